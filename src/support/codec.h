@@ -1,0 +1,64 @@
+/*
+ * codec.h
+ *		Values of any type as bytes.
+ *
+ * A portable encoding holds no OID of a user's object and no backend-local typmod, and does not
+ * depend on any setting, so it can be stored and read back after a dump and restore or an
+ * upgrade. The other kind is the value's own image, good for as long as the backend lives.
+ */
+#ifndef WINDOWING_CODEC_H
+#define WINDOWING_CODEC_H
+
+#include "lib/stringinfo.h"
+
+typedef struct Codec Codec;
+
+typedef struct ByteReader
+{
+	const char *next;
+	const char *end;
+} ByteReader;
+
+/* The codec and all that it caches live in the current memory context. */
+extern Codec *codec_create(Oid type, bool portable);
+
+/* Appends a value that is not NULL, detoasted. May leave garbage in the current context. */
+extern void codec_encode(Codec *codec, Datum value, StringInfo out);
+
+/* Reads a value into the current memory context. It never points into the input. */
+extern Datum codec_decode(Codec *codec, ByteReader *in);
+
+/* The same for a value that may be NULL. */
+extern void codec_encode_nullable(Codec *codec, Datum value, bool isnull, StringInfo out);
+extern Datum codec_decode_nullable(Codec *codec, ByteReader *in, bool *isnull);
+
+extern void codec_report_corrupt(void) pg_attribute_cold;
+
+/* Takes the next bytes, which may be unaligned. */
+static inline const char *
+bytes_take(ByteReader *in, size_t length)
+{
+	const char *start = in->next;
+
+	if (unlikely(length > (size_t) (in->end - start)))
+		codec_report_corrupt();
+	in->next += length;
+	return start;
+}
+
+static inline void
+bytes_read(ByteReader *in, void *target, size_t length)
+{
+	memcpy(target, bytes_take(in, length), length);
+}
+
+static inline void
+bytes_write(StringInfo out, const void *source, size_t length)
+{
+	if (unlikely(length >= (size_t) (out->maxlen - out->len)))
+		enlargeStringInfo(out, (int) length);
+	memcpy(out->data + out->len, source, length);
+	out->len += (int) length;
+}
+
+#endif /* WINDOWING_CODEC_H */

@@ -1,0 +1,235 @@
+/*
+ * kind.h
+ *		What a kind of window must tell the engine: one table of callbacks for each.
+ *
+ * The engine puts each row in a slice: a part of a key's timeline that no window boundary cuts.
+ * Then it goes through each key's slices in order, and the kind makes windows of them. A window
+ * is always a run of neighbouring slices, and neither end of that run ever moves back, so all
+ * that a kind does is to push slices on a queue and pop them off. The engine aggregates the queue.
+ *
+ * A stream has two marks: the watermark, and the sealing point, which trails it by the allowed
+ * lateness. A kind says when things happen as "points": the least value of a mark at which the
+ * thing holds. So "W >= end" is the point end, "W > end" is end + 1, "at once" is TIME_MIN and
+ * "never" is TIME_MAX.
+ */
+#ifndef WINDOWING_KIND_H
+#define WINDOWING_KIND_H
+
+#include "window/timetype.h"
+
+typedef struct WindowKind WindowKind;
+
+/* A window function with its constant arguments read. A kind's own struct begins with this. */
+typedef struct WindowDef
+{
+	const WindowKind *kind;
+	TimeType time_type;	 /* of the rows' times */
+	TimeType range_type; /* of the windows' bounds */
+	int64 stretch;		 /* a slice also takes rows this near to those that it has */
+	bool immediate;		 /* windows are emitted without waiting for the watermark */
+	bool by_arrival;	 /* there is no time: a row's arrival number stands in for it */
+} WindowDef;
+
+typedef struct Marks
+{
+	int64 watermark;
+	int64 sealed;
+} Marks;
+
+/* Orders a key's slices. Slices with one position are one slice. */
+typedef struct SlicePos
+{
+	int64 major;
+	int64 minor;
+} SlicePos;
+
+/* What a stream must keep of a slice after a pass. */
+typedef enum SliceFate
+{
+	SLICE_KEEP,	 /* all of it */
+	SLICE_SPEND, /* its place, but not its aggregates */
+	SLICE_DROP	 /* nothing */
+} SliceFate;
+
+/* The part of a slice that kinds see. */
+typedef struct Slice
+{
+	SlicePos pos;
+	int64 first; /* the least time of its rows */
+	int64 last;	 /* the greatest */
+	int64 rows;
+	int64 note;		/* the kind's own: it is stored with the slice */
+	bool spent;		/* all its windows are sealed, and its aggregates are gone */
+	bool fresh;		/* it has rows of this pass */
+	SliceFate fate; /* SLICE_KEEP until the kind decides otherwise */
+} Slice;
+
+typedef struct RowTime
+{
+	int64 time;
+	int64 arrival;
+	Datum argument; /* the first row argument, if the kind has one */
+	bool argument_isnull;
+} RowTime;
+
+/* Where a row goes. The engine zeroes this first. */
+typedef struct Placement
+{
+	SlicePos pos;
+	int64 from;	 /* any other row of the key with from <= time <= until goes there too; */
+	int64 until; /* from > until if that cannot be said */
+	int64 note;
+} Placement;
+
+typedef struct Window
+{
+	TimeRange range;
+	int64 emit_at; /* a point of the watermark */
+	int64 seal_at; /* a point of the sealing point */
+	bool moved;	   /* this pass may have changed it, though it has no fresh slice */
+} Window;
+
+/* What a kind remembers from one window of a key to the next. Zeroed for each key. */
+typedef struct WindowCursor
+{
+	bool started;
+	int64 start;
+	int64 end;
+	int64 index;
+} WindowCursor;
+
+/*
+ * One key's slices, and the queue that is the current window.
+ *
+ * A stream leaves out stored slices that share no window with anything that the pass must do, so
+ * a kind may see, and make, incomplete windows. Those are never used.
+ */
+typedef struct SliceFeed SliceFeed;
+struct SliceFeed
+{
+	int64 after; /* windows with seal_at <= after are not wanted, and may be skipped */
+	int64 until; /* nor are those with emit_at > until: the kind may stop at the first */
+	int64 fixed; /* no row will come with a time before this: the new sealing point */
+	WindowCursor cursor;
+	int length; /* of the queue */
+
+	/* The key's next slice, or NULL. */
+	Slice *(*peek)(SliceFeed *feed);
+	/* Appends the next slice to the queue. */
+	void (*push)(SliceFeed *feed);
+	/* Merges the next slice into the queue's last one, for good. */
+	void (*absorb)(SliceFeed *feed);
+	/* Takes the first slice off the queue. */
+	void (*pop)(SliceFeed *feed);
+	/* The queue's slices, from 0 to length - 1. */
+	Slice *(*at)(SliceFeed *feed, int index);
+	/* Do two slices have equal state values? */
+	bool (*same_state)(SliceFeed *feed, const Slice *a, const Slice *b);
+};
+
+/* When a stream must look at a slice again. The engine sets both to TIME_MAX first. */
+typedef struct SliceOutlook
+{
+	int64 next_emit; /* a point above the watermark */
+	int64 next_seal; /* a point above the sealing point */
+} SliceOutlook;
+
+/* The arguments, after the time, that differ from row to row. */
+typedef enum RowArguments
+{
+	ROW_ARGUMENTS_NONE,
+	ROW_ARGUMENTS_RANGE, /* one: the window itself */
+	ROW_ARGUMENTS_STATES /* all the rest */
+} RowArguments;
+
+/* How a windowed GROUP BY reaches the engine as a query. */
+typedef enum QueryMode
+{
+	QUERY_SCALAR,	 /* a plain function: its lower bound serves the engine as the time */
+	QUERY_SET,		 /* a set-returning function, which the engine can stand in for */
+	QUERY_ENGINE,	 /* it depends on other rows: only the engine can compute it */
+	QUERY_STOCK_ONLY /* a plain function that the engine could not speed up */
+} QueryMode;
+
+struct WindowKind
+{
+	const char *name;	/* of the SQL function */
+	const char *symbol; /* the C function behind every overload of it */
+	QueryMode query_mode;
+	int time_argument; /* its place among the arguments, from 0 */
+	RowArguments row_arguments;
+	bool tiles;		  /* a key's windows never overlap, and a revision may move their bounds */
+	bool shared_ends; /* neighbouring slices are often due together, for the same window */
+	bool counts;	  /* bounds are row numbers, and windows are sealed when they are emitted */
+
+	/*
+	 * Reads and checks the call's arguments, which come by position with defaults filled in.
+	 * The time and the row arguments are not set. time_type is InvalidOid if there is no time.
+	 */
+	WindowDef *(*define)(Oid time_type, const NullableDatum *args, int nargs);
+
+	/* Finds a row's slice. Raises a data error if any of its windows cannot be represented. */
+	void (*place)(WindowDef *def, const RowTime *row, Placement *placement);
+
+	/*
+	 * Leaves the next window's slices in the queue and describes it, or returns false when the
+	 * key has no more that are wanted. The engine deals with the slices that are left over.
+	 */
+	bool (*next)(WindowDef *def, SliceFeed *feed, Window *window);
+
+	/*
+	 * The least and the greatest seal_at of the windows that could contain a slice. Slices whose
+	 * spans do not meet have nothing to do with each other. Spans rise with position.
+	 */
+	void (*span)(WindowDef *def, const Slice *slice, int64 *least, int64 *greatest);
+
+	/* A lower bound for pos.major of the slices whose spans reach a point. */
+	int64 (*reach)(WindowDef *def, int64 point);
+
+	/* Decides the slice's fate under the new marks, and when it next matters. */
+	void (*outlook)(WindowDef *def, Slice *slice, const Marks *marks, SliceOutlook *outlook);
+
+	/*
+	 * The least start of an unsealed window that a row which is yet to come could open. If slice
+	 * is given, of an unsealed window that contains that slice instead. Cascades wait for this.
+	 */
+	int64 (*open_start)(WindowDef *def, const Slice *slice, int64 sealed);
+
+	/*
+	 * Optional: is a row late, given the last stored slice of its key that begins no later than
+	 * the row (or NULL)? Without this, a row is late if its whole span is sealed, and partly late
+	 * if some of it is. Either way, only rows before the sealing point are judged.
+	 */
+	bool (*is_late)(WindowDef *def, int64 time, const Slice *before, int64 sealed);
+};
+
+static inline int
+slice_pos_compare(const SlicePos *a, const SlicePos *b)
+{
+	if (a->major != b->major)
+		return a->major < b->major ? -1 : 1;
+	return (a->minor > b->minor) - (a->minor < b->minor);
+}
+
+static inline void
+slice_feed_clear(SliceFeed *feed)
+{
+	while (feed->length > 0)
+		feed->pop(feed);
+}
+
+extern const WindowKind tumble_kind;
+extern const WindowKind hop_kind;
+extern const WindowKind cumulate_kind;
+extern const WindowKind session_kind;
+extern const WindowKind sliding_kind;
+extern const WindowKind count_kind;
+extern const WindowKind state_kind;
+extern const WindowKind custom_kind;
+
+extern const WindowKind *window_kind_of(Oid funcid);
+extern const WindowKind *window_kind_named(const char *name);
+extern bool window_function_is(Oid funcid, const char *symbol);
+extern void window_report_misplaced(const WindowKind *kind) pg_attribute_cold;
+
+#endif /* WINDOWING_KIND_H */

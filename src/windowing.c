@@ -1,0 +1,18 @@
+/*
+ * windowing.c
+ *		Module entry: each subsystem installs its settings and hooks here.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "utils/guc.h"
+
+PG_MODULE_MAGIC;
+
+PGDLLEXPORT void _PG_init(void);
+
+void
+_PG_init(void)
+{
+	MarkGUCPrefixReserved("windowing");
+}
