@@ -32,4 +32,18 @@
 #define INTERVAL_NOT_FINITE(interval) false
 #endif
 
+/* Building a range without making it canonical */
+#if PG_VERSION_NUM >= 160000
+#define compat_range_serialize(typcache, lower, upper, empty)                                      \
+	range_serialize(typcache, lower, upper, empty, NULL)
+#else
+#define compat_range_serialize(typcache, lower, upper, empty)                                      \
+	range_serialize(typcache, lower, upper, empty)
+#endif
+
+/* From 18, a tuple descriptor keeps a second, compact copy of each attribute. */
+#if PG_VERSION_NUM < 180000
+#define populate_compact_attribute(tupdesc, index) ((void) 0)
+#endif
+
 #endif /* WINDOWING_COMPAT_H */
