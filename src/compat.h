@@ -13,6 +13,7 @@
 #endif
 
 #include "utils/acl.h"
+#include "utils/datetime.h"
 #include "utils/rangetypes.h"
 
 #if PG_VERSION_NUM >= 160000
@@ -26,6 +27,42 @@
 #else
 #define compat_make_range(typcache, lower, upper, empty) make_range(typcache, lower, upper, empty)
 #endif
+
+/*
+ * Looks a lower-case name up in timezone_abbreviations, and returns TZ, DTZ, DYNTZ or another
+ * token. 18 would try the abbreviations of the session's zone first, which must play no part.
+ */
+static inline int
+compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
+{
+#if PG_VERSION_NUM >= 160000
+	DateTimeErrorExtra extra;
+	int token;
+	int error;
+
+#if PG_VERSION_NUM >= 180000
+	pg_tz *saved = session_timezone;
+
+	ClearTimeZoneAbbrevCache();
+	session_timezone = pg_tzset("GMT");
+	PG_TRY();
+	{
+		error = DecodeTimezoneAbbrev(0, name, &token, offset, rules, &extra);
+	}
+	PG_FINALLY();
+	{
+		session_timezone = saved;
+		ClearTimeZoneAbbrevCache();
+	}
+	PG_END_TRY();
+#else
+	error = DecodeTimezoneAbbrev(0, name, &token, offset, rules, &extra);
+#endif
+	return error == 0 ? token : UNKNOWN_FIELD;
+#else
+	return DecodeTimezoneAbbrev(0, name, offset, rules);
+#endif
+}
 
 /* Infinite intervals came with 17. */
 #if PG_VERSION_NUM < 170000
