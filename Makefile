@@ -7,15 +7,62 @@ PG_CPPFLAGS = -Isrc
 
 EXTENSION_SQL = sql/$(EXTENSION)--$(EXTVERSION).sql
 DATA_built = $(EXTENSION_SQL)
+DATA = $(wildcard sql/$(EXTENSION)--*--*.sql)
 
-REGRESS = $(basename $(notdir $(filter-out sql/$(EXTENSION)--%,$(sort $(wildcard sql/*.sql)))))
+REGRESS := $(basename $(notdir $(filter-out sql/$(EXTENSION)--%,$(sort $(wildcard sql/*.sql)))))
 REGRESS_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8
+REGRESS_PREP = output_iso/specs
+ISOLATION := $(basename $(notdir $(sort $(wildcard test/specs/*.spec))))
+ISOLATION_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8
+PROVE_TESTS := $(sort $(wildcard test/t/*.pl))
+TAP_TESTS := $(if $(PROVE_TESTS),1)
+EXTRA_CLEAN = results output_iso $(EXTENSION)-$(EXTVERSION).zip
 
+# There may be no PostgreSQL yet: "make test", "make demo" and "make bench" install it.
 PG_CONFIG ?= pg_config
-PGXS := $(shell $(PG_CONFIG) --pgxs)
+PGXS := $(wildcard $(shell $(PG_CONFIG) --pgxs 2>/dev/null))
+
+ifeq ($(PGXS),)
+all install uninstall installcheck clean:
+	$(error $(PG_CONFIG) does not lead to PostgreSQL's build files: install \
+		postgresql-server-dev-NN, or set PG_CONFIG)
+else
+
+# A server built with LLVM asks for bitcode, with tools that this machine may not have.
+pgxs_setting = $(shell sed -n 's/^$(1) *= *//p' $(dir $(PGXS))../Makefile.global)
+ifeq ($(shell test -x '$(call pgxs_setting,LLVM_BINPATH)/llvm-lto' && \
+		command -v '$(firstword $(call pgxs_setting,CLANG))'),)
+override with_llvm = no
+endif
+
 include $(PGXS)
+PG_PROVE_FLAGS += -I test/perl
 
-$(OBJS): $(wildcard src/*.h src/*/*.h)
+$(OBJS) $(OBJS:.o=.bc): $(wildcard src/*.h src/*/*.h)
 
-$(EXTENSION_SQL): $(sort $(wildcard sql/install/*.sql))
-	cat $^ > $@
+# The folder is a prerequisite so that removing a part rebuilds the script too.
+$(EXTENSION_SQL): $(sort $(wildcard sql/install/*.sql)) sql/install
+	cat $(filter %.sql,$^) > $@
+
+# The isolation tester wants specs/ beside expected/, or else in its output folder.
+output_iso/specs:
+	mkdir -p output_iso && ln -sfn ../test/specs $@
+endif
+
+# Each of these builds a copy of the sources. The head of its script lists its options.
+test:
+	@bash test/run
+demo:
+	@bash test/demo
+bench:
+	@bash test/bench/run
+lint:
+	@bash test/lint
+format:
+	@bash test/lint --format
+
+dist:
+	git archive --format=zip --prefix=$(EXTENSION)-$(EXTVERSION)/ \
+		--output=$(EXTENSION)-$(EXTVERSION).zip HEAD
+
+.PHONY: test demo bench lint format dist
