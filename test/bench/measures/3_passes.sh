@@ -1,0 +1,135 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+#
+# What passes cost, and that the cost follows the rows read: not the windows' size, number or overlap.
+
+SMALL_PASSES=20
+SMALL_PASS_ROWS=1000
+OPEN_WINDOWS=$(((ROWS + 1) / 2))
+
+# loaded_source TABLE WINDOW [OPTIONS]: the workload's rows, which the stream TABLE_1 has yet to read.
+loaded_source() {
+	fresh_source "$1" 0
+	{ new_stream "$1_1" "$@" && copy_batches "$1"; } | sql >/dev/null
+}
+
+# timed_pass STREAM [UP_TO]
+timed_pass() {
+	timed <<SQL
+LOAD 'windowing';
+\\timing on
+SELECT windowing.advance('$1'${2:+, $2});
+SQL
+}
+
+compare_pass() {
+	case $1 in
+		ours) loaded_source ours "tumble(ts, '1 min')"; timed_pass ours_1 "'infinity'" ;;
+		theirs) timed_query "$(theirs_tumble)" ;;
+		check) stream_differences ours_1 events '1 min' ;;
+	esac
+}
+
+measure pass title='A pass over all rows, emission included' against='`GROUP BY date_bin`' \
+	target='<= 0.5' variants='<= 1' run=compare_pass
+
+compare_total() {
+	case $1 in
+		ours)
+			fresh_source ours 1
+			timed <<SQL
+\\timing on
+$(copy_batches ours "SELECT windowing.advance('ours_1');" 10)
+SELECT windowing.advance('ours_1', 'infinity');
+SQL
+			;;
+		*) compare_copy 1 0 "$1" ;;
+	esac
+}
+
+measure total title='COPY and all passes, one every 10 batches' against='COPY to a plain table' \
+	target='<= 1.5' variants='<= 1.5' run=compare_total
+
+# small_passes TABLE [KEY]: the mean time of a pass over the next rows. One more warms the session.
+small_passes() {
+	local i first
+	first=$(sql --command "SELECT count(*) FROM $1")
+	for ((i = 0; i <= SMALL_PASSES; i++)); do
+		echo "INSERT INTO $1 $(make_rows $((first + i * SMALL_PASS_ROWS)) $SMALL_PASS_ROWS "${2-}");"
+		((i == 0)) || printf '%s\n' '\timing on'
+		printf '%s\n' "SELECT windowing.advance('$1_1');" '\timing off'
+	done | timed | LC_ALL=C awk "{ print \$1 / $SMALL_PASSES }"
+}
+
+# check_both OUR_SIZE THEIR_SIZE: each side has rows of its own, so each is compared with stock SQL.
+check_both() {
+	local ours theirs
+	ours=$(stream_differences ours_1 ours "$1")
+	theirs=$(stream_differences theirs_1 theirs "$2")
+	echo $((ours + theirs))
+}
+
+compare_window_sizes() {
+	case $1 in
+		setup)
+			loaded_source ours "tumble(ts, '1 day')"
+			loaded_source theirs "tumble(ts, '1 min')"
+			sql --command "SELECT windowing.advance('ours_1'), windowing.advance('theirs_1')"
+			;;
+		ours | theirs) small_passes "$1" ;;
+		check) check_both '1 day' '1 min' ;;
+	esac
+}
+
+measure day title='A pass over 1,000 rows, 1-day windows' against='1-minute windows' \
+	target='<= 1.3' rows=$SMALL_PASS_ROWS run=compare_window_sizes
+
+# open_windows TABLE COUNT: opens that many, for keys that the workload does not have.
+open_windows() {
+	fresh_source "$1" 0
+	sql <<SQL
+$(new_stream "$1_1" "$1" "tumble(ts, '1 day')")
+INSERT INTO $1 $(make_rows 5000 "$2" "$KEYS + i");
+SELECT windowing.advance('$1_1');
+SQL
+}
+
+compare_open_windows() {
+	case $1 in
+		setup) open_windows ours "$OPEN_WINDOWS"; open_windows theirs 1000 ;;
+		ours | theirs) small_passes "$1" ;;
+		check) check_both '1 day' '1 day' ;;
+	esac
+}
+
+measure open title="The same, with $OPEN_WINDOWS other windows open" against='1,000 open' \
+	target='<= 3' rows=$SMALL_PASS_ROWS run=compare_open_windows
+
+# hop_pass TABLE COUNT: the long delay keeps every window open, so the pass emits nothing.
+hop_pass() {
+	loaded_source "$1" "hop(ts, '1 min', '$2 min')" "every => NULL, watermark_delay => '30 days'"
+	timed_pass "$1_1"
+}
+
+# check_hop TABLE COUNT: stock SQL would copy each row COUNT times, so it checks one key.
+check_hop() {
+	local condition="k = (SELECT min(k) FROM events)"
+	close_windows "$1_1"
+	differences "SELECT during, k, n, total, mean, low, high FROM $1_1 WHERE $condition" \
+		"$(stock_hop "(SELECT * FROM $1 WHERE $condition)" "$2")"
+}
+
+compare_overlaps() {
+	local ours theirs
+	case $1 in
+		ours) hop_pass ours 1000 ;;
+		theirs) hop_pass theirs 10 ;;
+		check)
+			ours=$(check_hop ours 1000)
+			theirs=$(check_hop theirs 10)
+			echo $((ours + theirs))
+			;;
+	esac
+}
+
+measure overlap title='A pass, `hop` with 1,000 windows a row, emission aside' \
+	against='10 windows a row' target='<= 1.5' run=compare_overlaps
