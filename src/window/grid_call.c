@@ -316,7 +316,9 @@ grid_call_windows_of_row(FunctionCallInfo fcinfo, const WindowKind *kind)
 
 		if (!grid_call_time(grid, fcinfo->args[0], &time))
 		{
-			grid_call_set_info(fcinfo)->isDone = ExprSingleResult;
+			/* A set of one, whose value is replaced by the NULL window. */
+			grid_call_begin_set(fcinfo, (GridWindow){0, 1}, 1);
+			grid_call_next_in_set(fcinfo);
 			PG_RETURN_NULL();
 		}
 		slice = grid_slice_of_row(grid, time);
