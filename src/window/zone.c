@@ -104,7 +104,7 @@ zone_last_change(const Zone *zone, pg_time_t second)
 static int64
 zone_offset(const Zone *zone, pg_time_t second)
 {
-	long offset;
+	long offset = 0;
 	int is_dst;
 
 	if (zone->abbreviation[0] == '\0' ||
