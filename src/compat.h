@@ -83,4 +83,50 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 #define populate_compact_attribute(tupdesc, index) ((void) 0)
 #endif
 
+/* Renamed or added in 16 */
+#if PG_VERSION_NUM < 160000
+#define object_aclcheck(catalog, object, role, mode)                                               \
+	((catalog) == ProcedureRelationId ? pg_proc_aclcheck(object, role, mode)                       \
+									  : pg_namespace_aclcheck(object, role, mode))
+#define object_ownercheck(catalog, relation, role) pg_class_ownercheck(relation, role)
+#define BufFileReadExact(file, target, size)                                                       \
+	do                                                                                             \
+	{                                                                                              \
+		if (BufFileRead(file, target, size) != (size))                                             \
+			ereport(ERROR, errcode_for_file_access(), errmsg("could not read temporary file"));    \
+	} while (0)
+#endif
+
+/* From 16, the planner may promise an aggregate that its input is sorted. Ours never is. */
+#if PG_VERSION_NUM >= 160000
+#define compat_aggregate_must_sort(aggregate) ((aggregate)->aggpresorted = false)
+#else
+#define compat_aggregate_must_sort(aggregate) ((void) 0)
+#endif
+
+/*
+ * From 18, a query keeps its GROUP BY expressions in a range table entry of their own, and refers
+ * to them with Vars. The planner simplifies them last, after HAVING has become a list.
+ */
+#if PG_VERSION_NUM >= 180000
+#define compat_ungroup(query, node) flatten_group_exprs(NULL, query, (Node *) (node))
+#define COMPAT_SKIP_GROUP_ENTRY QTW_IGNORE_GROUPEXPRS
+#define COMPAT_IS_GROUP_ENTRY(entry) ((entry)->rtekind == RTE_GROUP)
+#define compat_forget_group_entry(query) ((query)->hasGroupRTE = false)
+#define COMPAT_HAVING_IS_LIST_AT_SWAP true
+#else
+#define compat_ungroup(query, node) ((Node *) (node))
+#define COMPAT_SKIP_GROUP_ENTRY 0
+#define COMPAT_IS_GROUP_ENTRY(entry) false
+#define compat_forget_group_entry(query) ((void) 0)
+#define COMPAT_HAVING_IS_LIST_AT_SWAP false
+#endif
+
+/* EXPLAIN's header was split in 18. */
+#include "commands/explain.h"
+#if PG_VERSION_NUM >= 180000
+#include "commands/explain_format.h"
+#include "commands/explain_state.h"
+#endif
+
 #endif /* WINDOWING_COMPAT_H */

@@ -32,7 +32,7 @@ cumulate_most_steps(Length step, Length size)
 	return pg_mul_s64_overflow(days, USECS_PER_DAY / step.count, &steps) ? PG_INT64_MAX : steps;
 }
 
-static WindowDef *
+static WindowShape *
 cumulate_define(Oid time_type, const NullableDatum *args, int nargs)
 {
 	TimeType type = time_type_of(time_type);

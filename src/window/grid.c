@@ -44,9 +44,9 @@ grid_length_argument(TimeType type, NullableDatum argument, const char *name)
 void
 grid_check_windows_per_row(int64 count, const char *name)
 {
-	if (count > GRID_MAX_WINDOWS_PER_ROW)
+	if (count > MAX_WINDOWS_OF_ROW)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("a row would be in more than %d windows", GRID_MAX_WINDOWS_PER_ROW),
+				errmsg("a row would be in more than %d windows", MAX_WINDOWS_OF_ROW),
 				errhint("Use a longer %s or a shorter size.", name));
 }
 
@@ -107,7 +107,7 @@ grid_create(const WindowKind *kind, TimeType type, Length stride, Length size, b
 
 	grid->def.kind = kind;
 	grid->def.time_type = type;
-	grid->def.range_type = time_type_of(time_bound_type(type));
+	grid->def.range_type = time_of_bounds(type);
 	grid->cumulative = cumulative;
 	grid->size = size;
 	for (size_t i = 0; i < lengthof(grid->recent); i++)

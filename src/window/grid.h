@@ -9,14 +9,8 @@
 #ifndef WINDOWING_GRID_H
 #define WINDOWING_GRID_H
 
-/* The server has a WindowDef too. This keeps the one in kind.h apart from it. */
-#include "nodes/parsenodes.h"
-#define WindowDef WindowKindDef
-
 #include "window/calendar.h"
 #include "window/kind.h"
-
-#define GRID_MAX_WINDOWS_PER_ROW 1000000
 
 /* The bounds of a window, [start, end). */
 typedef struct GridWindow
@@ -38,7 +32,7 @@ typedef struct GridSlice
 /* Owns no memory, so it may be copied. */
 typedef struct Grid
 {
-	WindowDef def;
+	WindowShape def;
 	GridSlice recent[2]; /* rows a little out of order alternate between two slices */
 	int victim;
 	bool cumulative; /* windows share their start, rather than their size */
@@ -80,12 +74,12 @@ grid_slice_of_row(Grid *grid, int64 time)
 }
 
 /* The callbacks that the three kinds share, in grid_kind.c. */
-extern void grid_place(WindowDef *def, const RowTime *row, Placement *placement);
-extern bool grid_next(WindowDef *def, SliceFeed *feed, Window *window);
-extern void grid_span(WindowDef *def, const Slice *slice, int64 *least, int64 *greatest);
-extern int64 grid_reach(WindowDef *def, int64 point);
-extern void grid_outlook(WindowDef *def, Slice *slice, const Marks *marks, SliceOutlook *outlook);
-extern int64 grid_open_start(WindowDef *def, const Slice *slice, int64 sealed);
+extern void grid_place(WindowShape *def, const RowTime *row, Placement *placement);
+extern bool grid_next(WindowShape *def, SliceFeed *feed, Window *window);
+extern void grid_span(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest);
+extern int64 grid_reach(WindowShape *def, int64 point);
+extern void grid_outlook(WindowShape *def, Slice *slice, const Marks *marks, SliceOutlook *outlook);
+extern int64 grid_open_start(WindowShape *def, const Slice *slice, int64 sealed);
 
 #define GRID_CALLBACKS                                                                             \
 	.place = grid_place, .next = grid_next, .span = grid_span, .reach = grid_reach,                \

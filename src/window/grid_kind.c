@@ -12,7 +12,7 @@
 #include "window/grid.h"
 
 void
-grid_place(WindowDef *def, const RowTime *row, Placement *placement)
+grid_place(WindowShape *def, const RowTime *row, Placement *placement)
 {
 	const GridSlice *slice = grid_slice_of_row((Grid *) def, row->time);
 
@@ -50,7 +50,7 @@ grid_seek(Grid *grid, SliceFeed *feed, GridWindow *window)
 }
 
 bool
-grid_next(WindowDef *def, SliceFeed *feed, Window *window)
+grid_next(WindowShape *def, SliceFeed *feed, Window *window)
 {
 	Grid *grid = (Grid *) def;
 	GridWindow bounds = {feed->cursor.start, feed->cursor.end};
@@ -87,7 +87,7 @@ grid_next(WindowDef *def, SliceFeed *feed, Window *window)
 }
 
 void
-grid_span(WindowDef *def, const Slice *slice, int64 *least, int64 *greatest)
+grid_span(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest)
 {
 	const GridSlice *windows = grid_slice_at((Grid *) def, slice->pos.major);
 
@@ -97,7 +97,7 @@ grid_span(WindowDef *def, const Slice *slice, int64 *least, int64 *greatest)
 
 /* The start of the first window that ends at or after the point. */
 int64
-grid_reach(WindowDef *def, int64 point)
+grid_reach(WindowShape *def, int64 point)
 {
 	return point == TIME_MIN ? TIME_MIN : grid_slice_at((Grid *) def, point - 1)->first.start;
 }
@@ -114,7 +114,7 @@ grid_first_after(Grid *grid, const Slice *slice, int64 mark)
 }
 
 void
-grid_outlook(WindowDef *def, Slice *slice, const Marks *marks, SliceOutlook *outlook)
+grid_outlook(WindowShape *def, Slice *slice, const Marks *marks, SliceOutlook *outlook)
 {
 	Grid *grid = (Grid *) def;
 
@@ -128,7 +128,7 @@ grid_outlook(WindowDef *def, Slice *slice, const Marks *marks, SliceOutlook *out
 }
 
 int64
-grid_open_start(WindowDef *def, const Slice *slice, int64 sealed)
+grid_open_start(WindowShape *def, const Slice *slice, int64 sealed)
 {
 	Grid *grid = (Grid *) def;
 

@@ -22,7 +22,7 @@ hop_is_longer(Length a, Length b)
 	return (a.count - 1) / USECS_PER_DAY >= b.count * 31;
 }
 
-static WindowDef *
+static WindowShape *
 hop_define(Oid time_type, const NullableDatum *args, int nargs)
 {
 	TimeType type = time_type_of(time_type);

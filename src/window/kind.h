@@ -17,10 +17,12 @@
 
 #include "window/timetype.h"
 
+#define MAX_WINDOWS_OF_ROW 1000000
+
 typedef struct WindowKind WindowKind;
 
 /* A window function with its constant arguments read. A kind's own struct begins with this. */
-typedef struct WindowDef
+typedef struct WindowShape
 {
 	const WindowKind *kind;
 	TimeType time_type;	 /* of the rows' times */
@@ -28,7 +30,7 @@ typedef struct WindowDef
 	int64 stretch;		 /* a slice also takes rows this near to those that it has */
 	bool immediate;		 /* windows are emitted without waiting for the watermark */
 	bool by_arrival;	 /* there is no time: a row's arrival number stands in for it */
-} WindowDef;
+} WindowShape;
 
 typedef struct Marks
 {
@@ -36,7 +38,10 @@ typedef struct Marks
 	int64 sealed;
 } Marks;
 
-/* Orders a key's slices. Slices with one position are one slice. */
+/*
+ * Orders a key's slices. Slices with one position are one slice. Once all rows are in, a slice that
+ * stretches takes its first row's time as its position.
+ */
 typedef struct SlicePos
 {
 	int64 major;
@@ -166,41 +171,41 @@ struct WindowKind
 	 * Reads and checks the call's arguments, which come by position with defaults filled in.
 	 * The time and the row arguments are not set. time_type is InvalidOid if there is no time.
 	 */
-	WindowDef *(*define)(Oid time_type, const NullableDatum *args, int nargs);
+	WindowShape *(*define)(Oid time_type, const NullableDatum *args, int nargs);
 
 	/* Finds a row's slice. Raises a data error if any of its windows cannot be represented. */
-	void (*place)(WindowDef *def, const RowTime *row, Placement *placement);
+	void (*place)(WindowShape *def, const RowTime *row, Placement *placement);
 
 	/*
 	 * Leaves the next window's slices in the queue and describes it, or returns false when the
 	 * key has no more that are wanted. The engine deals with the slices that are left over.
 	 */
-	bool (*next)(WindowDef *def, SliceFeed *feed, Window *window);
+	bool (*next)(WindowShape *def, SliceFeed *feed, Window *window);
 
 	/*
 	 * The least and the greatest seal_at of the windows that could contain a slice. Slices whose
 	 * spans do not meet have nothing to do with each other. Spans rise with position.
 	 */
-	void (*span)(WindowDef *def, const Slice *slice, int64 *least, int64 *greatest);
+	void (*span)(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest);
 
-	/* A lower bound for pos.major of the slices whose spans reach a point. */
-	int64 (*reach)(WindowDef *def, int64 point);
+	/* A lower bound for pos.major of the slices whose spans reach a point, but for the first. */
+	int64 (*reach)(WindowShape *def, int64 point);
 
 	/* Decides the slice's fate under the new marks, and when it next matters. */
-	void (*outlook)(WindowDef *def, Slice *slice, const Marks *marks, SliceOutlook *outlook);
+	void (*outlook)(WindowShape *def, Slice *slice, const Marks *marks, SliceOutlook *outlook);
 
 	/*
 	 * The least start of an unsealed window that a row which is yet to come could open. If slice
 	 * is given, of an unsealed window that contains that slice instead. Cascades wait for this.
 	 */
-	int64 (*open_start)(WindowDef *def, const Slice *slice, int64 sealed);
+	int64 (*open_start)(WindowShape *def, const Slice *slice, int64 sealed);
 
 	/*
 	 * Optional: is a row late, given the last stored slice of its key that begins no later than
 	 * the row (or NULL)? Without this, a row is late if its whole span is sealed, and partly late
 	 * if some of it is. Either way, only rows before the sealing point are judged.
 	 */
-	bool (*is_late)(WindowDef *def, int64 time, const Slice *before, int64 sealed);
+	bool (*is_late)(WindowShape *def, int64 time, const Slice *before, int64 sealed);
 };
 
 static inline int
@@ -231,5 +236,9 @@ extern const WindowKind *window_kind_of(Oid funcid);
 extern const WindowKind *window_kind_named(const char *name);
 extern bool window_function_is(Oid funcid, const char *symbol);
 extern void window_report_misplaced(const WindowKind *kind) pg_attribute_cold;
+
+extern void window_span_onward(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest);
+extern int64 window_reach_all(WindowShape *def, int64 point);
+extern bool window_is_late_at_once(WindowShape *def, int64 time, const Slice *before, int64 sealed);
 
 #endif /* WINDOWING_KIND_H */

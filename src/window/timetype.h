@@ -40,6 +40,15 @@ time_is_integer(TimeType type)
 	return type >= TIME_INT8;
 }
 
+/* The type that the bounds of a window over this time have. */
+static inline TimeType
+time_of_bounds(TimeType type)
+{
+	if (time_is_integer(type))
+		return TIME_INT8;
+	return type == TIME_DATE ? TIME_TIMESTAMP : type;
+}
+
 static inline int64
 time_add(int64 time, int64 span)
 {

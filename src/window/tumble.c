@@ -11,7 +11,7 @@
 PG_FUNCTION_INFO_V1(windowing_tumble);
 PG_FUNCTION_INFO_V1(windowing_tumble_series);
 
-static WindowDef *
+static WindowShape *
 tumble_define(Oid time_type, const NullableDatum *args, int nargs)
 {
 	TimeType type = time_type_of(time_type);
