@@ -82,7 +82,8 @@ rowscan_create_state(CustomScan *plan)
 
 	NodeSetTag(state, T_CustomScanState);
 	state->base.methods = &exec_methods;
-	state->source = (RowSource *) DatumGetPointer(linitial_node(Const, plan->custom_private)->constvalue);
+	state->source =
+		(RowSource *) DatumGetPointer(linitial_node(Const, plan->custom_private)->constvalue);
 	return (Node *) state;
 }
 

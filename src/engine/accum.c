@@ -1,0 +1,400 @@
+/*
+ * accum.c
+ *		Drives aggregates' own transition, combine, serial and final functions.
+ *
+ * An "internal" state can be neither copied nor freed, and slices need both. So once a slice has
+ * all its rows, its accumulators are closed: such a state is serialised, and from then on is
+ * brought back to life only for a moment, in a scratch context.
+ */
+#include "postgres.h"
+
+#include "utils/array.h"
+#include "utils/datum.h"
+#include "utils/float.h"
+#include "utils/memutils.h"
+
+#include "engine/aggregate.h"
+
+/* "context" is where the function is to keep its state. */
+static inline Datum
+invoke(AccumSet *set, FunctionCallInfo call, MemoryContext context)
+{
+	set->caller->curaggcontext = context;
+	call->isnull = false;
+	return FunctionCallInvoke(call);
+}
+
+/* A flat copy, which does not depend on toasted data either. */
+static inline Datum
+own_copy(Datum value, bool byval, int16 length, MemoryContext context)
+{
+	MemoryContext caller;
+
+	if (byval)
+		return value;
+	caller = MemoryContextSwitchTo(context);
+	value = length == -1 ? PointerGetDatum(PG_DETOAST_DATUM_COPY(value))
+						 : datumCopy(value, false, length);
+	MemoryContextSwitchTo(caller);
+	return value;
+}
+
+/* Takes a function's result as the new state, unless it changed the old one in place. */
+static inline void
+replace(Accum *accum, Datum value, bool isnull, bool byval, int16 length, MemoryContext context)
+{
+	if (!byval && (isnull || accum->isnull || value != accum->value))
+	{
+		if (!isnull)
+			value = own_copy(value, false, length, context);
+		if (!accum->isnull)
+			pfree(DatumGetPointer(accum->value));
+	}
+	accum->value = value;
+	accum->isnull = isnull;
+	accum->awaits_value = false;
+}
+
+void
+accum_open(AccumSet *set, Accums *accums, MemoryContext context)
+{
+	accums->error = NULL;
+	for (int i = 0; i < set->ntransitions; i++)
+	{
+		const Transition *transition = &set->transitions[i];
+		Accum *accum = &accums->items[i];
+
+		*accum = transition->initial;
+		if (!accum->isnull)
+			accum->value = own_copy(accum->value, transition->byval, transition->length, context);
+	}
+}
+
+static void
+step(AccumSet *set, const Transition *transition, Accum *accum, const Datum *values,
+	 const bool *isnull, MemoryContext context)
+{
+	FunctionCallInfo call = transition->step;
+	bool any_null = false;
+	Datum result;
+
+	for (int i = 0; i < transition->nargs; i++)
+	{
+		int column = transition->columns[i];
+
+		if (column != NO_COLUMN)
+			call->args[i + 1] = (NullableDatum){values[column], isnull[column]};
+		any_null |= call->args[i + 1].isnull;
+	}
+
+	if (call->flinfo->fn_strict)
+	{
+		if (any_null)
+			return;
+		if (accum->awaits_value)
+		{
+			replace(accum, call->args[1].value, false, transition->byval, transition->length,
+					context);
+			return;
+		}
+		if (accum->isnull)
+			return;
+	}
+
+	call->args[0] = (NullableDatum){accum->value, accum->isnull};
+	result = invoke(set, call, context);
+	replace(accum, result, call->isnull, transition->byval, transition->length, context);
+}
+
+/* The accumulator and the value are not NULL. */
+static inline void
+step_shortcut(Shortcut shortcut, Accum *accum, Datum value)
+{
+	Datum state = accum->value;
+	bool better = false;
+
+	switch (shortcut)
+	{
+		case SHORTCUT_NONE:
+		case SHORTCUT_COUNT_ROWS:
+		case SHORTCUT_COUNT_VALUES:
+			accum->value = Int64GetDatum(DatumGetInt64(state) + 1);
+			return;
+		case SHORTCUT_SUM_INT4:
+			accum->value = Int64GetDatum(DatumGetInt64(state) + DatumGetInt32(value));
+			return;
+		case SHORTCUT_SUM_FLOAT8:
+			accum->value = Float8GetDatum(float8_pl(DatumGetFloat8(state), DatumGetFloat8(value)));
+			return;
+		case SHORTCUT_MEAN_FLOAT8:
+		{
+			/* The count and the sum. The third element is only for variances. */
+			float8 *sums = (float8 *) (DatumGetPointer(state) + ARR_OVERHEAD_NONULLS(1));
+
+			sums[1] = float8_pl(sums[1], DatumGetFloat8(value));
+			sums[0] += 1.0;
+			return;
+		}
+		case SHORTCUT_MIN_INT4:
+			better = DatumGetInt32(value) < DatumGetInt32(state);
+			break;
+		case SHORTCUT_MAX_INT4:
+			better = DatumGetInt32(value) > DatumGetInt32(state);
+			break;
+		case SHORTCUT_MIN_INT8:
+			better = DatumGetInt64(value) < DatumGetInt64(state);
+			break;
+		case SHORTCUT_MAX_INT8:
+			better = DatumGetInt64(value) > DatumGetInt64(state);
+			break;
+		case SHORTCUT_MIN_FLOAT8:
+			better = float8_le(DatumGetFloat8(value), DatumGetFloat8(state));
+			break;
+		case SHORTCUT_MAX_FLOAT8:
+			better = float8_ge(DatumGetFloat8(value), DatumGetFloat8(state));
+			break;
+	}
+	accum->value = better ? value : state;
+}
+
+/* Adds a row. The current memory context takes the garbage, and "context" the states. */
+void
+accum_add(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull,
+		  MemoryContext context)
+{
+	for (int i = 0; i < set->ntransitions; i++)
+	{
+		const Transition *transition = &set->transitions[i];
+		Accum *accum = &accums->items[i];
+
+		if (transition->filter != NO_COLUMN &&
+			(isnull[transition->filter] || !DatumGetBool(values[transition->filter])))
+			continue;
+
+		if (transition->shortcut == SHORTCUT_NONE || accum->isnull)
+			step(set, transition, accum, values, isnull, context);
+		else if (transition->shortcut == SHORTCUT_COUNT_ROWS)
+			step_shortcut(SHORTCUT_COUNT_ROWS, accum, (Datum) 0);
+		else if (!isnull[transition->first])
+			step_shortcut(transition->shortcut, accum, values[transition->first]);
+	}
+}
+
+/* Replaces a closed accumulator with the serial form of a live internal state. */
+static void
+serialise(AccumSet *set, const Transition *transition, Datum state, Accum *accum,
+		  MemoryContext context)
+{
+	Datum bytes;
+
+	transition->serial->args[0] = (NullableDatum){state, false};
+	bytes = invoke(set, transition->serial, CurrentMemoryContext);
+	replace(accum, bytes, transition->serial->isnull, false, -1, context);
+}
+
+/* A live internal state, in the current memory context. */
+static NullableDatum
+revive(AccumSet *set, const Transition *transition, const Accum *accum)
+{
+	Datum state;
+
+	/* The state may point into the bytes, and later be modified. */
+	transition->deserial->args[0].value = datumCopy(accum->value, false, -1);
+	state = invoke(set, transition->deserial, CurrentMemoryContext);
+	return (NullableDatum){state, transition->deserial->isnull};
+}
+
+/* Accumulators that hold nothing yet, or nothing but an error. */
+static Accums *
+allocate(AccumSet *set, const char *error)
+{
+	Accums *accums = palloc(accum_size(set));
+
+	accums->error = error != NULL ? pstrdup(error) : NULL;
+	for (int i = 0; i < set->ntransitions; i++)
+		accums->items[i] = (Accum){.isnull = true};
+	return accums;
+}
+
+Accums *
+accum_close(AccumSet *set, Accums *open)
+{
+	Accums *closed = allocate(set, open->error);
+	MemoryContext context = MemoryContextSwitchTo(set->scratch);
+
+	for (int i = 0; i < set->ntransitions && open->error == NULL; i++)
+	{
+		const Transition *transition = &set->transitions[i];
+		const Accum *accum = &open->items[i];
+
+		if (accum->isnull)
+			continue;
+		if (transition->internal)
+			serialise(set, transition, accum->value, &closed->items[i], context);
+		else
+			replace(&closed->items[i], accum->value, false, transition->byval, transition->length,
+					context);
+	}
+
+	MemoryContextSwitchTo(context);
+	MemoryContextReset(set->scratch);
+	return closed;
+}
+
+Accums *
+accum_copy(AccumSet *set, const Accums *accums)
+{
+	Accums *copy = allocate(set, accums->error);
+
+	for (int i = 0; i < set->ntransitions; i++)
+		replace(&copy->items[i], accums->items[i].value, accums->items[i].isnull,
+				set->transitions[i].closed_byval, set->transitions[i].closed_length,
+				CurrentMemoryContext);
+	return copy;
+}
+
+void
+accum_free(AccumSet *set, Accums *accums)
+{
+	if (accums == NULL)
+		return;
+	for (int i = 0; i < set->ntransitions; i++)
+	{
+		if (!set->transitions[i].closed_byval && !accums->items[i].isnull)
+			pfree(DatumGetPointer(accums->items[i].value));
+	}
+	if (accums->error != NULL)
+		pfree(accums->error);
+	pfree(accums);
+}
+
+static void
+combine(AccumSet *set, const Transition *transition, Accum *target, const Accum *later,
+		MemoryContext context)
+{
+	FunctionCallInfo call = transition->combine;
+	Datum result;
+
+	if ((target->isnull || later->isnull) && (call->flinfo->fn_strict || transition->internal))
+	{
+		if (target->isnull)
+			replace(target, later->value, later->isnull, transition->closed_byval,
+					transition->closed_length, context);
+	}
+	else if (transition->internal)
+	{
+		call->args[0] = revive(set, transition, target);
+		call->args[1] = revive(set, transition, later);
+		result = invoke(set, call, set->scratch);
+		if (call->isnull)
+			replace(target, (Datum) 0, true, false, -1, context);
+		else
+			serialise(set, transition, result, target, context);
+	}
+	else
+	{
+		call->args[0] = (NullableDatum){target->value, target->isnull};
+		call->args[1] = (NullableDatum){later->value, later->isnull};
+		result = invoke(set, call, set->scratch);
+		replace(target, result, call->isnull, transition->byval, transition->length, context);
+	}
+}
+
+/* Merges accumulators of later rows into "target", which stays in its own memory context. */
+void
+accum_merge(AccumSet *set, Accums *target, const Accums *later)
+{
+	MemoryContext context = GetMemoryChunkContext(target);
+	MemoryContext caller;
+
+	if (target->error == NULL && later->error != NULL)
+		target->error = MemoryContextStrdup(context, later->error);
+	if (target->error != NULL)
+		return;
+
+	caller = MemoryContextSwitchTo(set->scratch);
+	for (int i = 0; i < set->ntransitions; i++)
+		combine(set, &set->transitions[i], &target->items[i], &later->items[i], context);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(set->scratch);
+}
+
+/*
+ * The aggregates' results, in the order in which they were given. They may point into the
+ * accumulators, or into the current memory context, which takes the garbage too.
+ */
+void
+accum_finish(AccumSet *set, const Accums *accums, Datum *values, bool *isnull)
+{
+	for (int i = 0; i < set->nfinals; i++)
+	{
+		const Final *final = &set->finals[i];
+		const Transition *transition = &set->transitions[final->transition];
+		const Accum *accum = &accums->items[final->transition];
+		FunctionCallInfo call = final->call;
+		NullableDatum state = {accum->value, accum->isnull};
+
+		if (!state.isnull && transition->internal)
+			state = revive(set, transition, accum);
+		else if (!state.isnull && final->modifies_state)
+			state.value = datumCopy(state.value, transition->byval, transition->length);
+
+		if (call != NULL && call->flinfo->fn_strict && (state.isnull || call->nargs > 1))
+			state.isnull = true;
+		else if (call != NULL)
+		{
+			call->args[0] = state;
+			state.value = invoke(set, call, CurrentMemoryContext);
+			state.isnull = call->isnull;
+		}
+		values[i] = state.value;
+		isnull[i] = state.isnull;
+	}
+}
+
+/* The length of the error message, the message, and then each state unless there is one. */
+void
+accum_pack(AccumSet *set, const Accums *accums, StringInfo out)
+{
+	uint32 length = accums->error != NULL ? strlen(accums->error) + 1 : 0;
+	MemoryContext caller = MemoryContextSwitchTo(set->scratch);
+
+	bytes_write(out, &length, sizeof(length));
+	if (length > 0)
+		bytes_write(out, accums->error, length);
+	for (int i = 0; i < set->ntransitions && length == 0; i++)
+		codec_encode_nullable(set->transitions[i].codec, accums->items[i].value,
+							  accums->items[i].isnull, out);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(set->scratch);
+}
+
+Accums *
+accum_unpack(AccumSet *set, ByteReader *in)
+{
+	Accums *accums = allocate(set, NULL);
+	MemoryContext context;
+	uint32 length;
+
+	bytes_read(in, &length, sizeof(length));
+	if (length > 0)
+	{
+		accums->error = pnstrdup(bytes_take(in, length), length - 1);
+		return accums;
+	}
+
+	context = MemoryContextSwitchTo(set->scratch);
+	for (int i = 0; i < set->ntransitions; i++)
+	{
+		const Transition *transition = &set->transitions[i];
+		bool isnull;
+		Datum value = codec_decode_nullable(transition->codec, in, &isnull);
+
+		replace(&accums->items[i], value, isnull, transition->closed_byval,
+				transition->closed_length, context);
+	}
+	MemoryContextSwitchTo(context);
+	MemoryContextReset(set->scratch);
+	return accums;
+}

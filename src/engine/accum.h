@@ -1,0 +1,48 @@
+/*
+ * accum.h
+ *		Accumulators: the states of a query's combinable aggregates, for one slice or several.
+ */
+#ifndef WINDOWING_ACCUM_H
+#define WINDOWING_ACCUM_H
+
+#include "nodes/primnodes.h"
+
+#include "support/codec.h"
+
+/* How to run the aggregates. */
+typedef struct AccumSet AccumSet;
+
+typedef struct Accum
+{
+	Datum value;
+	bool isnull;
+	bool awaits_value; /* a strict function takes its first input as the state */
+} Accum;
+
+typedef struct Accums
+{
+	char *error; /* a data error has spoilt these, and so any window that they are part of */
+	Accum items[FLEXIBLE_ARRAY_MEMBER];
+} Accums;
+
+extern bool accum_can_combine(const Aggref *aggregate);
+extern Oid accum_state_type(const Aggref *aggregate);
+extern AccumSet *accum_set_create(List *aggregates, bool portable);
+extern Size accum_size(const AccumSet *set);
+extern void accum_describe(const AccumSet *set, StringInfo out);
+
+/* Open accumulators take rows. They live in a memory context that is reset as a whole. */
+extern void accum_open(AccumSet *set, Accums *accums, MemoryContext context);
+extern void accum_add(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull,
+					  MemoryContext context);
+
+/* Closed accumulators are plain values, in the current memory context, and can be freed. */
+extern Accums *accum_close(AccumSet *set, Accums *open);
+extern Accums *accum_copy(AccumSet *set, const Accums *accums);
+extern void accum_free(AccumSet *set, Accums *accums);
+extern void accum_merge(AccumSet *set, Accums *target, const Accums *later);
+extern void accum_finish(AccumSet *set, const Accums *accums, Datum *values, bool *isnull);
+extern void accum_pack(AccumSet *set, const Accums *accums, StringInfo out);
+extern Accums *accum_unpack(AccumSet *set, ByteReader *in);
+
+#endif /* WINDOWING_ACCUM_H */

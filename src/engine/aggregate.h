@@ -1,0 +1,75 @@
+/*
+ * aggregate.h
+ *		The inside of an AccumSet, shared by aggregate.c, which builds it, and accum.c.
+ */
+#ifndef WINDOWING_AGGREGATE_H
+#define WINDOWING_AGGREGATE_H
+
+#include "nodes/execnodes.h"
+
+#include "engine/accum.h"
+
+#define NO_COLUMN (-1)
+
+/* Transition functions that are simple enough to do in line. The state stays their own. */
+typedef enum Shortcut
+{
+	SHORTCUT_NONE,
+	SHORTCUT_COUNT_ROWS,
+	SHORTCUT_COUNT_VALUES,
+	SHORTCUT_SUM_INT4,
+	SHORTCUT_SUM_FLOAT8,
+	SHORTCUT_MEAN_FLOAT8,
+	SHORTCUT_MIN_INT4,
+	SHORTCUT_MAX_INT4,
+	SHORTCUT_MIN_INT8,
+	SHORTCUT_MAX_INT8,
+	SHORTCUT_MIN_FLOAT8,
+	SHORTCUT_MAX_FLOAT8
+} Shortcut;
+
+/* One state, which aggregates with the same inputs and transition function may share. */
+typedef struct Transition
+{
+	Shortcut shortcut;
+	int filter; /* input column, or NO_COLUMN */
+	int first;	/* the first argument's input column */
+	int nargs;
+	int *columns; /* of each argument; NO_COLUMN for a constant, which "step" already holds */
+
+	const Aggref *aggregate;
+	Oid type;
+	bool internal;
+	bool byval;
+	int16 length;
+	Accum initial;
+
+	FunctionCallInfo step;
+	FunctionCallInfo combine;
+	FunctionCallInfo serial;
+	FunctionCallInfo deserial;
+
+	/* In a closed accumulator, an internal state is held serialised. */
+	bool closed_byval;
+	int16 closed_length;
+	Codec *codec;
+} Transition;
+
+typedef struct Final
+{
+	int transition;
+	FunctionCallInfo call; /* NULL if the state is the result */
+	bool modifies_state;
+} Final;
+
+struct AccumSet
+{
+	int ntransitions;
+	Transition *transitions;
+	int nfinals;
+	Final *finals;
+	WindowAggState *caller; /* what AggCheckCallContext looks at */
+	MemoryContext scratch;
+};
+
+#endif /* WINDOWING_AGGREGATE_H */

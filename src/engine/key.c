@@ -1,0 +1,87 @@
+/*
+ * key.c
+ *		Ordering and copying keys.
+ *
+ * Keys are sorted only to bring equal ones together, so the cheapest order that does is used.
+ * NULL is equal to NULL.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_collation.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "engine/key.h"
+
+/* Under a deterministic collation only identical strings are equal, just as under "C". */
+Oid
+key_collation(Oid collation)
+{
+	if (OidIsValid(collation) && get_collation_isdeterministic(collation))
+		return C_COLLATION_OID;
+	return collation;
+}
+
+/* Describes "count" columns of a row, from the one at index "first". */
+KeyDesc *
+key_desc_create(TupleDesc row, int first, int count)
+{
+	KeyDesc *desc = palloc0(offsetof(KeyDesc, columns) + count * sizeof(KeyColumn));
+
+	desc->count = count;
+	for (int i = 0; i < count; i++)
+	{
+		Form_pg_attribute attribute = TupleDescAttr(row, first + i);
+		KeyColumn *column = &desc->columns[i];
+
+		column->type = attribute->atttypid;
+		column->collation = key_collation(attribute->attcollation);
+		column->length = attribute->attlen;
+		column->byval = attribute->attbyval;
+		column->less = lookup_type_cache(column->type, TYPECACHE_LT_OPR)->lt_opr;
+		if (!OidIsValid(column->less))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("a key of type %s cannot be indexed", format_type_be(column->type)),
+					errhint("Cast it to a type that can be sorted, such as text."));
+
+		column->sort.ssup_cxt = CurrentMemoryContext;
+		column->sort.ssup_collation = column->collation;
+		PrepareSortSupportFromOrderingOp(column->less, &column->sort);
+	}
+	return desc;
+}
+
+int
+key_compare(KeyDesc *desc, Key a, Key b)
+{
+	for (int i = 0; i < desc->count; i++)
+	{
+		int order = ApplySortComparator(a.values[i], a.isnull[i], b.values[i], b.isnull[i],
+										&desc->columns[i].sort);
+
+		if (order != 0)
+			return order;
+	}
+	return 0;
+}
+
+/* A copy in the current memory context. */
+Key
+key_copy(const KeyDesc *desc, Key key)
+{
+	Key copy;
+
+	copy.values = palloc(desc->count * (sizeof(Datum) + sizeof(bool)));
+	copy.isnull = (bool *) (copy.values + desc->count);
+	for (int i = 0; i < desc->count; i++)
+	{
+		const KeyColumn *column = &desc->columns[i];
+
+		copy.isnull[i] = key.isnull[i];
+		copy.values[i] =
+			key.isnull[i] ? (Datum) 0 : datumCopy(key.values[i], column->byval, column->length);
+	}
+	return copy;
+}

@@ -1,0 +1,38 @@
+/*
+ * key.h
+ *		The values that rows are grouped by.
+ */
+#ifndef WINDOWING_KEY_H
+#define WINDOWING_KEY_H
+
+#include "access/tupdesc.h"
+#include "utils/sortsupport.h"
+
+typedef struct KeyColumn
+{
+	Oid type;
+	Oid collation; /* for ordering: any that agrees with the column's on what is equal */
+	Oid less;	   /* the ordering operator */
+	int16 length;
+	bool byval;
+	SortSupportData sort;
+} KeyColumn;
+
+typedef struct KeyDesc
+{
+	int count;
+	KeyColumn columns[FLEXIBLE_ARRAY_MEMBER];
+} KeyDesc;
+
+typedef struct Key
+{
+	Datum *values;
+	bool *isnull;
+} Key;
+
+extern KeyDesc *key_desc_create(TupleDesc row, int first, int count);
+extern Oid key_collation(Oid collation);
+extern int key_compare(KeyDesc *desc, Key a, Key b);
+extern Key key_copy(const KeyDesc *desc, Key key);
+
+#endif /* WINDOWING_KEY_H */

@@ -1,0 +1,181 @@
+/*
+ * spill.c
+ *		Sorts packed cells by key, position and arrival, with a tuplesort.
+ *
+ * A slice may be spilled many times, each time with the rows that came since. Its parts come back
+ * side by side, and the sweep merges them.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "executor/tuptable.h"
+#include "miscadmin.h"
+#include "utils/memutils.h"
+#include "utils/tuplesort.h"
+
+#include "compat.h"
+#include "engine/spill.h"
+
+/* The columns that follow the key's. */
+enum
+{
+	SPILL_MAJOR,
+	SPILL_MINOR,
+	SPILL_ARRIVAL,
+	SPILL_BYTES, /* the packed cell, and then its kept rows */
+	SPILL_COLUMNS
+};
+
+struct Spill
+{
+	CellSource source;
+	Engine *engine;
+	Tuplesortstate *sort;
+	TupleTableSlot *input;
+	TupleTableSlot *output;
+	StringInfoData buffer;
+	MemoryContext key_context;
+	Key key;
+	bool has_key;
+	bool output_taken; /* the output slot has been made into a cell */
+};
+
+Spill *
+spill_create(Engine *engine)
+{
+	Spill *spill = palloc0(sizeof(Spill));
+	int nkeys = engine->keys->count;
+	int nsorted = nkeys + SPILL_BYTES;
+	TupleDesc desc = CreateTemplateTupleDesc(nkeys + SPILL_COLUMNS);
+	AttrNumber *columns = palloc(nsorted * sizeof(AttrNumber));
+	Oid *operators = palloc(nsorted * sizeof(Oid));
+	Oid *collations = palloc(nsorted * sizeof(Oid));
+
+	for (int i = 0; i < nsorted; i++)
+	{
+		const KeyColumn *key = i < nkeys ? &engine->keys->columns[i] : NULL;
+
+		columns[i] = (AttrNumber) (i + 1);
+		operators[i] = key != NULL ? key->less : Int8LessOperator;
+		collations[i] = key != NULL ? key->collation : InvalidOid;
+		TupleDescInitEntry(desc, columns[i], NULL, key != NULL ? key->type : INT8OID, -1, 0);
+	}
+	TupleDescInitEntry(desc, (AttrNumber) (nsorted + 1), NULL, BYTEAOID, -1, 0);
+
+	spill->engine = engine;
+	spill->sort =
+		tuplesort_begin_heap(desc, nsorted, columns, operators, collations,
+							 palloc0(nsorted * sizeof(bool)), work_mem, NULL, TUPLESORT_NONE);
+	spill->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	spill->output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	spill->key_context =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing spilled key", ALLOCSET_SMALL_SIZES);
+	initStringInfo(&spill->buffer);
+	return spill;
+}
+
+void
+spill_put(Spill *spill, Key key, const Cell *cell)
+{
+	TupleTableSlot *slot = ExecClearTuple(spill->input);
+	int nkeys = spill->engine->keys->count;
+	Datum *values = slot->tts_values + nkeys;
+
+	spill->buffer.len = VARHDRSZ;
+	cell_pack(spill->engine, cell, &spill->buffer);
+	if (cell->chunk.next != cell->chunk.end)
+		bytes_write(&spill->buffer, cell->chunk.next, cell->chunk.end - cell->chunk.next);
+	SET_VARSIZE(spill->buffer.data, spill->buffer.len);
+
+	memcpy(slot->tts_values, key.values, nkeys * sizeof(Datum));
+	memcpy(slot->tts_isnull, key.isnull, nkeys * sizeof(bool));
+	memset(slot->tts_isnull + nkeys, false, SPILL_COLUMNS * sizeof(bool));
+	values[SPILL_MAJOR] = Int64GetDatum(cell->slice.pos.major);
+	values[SPILL_MINOR] = Int64GetDatum(cell->slice.pos.minor);
+	values[SPILL_ARRIVAL] = Int64GetDatum(cell->arrival);
+	values[SPILL_BYTES] = PointerGetDatum(spill->buffer.data);
+	tuplesort_puttupleslot(spill->sort, ExecStoreVirtualTuple(slot));
+}
+
+/* Is there a tuple that has not been made into a cell? */
+static bool
+fetch(Spill *spill)
+{
+	if (spill->output_taken &&
+		tuplesort_gettupleslot(spill->sort, true, false, spill->output, NULL))
+		slot_getallattrs(spill->output);
+	spill->output_taken = false;
+	return !TTS_EMPTY(spill->output);
+}
+
+static bool
+has_cell(Spill *spill)
+{
+	Key next = {spill->output->tts_values, spill->output->tts_isnull};
+
+	return fetch(spill) && key_compare(spill->engine->keys, spill->key, next) == 0;
+}
+
+static bool
+spill_next_key(CellSource *source, Key *key)
+{
+	Spill *spill = (Spill *) source;
+	MemoryContext caller;
+
+	while (spill->has_key && has_cell(spill))
+	{
+		CHECK_FOR_INTERRUPTS();
+		spill->output_taken = true;
+	}
+	spill->has_key = fetch(spill);
+	if (!spill->has_key)
+		return false;
+
+	MemoryContextReset(spill->key_context);
+	caller = MemoryContextSwitchTo(spill->key_context);
+	*key = spill->key =
+		key_copy(spill->engine->keys, (Key){spill->output->tts_values, spill->output->tts_isnull});
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+static Cell *
+spill_next_cell(CellSource *source)
+{
+	Spill *spill = (Spill *) source;
+	const Datum *values = spill->output->tts_values + spill->engine->keys->count;
+	const char *bytes;
+	ByteReader in;
+	Cell *cell;
+
+	if (!has_cell(spill))
+		return NULL;
+	spill->output_taken = true;
+
+	bytes = DatumGetPointer(values[SPILL_BYTES]);
+	in = (ByteReader){VARDATA_ANY(bytes), bytes + VARSIZE_ANY(bytes)};
+	cell = cell_unpack(
+		spill->engine,
+		(SlicePos){DatumGetInt64(values[SPILL_MAJOR]), DatumGetInt64(values[SPILL_MINOR])}, &in);
+	cell->slice.fresh = true;
+	cell->arrival = DatumGetInt64(values[SPILL_ARRIVAL]);
+	cell->chunk = in;
+	return cell;
+}
+
+CellSource *
+spill_finish(Spill *spill)
+{
+	tuplesort_performsort(spill->sort);
+	spill->output_taken = true;
+	spill->source = (CellSource){spill_next_key, spill_next_cell};
+	return &spill->source;
+}
+
+void
+spill_end(Spill *spill)
+{
+	ExecClearTuple(spill->output);
+	tuplesort_end(spill->sort);
+}

@@ -1,0 +1,647 @@
+/*
+ * store.c
+ *		Finds each row's slice and adds the row to it, at a cost that does not depend on overlap.
+ *
+ * Here, two keys are the same only if their bytes are. That needs no function calls, and does no
+ * harm: keys that are equal in other ways, as 1.0 and 1.00 are, come together when the slices are
+ * sorted for the sweep. When memory is full, every slice is spilled and the store starts afresh.
+ */
+#include "postgres.h"
+
+#include "common/hashfn.h"
+#include "miscadmin.h"
+#include "port/pg_bitutils.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "engine/spill.h"
+#include "engine/store.h"
+
+/* Rows between looks at the memory that aggregates hold in contexts of their own. */
+#define ROWS_BETWEEN_AUDITS 256
+
+#define ARENA_BLOCK_SIZE 8192
+
+/* What only some queries need of a slice. */
+typedef struct SliceExtra
+{
+	StringInfoData states; /* of its last row */
+	StringInfoData chunk;
+} SliceExtra;
+
+typedef struct OpenSlice
+{
+	struct OpenSlice *older; /* of the same key */
+	SlicePos pos;
+	int64 note;
+	SliceExtra *extra;
+	int64 first;
+	int64 last;
+	int64 rows;
+	int64 arrival;
+	/* Its Accums follow. */
+} OpenSlice;
+
+#define ACCUMS_OF(slice) ((Accums *) ((slice) + 1))
+
+typedef struct RecentSlice
+{
+	int64 from;
+	int64 until;
+	OpenSlice *slice;
+} RecentSlice;
+
+typedef struct OpenKey
+{
+	Key key;
+	OpenSlice *newest;
+	uint32 number;		   /* in order of first appearance */
+	RecentSlice recent[2]; /* rows come roughly in order, so these take nearly all */
+						   /* The key's Datums and null flags follow. */
+} OpenKey;
+
+typedef struct KeyEntry
+{
+	const Datum *values; /* its null flags follow */
+	uint32 hash;
+	char status;
+} KeyEntry;
+
+typedef struct SliceId
+{
+	OpenKey *key;
+	const SlicePos *pos;
+} SliceId;
+
+typedef struct SliceEntry
+{
+	SliceId id;
+	uint32 hash;
+	char status;
+} SliceEntry;
+
+struct Store
+{
+	CellSource source;
+	Engine *engine;
+	MemoryContext context; /* the store's own */
+	MemoryContext memory;  /* keys and slices */
+	Size limit;
+	char *arena;
+	Size arena_left;
+	struct keys_hash *keys;
+	struct slices_hash *slices;
+	Datum *probe;		 /* the key that is being looked up; its null flags follow */
+	OpenSlice *adding;	 /* the slice that a row is going into */
+	int64 greatest_time; /* a slice never stretches beyond this, so the kind can refuse the row */
+	int64 arrival;
+	Spill *spill;
+	StoreUsage usage;
+
+	/* For reading the slices back from memory. */
+	OpenKey **sorted_keys;
+	uint32 nkeys;
+	uint32 next_key;
+	OpenSlice **sorted_slices;
+	Size slices_allocated;
+	Size nslices;
+	Size next_slice;
+};
+
+static inline const bool *
+nulls_of(const KeyDesc *desc, const Datum *values)
+{
+	return (const bool *) (values + desc->count);
+}
+
+static inline uint32
+hash_word(uint64 word)
+{
+	return murmurhash32((uint32) word ^ (uint32) (word >> 32) * 0x9E3779B1U);
+}
+
+static inline uint32
+hash_key(const KeyDesc *desc, const Datum *values)
+{
+	uint32 hash = 0;
+
+	for (int i = 0; i < desc->count; i++)
+	{
+		const KeyColumn *column = &desc->columns[i];
+
+		hash = pg_rotate_left32(hash, 7) * 31;
+		if (column->byval || nulls_of(desc, values)[i])
+			hash += hash_word(values[i]);
+		else
+			hash += datum_image_hash(values[i], false, column->length);
+	}
+	return hash;
+}
+
+static inline bool
+same_key(const KeyDesc *desc, const Datum *a, const Datum *b)
+{
+	for (int i = 0; i < desc->count; i++)
+	{
+		const KeyColumn *column = &desc->columns[i];
+
+		if (nulls_of(desc, a)[i] != nulls_of(desc, b)[i])
+			return false;
+		if (a[i] != b[i] && (column->byval || !datum_image_eq(a[i], b[i], false, column->length)))
+			return false;
+	}
+	return true;
+}
+
+#define SH_PREFIX keys
+#define SH_ELEMENT_TYPE KeyEntry
+#define SH_KEY_TYPE const Datum *
+#define SH_KEY values
+#define SH_HASH_KEY(table, key) hash_key((table)->private_data, key)
+#define SH_EQUAL(table, a, b) same_key((table)->private_data, a, b)
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, entry) ((entry)->hash)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+#define SH_PREFIX slices
+#define SH_ELEMENT_TYPE SliceEntry
+#define SH_KEY_TYPE SliceId
+#define SH_KEY id
+#define SH_HASH_KEY(table, id)                                                                     \
+	hash_word(((uint64) hash_word((id).pos->major) << 32 | (id).key->number) + (id).pos->minor)
+#define SH_EQUAL(table, a, b) ((a).key == (b).key && slice_pos_compare((a).pos, (b).pos) == 0)
+#define SH_STORE_HASH
+#define SH_GET_HASH(table, entry) ((entry)->hash)
+#define SH_SCOPE static inline
+#define SH_DECLARE
+#define SH_DEFINE
+#include "lib/simplehash.h"
+
+static void
+start_afresh(Store *store)
+{
+	MemoryContextReset(store->memory);
+	store->arena_left = 0;
+	store->keys = keys_create(store->memory, 32, store->engine->keys);
+	store->slices = slices_create(store->memory, 32, NULL);
+}
+
+/* Rows get consecutive arrival numbers, from "first_arrival". */
+Store *
+store_create(Engine *engine, int64 first_arrival)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing store", ALLOCSET_DEFAULT_SIZES);
+	Store *store = MemoryContextAllocZero(context, sizeof(Store));
+	WindowShape *window = engine->window;
+	Size block_size;
+
+	store->engine = engine;
+	store->context = context;
+	store->limit = get_hash_memory_limit();
+	store->arrival = first_arrival;
+	store->greatest_time = time_greatest(window->time_type) - window->stretch;
+	store->probe =
+		MemoryContextAlloc(context, engine->keys->count * (sizeof(Datum) + sizeof(bool)));
+
+	/* Blocks stay small beside the limit, or the last one would overshoot it by far. */
+	block_size = pg_prevpower2_size_t(Min(store->limit / 16, (Size) ALLOCSET_DEFAULT_MAXSIZE));
+	store->memory = AllocSetContextCreate(context, "windowing slices", ALLOCSET_DEFAULT_MINSIZE,
+										  ALLOCSET_DEFAULT_INITSIZE,
+										  Max(block_size, (Size) ALLOCSET_DEFAULT_INITSIZE));
+	start_afresh(store);
+	return store;
+}
+
+/* Keys and slices are never freed one by one, so they need no chunk headers and no rounding up. */
+static void *
+arena_alloc(Store *store, Size size)
+{
+	size = MAXALIGN(size);
+	if (size > store->arena_left)
+	{
+		store->arena_left = Max(size, ARENA_BLOCK_SIZE);
+		store->arena = MemoryContextAlloc(store->memory, store->arena_left);
+	}
+	store->arena += size;
+	store->arena_left -= size;
+	return store->arena - size;
+}
+
+static pg_noinline const Datum *
+create_key(Store *store)
+{
+	const KeyDesc *desc = store->engine->keys;
+	Size size = desc->count * (sizeof(Datum) + sizeof(bool));
+	OpenKey *key = arena_alloc(store, sizeof(OpenKey) + size);
+	MemoryContext caller = MemoryContextSwitchTo(store->memory);
+
+	*key = (OpenKey){.recent = {{1, 0, NULL}, {1, 0, NULL}}, .number = store->keys->members};
+	key->key.values = memcpy(key + 1, store->probe, size);
+	key->key.isnull = (bool *) (key->key.values + desc->count);
+	for (int i = 0; i < desc->count; i++)
+	{
+		if (!key->key.isnull[i])
+			key->key.values[i] =
+				datumCopy(key->key.values[i], desc->columns[i].byval, desc->columns[i].length);
+	}
+	MemoryContextSwitchTo(caller);
+	return key->key.values;
+}
+
+static inline OpenKey *
+key_of(const KeyEntry *entry)
+{
+	return (OpenKey *) unconstify(Datum *, entry->values) - 1;
+}
+
+static pg_attribute_always_inline OpenKey *
+find_key(Store *store, const Datum *values, const bool *isnull)
+{
+	const KeyDesc *desc = store->engine->keys;
+	bool *probe_isnull = (bool *) (store->probe + desc->count);
+	KeyEntry *entry;
+	uint32 hash;
+
+	for (int i = 0; i < desc->count; i++)
+	{
+		probe_isnull[i] = isnull[i];
+		if (isnull[i])
+			store->probe[i] = (Datum) 0;
+		else if (desc->columns[i].length == -1)
+			store->probe[i] = PointerGetDatum(PG_DETOAST_DATUM_PACKED(values[i]));
+		else
+			store->probe[i] = values[i];
+	}
+
+	hash = hash_key(desc, store->probe);
+	entry = keys_lookup_hash(store->keys, store->probe, hash);
+	if (unlikely(entry == NULL))
+	{
+		bool found;
+
+		entry = keys_insert_hash(store->keys, create_key(store), hash, &found);
+	}
+	return key_of(entry);
+}
+
+static OpenSlice *
+create_slice(Store *store, OpenKey *key, SlicePos pos, int64 time, int64 note)
+{
+	Engine *engine = store->engine;
+	OpenSlice *slice = arena_alloc(store, sizeof(OpenSlice) + accum_size(engine->accums));
+
+	*slice =
+		(OpenSlice){.older = key->newest, .pos = pos, .first = time, .last = time, .note = note};
+	accum_open(engine->accums, ACCUMS_OF(slice), store->memory);
+	if (engine->nstates > 0 || engine->kept != NULL)
+		slice->extra = memset(arena_alloc(store, sizeof(SliceExtra)), 0, sizeof(SliceExtra));
+	key->newest = slice;
+	store->usage.slices++;
+	return slice;
+}
+
+static OpenSlice *
+find_slice(Store *store, OpenKey *key, SlicePos pos, int64 time, int64 note)
+{
+	bool found;
+	SliceEntry *entry = slices_insert(store->slices, (SliceId){key, &pos}, &found);
+
+	if (!found)
+		entry->id.pos = &create_slice(store, key, pos, time, note)->pos;
+	return (OpenSlice *) ((char *) unconstify(SlicePos *, entry->id.pos) -
+						  offsetof(OpenSlice, pos));
+}
+
+/* Asks the kind where a row goes, and makes that the key's most recent slice. */
+static pg_noinline RecentSlice *
+place_row(Store *store, OpenKey *key, int64 time, const Datum *values, const bool *isnull)
+{
+	WindowShape *window = store->engine->window;
+	RowTime row = {.time = time, .arrival = store->arrival};
+	Placement placement = {0};
+	OpenSlice *slice;
+
+	if (window->kind->row_arguments == ROW_ARGUMENTS_RANGE)
+	{
+		row.argument = values[ENGINE_FIRST_KEY + store->engine->keys->count];
+		row.argument_isnull = isnull[ENGINE_FIRST_KEY + store->engine->keys->count];
+	}
+	window->kind->place(window, &row, &placement);
+	slice = find_slice(store, key, placement.pos, time, placement.note);
+
+	key->recent[1] = key->recent[0];
+	key->recent[0] = (RecentSlice){placement.from, placement.until, slice};
+	return &key->recent[0];
+}
+
+/* Most of these hold a few bytes, for which the usual first allocation is far too large. */
+static StringInfo
+small_buffer(Store *store, StringInfo buffer)
+{
+	if (buffer->data == NULL)
+	{
+		buffer->maxlen = 32;
+		buffer->data = MemoryContextAlloc(store->memory, buffer->maxlen);
+	}
+	return buffer;
+}
+
+static pg_noinline void
+add_extra(Store *store, SliceExtra *extra, const Datum *values, const bool *isnull)
+{
+	Engine *engine = store->engine;
+	int first = ENGINE_FIRST_KEY + engine->keys->count;
+
+	extra->states.len = 0;
+	for (int i = 0; i < engine->nstates; i++)
+		codec_encode_nullable(engine->states[i].codec, values[first + i], isnull[first + i],
+							  small_buffer(store, &extra->states));
+	if (engine->kept != NULL && ACCUMS_OF(store->adding)->error == NULL)
+		kept_add(engine->kept, values, isnull, small_buffer(store, &extra->chunk));
+}
+
+static inline bool
+is_full(Store *store)
+{
+	if (store->arrival % ROWS_BETWEEN_AUDITS == 0)
+		return MemoryContextMemAllocated(store->memory, true) > store->limit;
+	return store->memory->mem_allocated > store->limit;
+}
+
+static inline bool
+add_to_slice(Store *store, OpenSlice *slice, const Datum *values, const bool *isnull)
+{
+	slice->rows++;
+	slice->arrival = store->arrival++;
+
+	store->adding = slice;
+	if (slice->extra != NULL)
+		add_extra(store, slice->extra, values, isnull);
+	if (ACCUMS_OF(slice)->error == NULL)
+		accum_add(store->engine->accums, ACCUMS_OF(slice), values, isnull, store->memory);
+	store->adding = NULL;
+
+	/* A chunk must stay well within the largest allocation, however large work_mem is. */
+	return is_full(store) || (slice->extra != NULL && slice->extra->chunk.len > MaxAllocSize / 16);
+}
+
+/* Adds an input row. The current memory context takes the garbage. */
+bool
+store_add(Store *store, int64 time, const Datum *values, const bool *isnull)
+{
+	OpenKey *key = find_key(store, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY);
+	int64 stretch = store->engine->window->stretch;
+	RecentSlice *recent = &key->recent[0];
+	OpenSlice *slice;
+
+	if (time < recent->from || time > recent->until)
+	{
+		recent++;
+		if (time < recent->from || time > recent->until)
+			recent = place_row(store, key, time, values, isnull);
+	}
+
+	slice = recent->slice;
+	slice->first = Min(slice->first, time);
+	slice->last = Max(slice->last, time);
+	if (stretch > 0)
+	{
+		recent->from = time_add(slice->first, -stretch);
+		recent->until = Min(slice->last + stretch, store->greatest_time);
+	}
+	return add_to_slice(store, slice, values, isnull);
+}
+
+/* Adds a row to its key's NULL window. */
+bool
+store_add_timeless(Store *store, const Datum *values, const bool *isnull)
+{
+	OpenKey *key = find_key(store, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY);
+
+	return add_to_slice(store, find_slice(store, key, TIMELESS_POS, TIME_MAX, 0), values, isnull);
+}
+
+/* Adds a cell without rows, so that the sweep comes to this place of this key. */
+bool
+store_add_marker(Store *store, Key key, const Slice *slice)
+{
+	OpenKey *open = find_key(store, key.values, key.isnull);
+
+	create_slice(store, open, slice->pos, slice->first, slice->note)->last = slice->last;
+	return store->memory->mem_allocated > store->limit;
+}
+
+/*
+ * Call this when adding a row has raised a data error. If an aggregate raised it, that spoils the
+ * row's slice, and the result is true. Otherwise the row itself is at fault, and was not added.
+ */
+bool
+store_blame(Store *store, const char *error)
+{
+	if (store->adding == NULL)
+		return false;
+	ACCUMS_OF(store->adding)->error = MemoryContextStrdup(store->memory, error);
+	if (store->adding->extra != NULL)
+		store->adding->extra->chunk.len = 0;
+	store->adding = NULL;
+	return true;
+}
+
+static inline SlicePos
+final_position(const Store *store, const OpenSlice *slice)
+{
+	if (store->engine->window->stretch > 0 && slice->pos.minor != TIMELESS_POS.minor)
+		return (SlicePos){slice->first, 0};
+	return slice->pos;
+}
+
+static Cell *
+close_slice(Store *store, OpenSlice *slice)
+{
+	Cell *cell = palloc0(sizeof(Cell));
+	SliceExtra *extra = slice->extra;
+
+	cell->slice = (Slice){.pos = final_position(store, slice),
+						  .first = slice->first,
+						  .last = slice->last,
+						  .rows = slice->rows,
+						  .note = slice->note,
+						  .fresh = true};
+	cell->reach = cell->slice.pos;
+	cell->arrival = slice->arrival;
+	if (slice->rows > 0)
+		cell->accums = accum_close(store->engine->accums, ACCUMS_OF(slice));
+	if (extra != NULL && extra->states.len > 0)
+	{
+		cell->states_length = extra->states.len;
+		cell->states = memcpy(palloc(extra->states.len), extra->states.data, extra->states.len);
+	}
+	if (extra != NULL && extra->chunk.len > 0)
+		cell->chunk = (ByteReader){extra->chunk.data, extra->chunk.data + extra->chunk.len};
+	return cell;
+}
+
+static int
+compare_keys(const void *a, const void *b, void *desc)
+{
+	const OpenKey *left = *(OpenKey *const *) a;
+	const OpenKey *right = *(OpenKey *const *) b;
+	int order;
+
+	CHECK_FOR_INTERRUPTS();
+	order = key_compare(desc, left->key, right->key);
+	return order != 0 ? order : (left->number > right->number) - (left->number < right->number);
+}
+
+static int
+compare_slices(const void *a, const void *b, void *store)
+{
+	const OpenSlice *left = *(OpenSlice *const *) a;
+	const OpenSlice *right = *(OpenSlice *const *) b;
+	SlicePos left_pos = final_position(store, left);
+	SlicePos right_pos = final_position(store, right);
+	int order = slice_pos_compare(&left_pos, &right_pos);
+
+	CHECK_FOR_INTERRUPTS();
+	return order != 0 ? order : (left->arrival > right->arrival) - (left->arrival < right->arrival);
+}
+
+static void
+sort_keys(Store *store)
+{
+	keys_iterator iterator;
+	KeyEntry *entry;
+
+	store->usage.peak_memory =
+		Max(store->usage.peak_memory, MemoryContextMemAllocated(store->memory, true));
+	slices_destroy(store->slices);
+
+	store->sorted_keys =
+		MemoryContextAllocHuge(store->memory, (store->keys->members + 1) * sizeof(OpenKey *));
+	store->nkeys = store->next_key = 0;
+	keys_start_iterate(store->keys, &iterator);
+	while ((entry = keys_iterate(store->keys, &iterator)) != NULL)
+		store->sorted_keys[store->nkeys++] = key_of(entry);
+	qsort_arg(store->sorted_keys, store->nkeys, sizeof(OpenKey *), compare_keys,
+			  store->engine->keys);
+
+	store->slices_allocated = 64;
+	store->sorted_slices =
+		MemoryContextAlloc(store->memory, store->slices_allocated * sizeof(OpenSlice *));
+}
+
+/* Appends a key's slices, oldest first, as that is most often their order too. */
+static void
+gather_slices(Store *store, const OpenKey *key)
+{
+	Size end = store->nslices;
+
+	for (const OpenSlice *slice = key->newest; slice != NULL; slice = slice->older)
+		end++;
+	if (end > store->slices_allocated)
+	{
+		store->slices_allocated = end * 2;
+		store->sorted_slices =
+			repalloc_huge(store->sorted_slices, store->slices_allocated * sizeof(OpenSlice *));
+	}
+	store->nslices = end;
+	for (OpenSlice *slice = key->newest; slice != NULL; slice = slice->older)
+		store->sorted_slices[--end] = slice;
+}
+
+static bool
+memory_next_key(CellSource *source, Key *key)
+{
+	Store *store = (Store *) source;
+
+	if (store->next_key == store->nkeys)
+		return false;
+
+	*key = store->sorted_keys[store->next_key]->key;
+	store->nslices = store->next_slice = 0;
+	do
+		gather_slices(store, store->sorted_keys[store->next_key++]);
+	while (store->next_key < store->nkeys &&
+		   key_compare(store->engine->keys, *key, store->sorted_keys[store->next_key]->key) == 0);
+	qsort_arg(store->sorted_slices, store->nslices, sizeof(OpenSlice *), compare_slices, store);
+	return true;
+}
+
+static Cell *
+memory_next_cell(CellSource *source)
+{
+	Store *store = (Store *) source;
+
+	if (store->next_slice == store->nslices)
+		return NULL;
+	return close_slice(store, store->sorted_slices[store->next_slice++]);
+}
+
+/* Moves every slice to disk. Call it outside any subtransaction that the store will outlive. */
+void
+store_spill(Store *store)
+{
+	MemoryContext caller = MemoryContextSwitchTo(store->context);
+	Key key;
+
+	if (store->spill == NULL)
+		store->spill = spill_create(store->engine);
+
+	/* The sort has little left to do with cells that come in order. */
+	MemoryContextSwitchTo(store->memory);
+	sort_keys(store);
+	while (memory_next_key(&store->source, &key))
+	{
+		Cell *cell;
+
+		while ((cell = memory_next_cell(&store->source)) != NULL)
+		{
+			CHECK_FOR_INTERRUPTS();
+			spill_put(store->spill, key, cell);
+			cell_free(store->engine, cell);
+		}
+	}
+
+	MemoryContextSwitchTo(caller);
+	store->usage.spills++;
+	start_afresh(store);
+}
+
+int64
+store_next_arrival(const Store *store)
+{
+	return store->arrival;
+}
+
+/* Ends the input. The source lasts as long as the store. */
+CellSource *
+store_finish(Store *store)
+{
+	if (store->spill != NULL)
+	{
+		store_spill(store);
+		return spill_finish(store->spill);
+	}
+	sort_keys(store);
+	store->source = (CellSource){memory_next_key, memory_next_cell};
+	return &store->source;
+}
+
+StoreUsage
+store_usage(const Store *store)
+{
+	return store->usage;
+}
+
+void
+store_end(Store *store)
+{
+	if (store->spill != NULL)
+		spill_end(store->spill);
+	MemoryContextDelete(store->context);
+}

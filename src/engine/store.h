@@ -1,0 +1,33 @@
+/*
+ * store.h
+ *		The engine's first step: rows, in any order, into slices.
+ */
+#ifndef WINDOWING_STORE_H
+#define WINDOWING_STORE_H
+
+#include "engine/engine.h"
+
+typedef struct Store Store;
+
+typedef struct StoreUsage
+{
+	int64 slices;
+	int64 spills;
+	Size peak_memory;
+} StoreUsage;
+
+extern Store *store_create(Engine *engine, int64 first_arrival);
+
+/* Each of these returns true if the store is full, and must be spilled before it takes more. */
+extern bool store_add(Store *store, int64 time, const Datum *values, const bool *isnull);
+extern bool store_add_timeless(Store *store, const Datum *values, const bool *isnull);
+extern bool store_add_marker(Store *store, Key key, const Slice *slice);
+
+extern bool store_blame(Store *store, const char *error);
+extern void store_spill(Store *store);
+extern int64 store_next_arrival(const Store *store);
+extern CellSource *store_finish(Store *store);
+extern StoreUsage store_usage(const Store *store);
+extern void store_end(Store *store);
+
+#endif /* WINDOWING_STORE_H */

@@ -1,0 +1,509 @@
+/*
+ * sweep.c
+ *		Feeds a kind of window one key's slices, and aggregates the queue that it keeps.
+ *
+ * The queue is aggregated as two stacks. Each cell of the front one has the merge of itself and
+ * the rest of that stack; the back one has a single running merge. A window is then one more
+ * merge, and when the front runs out, the back becomes the front. So a window costs a constant
+ * number of merges on average, with no inverse function, and so no drift. All of this happens
+ * only when a window's value is asked for.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "engine/sweep.h"
+
+struct Sweep
+{
+	SliceFeed feed;
+	Engine *engine;
+	CellSource *source;
+	const SweepOwner *owner;
+	MemoryContext context;
+	MemoryContext scratch;
+	ChunkLog *log;
+
+	Key key;
+	bool kind_done;	  /* the kind has made the key's last window */
+	bool source_done; /* the source has given the key's last cell */
+	Cell *next;		  /* the next cell, with all its parts merged */
+	Cell *beyond;	  /* the first part of the one after */
+	SweptWindow current;
+
+	Cell **queue;
+	int capacity; /* a power of two */
+	int head;
+	int nfresh;
+
+	int nfront;		 /* the first cells, which have a suffix */
+	int nback;		 /* the cells after those, which "back" covers */
+	bool back_stale; /* it has lost a cell, so the queue must be turned over */
+	Accums *back;
+	Accums *both;		 /* the last window, if that took a merge of its own */
+	const Accums *value; /* the last window */
+
+	bool reading_stored; /* chunks; those in the log come after */
+	ChunkSpan reading;
+	Datum *results;
+	bool *results_isnull;
+};
+
+typedef struct MergeJob
+{
+	AccumSet *set;
+	Accums *target;
+	const Accums *later;
+} MergeJob;
+
+static void
+run_merge(void *argument)
+{
+	MergeJob *job = argument;
+
+	accum_merge(job->set, job->target, job->later);
+}
+
+static void
+merge_accums(Sweep *sweep, Accums *target, const Accums *later)
+{
+	MergeJob job = {sweep->engine->accums, target, later};
+
+	if (sweep->engine->guard == NULL)
+		run_merge(&job);
+	else
+	{
+		char *error = sweep->engine->guard(run_merge, &job);
+
+		if (error != NULL)
+			target->error = error;
+	}
+}
+
+/* Merges a later cell into another, and frees it. */
+static void
+merge_cells(Sweep *sweep, Cell *target, Cell *later)
+{
+	Slice *slice = &target->slice;
+
+	if (target->accums != NULL && later->accums != NULL)
+		merge_accums(sweep, target->accums, later->accums);
+
+	slice->first = Min(slice->first, later->slice.first);
+	slice->last = Max(slice->last, later->slice.last);
+	slice->rows += later->slice.rows;
+	slice->fresh |= later->slice.fresh;
+	if (slice_pos_compare(&later->reach, &target->reach) > 0)
+		target->reach = later->reach;
+	target->logged.to = later->logged.to;
+	target->merged = true;
+
+	if (!ItemPointerIsValid(&target->origin.row))
+		target->origin = later->origin;
+	else if (ItemPointerIsValid(&later->origin.row))
+		sweep->owner->forget(sweep->owner->context, &later->origin);
+	cell_free(sweep->engine, later);
+}
+
+static Cell *
+read_cell(Sweep *sweep)
+{
+	Cell *cell = sweep->source_done ? NULL : sweep->source->next_cell(sweep->source);
+
+	CHECK_FOR_INTERRUPTS();
+	sweep->source_done = cell == NULL;
+	if (cell != NULL && sweep->log != NULL)
+		cell->logged =
+			chunk_log_append(sweep->log, cell->chunk.next, cell->chunk.end - cell->chunk.next);
+	return cell;
+}
+
+static Cell *
+peek_cell(Sweep *sweep)
+{
+	if (sweep->next != NULL)
+		return sweep->next;
+
+	sweep->next = sweep->beyond != NULL ? sweep->beyond : read_cell(sweep);
+	if (sweep->next == NULL)
+		return NULL;
+	while ((sweep->beyond = read_cell(sweep)) != NULL &&
+		   slice_pos_compare(&sweep->beyond->slice.pos, &sweep->next->slice.pos) == 0)
+	{
+		/* The last row to arrive sets the state. The old values go when that part is freed. */
+		char *states = sweep->next->states;
+
+		sweep->next->states = sweep->beyond->states;
+		sweep->next->states_length = sweep->beyond->states_length;
+		sweep->beyond->states = states;
+		merge_cells(sweep, sweep->next, sweep->beyond);
+	}
+	return sweep->next;
+}
+
+static inline Cell *
+cell_at(const Sweep *sweep, int index)
+{
+	return sweep->queue[(sweep->head + index) & (sweep->capacity - 1)];
+}
+
+static Slice *
+feed_peek(SliceFeed *feed)
+{
+	Cell *cell = peek_cell((Sweep *) feed);
+
+	if (cell == NULL || slice_pos_compare(&cell->slice.pos, &TIMELESS_POS) == 0)
+		return NULL;
+	return &cell->slice;
+}
+
+static void
+grow_queue(Sweep *sweep)
+{
+	if (sweep->capacity > PG_INT32_MAX / 4)
+		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("a window has too many slices"));
+
+	sweep->queue = repalloc_huge(sweep->queue, 2 * (Size) sweep->capacity * sizeof(Cell *));
+	memcpy(sweep->queue + sweep->capacity, sweep->queue, sweep->head * sizeof(Cell *));
+	sweep->capacity *= 2;
+}
+
+static void
+feed_push(SliceFeed *feed)
+{
+	Sweep *sweep = (Sweep *) feed;
+	Cell *cell = peek_cell(sweep);
+
+	if (feed->length == sweep->capacity)
+		grow_queue(sweep);
+	sweep->queue[(sweep->head + feed->length++) & (sweep->capacity - 1)] = cell;
+	sweep->nfresh += cell->slice.fresh;
+	sweep->next = NULL;
+}
+
+static void
+feed_absorb(SliceFeed *feed)
+{
+	Sweep *sweep = (Sweep *) feed;
+	Cell *last = cell_at(sweep, feed->length - 1);
+	Cell *cell = peek_cell(sweep);
+
+	/* No kind adds to a slice that has been part of a window. */
+	Assert(sweep->nfront + sweep->nback < feed->length);
+	sweep->nfresh += cell->slice.fresh && !last->slice.fresh;
+	sweep->next = NULL;
+	merge_cells(sweep, last, cell);
+}
+
+static void
+feed_pop(SliceFeed *feed)
+{
+	Sweep *sweep = (Sweep *) feed;
+	Cell *cell = cell_at(sweep, 0);
+
+	sweep->head = (sweep->head + 1) & (sweep->capacity - 1);
+	feed->length--;
+	sweep->nfresh -= cell->slice.fresh;
+
+	if (sweep->nfront > 0)
+		sweep->nfront--;
+	else if (sweep->nback > 0)
+	{
+		accum_free(sweep->engine->accums, sweep->back);
+		sweep->back = NULL;
+		sweep->nback = 0;
+		sweep->back_stale = true;
+	}
+	if (feed->length == 0)
+		sweep->back_stale = false;
+
+	if (sweep->owner != NULL)
+		sweep->owner->retire(sweep->owner->context, sweep, cell);
+	cell_free(sweep->engine, cell);
+}
+
+static Slice *
+feed_at(SliceFeed *feed, int index)
+{
+	return &cell_at((Sweep *) feed, index)->slice;
+}
+
+static ByteReader
+states_of(const Cell *cell)
+{
+	return (ByteReader){cell->states, cell->states + cell->states_length};
+}
+
+static bool
+feed_same_state(SliceFeed *feed, const Slice *a, const Slice *b)
+{
+	Sweep *sweep = (Sweep *) feed;
+	ByteReader left = states_of((const Cell *) a);
+	ByteReader right = states_of((const Cell *) b);
+	MemoryContext caller;
+	bool same = true;
+
+	if (left.end - left.next == right.end - right.next &&
+		memcmp(left.next, right.next, left.end - left.next) == 0)
+		return true;
+
+	caller = MemoryContextSwitchTo(sweep->scratch);
+	for (int i = 0; same && i < sweep->engine->nstates; i++)
+	{
+		const StateColumn *state = &sweep->engine->states[i];
+		bool left_isnull;
+		bool right_isnull;
+		Datum left_value = codec_decode_nullable(state->codec, &left, &left_isnull);
+		Datum right_value = codec_decode_nullable(state->codec, &right, &right_isnull);
+
+		if (left_isnull || right_isnull)
+			same = left_isnull == right_isnull;
+		else
+			same = DatumGetBool(
+				FunctionCall2Coll(state->equal, state->collation, left_value, right_value));
+	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(sweep->scratch);
+	return same;
+}
+
+/* "owner" may be NULL. */
+Sweep *
+sweep_create(Engine *engine, CellSource *source, const SweepOwner *owner)
+{
+	MemoryContext context =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing sweep", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(context);
+	Sweep *sweep = palloc0(sizeof(Sweep));
+
+	sweep->feed = (SliceFeed){.after = TIME_MIN,
+							  .until = TIME_MAX,
+							  .fixed = TIME_MAX,
+							  .peek = feed_peek,
+							  .push = feed_push,
+							  .absorb = feed_absorb,
+							  .pop = feed_pop,
+							  .at = feed_at,
+							  .same_state = feed_same_state};
+	sweep->engine = engine;
+	sweep->source = source;
+	sweep->owner = owner;
+	sweep->context = context;
+	sweep->scratch = AllocSetContextCreate(context, "windowing states", ALLOCSET_SMALL_SIZES);
+	sweep->log = engine->kept != NULL ? chunk_log_create() : NULL;
+	sweep->capacity = 16;
+	sweep->queue = palloc(sweep->capacity * sizeof(Cell *));
+	sweep->results = palloc(engine->naggregates * sizeof(Datum));
+	sweep->results_isnull = palloc(engine->naggregates * sizeof(bool));
+	MemoryContextSwitchTo(caller);
+	return sweep;
+}
+
+/* Goes on to the next key. The one before must have been swept to its end. */
+bool
+sweep_next_key(Sweep *sweep, Key *key)
+{
+	Assert(sweep->feed.length == 0 && sweep->next == NULL);
+	if (sweep->log != NULL)
+		chunk_log_clear(sweep->log);
+	if (!sweep->source->next_key(sweep->source, &sweep->key))
+		return false;
+
+	sweep->feed.cursor = (WindowCursor){0};
+	sweep->kind_done = sweep->source_done = false;
+	*key = sweep->key;
+	return true;
+}
+
+/* Says which windows are wanted from now on: see SliceFeed. At first, all are. */
+void
+sweep_limit(Sweep *sweep, int64 after, int64 until, int64 fixed)
+{
+	sweep->feed.after = after;
+	sweep->feed.until = until;
+	sweep->feed.fixed = fixed;
+}
+
+/* Lets the slices go by that the kind had no use for. Returns true at the NULL window's. */
+static bool
+pass_the_rest(Sweep *sweep)
+{
+	SliceFeed *feed = &sweep->feed;
+
+	for (slice_feed_clear(feed); feed_peek(feed) != NULL; feed_pop(feed))
+		feed_push(feed);
+	if (peek_cell(sweep) == NULL)
+		return false;
+	feed_push(feed);
+	return true;
+}
+
+/* Finds the key's next window, but does not compute its value. */
+bool
+sweep_next_window(Sweep *sweep, SweptWindow *swept)
+{
+	WindowShape *def = sweep->engine->window;
+	MemoryContext caller = MemoryContextSwitchTo(sweep->context);
+	bool found;
+
+	CHECK_FOR_INTERRUPTS();
+	*swept = (SweptWindow){0};
+	if (!sweep->kind_done)
+		sweep->kind_done = !def->kind->next(def, &sweep->feed, &swept->window);
+	swept->timeless = sweep->kind_done;
+	found = !sweep->kind_done || pass_the_rest(sweep);
+	MemoryContextSwitchTo(caller);
+
+	if (found)
+	{
+		swept->changed = sweep->nfresh > 0 || swept->window.moved;
+		swept->first = cell_at(sweep, 0)->slice.first;
+		sweep->current = *swept;
+	}
+	return found;
+}
+
+static void
+turn_over(Sweep *sweep)
+{
+	AccumSet *set = sweep->engine->accums;
+
+	sweep->nfront = sweep->feed.length;
+	for (int i = sweep->nfront - 1; i >= 0; i--)
+	{
+		Cell *cell = cell_at(sweep, i);
+
+		CHECK_FOR_INTERRUPTS();
+		cell->suffix = accum_copy(set, cell->accums);
+		if (i + 1 < sweep->nfront)
+			merge_accums(sweep, cell->suffix, cell_at(sweep, i + 1)->suffix);
+	}
+	sweep->back_stale = false;
+}
+
+static const Accums *
+merge_queue(Sweep *sweep)
+{
+	AccumSet *set = sweep->engine->accums;
+
+	if (sweep->feed.length == 1)
+		return cell_at(sweep, 0)->accums;
+	if (sweep->back_stale)
+		turn_over(sweep);
+
+	for (; sweep->nfront + sweep->nback < sweep->feed.length; sweep->nback++)
+	{
+		const Accums *accums = cell_at(sweep, sweep->nfront + sweep->nback)->accums;
+
+		CHECK_FOR_INTERRUPTS();
+		if (sweep->back == NULL)
+			sweep->back = accum_copy(set, accums);
+		else
+			merge_accums(sweep, sweep->back, accums);
+	}
+	if (sweep->nfront == 0 || sweep->nback == 0)
+		return sweep->nfront == 0 ? sweep->back : cell_at(sweep, 0)->suffix;
+
+	accum_free(set, sweep->both);
+	sweep->both = accum_copy(set, cell_at(sweep, 0)->suffix);
+	merge_accums(sweep, sweep->both, sweep->back);
+	return sweep->both;
+}
+
+/*
+ * Merges the window's slices, of which none may be spent. Returns the message of the data error
+ * that spoils the window, if one does.
+ */
+const char *
+sweep_merge(Sweep *sweep)
+{
+	MemoryContext caller = MemoryContextSwitchTo(sweep->context);
+
+	sweep->value = merge_queue(sweep);
+	MemoryContextSwitchTo(caller);
+	return sweep->value->error;
+}
+
+/* Fills in an output row up to its aggregates, in the current memory context. */
+void
+sweep_identify(Sweep *sweep, Datum *values, bool *isnull)
+{
+	Engine *engine = sweep->engine;
+	int column = ENGINE_FIRST_KEY + engine->keys->count;
+	ByteReader states = states_of(cell_at(sweep, 0));
+
+	isnull[0] = sweep->current.timeless;
+	values[0] = isnull[0]
+					? (Datum) 0
+					: time_range_make(engine->window->range_type, &sweep->current.window.range);
+	memcpy(values + ENGINE_FIRST_KEY, sweep->key.values, engine->keys->count * sizeof(Datum));
+	memcpy(isnull + ENGINE_FIRST_KEY, sweep->key.isnull, engine->keys->count * sizeof(bool));
+	for (int i = 0; i < engine->nstates; i++, column++)
+		values[column] = codec_decode_nullable(engine->states[i].codec, &states, &isnull[column]);
+}
+
+static bool
+read_window_chunk(void *context, ByteReader *chunk)
+{
+	Sweep *sweep = context;
+
+	CHECK_FOR_INTERRUPTS();
+	if (sweep->reading_stored && sweep->owner->read_chunk(sweep->owner->context, chunk))
+		return true;
+	sweep->reading_stored = false;
+	return chunk_log_read(sweep->log, &sweep->reading, chunk);
+}
+
+/*
+ * Fills in an output row's aggregates, after sweep_merge. They last until the sweep moves on or
+ * the current memory context is reset.
+ */
+void
+sweep_finish(Sweep *sweep, Datum *values, bool *isnull)
+{
+	Engine *engine = sweep->engine;
+	int column = engine_output_width(engine) - engine->naggregates;
+	int combined = 0;
+	int kept = engine->ncombined;
+
+	accum_finish(engine->accums, sweep->value, sweep->results, sweep->results_isnull);
+	if (engine->kept != NULL)
+	{
+		const Cell *first = cell_at(sweep, 0);
+		const Cell *last = cell_at(sweep, sweep->feed.length - 1);
+
+		sweep->reading = (ChunkSpan){first->logged.from, last->logged.to};
+		sweep->reading_stored = sweep->owner != NULL;
+		if (sweep->reading_stored)
+			sweep->owner->find_chunks(sweep->owner->context, first->slice.pos, last->reach);
+		kept_finish(engine->kept, read_window_chunk, sweep, sweep->results + kept,
+					sweep->results_isnull + kept);
+	}
+
+	for (int i = 0; i < engine->naggregates; i++, column++)
+	{
+		int result = engine->is_kept[i] ? kept++ : combined++;
+
+		values[column] = sweep->results[result];
+		isnull[column] = sweep->results_isnull[result];
+	}
+}
+
+/* Takes the first chunk off a cell's "logged" span. */
+bool
+sweep_read_chunk(Sweep *sweep, ChunkSpan *span, ByteReader *chunk)
+{
+	return sweep->log != NULL && chunk_log_read(sweep->log, span, chunk);
+}
+
+void
+sweep_end(Sweep *sweep)
+{
+	if (sweep->log != NULL)
+	{
+		chunk_log_clear(sweep->log);
+		kept_release(sweep->engine->kept);
+	}
+	MemoryContextDelete(sweep->context);
+}

@@ -1,0 +1,43 @@
+/*
+ * sweep.h
+ *		The engine's second step: each key's slices into windows.
+ */
+#ifndef WINDOWING_SWEEP_H
+#define WINDOWING_SWEEP_H
+
+#include "engine/engine.h"
+
+typedef struct Sweep Sweep;
+
+/* How a stream takes part in a sweep. A query has no use for any of this. */
+typedef struct SweepOwner
+{
+	void *context;
+	/* The sweep is done with a cell. Cells come here in order. */
+	void (*retire)(void *context, Sweep *sweep, Cell *cell);
+	/* A stored cell has been merged into another that is stored too. */
+	void (*forget)(void *context, const CellOrigin *origin);
+	/* Starts on the key's stored chunks between two positions, and reads them. */
+	void (*find_chunks)(void *context, SlicePos from, SlicePos until);
+	ChunkReader read_chunk;
+} SweepOwner;
+
+typedef struct SweptWindow
+{
+	Window window;
+	bool timeless; /* the NULL window */
+	bool changed;  /* by the rows of this pass */
+	int64 first;   /* the time of its first row */
+} SweptWindow;
+
+extern Sweep *sweep_create(Engine *engine, CellSource *source, const SweepOwner *owner);
+extern bool sweep_next_key(Sweep *sweep, Key *key);
+extern void sweep_limit(Sweep *sweep, int64 after, int64 until, int64 fixed);
+extern bool sweep_next_window(Sweep *sweep, SweptWindow *swept);
+extern const char *sweep_merge(Sweep *sweep);
+extern void sweep_identify(Sweep *sweep, Datum *values, bool *isnull);
+extern void sweep_finish(Sweep *sweep, Datum *values, bool *isnull);
+extern bool sweep_read_chunk(Sweep *sweep, ChunkSpan *span, ByteReader *chunk);
+extern void sweep_end(Sweep *sweep);
+
+#endif /* WINDOWING_SWEEP_H */

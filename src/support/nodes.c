@@ -1,0 +1,75 @@
+/*
+ * nodes.c
+ *		Small helpers for building and reading expression trees.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_proc.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/catcache.h"
+#include "utils/syscache.h"
+
+#include "support/nodes.h"
+
+List *
+targets_append(List *targets, void *expression)
+{
+	return lappend(
+		targets, makeTargetEntry(expression, (AttrNumber) (list_length(targets) + 1), NULL, false));
+}
+
+List *
+targets_of(List *expressions)
+{
+	List *targets = NIL;
+	ListCell *cell;
+
+	foreach(cell, expressions)
+		targets = targets_append(targets, lfirst(cell));
+	return targets;
+}
+
+/* A reference to a column, counted from 0, that holds the value of an expression. */
+Var *
+var_like(int varno, int column, const void *expression)
+{
+	return makeVar(varno, (AttrNumber) (column + 1), exprType(expression), exprTypmod(expression),
+				   exprCollation(expression), 0);
+}
+
+/* Where an equal node is in a list, from 0, or -1. */
+int
+list_place(const List *list, const void *node)
+{
+	ListCell *cell;
+
+	foreach(cell, list)
+	{
+		if (equal(lfirst(cell), node))
+			return foreach_current_index(cell);
+	}
+	return -1;
+}
+
+/* The one function of this name in the schema "windowing", whatever the user's rights are. */
+Oid
+internal_function(const char *name)
+{
+	Oid schema = get_namespace_oid("windowing", false);
+	CatCList *functions = SearchSysCacheList1(PROCNAMEARGSNSP, CStringGetDatum(name));
+	Oid function = InvalidOid;
+
+	for (int i = 0; i < functions->n_members; i++)
+	{
+		Form_pg_proc form = (Form_pg_proc) GETSTRUCT(&functions->members[i]->tuple);
+
+		if (form->pronamespace == schema)
+			function = form->oid;
+	}
+	ReleaseSysCacheList(functions);
+	if (!OidIsValid(function))
+		elog(ERROR, "function windowing.%s does not exist", name);
+	return function;
+}

@@ -1,0 +1,16 @@
+/*
+ * nodes.h
+ *		Small helpers for building and reading expression trees.
+ */
+#ifndef WINDOWING_NODES_H
+#define WINDOWING_NODES_H
+
+#include "nodes/primnodes.h"
+
+extern List *targets_append(List *targets, void *expression);
+extern List *targets_of(List *expressions);
+extern Var *var_like(int varno, int column, const void *expression);
+extern int list_place(const List *list, const void *node);
+extern Oid internal_function(const char *name);
+
+#endif /* WINDOWING_NODES_H */
