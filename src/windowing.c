@@ -7,6 +7,8 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
+#include "query/path.h"
+
 PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
@@ -14,5 +16,6 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	path_init();
 	MarkGUCPrefixReserved("windowing");
 }

@@ -39,6 +39,12 @@ CREATE AGGREGATE @extschema@.last_by(value anycompatible, ord anyelement) (
 COMMENT ON AGGREGATE @extschema@.last_by(anycompatible, anyelement) IS
     'the value at the greatest ord that is not null; of ties, the later input';
 
+-- Carries a column that is neither a key nor aggregated through the engine. See src/query/spec.c.
+CREATE AGGREGATE windowing.carry(anycompatible, anyelement) (
+    SFUNC = windowing.first_by_step, STYPE = internal, COMBINEFUNC = windowing.first_by_combine,
+    SERIALFUNC = windowing.pick_serialize, DESERIALFUNC = windowing.pick_deserialize,
+    FINALFUNC = windowing.pick_final, FINALFUNC_EXTRA, PARALLEL = SAFE);
+
 -- session_of
 
 CREATE FUNCTION @extschema@.session_of(ts timestamptz, gap interval) RETURNS tstzrange

@@ -1,15 +1,377 @@
 /*
  * swap.c
- *		The planner support function of the window functions.
+ *		Replaces a window in GROUP BY with a stand-in, early in planning.
+ *
+ * The planner computes every GROUP BY item below the grouping, once for each row. A session cannot
+ * be computed there, and a hop would multiply the rows. So while the planner simplifies
+ * expressions, our support function swaps such a call for window_time(), whose value only carries
+ * the row's time up to the node that path.c puts in place of the grouping.
+ *
+ * The support function has a second use: calling it loads the library, so nothing need be
+ * preloaded for the planner hook to be there in time.
  */
 #include "postgres.h"
 
-#include "fmgr.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "nodes/pathnodes.h"
+#include "nodes/supportnodes.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+#include "utils/builtins.h"
+
+#include "compat.h"
+#include "query/path.h"
+#include "query/swap.h"
+#include "support/nodes.h"
+
+/* window_time(NULL::range, kind, the window's own arguments) */
+#define STAND_IN_EXTRA_ARGUMENTS 2
 
 PG_FUNCTION_INFO_V1(windowing_window_support);
+PG_FUNCTION_INFO_V1(windowing_window_time);
+PG_FUNCTION_INFO_V1(windowing_after_grouping);
+
+static bool
+is_call_of(const void *node, const char *symbol)
+{
+	return node != NULL && IsA(node, FuncExpr) &&
+		   window_function_is(((const FuncExpr *) node)->funcid, symbol);
+}
+
+static const WindowKind *
+kind_of_name(Datum name, int nargs)
+{
+	const WindowKind *kind = window_kind_named(TextDatumGetCString(name));
+
+	return kind != NULL && nargs > STAND_IN_EXTRA_ARGUMENTS + kind->time_argument ? kind : NULL;
+}
+
+/* A call that a user typed never has the format that make_stand_in gives it. */
+bool
+swap_read_stand_in(Expr *item, WindowCall *call)
+{
+	FuncExpr *stand_in = (FuncExpr *) item;
+
+	if (!is_call_of(item, "windowing_window_time") || stand_in->funcformat != COERCE_SQL_SYNTAX)
+		return false;
+	*call = spec_read_call(
+		kind_of_name(lsecond_node(Const, stand_in->args)->constvalue, list_length(stand_in->args)),
+		item, list_copy_tail(stand_in->args, STAND_IN_EXTRA_ARGUMENTS));
+	return true;
+}
+
+static Node *
+make_stand_in(const WindowKind *kind, const FuncExpr *call)
+{
+	List *extra = list_make2(
+		makeNullConst(call->funcresulttype, -1, InvalidOid),
+		makeConst(TEXTOID, -1, C_COLLATION_OID, -1, CStringGetTextDatum(kind->name), false, false));
+
+	return (Node *) makeFuncExpr(internal_function("window_time"), call->funcresulttype,
+								 list_concat(extra, call->args), InvalidOid, InvalidOid,
+								 COERCE_SQL_SYNTAX);
+}
+
+/*
+ * Wraps a condition so that the planner leaves it where it is. It will also bring "columns" up to
+ * the grouping, since the condition seems to need them.
+ */
+Expr *
+swap_after_grouping(Expr *condition, List *columns)
+{
+	return (Expr *) makeFuncExpr(internal_function("after_grouping"), BOOLOID,
+								 lcons(condition, list_copy(columns)), InvalidOid, InvalidOid,
+								 COERCE_EXPLICIT_CALL);
+}
+
+List *
+swap_release_conditions(List *conditions)
+{
+	List *released = NIL;
+	ListCell *cell;
+
+	foreach(cell, conditions)
+	{
+		if (is_call_of(lfirst(cell), "windowing_after_grouping"))
+			released = list_concat(released,
+								   make_ands_implicit(linitial(lfirst_node(FuncExpr, cell)->args)));
+		else
+			released = lappend(released, lfirst(cell));
+	}
+	return released;
+}
+
+/* The columns of this query level that an expression reads. */
+static List *
+columns_of(Node *node)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, pull_vars_of_level(node, 0))
+	{
+		Node *column = copyObject(lfirst(cell));
+
+		if (IsA(column, Var))
+			((Var *) column)->varlevelsup = 0;
+		columns = list_append_unique(columns, column);
+	}
+	return columns;
+}
+
+static bool
+may_read_any(Query *query, Node *condition, List *columns)
+{
+	ListCell *cell;
+
+	foreach(cell, columns_of(compat_ungroup(query, condition)))
+	{
+		Var *column = lfirst(cell);
+
+		/* A join's alias has yet to be resolved, and could be any column. */
+		if (!IsA(column, Var) || list_member(columns, column) ||
+			rt_fetch(column->varno, query->rtable)->rtekind == RTE_JOIN)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * A state may be in GROUP BY without being a key, so a condition on it must not be moved to WHERE.
+ * And if it is not in GROUP BY, nothing else would bring its columns up to the node.
+ */
+static void
+protect_states(Query *query, List *states)
+{
+	List *columns = columns_of((Node *) states);
+	List *held = NIL;
+	List *free = NIL;
+	ListCell *cell;
+
+	foreach(cell, COMPAT_HAVING_IS_LIST_AT_SWAP ? (List *) query->havingQual
+												: make_ands_implicit((Expr *) query->havingQual))
+	{
+		if (is_call_of(lfirst(cell), "windowing_after_grouping"))
+			return;
+		if (may_read_any(query, lfirst(cell), columns))
+			held = lappend(held, lfirst(cell));
+		else
+			free = lappend(free, lfirst(cell));
+	}
+
+	free = lappend(free, swap_after_grouping(make_ands_explicit(held), columns));
+	query->havingQual =
+		COMPAT_HAVING_IS_LIST_AT_SWAP ? (Node *) free : (Node *) make_ands_explicit(free);
+}
+
+typedef struct StraySearch
+{
+	const FuncExpr *item;
+	bool may_repeat; /* the walk is in a place where the item stands for the group's window */
+} StraySearch;
+
+/* Is the item's function called anywhere that it would have to be computed for a row? */
+static bool
+has_stray_call(Node *node, StraySearch *search)
+{
+	StraySearch inner = {search->item, false};
+
+	if (node == NULL || IsA(node, Query))
+		return false;
+	if (IsA(node, FuncExpr) && ((FuncExpr *) node)->funcid == search->item->funcid)
+		return !search->may_repeat || !equal(node, search->item) ||
+			   expression_tree_walker(node, has_stray_call, &inner);
+	return expression_tree_walker(node, has_stray_call, IsA(node, Aggref) ? &inner : search);
+}
+
+static bool
+is_only_a_group_item(Query *query, List *others, const FuncExpr *item)
+{
+	StraySearch results = {item, true};
+	StraySearch rows = {item, false};
+
+	return !has_stray_call(compat_ungroup(query, query->targetList), &results) &&
+		   !has_stray_call(query->havingQual, &results) &&
+		   !has_stray_call((Node *) others, &rows) &&
+		   !has_stray_call((Node *) query->jointree, &rows) &&
+		   !range_table_walker(query->rtable, has_stray_call, &rows,
+							   QTW_IGNORE_JOINALIASES | COMPAT_SKIP_GROUP_ENTRY);
+}
+
+static const WindowKind *
+kind_of_item(const Node *item)
+{
+	return IsA(item, FuncExpr) ? window_kind_of(((const FuncExpr *) item)->funcid) : NULL;
+}
+
+static bool
+has_row_dependent_item(List *items)
+{
+	ListCell *cell;
+
+	foreach(cell, items)
+	{
+		const WindowKind *kind = kind_of_item(lfirst(cell));
+
+		if (kind != NULL && kind->query_mode == QUERY_ENGINE)
+			return true;
+	}
+	return false;
+}
+
+static void
+check_row_dependent(Query *query, const WindowCall *call, List *others)
+{
+	const char *name = call->kind->name;
+
+	if (query->groupingSets != NIL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("%s() cannot be used with grouping sets", name),
+				errhint("Group by the window in a subquery, and roll its result up."));
+	if (has_row_dependent_item(others))
+		ereport(ERROR, errcode(ERRCODE_GROUPING_ERROR),
+				errmsg("GROUP BY has more than one window that depends on other rows"),
+				errhint("Group by one of them in a subquery, and by the other outside it."));
+	if (!is_only_a_group_item(query, others, (FuncExpr *) call->item))
+		window_report_misplaced(call->kind);
+	if (!spec_settings_are_fixed(call))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the sizes of %s() must be the same for every row", name),
+				errhint("Use constants or parameters."));
+}
+
+/* The node only speeds a set-returning window up, so it stands aside unless all is plain. */
+static bool
+can_replace_set(Query *query, const WindowCall *call, List *others)
+{
+	return path_enable_node && query->groupingSets == NIL && !has_row_dependent_item(others) &&
+		   !expression_returns_set((Node *) others) &&
+		   !expression_returns_set((Node *) call->time) && spec_settings_are_fixed(call) &&
+		   is_only_a_group_item(query, others, (FuncExpr *) call->item) &&
+		   !path_uses_grouping_function(query);
+}
+
+/* The stand-in for a call that the planner is simplifying, or NULL to leave it. */
+static Node *
+swap(Query *query, const WindowKind *kind, const FuncExpr *simplified)
+{
+	List *items = (List *) compat_ungroup(
+		query, get_sortgrouplist_exprs(query->groupClause, query->targetList));
+	ListCell *cell;
+
+	foreach(cell, items)
+	{
+		FuncExpr *item = lfirst(cell);
+		WindowCall call;
+		List *others;
+
+		/* The select list is done, and HAVING repeats the item. */
+		if (swap_read_stand_in((Expr *) item, &call) && call.kind == kind &&
+			equal(call.arguments, simplified->args))
+			return (Node *) copyObject(item);
+		if (!IsA(item, FuncExpr) || item->funcid != simplified->funcid)
+			continue;
+
+		call = spec_read_call(kind, (Expr *) item, simplified->args);
+		others = list_difference(items, list_make1(item));
+		if (kind->query_mode == QUERY_ENGINE)
+			check_row_dependent(query, &call, others);
+		else if (!can_replace_set(query, &call, others))
+			return NULL;
+
+		if (kind->row_arguments == ROW_ARGUMENTS_STATES)
+		{
+			if (simplified->funcvariadic)
+				ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+						errmsg("%s() cannot be called with VARIADIC", kind->name),
+						errhint("List the states, or pass the array as one state."));
+			protect_states(query, list_copy_tail(call.arguments, kind->time_argument + 1));
+		}
+		return make_stand_in(kind, simplified);
+	}
+
+	if (kind->query_mode == QUERY_ENGINE)
+		window_report_misplaced(kind);
+	return NULL;
+}
 
 Datum
 windowing_window_support(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_POINTER(NULL);
+	SupportRequestSimplify *request = (SupportRequestSimplify *) PG_GETARG_POINTER(0);
+	const WindowKind *kind;
+
+	if (!IsA(request, SupportRequestSimplify) || request->root == NULL ||
+		request->root->parse == NULL)
+		PG_RETURN_POINTER(NULL);
+
+	kind = window_kind_of(request->fcall->funcid);
+	if (kind == NULL || (kind->query_mode != QUERY_SET && kind->query_mode != QUERY_ENGINE))
+		PG_RETURN_POINTER(NULL);
+	PG_RETURN_POINTER(swap(request->root->parse, kind, request->fcall));
+}
+
+typedef struct StandIn
+{
+	int time_argument; /* -1 if there is no time */
+	TimeType time_type;
+	char *range; /* [time,), used again for each row */
+} StandIn;
+
+static StandIn *
+prepare_stand_in(FunctionCallInfo fcinfo)
+{
+	const WindowKind *kind = NULL;
+	MemoryContext caller;
+	StandIn *stand_in;
+	Oid type;
+
+	if (PG_NARGS() > STAND_IN_EXTRA_ARGUMENTS && !PG_ARGISNULL(1) &&
+		get_fn_expr_argtype(fcinfo->flinfo, 1) == TEXTOID &&
+		castNode(FuncExpr, fcinfo->flinfo->fn_expr)->funcformat == COERCE_SQL_SYNTAX)
+		kind = kind_of_name(PG_GETARG_DATUM(1), PG_NARGS());
+	if (kind == NULL)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("windowing.window_time() is only for the planner's use"),
+				errhint("Put a window function in GROUP BY instead."));
+
+	caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+	stand_in = palloc(sizeof(StandIn));
+	stand_in->time_argument = STAND_IN_EXTRA_ARGUMENTS + kind->time_argument;
+	type = get_fn_expr_argtype(fcinfo->flinfo, stand_in->time_argument);
+	if (type == UNKNOWNOID)
+		stand_in->time_argument = -1;
+	stand_in->time_type = type == UNKNOWNOID ? TIME_INT8 : time_type_of(type);
+	stand_in->range =
+		DatumGetPointer(time_range_make(kind->counts ? TIME_INT8 : stand_in->time_type,
+										&(TimeRange){0, 0, RANGE_LB_INC | RANGE_UB_INF}));
+	MemoryContextSwitchTo(caller);
+	return stand_in;
+}
+
+/* A range from the row's time, or NULL if the row has none. */
+Datum
+windowing_window_time(PG_FUNCTION_ARGS)
+{
+	StandIn *stand_in = fcinfo->flinfo->fn_extra;
+	int64 time = 0;
+
+	if (stand_in == NULL)
+		fcinfo->flinfo->fn_extra = stand_in = prepare_stand_in(fcinfo);
+
+	if (stand_in->time_argument >= 0 &&
+		(PG_ARGISNULL(stand_in->time_argument) ||
+		 !time_from_datum(stand_in->time_type, PG_GETARG_DATUM(stand_in->time_argument), &time)))
+		PG_RETURN_NULL();
+	memcpy(stand_in->range + sizeof(RangeType), &time, sizeof(time));
+	PG_RETURN_POINTER(stand_in->range);
+}
+
+Datum
+windowing_after_grouping(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(!PG_ARGISNULL(0) && PG_GETARG_BOOL(0));
 }

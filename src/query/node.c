@@ -1,0 +1,354 @@
+/*
+ * node.c
+ *		Executes a windowed GROUP BY: all input rows into a store, then a window at a time out.
+ *
+ * The node's scan tuple is the engine's output row. The executor's own scan code applies HAVING
+ * and the select list to it.
+ */
+#include "postgres.h"
+
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/memutils.h"
+#include "utils/ruleutils.h"
+
+#include "compat.h"
+#include "engine/store.h"
+#include "query/node.h"
+#include "query/swap.h"
+#include "support/nodes.h"
+
+/* The parts of the plan's private list. */
+enum
+{
+	SETUP_KIND,
+	SETUP_NUMBERS,
+	SETUP_ARGUMENTS, /* a Const, or a Var for an input column, for each setting; else NULL */
+	SETUP_AGGREGATES,
+	SETUP_BOUNDS
+};
+
+enum
+{
+	NUMBER_OF_KEYS,
+	NUMBER_OF_STATES,
+	NUMBER_TIME_TYPE,
+	NUMBER_TIME_IN_RANGE
+};
+
+typedef struct NodeState
+{
+	CustomScanState base;
+	List *setup;
+	MemoryContext run_context; /* all that one run over the input needs */
+	bool started;
+	Engine *engine;
+	Store *store;
+	Sweep *sweep; /* NULL if there were no rows */
+	bool in_key;
+	StoreUsage usage; /* over the runs that have ended */
+} NodeState;
+
+/*
+ * What the node must know, as nodes that can be copied with the plan. A setting that is no
+ * constant becomes one more input column, and is read from the first row. So parameters need no
+ * care here: when one changes, the input is scanned again.
+ */
+List *
+node_setup(WindowSpec *spec, bool time_in_range)
+{
+	List *arguments = NIL;
+	ListCell *cell;
+
+	foreach(cell, spec->call.arguments)
+	{
+		Expr *argument = lfirst(cell);
+
+		if (!spec_is_setting(&spec->call, foreach_current_index(cell)))
+			argument = NULL;
+		else if (!IsA(argument, Const))
+			argument = (Expr *) var_like(INDEX_VAR, spec_input_column(spec, argument), argument);
+		arguments = lappend(arguments, argument);
+	}
+
+	return list_make5(makeString(pstrdup(spec->call.kind->name)),
+					  list_make4_int(list_length(spec->keys), list_length(spec->states),
+									 (int) exprType((Node *) spec->call.time), time_in_range),
+					  arguments, spec->aggregates, spec->bounds);
+}
+
+static int
+setup_number(const NodeState *node, int which)
+{
+	return list_nth_int(list_nth(node->setup, SETUP_NUMBERS), which);
+}
+
+static PlanState *
+input_of(const NodeState *node)
+{
+	return linitial(node->base.custom_ps);
+}
+
+static WindowShape *
+define_window(NodeState *node, TupleTableSlot *row)
+{
+	const WindowKind *kind = window_kind_named(strVal(list_nth(node->setup, SETUP_KIND)));
+	List *arguments = list_nth(node->setup, SETUP_ARGUMENTS);
+	NullableDatum *values = palloc0(list_length(arguments) * sizeof(NullableDatum));
+	ListCell *cell;
+
+	foreach(cell, arguments)
+	{
+		NullableDatum *value = &values[foreach_current_index(cell)];
+		Node *argument = lfirst(cell);
+
+		if (argument != NULL && IsA(argument, Const))
+			*value = (NullableDatum){((Const *) argument)->constvalue,
+									 ((Const *) argument)->constisnull};
+		else if (argument != NULL)
+			value->value = slot_getattr(row, castNode(Var, argument)->varattno, &value->isnull);
+	}
+	return kind->define((Oid) setup_number(node, NUMBER_TIME_TYPE), values, list_length(arguments));
+}
+
+static inline bool
+add_row(Store *store, const WindowShape *window, bool time_in_range, TupleTableSlot *row)
+{
+	int64 time;
+
+	slot_getallattrs(row);
+	if (window->by_arrival)
+		time = store_next_arrival(store);
+	else if (time_in_range && !row->tts_isnull[0])
+		time = swap_time_of(row->tts_values[0]);
+	else if (row->tts_isnull[0] || !time_from_datum(window->time_type, row->tts_values[0], &time))
+		return store_add_timeless(store, row->tts_values, row->tts_isnull);
+	return store_add(store, time, row->tts_values, row->tts_isnull);
+}
+
+static void
+read_input(NodeState *node)
+{
+	PlanState *input = input_of(node);
+	TupleTableSlot *row = ExecProcNode(input);
+	bool time_in_range = setup_number(node, NUMBER_TIME_IN_RANGE);
+	MemoryContext garbage = node->base.ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
+	MemoryContext caller;
+
+	if (TupIsNull(row))
+		return;
+
+	caller = MemoryContextSwitchTo(node->run_context);
+	node->engine = engine_create(
+		define_window(node, row), ExecGetResultType(input), setup_number(node, NUMBER_OF_KEYS),
+		setup_number(node, NUMBER_OF_STATES), list_nth(node->setup, SETUP_AGGREGATES), false);
+	node->store = store_create(node->engine, 0);
+
+	do
+	{
+		MemoryContextSwitchTo(garbage);
+		if (add_row(node->store, node->engine->window, time_in_range, row))
+			store_spill(node->store);
+		MemoryContextSwitchTo(caller);
+		if (!garbage->isReset)
+			MemoryContextReset(garbage);
+		row = ExecProcNode(input);
+	} while (!TupIsNull(row));
+
+	MemoryContextSwitchTo(node->run_context);
+	node->sweep = sweep_create(node->engine, store_finish(node->store), NULL);
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+next_window(NodeState *node, SweptWindow *swept)
+{
+	Key key;
+
+	while (!node->in_key || !sweep_next_window(node->sweep, swept))
+	{
+		node->in_key = sweep_next_key(node->sweep, &key);
+		if (!node->in_key)
+			return false;
+	}
+	return true;
+}
+
+static TupleTableSlot *
+node_next(ScanState *scan)
+{
+	NodeState *node = (NodeState *) scan;
+	TupleTableSlot *slot = ExecClearTuple(scan->ss_ScanTupleSlot);
+	SweptWindow swept;
+	MemoryContext caller;
+	int width;
+
+	if (!node->started)
+		read_input(node);
+	node->started = true;
+	if (node->sweep == NULL || !next_window(node, &swept))
+		return slot;
+
+	caller = MemoryContextSwitchTo(scan->ps.ps_ExprContext->ecxt_per_tuple_memory);
+	width = engine_output_width(node->engine);
+	(void) sweep_merge(node->sweep);
+	sweep_identify(node->sweep, slot->tts_values, slot->tts_isnull);
+	sweep_finish(node->sweep, slot->tts_values, slot->tts_isnull);
+	spec_fill_bounds(list_nth(node->setup, SETUP_BOUNDS), &swept, slot->tts_values + width,
+					 slot->tts_isnull + width);
+	MemoryContextSwitchTo(caller);
+	return ExecStoreVirtualTuple(slot);
+}
+
+static bool
+node_recheck(ScanState *scan, TupleTableSlot *slot)
+{
+	return true;
+}
+
+static TupleTableSlot *
+node_exec(CustomScanState *node)
+{
+	return ExecScan(&node->ss, node_next, node_recheck);
+}
+
+static void
+node_begin(CustomScanState *base, EState *estate, int eflags)
+{
+	NodeState *node = (NodeState *) base;
+	CustomScan *plan = (CustomScan *) base->ss.ps.plan;
+
+	node->setup = plan->custom_private;
+	node->run_context =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing node", ALLOCSET_DEFAULT_SIZES);
+	base->custom_ps = list_make1(ExecInitNode(linitial(plan->custom_plans), estate, eflags));
+}
+
+static StoreUsage
+total_usage(const NodeState *node)
+{
+	StoreUsage total = node->usage;
+
+	if (node->store != NULL)
+	{
+		StoreUsage run = store_usage(node->store);
+
+		total.slices += run.slices;
+		total.spills += run.spills;
+		total.peak_memory = Max(total.peak_memory, run.peak_memory);
+	}
+	return total;
+}
+
+static void
+end_run(NodeState *node)
+{
+	node->usage = total_usage(node);
+	if (node->sweep != NULL)
+		sweep_end(node->sweep);
+	if (node->store != NULL)
+		store_end(node->store);
+	MemoryContextReset(node->run_context);
+	node->sweep = NULL;
+	node->store = NULL;
+	node->started = node->in_key = false;
+}
+
+static void
+node_end(CustomScanState *base)
+{
+	NodeState *node = (NodeState *) base;
+
+	end_run(node);
+	ExecEndNode(input_of(node));
+}
+
+static void
+node_rescan(CustomScanState *base)
+{
+	NodeState *node = (NodeState *) base;
+	PlanState *input = input_of(node);
+
+	ExecScanReScan(&base->ss);
+	end_run(node);
+
+	/* With changed parameters, the input starts again by itself. */
+	if (base->ss.ps.chgParam != NULL)
+		UpdateChangedParamSet(input, base->ss.ps.chgParam);
+	if (input->chgParam == NULL)
+		ExecReScan(input);
+}
+
+static void
+node_explain(CustomScanState *base, List *ancestors, ExplainState *explain)
+{
+	NodeState *node = (NodeState *) base;
+	CustomScan *plan = (CustomScan *) base->ss.ps.plan;
+	List *context = set_deparse_context_plan(explain->deparse_cxt, &plan->scan.plan, ancestors);
+	bool qualify = list_length(explain->rtable_names) > 2 || explain->verbose;
+	Expr *item = linitial_node(TargetEntry, plan->custom_scan_tlist)->expr;
+	List *arguments = list_copy(castNode(FuncExpr, item)->args);
+	List *keys = NIL;
+	StringInfoData window;
+	WindowCall call;
+	ListCell *cell;
+
+	if (swap_read_stand_in(item, &call))
+		arguments = call.arguments;
+	while (IsA(llast(arguments), Const) && llast_node(Const, arguments)->constisnull &&
+		   list_length(arguments) > 1)
+		arguments = list_delete_last(arguments);
+
+	initStringInfo(&window);
+	appendStringInfo(&window, "%s(", strVal(list_nth(node->setup, SETUP_KIND)));
+	foreach(cell, arguments)
+		appendStringInfo(&window, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",
+						 deparse_expression(lfirst(cell), context, qualify, false));
+	appendStringInfoChar(&window, ')');
+	ExplainPropertyText("Window", window.data, explain);
+
+	for (int i = 0; i < setup_number(node, NUMBER_OF_KEYS); i++)
+	{
+		TargetEntry *key = list_nth(plan->custom_scan_tlist, ENGINE_FIRST_KEY + i);
+
+		keys = lappend(keys, deparse_expression((Node *) key->expr, context, qualify, false));
+	}
+	if (keys != NIL)
+		ExplainPropertyList("Keys", keys, explain);
+
+	if (explain->analyze)
+	{
+		StoreUsage usage = total_usage(node);
+
+		ExplainPropertyInteger("Slices", NULL, usage.slices, explain);
+		ExplainPropertyInteger("Spills", NULL, usage.spills, explain);
+		ExplainPropertyInteger("Peak Memory Usage", "kB", (int64) (usage.peak_memory + 1023) / 1024,
+							   explain);
+	}
+}
+
+static const CustomExecMethods exec_methods = {
+	.CustomName = "Windowing",
+	.BeginCustomScan = node_begin,
+	.ExecCustomScan = node_exec,
+	.EndCustomScan = node_end,
+	.ReScanCustomScan = node_rescan,
+	.ExplainCustomScan = node_explain,
+};
+
+static Node *
+node_create_state(CustomScan *plan)
+{
+	NodeState *node = palloc0(sizeof(NodeState));
+
+	NodeSetTag(node, T_CustomScanState);
+	node->base.methods = &exec_methods;
+	return (Node *) node;
+}
+
+const CustomScanMethods node_scan_methods = {
+	.CustomName = "Windowing",
+	.CreateCustomScanState = node_create_state,
+};

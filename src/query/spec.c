@@ -1,0 +1,372 @@
+/*
+ * spec.c
+ *		Splits a windowed GROUP BY into what is computed for each row and for each window.
+ *
+ * Below the engine, one projection computes every input: the time, the keys, and each aggregate's
+ * arguments and filter. Above it, the select list and HAVING are written in terms of its outputs.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_aggregate.h"
+#include "catalog/pg_collation.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
+
+#include "compat.h"
+#include "query/spec.h"
+#include "support/nodes.h"
+
+/* What the select list and HAVING need of the engine. */
+typedef struct Needs
+{
+	WindowSpec *spec;
+	List *aggregates;
+	List *bounds; /* the Aggrefs behind spec->bounds */
+	List *carried;
+} Needs;
+
+/* A call's arguments by position, with defaults filled in. */
+List *
+spec_expand_arguments(const FuncExpr *call)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(call->funcid));
+	List *arguments;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", call->funcid);
+	arguments = expand_function_arguments(call->args, false, call->funcresulttype, tuple);
+	ReleaseSysCache(tuple);
+	return arguments;
+}
+
+static bool
+is_null_constant(const void *node)
+{
+	return IsA(node, Const) && ((const Const *) node)->constisnull;
+}
+
+WindowCall
+spec_read_call(const WindowKind *kind, Expr *item, List *arguments)
+{
+	Expr *time = list_nth(arguments, kind->time_argument);
+
+	/* Only an optional time of type "any" can be left like this. */
+	if (is_null_constant(time) && exprType((Node *) time) == UNKNOWNOID)
+		time = NULL;
+	return (WindowCall){kind, item, arguments, time};
+}
+
+/* Is this argument one that shapes the windows, rather than a value of each row? */
+bool
+spec_is_setting(const WindowCall *call, int argument)
+{
+	int time = call->kind->time_argument;
+
+	return argument < time || (argument > time && call->kind->row_arguments == ROW_ARGUMENTS_NONE);
+}
+
+/* Are the settings the same for all rows? They may still be parameters. */
+bool
+spec_settings_are_fixed(const WindowCall *call)
+{
+	ListCell *cell;
+
+	foreach(cell, call->arguments)
+	{
+		Node *argument = lfirst(cell);
+
+		if (spec_is_setting(call, foreach_current_index(cell)) &&
+			(contain_vars_of_level(argument, 0) || contain_volatile_functions(argument) ||
+			 expression_returns_set(argument)))
+			return false;
+	}
+	return true;
+}
+
+/* Checks and reads the settings. Returns NULL unless they are all constants. */
+WindowShape *
+spec_define(const WindowCall *call)
+{
+	NullableDatum *values = palloc0(list_length(call->arguments) * sizeof(NullableDatum));
+	ListCell *cell;
+
+	foreach(cell, call->arguments)
+	{
+		Const *argument = lfirst(cell);
+
+		if (!spec_is_setting(call, foreach_current_index(cell)))
+			continue;
+		if (!IsA(argument, Const))
+			return NULL;
+		values[foreach_current_index(cell)] =
+			(NullableDatum){argument->constvalue, argument->constisnull};
+	}
+	return call->kind->define(exprType((Node *) call->time), values, list_length(call->arguments));
+}
+
+/* The input column, from 0, that holds an expression. Adds one if need be. */
+int
+spec_input_column(WindowSpec *spec, Expr *expression)
+{
+	/* The first column is the caller's to replace. */
+	int column = list_place(list_copy_tail(spec->inputs, 1), expression) + 1;
+
+	if (column > 0 && !contain_volatile_functions((Node *) expression))
+		return column;
+	spec->inputs = lappend(spec->inputs, expression);
+	return list_length(spec->inputs) - 1;
+}
+
+/* A constant stays as it is. Anything else becomes a column, computed only where "filter" holds. */
+static Expr *
+lower_argument(WindowSpec *spec, Expr *argument, Expr *filter)
+{
+	Expr *input = argument;
+
+	if (IsA(argument, Const))
+		return argument;
+
+	if (filter != NULL && !IsA(argument, Var))
+	{
+		CaseExpr *guarded = makeNode(CaseExpr);
+		CaseWhen *branch = makeNode(CaseWhen);
+
+		branch->expr = filter;
+		branch->result = argument;
+		branch->location = guarded->location = -1;
+		guarded->casetype = exprType((Node *) argument);
+		guarded->casecollid = exprCollation((Node *) argument);
+		guarded->args = list_make1(branch);
+		guarded->defresult = (Expr *) makeNullConst(
+			guarded->casetype, exprTypmod((Node *) argument), guarded->casecollid);
+		input = (Expr *) guarded;
+	}
+	return (Expr *) var_like(INDEX_VAR, spec_input_column(spec, input), argument);
+}
+
+static Aggref *
+lower_aggregate(WindowSpec *spec, Aggref *original)
+{
+	Aggref *aggregate = copyObject(original);
+	Expr *filter = aggregate->aggfilter;
+	ListCell *cell;
+
+	if (filter != NULL)
+		aggregate->aggfilter =
+			(Expr *) var_like(INDEX_VAR, spec_input_column(spec, filter), filter);
+	foreach(cell, aggregate->args)
+	{
+		TargetEntry *argument = lfirst(cell);
+
+		argument->expr = lower_argument(spec, argument->expr, filter);
+	}
+	foreach(cell, aggregate->aggdirectargs)
+		lfirst(cell) = lower_argument(spec, lfirst(cell), NULL);
+	return aggregate;
+}
+
+/* An aggregate that gives an expression's value in the group's first row. */
+static Aggref *
+carry(Expr *expression)
+{
+	Aggref *aggregate = makeNode(Aggref);
+	Const *rank = makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(0), false, true);
+
+	aggregate->aggfnoid = internal_function("carry");
+	aggregate->aggtype = exprType((Node *) expression);
+	aggregate->aggcollid = aggregate->inputcollid = exprCollation((Node *) expression);
+	aggregate->aggargtypes = list_make2_oid(aggregate->aggtype, INT8OID);
+	aggregate->args = targets_of(list_make2(expression, rank));
+	aggregate->aggkind = AGGKIND_NORMAL;
+	aggregate->location = -1;
+	return aggregate;
+}
+
+/* Is this tumble_start or tumble_end with the window's own arguments? Then it needs no rows. */
+static bool
+is_own_bound(const WindowCall *call, const Aggref *aggregate, WindowBound *bound)
+{
+	HeapTuple tuple;
+	Oid final;
+	ListCell *cell;
+
+	if (call->kind != &tumble_kind || aggregate->aggfilter != NULL)
+		return false;
+
+	tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate->aggfnoid));
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for aggregate %u", aggregate->aggfnoid);
+	final = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggfinalfn;
+	ReleaseSysCache(tuple);
+
+	*bound = window_function_is(final, "windowing_tumble_end_final") ? WINDOW_END : WINDOW_START;
+	if (*bound == WINDOW_START && !window_function_is(final, "windowing_tumble_start_final"))
+		return false;
+
+	foreach(cell, call->arguments)
+	{
+		int place = foreach_current_index(cell);
+		Expr *own = place < list_length(aggregate->args)
+						? list_nth_node(TargetEntry, aggregate->args, place)->expr
+						: NULL;
+
+		if (own == NULL ? !is_null_constant(lfirst(cell))
+						: !equal(eval_const_expressions(NULL, (Node *) own), lfirst(cell)))
+			return false;
+	}
+	return true;
+}
+
+/* "depth" counts the subqueries that the walk has entered. */
+typedef struct NeedsWalk
+{
+	Needs *needs;
+	int depth;
+} NeedsWalk;
+
+static void
+need_aggregate(Needs *needs, Aggref *aggregate)
+{
+	WindowBound bound;
+
+	if (!is_own_bound(&needs->spec->call, aggregate, &bound))
+		needs->aggregates = list_append_unique(needs->aggregates, aggregate);
+	else if (!list_member(needs->bounds, aggregate))
+	{
+		needs->bounds = lappend(needs->bounds, aggregate);
+		needs->spec->bounds = lappend_int(needs->spec->bounds, bound);
+	}
+}
+
+static bool
+find_needs(Node *node, NeedsWalk *walk)
+{
+	Needs *needs = walk->needs;
+
+	if (node == NULL || (walk->depth == 0 && list_member(needs->spec->outputs, node)))
+		return false;
+
+	if (IsA(node, Aggref) && (int) ((Aggref *) node)->agglevelsup == walk->depth)
+	{
+		if (walk->depth > 0)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("an aggregate of a window cannot be used inside a subquery"),
+					errhint("Select the aggregate, and put the subquery in a view on the result."));
+		need_aggregate(needs, (Aggref *) node);
+		return false;
+	}
+	if (IsA(node, GroupingFunc) && (int) ((GroupingFunc *) node)->agglevelsup == walk->depth)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("GROUPING cannot be used with %s()", needs->spec->call.kind->name),
+				errhint("Without grouping sets it is always 0, so leave it out."));
+
+	/* A column that depends on a primary key, or part of a key that the planner has taken apart */
+	if (IsA(node, PlaceHolderVar) ||
+		(IsA(node, Var) && (int) ((Var *) node)->varlevelsup == walk->depth))
+	{
+		node = copyObject(node);
+		if (IsA(node, Var))
+			((Var *) node)->varlevelsup = 0;
+		if (!list_member(needs->spec->outputs, node))
+			needs->carried = list_append_unique(needs->carried, node);
+		return false;
+	}
+
+	if (IsA(node, Query))
+	{
+		NeedsWalk inner = {needs, walk->depth + 1};
+
+		return query_tree_walker((Query *) node, find_needs, &inner, 0);
+	}
+	return expression_tree_walker(node, find_needs, walk);
+}
+
+/* The engine sorts keys. One that can only be hashed, such as an xid, is sorted as text. */
+static Expr *
+sortable(Expr *key)
+{
+	CoerceViaIO *text;
+
+	if (OidIsValid(lookup_type_cache(exprType((Node *) key), TYPECACHE_LT_OPR)->lt_opr))
+		return key;
+
+	text = makeNode(CoerceViaIO);
+	text->arg = key;
+	text->resulttype = TEXTOID;
+	text->resultcollid = C_COLLATION_OID;
+	text->coerceformat = COERCE_EXPLICIT_CAST;
+	text->location = -1;
+	return (Expr *) text;
+}
+
+/*
+ * "groups" are the GROUP BY expressions other than the window, and "results" is all that is
+ * computed from the groups. The first input is the time, or a constant if there is none.
+ */
+WindowSpec *
+spec_create(WindowCall call, List *groups, Node *results)
+{
+	WindowSpec *spec = palloc0(sizeof(WindowSpec));
+	List *row_arguments = NIL;
+	Needs needs = {spec};
+	NeedsWalk walk = {&needs};
+	ListCell *cell;
+
+	spec->call = call;
+	if (call.kind->row_arguments != ROW_ARGUMENTS_NONE)
+		row_arguments = list_copy_tail(call.arguments, call.kind->time_argument + 1);
+	if (call.kind->row_arguments == ROW_ARGUMENTS_STATES)
+		spec->states = list_copy(row_arguments);
+
+	foreach(cell, groups)
+	{
+		Expr *group = lfirst(cell);
+		int state = list_place(row_arguments, eval_const_expressions(NULL, (Node *) group));
+
+		if (state >= 0 && spec->states != NIL)
+			lfirst(list_nth_cell(spec->states, state)) = group;
+		else
+		{
+			spec->keys = list_append_unique(spec->keys, sortable(group));
+			if (!list_member(spec->keys, group))
+				needs.carried = list_append_unique(needs.carried, group);
+		}
+	}
+
+	spec->inputs = list_make1(call.time != NULL ? call.time : (Expr *) makeBoolConst(true, false));
+	spec->inputs = list_concat(list_concat(spec->inputs, spec->keys), row_arguments);
+	spec->outputs = list_concat(list_concat(list_make1(call.item), spec->keys), spec->states);
+
+	/* What is carried for a key stands for it whole, so its parts are not needed. */
+	spec->outputs = list_concat(spec->outputs, needs.carried);
+	find_needs(results, &walk);
+	spec->outputs =
+		list_truncate(spec->outputs, 1 + list_length(spec->keys) + list_length(spec->states));
+
+	foreach(cell, needs.aggregates)
+		spec->aggregates = lappend(spec->aggregates, lower_aggregate(spec, lfirst(cell)));
+	foreach(cell, needs.carried)
+		spec->aggregates = lappend(spec->aggregates, lower_aggregate(spec, carry(lfirst(cell))));
+	spec->outputs = list_concat(spec->outputs, needs.aggregates);
+	spec->outputs = list_concat(list_concat(spec->outputs, needs.carried), needs.bounds);
+	return spec;
+}
+
+/* Fills in the output columns that follow the engine's own. */
+void
+spec_fill_bounds(const List *bounds, const SweptWindow *swept, Datum *values, bool *isnull)
+{
+	const TimeRange *range = &swept->window.range;
+	ListCell *cell;
+
+	foreach(cell, bounds)
+	{
+		*isnull++ = swept->timeless;
+		*values++ = Int64GetDatum(lfirst_int(cell) == WINDOW_START ? range->start : range->end);
+	}
+}

@@ -1,0 +1,48 @@
+/*
+ * spec.h
+ *		A windowed GROUP BY, read into what the engine needs. Queries and streams share this.
+ */
+#ifndef WINDOWING_SPEC_H
+#define WINDOWING_SPEC_H
+
+#include "nodes/primnodes.h"
+
+#include "engine/sweep.h"
+
+/* A call of a window function. */
+typedef struct WindowCall
+{
+	const WindowKind *kind;
+	Expr *item;		 /* as it stands in GROUP BY */
+	List *arguments; /* by position, with defaults filled in, and simplified */
+	Expr *time;		 /* NULL if the window has none */
+} WindowCall;
+
+typedef enum WindowBound
+{
+	WINDOW_START,
+	WINDOW_END
+} WindowBound;
+
+typedef struct WindowSpec
+{
+	WindowCall call;
+	List *keys;
+	List *states;
+	List *inputs;	  /* an expression for each column of the engine's input */
+	List *aggregates; /* lowered onto those columns */
+	List *bounds;	  /* WindowBounds, for each tumble_start or tumble_end of this very window */
+	List *outputs;	  /* what each column of the engine's output stands for; then the bounds */
+} WindowSpec;
+
+extern WindowCall spec_read_call(const WindowKind *kind, Expr *item, List *arguments);
+extern List *spec_expand_arguments(const FuncExpr *call);
+extern bool spec_is_setting(const WindowCall *call, int argument);
+extern bool spec_settings_are_fixed(const WindowCall *call);
+extern WindowShape *spec_define(const WindowCall *call);
+extern WindowSpec *spec_create(WindowCall call, List *groups, Node *results);
+extern int spec_input_column(WindowSpec *spec, Expr *expression);
+extern void spec_fill_bounds(const List *bounds, const SweptWindow *swept, Datum *values,
+							 bool *isnull);
+
+#endif /* WINDOWING_SPEC_H */

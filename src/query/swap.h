@@ -1,0 +1,24 @@
+/*
+ * swap.h
+ *		The stand-ins that the planner puts in a windowed query.
+ */
+#ifndef WINDOWING_SWAP_H
+#define WINDOWING_SWAP_H
+
+#include "query/spec.h"
+
+extern bool swap_read_stand_in(Expr *item, WindowCall *call);
+extern Expr *swap_after_grouping(Expr *condition, List *columns);
+extern List *swap_release_conditions(List *conditions);
+
+/* The time in a stand-in's value, or the start of a tumbling window. */
+static inline int64
+swap_time_of(Datum range)
+{
+	int64 time;
+
+	memcpy(&time, VARDATA_ANY(DatumGetPointer(range)) + sizeof(Oid), sizeof(time));
+	return time;
+}
+
+#endif /* WINDOWING_SWAP_H */
