@@ -129,4 +129,19 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 #include "commands/explain_state.h"
 #endif
 
+/* Whose rights a query's relation is read with. From 16, needs parser/parse_relation.h. */
+#if PG_VERSION_NUM >= 160000
+#define compat_check_as_user(query, entry, role)                                                   \
+	(getRTEPermissionInfo((query)->rteperminfos, entry)->checkAsUser = (role))
+#else
+#define compat_check_as_user(query, entry, role) ((entry)->checkAsUser = (role))
+#endif
+
+/* Runs a started query to its end. */
+#if PG_VERSION_NUM >= 180000
+#define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)
+#else
+#define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
+#endif
+
 #endif /* WINDOWING_COMPAT_H */

@@ -1,0 +1,36 @@
+CREATE FUNCTION windowing.create_rollup(name text, child regclass, key text[],
+        rule text DEFAULT 'active_count > 0', segments text[] DEFAULT NULL,
+        if_not_exists boolean DEFAULT false)
+    RETURNS regclass AS 'MODULE_PATHNAME', 'windowing_create_rollup' LANGUAGE C;
+COMMENT ON FUNCTION windowing.create_rollup IS
+    'creates a view with a window for each parent while its children satisfy a rule';
+
+CREATE FUNCTION windowing.drop_rollup(name text, if_exists boolean DEFAULT false,
+        cascade boolean DEFAULT false)
+    RETURNS void AS 'MODULE_PATHNAME', 'windowing_drop_rollup' LANGUAGE C;
+COMMENT ON FUNCTION windowing.drop_rollup IS 'removes a roll-up''s view and function';
+
+CREATE FUNCTION windowing.windows(view anyelement, during anycompatiblerange,
+        key jsonb DEFAULT NULL)
+    RETURNS SETOF anyelement
+    AS 'MODULE_PATHNAME', 'windowing_windows' LANGUAGE C STABLE PARALLEL RESTRICTED;
+COMMENT ON FUNCTION windowing.windows IS
+    'the windows of a recording or a roll-up in a range, for one key or for all';
+
+CREATE FUNCTION windowing.describe(view regclass)
+    RETURNS TABLE (name text, child text, key text[], rule text, segments text[],
+        partition_by text[], parents text[], tags text[], spans regclass)
+    AS 'MODULE_PATHNAME', 'windowing_describe' LANGUAGE C STABLE STRICT ROWS 1;
+
+CREATE VIEW windowing.recordings AS
+SELECT described.*
+FROM (SELECT DISTINCT r.ev_class
+      FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite r ON r.oid = d.objid
+      WHERE d.classid = 'pg_catalog.pg_rewrite'::regclass
+        AND d.refclassid = 'pg_catalog.pg_proc'::regclass
+        AND d.refobjid IN ('windowing.recording_of'::regproc, 'windowing.rollup_of'::regproc)
+     ) views,
+     windowing.describe(views.ev_class) described;
+GRANT SELECT ON windowing.recordings TO PUBLIC;
+COMMENT ON VIEW windowing.recordings IS 'every recording and roll-up';
+

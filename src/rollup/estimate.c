@@ -1,0 +1,81 @@
+/*
+ * estimate.c
+ *		Tells the planner that a hierarchy is nearly a tree.
+ *
+ * The planner takes columns to be independent. It expects every zone in each region, and so reads
+ * all the spans to answer for one region. In
+ *
+ *		SELECT region, zone FROM spans GROUP BY region, zone HAVING nested(count(*), zone)
+ *
+ * nested() is always true, and its selectivity leaves as many groups as there are zones, times the
+ * share of the spans that the query reads. The aggregate keeps the call above the grouping.
+ */
+#include "postgres.h"
+
+#include "fmgr.h"
+#include "nodes/supportnodes.h"
+#include "optimizer/clauses.h"
+#include "optimizer/optimizer.h"
+#include "optimizer/pathnode.h"
+#include "utils/selfuncs.h"
+
+PG_FUNCTION_INFO_V1(windowing_nested);
+PG_FUNCTION_INFO_V1(windowing_nested_support);
+
+Datum
+windowing_nested(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(true);
+}
+
+/* What the query's FROM and WHERE give; NULL if that is not planned yet. */
+static RelOptInfo *
+grouped_input(PlannerInfo *root)
+{
+	int only;
+
+	if (bms_get_singleton_member(root->all_baserels, &only))
+		return find_base_rel(root, only);
+	return find_join_rel(root, root->all_baserels);
+}
+
+static Selectivity
+nested_selectivity(PlannerInfo *root, List *arguments)
+{
+	RelOptInfo *input = grouped_input(root);
+	double children = 1;
+	double spans = 0;
+	double groups;
+	ListCell *cell;
+
+	for_each_from(cell, arguments, 1)
+	{
+		VariableStatData column;
+		bool is_default;
+
+		examine_variable(root, lfirst(cell), 0, &column);
+		children *= get_variable_numdistinct(&column, &is_default);
+		if (column.rel != NULL)
+			spans = column.rel->tuples;
+		ReleaseVariableStats(column);
+	}
+	if (input == NULL || spans < 1)
+		return 1;
+
+	groups = estimate_num_groups(
+		root, get_sortgrouplist_exprs(root->parse->groupClause, root->parse->targetList),
+		input->rows, NULL, NULL);
+	return Min(1, Min(children, spans) * input->rows / spans / groups);
+}
+
+Datum
+windowing_nested_support(PG_FUNCTION_ARGS)
+{
+	SupportRequestSelectivity *request = (SupportRequestSelectivity *) PG_GETARG_POINTER(0);
+
+	if (!IsA(request, SupportRequestSelectivity) || request->root == NULL ||
+		!contain_agg_clause((Node *) request->args))
+		PG_RETURN_POINTER(NULL);
+	request->selectivity = nested_selectivity(request->root, request->args);
+	PG_RETURN_POINTER(request);
+}

@@ -1,0 +1,289 @@
+/*
+ * formula.c
+ *		A user's conditions and projections, between text and parsed trees.
+ *
+ * What a user wrote never goes into our SQL. It is parsed alone, as one expression that sees
+ * nothing but its inputs, and what goes in is the server's rendering of that tree.
+ */
+#include "postgres.h"
+
+#include "nodes/plannodes.h"
+#include "optimizer/optimizer.h"
+#include "parser/analyze.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
+#include "utils/ruleutils.h"
+
+#include "rollup/formula.h"
+#include "rollup/sqltext.h"
+
+#define RULE_ALIAS "rule_"
+#define PROJECTION_ALIAS "segments_"
+
+typedef struct ParsedText
+{
+	const char *text;
+	const char *argument;
+	ErrorContextCallback callback;
+} ParsedText;
+
+/* An error's position is in the argument, and it is the argument that is wrong, not the call. */
+static void
+blame_argument(void *context)
+{
+	ParsedText *parsed = context;
+	int position = geterrposition();
+
+	if (position > 0)
+	{
+		errposition(0);
+		internalerrposition(position);
+		internalerrquery(parsed->text);
+	}
+	if (geterrcode() == ERRCODE_SYNTAX_ERROR)
+		errcode(ERRCODE_INVALID_PARAMETER_VALUE);
+	errcontext("argument %s", parsed->argument);
+}
+
+static void
+begin_parsing(ParsedText *parsed, const char *text, const char *argument)
+{
+	*parsed = (ParsedText){text, argument, {error_context_stack, blame_argument, parsed}};
+	error_context_stack = &parsed->callback;
+}
+
+static void
+end_parsing(ParsedText *parsed)
+{
+	error_context_stack = parsed->callback.previous;
+}
+
+/* Parses one SELECT. The result's stmt_location and stmt_len say where in the text it is. */
+Query *
+formula_parse_select(const char *text, const char *argument)
+{
+	ParsedText parsed;
+	List *statements;
+	Query *query = NULL;
+
+	begin_parsing(&parsed, text, argument);
+	statements = raw_parser(text, RAW_PARSE_DEFAULT);
+	if (list_length(statements) == 1 && IsA(linitial_node(RawStmt, statements)->stmt, SelectStmt))
+		query = parse_analyze_fixedparams(linitial(statements), text, NULL, 0, NULL);
+	end_parsing(&parsed);
+
+	if (query == NULL || query->commandType != CMD_SELECT)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("%s must be the name of a table or one SELECT", argument),
+				errhint("Leave out INTO and any other statement."));
+	return query;
+}
+
+/* The one item of a select list that the text must be. */
+static ResTarget *
+parse_item(const char *text, const char *argument, bool may_have_name)
+{
+	RawStmt *statement = linitial(raw_parser(text, RAW_PARSE_PLPGSQL_EXPR));
+	SelectStmt *select = castNode(SelectStmt, statement->stmt);
+	SelectStmt *bare = makeNode(SelectStmt);
+
+	bare->targetList = select->targetList;
+	if (!equal(select, bare) || list_length(select->targetList) != 1 ||
+		(!may_have_name && linitial_node(ResTarget, select->targetList)->name != NULL))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("\"%s\" is not one expression", text),
+				may_have_name ? errhint("Give each item of %s as an element of its own.", argument)
+							  : errhint("Write %s as it would stand after WHERE.", argument));
+	return linitial(select->targetList);
+}
+
+/* Analyses the text as the WHERE clause, or else the select list, of SELECT FROM from. */
+static Query *
+analyse(const char *text, const char *argument, const char *from, bool is_condition)
+{
+	RawStmt *statement = linitial(raw_parser(psprintf("SELECT FROM %s", from), RAW_PARSE_DEFAULT));
+	SelectStmt *select = castNode(SelectStmt, statement->stmt);
+	ParsedText parsed;
+	ResTarget *item;
+	Query *query;
+
+	begin_parsing(&parsed, text, argument);
+	item = parse_item(text, argument, !is_condition);
+	if (is_condition)
+		select->whereClause = item->val;
+	else
+		select->targetList = list_make1(item);
+	query = parse_analyze_fixedparams(statement, text, NULL, 0, NULL);
+	end_parsing(&parsed);
+
+	if (contain_volatile_functions((Node *) query->targetList) ||
+		contain_volatile_functions(query->jointree->quals))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("%s must not call a volatile function", argument),
+			errhint(
+				"If the function's result follows from its arguments, declare it STABLE or IMMUTABLE."));
+	return query;
+}
+
+/* An expression over the one relation of a query, as text. */
+static char *
+render(Query *query, Node *expression)
+{
+	PlannedStmt *scope = makeNode(PlannedStmt);
+	int saved = rollup_enter_plain_settings();
+	char *text;
+
+	scope->rtable = query->rtable;
+	text = deparse_expression(
+		expression,
+		deparse_context_for_plan_tree(
+			scope, list_make1(linitial_node(RangeTblEntry, query->rtable)->eref->aliasname)),
+		false, false);
+	rollup_leave_plain_settings(saved);
+	return text;
+}
+
+/* A condition on the columns of one FROM item. */
+char *
+formula_condition(const char *text, const char *argument, const char *from, bool *has_subquery)
+{
+	Query *query = analyse(text, argument, from, true);
+
+	if (has_subquery != NULL)
+		*has_subquery = query->hasSubLinks;
+	return render(query, query->jointree->quals);
+}
+
+/* A FROM item with the formula's inputs, which have these values. */
+static char *
+inputs_sql(const Formula *formula, List *arguments)
+{
+	return psprintf("(SELECT %s) %s",
+					sql_join(sql_pairs("%s AS %s", arguments, sql_quoted(formula->inputs))),
+					quote_identifier(formula->alias));
+}
+
+static List *
+typed_nulls(List *columns)
+{
+	List *nulls = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		nulls = lappend(nulls, psprintf("NULL::%s", sql_column_type(lfirst(cell))));
+	return nulls;
+}
+
+/* A condition on the two counts and the key. */
+Formula *
+formula_rule(const char *text, List *key)
+{
+	Formula *rule = palloc0(sizeof(Formula));
+	List *counts = list_make2("NULL::bigint", "NULL::bigint");
+	char *from;
+
+	if (column_find(key, "active_count") != NULL || column_find(key, "total_count") != NULL)
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+				errmsg("a roll-up's key cannot be named active_count or total_count"),
+				errhint("Give the parent another name in the recording's source."));
+
+	rule->alias = "counts";
+	rule->inputs = list_concat(list_make2("active_count", "total_count"), columns_names(key));
+	from = inputs_sql(rule, list_concat(counts, typed_nulls(key)));
+	rule->expressions = list_make1(formula_condition(text, "rule", from, &rule->has_subquery));
+	return rule;
+}
+
+/* Select-list items over a child's segments. */
+Formula *
+formula_projection(List *items, List *segments)
+{
+	Formula *projection = palloc0(sizeof(Formula));
+	ListCell *cell;
+	char *from;
+
+	projection->alias = "child";
+	projection->inputs = columns_names(segments);
+	from = inputs_sql(projection, typed_nulls(segments));
+
+	foreach(cell, items)
+	{
+		char *item = lfirst(cell);
+		Query *query = analyse(column_find(segments, item) ? quote_identifier(item) : item,
+							   "segments", from, false);
+		TargetEntry *target;
+
+		if (list_length(query->targetList) != 1 || query->hasAggs || query->hasWindowFuncs ||
+			query->hasTargetSRFs)
+			ereport(
+				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("segment \"%s\" must be one value for each row of the child", item),
+				errhint("Leave out aggregates, window functions, set-returning functions and *."));
+		target = linitial(query->targetList);
+		if (strcmp(target->resname, "?column?") == 0)
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("segment \"%s\" has no name", item), errhint("Give it one with AS."));
+
+		projection->names = lappend(projection->names, target->resname);
+		projection->expressions =
+			lappend(projection->expressions, render(query, (Node *) target->expr));
+		projection->has_subquery |= query->hasSubLinks;
+	}
+	return projection;
+}
+
+/* A FROM item that applies the formula to these arguments. */
+char *
+formula_sql(const Formula *formula, List *arguments, List *outputs, const char *alias)
+{
+	return psprintf("LATERAL (SELECT %s FROM %s) %s",
+					sql_join(sql_pairs("%s AS %s", formula->expressions, outputs)),
+					inputs_sql(formula, arguments), alias);
+}
+
+/* The reverse of formula_sql(). NULL if the query has another form. */
+Formula *
+formula_from_query(Query *query)
+{
+	Formula *formula = palloc0(sizeof(Formula));
+	RangeTblEntry *inputs = linitial(query->rtable);
+	ListCell *cell;
+
+	if (inputs->rtekind != RTE_SUBQUERY || query->hasWindowFuncs || query->cteList != NIL)
+		return NULL;
+	formula->alias = inputs->eref->aliasname;
+	formula->has_subquery = query->hasSubLinks;
+	foreach(cell, inputs->eref->colnames)
+		formula->inputs = lappend(formula->inputs, strVal(lfirst(cell)));
+	foreach(cell, query->targetList)
+		formula->expressions = lappend(
+			formula->expressions, render(query, (Node *) lfirst_node(TargetEntry, cell)->expr));
+	return formula;
+}
+
+bool
+formula_equal(const Formula *a, const Formula *b)
+{
+	return strcmp(sql_join(a->expressions), sql_join(b->expressions)) == 0;
+}
+
+/* A level's formulas are found again in its view by these aliases. */
+char *
+formula_rule_alias(int height)
+{
+	return psprintf(RULE_ALIAS "%d", height);
+}
+
+char *
+formula_projection_alias(int height)
+{
+	return psprintf(PROJECTION_ALIAS "%d", height);
+}
+
+bool
+formula_is_alias(const char *alias)
+{
+	return strncmp(alias, RULE_ALIAS, strlen(RULE_ALIAS)) == 0 ||
+		   strncmp(alias, PROJECTION_ALIAS, strlen(PROJECTION_ALIAS)) == 0;
+}

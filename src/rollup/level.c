@@ -1,0 +1,349 @@
+/*
+ * level.c
+ *		Reads a recording or a roll-up from its view.
+ *
+ * There is no catalog. A view says what it is in its WHERE clause, by a call of
+ * windowing.recording_of() or windowing.rollup_of(), which are always true. So the description is
+ * renamed, dumped, restored and dropped with the view, and the regclass constants in it make the
+ * view depend on its child.
+ *
+ * Anyone can write such a view. A description must therefore never crash us, and is never a reason
+ * to use rights other than those of the view's owner.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "catalog/pg_type.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "rewrite/rewriteHandler.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "rollup/formula.h"
+#include "rollup/level.h"
+#include "rollup/sqltext.h"
+
+/* The arguments of windowing.recording_of() */
+enum
+{
+	RECORDING_SPANS,
+	RECORDING_KEY,
+	RECORDING_PARTITION,
+	RECORDING_SEGMENTS,
+	RECORDING_PARENTS,
+	RECORDING_TAGS,
+	RECORDING_ACTIVE,
+	RECORDING_DURING,
+	RECORDING_CONDITION
+};
+
+/* The arguments of windowing.rollup_of() */
+enum
+{
+	ROLLUP_SPANS,
+	ROLLUP_CHILD,
+	ROLLUP_KEY,
+	ROLLUP_RULE,
+	ROLLUP_SEGMENTS
+};
+
+typedef struct FormulaSearch
+{
+	const char *alias;
+	Query *found;
+} FormulaSearch;
+
+PG_FUNCTION_INFO_V1(windowing_describe);
+
+static Level *read_level(Oid view, List *above);
+
+/* Is this a call of the function windowing.name? */
+bool
+level_is_call(Node *node, const char *name)
+{
+	Oid function;
+
+	if (node == NULL || !IsA(node, FuncExpr))
+		return false;
+	function = ((FuncExpr *) node)->funcid;
+	return strcmp(get_func_name(function), name) == 0 &&
+		   strcmp(get_namespace_name(get_func_namespace(function)), "windowing") == 0;
+}
+
+static bool
+has_constant_arguments(FuncExpr *call)
+{
+	ListCell *cell;
+
+	foreach(cell, call->args)
+	{
+		Const *argument = lfirst(cell);
+
+		if (!IsA(argument, Const) || argument->constisnull ||
+			(type_is_array(argument->consttype) &&
+			 array_contains_nulls(DatumGetArrayTypeP(argument->constvalue))))
+			return false;
+	}
+	return true;
+}
+
+static Datum
+argument(FuncExpr *call, int position)
+{
+	return list_nth_node(Const, call->args, position)->constvalue;
+}
+
+/* The column with this number. Clears *valid if there is none. */
+static Column *
+numbered_column(List *columns, Datum number, bool *valid)
+{
+	ListCell *cell;
+
+	foreach(cell, columns)
+	{
+		if (((Column *) lfirst(cell))->number == DatumGetInt32(number))
+			return lfirst(cell);
+	}
+	*valid = false;
+	return NULL;
+}
+
+static List *
+numbered_columns(List *columns, Datum numbers, bool *valid)
+{
+	ArrayIterator iterator = array_create_iterator(DatumGetArrayTypeP(numbers), 0, NULL);
+	List *result = NIL;
+	Datum number;
+	bool isnull;
+
+	while (array_iterate(iterator, &number, &isnull))
+		result = lappend(result, numbered_column(columns, number, valid));
+	return result;
+}
+
+static bool
+read_recording(Level *level, FuncExpr *call)
+{
+	Spans *spans = palloc(sizeof(Spans));
+	bool valid = true;
+	List *columns;
+
+	spans->table = DatumGetObjectId(argument(call, RECORDING_SPANS));
+	if (get_rel_relkind(spans->table) != RELKIND_RELATION)
+		return false;
+	columns = columns_of_relation(spans->table);
+	spans->name = sql_relation_name(spans->table);
+	spans->key = numbered_columns(columns, argument(call, RECORDING_KEY), &valid);
+	spans->partition = numbered_columns(columns, argument(call, RECORDING_PARTITION), &valid);
+	spans->segments = numbered_columns(columns, argument(call, RECORDING_SEGMENTS), &valid);
+	spans->parents = numbered_columns(columns, argument(call, RECORDING_PARENTS), &valid);
+	spans->tags = numbered_columns(columns, argument(call, RECORDING_TAGS), &valid);
+	spans->active = numbered_column(columns, argument(call, RECORDING_ACTIVE), &valid);
+	spans->during = numbered_column(columns, argument(call, RECORDING_DURING), &valid);
+	if (!valid || !type_is_range(spans->during->type))
+		return false;
+
+	level->spans = spans;
+	level->spans_key = spans->key;
+	level->rule_text = TextDatumGetCString(argument(call, RECORDING_CONDITION));
+	level->segments_text = columns_names(spans->segments);
+	return true;
+}
+
+static bool
+read_rollup(Level *level, FuncExpr *call, List *above)
+{
+	bool valid = true;
+
+	level->child = read_level(DatumGetObjectId(argument(call, ROLLUP_CHILD)), above);
+	if (level->child == NULL ||
+		level->child->spans->table != DatumGetObjectId(argument(call, ROLLUP_SPANS)))
+		return false;
+
+	level->height = level->child->height + 1;
+	level->spans = level->child->spans;
+	level->spans_key = numbered_columns(level->spans->parents, argument(call, ROLLUP_KEY), &valid);
+	level->rule_text = TextDatumGetCString(argument(call, ROLLUP_RULE));
+	level->segments_text =
+		sql_array_strings(DatumGetArrayTypeP(argument(call, ROLLUP_SEGMENTS)), "segments");
+	return valid;
+}
+
+/* Takes as many columns off the front as the model has. */
+static List *
+take_columns(List **columns, List *model)
+{
+	List *taken = list_truncate(list_copy(*columns), list_length(model));
+
+	*columns = list_copy_tail(*columns, list_length(model));
+	return taken;
+}
+
+/* The view's columns are known by position, so that they can be renamed. */
+static bool
+assign_columns(Level *level, List *columns)
+{
+	level->key = take_columns(&columns, level->spans_key);
+	level->partition = take_columns(&columns, level->spans->partition);
+	level->segments = take_columns(&columns, level->segments_text);
+	level->tags = take_columns(&columns, level->child == NULL ? level->spans->tags : NIL);
+	if (columns == NIL)
+		return false;
+	level->during = linitial(columns);
+	return level->during->type == level->spans->during->type;
+}
+
+static Level *
+read_level(Oid view, List *above)
+{
+	Level *level = palloc0(sizeof(Level));
+	Relation relation;
+	List *columns;
+	Node *mark;
+	bool valid;
+
+	check_stack_depth();
+	if (list_member_oid(above, view) || get_rel_relkind(view) != RELKIND_VIEW)
+		return NULL;
+	relation = try_relation_open(view, AccessShareLock);
+	if (relation == NULL)
+		return NULL;
+	level->view = view;
+	level->name = sql_relation_name(view);
+	level->owner = relation->rd_rel->relowner;
+	level->security_invoker = RelationHasSecurityInvoker(relation);
+	level->query = copyObject(get_view_query(relation));
+	columns = columns_of(RelationGetDescr(relation));
+	relation_close(relation, NoLock);
+
+	mark = level->query->jointree->quals;
+	if (level_is_call(mark, "recording_of") && has_constant_arguments((FuncExpr *) mark))
+		valid = read_recording(level, (FuncExpr *) mark);
+	else if (level_is_call(mark, "rollup_of") && has_constant_arguments((FuncExpr *) mark))
+		valid = read_rollup(level, (FuncExpr *) mark, lappend_oid(above, view));
+	else
+		valid = false;
+	return valid && assign_columns(level, columns) ? level : NULL;
+}
+
+/* NULL for any other relation. The views and the spans stay locked. */
+Level *
+level_try_read(Oid view)
+{
+	return read_level(view, NIL);
+}
+
+Level *
+level_read(Oid view)
+{
+	Level *level = level_try_read(view);
+
+	if (level == NULL)
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" is not a recording or a roll-up", sql_relation_label(view)),
+				errhint("The view windowing.recordings lists them."));
+	return level;
+}
+
+/* The view's columns that tell one key's timelines from those of another. */
+List *
+level_timeline_key(const Level *level)
+{
+	return list_concat_copy(level->key, level->partition);
+}
+
+/* Looks into no formula, where a user's subquery could have any alias. */
+static bool
+find_formula(Node *node, void *context)
+{
+	FormulaSearch *search = context;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		ListCell *cell;
+
+		foreach(cell, ((Query *) node)->rtable)
+		{
+			RangeTblEntry *entry = lfirst(cell);
+			const char *alias = entry->eref->aliasname;
+
+			if (entry->rtekind != RTE_SUBQUERY)
+				continue;
+			if (strcmp(alias, search->alias) == 0)
+			{
+				search->found = entry->subquery;
+				return true;
+			}
+			if (!formula_is_alias(alias) && find_formula((Node *) entry->subquery, search))
+				return true;
+		}
+		return query_tree_walker((Query *) node, find_formula, search, QTW_IGNORE_RT_SUBQUERIES);
+	}
+	return expression_tree_walker(node, find_formula, search);
+}
+
+static Formula *
+read_formula(const Level *level, const char *alias, int inputs, int outputs)
+{
+	FormulaSearch search = {.alias = alias};
+	Formula *formula = NULL;
+
+	if (find_formula((Node *) level->query, &search) && list_length(search.found->rtable) == 1)
+		formula = formula_from_query(search.found);
+	if (formula == NULL || list_length(formula->inputs) != inputs ||
+		list_length(formula->expressions) != outputs)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the view of roll-up \"%s\" has been replaced", get_rel_name(level->view)),
+				errhint("Drop the roll-up and create it again."));
+	return formula;
+}
+
+/*
+ * Takes the rule and the projection of this level, and of those below it, out of their views.
+ * Unlike the text that was given, these have followed every rename since.
+ */
+void
+level_read_formulas(Level *level)
+{
+	for (; level->child != NULL; level = level->child)
+	{
+		level->rule =
+			read_formula(level, formula_rule_alias(level->height), 2 + list_length(level->key), 1);
+		level->projection =
+			read_formula(level, formula_projection_alias(level->height),
+						 list_length(level->child->segments), list_length(level->segments));
+	}
+}
+
+/* describe(view): its row of windowing.recordings, if it has one. */
+Datum
+windowing_describe(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	Level *level = level_try_read(PG_GETARG_OID(0));
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (level != NULL)
+	{
+		Datum values[] = {
+			CStringGetTextDatum(sql_relation_label(level->view)),
+			CStringGetTextDatum(level->child ? sql_relation_label(level->child->view) : ""),
+			sql_text_array(columns_names(level->key)),
+			CStringGetTextDatum(level->rule_text),
+			sql_text_array(level->segments_text),
+			sql_text_array(columns_names(level->partition)),
+			sql_text_array(columns_names(level->spans->parents)),
+			sql_text_array(columns_names(level->tags)),
+			ObjectIdGetDatum(level->spans->table)};
+		bool nulls[lengthof(values)] = {false, level->child == NULL};
+
+		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+	}
+	return (Datum) 0;
+}

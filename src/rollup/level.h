@@ -1,0 +1,91 @@
+/*
+ * level.h
+ *		A recording or a roll-up, as read from its view.
+ */
+#ifndef WINDOWING_LEVEL_H
+#define WINDOWING_LEVEL_H
+
+#include "access/tupdesc.h"
+#include "nodes/parsenodes.h"
+#include "utils/array.h"
+
+typedef struct Column
+{
+	const char *name;
+	const char *quoted;
+	AttrNumber number;
+	Oid type;
+	int32 typmod;
+} Column;
+
+/* A recording's table. The lists hold Columns, and one column may be in several. */
+typedef struct Spans
+{
+	Oid table;
+	const char *name; /* qualified and quoted */
+	List *key;
+	List *partition;
+	List *segments;
+	List *parents;
+	List *tags;
+	Column *active;
+	Column *during;
+} Spans;
+
+/*
+ * A rule or a projection: expressions over named inputs. Their text is the server's own rendering
+ * of a parsed tree, for use under rollup_enter_plain_settings().
+ */
+typedef struct Formula
+{
+	const char *alias; /* of the inputs' relation */
+	List *inputs;	   /* names */
+	List *expressions;
+	List *names;
+	bool has_subquery;
+} Formula;
+
+typedef struct Level
+{
+	Oid view;
+	const char *name; /* qualified and quoted */
+	Oid owner;
+	bool security_invoker;
+	int height; /* 0 for a recording, 1 for a roll-up on it, and so on */
+	struct Level *child;
+	Spans *spans;
+	List *spans_key; /* the columns of the spans that hold this level's key */
+
+	/* The view's own columns */
+	List *key;
+	List *partition;
+	List *segments;
+	List *tags;
+	Column *during;
+
+	/* The definition as it was given, for display */
+	const char *rule_text;
+	List *segments_text;
+
+	/* And as it stands in a roll-up's view; see level_read_formulas() */
+	Query *query;
+	Formula *rule;
+	Formula *projection;
+} Level;
+
+extern Level *level_try_read(Oid view);
+extern Level *level_read(Oid view);
+extern void level_read_formulas(Level *level);
+extern List *level_timeline_key(const Level *level);
+extern bool level_is_call(Node *node, const char *name);
+
+extern List *columns_of(TupleDesc tuple);
+extern List *columns_of_relation(Oid relation);
+extern List *columns_names(List *columns);
+extern List *columns_pick(List *columns, ArrayType *names, const char *argument, const char *among);
+extern Column *column_find(List *columns, const char *name);
+extern Column *column_pick(List *columns, const char *name, const char *argument,
+						   const char *among);
+extern void columns_check_names(List *names);
+
+#endif /* WINDOWING_LEVEL_H */

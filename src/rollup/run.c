@@ -1,0 +1,254 @@
+/*
+ * run.c
+ *		Runs a query over recordings and roll-ups for a range of time, as a function's result.
+ *
+ * No filter on a view's "during" can sink below a sweep. Instead each view says, wherever it reads
+ * the spans, windowing.asked(NULL); here the server expands the view as usual, and then the range
+ * takes the place of that NULL. So a view has one definition, and whoever may read it, and nobody
+ * else, may read a range of it.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "executor/tstoreReceiver.h"
+#include "funcapi.h"
+#include "jit/jit.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/analyze.h"
+#include "parser/parse_relation.h"
+#include "parser/parser.h"
+#include "rewrite/rewriteHandler.h"
+#include "tcop/tcopprot.h"
+#include "utils/builtins.h"
+#include "utils/jsonb.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "rollup/run.h"
+#include "rollup/sqltext.h"
+
+typedef struct Preparation
+{
+	const RangeQuery *query;
+	List *views; /* the range table entries of recordings and roll-ups */
+} Preparation;
+
+PG_FUNCTION_INFO_V1(windowing_windows);
+
+char *
+run_spans_alias(const Level *level)
+{
+	return psprintf("spans_%d", level->height);
+}
+
+static void
+prepare_relation(Preparation *preparation, Query *query, RangeTblEntry *entry)
+{
+	if (level_try_read(entry->relid) != NULL)
+		preparation->views = lappend(preparation->views, entry);
+
+	for (const Level *level = preparation->query->lender; level != NULL; level = level->child)
+	{
+		if (entry->relid == level->spans->table && !level->security_invoker &&
+			strcmp(entry->eref->aliasname, run_spans_alias(level)) == 0)
+			compat_check_as_user(query, entry, level->owner);
+	}
+}
+
+/* Neither walker looks into an expression's subqueries, which are a user's own. */
+static bool
+prepare_relations(Node *node, void *context)
+{
+	ListCell *cell;
+
+	if (node == NULL || IsA(node, SubLink))
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, prepare_relations, context);
+
+	foreach(cell, ((Query *) node)->rtable)
+	{
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_RELATION)
+			prepare_relation(context, (Query *) node, lfirst(cell));
+	}
+	return query_tree_walker((Query *) node, prepare_relations, context, 0);
+}
+
+static bool
+put_range(Node *node, void *range)
+{
+	if (node == NULL || IsA(node, SubLink))
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, put_range, range, 0);
+	if (level_is_call(node, "asked") && exprType(node) == ((Const *) range)->consttype)
+	{
+		((FuncExpr *) node)->args = list_make1(copyObjectImpl(range));
+		return false;
+	}
+	return expression_tree_walker(node, put_range, range);
+}
+
+static Query *
+expand_query(const RangeQuery *query, Oid *types)
+{
+	Preparation preparation = {.query = query};
+	int saved = rollup_enter_plain_settings();
+	Query *tree =
+		parse_analyze_fixedparams(linitial(raw_parser(query->sql, RAW_PARSE_DEFAULT)), query->sql,
+								  types, list_length(query->parameters), NULL);
+	ListCell *cell;
+
+	rollup_leave_plain_settings(saved);
+
+	/* The rewriter turns a view's entry into a subquery where it stands. */
+	prepare_relations((Node *) tree, &preparation);
+	tree = linitial(QueryRewrite(tree));
+	foreach(cell, preparation.views)
+		put_range((Node *) lfirst_node(RangeTblEntry, cell)->subquery, query->asked);
+	return tree;
+}
+
+Datum
+run_range_query(FunctionCallInfo fcinfo, const RangeQuery *query)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+	ParamListInfo parameters = makeParamList(list_length(query->parameters));
+	Oid *types = palloc(parameters->numParams * sizeof(Oid));
+	DestReceiver *receiver = CreateDestReceiver(DestTuplestore);
+	PlannedStmt *plan;
+	QueryDesc *execution;
+
+	for (int i = 0; i < parameters->numParams; i++)
+	{
+		Const *value = list_nth(query->parameters, i);
+
+		types[i] = value->consttype;
+		parameters->params[i] =
+			(ParamExternData){value->constvalue, value->constisnull, PARAM_FLAG_CONST, types[i]};
+	}
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	SetTuplestoreDestReceiverParams(receiver, result->setResult, CurrentMemoryContext, false,
+									result->setDesc,
+									"the view's columns are not those of the function's result");
+
+	/* The time goes to sweeps and index scans, and the estimates would set off a long compilation. */
+	plan = pg_plan_query(expand_query(query, types), query->sql, 0, parameters);
+	plan->jitFlags = PGJIT_NONE;
+
+	execution = CreateQueryDesc(plan, query->sql, GetActiveSnapshot(), InvalidSnapshot, receiver,
+								parameters, NULL, 0);
+	ExecutorStart(execution, 0);
+	compat_executor_run(execution);
+	ExecutorFinish(execution);
+	ExecutorEnd(execution);
+	FreeQueryDesc(execution);
+	receiver->rDestroy(receiver);
+	return (Datum) 0;
+}
+
+/* For the types of ranges and jsonb, which are all of variable length. */
+Const *
+run_constant(Oid type, NullableDatum value)
+{
+	return makeConst(type, -1, InvalidOid, -1, value.value, value.isnull, false);
+}
+
+/*
+ * Reads a "during" argument for a relation whose windows have this range type. When it is left out
+ * or is a bare literal, the call has gone to an overload that takes text. If the type plays a part
+ * in that overload's result, it has been taken to be tstzrange.
+ */
+Const *
+run_range_argument(FunctionCallInfo fcinfo, int position, Oid relation, Oid type, bool in_result)
+{
+	Oid given = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, position));
+	NullableDatum value = fcinfo->args[position];
+
+	if (given == TEXTOID ? in_result && type != TSTZRANGEOID : given != type)
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("during must be of type %s for \"%s\"", format_type_be(type),
+					   sql_relation_label(relation)),
+				errhint("For all of time, give NULL::%s.", format_type_be(type)));
+
+	if (given == TEXTOID && !value.isnull)
+	{
+		Oid input;
+		Oid parameter;
+
+		getTypeInputInfo(type, &input, &parameter);
+		value.value = OidInputFunctionCall(input, TextDatumGetCString(value.value), parameter, -1);
+	}
+	return run_constant(type, value);
+}
+
+/*
+ * The condition that a level's rows have the values of a jsonb object, which is this parameter of
+ * the query. The object may name any of the key, partition and segment columns.
+ */
+char *
+run_key_filter(const Level *level, const char *alias, Const *key, int parameter)
+{
+	List *allowed = list_concat(level_timeline_key(level), level->segments);
+	List *conditions = NIL;
+	JsonbIterator *iterator;
+	JsonbIteratorToken token;
+	JsonbValue item;
+	Jsonb *object;
+
+	if (key->constisnull)
+		return "true";
+	object = DatumGetJsonbP(key->constvalue);
+	if (!JB_ROOT_IS_OBJECT(object))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("key must be a JSON object"),
+				errhint("Name the columns, as in '{\"zone_id\": 7}'."));
+
+	iterator = JsonbIteratorInit(&object->root);
+	while ((token = JsonbIteratorNext(&iterator, &item, true)) != WJB_DONE)
+	{
+		char *name;
+		Column *column;
+		List *columns;
+		char *value;
+
+		if (token != WJB_KEY)
+			continue;
+		name = pnstrdup(item.val.string.val, item.val.string.len);
+		column = column_pick(allowed, name, "key", "the key, partition and segment columns");
+		columns = list_make1(column);
+		value = psprintf("(SELECT %1$s FROM jsonb_to_record($%2$d) given (%1$s %3$s))",
+						 quote_identifier(name), parameter, sql_type(column->type));
+
+		JsonbIteratorNext(&iterator, &item, true);
+		conditions = list_concat(
+			conditions, item.type == jbvNull
+							? sql_each("%s IS NOT DISTINCT FROM NULL", sql_columns(alias, columns))
+							: sql_equal(columns, sql_columns(alias, columns), list_make1(value)));
+	}
+	return sql_and(conditions);
+}
+
+/* windows(NULL::view, during, key) */
+Datum
+windowing_windows(PG_FUNCTION_ARGS)
+{
+	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
+	Const *key = run_constant(JSONBOID, fcinfo->args[2]);
+	RangeQuery query = {.parameters = list_make1(key)};
+	Level *level;
+
+	if (!OidIsValid(get_typ_typrelid(type)))
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("type %s is not that of a recording or a roll-up", format_type_be(type)),
+				errhint("Give a row of the view, as in NULL::zone_offline."));
+	level = level_read(get_typ_typrelid(type));
+	query.asked = run_range_argument(fcinfo, 1, level->view, level->during->type, false);
+	query.sql = psprintf("SELECT * FROM %s windows WHERE %s", level->name,
+						 run_key_filter(level, "windows", key, 1));
+	return run_range_query(fcinfo, &query);
+}

@@ -1,0 +1,284 @@
+/*
+ * sqltext.c
+ *		Pieces of the SQL that recordings and roll-ups are made of.
+ *
+ * Our SQL is parsed with only pg_catalog on the search path, so every other name in it is
+ * qualified, and a column is compared by its type's own equality, wherever that is defined.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/spi.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/typcache.h"
+
+#include "rollup/sqltext.h"
+
+/* Settings under which a tree, its text and the tree parsed from that text all mean the same. */
+int
+rollup_enter_plain_settings(void)
+{
+	static const char *const settings[][2] = {{"search_path", "pg_catalog, pg_temp"},
+											  {"DateStyle", "ISO"},
+											  {"IntervalStyle", "postgres"},
+											  {"extra_float_digits", "3"}};
+	int saved = NewGUCNestLevel();
+
+	for (size_t i = 0; i < lengthof(settings); i++)
+		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION,
+						  GUC_ACTION_SAVE, true, 0, false);
+	return saved;
+}
+
+void
+rollup_leave_plain_settings(int saved)
+{
+	AtEOXact_GUC(true, saved);
+}
+
+/* Runs a command of ours, as the caller. */
+void
+sql_execute(const char *sql)
+{
+	int saved = rollup_enter_plain_settings();
+
+	SPI_connect();
+	if (SPI_execute(sql, false, 0) < 0)
+		elog(ERROR, "could not execute: %s", sql);
+	SPI_finish();
+	rollup_leave_plain_settings(saved);
+}
+
+static char *
+join_with(const char *separator, List *items)
+{
+	StringInfoData text;
+	ListCell *cell;
+
+	initStringInfo(&text);
+	foreach(cell, items)
+		appendStringInfo(&text, "%s%s", foreach_current_index(cell) > 0 ? separator : "",
+						 (char *) lfirst(cell));
+	return text.data;
+}
+
+char *
+sql_join(List *items)
+{
+	return join_with(", ", items);
+}
+
+char *
+sql_and(List *conditions)
+{
+	return conditions == NIL ? "true" : join_with(" AND ", conditions);
+}
+
+char *
+sql_group_by(List *items)
+{
+	return items == NIL ? "" : psprintf(" GROUP BY %s", sql_join(items));
+}
+
+/* Puts each item in the format's one %s. */
+List *
+sql_each(const char *format, List *items)
+{
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach(cell, items)
+		result = lappend(result, psprintf(format, (char *) lfirst(cell)));
+	return result;
+}
+
+/* Puts each pair of items in the format's two. */
+List *
+sql_pairs(const char *format, List *left, List *right)
+{
+	List *result = NIL;
+	ListCell *a;
+	ListCell *b;
+
+	forboth(a, left, b, right)
+		result = lappend(result, psprintf(format, (char *) lfirst(a), (char *) lfirst(b)));
+	return result;
+}
+
+List *
+sql_quoted(List *names)
+{
+	List *result = NIL;
+	ListCell *cell;
+
+	foreach(cell, names)
+		result = lappend(result, pstrdup(quote_identifier(lfirst(cell))));
+	return result;
+}
+
+/* prefix_1, prefix_2 and so on: names of our own, which no user's name can get in the way of. */
+List *
+sql_numbered(const char *prefix, int count)
+{
+	List *result = NIL;
+
+	for (int i = 1; i <= count; i++)
+		result = lappend(result, psprintf("%s_%d", prefix, i));
+	return result;
+}
+
+/* The columns' names, under an alias unless that is NULL. */
+List *
+sql_columns(const char *alias, List *columns)
+{
+	List *names = sql_quoted(columns_names(columns));
+
+	return alias == NULL ? names : sql_each(psprintf("%s.%%s", alias), names);
+}
+
+/* left = right, for values of the columns' types. */
+List *
+sql_equal(List *columns, List *left, List *right)
+{
+	List *result = NIL;
+	ListCell *column;
+	ListCell *a;
+	ListCell *b;
+
+	forthree(column, columns, a, left, b, right)
+	{
+		Oid type = ((Column *) lfirst(column))->type;
+		Oid equality = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+		StringInfoData clause;
+
+		if (!OidIsValid(equality))
+			ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
+					errmsg("could not identify an equality operator for type %s",
+						   format_type_be(type)));
+		initStringInfo(&clause);
+		generate_operator_clause(&clause, lfirst(a), type, equality, lfirst(b), type);
+		result = lappend(result, clause.data);
+	}
+	return result;
+}
+
+/* The same with NULL equal to NULL. Unlike IS NOT DISTINCT FROM, this can use an index. */
+List *
+sql_not_distinct(List *columns, List *left, List *right)
+{
+	return sql_pairs(
+		"(%s OR %s)", sql_equal(columns, left, right),
+		sql_pairs("%s IS NOT DISTINCT FROM NULL AND %s IS NOT DISTINCT FROM NULL", left, right));
+}
+
+/* IS NOT NULL would look into the fields of a composite value. */
+List *
+sql_not_null(List *items)
+{
+	return sql_each("%s IS DISTINCT FROM NULL", items);
+}
+
+/* A jsonb object of the columns' names and these values. */
+char *
+sql_object(List *columns, List *values)
+{
+	List *names = NIL;
+	ListCell *cell;
+
+	foreach(cell, columns)
+		names = lappend(names, quote_literal_cstr(((Column *) lfirst(cell))->name));
+	return psprintf("jsonb_build_object(%s)", sql_join(sql_pairs("%s, %s", names, values)));
+}
+
+char *
+sql_type(Oid type)
+{
+	return format_type_extended(type, -1, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+}
+
+char *
+sql_column_type(const Column *column)
+{
+	return format_type_extended(column->type, column->typmod,
+								FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+}
+
+char *
+sql_relation_name(Oid relation)
+{
+	return quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(relation)),
+									  get_rel_name(relation));
+}
+
+/* The name as the caller would write it. */
+char *
+sql_relation_label(Oid relation)
+{
+	return DatumGetCString(DirectFunctionCall1(regclassout, ObjectIdGetDatum(relation)));
+}
+
+/*
+ * The range that the reader asks for. In a view it is NULL, and the planner folds away all that
+ * depends on it; a range function runs the same view with a value put here (see run.c).
+ */
+char *
+sql_asked(const Spans *spans)
+{
+	return psprintf("windowing.asked(NULL::%s)", sql_type(spans->during->type));
+}
+
+char *
+sql_overlaps_asked(const Spans *spans, const char *range)
+{
+	return psprintf("(%s IS NULL OR %s && %s)", sql_asked(spans), range, sql_asked(spans));
+}
+
+char *
+sql_clip_to_asked(const Spans *spans, const char *range)
+{
+	return psprintf("coalesce(%s * %s, %s)", range, sql_asked(spans), range);
+}
+
+/* The elements of a text[] argument, which may be NULL. */
+List *
+sql_array_strings(ArrayType *array, const char *argument)
+{
+	List *strings = NIL;
+	ArrayIterator iterator;
+	Datum value;
+	bool isnull;
+
+	if (array == NULL)
+		return NIL;
+	iterator = array_create_iterator(array, 0, NULL);
+	while (array_iterate(iterator, &value, &isnull))
+	{
+		if (isnull)
+			ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
+					errmsg("%s must not contain nulls", argument), errhint("For none, give '{}'."));
+		strings = lappend(strings, TextDatumGetCString(value));
+	}
+	return strings;
+}
+
+Datum
+sql_text_array(List *strings)
+{
+	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
+	ListCell *cell;
+
+	foreach(cell, strings)
+		accumArrayResult(array, CStringGetTextDatum(lfirst(cell)), false, TEXTOID,
+						 CurrentMemoryContext);
+	return makeArrayResult(array, CurrentMemoryContext);
+}
+
+void
+sql_require_argument(FunctionCallInfo fcinfo, int position, const char *name)
+{
+	if (PG_ARGISNULL(position))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("%s must not be null", name),
+				errhint("Give a value for this argument."));
+}

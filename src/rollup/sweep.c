@@ -1,0 +1,393 @@
+/*
+ * sweep.c
+ *		The aggregates that count a timeline's children: sweep() and cover().
+ *
+ * Each child's range becomes two changes of the counts. The final function sorts a timeline's
+ * changes and adds them up; those of one instant apply together. Input may come in any order.
+ *
+ * A hash aggregation has every timeline open at once, and cannot evict one that grows. So the
+ * timelines of an aggregate share one allowance of memory and one temporary file: once the
+ * allowance is used, a timeline whose buffer is full appends it to the file instead of enlarging
+ * it. That spares the spans a sort by key, which would cost more than all the rest.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "executor/tuptable.h"
+#include "fmgr.h"
+#include "miscadmin.h"
+#include "storage/buffile.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/multirangetypes.h"
+#include "utils/tuplesort.h"
+
+#include "compat.h"
+#include "rollup/steps.h"
+#include "window/timetype.h"
+
+/* A buffer starts small, for the many short timelines, and may always grow to be worth a write. */
+#define FIRST_CAPACITY 8
+#define GRANTED_CAPACITY 128
+
+typedef struct Change
+{
+	int64 time;
+	int32 active;
+	int32 total;
+} Change;
+
+/* Where some changes are in the file. Each chunk there begins with the timeline's previous one. */
+typedef struct Chunk
+{
+	int64 count; /* 0 if there is no such chunk */
+	int64 segment;
+	off_t offset;
+} Chunk;
+
+/* What the timelines of one aggregate share. It ends with them, when their context is reset. */
+typedef struct SweepPool
+{
+	MemoryContext context;
+	FmgrInfo *owner;
+	Size used;
+	BufFile *file;
+	Chunk end; /* where the next chunk goes */
+} SweepPool;
+
+typedef struct Sweep
+{
+	SweepPool *pool;
+	Change *buffer;
+	int count;
+	int capacity;
+	int64 spilled;
+	Chunk last;
+} Sweep;
+
+/* Adds up changes that come in the order of time. */
+typedef struct Tally
+{
+	StepsWriter *writer;
+	int64 time;
+	int64 active;
+	int64 total;
+	int64 written_active;
+	int64 written_total;
+} Tally;
+
+#define ST_SORT sort_changes
+#define ST_ELEMENT_TYPE Change
+#define ST_COMPARE(a, b) (((a)->time > (b)->time) - ((a)->time < (b)->time))
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+PG_FUNCTION_INFO_V1(windowing_sweep_range);
+PG_FUNCTION_INFO_V1(windowing_sweep_multirange);
+PG_FUNCTION_INFO_V1(windowing_sweep_final);
+PG_FUNCTION_INFO_V1(windowing_cover_final);
+
+/* Half for the buffers, and half for sorting one timeline. */
+static Size
+allowance(void)
+{
+	return Min((Size) work_mem * 1024, MaxAllocSize) / 2;
+}
+
+static void
+close_pool(Datum argument)
+{
+	SweepPool *pool = (SweepPool *) DatumGetPointer(argument);
+
+	if (pool->file != NULL)
+		BufFileClose(pool->file);
+	if (pool->owner->fn_extra == pool)
+		pool->owner->fn_extra = NULL;
+}
+
+/* The state of the timeline that a transition function was called for. */
+static Sweep *
+current_sweep(FunctionCallInfo fcinfo)
+{
+	SweepPool *pool = fcinfo->flinfo->fn_extra;
+	MemoryContext context;
+	Sweep *sweep;
+
+	if (!PG_ARGISNULL(0))
+		return (Sweep *) PG_GETARG_POINTER(0);
+
+	if (AggCheckCallContext(fcinfo, &context) != AGG_CONTEXT_AGGREGATE)
+		elog(ERROR, "sweep called outside an aggregate");
+	if (pool == NULL || pool->context != context)
+	{
+		Oid type = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, 1));
+
+		steps_check_range_type(type_is_multirange(type) ? get_multirange_range(type) : type);
+		pool = MemoryContextAllocZero(context, sizeof(SweepPool));
+		pool->context = context;
+		pool->owner = fcinfo->flinfo;
+		pool->owner->fn_extra = pool;
+		AggRegisterCallback(fcinfo, close_pool, PointerGetDatum(pool));
+	}
+
+	sweep = MemoryContextAllocZero(context, sizeof(Sweep));
+	sweep->pool = pool;
+	sweep->capacity = FIRST_CAPACITY;
+	sweep->buffer = MemoryContextAlloc(context, FIRST_CAPACITY * sizeof(Change));
+	pool->used += FIRST_CAPACITY * sizeof(Change);
+	return sweep;
+}
+
+static void
+seek_chunk(BufFile *file, const Chunk *chunk)
+{
+	if (BufFileSeek(file, (int) chunk->segment, chunk->offset, SEEK_SET) != 0)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not seek in the temporary file of a sweep"));
+}
+
+static void
+spill_buffer(Sweep *sweep)
+{
+	SweepPool *pool = sweep->pool;
+	MemoryContext previous = MemoryContextSwitchTo(pool->context);
+	int segment;
+
+	if (pool->file == NULL)
+		pool->file = BufFileCreateTemp(false);
+	seek_chunk(pool->file, &pool->end);
+	BufFileWrite(pool->file, &sweep->last, sizeof(Chunk));
+	BufFileWrite(pool->file, sweep->buffer, sweep->count * sizeof(Change));
+	MemoryContextSwitchTo(previous);
+
+	sweep->last = pool->end;
+	sweep->last.count = sweep->count;
+	sweep->spilled += sweep->count;
+	sweep->count = 0;
+
+	BufFileTell(pool->file, &segment, &pool->end.offset);
+	pool->end.segment = segment;
+}
+
+/* Reads a chunk's changes, and leaves *chunk at the one before it. */
+static void
+read_chunk(BufFile *file, Chunk *chunk, Change *changes)
+{
+	Size size = chunk->count * sizeof(Change);
+
+	CHECK_FOR_INTERRUPTS();
+	seek_chunk(file, chunk);
+	if (BufFileRead(file, chunk, sizeof(Chunk)) != sizeof(Chunk) ||
+		BufFileRead(file, changes, size) != size)
+		ereport(ERROR, errcode_for_file_access(),
+				errmsg("could not read from the temporary file of a sweep"));
+}
+
+static void
+make_room(Sweep *sweep)
+{
+	Size size = sweep->capacity * sizeof(Change);
+
+	if (sweep->capacity >= GRANTED_CAPACITY && sweep->pool->used + size > allowance())
+		spill_buffer(sweep);
+	else
+	{
+		sweep->buffer = repalloc(sweep->buffer, 2 * size);
+		sweep->capacity *= 2;
+		sweep->pool->used += size;
+	}
+}
+
+/*
+ * A range that was clipped to a caller's may have any kind of bounds. It is widened to the form
+ * [start, end), and the view clips the result again.
+ */
+static void
+add_range(Sweep *sweep, Datum value, int32 active, int32 total)
+{
+	TimeRange range;
+
+	if (!time_range_read(value, &range))
+		return;
+	if (range.flags & RANGE_UB_INC)
+		range.end = time_add(range.end, 1);
+
+	if (sweep->count + 2 > sweep->capacity)
+		make_room(sweep);
+	sweep->buffer[sweep->count++] = (Change){range.start, active, total};
+	if (range.end != TIME_MAX)
+		sweep->buffer[sweep->count++] = (Change){range.end, -active, -total};
+}
+
+static void
+add_multirange(Sweep *sweep, Datum value, int32 active, int32 total)
+{
+	MultirangeType *ranges = DatumGetMultirangeTypeP(value);
+	TypeCacheEntry *type =
+		lookup_type_cache(MultirangeTypeGetOid(ranges), TYPECACHE_MULTIRANGE_INFO)->rngtype;
+
+	for (uint32 i = 0; i < ranges->rangeCount; i++)
+	{
+		RangeType *range = multirange_get_range(type, ranges, (int) i);
+
+		CHECK_FOR_INTERRUPTS();
+		add_range(sweep, RangeTypePGetDatum(range), active, total);
+		pfree(range);
+	}
+}
+
+/* One span of a child: sweep(during, active) and cover(during). */
+Datum
+windowing_sweep_range(PG_FUNCTION_ARGS)
+{
+	Sweep *sweep = current_sweep(fcinfo);
+
+	if (!PG_ARGISNULL(1))
+		add_range(sweep, PG_GETARG_DATUM(1),
+				  PG_NARGS() > 2 && !PG_ARGISNULL(2) && PG_GETARG_BOOL(2), 1);
+	PG_RETURN_POINTER(sweep);
+}
+
+/* A whole child: sweep(present, active), where active lies within present, and cover(present). */
+Datum
+windowing_sweep_multirange(PG_FUNCTION_ARGS)
+{
+	Sweep *sweep = current_sweep(fcinfo);
+
+	if (!PG_ARGISNULL(1))
+		add_multirange(sweep, PG_GETARG_DATUM(1), 0, 1);
+	if (PG_NARGS() > 2 && !PG_ARGISNULL(2))
+		add_multirange(sweep, PG_GETARG_DATUM(2), 1, 0);
+	PG_RETURN_POINTER(sweep);
+}
+
+static inline void
+tally_flush(Tally *tally)
+{
+	if (tally->active == tally->written_active && tally->total == tally->written_total)
+		return;
+	steps_add(tally->writer, tally->time, tally->active, tally->total);
+	tally->written_active = tally->active;
+	tally->written_total = tally->total;
+}
+
+static inline void
+tally_add(Tally *tally, Change change)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (change.time != tally->time)
+		tally_flush(tally);
+	tally->time = change.time;
+	tally->active += change.active;
+	tally->total += change.total;
+}
+
+static void
+tally_in_memory(const Sweep *sweep, Tally *tally)
+{
+	Size count = sweep->count;
+	Change *changes = palloc((count + sweep->spilled) * sizeof(Change));
+
+	memcpy(changes, sweep->buffer, count * sizeof(Change));
+	for (Chunk chunk = sweep->last; chunk.count > 0;)
+	{
+		Change *place = changes + count;
+
+		count += chunk.count;
+		read_chunk(sweep->pool->file, &chunk, place);
+	}
+
+	sort_changes(changes, count);
+	for (Size i = 0; i < count; i++)
+		tally_add(tally, changes[i]);
+	pfree(changes);
+}
+
+static void
+put_changes(Tuplesortstate *sort, TupleTableSlot *slot, const Change *changes, int64 count)
+{
+	for (int64 i = 0; i < count; i++)
+	{
+		ExecClearTuple(slot);
+		slot->tts_values[0] = Int64GetDatum(changes[i].time);
+		slot->tts_values[1] = Int32GetDatum(changes[i].active);
+		slot->tts_values[2] = Int32GetDatum(changes[i].total);
+		memset(slot->tts_isnull, false, 3 * sizeof(bool));
+		tuplesort_puttupleslot(sort, ExecStoreVirtualTuple(slot));
+	}
+}
+
+static void
+tally_on_disk(const Sweep *sweep, Tally *tally)
+{
+	TupleDesc columns = CreateTemplateTupleDesc(3);
+	Change *changes = palloc(sweep->capacity * sizeof(Change));
+	AttrNumber by = 1;
+	Oid less = Int8LessOperator;
+	Oid collation = InvalidOid;
+	bool nulls_first = false;
+	Tuplesortstate *sort;
+	TupleTableSlot *slot;
+
+	TupleDescInitEntry(columns, 1, "time", INT8OID, -1, 0);
+	TupleDescInitEntry(columns, 2, "active", INT4OID, -1, 0);
+	TupleDescInitEntry(columns, 3, "total", INT4OID, -1, 0);
+	slot = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
+	sort = tuplesort_begin_heap(columns, 1, &by, &less, &collation, &nulls_first, work_mem, NULL,
+								TUPLESORT_NONE);
+
+	put_changes(sort, slot, sweep->buffer, sweep->count);
+	for (Chunk chunk = sweep->last; chunk.count > 0;)
+	{
+		int64 count = chunk.count;
+
+		read_chunk(sweep->pool->file, &chunk, changes);
+		put_changes(sort, slot, changes, count);
+	}
+	pfree(changes);
+
+	tuplesort_performsort(sort);
+	while (tuplesort_gettupleslot(sort, true, false, slot, NULL))
+	{
+		slot_getallattrs(slot);
+		tally_add(tally,
+				  (Change){DatumGetInt64(slot->tts_values[0]), DatumGetInt32(slot->tts_values[1]),
+						   DatumGetInt32(slot->tts_values[2])});
+	}
+	ExecDropSingleTupleTableSlot(slot);
+	tuplesort_end(sort);
+}
+
+/* Leaves the state as it is: a hash aggregation that is rescanned finishes it again. */
+static bytea *
+finish_sweep(const Sweep *sweep)
+{
+	int64 count = sweep->count + sweep->spilled;
+	Tally tally = {.writer = steps_begin(count)};
+
+	if (count * sizeof(Change) <= allowance())
+		tally_in_memory(sweep, &tally);
+	else
+		tally_on_disk(sweep, &tally);
+	tally_flush(&tally);
+	return steps_finish(tally.writer);
+}
+
+Datum
+windowing_sweep_final(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BYTEA_P(finish_sweep((Sweep *) PG_GETARG_POINTER(0)));
+}
+
+/* The union of the ranges, as range_agg() gives it, but in bounded memory and much sooner. */
+Datum
+windowing_cover_final(PG_FUNCTION_ARGS)
+{
+	if (PG_ARGISNULL(0))
+		PG_RETURN_NULL();
+	return steps_periods(finish_sweep((Sweep *) PG_GETARG_POINTER(0)), NULL, true,
+						 get_fn_expr_rettype(fcinfo->flinfo));
+}

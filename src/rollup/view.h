@@ -1,0 +1,27 @@
+/*
+ * view.h
+ *		The view and the range function of a recording or a roll-up.
+ */
+#ifndef WINDOWING_VIEW_H
+#define WINDOWING_VIEW_H
+
+#include "rollup/level.h"
+
+typedef struct ViewName
+{
+	Oid namespace;
+	const char *name;
+	const char *qualified; /* and quoted */
+} ViewName;
+
+extern ViewName view_name(text *name, const char *suffix);
+extern Oid view_create(const ViewName *name, const Level *level, List *names);
+extern void view_drop_function(Oid view);
+
+/* Both select key_N, partition_N, segment_N, tag_N and during. */
+extern char *recording_query(const Spans *spans);
+extern char *rollup_query(const Level *top);
+
+extern List *rollup_project(const Level *level, List *segments, List **from);
+
+#endif /* WINDOWING_VIEW_H */
