@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "nodes/plannodes.h"
 #include "optimizer/optimizer.h"
 #include "parser/analyze.h"
@@ -146,12 +147,10 @@ render(Query *query, Node *expression)
 
 /* A condition on the columns of one FROM item. */
 char *
-formula_condition(const char *text, const char *argument, const char *from, bool *has_subquery)
+formula_condition(const char *text, const char *argument, const char *from)
 {
 	Query *query = analyse(text, argument, from, true);
 
-	if (has_subquery != NULL)
-		*has_subquery = query->hasSubLinks;
 	return render(query, query->jointree->quals);
 }
 
@@ -181,6 +180,8 @@ formula_rule(const char *text, List *key)
 {
 	Formula *rule = palloc0(sizeof(Formula));
 	List *counts = list_make2("NULL::bigint", "NULL::bigint");
+	Bitmapset *read = NULL;
+	Query *query;
 	char *from;
 
 	if (column_find(key, "active_count") != NULL || column_find(key, "total_count") != NULL)
@@ -191,7 +192,16 @@ formula_rule(const char *text, List *key)
 	rule->alias = "counts";
 	rule->inputs = list_concat(list_make2("active_count", "total_count"), columns_names(key));
 	from = inputs_sql(rule, list_concat(counts, typed_nulls(key)));
-	rule->expressions = list_make1(formula_condition(text, "rule", from, &rule->has_subquery));
+	query = analyse(text, "rule", from, true);
+	rule->expressions = list_make1(render(query, query->jointree->quals));
+	rule->has_subquery = query->hasSubLinks;
+	if (!rule->has_subquery)
+	{
+		/* total_count is the second input, and 0 stands for the whole row. */
+		pull_varattnos(query->jointree->quals, 1, &read);
+		rule->ignores_total = !bms_is_member(2 - FirstLowInvalidHeapAttributeNumber, read) &&
+							  !bms_is_member(0 - FirstLowInvalidHeapAttributeNumber, read);
+	}
 	return rule;
 }
 

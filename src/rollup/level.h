@@ -43,6 +43,7 @@ typedef struct Formula
 	List *expressions;
 	List *names;
 	bool has_subquery;
+	bool ignores_total; /* a rule that is known not to read total_count */
 } Formula;
 
 typedef struct Level

@@ -138,6 +138,23 @@ reached_query(const Level *top, int height)
 					sql_join(lcons("count(*)", list_copy(own))));
 }
 
+/*
+ * Inactive spans tell only who is there. That is of no use to a rule that ignores total_count,
+ * unless it holds with nobody active; the planner settles that, and folds this to the plain column.
+ */
+static void
+skip_inactive_spans(const Level *level, SpansScan *scan)
+{
+	char *alias = psprintf("%s_at_zero", formula_rule_alias(level->height));
+	List *arguments = list_concat(list_make2("0::bigint", "NULL::bigint"),
+								  sql_columns("spans", level->spans_key));
+
+	scan->from =
+		lappend(scan->from, formula_sql(level->rule, arguments, list_make1("holds"), alias));
+	scan->where = lappend(scan->where,
+						  psprintf("(spans.%s OR %s.holds)", level->spans->active->quoted, alias));
+}
+
 /* The sweep of the spans themselves, each of which is one child. */
 static char *
 sweep_spans(const Level *top)
@@ -151,6 +168,8 @@ sweep_spans(const Level *top)
 	List *named = NIL;
 	List *columns;
 
+	if (level == top && level->rule->ignores_total)
+		skip_inactive_spans(level, &scan);
 	groups = list_concat(groups,
 						 rollup_project(level, sql_columns("spans", spans->segments), &scan.from));
 	columns = sql_pairs("%s AS %s", groups, list_concat(names, segment_names(level)));

@@ -180,10 +180,8 @@ read_chunk(BufFile *file, Chunk *chunk, Change *changes)
 
 	CHECK_FOR_INTERRUPTS();
 	seek_chunk(file, chunk);
-	if (BufFileRead(file, chunk, sizeof(Chunk)) != sizeof(Chunk) ||
-		BufFileRead(file, changes, size) != size)
-		ereport(ERROR, errcode_for_file_access(),
-				errmsg("could not read from the temporary file of a sweep"));
+	BufFileReadExact(file, chunk, sizeof(Chunk));
+	BufFileReadExact(file, changes, size);
 }
 
 static void
