@@ -206,6 +206,9 @@ plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, List *ha
 	/* Bad constant sizes are refused even if there turn out to be no rows. */
 	(void) spec_define(&call);
 
+	if (required)
+		swap_unify(&call, (Node *) root->parse->jointree,
+				   (Node *) list_make3(root->processed_tlist, output->reltarget->exprs, having));
 	having = swap_release_conditions(having);
 	spec = spec_create(call, list_difference(groups, list_make1(call.item)),
 					   (Node *) list_make2(output->reltarget->exprs, having));

@@ -64,14 +64,14 @@ swap_read_stand_in(Expr *item, WindowCall *call)
 }
 
 static Node *
-make_stand_in(const WindowKind *kind, const FuncExpr *call)
+make_stand_in(const WindowKind *kind, const FuncExpr *call, List *arguments)
 {
 	List *extra = list_make2(
 		makeNullConst(call->funcresulttype, -1, InvalidOid),
 		makeConst(TEXTOID, -1, C_COLLATION_OID, -1, CStringGetTextDatum(kind->name), false, false));
 
 	return (Node *) makeFuncExpr(internal_function("window_time"), call->funcresulttype,
-								 list_concat(extra, call->args), InvalidOid, InvalidOid,
+								 list_concat(extra, arguments), InvalidOid, InvalidOid,
 								 COERCE_SQL_SYNTAX);
 }
 
@@ -254,6 +254,17 @@ can_replace_set(Query *query, const WindowCall *call, List *others)
 		   !path_uses_grouping_function(query);
 }
 
+static Node *
+swap_repeats(Node *node, WindowCall *call)
+{
+	if (node == NULL)
+		return NULL;
+	if (equal(node, call->item))
+		return make_stand_in(call->kind, (FuncExpr *) node,
+							 spec_expand_arguments(copyObject((FuncExpr *) node)));
+	return IsA(node, Query) ? node : expression_tree_mutator(node, swap_repeats, call);
+}
+
 /* The stand-in for a call that the planner is simplifying, or NULL to leave it. */
 static Node *
 swap(Query *query, const WindowKind *kind, const FuncExpr *simplified)
@@ -268,10 +279,6 @@ swap(Query *query, const WindowKind *kind, const FuncExpr *simplified)
 		WindowCall call;
 		List *others;
 
-		/* The select list is done, and HAVING repeats the item. */
-		if (swap_read_stand_in((Expr *) item, &call) && call.kind == kind &&
-			equal(call.arguments, simplified->args))
-			return (Node *) copyObject(item);
 		if (!IsA(item, FuncExpr) || item->funcid != simplified->funcid)
 			continue;
 
@@ -282,6 +289,10 @@ swap(Query *query, const WindowKind *kind, const FuncExpr *simplified)
 		else if (!can_replace_set(query, &call, others))
 			return NULL;
 
+		/* By the time that HAVING is simplified, the item may no longer look like its repeats. */
+		if (!COMPAT_HAVING_IS_LIST_AT_SWAP)
+			query->havingQual = swap_repeats(query->havingQual, &call);
+
 		if (kind->row_arguments == ROW_ARGUMENTS_STATES)
 		{
 			if (simplified->funcvariadic)
@@ -290,12 +301,52 @@ swap(Query *query, const WindowKind *kind, const FuncExpr *simplified)
 						errhint("List the states, or pass the array as one state."));
 			protect_states(query, list_copy_tail(call.arguments, kind->time_argument + 1));
 		}
-		return make_stand_in(kind, simplified);
+		return make_stand_in(kind, simplified, simplified->args);
 	}
 
 	if (kind->query_mode == QUERY_ENGINE)
 		window_report_misplaced(kind);
 	return NULL;
+}
+
+/* Does an expression hold a subquery, or the parameter that one has become? */
+static bool
+has_planned_subquery(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	return IsA(node, SubPlan) || IsA(node, AlternativeSubPlan) ||
+		   (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC) ||
+		   expression_tree_walker(node, has_planned_subquery, context);
+}
+
+/* "item" is the stand-in in GROUP BY, or NULL in a place where it may not be repeated. */
+static bool
+unify_stand_ins(Node *node, FuncExpr *item)
+{
+	WindowCall call;
+
+	if (node == NULL)
+		return false;
+	if (!swap_read_stand_in((Expr *) node, &call))
+		return expression_tree_walker(node, unify_stand_ins, IsA(node, Aggref) ? NULL : item);
+
+	if (item == NULL || (!equal(node, item) && !has_planned_subquery((Node *) item, NULL)))
+		window_report_misplaced(call.kind);
+	((FuncExpr *) node)->args = item->args;
+	return false;
+}
+
+/*
+ * Makes every repeat of the window equal to the item again, since each copy of a subquery in the
+ * arguments may have got a plan of its own. The planner's targets share these nodes, so they are
+ * changed in place. This also finds a misplaced call that an inlined SQL function had hidden.
+ */
+void
+swap_unify(const WindowCall *call, Node *of_rows, Node *of_groups)
+{
+	(void) unify_stand_ins(of_rows, NULL);
+	(void) unify_stand_ins(of_groups, (FuncExpr *) call->item);
 }
 
 Datum

@@ -8,6 +8,7 @@
 #include "query/spec.h"
 
 extern bool swap_read_stand_in(Expr *item, WindowCall *call);
+extern void swap_unify(const WindowCall *call, Node *of_rows, Node *of_groups);
 extern Expr *swap_after_grouping(Expr *condition, List *columns);
 extern List *swap_release_conditions(List *conditions);
 
