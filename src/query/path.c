@@ -209,7 +209,7 @@ plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, List *ha
 	if (required)
 		swap_unify(&call, (Node *) root->parse->jointree,
 				   (Node *) list_make3(root->processed_tlist, output->reltarget->exprs, having));
-	having = swap_release_conditions(having);
+	having = swap_release_conditions(having, root->processed_tlist, &call, &groups);
 	spec = spec_create(call, list_difference(groups, list_make1(call.item)),
 					   (Node *) list_make2(output->reltarget->exprs, having));
 	if (!required && !can_combine_all(spec))

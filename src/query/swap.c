@@ -34,11 +34,25 @@ PG_FUNCTION_INFO_V1(windowing_window_support);
 PG_FUNCTION_INFO_V1(windowing_window_time);
 PG_FUNCTION_INFO_V1(windowing_after_grouping);
 
+/* A call that a user typed never has the format that ours are given. */
 static bool
-is_call_of(const void *node, const char *symbol)
+is_our_call(const void *node, const char *symbol)
 {
 	return node != NULL && IsA(node, FuncExpr) &&
+		   ((const FuncExpr *) node)->funcformat == COERCE_SQL_SYNTAX &&
 		   window_function_is(((const FuncExpr *) node)->funcid, symbol);
+}
+
+static bool
+is_wrapper(const void *node)
+{
+	return is_our_call(node, "windowing_after_grouping");
+}
+
+static Const *
+text_constant(const char *string)
+{
+	return makeConst(TEXTOID, -1, C_COLLATION_OID, -1, CStringGetTextDatum(string), false, false);
 }
 
 static const WindowKind *
@@ -49,13 +63,12 @@ kind_of_name(Datum name, int nargs)
 	return kind != NULL && nargs > STAND_IN_EXTRA_ARGUMENTS + kind->time_argument ? kind : NULL;
 }
 
-/* A call that a user typed never has the format that make_stand_in gives it. */
 bool
 swap_read_stand_in(Expr *item, WindowCall *call)
 {
 	FuncExpr *stand_in = (FuncExpr *) item;
 
-	if (!is_call_of(item, "windowing_window_time") || stand_in->funcformat != COERCE_SQL_SYNTAX)
+	if (!is_our_call(item, "windowing_window_time"))
 		return false;
 	*call = spec_read_call(
 		kind_of_name(lsecond_node(Const, stand_in->args)->constvalue, list_length(stand_in->args)),
@@ -66,9 +79,8 @@ swap_read_stand_in(Expr *item, WindowCall *call)
 static Node *
 make_stand_in(const WindowKind *kind, const FuncExpr *call, List *arguments)
 {
-	List *extra = list_make2(
-		makeNullConst(call->funcresulttype, -1, InvalidOid),
-		makeConst(TEXTOID, -1, C_COLLATION_OID, -1, CStringGetTextDatum(kind->name), false, false));
+	List *extra =
+		list_make2(makeNullConst(call->funcresulttype, -1, InvalidOid), text_constant(kind->name));
 
 	return (Node *) makeFuncExpr(internal_function("window_time"), call->funcresulttype,
 								 list_concat(extra, arguments), InvalidOid, InvalidOid,
@@ -77,29 +89,79 @@ make_stand_in(const WindowKind *kind, const FuncExpr *call, List *arguments)
 
 /*
  * Wraps a condition so that the planner leaves it where it is. It will also bring "columns" up to
- * the grouping, since the condition seems to need them.
+ * the grouping, since the condition seems to need them. "roles" rides along as a constant.
  */
-Expr *
-swap_after_grouping(Expr *condition, List *columns)
+static Expr *
+after_grouping(Expr *condition, List *roles, List *columns)
 {
+	List *arguments = list_make2(condition, text_constant(nodeToString(roles)));
+
 	return (Expr *) makeFuncExpr(internal_function("after_grouping"), BOOLOID,
-								 lcons(condition, list_copy(columns)), InvalidOid, InvalidOid,
-								 COERCE_EXPLICIT_CALL);
+								 list_concat(arguments, columns), InvalidOid, InvalidOid,
+								 COERCE_SQL_SYNTAX);
 }
 
+/*
+ * For each GROUP BY item, its sortgroupref and the window's argument that it repeats, or -1. This
+ * cannot be told later: two copies of a subquery are no longer equal, and 15 drops the items that
+ * depend on a primary key, even if that is a state.
+ */
+static List *
+note_roles(Query *query, List *items, const WindowCall *call)
+{
+	int first_state = call->kind->time_argument + 1;
+	List *states = list_copy_tail(((FuncExpr *) call->item)->args, first_state);
+	List *roles = NIL;
+	ListCell *clause;
+	ListCell *item;
+
+	forboth(clause, query->groupClause, item, items)
+	{
+		int state = list_place(states, lfirst(item));
+
+		roles = lappend(roles,
+						list_make2_int((int) lfirst_node(SortGroupClause, clause)->tleSortGroupRef,
+									   state < 0 ? -1 : first_state + state));
+	}
+	return roles;
+}
+
+static void
+restore_roles(List *roles, List *targets, WindowCall *call, List **groups)
+{
+	ListCell *cell;
+
+	foreach(cell, roles)
+	{
+		Expr *group = get_sortgroupref_tle((Index) linitial_int(lfirst(cell)), targets)->expr;
+		int argument = lsecond_int(lfirst(cell));
+
+		*groups = list_append_unique(*groups, group);
+		if (argument >= 0)
+			lfirst(list_nth_cell(call->arguments, argument)) = group;
+	}
+}
+
+/* Unwraps HAVING's conditions, and mends the call and the groups from what rode along. */
 List *
-swap_release_conditions(List *conditions)
+swap_release_conditions(List *conditions, List *targets, WindowCall *call, List **groups)
 {
 	List *released = NIL;
 	ListCell *cell;
 
 	foreach(cell, conditions)
 	{
-		if (is_call_of(lfirst(cell), "windowing_after_grouping"))
-			released = list_concat(released,
-								   make_ands_implicit(linitial(lfirst_node(FuncExpr, cell)->args)));
+		FuncExpr *wrapper = lfirst(cell);
+
+		if (is_wrapper(wrapper))
+		{
+			Datum roles = lsecond_node(Const, wrapper->args)->constvalue;
+
+			released = list_concat(released, make_ands_implicit(linitial(wrapper->args)));
+			restore_roles(stringToNode(TextDatumGetCString(roles)), targets, call, groups);
+		}
 		else
-			released = lappend(released, lfirst(cell));
+			released = lappend(released, wrapper);
 	}
 	return released;
 }
@@ -139,14 +201,27 @@ may_read_any(Query *query, Node *condition, List *columns)
 	return false;
 }
 
+/* Does a condition read a column that is there only because it depends on a primary key? */
+static bool
+reads_ungrouped(Node *node, List *groups)
+{
+	if (node == NULL || list_member(groups, node))
+		return false;
+	if (IsA(node, Var))
+		return ((Var *) node)->varlevelsup == 0;
+	return expression_tree_walker(node, reads_ungrouped, groups);
+}
+
 /*
- * A state may be in GROUP BY without being a key, so a condition on it must not be moved to WHERE.
- * And if it is not in GROUP BY, nothing else would bring its columns up to the node.
+ * A state may be in GROUP BY without being a key, which the planner does not know. So a condition
+ * on it, or on a column that depends on it, must not be moved to WHERE. And if it is not in GROUP
+ * BY, nothing else would bring its columns up to the node.
  */
 static void
-protect_states(Query *query, List *states)
+protect_states(Query *query, const WindowCall *call, List *groups)
 {
-	List *columns = columns_of((Node *) states);
+	List *columns =
+		columns_of((Node *) list_copy_tail(call->arguments, call->kind->time_argument + 1));
 	List *held = NIL;
 	List *free = NIL;
 	ListCell *cell;
@@ -154,15 +229,17 @@ protect_states(Query *query, List *states)
 	foreach(cell, COMPAT_HAVING_IS_LIST_AT_SWAP ? (List *) query->havingQual
 												: make_ands_implicit((Expr *) query->havingQual))
 	{
-		if (is_call_of(lfirst(cell), "windowing_after_grouping"))
+		if (is_wrapper(lfirst(cell)))
 			return;
-		if (may_read_any(query, lfirst(cell), columns))
+		if (may_read_any(query, lfirst(cell), columns) ||
+			reads_ungrouped(compat_ungroup(query, lfirst(cell)), groups))
 			held = lappend(held, lfirst(cell));
 		else
 			free = lappend(free, lfirst(cell));
 	}
 
-	free = lappend(free, swap_after_grouping(make_ands_explicit(held), columns));
+	free = lappend(
+		free, after_grouping(make_ands_explicit(held), note_roles(query, groups, call), columns));
 	query->havingQual =
 		COMPAT_HAVING_IS_LIST_AT_SWAP ? (Node *) free : (Node *) make_ands_explicit(free);
 }
@@ -299,7 +376,7 @@ swap(Query *query, const WindowKind *kind, const FuncExpr *simplified)
 				ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 						errmsg("%s() cannot be called with VARIADIC", kind->name),
 						errhint("List the states, or pass the array as one state."));
-			protect_states(query, list_copy_tail(call.arguments, kind->time_argument + 1));
+			protect_states(query, &call, items);
 		}
 		return make_stand_in(kind, simplified, simplified->args);
 	}

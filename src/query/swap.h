@@ -9,8 +9,8 @@
 
 extern bool swap_read_stand_in(Expr *item, WindowCall *call);
 extern void swap_unify(const WindowCall *call, Node *of_rows, Node *of_groups);
-extern Expr *swap_after_grouping(Expr *condition, List *columns);
-extern List *swap_release_conditions(List *conditions);
+extern List *swap_release_conditions(List *conditions, List *targets, WindowCall *call,
+									 List **groups);
 
 /* The time in a stand-in's value, or the start of a tumbling window. */
 static inline int64
