@@ -344,8 +344,9 @@ swap_repeats(Node *node, WindowCall *call)
 
 /* The stand-in for a call that the planner is simplifying, or NULL to leave it. */
 static Node *
-swap(Query *query, const WindowKind *kind, const FuncExpr *simplified)
+swap(PlannerInfo *root, const WindowKind *kind, const FuncExpr *simplified)
 {
+	Query *query = root->parse;
 	List *items = (List *) compat_ungroup(
 		query, get_sortgrouplist_exprs(query->groupClause, query->targetList));
 	ListCell *cell;
@@ -365,6 +366,10 @@ swap(Query *query, const WindowKind *kind, const FuncExpr *simplified)
 			check_row_dependent(query, &call, others);
 		else if (!can_replace_set(query, &call, others))
 			return NULL;
+
+		/* These windows depend on the order in which rows arrive, which workers would shuffle. */
+		if (kind->counts || kind->row_arguments == ROW_ARGUMENTS_STATES)
+			root->glob->parallelModeOK = false;
 
 		/* By the time that HAVING is simplified, the item may no longer look like its repeats. */
 		if (!COMPAT_HAVING_IS_LIST_AT_SWAP)
@@ -439,7 +444,7 @@ windowing_window_support(PG_FUNCTION_ARGS)
 	kind = window_kind_of(request->fcall->funcid);
 	if (kind == NULL || (kind->query_mode != QUERY_SET && kind->query_mode != QUERY_ENGINE))
 		PG_RETURN_POINTER(NULL);
-	PG_RETURN_POINTER(swap(request->root->parse, kind, request->fcall));
+	PG_RETURN_POINTER(swap(request->root, kind, request->fcall));
 }
 
 typedef struct StandIn
