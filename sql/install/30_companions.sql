@@ -44,6 +44,10 @@ CREATE AGGREGATE windowing.carry(anycompatible, anyelement) (
     SFUNC = windowing.first_by_step, STYPE = internal, COMBINEFUNC = windowing.first_by_combine,
     SERIALFUNC = windowing.pick_serialize, DESERIALFUNC = windowing.pick_deserialize,
     FINALFUNC = windowing.pick_final, FINALFUNC_EXTRA, PARALLEL = SAFE);
+CREATE AGGREGATE windowing.carry_last(anycompatible, anyelement) (
+    SFUNC = windowing.last_by_step, STYPE = internal, COMBINEFUNC = windowing.last_by_combine,
+    SERIALFUNC = windowing.pick_serialize, DESERIALFUNC = windowing.pick_deserialize,
+    FINALFUNC = windowing.pick_final, FINALFUNC_EXTRA, PARALLEL = SAFE);
 
 -- session_of
 

@@ -170,14 +170,17 @@ lower_aggregate(WindowSpec *spec, Aggref *original)
 	return aggregate;
 }
 
-/* An aggregate that gives an expression's value in the group's first row. */
+/*
+ * An aggregate that gives an expression's value in one of the group's rows. The first is the
+ * cheapest, but only the last is sure to have a state window's state.
+ */
 static Aggref *
-carry(Expr *expression)
+carry(const WindowSpec *spec, Expr *expression)
 {
 	Aggref *aggregate = makeNode(Aggref);
 	Const *rank = makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(0), false, true);
 
-	aggregate->aggfnoid = internal_function("carry");
+	aggregate->aggfnoid = internal_function(spec->states != NIL ? "carry_last" : "carry");
 	aggregate->aggtype = exprType((Node *) expression);
 	aggregate->aggcollid = aggregate->inputcollid = exprCollation((Node *) expression);
 	aggregate->aggargtypes = list_make2_oid(aggregate->aggtype, INT8OID);
@@ -351,7 +354,8 @@ spec_create(WindowCall call, List *groups, Node *results)
 	foreach(cell, needs.aggregates)
 		spec->aggregates = lappend(spec->aggregates, lower_aggregate(spec, lfirst(cell)));
 	foreach(cell, needs.carried)
-		spec->aggregates = lappend(spec->aggregates, lower_aggregate(spec, carry(lfirst(cell))));
+		spec->aggregates =
+			lappend(spec->aggregates, lower_aggregate(spec, carry(spec, lfirst(cell))));
 	spec->outputs = list_concat(spec->outputs, needs.aggregates);
 	spec->outputs = list_concat(list_concat(spec->outputs, needs.carried), needs.bounds);
 	return spec;
