@@ -99,6 +99,7 @@ count_next(WindowShape *base, SliceFeed *feed, Window *window)
 	CountDef *def = (CountDef *) base;
 	WindowCursor *cursor = &feed->cursor;
 	Slice *next = feed->peek(feed);
+	int64 start;
 	int64 end;
 
 	if (!cursor->started)
@@ -110,10 +111,14 @@ count_next(WindowShape *base, SliceFeed *feed, Window *window)
 		cursor->end = cursor->index - cursor->index % def->slide;
 	}
 
-	end = time_bound_add(TIME_INT8, cursor->end, def->slide);
-	window->range = (TimeRange){Max(end - def->size, 0), end, RANGE_LB_INC};
-	leave_behind(feed, window->range.start);
-	cursor->end = end;
+	start = Max(cursor->end - (def->size - def->slide), 0);
+	leave_behind(feed, start);
+
+	/* Only a window that has a row must fit the type. */
+	if (feed->length == 0 && next == NULL)
+		return false;
+	cursor->end = end = time_bound_add(TIME_INT8, cursor->end, def->slide);
+	window->range = (TimeRange){start, end, RANGE_LB_INC};
 
 	while (cursor->index < end && (next = feed->peek(feed)) != NULL)
 	{
