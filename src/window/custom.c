@@ -31,7 +31,11 @@ custom_place(WindowShape *def, const RowTime *row, Placement *placement)
 	int64 first = range.flags & RANGE_LB_INC ? range.start : time_add(range.start, 1);
 	int64 beyond = range.flags & RANGE_UB_INC ? time_add(range.end, 1) : range.end;
 
-	if (!has_bounds || row->time < first || (row->time >= beyond && beyond != TIME_MAX))
+	/* "beyond" saturates, so it cannot tell whether the range takes in the greatest integer. */
+	bool past_end = range.flags & (RANGE_UB_INC | RANGE_UB_INF) ? row->time > range.end
+																: row->time >= range.end;
+
+	if (!has_bounds || row->time < first || past_end)
 		ereport(
 			ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("the range given to custom_window() does not contain the row's time"),
