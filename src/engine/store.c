@@ -35,15 +35,15 @@ typedef struct OpenSlice
 	struct OpenSlice *older; /* of the same key */
 	SlicePos pos;
 	int64 note;
-	SliceExtra *extra;
 	int64 first;
 	int64 last;
 	int64 rows;
 	int64 arrival;
-	/* Its Accums follow. */
+	/* Its Accums follow. If the query needs a SliceExtra, that comes just before it. */
 } OpenSlice;
 
 #define ACCUMS_OF(slice) ((Accums *) ((slice) + 1))
+#define EXTRA_OF(store, slice) ((store)->extra_size > 0 ? (SliceExtra *) (slice) -1 : NULL)
 
 typedef struct RecentSlice
 {
@@ -57,6 +57,7 @@ typedef struct OpenKey
 	Key key;
 	OpenSlice *newest;
 	uint32 number;		   /* in order of first appearance */
+	bool hashed;		   /* its slices are in the hash table; until then, they are in order */
 	RecentSlice recent[2]; /* rows come roughly in order, so these take nearly all */
 						   /* The key's Datums and null flags follow. */
 } OpenKey;
@@ -88,6 +89,7 @@ struct Store
 	MemoryContext context; /* the store's own */
 	MemoryContext memory;  /* keys and slices */
 	Size limit;
+	Size extra_size; /* of each slice's SliceExtra, or 0 */
 	char *arena;
 	Size arena_left;
 	struct keys_hash *keys;
@@ -203,6 +205,7 @@ store_create(Engine *engine, int64 first_arrival)
 	store->engine = engine;
 	store->context = context;
 	store->limit = get_hash_memory_limit();
+	store->extra_size = engine->nstates > 0 || engine->kept != NULL ? sizeof(SliceExtra) : 0;
 	store->arrival = first_arrival;
 	store->greatest_time = time_greatest(window->time_type) - window->stretch;
 	store->probe =
@@ -293,24 +296,48 @@ static OpenSlice *
 create_slice(Store *store, OpenKey *key, SlicePos pos, int64 time, int64 note)
 {
 	Engine *engine = store->engine;
-	OpenSlice *slice = arena_alloc(store, sizeof(OpenSlice) + accum_size(engine->accums));
+	char *space =
+		arena_alloc(store, store->extra_size + sizeof(OpenSlice) + accum_size(engine->accums));
+	OpenSlice *slice = (OpenSlice *) (space + store->extra_size);
 
+	memset(space, 0, store->extra_size);
 	*slice =
 		(OpenSlice){.older = key->newest, .pos = pos, .first = time, .last = time, .note = note};
 	accum_open(engine->accums, ACCUMS_OF(slice), store->memory);
-	if (engine->nstates > 0 || engine->kept != NULL)
-		slice->extra = memset(arena_alloc(store, sizeof(SliceExtra)), 0, sizeof(SliceExtra));
 	key->newest = slice;
 	store->usage.slices++;
 	return slice;
 }
 
+static void
+hash_slices(Store *store, OpenKey *key)
+{
+	bool found;
+
+	if (key->hashed)
+		return;
+	for (OpenSlice *slice = key->newest; slice != NULL; slice = slice->older)
+		(void) slices_insert(store->slices, (SliceId){key, &slice->pos}, &found);
+	key->hashed = true;
+}
+
+/* While a key's rows come in order, only its newest slice can be wanted, so none is hashed. */
 static OpenSlice *
 find_slice(Store *store, OpenKey *key, SlicePos pos, int64 time, int64 note)
 {
+	SliceEntry *entry;
 	bool found;
-	SliceEntry *entry = slices_insert(store->slices, (SliceId){key, &pos}, &found);
 
+	if (!key->hashed)
+	{
+		int order = key->newest != NULL ? slice_pos_compare(&pos, &key->newest->pos) : 1;
+
+		if (order >= 0)
+			return order == 0 ? key->newest : create_slice(store, key, pos, time, note);
+		hash_slices(store, key);
+	}
+
+	entry = slices_insert(store->slices, (SliceId){key, &pos}, &found);
 	if (!found)
 		entry->id.pos = &create_slice(store, key, pos, time, note)->pos;
 	return (OpenSlice *) ((char *) unconstify(SlicePos *, entry->id.pos) -
@@ -376,18 +403,20 @@ is_full(Store *store)
 static inline bool
 add_to_slice(Store *store, OpenSlice *slice, const Datum *values, const bool *isnull)
 {
+	SliceExtra *extra = EXTRA_OF(store, slice);
+
 	slice->rows++;
 	slice->arrival = store->arrival++;
 
 	store->adding = slice;
-	if (slice->extra != NULL)
-		add_extra(store, slice->extra, values, isnull);
+	if (extra != NULL)
+		add_extra(store, extra, values, isnull);
 	if (ACCUMS_OF(slice)->error == NULL)
 		accum_add(store->engine->accums, ACCUMS_OF(slice), values, isnull, store->memory);
 	store->adding = NULL;
 
 	/* A chunk must stay well within the largest allocation, however large work_mem is. */
-	return is_full(store) || (slice->extra != NULL && slice->extra->chunk.len > MaxAllocSize / 16);
+	return is_full(store) || (extra != NULL && extra->chunk.len > MaxAllocSize / 16);
 }
 
 /* Adds an input row. The current memory context takes the garbage. */
@@ -432,6 +461,8 @@ store_add_marker(Store *store, Key key, const Slice *slice)
 {
 	OpenKey *open = find_key(store, key.values, key.isnull);
 
+	/* A marker stays out of the hash table, so that no row goes into it. */
+	hash_slices(store, open);
 	create_slice(store, open, slice->pos, slice->first, slice->note)->last = slice->last;
 	return store->memory->mem_allocated > store->limit;
 }
@@ -446,8 +477,8 @@ store_blame(Store *store, const char *error)
 	if (store->adding == NULL)
 		return false;
 	ACCUMS_OF(store->adding)->error = MemoryContextStrdup(store->memory, error);
-	if (store->adding->extra != NULL)
-		store->adding->extra->chunk.len = 0;
+	if (store->extra_size > 0)
+		EXTRA_OF(store, store->adding)->chunk.len = 0;
 	store->adding = NULL;
 	return true;
 }
@@ -464,7 +495,7 @@ static Cell *
 close_slice(Store *store, OpenSlice *slice)
 {
 	Cell *cell = palloc0(sizeof(Cell));
-	SliceExtra *extra = slice->extra;
+	SliceExtra *extra = EXTRA_OF(store, slice);
 
 	cell->slice = (Slice){.pos = final_position(store, slice),
 						  .first = slice->first,
