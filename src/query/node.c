@@ -281,13 +281,25 @@ node_rescan(CustomScanState *base)
 		ExecReScan(input);
 }
 
+/* Entries that the plan does not read have no name. How many there are differs by version. */
+static bool
+shows_several_relations(const ExplainState *explain)
+{
+	int count = 0;
+	ListCell *cell;
+
+	foreach(cell, explain->rtable_names)
+		count += lfirst(cell) != NULL;
+	return count > 1;
+}
+
 static void
 node_explain(CustomScanState *base, List *ancestors, ExplainState *explain)
 {
 	NodeState *node = (NodeState *) base;
 	CustomScan *plan = (CustomScan *) base->ss.ps.plan;
 	List *context = set_deparse_context_plan(explain->deparse_cxt, &plan->scan.plan, ancestors);
-	bool qualify = list_length(explain->rtable_names) > 2 || explain->verbose;
+	bool qualify = explain->verbose || shows_several_relations(explain);
 	Expr *item = linitial_node(TargetEntry, plan->custom_scan_tlist)->expr;
 	List *arguments = list_copy(castNode(FuncExpr, item)->args);
 	List *keys = NIL;
