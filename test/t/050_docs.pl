@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Runs the examples in README.md and in each page under docs/.
 #
 # A page's ```sql blocks run in order, in one psql session, in a fresh database that has the

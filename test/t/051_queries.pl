@@ -1,3 +1,5 @@
+#!/usr/bin/perl
+#
 # Windowed queries: what a regress file cannot show. Memory, cancelling, and other extensions.
 use strict;
 use warnings FATAL => 'all';
