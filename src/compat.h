@@ -144,4 +144,36 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 #define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0, true)
 #endif
 
+/* An index scan with conditions and no ordering operators */
+#if PG_VERSION_NUM >= 180000
+#define compat_index_beginscan(table, index, snapshot, nkeys)                                      \
+	index_beginscan(table, index, snapshot, NULL, nkeys, 0)
+#else
+#define compat_index_beginscan(table, index, snapshot, nkeys)                                      \
+	index_beginscan(table, index, snapshot, nkeys, 0)
+#endif
+
+/* Backend ids became process numbers in 17. */
+#include "storage/proc.h"
+#if PG_VERSION_NUM >= 170000
+#include "storage/procarray.h"
+#define compat_local_transaction() (MyProc->vxid.lxid)
+#define compat_backend_of(vxid) ((vxid).procNumber)
+#define compat_process_of(vxid) ProcNumberGetProc((vxid).procNumber)
+#else
+#include "storage/sinvaladt.h"
+#define compat_local_transaction() (MyProc->lxid)
+#define compat_backend_of(vxid) ((vxid).backendId)
+#define compat_process_of(vxid) BackendIdGetProc((vxid).backendId)
+#endif
+
+/* From 16, the columns that a query reads of a table are kept apart from its range table. */
+#if PG_VERSION_NUM >= 160000
+#include "parser/parse_relation.h"
+#define compat_selected_columns(query, entry)                                                      \
+	(getRTEPermissionInfo((query)->rteperminfos, entry)->selectedCols)
+#else
+#define compat_selected_columns(query, entry) ((entry)->selectedCols)
+#endif
+
 #endif /* WINDOWING_COMPAT_H */

@@ -54,7 +54,6 @@ typedef struct Engine
 typedef struct CellOrigin
 {
 	ItemPointerData row; /* invalid if it is not stored */
-	SlicePos pos;
 	int64 note;
 	int64 due;
 } CellOrigin;

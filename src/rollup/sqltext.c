@@ -205,13 +205,6 @@ sql_column_type(const Column *column)
 								FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
 }
 
-char *
-sql_relation_name(Oid relation)
-{
-	return quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(relation)),
-									  get_rel_name(relation));
-}
-
 /* The name as the caller would write it. */
 char *
 sql_relation_label(Oid relation)

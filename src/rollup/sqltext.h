@@ -10,6 +10,7 @@
 #include "fmgr.h"
 
 #include "rollup/level.h"
+#include "support/sql.h"
 
 extern int rollup_enter_plain_settings(void);
 extern void rollup_leave_plain_settings(int saved);
@@ -30,7 +31,6 @@ extern char *sql_object(List *columns, List *values);
 
 extern char *sql_type(Oid type);
 extern char *sql_column_type(const Column *column);
-extern char *sql_relation_name(Oid relation);
 extern char *sql_relation_label(Oid relation);
 
 extern char *sql_asked(const Spans *spans);

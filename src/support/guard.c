@@ -1,0 +1,78 @@
+/*
+ * guard.c
+ *		Catches errors that are the fault of the data, in a subtransaction.
+ *
+ * Such an error would come again on every retry, so it is the row or the window that must go.
+ * Any other error, such as a cancel, a full disk or a missing right, is passed on.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/resowner.h"
+
+#include "support/guard.h"
+
+static bool
+is_data_error(int code)
+{
+	switch (ERRCODE_TO_CATEGORY(code))
+	{
+		case ERRCODE_CARDINALITY_VIOLATION:
+		case ERRCODE_DATA_EXCEPTION:
+		case ERRCODE_INTEGRITY_CONSTRAINT_VIOLATION: /* a domain's check */
+		case ERRCODE_PROGRAM_LIMIT_EXCEEDED:
+		case ERRCODE_PLPGSQL_ERROR:
+			return true;
+		default:
+			/* Input functions such as tsquery's, and casts to a regclass, raise these for a value. */
+			return code == ERRCODE_SYNTAX_ERROR || code == ERRCODE_INVALID_NAME;
+	}
+}
+
+/*
+ * Returns NULL if the work succeeded. If it raised a data error, its writes are undone, and the
+ * error is returned in the current memory context. The work runs in that context too.
+ */
+ErrorData *
+guard_try(void (*work)(void *argument), void *argument)
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		work(argument);
+		ReleaseCurrentSubTransaction();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+		RollbackAndReleaseCurrentSubTransaction();
+	}
+	PG_END_TRY();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+
+	if (error != NULL && !is_data_error(error->sqlerrcode))
+		ReThrowError(error);
+	return error;
+}
+
+/* As guard_try, but gives only the error's message. */
+char *
+guard_run(void (*work)(void *argument), void *argument)
+{
+	ErrorData *error = guard_try(work, argument);
+	char *message;
+
+	if (error == NULL)
+		return NULL;
+	message = pstrdup(error->message != NULL ? error->message : "unknown error");
+	FreeErrorData(error);
+	return message;
+}

@@ -1,0 +1,207 @@
+/*
+ * sql.c
+ *		Quoted names, statements through SPI, and running as another role.
+ *
+ * Tables that users own are written with SQL, so that their triggers, defaults, constraints and
+ * rights work as they do for anyone.
+ */
+#include "postgres.h"
+
+#include "executor/spi.h"
+#include "miscadmin.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/queryenvironment.h"
+#include "utils/ruleutils.h"
+
+#include "compat.h"
+#include "support/sql.h"
+
+/* Qualified and quoted. */
+char *
+sql_relation_name(Oid relid)
+{
+	char *name = get_rel_name(relid);
+
+	if (name == NULL)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", relid));
+	return quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(relid)), name);
+}
+
+/* A column's type as a column definition has it. */
+char *
+sql_type_name(Oid type, int32 typmod, Oid collation)
+{
+	char *name =
+		format_type_extended(type, typmod, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+
+	if (!OidIsValid(collation) || collation == get_typcollation(type))
+		return name;
+	return psprintf("%s COLLATE %s", name, generate_collation_name(collation));
+}
+
+char *
+sql_column_list(TupleDesc desc)
+{
+	StringInfoData list;
+
+	initStringInfo(&list);
+	for (int i = 0; i < desc->natts; i++)
+		appendStringInfo(&list, "%s%s", i > 0 ? ", " : "",
+						 quote_identifier(NameStr(TupleDescAttr(desc, i)->attname)));
+	return list.data;
+}
+
+/* Names and types. With "base_types", no domain is kept, as one might refuse a NULL. */
+char *
+sql_column_definitions(TupleDesc desc, bool base_types)
+{
+	StringInfoData list;
+
+	initStringInfo(&list);
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		int32 typmod = column->atttypmod;
+		Oid type = base_types ? getBaseTypeAndTypmod(column->atttypid, &typmod) : column->atttypid;
+
+		appendStringInfo(&list, "%s%s %s", i > 0 ? ", " : "",
+						 quote_identifier(NameStr(column->attname)),
+						 sql_type_name(type, typmod, column->attcollation));
+	}
+	return list.data;
+}
+
+static uint64
+execute(const char *statement, EphemeralNamedRelation rows)
+{
+	uint64 count;
+	int result;
+
+	SPI_connect();
+	if (rows != NULL)
+		SPI_register_relation(rows);
+	result = SPI_execute(statement, false, 0);
+	if (result < 0)
+		elog(ERROR, "could not run \"%s\": %s", statement, SPI_result_code_string(result));
+	count = SPI_processed;
+	SPI_finish();
+	return count;
+}
+
+/* Runs statements, and returns how many rows the last one dealt with. Quote what goes in. */
+uint64
+sql_run(const char *format, ...)
+{
+	StringInfoData statement;
+	int needed;
+
+	initStringInfo(&statement);
+	do
+	{
+		va_list arguments;
+
+		va_start(arguments, format);
+		needed = appendStringInfoVA(&statement, format, arguments);
+		va_end(arguments);
+		enlargeStringInfo(&statement, needed);
+	} while (needed > 0);
+	return execute(statement.data, NULL);
+}
+
+/*
+ * Goes on as a role, in a restricted operation, with nothing of the user's on the search path.
+ * An error undoes this by itself.
+ */
+Identity
+sql_become(Oid role)
+{
+	Identity caller;
+
+	GetUserIdAndSecContext(&caller.user, &caller.security_context);
+	SetUserIdAndSecContext(role, caller.security_context | SECURITY_LOCAL_USERID_CHANGE |
+									 SECURITY_RESTRICTED_OPERATION);
+	caller.settings_level = NewGUCNestLevel();
+	sql_set("search_path", "pg_catalog, pg_temp");
+	return caller;
+}
+
+/* Changes a setting until sql_return_to. */
+void
+sql_set(const char *setting, const char *value)
+{
+	set_config_option(setting, value, PGC_USERSET, PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+}
+
+void
+sql_return_to(Identity identity)
+{
+	AtEOXact_GUC(false, identity.settings_level);
+	SetUserIdAndSecContext(identity.user, identity.security_context);
+}
+
+/* The columns of "before", and then those of "after". Either may be NULL. */
+TupleDesc
+sql_join_columns(TupleDesc before, TupleDesc after)
+{
+	int nbefore = before != NULL ? before->natts : 0;
+	TupleDesc desc = CreateTemplateTupleDesc(nbefore + (after != NULL ? after->natts : 0));
+
+	for (int i = 0; i < desc->natts; i++)
+		TupleDescCopyEntry(desc, (AttrNumber) (i + 1), i < nbefore ? before : after,
+						   (AttrNumber) (i < nbefore ? i + 1 : i + 1 - nbefore));
+	return desc;
+}
+
+/* Its columns are as for sql_join_columns. */
+RowSink *
+sink_create(TupleDesc before, TupleDesc after)
+{
+	RowSink *sink = palloc(sizeof(RowSink));
+
+	sink->desc = sql_join_columns(before, after);
+	sink->rows = tuplestore_begin_heap(false, false, work_mem);
+	sink->values = palloc0(sink->desc->natts * sizeof(Datum));
+	sink->isnull = palloc0(sink->desc->natts * sizeof(bool));
+	return sink;
+}
+
+void
+sink_put(RowSink *sink)
+{
+	tuplestore_putvalues(sink->rows, sink->desc, sink->values, sink->isnull);
+}
+
+int64
+sink_count(RowSink *sink)
+{
+	return tuplestore_tuple_count(sink->rows);
+}
+
+/*
+ * If there are any rows, runs a statement that reads them as the relation "sink". Ends the sink,
+ * and returns how many rows the statement dealt with.
+ */
+uint64
+sink_write(RowSink *sink, const char *statement)
+{
+	EphemeralNamedRelationData rows = {
+		.md = {"sink", InvalidOid, sink->desc, ENR_NAMED_TUPLESTORE, (double) sink_count(sink)},
+		.reldata = sink->rows};
+	uint64 count = sink_count(sink) > 0 ? execute(statement, &rows) : 0;
+
+	tuplestore_end(sink->rows);
+	return count;
+}
+
+/* Inserts the rows into the table's columns of the same names, and ends the sink. */
+void
+sink_insert(RowSink *sink, Oid table)
+{
+	sink_write(sink, sink_count(sink) == 0
+						 ? NULL
+						 : psprintf("INSERT INTO %s (%s) SELECT * FROM sink",
+									sql_relation_name(table), sql_column_list(sink->desc)));
+}

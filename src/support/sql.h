@@ -1,0 +1,46 @@
+/*
+ * sql.h
+ *		Writing and running SQL.
+ */
+#ifndef WINDOWING_SQL_H
+#define WINDOWING_SQL_H
+
+#include "access/tupdesc.h"
+#include "nodes/pg_list.h"
+#include "utils/tuplestore.h"
+
+/* Rows that are gathered first, and then written by one statement. */
+typedef struct RowSink
+{
+	TupleDesc desc;
+	Tuplestorestate *rows;
+	Datum *values; /* for the caller to fill in before sink_put */
+	bool *isnull;
+} RowSink;
+
+/* The role and the settings to go back to. */
+typedef struct Identity
+{
+	Oid user;
+	int security_context;
+	int settings_level;
+} Identity;
+
+extern char *sql_relation_name(Oid relid);
+extern char *sql_type_name(Oid type, int32 typmod, Oid collation);
+extern char *sql_column_list(TupleDesc desc);
+extern char *sql_column_definitions(TupleDesc desc, bool base_types);
+extern uint64 sql_run(const char *format, ...) pg_attribute_printf(1, 2);
+
+extern Identity sql_become(Oid role);
+extern void sql_set(const char *setting, const char *value);
+extern void sql_return_to(Identity identity);
+
+extern TupleDesc sql_join_columns(TupleDesc before, TupleDesc after);
+extern RowSink *sink_create(TupleDesc before, TupleDesc after);
+extern void sink_put(RowSink *sink);
+extern int64 sink_count(RowSink *sink);
+extern uint64 sink_write(RowSink *sink, const char *statement);
+extern void sink_insert(RowSink *sink, Oid table);
+
+#endif /* WINDOWING_SQL_H */

@@ -1,0 +1,202 @@
+/*
+ * table.c
+ *		Reads and writes tables a row at a time.
+ *
+ * A pass looks up thousands of keys, which may be NULL. SQL can use no index for IS NOT DISTINCT
+ * FROM, and would cost ten times as much if it could.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/pg_am.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "support/table.h"
+
+Table
+table_begin(Oid relid, bool for_writing)
+{
+	return (Table){table_open(relid, for_writing ? RowExclusiveLock : AccessShareLock), NULL};
+}
+
+/* Inserts a row, or replaces the one at "old" if that is given and valid. */
+void
+table_put(Table *table, ItemPointer old, Datum *values, bool *isnull)
+{
+	HeapTuple tuple = heap_form_tuple(RelationGetDescr(table->relation), values, isnull);
+
+	if (table->indexes == NULL)
+	{
+		/* The caller's context may be gone before the table is closed. */
+		MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
+
+		table->indexes = CatalogOpenIndexes(table->relation);
+		MemoryContextSwitchTo(caller);
+	}
+
+	if (ItemPointerIsValid(old))
+		CatalogTupleUpdateWithInfo(table->relation, old, tuple, table->indexes);
+	else
+		CatalogTupleInsertWithInfo(table->relation, tuple, table->indexes);
+	heap_freetuple(tuple);
+}
+
+/* The lock is kept until the transaction ends. */
+void
+table_end(Table *table)
+{
+	if (table->indexes != NULL)
+		CatalogCloseIndexes(table->indexes);
+	table_close(table->relation, NoLock);
+}
+
+static bool
+is_index_on(Relation index, const List *columns)
+{
+	Form_pg_index form = index->rd_index;
+	ListCell *cell;
+
+	if (index->rd_rel->relam != BTREE_AM_OID || !form->indisvalid ||
+		form->indnkeyatts != list_length(columns) || RelationGetIndexPredicate(index) != NIL)
+		return false;
+	foreach(cell, columns)
+	{
+		int place = foreach_current_index(cell);
+
+		if (form->indkey.values[place] != lfirst_int(cell) || index->rd_indoption[place] != 0)
+			return false;
+	}
+	return true;
+}
+
+/* The oldest plain B-tree index on just these attribute numbers, or InvalidOid. */
+Oid
+table_find_index(Relation relation, const List *columns)
+{
+	List *indexes = RelationGetIndexList(relation);
+	Oid found = InvalidOid;
+
+	for (int i = 0; i < list_length(indexes) && !OidIsValid(found); i++)
+	{
+		Relation index = index_open(list_nth_oid(indexes, i), AccessShareLock);
+
+		if (is_index_on(index, columns))
+			found = RelationGetRelid(index);
+		index_close(index, AccessShareLock);
+	}
+	list_free(indexes);
+	return found;
+}
+
+/* The index that must be there on "count" columns from "first", and then on some others, from 0. */
+Oid
+table_index(Relation relation, int first, int count, const List *others)
+{
+	List *columns = NIL;
+	ListCell *cell;
+	Oid index;
+
+	for (int i = 0; i < count; i++)
+		columns = lappend_int(columns, first + i + 1);
+	foreach(cell, others)
+		columns = lappend_int(columns, lfirst_int(cell) + 1);
+
+	index = table_find_index(relation, columns);
+	if (!OidIsValid(index))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("table \"%s\" lacks an index that its stream needs",
+				   RelationGetRelationName(relation)),
+			errhint(
+				"If it was dropped, create it again. A result table needs a unique index on its keys and its window."));
+	list_free(columns);
+	return index;
+}
+
+bool
+table_has_indexes(Oid relid, int count)
+{
+	Relation relation = try_table_open(relid, AccessShareLock);
+	bool has;
+
+	if (relation == NULL)
+		return false;
+	has = list_length(RelationGetIndexList(relation)) >= count;
+	table_close(relation, NoLock);
+	return has;
+}
+
+static void
+add_condition(Cursor *cursor, int column, StrategyNumber strategy)
+{
+	Relation index = cursor->index;
+	Oid type = index->rd_opcintype[column];
+	Oid member = get_opfamily_member(index->rd_opfamily[column], type, type, (int16) strategy);
+
+	ScanKeyEntryInitialize(&cursor->conditions[cursor->nconditions++], 0, (AttrNumber) (column + 1),
+						   strategy, InvalidOid, index->rd_indcollation[column], get_opcode(member),
+						   (Datum) 0);
+}
+
+/*
+ * The conditions are: equality on the index's first "nequal" columns, and then on the next
+ * column >= if "from" and <= if "until". They are numbered in that order.
+ */
+Cursor *
+cursor_open(Relation relation, Oid index, Snapshot snapshot, int nequal, bool from, bool until)
+{
+	Cursor *cursor = palloc0(offsetof(Cursor, conditions) + (nequal + 2) * sizeof(ScanKeyData));
+
+	cursor->index = index_open(index, AccessShareLock);
+	for (int i = 0; i < nequal; i++)
+		add_condition(cursor, i, BTEqualStrategyNumber);
+	if (from)
+		add_condition(cursor, nequal, BTGreaterEqualStrategyNumber);
+	if (until)
+		add_condition(cursor, nequal, BTLessEqualStrategyNumber);
+
+	cursor->scan = compat_index_beginscan(relation, cursor->index, snapshot, cursor->nconditions);
+	cursor->row = table_slot_create(relation, NULL);
+	return cursor;
+}
+
+/* NULL is equal to NULL. The value must last until the scan is done. */
+void
+cursor_set(Cursor *cursor, int condition, Datum value, bool isnull)
+{
+	cursor->conditions[condition].sk_flags = isnull ? SK_ISNULL | SK_SEARCHNULL : 0;
+	cursor->conditions[condition].sk_argument = value;
+}
+
+void
+cursor_start(Cursor *cursor)
+{
+	index_rescan(cursor->scan, cursor->conditions, cursor->nconditions, NULL, 0);
+}
+
+/* Moves to the next row, and takes it apart. */
+bool
+cursor_next(Cursor *cursor, ScanDirection direction)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (!index_getnext_slot(cursor->scan, direction, cursor->row))
+		return false;
+	slot_getallattrs(cursor->row);
+	return true;
+}
+
+void
+cursor_close(Cursor *cursor)
+{
+	if (cursor == NULL)
+		return;
+	ExecDropSingleTupleTableSlot(cursor->row);
+	index_endscan(cursor->scan);
+	index_close(cursor->index, NoLock);
+	pfree(cursor);
+}

@@ -1,0 +1,44 @@
+/*
+ * table.h
+ *		Direct access to tables by their B-tree indexes, without SQL and without rights.
+ */
+#ifndef WINDOWING_TABLE_H
+#define WINDOWING_TABLE_H
+
+#include "access/genam.h"
+#include "catalog/indexing.h"
+#include "executor/tuptable.h"
+
+/* One of our own tables: a heap with plain indexes, no triggers and no constraints to check. */
+typedef struct Table
+{
+	Relation relation;
+	CatalogIndexState indexes; /* opened at the first write */
+} Table;
+
+/* A scan of an index, that can be started again and again with new values. */
+typedef struct Cursor
+{
+	Relation index;
+	IndexScanDesc scan;
+	TupleTableSlot *row;
+	int nconditions;
+	ScanKeyData conditions[FLEXIBLE_ARRAY_MEMBER];
+} Cursor;
+
+extern Table table_begin(Oid relid, bool for_writing);
+extern void table_put(Table *table, ItemPointer old, Datum *values, bool *isnull);
+extern void table_end(Table *table);
+
+extern Oid table_find_index(Relation relation, const List *columns);
+extern Oid table_index(Relation relation, int first, int count, const List *others);
+extern bool table_has_indexes(Oid relid, int count);
+
+extern Cursor *cursor_open(Relation relation, Oid index, Snapshot snapshot, int nequal, bool from,
+						   bool until);
+extern void cursor_set(Cursor *cursor, int condition, Datum value, bool isnull);
+extern void cursor_start(Cursor *cursor);
+extern bool cursor_next(Cursor *cursor, ScanDirection direction);
+extern void cursor_close(Cursor *cursor);
+
+#endif /* WINDOWING_TABLE_H */
