@@ -8,6 +8,8 @@
 #include "utils/guc.h"
 
 #include "query/path.h"
+#include "stream/capture.h"
+#include "support/subplan.h"
 
 PG_MODULE_MAGIC;
 
@@ -16,6 +18,8 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	subplan_init();
 	path_init();
+	capture_init();
 	MarkGUCPrefixReserved("windowing");
 }

@@ -1,0 +1,71 @@
+-- The catalog of streams. Only the library writes to it: see src/stream/catalog.h, whose lists of
+-- columns follow these. There is no foreign key, which would break a parallel restore.
+
+CREATE TABLE windowing.stream_catalog (
+    result regclass PRIMARY KEY,
+    source regclass NOT NULL,
+    query_view regclass NOT NULL,
+    column_view regclass NOT NULL,
+    inbox regclass NOT NULL,
+    state regclass NOT NULL,
+    watermarks regclass,
+    live regclass,
+    late regclass NOT NULL,
+    changes regclass,
+    recording regclass,
+    watermark_delay interval NOT NULL,
+    allowed_lateness interval NOT NULL,
+    on_late text NOT NULL,
+    emit text NOT NULL,
+    watermark_by text[],
+    idle_timeout interval,
+    max_future interval,
+    max_commit_wait interval,
+    every interval,
+    changelog boolean NOT NULL,
+    retain interval,
+    retain_changes interval,
+    retain_late interval,
+    time_column text,
+    time_unit interval,
+    watermark_columns bigint[] NOT NULL,
+    settings text[] NOT NULL,
+    paused boolean NOT NULL
+) USING heap;
+
+CREATE TABLE windowing.stream_progress (
+    result regclass PRIMARY KEY,
+    watermark bigint NOT NULL,
+    sealed bigint NOT NULL,
+    greatest_time bigint NOT NULL,
+    held_watermark bigint NOT NULL,
+    last_row_at timestamptz NOT NULL,
+    held_since timestamptz NOT NULL,
+    oldest_time bigint NOT NULL,
+    future_time bigint NOT NULL,
+    open_start bigint NOT NULL,
+    version bigint NOT NULL,
+    upstream_version bigint NOT NULL,
+    last_number bigint NOT NULL,
+    next_arrival bigint NOT NULL,
+    last_change_id bigint NOT NULL,
+    last_late_id bigint NOT NULL,
+    rows_read bigint NOT NULL,
+    rows_late bigint NOT NULL,
+    rows_failed bigint NOT NULL,
+    windows_emitted bigint NOT NULL,
+    last_pass_at timestamptz NOT NULL,
+    backfilled boolean NOT NULL,
+    resweep boolean NOT NULL,
+    writers bigint[] NOT NULL,
+    layout text NOT NULL,
+    last_error text
+) USING heap WITH (fillfactor = 20);
+
+-- Numbers the rows of all inboxes, which gives the order of arrival.
+CREATE SEQUENCE windowing.arrivals;
+
+SELECT pg_catalog.pg_extension_config_dump('windowing.stream_catalog', '');
+SELECT pg_catalog.pg_extension_config_dump('windowing.stream_progress', '');
+SELECT pg_catalog.pg_extension_config_dump('windowing.arrivals', '');
+

@@ -1,0 +1,68 @@
+-- Streams. The options of create_stream are in the order of src/stream/options.h.
+
+CREATE FUNCTION windowing.create_stream(name text, query text,
+        watermark_delay interval DEFAULT NULL,
+        allowed_lateness interval DEFAULT '0',
+        on_late text DEFAULT 'side_output',
+        emit text DEFAULT 'on_close',
+        watermark_by text[] DEFAULT NULL,
+        idle_timeout interval DEFAULT NULL,
+        max_future interval DEFAULT '5 minutes',
+        max_commit_wait interval DEFAULT '1 minute',
+        every interval DEFAULT '1 second',
+        changelog boolean DEFAULT false,
+        retain interval DEFAULT NULL,
+        retain_changes interval DEFAULT NULL,
+        retain_late interval DEFAULT NULL,
+        time_column text DEFAULT NULL,
+        time_unit interval DEFAULT NULL,
+        if_not_exists boolean DEFAULT false)
+    RETURNS regclass AS 'MODULE_PATHNAME', 'windowing_create_stream' LANGUAGE C;
+COMMENT ON FUNCTION windowing.create_stream
+    IS 'keeps a table filled with the windows of a query, as they close';
+
+CREATE FUNCTION windowing.drop_stream(name text, if_exists boolean DEFAULT false,
+        cascade boolean DEFAULT false)
+    RETURNS void AS 'MODULE_PATHNAME', 'windowing_drop_stream' LANGUAGE C;
+COMMENT ON FUNCTION windowing.drop_stream IS 'removes a stream and all that belongs to it';
+
+CREATE FUNCTION windowing.advance(stream regclass, up_to "any" DEFAULT NULL,
+        OUT rows_read bigint, OUT rows_late bigint, OUT windows_emitted bigint)
+    AS 'MODULE_PATHNAME', 'windowing_advance' LANGUAGE C;
+COMMENT ON FUNCTION windowing.advance
+    IS 'runs one pass of a stream, and raises its watermark to up_to';
+
+CREATE FUNCTION windowing.pause(stream regclass)
+    RETURNS void AS 'MODULE_PATHNAME', 'windowing_pause' LANGUAGE C;
+COMMENT ON FUNCTION windowing.pause IS 'stops the worker''s passes of a stream; rows keep queuing';
+
+CREATE FUNCTION windowing.resume(stream regclass)
+    RETURNS void AS 'MODULE_PATHNAME', 'windowing_resume' LANGUAGE C;
+COMMENT ON FUNCTION windowing.resume IS 'restarts the worker''s passes of a stream';
+
+-- For the triggers on a source. See src/stream/trigger.c.
+
+CREATE FUNCTION windowing.capture(stream regclass, VARIADIC "any")
+    RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_capture' LANGUAGE C;
+
+CREATE FUNCTION windowing.capture_delete(stream regclass, source oid, place tid)
+    RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_capture_delete' LANGUAGE C STRICT;
+
+CREATE FUNCTION windowing.capture_trigger()
+    RETURNS trigger AS 'MODULE_PATHNAME', 'windowing_capture_trigger' LANGUAGE C;
+
+-- For the live views. See src/stream/live.c.
+
+CREATE FUNCTION windowing.is_sealed(stream regclass, VARIADIC "any")
+    RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_is_sealed' LANGUAGE C STABLE COST 10;
+
+CREATE FUNCTION windowing.open_windows(stream regclass)
+    RETURNS SETOF record AS 'MODULE_PATHNAME', 'windowing_open_windows' LANGUAGE C STABLE STRICT;
+
+-- Streams follow changes to their relations. See src/stream/drop.c.
+
+CREATE FUNCTION windowing.after_drop()
+    RETURNS event_trigger AS 'MODULE_PATHNAME', 'windowing_after_drop' LANGUAGE C;
+CREATE EVENT TRIGGER windowing_after_drop ON sql_drop EXECUTE FUNCTION windowing.after_drop();
+ALTER EVENT TRIGGER windowing_after_drop ENABLE ALWAYS;
+

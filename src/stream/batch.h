@@ -1,0 +1,33 @@
+/*
+ * batch.h
+ *		Source rows on their way into a pass, as values in memory.
+ */
+#ifndef WINDOWING_BATCH_H
+#define WINDOWING_BATCH_H
+
+#include "access/tupdesc.h"
+#include "nodes/pg_list.h"
+
+#include "support/codec.h"
+
+typedef struct Batch Batch;
+struct Batch
+{
+	TupleDesc desc;
+	int count;
+	int capacity;
+	Datum *values; /* row after row */
+	bool *isnull;
+	MemoryContext memory; /* for what the values point to */
+	Codec **codecs;
+	void (*consume)(Batch *batch, void *context);
+	void *context;
+};
+
+extern Batch *batch_create(TupleDesc desc, void (*consume)(Batch *batch, void *context),
+						   void *context);
+extern void batch_add_encoded(Batch *batch, int rows, ByteReader data);
+extern void batch_add_query(Batch *batch, const char *select, List *conditions);
+extern void batch_flush(Batch *batch);
+
+#endif /* WINDOWING_BATCH_H */

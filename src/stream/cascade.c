@@ -1,0 +1,269 @@
+/*
+ * cascade.c
+ *		Hands a stream's sealed rows, and a watermark, to the streams that read its result.
+ *
+ * A result's rows change until they are sealed, and aggregates cannot take a row back. But a
+ * cascade's watermark is the least start of an unsealed upstream window, so by the time that it
+ * emits a window, every upstream row in it is sealed. It need never see any other. So there is no
+ * trigger on the result: the pass that seals a row puts it in the cascades' inboxes itself.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "stream/capture.h"
+#include "stream/cascade.h"
+#include "stream/result.h"
+#include "stream/state.h"
+#include "stream/stream.h"
+#include "stream/watermark.h"
+
+struct Downstream
+{
+	Downstream *next;
+	CaptureSite *site; /* opened for the first row, as that wakes the worker */
+	MemoryContext context;
+	const Stream *stream;
+	int ncolumns;
+	Oid types[FUNC_MAX_ARGS];
+	int columns[FUNC_MAX_ARGS]; /* of the upstream row, for each that it captures */
+};
+
+static List *
+downstream_of(const Stream *stream)
+{
+	return catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL);
+}
+
+/* "places" says where each of the stream's columns is in its result table. NULL if none reads it. */
+Downstream *
+cascade_open(const Stream *stream, const int *places, int width)
+{
+	Downstream *first = NULL;
+	ListCell *cell;
+
+	foreach(cell, downstream_of(stream))
+	{
+		Downstream *one = palloc0(sizeof(Downstream));
+		TupleDesc captured;
+		ListCell *target;
+
+		one->next = first;
+		one->context = CurrentMemoryContext;
+		one->stream = lfirst(cell);
+		foreach(target,
+				definition_view_query(one->stream->parts[PART_COLUMN_VIEW], &captured)->targetList)
+		{
+			Var *column = castNode(Var, lfirst_node(TargetEntry, target)->expr);
+			int place = 0;
+
+			while (place < width - 1 && places[place] != column->varattno - 1)
+				place++;
+			if (places[place] != column->varattno - 1)
+				elog(ERROR, "a cascade reads a column that is not its upstream's");
+			one->types[one->ncolumns] = column->vartype;
+			one->columns[one->ncolumns++] = place;
+		}
+		first = one;
+	}
+	return first;
+}
+
+/* Passes on a row that has just been sealed. */
+void
+cascade_pass_on(Downstream *downstream, const Datum *values, const bool *isnull)
+{
+	for (Downstream *one = downstream; one != NULL; one = one->next)
+	{
+		NullableDatum row[FUNC_MAX_ARGS];
+
+		if (one->site == NULL)
+		{
+			MemoryContext caller = MemoryContextSwitchTo(one->context);
+
+			one->site = capture_site(one->stream->parts[PART_RESULT],
+									 one->stream->parts[PART_INBOX], one->types, one->ncolumns);
+			MemoryContextSwitchTo(caller);
+		}
+		for (int i = 0; i < one->ncolumns; i++)
+			row[i] = (NullableDatum){values[one->columns[i]], isnull[one->columns[i]]};
+		capture_row(one->site, row);
+	}
+}
+
+typedef struct StartSearch
+{
+	WindowShape *shape;
+	int64 sealed;
+	int64 least;
+} StartSearch;
+
+static void
+note_start(const Slice *slice, Key key, void *context)
+{
+	StartSearch *search = context;
+
+	if (!slice->spent)
+		search->least = Min(search->least,
+							search->shape->kind->open_start(search->shape, slice, search->sealed));
+}
+
+static int64
+least_stored_start(const Stream *stream, WindowShape *shape, Snapshot snapshot)
+{
+	/* A key's own sealing point may be behind the stream's. */
+	StartSearch search = {
+		shape, watermarks_are_by_key(stream) ? TIME_MIN : stream->progress.clock.marks.sealed,
+		TIME_MAX};
+
+	state_visit_all(stream, snapshot, note_start, &search);
+	return search.least;
+}
+
+/* The least start of the stream's unsealed windows that have a row, or TIME_MAX. */
+int64
+cascade_least_open_start(const Stream *stream, Snapshot snapshot)
+{
+	return least_stored_start(stream, definition_load(stream)->shape, snapshot);
+}
+
+/* At the end of a pass, works out the watermark of the stream's cascades, and wakes them. */
+void
+cascade_publish(Stream *stream, const Definition *definition)
+{
+	WindowShape *shape = definition->shape;
+	List *downstream = downstream_of(stream);
+	int64 start;
+	ListCell *cell;
+
+	foreach(cell, downstream)
+		stream_touch(((Stream *) lfirst(cell))->parts[PART_RESULT], false);
+	if (downstream == NIL || shape->kind->counts)
+		return;
+
+	/* Where windows are known without their rows, none that has rows can start before this. */
+	start = shape->kind->open_start(shape, NULL, stream->progress.clock.marks.sealed);
+	if (shape->kind->tiles || shape->kind->row_arguments != ROW_ARGUMENTS_NONE ||
+		watermarks_are_by_key(stream))
+	{
+		Snapshot snapshot;
+
+		CommandCounterIncrement();
+		snapshot = RegisterSnapshot(GetLatestSnapshot());
+		start = Min(start, least_stored_start(stream, shape, snapshot));
+		UnregisterSnapshot(snapshot);
+	}
+	stream->progress.open_start = start;
+}
+
+/* Has any stream below this one a slice that is due by the time that its watermark is here? */
+bool
+cascade_is_waiting(const Stream *stream, int64 watermark, Snapshot snapshot)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, downstream_of(stream))
+	{
+		const Stream *below = lfirst(cell);
+
+		if (!below->paused && stream_is_whole(below) &&
+			(state_least_due(below, 0, snapshot) <= watermark ||
+			 cascade_is_waiting(below, watermark, snapshot)))
+			return true;
+	}
+	return false;
+}
+
+/* A FROM clause, with its WHERE, for a stream's sealed rows or for its others. */
+char *
+cascade_rows(const Stream *upstream, bool sealed)
+{
+	Definition *definition = definition_load(upstream);
+	TimeType type = definition->shape->range_type;
+	int64 start = upstream->progress.open_start;
+	char *rows = psprintf("ONLY %s WHERE %s %s", stream_name(upstream), sealed ? "" : "NOT",
+						  result_sealed_condition(upstream, definition));
+	const char *window =
+		NameStr(TupleDescAttr(definition->columns, definition->window_column)->attname);
+	Oid function;
+	bool is_varlena;
+
+	/* Unsealed rows are few and recent, and the index on the start finds them. */
+	if (sealed || start < time_least(type) || start > time_greatest(type) ||
+		definition->shape->kind->row_arguments == ROW_ARGUMENTS_RANGE)
+		return rows;
+	getTypeOutputInfo(time_bound_type(type), &function, &is_varlena);
+	return psprintf("%s AND pg_catalog.lower(%s) OPERATOR(pg_catalog.>=) %s", rows,
+					quote_identifier(window),
+					quote_literal_cstr(OidOutputFunctionCall(function, Int64GetDatum(start))));
+}
+
+/* The place among a stream's columns of an attribute of its result table, or -1. */
+static int
+column_of(const Stream *stream, const Definition *definition, AttrNumber attribute)
+{
+	const char *name = get_attname(stream->parts[PART_RESULT], attribute, true);
+
+	for (int i = 0; name != NULL && i < definition->columns->natts; i++)
+	{
+		if (namestrcmp(&TupleDescAttr(definition->columns, i)->attname, name) == 0)
+			return i;
+	}
+	return -1;
+}
+
+static bool
+is_window_start(const Stream *upstream, const Definition *above, Expr *time)
+{
+	Var *column = (Var *) time;
+
+	if (time != NULL && IsA(time, FuncExpr) && ((FuncExpr *) time)->funcid == F_LOWER_ANYRANGE)
+		column = linitial(((FuncExpr *) time)->args);
+	if (column == NULL || !IsA(column, Var) || above->shape->kind->counts)
+		return false;
+	if (column != (Var *) time)
+		return column_of(upstream, above, column->varattno) == above->window_column;
+	return list_member_int(above->start_columns, column_of(upstream, above, column->varattno));
+}
+
+/* Refuses a query over a stream's result that could not follow it. */
+void
+cascade_check(const Stream *upstream, const Definition *definition)
+{
+	Definition *above = definition_load(upstream);
+	ListCell *cell;
+
+	if (definition->timing == TIMING_EVENT &&
+		!is_window_start(upstream, above, source_resolve(definition, definition->spec->call.time)))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a stream over stream %s must be timed by the start of its windows",
+				   stream_name(upstream)),
+			above->shape->kind->counts
+				? errhint(
+					  "Count windows start at no time. Use count_window() or processing_time().")
+				: errhint("Use lower(%s) as the time.",
+						  quote_identifier(NameStr(
+							  TupleDescAttr(above->columns, above->window_column)->attname))));
+
+	foreach(cell, definition->captured_vars)
+	{
+		AttrNumber attribute = lfirst_node(Var, cell)->varattno;
+
+		if (column_of(upstream, above, attribute) < 0)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("column \"%s\" is not one that stream %s computes",
+						   get_attname(upstream->parts[PART_RESULT], attribute, false),
+						   stream_name(upstream)),
+					errhint("Read only the columns of that stream's query."));
+	}
+}

@@ -1,0 +1,15 @@
+/*
+ * create.h
+ *		Creating a stream.
+ */
+#ifndef WINDOWING_CREATE_H
+#define WINDOWING_CREATE_H
+
+#include "stream/definition.h"
+
+extern void create_check_options(const Stream *stream, const Definition *definition);
+extern Bitmapset *create_captured_columns(const Definition *definition, bool with_primary_key);
+extern void create_check_plans(Stream *stream);
+extern void stream_make_recording(Oid result, Oid view);
+
+#endif /* WINDOWING_CREATE_H */

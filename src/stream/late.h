@@ -1,0 +1,24 @@
+/*
+ * late.h
+ *		What a stream's windows missed.
+ */
+#ifndef WINDOWING_LATE_H
+#define WINDOWING_LATE_H
+
+#include "stream/pass.h"
+
+typedef enum LateReason
+{
+	LATE_LATE,
+	LATE_PARTLY,
+	LATE_NO_TIME,
+	LATE_ERROR
+} LateReason;
+
+extern TupleDesc late_own_columns(void);
+extern Late *late_open(Pass *pass);
+extern void late_add(Late *late, LateReason reason, const char *detail, const Datum *values,
+					 const bool *isnull);
+extern void late_close(Late *late);
+
+#endif /* WINDOWING_LATE_H */

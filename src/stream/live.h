@@ -1,0 +1,12 @@
+/*
+ * live.h
+ *		A stream's live view.
+ */
+#ifndef WINDOWING_LIVE_H
+#define WINDOWING_LIVE_H
+
+#include "stream/definition.h"
+
+extern char *live_query(const Stream *stream, const Definition *definition);
+
+#endif /* WINDOWING_LIVE_H */

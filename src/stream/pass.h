@@ -1,0 +1,92 @@
+/*
+ * pass.h
+ *		One pass of a stream, and the parts that it is made of.
+ *
+ * A pass is a few steps, each with a snapshot of its own. A step puts rows, and markers for the
+ * stored slices that are due, into the engine's store; moves the watermarks; and sweeps the store
+ * together with the stored slices. The live view is a step that writes nothing.
+ */
+#ifndef WINDOWING_PASS_H
+#define WINDOWING_PASS_H
+
+#include "utils/resowner.h"
+
+#include "engine/store.h"
+#include "stream/timescale.h"
+
+typedef struct Watermarks Watermarks;
+typedef struct Watermark Watermark;
+typedef struct State State;
+typedef struct Late Late;
+
+typedef struct PassCounts
+{
+	int64 rows_read;
+	int64 rows_late;
+	int64 rows_failed;
+	int64 windows_emitted;
+} PassCounts;
+
+typedef struct Pass
+{
+	Stream *stream;
+	Progress *progress; /* the stream's */
+	Definition *definition;
+	Engine *engine;
+	List *watermark_inputs; /* for each of watermark_by: n >= 0, an input column; else as stored */
+	bool is_cascade;		/* its source is a stream's result, and that gives its watermark */
+	bool from_source;		/* the state is not to be used: the source's rows take its place */
+	bool rebuilding;		/* and those rows have been read before */
+	PassCounts counts;
+	bool active;	 /* it has done something that its progress must record */
+	bool evaluating; /* an error now may be a window's own */
+
+	/* The current step's. */
+	bool preview; /* it leaves the state, the watermarks and the late rows as they are */
+	ResourceOwner resources;
+	Snapshot snapshot;
+	Timescale scale;
+	Stream *upstream; /* if its source is a stream's result */
+	Watermarks *watermarks;
+	State *state;
+	Store *store;
+	Late *late; /* NULL if late rows are not to be listed */
+} Pass;
+
+/* A window that was not sealed before the step. */
+typedef struct Visit
+{
+	Sweep *sweep;
+	SweptWindow swept;
+	Key key;
+	bool key_fits; /* in an index */
+	Watermark *watermark;
+} Visit;
+
+typedef void (*Visitor)(Pass *pass, const Visit *visit, void *context);
+
+/* What a caller wants of a pass, beside reading the rows that wait. */
+typedef struct PassRequest
+{
+	int64 up_to; /* TIME_MIN for nothing; TIME_MAX for as far as seals every window */
+} PassRequest;
+
+typedef struct PassOutcome
+{
+	PassCounts counts;
+	bool more;		  /* another pass would move a watermark at once */
+	bool watch_clock; /* one may move without any new row */
+} PassOutcome;
+
+/* pass.c */
+extern PassOutcome pass_run(Stream *stream, PassRequest request);
+extern void pass_refuse_reentry(const Stream *stream);
+
+/* step.c */
+extern Pass *pass_create(Stream *stream, bool careful);
+extern char *pass_layout(const Pass *pass);
+extern void step_begin(Pass *pass, bool preview, Snapshot snapshot);
+extern void step_sweep(Pass *pass, Visitor visitor, void *context);
+extern void step_end(Pass *pass);
+
+#endif /* WINDOWING_PASS_H */

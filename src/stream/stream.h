@@ -1,0 +1,32 @@
+/*
+ * stream.h
+ *		Finding a stream, locking it, and acting as its owner.
+ */
+#ifndef WINDOWING_STREAM_H
+#define WINDOWING_STREAM_H
+
+#include "fmgr.h"
+
+#include "stream/catalog.h"
+
+extern Oid stream_find(Oid relation);
+extern Oid stream_argument(FunctionCallInfo fcinfo);
+extern Stream *stream_lock(Oid result, bool wait, bool *busy);
+extern Stream *stream_lock_as_owner(Oid result);
+extern List *stream_triggers(const Stream *stream);
+extern bool stream_is_whole(const Stream *stream);
+extern void stream_require_whole(const Stream *stream);
+extern void stream_require_read(const Stream *stream);
+extern void stream_check_source_rights(Oid source);
+extern Identity stream_enter(const Stream *stream);
+extern Oid stream_owner(const Stream *stream);
+extern char *stream_name(const Stream *stream);
+extern void stream_touch(Oid result, bool definition_changed);
+
+static inline bool
+stream_emits_updates(const Stream *stream)
+{
+	return option_is(&stream->options, OPTION_EMIT, "on_update");
+}
+
+#endif /* WINDOWING_STREAM_H */

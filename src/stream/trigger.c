@@ -1,0 +1,236 @@
+/*
+ * trigger.c
+ *		The functions that a source's triggers call.
+ *
+ * The work is done in a trigger's WHEN clause, which then says that the trigger need not fire. So
+ * no event is queued, which would cost memory for each row until the statement ends, and no row is
+ * fetched again. It also lets the server map the columns onto each partition, follow renames, and
+ * refuse to drop what the stream reads.
+ *
+ * Anyone may call these functions, so they check that the call is from such a clause, on the
+ * stream's own source.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/sysattr.h"
+#include "access/table.h"
+#include "catalog/partition.h"
+#include "catalog/pg_am.h"
+#include "nodes/nodeFuncs.h"
+#include "storage/bufmgr.h"
+#include "utils/inval.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "stream/capture.h"
+
+/* capture(stream, NEW.tableoid, the captured columns) */
+#define FIRST_CAPTURED_ARGUMENT 2
+
+#define KNOWN_TABLES 64
+
+PG_FUNCTION_INFO_V1(windowing_capture);
+PG_FUNCTION_INFO_V1(windowing_capture_delete);
+PG_FUNCTION_INFO_V1(windowing_capture_trigger);
+
+/* A table that was found to feed a stream. Single-row inserts could not afford to look each time. */
+typedef struct KnownTable
+{
+	Oid table;
+	Oid result;
+	Oid inbox;
+} KnownTable;
+
+static KnownTable known_tables[KNOWN_TABLES];
+
+/* The streams that are about to see the insert half of an UPDATE that moves a row. */
+typedef struct Move
+{
+	Oid result;
+	CommandId command;
+} Move;
+
+static List *moves; /* in TopMemoryContext */
+static LocalTransactionId moves_transaction;
+
+static void
+forget_tables(Datum argument, Oid relid)
+{
+	for (int i = 0; i < KNOWN_TABLES; i++)
+	{
+		KnownTable *known = &known_tables[i];
+
+		if (!OidIsValid(relid) || relid == known->table || relid == known->inbox)
+			*known = (KnownTable){0};
+	}
+}
+
+static void
+report_misuse(void)
+{
+	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+			errmsg("only a stream's own triggers can capture rows for it"),
+			errhint("Insert into the stream's source instead."));
+}
+
+/*
+ * The stream's inbox, or InvalidOid if the stream is not in the catalog, as when only its source
+ * was restored. "row" is OUTER_VAR for NEW and INNER_VAR for OLD: in any other kind of expression,
+ * such a Var is never a system column, so this tableoid cannot be forged.
+ */
+static Oid
+check_call(FunctionCallInfo fcinfo, int row)
+{
+	static bool watching;
+	FuncExpr *call = (FuncExpr *) fcinfo->flinfo->fn_expr;
+	Var *column =
+		call != NULL && IsA(call, FuncExpr) && PG_NARGS() > 1 ? lsecond(call->args) : NULL;
+	Oid result = PG_GETARG_OID(0);
+	Oid table = PG_GETARG_OID(1);
+	KnownTable *known = &known_tables[(table * 31 + result) % KNOWN_TABLES];
+	Stream *stream;
+
+	if (column == NULL || !IsA(linitial(call->args), Const) || PG_ARGISNULL(0) ||
+		!IsA(column, Var) || column->varno != row || column->varattno != TableOidAttributeNumber)
+		report_misuse();
+	if (known->table == table && known->result == result)
+		return known->inbox;
+
+	if (!watching)
+		CacheRegisterRelcacheCallback(forget_tables, (Datum) 0);
+	watching = true;
+
+	stream = catalog_read_definition(result, NULL);
+	if (stream == NULL)
+		return InvalidOid;
+	if (table != stream->parts[PART_SOURCE] &&
+		!list_member_oid(get_rel_relispartition(table) ? get_partition_ancestors(table) : NIL,
+						 stream->parts[PART_SOURCE]))
+		report_misuse();
+
+	*known = (KnownTable){table, result, stream->parts[PART_INBOX]};
+	return known->inbox;
+}
+
+static CommandId
+current_command(void)
+{
+	return ActiveSnapshotSet() ? GetActiveSnapshot()->curcid : InvalidCommandId;
+}
+
+/* Is this insert the second half of a move? Statements that run in between have other ids. */
+static bool
+ends_a_move(Oid result)
+{
+	ListCell *cell;
+
+	if (moves_transaction != compat_local_transaction())
+	{
+		list_free_deep(moves);
+		moves = NIL;
+	}
+	foreach(cell, moves)
+	{
+		Move *move = lfirst(cell);
+
+		if (move->result == result && move->command == current_command())
+		{
+			moves = list_delete_cell(moves, cell);
+			pfree(move);
+			return true;
+		}
+	}
+	return false;
+}
+
+static CaptureSite *
+prepare_site(FunctionCallInfo fcinfo)
+{
+	Oid inbox = check_call(fcinfo, OUTER_VAR);
+	Oid types[FUNC_MAX_ARGS];
+	int ntypes = PG_NARGS() - FIRST_CAPTURED_ARGUMENT;
+	MemoryContext caller;
+	CaptureSite *site;
+
+	if (!OidIsValid(inbox))
+		return NULL;
+	for (int i = 0; i < ntypes; i++)
+		types[i] = get_fn_expr_argtype(fcinfo->flinfo, FIRST_CAPTURED_ARGUMENT + i);
+
+	caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+	site = capture_site(PG_GETARG_OID(0), inbox, types, ntypes);
+	MemoryContextSwitchTo(caller);
+	return site;
+}
+
+/* A trigger's condition is compiled for each statement and each table, and so is fn_extra. */
+Datum
+windowing_capture(PG_FUNCTION_ARGS)
+{
+	if (fcinfo->flinfo->fn_extra == NULL)
+		fcinfo->flinfo->fn_extra = prepare_site(fcinfo);
+
+	if (fcinfo->flinfo->fn_extra != NULL && (moves == NIL || !ends_a_move(PG_GETARG_OID(0))))
+		capture_row(fcinfo->flinfo->fn_extra, fcinfo->args + FIRST_CAPTURED_ARGUMENT);
+	PG_RETURN_BOOL(false);
+}
+
+static bool
+has_moved(Oid relid, ItemPointer place)
+{
+	Relation relation = table_open(relid, NoLock);
+	HeapTupleData tuple = {.t_self = *place};
+	Buffer buffer;
+	bool moved = false;
+
+	if (relation->rd_rel->relam == HEAP_TABLE_AM_OID &&
+		heap_fetch(relation, SnapshotAny, &tuple, &buffer, false))
+	{
+		moved = HeapTupleHeaderIndicatesMovedPartitions(tuple.t_data);
+		ReleaseBuffer(buffer);
+	}
+	table_close(relation, NoLock);
+	return moved;
+}
+
+/*
+ * capture_delete(stream, OLD.tableoid, OLD.ctid), on a partitioned source. An UPDATE that moves a
+ * row to another partition fires the triggers of a delete and an insert. That row is not new.
+ */
+Datum
+windowing_capture_delete(PG_FUNCTION_ARGS)
+{
+	Oid result = PG_GETARG_OID(0);
+	Var *place;
+
+	if (!OidIsValid(check_call(fcinfo, INNER_VAR)))
+		PG_RETURN_BOOL(false);
+	place = lthird(castNode(FuncExpr, fcinfo->flinfo->fn_expr)->args);
+	if (!IsA(place, Var) || place->varattno != SelfItemPointerAttributeNumber)
+		report_misuse();
+
+	if (has_moved(PG_GETARG_OID(1), (ItemPointer) PG_GETARG_POINTER(2)))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
+		Move *move = palloc(sizeof(Move));
+
+		/* A BEFORE trigger may have called off the insert of the last one. */
+		(void) ends_a_move(result);
+		*move = (Move){result, current_command()};
+		moves = lappend(moves, move);
+		moves_transaction = compat_local_transaction();
+		MemoryContextSwitchTo(caller);
+	}
+	PG_RETURN_BOOL(false);
+}
+
+/* A trigger must name a function, though ours never fire. */
+Datum
+windowing_capture_trigger(PG_FUNCTION_ARGS)
+{
+	return PointerGetDatum(NULL);
+}
