@@ -10,6 +10,7 @@
 #include "query/path.h"
 #include "stream/capture.h"
 #include "support/subplan.h"
+#include "worker/worker.h"
 
 PG_MODULE_MAGIC;
 
@@ -21,5 +22,6 @@ _PG_init(void)
 	subplan_init();
 	path_init();
 	capture_init();
+	worker_init();
 	MarkGUCPrefixReserved("windowing");
 }

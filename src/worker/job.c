@@ -1,0 +1,164 @@
+/*
+ * job.c
+ *		A worker's transactions.
+ *
+ * No error in one ends the worker. Waiting too long for a lock is not a failure, and is not logged.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "worker/job.h"
+
+typedef struct JobRun
+{
+	Job *job;
+	MemoryContext context; /* outlives the transactions */
+	const char *activity;
+	const char *failure;
+} JobRun;
+
+typedef void (*JobStep)(JobRun *run);
+
+static void
+report_activity(JobRun *run, const char *activity)
+{
+	run->activity = MemoryContextStrdup(run->context, activity);
+	pgstat_report_activity(STATE_RUNNING, activity);
+}
+
+static void
+describe_error(void *argument)
+{
+	const JobRun *run = argument;
+
+	if (run->activity != NULL)
+		errcontext("%s", run->activity);
+}
+
+static void
+list_streams(JobRun *run)
+{
+	List *streams;
+	ListCell *cell;
+
+	report_activity(run, "listing streams");
+	streams = schedule_list();
+
+	MemoryContextSwitchTo(run->context);
+	foreach(cell, streams)
+	{
+		ScheduledStream *copy = palloc(sizeof(ScheduledStream));
+
+		*copy = *(ScheduledStream *) lfirst(cell);
+		run->job->streams = lappend(run->job->streams, copy);
+	}
+}
+
+static void
+run_pass(JobRun *run)
+{
+	Oid stream = run->job->stream;
+	const char *schema = get_namespace_name(get_rel_namespace(stream));
+	const char *name = get_rel_name(stream);
+
+	if (name != NULL)
+		report_activity(run,
+						psprintf("pass of stream %s", quote_qualified_identifier(schema, name)));
+	run->job->pass = schedule_run_pass(stream);
+}
+
+static void
+note_failure(JobRun *run)
+{
+	schedule_note_failure(run->job->stream, run->failure);
+}
+
+/*
+ * The lock timeout ends before the commit, which may queue behind other sessions' NOTIFY: giving up
+ * there would only waste the work.
+ */
+static void
+run_transaction(JobRun *run, JobStep step)
+{
+	int guc_level;
+
+	SetCurrentStatementStartTimestamp();
+	StartTransactionCommand();
+	guc_level = NewGUCNestLevel();
+	(void) set_config_option("lock_timeout", psprintf("%d", run->job->lock_timeout_ms), PGC_SUSET,
+							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
+	PushActiveSnapshot(GetTransactionSnapshot());
+
+	step(run);
+
+	PopActiveSnapshot();
+	AtEOXact_GUC(false, guc_level);
+	CommitTransactionCommand();
+}
+
+/* Unless the outcome is JOB_DONE, run->failure says why. */
+static JobOutcome
+try_transaction(JobRun *run, JobStep step)
+{
+	volatile JobOutcome outcome = JOB_DONE;
+
+	PG_TRY();
+	{
+		run_transaction(run, step);
+	}
+	PG_CATCH();
+	{
+		ErrorData *error;
+
+		HOLD_INTERRUPTS();
+		MemoryContextSwitchTo(run->context);
+		error = CopyErrorData();
+		run->failure = error->message;
+		outcome = error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ? JOB_BLOCKED : JOB_FAILED;
+		if (outcome == JOB_FAILED)
+			EmitErrorReport();
+
+		AbortOutOfAnyTransaction();
+		FlushErrorState();
+		RESUME_INTERRUPTS();
+	}
+	PG_END_TRY();
+
+	MemoryContextSwitchTo(run->context);
+	return outcome;
+}
+
+void
+job_run(Job *job)
+{
+	JobRun run = {.job = job, .context = CurrentMemoryContext};
+	ErrorContextCallback callback = {
+		.previous = error_context_stack,
+		.callback = describe_error,
+		.arg = &run,
+	};
+
+	error_context_stack = &callback;
+	if (job->stream == LISTING_JOB)
+		job->outcome = try_transaction(&run, list_streams);
+	else
+	{
+		job->outcome = try_transaction(&run, run_pass);
+		if (job->outcome == JOB_FAILED || (job->outcome == JOB_BLOCKED && job->report_blocking))
+			(void) try_transaction(&run, note_failure);
+		else if (job->outcome == JOB_DONE && job->pass.busy)
+			job->outcome = JOB_BLOCKED;
+	}
+	error_context_stack = callback.previous;
+
+	/* Autovacuum goes by these counts. What is held back now goes out after a later job. */
+	(void) pgstat_report_stat(false);
+	pgstat_report_activity(STATE_IDLE, NULL);
+}

@@ -1,0 +1,35 @@
+/*
+ * job.h
+ *		A worker's unit of work: a stream's pass, or listing the database's streams.
+ */
+#ifndef WINDOWING_JOB_H
+#define WINDOWING_JOB_H
+
+#include "stream/schedule.h"
+
+/* In place of a stream: the job that lists them. It sorts before any stream. */
+#define LISTING_JOB InvalidOid
+
+typedef enum JobOutcome
+{
+	JOB_DONE,
+	JOB_BLOCKED, /* by another transaction's lock */
+	JOB_FAILED
+} JobOutcome;
+
+typedef struct Job
+{
+	Oid stream;
+	int lock_timeout_ms;
+	bool report_blocking; /* it has been blocked for so long that the owner should know */
+
+	/* Set by job_run. */
+	JobOutcome outcome;
+	ScheduledPass pass; /* of a pass that is done */
+	List *streams;		/* of a listing that is done */
+} Job;
+
+/* Runs it in a transaction of its own, and raises no error. Results are in the caller's context. */
+extern void job_run(Job *job);
+
+#endif /* WINDOWING_JOB_H */
