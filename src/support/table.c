@@ -13,6 +13,7 @@
 #include "catalog/pg_am.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "compat.h"
@@ -183,11 +184,16 @@ cursor_start(Cursor *cursor)
 bool
 cursor_next(Cursor *cursor, ScanDirection direction)
 {
+	/* The index allocates as it goes, and keeps that until the cursor is closed. */
+	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(cursor));
+	bool found;
+
 	CHECK_FOR_INTERRUPTS();
-	if (!index_getnext_slot(cursor->scan, direction, cursor->row))
-		return false;
-	slot_getallattrs(cursor->row);
-	return true;
+	found = index_getnext_slot(cursor->scan, direction, cursor->row);
+	MemoryContextSwitchTo(previous);
+	if (found)
+		slot_getallattrs(cursor->row);
+	return found;
 }
 
 void
