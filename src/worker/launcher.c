@@ -20,14 +20,16 @@
 #include "storage/lock.h"
 #include "storage/procarray.h"
 #include "utils/builtins.h"
+#include "utils/inval.h"
 #include "utils/memutils.h"
+#include "utils/syscache.h"
 
 #include "worker/process.h"
 #include "worker/timetable.h"
 
-/* Nothing announces a new database, a lock on one, or the end of a prepared transaction. */
+/* Nothing wakes us for a new database, a lock on one, or the end of a prepared transaction. */
 #define TICK MILLISECONDS(100)
-#define DATABASE_POLL SECONDS(1)
+#define IDLE_TICK SECONDS(1)
 #define SHORTEST_PREPARED_POLL MILLISECONDS(5)
 
 /* How long a dismissed worker has to finish its pass. The command waits five seconds for it. */
@@ -62,7 +64,7 @@ static BackgroundWorkerHandle *handles[WORKER_SLOTS];
 static List *databases = NIL;
 static List *pending_notices = NIL;
 
-static Instant next_database_poll = 0;
+static bool databases_changed = true;
 
 static void
 resign(int code, Datum argument)
@@ -114,13 +116,25 @@ compare_databases(const ListCell *a, const ListCell *b)
 }
 
 static void
-read_databases(void)
+note_databases_changed(Datum argument, int cache, uint32 hash)
+{
+	databases_changed = true;
+}
+
+/* Returns whether they had changed. */
+static bool
+refresh_databases(void)
 {
 	MemoryContext context = CurrentMemoryContext;
 	Relation catalog;
 	SysScanDesc scan;
 	HeapTuple tuple;
 
+	AcceptInvalidationMessages();
+	if (!databases_changed)
+		return false;
+
+	databases_changed = false;
 	list_free_deep(databases);
 	databases = NIL;
 
@@ -149,6 +163,7 @@ read_databases(void)
 
 	MemoryContextSwitchTo(context);
 	list_sort(databases, compare_databases);
+	return true;
 }
 
 /* InvalidOid if the database is not one to serve. */
@@ -203,10 +218,6 @@ receive_notices(Instant now)
 		pending->notice = notices[i];
 		pending->received = now;
 		pending_notices = lappend(pending_notices, pending);
-
-		/* The database may be new, or have just stopped being a template. */
-		if (notices[i].definition_changed)
-			next_database_poll = now;
 	}
 	MemoryContextSwitchTo(context);
 
@@ -450,20 +461,14 @@ run_round(void)
 {
 	Instant now = process_now();
 	bool notices_lost = receive_notices(now);
-	bool poll_databases = now >= next_database_poll;
+	bool refreshed = refresh_databases(); /* second, to know every database that a notice names */
 	Instant next;
 	List *demands;
 	int workers;
 
-	if (poll_databases)
-	{
-		read_databases();
-		next_database_poll = now + DATABASE_POLL;
-	}
-
 	timetable_lock();
 	now = process_now();
-	if (poll_databases)
+	if (refreshed)
 		publish_databases(now);
 	if (notices_lost)
 		timetable_relist_all(now);
@@ -473,9 +478,7 @@ run_round(void)
 	assign_workers(demands, workers, now);
 	timetable_unlock();
 
-	if (workers > 0 || demands != NIL)
-		next = Min(next, now + TICK);
-	return Min(next, next_database_poll);
+	return Min(next, now + (workers > 0 || demands != NIL ? TICK : IDLE_TICK));
 }
 
 void
@@ -487,6 +490,7 @@ windowing_launcher_main(Datum argument)
 	if (!take_office())
 		return;
 	process_connect(InvalidOid);
+	CacheRegisterSyscacheCallback(DATABASEOID, note_databases_changed, 0);
 
 	context = AllocSetContextCreate(TopMemoryContext, "windowing launcher", ALLOCSET_DEFAULT_SIZES);
 	for (;;)
