@@ -33,6 +33,14 @@ CREATE TABLE windowing.stream_catalog (
     paused boolean NOT NULL
 ) USING heap;
 
+-- Tells the worker of the streams that a restore brings.
+CREATE FUNCTION windowing.catalog_loaded()
+    RETURNS trigger AS 'MODULE_PATHNAME', 'windowing_catalog_loaded' LANGUAGE C;
+REVOKE ALL ON FUNCTION windowing.catalog_loaded() FROM PUBLIC;
+CREATE TRIGGER catalog_loaded AFTER INSERT ON windowing.stream_catalog
+    EXECUTE FUNCTION windowing.catalog_loaded();
+ALTER TABLE windowing.stream_catalog ENABLE ALWAYS TRIGGER catalog_loaded;
+
 CREATE TABLE windowing.stream_progress (
     result regclass PRIMARY KEY,
     watermark bigint NOT NULL,

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "fmgr.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -13,6 +14,8 @@
 
 /* How often a stream that runs on commit is looked at while the clock alone may move it. */
 #define CLOCK_WATCH_MS 100
+
+PG_FUNCTION_INFO_V1(windowing_catalog_loaded);
 
 static bool
 is_scheduled(const Stream *stream)
@@ -69,4 +72,12 @@ schedule_note_failure(Oid result, const char *message)
 		return;
 	stream->progress.last_error = pstrdup(message);
 	catalog_write_progress(stream);
+}
+
+/* A trigger on the catalog, which only a restore fills through SQL. */
+Datum
+windowing_catalog_loaded(PG_FUNCTION_ARGS)
+{
+	stream_touch(InvalidOid, true);
+	return PointerGetDatum(NULL);
 }

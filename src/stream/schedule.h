@@ -28,7 +28,7 @@ typedef struct ScheduleHooks
 {
 	/*
 	 * The current transaction has written to a stream's source, or has created, changed or called
-	 * a stream. This is on the writers' path, and must neither fail nor wait.
+	 * a stream (InvalidOid: any). This is on the writers' path, and must neither fail nor wait.
 	 */
 	void (*touched)(Oid result, bool definition_changed);
 
