@@ -9,8 +9,6 @@
 #ifndef WINDOWING_PASS_H
 #define WINDOWING_PASS_H
 
-#include "utils/resowner.h"
-
 #include "engine/store.h"
 #include "stream/timescale.h"
 
@@ -43,7 +41,6 @@ typedef struct Pass
 
 	/* The current step's. */
 	bool preview; /* it leaves the state, the watermarks and the late rows as they are */
-	ResourceOwner resources;
 	Snapshot snapshot;
 	Timescale scale;
 	Stream *upstream; /* if its source is a stream's result */

@@ -11,7 +11,6 @@
 
 #include "access/heapam.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 
 #include "compat.h"
 #include "stream/state.h"
@@ -75,17 +74,11 @@ state_open(Pass *pass)
 bool
 state_find_before(State *state, Key key, int64 time, Slice *slice)
 {
-	ResourceOwner caller = CurrentResourceOwner;
-	bool found;
-
-	/* The scan keeps its buffers pinned beyond the subtransaction that we may be in. */
-	CurrentResourceOwner = state->pass->resources;
 	state_seek(state->slices, key, false, TIME_MIN, time);
-	found = cursor_next(state->slices, BackwardScanDirection);
-	CurrentResourceOwner = caller;
-	if (found)
-		*slice = state_row_slice(state->slices->row);
-	return found;
+	if (!cursor_next(state->slices, BackwardScanDirection))
+		return false;
+	*slice = state_row_slice(state->slices->row);
+	return true;
 }
 
 static void
@@ -298,22 +291,17 @@ static void
 find_chunks(void *context, SlicePos from, SlicePos until)
 {
 	State *state = context;
-	ResourceOwner caller = CurrentResourceOwner;
 
 	state->chunks_from = from;
 	state->chunks_until = until;
-	CurrentResourceOwner = state->pass->resources;
 	state_seek(state->chunks, state->key, true, from.major, until.major);
-	CurrentResourceOwner = caller;
 }
 
 static bool
 next_chunk_row(State *state)
 {
-	ResourceOwner caller = CurrentResourceOwner;
 	bool found = false;
 
-	CurrentResourceOwner = state->pass->resources;
 	while (!found && !state->pass->from_source && cursor_next(state->chunks, ForwardScanDirection))
 	{
 		SlicePos pos = state_row_position(state->chunks->row);
@@ -322,7 +310,6 @@ next_chunk_row(State *state)
 			break;
 		found = slice_pos_compare(&pos, &state->chunks_from) >= 0;
 	}
-	CurrentResourceOwner = caller;
 	return found;
 }
 

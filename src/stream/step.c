@@ -8,7 +8,6 @@
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "utils/memutils.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 
 #include "stream/late.h"
@@ -75,7 +74,6 @@ void
 step_begin(Pass *pass, bool preview, Snapshot snapshot)
 {
 	pass->preview = preview;
-	pass->resources = CurrentResourceOwner;
 	pass->watermarks = watermarks_open(pass);
 
 	if (snapshot == NULL)

@@ -10,7 +10,6 @@
 #include "access/table.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/rel.h"
-#include "utils/resowner.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -162,7 +161,6 @@ add_member(WatermarkSet *set, Key value, TupleTableSlot *row)
 Watermark *
 watermark_set_get(WatermarkSet *set, Key value)
 {
-	ResourceOwner caller = CurrentResourceOwner;
 	Watermark *member;
 
 	if (set->recent != NULL && key_compare(set->desc, set->recent->value, value) == 0)
@@ -177,10 +175,7 @@ watermark_set_get(WatermarkSet *set, Key value)
 			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 					errmsg("the value of watermark_by is too large to index"));
 
-		/* The scan keeps its buffers pinned beyond the subtransaction that we may be in. */
-		CurrentResourceOwner = set->pass->resources;
 		found = find_value(set->by_value, value);
-		CurrentResourceOwner = caller;
 		member = add_member(set, value, found ? set->by_value->row : NULL);
 	}
 	set->recent = member;

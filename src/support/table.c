@@ -13,7 +13,6 @@
 #include "catalog/pg_am.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 
 #include "compat.h"
@@ -153,6 +152,8 @@ cursor_open(Relation relation, Oid index, Snapshot snapshot, int nequal, bool fr
 {
 	Cursor *cursor = palloc0(offsetof(Cursor, conditions) + (nequal + 2) * sizeof(ScanKeyData));
 
+	cursor->context = CurrentMemoryContext;
+	cursor->resources = CurrentResourceOwner;
 	cursor->index = index_open(index, AccessShareLock);
 	for (int i = 0; i < nequal; i++)
 		add_condition(cursor, i, BTEqualStrategyNumber);
@@ -177,20 +178,28 @@ cursor_set(Cursor *cursor, int condition, Datum value, bool isnull)
 void
 cursor_start(Cursor *cursor)
 {
+	MemoryContext context = MemoryContextSwitchTo(cursor->context);
+	ResourceOwner resources = CurrentResourceOwner;
+
+	CurrentResourceOwner = cursor->resources;
 	index_rescan(cursor->scan, cursor->conditions, cursor->nconditions, NULL, 0);
+	CurrentResourceOwner = resources;
+	MemoryContextSwitchTo(context);
 }
 
 /* Moves to the next row, and takes it apart. */
 bool
 cursor_next(Cursor *cursor, ScanDirection direction)
 {
-	/* The index allocates as it goes, and keeps that until the cursor is closed. */
-	MemoryContext previous = MemoryContextSwitchTo(GetMemoryChunkContext(cursor));
+	MemoryContext context = MemoryContextSwitchTo(cursor->context);
+	ResourceOwner resources = CurrentResourceOwner;
 	bool found;
 
 	CHECK_FOR_INTERRUPTS();
+	CurrentResourceOwner = cursor->resources;
 	found = index_getnext_slot(cursor->scan, direction, cursor->row);
-	MemoryContextSwitchTo(previous);
+	CurrentResourceOwner = resources;
+	MemoryContextSwitchTo(context);
 	if (found)
 		slot_getallattrs(cursor->row);
 	return found;

@@ -8,6 +8,7 @@
 #include "access/genam.h"
 #include "catalog/indexing.h"
 #include "executor/tuptable.h"
+#include "utils/resowner.h"
 
 /* One of our own tables: a heap with plain indexes, no triggers and no constraints to check. */
 typedef struct Table
@@ -16,9 +17,15 @@ typedef struct Table
 	CatalogIndexState indexes; /* opened at the first write */
 } Table;
 
-/* A scan of an index, that can be started again and again with new values. */
+/*
+ * A scan of an index, that can be started again and again with new values. Its memory and its
+ * pinned buffers stay where it was opened, so it can be used in a subtransaction, or in a memory
+ * context, that it outlives.
+ */
 typedef struct Cursor
 {
+	MemoryContext context;
+	ResourceOwner resources;
 	Relation index;
 	IndexScanDesc scan;
 	TupleTableSlot *row;
