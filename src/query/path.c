@@ -62,6 +62,7 @@ make_plan(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List *targe
 
 	plan->scan.plan.targetlist = targetlist;
 	plan->scan.plan.qual = list_nth(path->custom_private, PATH_HAVING);
+	plan->flags = path->flags;
 	plan->custom_plans = children;
 	plan->custom_scan_tlist = targets_of(copyObject(list_nth(path->custom_private, PATH_OUTPUTS)));
 	plan->custom_private = list_nth(path->custom_private, PATH_SETUP);

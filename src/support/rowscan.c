@@ -100,6 +100,7 @@ rowscan_make(RowSource *source, List *columns, List *targetlist, List *qual)
 
 	plan->scan.plan.targetlist = targetlist;
 	plan->scan.plan.qual = qual;
+	plan->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	plan->custom_scan_tlist = columns;
 	plan->custom_private = list_make1(makeConst(INTERNALOID, -1, InvalidOid, sizeof(Datum),
 												PointerGetDatum(source), false, true));
