@@ -60,7 +60,6 @@ inbox_write(Oid inbox, Parcel *parcel)
 		return;
 
 	/* At commit there is none, and toasting wants one. */
-	needs_snapshot = needs_snapshot && parcel->data.len > BLCKSZ / 8;
 	if (needs_snapshot)
 		PushActiveSnapshot(GetTransactionSnapshot());
 	SET_VARSIZE(parcel->data.data, parcel->data.len);
