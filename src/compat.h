@@ -137,6 +137,15 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 #define compat_check_as_user(query, entry, role) ((entry)->checkAsUser = (role))
 #endif
 
+/* Before 16, a view's query begins with two unused entries, which change how it is deparsed. */
+#if PG_VERSION_NUM >= 160000
+#define compat_forget_old_and_new(query) ((void) 0)
+#else
+#include "rewrite/rewriteManip.h"
+#define compat_forget_old_and_new(query)                                                           \
+	((query)->rtable = list_copy_tail((query)->rtable, 2), OffsetVarNodes((Node *) (query), -2, 0))
+#endif
+
 /* Runs a started query to its end. */
 #if PG_VERSION_NUM >= 180000
 #define compat_executor_run(query) ExecutorRun(query, ForwardScanDirection, 0)

@@ -417,6 +417,7 @@ check_same_query(const Stream *existing, Query *query)
 	Query *stored = definition_view_query(existing->parts[PART_QUERY_VIEW], &columns);
 
 	stream_require_read(existing);
+	compat_forget_old_and_new(stored);
 	if (strcmp(pg_get_querydef(stored, false), pg_get_querydef(query, false)) != 0)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("stream %s already exists with another query", stream_name(existing)),
