@@ -29,7 +29,6 @@ columns_of(TupleDesc tuple)
 		column->quoted = quote_identifier(column->name);
 		column->number = attribute->attnum;
 		column->type = attribute->atttypid;
-		column->typmod = attribute->atttypmod;
 		columns = lappend(columns, column);
 	}
 	return columns;

@@ -170,7 +170,7 @@ typed_nulls(List *columns)
 	ListCell *cell;
 
 	foreach(cell, columns)
-		nulls = lappend(nulls, psprintf("NULL::%s", sql_column_type(lfirst(cell))));
+		nulls = lappend(nulls, psprintf("NULL::%s", sql_type(((Column *) lfirst(cell))->type)));
 	return nulls;
 }
 

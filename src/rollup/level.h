@@ -15,7 +15,6 @@ typedef struct Column
 	const char *quoted;
 	AttrNumber number;
 	Oid type;
-	int32 typmod;
 } Column;
 
 /* A recording's table. The lists hold Columns, and one column may be in several. */

@@ -18,6 +18,7 @@
 #include "rollup/formula.h"
 #include "rollup/sqltext.h"
 #include "rollup/view.h"
+#include "stream/recording.h"
 
 enum
 {
@@ -159,7 +160,7 @@ windowing_drop_rollup(PG_FUNCTION_ARGS)
 				errhint("Use windowing.drop_stream() to remove a recording."));
 
 	if (!cascade)
-		view_drop_function(view);
+		recording_drop_function(view);
 	sql_execute(psprintf("DROP VIEW %s%s", level->name, cascade ? " CASCADE" : ""));
 	PG_RETURN_VOID();
 }

@@ -8,7 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "executor/spi.h"
+#include "lib/stringinfo.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -27,8 +27,7 @@ rollup_enter_plain_settings(void)
 	int saved = NewGUCNestLevel();
 
 	for (size_t i = 0; i < lengthof(settings); i++)
-		set_config_option(settings[i][0], settings[i][1], PGC_USERSET, PGC_S_SESSION,
-						  GUC_ACTION_SAVE, true, 0, false);
+		sql_set(settings[i][0], settings[i][1]);
 	return saved;
 }
 
@@ -44,10 +43,7 @@ sql_execute(const char *sql)
 {
 	int saved = rollup_enter_plain_settings();
 
-	SPI_connect();
-	if (SPI_execute(sql, false, 0) < 0)
-		elog(ERROR, "could not execute: %s", sql);
-	SPI_finish();
+	sql_run("%s", sql);
 	rollup_leave_plain_settings(saved);
 }
 
@@ -195,14 +191,7 @@ sql_object(List *columns, List *values)
 char *
 sql_type(Oid type)
 {
-	return format_type_extended(type, -1, FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
-}
-
-char *
-sql_column_type(const Column *column)
-{
-	return format_type_extended(column->type, column->typmod,
-								FORMAT_TYPE_TYPEMOD_GIVEN | FORMAT_TYPE_FORCE_QUALIFY);
+	return sql_type_name(type, -1, InvalidOid);
 }
 
 /* The name as the caller would write it. */

@@ -30,7 +30,6 @@ extern List *sql_not_null(List *items);
 extern char *sql_object(List *columns, List *values);
 
 extern char *sql_type(Oid type);
-extern char *sql_column_type(const Column *column);
 extern char *sql_relation_label(Oid relation);
 
 extern char *sql_asked(const Spans *spans);

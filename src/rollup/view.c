@@ -7,10 +7,7 @@
  */
 #include "postgres.h"
 
-#include "catalog/dependency.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_proc.h"
-#include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -92,34 +89,4 @@ view_create(const ViewName *name, const Level *level, List *names)
 						 "BEGIN ATOMIC SELECT * FROM windowing.windows(NULL::%1$s, $1); END",
 						 name->qualified, sql_type(spans->during->type)));
 	return get_relname_relid(name->name, name->namespace);
-}
-
-/*
- * Drops the view's range function, unless something depends on that. Either may have been renamed,
- * so it is known by what it returns and calls. The caller has checked who owns the view.
- */
-void
-view_drop_function(Oid view)
-{
-	int saved = rollup_enter_plain_settings();
-
-	SPI_connect();
-	SPI_execute(psprintf("SELECT p.oid FROM pg_depend d JOIN pg_proc p ON p.oid = d.objid "
-						 "WHERE d.classid = 'pg_proc'::regclass AND d.refclassid = d.classid "
-						 "AND d.refobjid = 'windowing.windows'::regproc "
-						 "AND p.prorettype = %u AND p.pronargs = 1 ORDER BY p.oid LIMIT 1",
-						 get_rel_type_id(view)),
-				false, 0);
-	rollup_leave_plain_settings(saved);
-	if (SPI_processed > 0)
-	{
-		ObjectAddress function;
-		bool isnull;
-
-		ObjectAddressSet(function, ProcedureRelationId,
-						 DatumGetObjectId(SPI_getbinval(SPI_tuptable->vals[0],
-														SPI_tuptable->tupdesc, 1, &isnull)));
-		performDeletion(&function, DROP_RESTRICT, 0);
-	}
-	SPI_finish();
 }

@@ -16,7 +16,6 @@ typedef struct ViewName
 
 extern ViewName view_name(text *name, const char *suffix);
 extern Oid view_create(const ViewName *name, const Level *level, List *names);
-extern void view_drop_function(Oid view);
 
 /* Both select key_N, partition_N, segment_N, tag_N and during. */
 extern char *recording_query(const Spans *spans);

@@ -23,6 +23,7 @@
 #include "utils/varlena.h"
 
 #include "stream/pass.h"
+#include "stream/recording.h"
 #include "stream/stream.h"
 
 PG_FUNCTION_INFO_V1(windowing_drop_stream);
@@ -69,6 +70,8 @@ dismantle(const Stream *stream, bool results_too, DropBehavior behavior)
 
 	pass_refuse_reentry(stream);
 	catalog_remove(stream->parts[PART_RESULT]);
+	if (results_too && behavior == DROP_RESTRICT && exists(stream->parts[PART_RECORDING]))
+		recording_drop_function(stream->parts[PART_RECORDING]);
 	add_triggers(objects, stream);
 	for (size_t i = 0; i < lengthof(machinery); i++)
 		add_part(objects, stream, machinery[i]);
