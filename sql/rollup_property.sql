@@ -1,0 +1,176 @@
+--
+-- Roll-ups against a replay. Seeded random rows, with moves, segments, partitions, NULLs and ties,
+-- arrive out of order. Plain SQL then works out every level at every instant, and no row may differ.
+--
+\pset format unaligned
+SET client_min_messages = warning;
+CREATE SCHEMA rollup_property;
+SET search_path = rollup_property, public;
+
+CREATE TABLE events (arrival serial, ts int, tenant int, device int, zone int, region text,
+                     country int, kind text, note int, down boolean);
+
+SELECT windowing.record('devices', 'events', 'ts', key => '{device}', active_when => 'down',
+    segments => '{kind}', parents => '{zone, region, country}', partition_by => '{tenant}',
+    tags => '{note}', allowed_lateness => '1000 seconds', every => NULL);
+SELECT windowing.create_rollup('zones', 'devices', '{zone}',
+    rule => 'active_count * 2 >= total_count OR (zone = 0 AND active_count > 0)',
+    segments => ARRAY['lower(kind) AS stage']);
+SELECT windowing.create_rollup('regions', 'zones', '{region}',
+    rule => 'active_count * 3 > total_count * 2', segments => ARRAY['stage = ''live'' AS is_live']);
+SELECT windowing.create_rollup('countries', 'regions', '{country}',
+    rule => 'active_count = total_count OR active_count = 2', segments => '{}');
+SELECT windowing.create_rollup('world', 'countries', '{}', rule => 'active_count < total_count');
+-- This rule needs no total, and for zone 0 it holds with nobody active.
+SELECT windowing.create_rollup('quorums', 'devices', '{zone}', 'active_count >= zone', '{}');
+
+-- The replay. Rows have times from 0 to 59, so what holds at 60 holds for good.
+CREATE MATERIALIZED VIEW device_at AS
+SELECT DISTINCT ON (t, tenant, device) t, events.*
+FROM generate_series(0, 60) t JOIN events ON ts <= t
+ORDER BY t, tenant, device, ts DESC, arrival DESC;
+
+CREATE MATERIALIZED VIEW zone_at AS
+SELECT t, tenant, zone, lower(kind) AS stage,
+       count(*) FILTER (WHERE down) * 2 >= count(*) OR (zone = 0 AND bool_or(down)) AS active
+FROM device_at WHERE zone IS NOT NULL GROUP BY 1, 2, 3, 4;
+
+CREATE MATERIALIZED VIEW zone_in AS
+SELECT DISTINCT z.*, d.region, d.country
+FROM zone_at z JOIN device_at d USING (t, zone)
+WHERE z.tenant IS NOT DISTINCT FROM d.tenant AND d.region IS NOT NULL;
+
+CREATE MATERIALIZED VIEW region_at AS
+SELECT t, tenant, region, stage = 'live' AS is_live,
+       count(DISTINCT zone) FILTER (WHERE active) * 3 > count(DISTINCT zone) * 2 AS active
+FROM zone_in GROUP BY 1, 2, 3, 4;
+
+CREATE MATERIALIZED VIEW region_in AS
+SELECT DISTINCT r.*, z.country
+FROM region_at r JOIN zone_in z USING (t, region)
+WHERE r.tenant IS NOT DISTINCT FROM z.tenant AND z.country IS NOT NULL;
+
+CREATE MATERIALIZED VIEW country_at AS
+SELECT t, tenant, country,
+       count(DISTINCT region) FILTER (WHERE active) IN (2, count(DISTINCT region)) AS active
+FROM region_in GROUP BY 1, 2, 3;
+
+CREATE VIEW active_at (level, timeline, t) AS
+SELECT 'devices', ROW(device, tenant, kind)::text, t FROM device_at WHERE down
+UNION ALL SELECT 'zones', ROW(zone, tenant, stage)::text, t FROM zone_at WHERE active
+UNION ALL SELECT 'regions', ROW(region, tenant, is_live)::text, t FROM region_at WHERE active
+UNION ALL SELECT 'countries', ROW(country, tenant)::text, t FROM country_at WHERE active
+UNION ALL SELECT 'world', ROW(tenant)::text, t FROM country_at GROUP BY t, tenant
+          HAVING NOT bool_and(active)
+UNION ALL SELECT 'quorums', ROW(zone, tenant)::text, t FROM device_at GROUP BY t, tenant, zone
+          HAVING count(*) FILTER (WHERE down) >= zone;
+
+CREATE MATERIALIZED VIEW replayed AS
+SELECT level, timeline, unnest(range_agg(int8range(t, nullif(t + 1, 61)))) AS during
+FROM active_at GROUP BY 1, 2;
+
+CREATE VIEW whole (level, timeline, during) AS
+SELECT 'devices', ROW(device, tenant, kind)::text, during FROM devices
+UNION ALL SELECT 'zones', ROW(zone, tenant, stage)::text, during FROM zones
+UNION ALL SELECT 'regions', ROW(region, tenant, is_live)::text, during FROM regions
+UNION ALL SELECT 'countries', ROW(country, tenant)::text, during FROM countries
+UNION ALL SELECT 'world', ROW(tenant)::text, during FROM world
+UNION ALL SELECT 'quorums', ROW(zone, tenant)::text, during FROM quorums;
+
+CREATE FUNCTION clipped(asked int8range) RETURNS SETOF whole LANGUAGE sql AS $$
+    SELECT 'devices', ROW(device, tenant, kind)::text, during FROM devices(asked)
+    UNION ALL SELECT 'zones', ROW(zone, tenant, stage)::text, during FROM zones(asked)
+    UNION ALL SELECT 'regions', ROW(region, tenant, is_live)::text, during FROM regions(asked)
+    UNION ALL SELECT 'countries', ROW(country, tenant)::text, during FROM countries(asked)
+    UNION ALL SELECT 'world', ROW(tenant)::text, during FROM world(asked)
+    UNION ALL SELECT 'quorums', ROW(zone, tenant)::text, during FROM quorums(asked)
+$$;
+
+-- The devices that are active at an instant at which their zone, region and country 0 are too.
+CREATE VIEW devices_behind AS
+WITH counted AS MATERIALIZED (
+    SELECT t, device, zone, tenant, ROW(device, tenant, kind)::text AS timeline
+    FROM device_at
+    WHERE down AND ROW(t, tenant, zone, lower(kind))::text IN (
+        SELECT ROW(t, tenant, zone, stage)::text FROM zone_in
+        WHERE active AND ROW(t, tenant, region, stage = 'live')::text IN (
+            SELECT ROW(t, tenant, region, is_live)::text FROM region_in
+            WHERE active AND ROW(t, tenant, country)::text IN (
+                SELECT ROW(t, tenant, country)::text FROM country_at WHERE active AND country = 0))))
+SELECT DISTINCT jsonb_build_object('device', device, 'tenant', tenant) AS key,
+       jsonb_build_object('zone', zone, 'tenant', tenant) AS parent_key, during
+FROM counted JOIN replayed USING (timeline) WHERE level = 'devices' AND during @> t::bigint;
+
+CREATE FUNCTION differences(a text, b text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    wrong bigint;
+    compared bigint;
+BEGIN
+    EXECUTE format('WITH a AS (%s), b AS (%s) SELECT count(*), (SELECT count(*) FROM b) FROM
+                    ((TABLE a EXCEPT ALL TABLE b) UNION ALL (TABLE b EXCEPT ALL TABLE a)) d', a, b)
+        INTO wrong, compared;
+    RETURN CASE WHEN compared = 0 THEN 'nothing to compare' ELSE wrong::text END;
+END $$;
+
+CREATE FUNCTION pick(choices anyarray) RETURNS anyelement LANGUAGE sql
+    AS 'SELECT choices[1 + floor(random() * cardinality(choices))]';
+
+-- Each trial adds two new tenants, and more rows for the NULL one, in five batches.
+CREATE FUNCTION trial(seed int, OUT levels bigint, OUT views text, OUT ranges text, OUT one_key text,
+                      OUT tags text, OUT explained text) LANGUAGE plpgsql AS $$
+DECLARE
+    asked text := '(VALUES (int8range(7, 31)), (int8range(20, 21)), (int8range(45, NULL)),
+                           (int8range(NULL, 12)), (''empty'')) ranges (asked)';
+    view text;
+BEGIN
+    PERFORM setseed(seed / 100.0);
+    FOR batch IN 1..5 LOOP
+        INSERT INTO events (ts, tenant, device, zone, region, country, kind, note, down)
+        SELECT ts, pick(ARRAY[seed, seed, -seed, NULL]), nullif(device, 0), zone,
+               pick(ARRAY['r' || zone % 3, 'r' || zone % 3, 'r' || zone % 3, 'r1', NULL]),
+               pick(ARRAY[zone % 3 / 2, zone % 3 / 2, 0, NULL]),
+               pick(ARRAY['live', 'live', 'live', 'LIVE', 'LIVE', 'test', 'spare', NULL]), ts,
+               pick(ARRAY[true, true, true, true, false, NULL])
+        FROM (SELECT floor(random() * 60)::int AS ts, device,
+                     pick(ARRAY[device % 5, device % 5, device % 5, 0, NULL]) AS zone
+              FROM generate_series(0, 11) device, generate_series(1, 7)) drawn
+        ORDER BY random();
+        PERFORM windowing.advance('devices');
+    END LOOP;
+    ANALYZE events, devices_spans;
+    FOREACH view IN ARRAY '{device_at, zone_at, zone_in, region_at, region_in, country_at,
+                            replayed}'::text[] LOOP
+        EXECUTE format('REFRESH MATERIALIZED VIEW %1$I; ANALYZE %1$I', view);
+    END LOOP;
+
+    levels := count(DISTINCT level) FROM replayed;
+    views := differences('TABLE whole', 'TABLE replayed');
+    ranges := differences(
+        format('SELECT asked, c.* FROM %s, clipped(asked) c', asked),
+        format('SELECT asked, level, timeline, during * asked FROM %s, replayed
+                WHERE during && asked', asked));
+    one_key := differences(
+        'SELECT ROW(country, tenant)::text, during FROM countries WHERE country = 1',
+        'SELECT timeline, during FROM replayed WHERE level = ''countries'' AND timeline ~ ''^\(1,''');
+    -- A row's note is its time, so a window's tag must be its start, even when that is clipped off.
+    tags := differences(
+        format('SELECT ROW(device, tenant, kind)::text, note FROM %s, devices(asked)', asked),
+        format('SELECT timeline, lower(during) FROM %s, replayed
+                WHERE level = ''devices'' AND during && asked', asked));
+    explained := differences(
+        'SELECT key, parent_key, during
+         FROM windowing.explain(''countries'', ''{"country": 0}'', NULL::int8range) WHERE depth = 3',
+        'TABLE devices_behind');
+END $$;
+
+SET jit = off;
+SELECT seed, trial.* FROM generate_series(1, 4) seed, trial(seed);
+
+-- Again with sorted groups in place of hashed ones, and with little memory.
+SET enable_hashagg = off;
+SET work_mem = '64kB';
+SELECT seed, trial.* FROM generate_series(5, 6) seed, trial(seed);
+RESET enable_hashagg;
+SELECT seed, trial.* FROM generate_series(7, 7) seed, trial(seed);
+
+DROP SCHEMA rollup_property CASCADE;
