@@ -231,7 +231,7 @@ stream_owner(const Stream *stream)
  * starts a pass. End with sql_return_to.
  */
 Identity
-stream_enter(const Stream *stream)
+stream_become_owner(const Stream *stream)
 {
 	Identity caller = sql_become(stream_owner(stream));
 
@@ -242,6 +242,15 @@ stream_enter(const Stream *stream)
 	sql_set("row_security", "on");
 	sql_set("synchronize_seqscans", "off");
 	sql_set("jit", "off");
+	return caller;
+}
+
+/* As stream_become_owner, for what reads the source's rows: the owner must still be allowed to. */
+Identity
+stream_enter(const Stream *stream)
+{
+	Identity caller = stream_become_owner(stream);
+
 	stream_check_source_rights(stream->parts[PART_SOURCE]);
 	return caller;
 }

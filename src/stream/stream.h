@@ -18,6 +18,7 @@ extern bool stream_is_whole(const Stream *stream);
 extern void stream_require_whole(const Stream *stream);
 extern void stream_require_read(const Stream *stream);
 extern void stream_check_source_rights(Oid source);
+extern Identity stream_become_owner(const Stream *stream);
 extern Identity stream_enter(const Stream *stream);
 extern Oid stream_owner(const Stream *stream);
 extern char *stream_name(const Stream *stream);
