@@ -185,4 +185,9 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 #define compat_selected_columns(query, entry) ((entry)->selectedCols)
 #endif
 
+/* Renamed in 16: the status of a backend, counted from 1 */
+#if PG_VERSION_NUM < 160000
+#define pgstat_get_local_beentry_by_index(index) pgstat_fetch_stat_local_beentry(index)
+#endif
+
 #endif /* WINDOWING_COMPAT_H */

@@ -284,3 +284,28 @@ watermark_set_peek(const Stream *stream, Key value)
 	table_end(&table);
 	return watermark.clock.marks;
 }
+
+/* The value that holds the stream's watermark back, outside any pass. NULL if all are idle. */
+Watermark *
+watermark_set_slowest(const Stream *stream)
+{
+	Table table = table_begin(stream->parts[PART_WATERMARKS], false);
+	Cursor *cursor = cursor_open(table.relation, table_index(table.relation, COLUMN_FLOOR, 1, NIL),
+								 GetActiveSnapshot(), 0, false, true);
+	Watermark *slowest = NULL;
+
+	cursor_set(cursor, 0, Int64GetDatum(TIME_MAX - 1), false);
+	cursor_start(cursor);
+	if (cursor_next(cursor, ForwardScanDirection))
+	{
+		TupleDesc desc = RelationGetDescr(table.relation);
+		KeyDesc *values = key_desc_create(desc, COLUMN_VALUES, desc->natts - COLUMN_VALUES);
+
+		slowest = palloc0(sizeof(Watermark));
+		read_row(cursor->row, slowest);
+		slowest->value = key_copy(values, value_in(cursor->row));
+	}
+	cursor_close(cursor);
+	table_end(&table);
+	return slowest;
+}
