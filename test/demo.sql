@@ -1,9 +1,10 @@
 -- The stage for "make demo": a shop's clicks, visitors who make them, and a way to print windows.
--- The streams themselves are in test/demo, which shows them.
+-- The streams and roll-ups themselves are in test/demo, which shows them.
 
 CREATE EXTENSION windowing;
 
 CREATE TABLE clicks (ts timestamptz NOT NULL DEFAULT now(), visitor text, page text);
+CREATE TABLE till_reports (ts timestamptz, till int, store text, city text, is_up boolean);
 
 CREATE SCHEMA demo;
 
@@ -25,6 +26,16 @@ BEGIN
         PERFORM pg_sleep(0.1);
     END LOOP;
 END
+$$;
+
+-- An hour of reports, one a minute from each till. Two tills are still down at the end of it.
+CREATE PROCEDURE demo.report_tills() LANGUAGE sql AS $$
+    INSERT INTO till_reports
+    SELECT now() - (60 - minute) * interval '1 minute', till, store, 'Oslo', NOT down @> minute
+    FROM (VALUES (1, 'harbour', '{[5,20)}'::int4multirange), (2, 'harbour', '{[11,26)}'),
+                 (3, 'harbour', '{[23,32)}'), (4, 'station', '{[2,8), [44,60)}'),
+                 (5, 'station', '{[50,60)}')) AS tills (till, store, down),
+         generate_series(0, 59) AS minute;
 $$;
 
 CREATE FUNCTION demo.span(during tstzrange) RETURNS text
