@@ -32,6 +32,7 @@
 #include "stream/intake.h"
 #include "stream/output.h"
 #include "stream/relations.h"
+#include "stream/retain.h"
 #include "stream/stream.h"
 
 /* create_stream(name, query, the options, if_not_exists) */
@@ -176,6 +177,9 @@ create_check_options(const Stream *stream, const Definition *definition)
 	if (definition->timing != TIMING_EVENT || !time_is_integer(definition->shape->time_type))
 		refuse_option(options, OPTION_TIME_UNIT, "a stream whose time is not an integer",
 					  "Leave the option out.");
+	if (definition->shape->kind->counts)
+		refuse_option(options, OPTION_RETAIN, "count windows",
+					  "They end at no time. Delete old rows from the result table yourself.");
 	if (definition->shape->kind != &sliding_kind)
 		refuse_option(
 			options, OPTION_TIME_COLUMN, "this kind of window",
@@ -390,6 +394,7 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 		cascade_check(upstream, definition);
 
 	relations_create_storage(stream, definition);
+	retain_create_index(stream, definition);
 	relations_create_late(stream, definition);
 	if (DatumGetBool(stream->options.values[OPTION_CHANGELOG].value))
 		relations_create_changes(stream, definition);

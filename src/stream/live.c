@@ -132,8 +132,7 @@ windowing_is_sealed(PG_FUNCTION_ARGS)
 															(Key){values[1], isnull[1]}))
 					 .sealed;
 
-	/* A row at the very end of a window may change it if that end is included, or may move. */
-	PG_RETURN_BOOL(sealed >= time_add(range.end, (range.flags & RANGE_UB_INC) || kind->tiles));
+	PG_RETURN_BOOL(sealed >= window_seal_point(test->definition->shape, &range));
 }
 
 static void

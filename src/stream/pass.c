@@ -17,6 +17,7 @@
 #include "stream/cascade.h"
 #include "stream/emit.h"
 #include "stream/intake.h"
+#include "stream/retain.h"
 #include "stream/state.h"
 #include "stream/stream.h"
 #include "stream/watermark.h"
@@ -92,6 +93,7 @@ emit_and_end(Pass *pass)
 	watermarks_settle(pass->watermarks);
 	state_mark(pass->state, pass->progress->resweep);
 	emit_windows(pass);
+	retain_results(pass);
 	step_end(pass);
 
 	pass->active |= pass->from_source || pass->progress->resweep || pass->counts.rows_read > 0;
@@ -226,6 +228,7 @@ attempt_pass(void *argument)
 	if (from_source)
 		pgstat_progress_end_command();
 
+	attempt->outcome.expires_at = retain_logs(pass->stream);
 	attempt->outcome.counts = pass->counts;
 	attempt->outcome.watch_clock = pass->progress->held_since != DT_NOBEGIN ||
 								   pass->definition->timing == TIMING_PROCESSING ||

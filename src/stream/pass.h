@@ -71,8 +71,9 @@ typedef struct PassRequest
 typedef struct PassOutcome
 {
 	PassCounts counts;
-	bool more;		  /* another pass would move a watermark at once */
-	bool watch_clock; /* one may move without any new row */
+	bool more;				/* another pass would move a watermark at once */
+	bool watch_clock;		/* one may move without any new row */
+	TimestampTz expires_at; /* when a change or a late row is next to be deleted */
 } PassOutcome;
 
 /* pass.c */

@@ -56,6 +56,7 @@ schedule_run_pass(Oid result)
 
 	outcome = pass_run(stream, (PassRequest){TIME_MIN});
 	done.more = outcome.more;
+	done.revisit_at = outcome.expires_at;
 	if (outcome.watch_clock)
 		done.revisit_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CLOCK_WATCH_MS);
 	return done;

@@ -368,7 +368,7 @@ wake_at(Watermarks *all, const Watermark *value, Snapshot snapshot)
 	int64 due;
 	int64 wait;
 
-	if (all->by_key && (clock->held != TIME_MIN || lags(all, value)))
+	if (all->by_key && (value->revisit || clock->held != TIME_MIN || lags(all, value)))
 		return DT_NOBEGIN;
 	if (!is_idle(all, clock))
 		return idle_at(all, clock);

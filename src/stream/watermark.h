@@ -33,6 +33,7 @@ struct Watermark
 	WatermarkKeys stored;
 	ItemPointerData row;
 	int64 target; /* the sealing point that its windows need, in advance(..., 'infinity') */
+	bool revisit; /* the next pass must look at it too */
 };
 
 /* The watermarks that a step has looked at. */

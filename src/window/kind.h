@@ -216,6 +216,16 @@ slice_pos_compare(const SlicePos *a, const SlicePos *b)
 	return (a->minor > b->minor) - (a->minor < b->minor);
 }
 
+/*
+ * The seal_at of a window that is known only by its bounds, unless they are counts. A row at its
+ * very end may change it if that end is included, or may move.
+ */
+static inline int64
+window_seal_point(const WindowShape *def, const TimeRange *range)
+{
+	return time_add(range->end, (range->flags & RANGE_UB_INC) || def->kind->tiles);
+}
+
 static inline void
 slice_feed_clear(SliceFeed *feed)
 {
