@@ -72,10 +72,43 @@ parse_select(const char *text)
 	return statement;
 }
 
+/* The server's error does not say that an alias in GROUP BY may have lost to a column. */
+static void
+hint_at_aliases(void *statement)
+{
+	SelectStmt *select = (SelectStmt *) ((RawStmt *) statement)->stmt;
+	ListCell *item;
+	ListCell *cell;
+
+	foreach(item, geterrcode() == ERRCODE_GROUPING_ERROR ? select->groupClause : NIL)
+	{
+		List *name = IsA(lfirst(item), ColumnRef) ? lfirst_node(ColumnRef, item)->fields : NIL;
+
+		foreach(cell,
+				list_length(name) == 1 && IsA(linitial(name), String) ? select->targetList : NIL)
+		{
+			const char *alias = lfirst_node(ResTarget, cell)->name;
+
+			if (alias != NULL && strcmp(alias, strVal(linitial(name))) == 0)
+			{
+				errhint(
+					"If the source has a column \"%s\", GROUP BY means that. Write GROUP BY %d instead.",
+					alias, foreach_current_index(cell) + 1);
+				return;
+			}
+		}
+	}
+}
+
 static Query *
 analyse(RawStmt *statement, const char *text)
 {
-	Query *query = parse_analyze_fixedparams(copyObject(statement), text, NULL, 0, NULL);
+	ErrorContextCallback context = {error_context_stack, hint_at_aliases, statement};
+	Query *query;
+
+	error_context_stack = &context;
+	query = parse_analyze_fixedparams(copyObject(statement), text, NULL, 0, NULL);
+	error_context_stack = context.previous;
 
 	if (query->hasWindowFuncs)
 		refuse("OVER",
