@@ -1,0 +1,49 @@
+-- The live view: the sealed windows, and all the others up to this instant.
+SET client_min_messages = warning;
+
+CREATE TABLE ev (ts int, k int);
+INSERT INTO ev VALUES (1, 1);
+SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10) AS during, k, count(*) AS n FROM ev GROUP BY 1, 2',
+    allowed_lateness => '10', every => NULL);
+
+-- Before the first pass
+TABLE s_live;
+
+-- Sealed; emitted but still open to revision; open; and a row that no pass has read, late or not
+INSERT INTO ev VALUES (11, 1), (21, 1);
+SELECT * FROM windowing.advance('s');
+INSERT INTO ev VALUES (2, 1), (12, 1), (31, 1);
+SELECT * FROM s ORDER BY during;
+SELECT * FROM s_live ORDER BY during;
+
+-- It has the reader's own rows, and no longer once they are rolled back.
+BEGIN;
+INSERT INTO ev VALUES (32, 1);
+SAVEPOINT a;
+INSERT INTO ev SELECT 33, 1 FROM generate_series(1, 5000);
+SELECT n FROM s_live WHERE during @> 30::bigint;
+ROLLBACK TO a;
+SELECT n FROM s_live WHERE during @> 30::bigint;
+ROLLBACK;
+
+-- It writes nothing.
+BEGIN READ ONLY;
+SELECT sum(n) FROM s_live;
+SELECT pg_current_xact_id_if_assigned() IS NULL AS wrote_nothing;
+COMMIT;
+
+-- A filter on the key or on the window's start reaches an index.
+INSERT INTO ev SELECT 100 + i / 100 * 10, i % 100 FROM generate_series(0, 19999) i;
+SELECT * FROM windowing.advance('s');
+ANALYZE s;
+SET enable_bitmapscan = off;
+EXPLAIN (COSTS OFF) SELECT * FROM s_live WHERE k = 7;
+EXPLAIN (COSTS OFF) SELECT * FROM s_live WHERE lower(during) >= 2060;
+SELECT lower(during), is_final, count(*) FROM s_live WHERE lower(during) >= 2060 GROUP BY 1, 2 ORDER BY 1;
+
+-- Its functions refuse to be called with other types.
+SELECT * FROM windowing.open_windows('s') AS w (during int8range, k text, n bigint);
+SELECT windowing.is_sealed('s', int8range(0, 10), 'one'::text);
+
+SELECT windowing.drop_stream('s');
+DROP TABLE ev;

@@ -1,0 +1,80 @@
+-- A row or a window that raises a data error is set aside, and the stream goes on.
+SET client_min_messages = warning;
+
+CREATE TABLE ev (id serial PRIMARY KEY, ts text, k text DEFAULT 'a', v float8 DEFAULT 1);
+CREATE TABLE rates (k text, rate int);
+INSERT INTO rates VALUES ('a', 1), ('a', 2);
+
+-- Rows: in the time, in WHERE, in an aggregate's argument, or beyond the type's last window
+SELECT windowing.create_stream('plain', $$
+    SELECT tumble(ts::bigint, 10) AS during, sum(8 / v) FROM ev WHERE sqrt(v + 1) > 0 GROUP BY 1 $$, every => NULL);
+SELECT windowing.create_stream('joined', $$
+    SELECT tumble(ts::bigint, 10) AS during, sum(8 / (v * rate - 4)) FROM ev JOIN rates USING (k) GROUP BY 1 $$, every => NULL);
+INSERT INTO ev (ts, v) VALUES ('1', 1), ('soon', 1), ('2', 0), ('3', 2), ('4', -2), ('5', 8);
+SELECT * FROM windowing.advance('plain', 'infinity');
+TABLE plain;
+SELECT id, late_reason, late_detail FROM plain_late ORDER BY id;
+
+-- A row that fails for one of its partners in a join counts for none of them.
+SELECT * FROM windowing.advance('joined', 'infinity');
+SELECT during, round(sum::numeric, 3) FROM joined;
+SELECT round(sum(8 / (v * rate - 4))::numeric, 3) FROM ev JOIN rates USING (k) WHERE id NOT IN (2, 4);
+SELECT id, late_reason, late_detail FROM joined_late ORDER BY id;
+
+-- Many bad rows among many good ones, spilling
+SET work_mem = '64kB';
+INSERT INTO ev (ts, v) SELECT 100 + i, CASE i % 1000 WHEN 0 THEN 0 WHEN 500 THEN 2 ELSE 1 END FROM generate_series(1, 60000) i;
+SELECT a.rows_read, b.rows_read FROM windowing.advance('plain', 'infinity') a, windowing.advance('joined', 'infinity') b;
+SELECT (SELECT count(*) FROM plain_late WHERE id > 6) AS failed, sum(sum) = 59880 * 8 + 60 * 4 AS rest_counted
+FROM plain WHERE lower(during) >= 100;
+SELECT count(*) AS failed FROM joined_late WHERE id > 6;
+RESET work_mem;
+SELECT windowing.drop_stream('plain'), windowing.drop_stream('joined');
+TRUNCATE ev;
+
+-- Windows: in a transition, in merging slices, in the select list, in HAVING, in an ordered-set aggregate
+SELECT windowing.create_stream('windows', $$
+    SELECT hop(ts::int, 10, 20) AS during, k, sum(v), 1 / min(v) AS ratio,
+           percentile_cont(length(k) / 8.0) WITHIN GROUP (ORDER BY v) AS percentile
+    FROM ev GROUP BY 1, 2 HAVING ln(max(v) + 1) > -9 $$, every => NULL);
+INSERT INTO ev (ts, k, v) VALUES
+    ('1', 'add', 1e308), ('2', 'add', 1e308), ('1', 'merge', 1e308), ('11', 'merge', 1e308), ('1', 'select', 0),
+    ('1', 'having', -1), ('1', 'percentile', 1), ('1', 'z', 2);
+SELECT * FROM windowing.advance('windows');
+SELECT during, k, is_final FROM windows_live ORDER BY k, during;
+SELECT * FROM windowing.advance('windows', 'infinity');
+SELECT * FROM windows ORDER BY k, during;
+SELECT id, late_reason, late_detail FROM windows_late ORDER BY late_detail COLLATE "C";
+SELECT windowing.drop_stream('windows');
+TRUNCATE ev;
+
+-- A key that is too large to index
+SELECT windowing.create_stream('keyed', $$
+    SELECT tumble(ts::bigint, 10) AS during, k, count(*), (SELECT max(rate) FROM rates) / min(v) AS ratio
+    FROM ev GROUP BY 1, 2 $$, every => NULL);
+INSERT INTO ev (ts, k, v) VALUES ('1', 'bad', 0), ('1', 'good', 1),
+    ('1', (SELECT string_agg(encode(sha256(int4send(i)), 'hex'), '') FROM generate_series(1, 200) i), 1),
+    ('9223372036854775807', 'last', 1);
+SELECT * FROM windowing.advance('keyed');
+TABLE keyed;
+SELECT k, regexp_replace(late_detail, '[0-9a-f]{100,}', 'xyz') AS detail FROM keyed_late ORDER BY late_id;
+SELECT windowing.drop_stream('keyed');
+TRUNCATE ev;
+
+-- Any other failure rolls the pass back, and loses nothing. A trigger's error is such a failure.
+SELECT windowing.create_stream('guarded', 'SELECT tumble(ts::int, 10) AS during, count(*) FROM ev GROUP BY 1', every => NULL);
+CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not today'; END $$;
+CREATE TRIGGER refuse BEFORE INSERT ON guarded FOR EACH ROW EXECUTE FUNCTION refuse();
+INSERT INTO ev (ts) VALUES ('1'), ('10');
+\set VERBOSITY terse
+SELECT * FROM windowing.advance('guarded');
+
+-- Nor can a trigger run the stream that it is part of.
+CREATE OR REPLACE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM windowing.advance('guarded'); END $$;
+SELECT * FROM windowing.advance('guarded');
+DROP FUNCTION refuse CASCADE;
+SELECT * FROM windowing.advance('guarded');
+TABLE guarded;
+
+SELECT windowing.drop_stream('guarded');
+DROP TABLE ev, rates;

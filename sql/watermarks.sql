@@ -1,0 +1,84 @@
+-- watermark_by and idle_timeout. Writers that commit slowly are in the isolation specs.
+SET client_min_messages = warning;
+
+CREATE TABLE ev (ts bigint, device text, site text);
+
+-- By a key: each device's windows close, and its rows are judged, on its own time.
+SELECT windowing.create_stream('by_device', 'SELECT tumble(ts, 10) AS during, device AS d, count(*) FROM ev GROUP BY 1, 2',
+    watermark_by => '{device}', every => NULL);
+
+-- By another column: the stream waits for the slowest device.
+SELECT windowing.create_stream('by_site', 'SELECT tumble(ts, 10) AS during, site, count(*) FROM ev GROUP BY 1, 2',
+    watermark_by => '{device}', every => NULL);
+
+CREATE FUNCTION pass() RETURNS TABLE (stream regclass, watermark bigint, late bigint, emitted bigint) LANGUAGE sql AS $$
+    SELECT windowing.advance(stream) FROM windowing.streams;
+    SELECT stream, watermark_integer, rows_late, windows_emitted FROM windowing.streams ORDER BY stream::text;
+$$;
+
+INSERT INTO ev VALUES (1, 'fast', 'x'), (100, 'fast', 'x'), (2, 'slow', 'x'), (3, NULL, 'x');
+SELECT * FROM pass();
+INSERT INTO ev VALUES (5, 'fast', 'x'), (12, 'slow', 'x'), (25, NULL, 'x');
+SELECT * FROM pass();
+SELECT * FROM by_device_live ORDER BY d, during;
+SELECT * FROM by_site_live ORDER BY during;
+
+-- A new device starts with no watermark of its own, and the stream's does not go back for it.
+INSERT INTO ev VALUES (4, 'new', 'x');
+SELECT * FROM pass();
+
+-- 'infinity' raises each just far enough for its own windows.
+SELECT * FROM windowing.advance('by_device', 'infinity');
+INSERT INTO ev VALUES (19, 'slow', 'x'), (20, 'slow', 'x');
+SELECT * FROM windowing.advance('by_device');
+SELECT windowing.drop_stream('by_device'), windowing.drop_stream('by_site');
+TRUNCATE ev;
+
+-- A pass touches only the watermarks that have rows, and only the slices that they concern.
+SELECT windowing.create_stream('many', 'SELECT tumble(ts, 10) AS during, device, count(*) FROM ev GROUP BY 1, 2',
+    watermark_by => '{device}', idle_timeout => '1 day', every => NULL);
+INSERT INTO ev SELECT 1, i FROM generate_series(1, 20000) i;
+SELECT * FROM windowing.advance('many');
+INSERT INTO ev VALUES (10, '7');
+CREATE VIEW rows_touched AS
+    SELECT sum(seq_tup_read + idx_tup_fetch + n_tup_ins + n_tup_upd + n_tup_del) AS n
+    FROM pg_stat_xact_all_tables WHERE relname IN ('many_state', 'many_watermarks');
+BEGIN;
+SELECT n AS before FROM rows_touched \gset
+SELECT * FROM windowing.advance('many');
+SELECT n - :before BETWEEN 1 AND 30 AS few_rows_touched FROM rows_touched;
+COMMIT;
+SELECT windowing.drop_stream('many');
+TRUNCATE ev;
+
+-- When rows stop, time runs on at the clock's pace. Here a unit is a millisecond.
+SELECT windowing.create_stream(name, format('SELECT tumble(ts, %s) AS during, %s, count(*) FROM ev GROUP BY 1, 2', size, key),
+    time_unit => '1 ms', watermark_delay => '0', idle_timeout => timeout, watermark_by => by, every => NULL)
+FROM (VALUES ('short', 50, 'site', interval '20 ms', NULL::text[]),
+             ('short_by_key', 50, 'device', '20 ms', '{device}'),
+             ('short_by_other', 50, 'site', '20 ms', '{device}'),
+             ('long_window', 86400000, 'site', '20 ms', NULL),
+             ('long_timeout', 50, 'site', '1 day', NULL)) v (name, size, key, timeout, by);
+INSERT INTO ev VALUES (1, 'a', 'x'), (2, 'b', 'x');
+SELECT stream, emitted FROM pass();
+SELECT pg_sleep(0.1);
+SELECT stream, emitted FROM pass();
+
+-- With nothing left to close, an idle stream writes nothing.
+BEGIN;
+SELECT count(*) FROM pass();
+SELECT pg_current_xact_id_if_assigned() IS NULL AS wrote_nothing;
+COMMIT;
+
+-- Time never runs on past rows that are waiting.
+SELECT windowing.create_stream('waiting', 'SELECT tumble(ts, 50) AS during, count(*) FROM ev GROUP BY 1',
+    time_unit => '1 ms', watermark_delay => '0', idle_timeout => '20 ms', every => NULL);
+SELECT * FROM windowing.advance('waiting');
+INSERT INTO ev VALUES (3, 'a', 'x');
+SELECT pg_sleep(0.1);
+SELECT * FROM windowing.advance('waiting');
+
+SELECT count(windowing.drop_stream(stream::text)) FROM (SELECT stream FROM windowing.streams ORDER BY 1) s;
+DROP VIEW rows_touched;
+DROP TABLE ev;
+DROP FUNCTION pass;
