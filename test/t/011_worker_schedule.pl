@@ -1,0 +1,171 @@
+#!/usr/bin/perl
+#
+# When the worker runs a pass, and what it leaves behind.
+use strict;
+use warnings FATAL => 'all';
+
+use PostgreSQL::Test::Cluster;
+use PostgreSQL::Test::Utils;
+use Test::More;
+use WindowingTest qw(start_node eventually wait_for);
+use WorkerTest
+  qw(stream_sql add_stream feed_sql caught_up_sql flows workers_sql await_sql round_trips_sql log_since);
+
+my $node = start_node(
+	'main',
+	conf => q{
+		autovacuum = off
+		max_prepared_transactions = 2
+	}
+);
+my $no_worker = workers_sql('count(*) = 0');
+
+sub sql
+{
+	my ($statements) = @_;
+
+	return $node->safe_psql('postgres', $statements);
+}
+
+sub succeeds
+{
+	my ($statements, $name) = @_;
+	my ($status, undef, $stderr) = $node->psql('postgres', $statements);
+
+	return is($status, 0, $name) || diag($stderr);
+}
+
+# Returns after the worker has run this many more transactions.
+sub await_transactions
+{
+	my ($count) = @_;
+	my $commits = "SELECT xact_commit FROM pg_stat_database WHERE datname = 'postgres'";
+	my $target = sql($commits) + $count;
+
+	wait_for($node, 'template1', "SELECT ($commits) >= $target");
+	return;
+}
+
+# On commit.
+add_stream($node, 'postgres', 'prompt', '0');
+succeeds(round_trips_sql('prompt'), 'each commit wakes the worker');
+succeeds(round_trips_sql('prompt', "BEGIN; %s PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p';"),
+	'and so does each COMMIT PREPARED');
+
+like(
+	sql(
+			"LISTEN windowing;"
+		  . feed_sql('prompt')
+		  . await_sql(caught_up_sql('prompt')) x 2
+		  . feed_sql('prompt')
+		  . await_sql(caught_up_sql('prompt'))
+	),
+	qr/notification "windowing" with payload "public.prompt"/,
+	'a NOTIFY from a pass is delivered'
+);
+
+eventually(
+	$node,
+	'postgres',
+	"SELECT n_tup_ins = (SELECT count(*) FROM prompt) FROM pg_stat_user_tables WHERE relname = 'prompt'",
+	't',
+	'the statistics count what the passes wrote'
+);
+eventually(
+	$node, 'postgres',
+	workers_sql('datname, application_name, state, backend_xmin'),
+	'postgres|windowing worker|idle|',
+	'pg_stat_activity shows an idle worker, which holds back no vacuum'
+);
+
+# On a period, and not at all.
+add_stream($node, 'postgres', 'manual', undef);
+add_stream($node, 'postgres', 'yearly', '1 year');
+wait_for($node, 'postgres',
+	"SELECT rows_read = 1 FROM windowing.streams WHERE stream = 'yearly'::regclass");
+sql(feed_sql('manual') . feed_sql('yearly') . round_trips_sql('prompt'));
+is(sql('SELECT count(*) FROM yearly'), 0, 'a commit does not cut a period short');
+is(sql('SELECT count(*) FROM manual'), 0, 'a manual stream gets no pass');
+
+sql("SELECT windowing.pause('yearly'), windowing.resume('yearly')");
+eventually($node, 'postgres', caught_up_sql('yearly'), 't', 'a change of definition does');
+
+# Changes of definition.
+sql("SELECT windowing.drop_stream('yearly'), windowing.pause('prompt')");
+eventually($node, 'postgres', $no_worker, 't', 'a worker with no stream to run exits');
+sql(feed_sql('prompt') . "SELECT windowing.resume('prompt')");
+eventually($node, 'postgres', caught_up_sql('prompt'), 't', 'resume brings it back');
+succeeds(
+	(
+			"SELECT windowing.resume('prompt');"
+		  . await_sql(workers_sql('count(*) = 1'))
+		  . "SELECT windowing.pause('prompt');"
+		  . await_sql($no_worker)
+	) x 50,
+	'no change of definition waits for a poll'
+);
+
+sql('BEGIN;' . stream_sql('prepared', '0') . feed_sql('prepared') . "PREPARE TRANSACTION 'p'");
+sql("COMMIT PREPARED 'p'");
+eventually($node, 'postgres', caught_up_sql('prepared'),
+	't', 'a stream that a prepared transaction created runs');
+
+# More streams than a transaction lists one by one, or the timetable first has room for.
+my @many = map { "many_$_" } 1 .. 70;
+my $all_caught_up = 'SELECT ' . join(' AND ', map { '(' . caught_up_sql($_) . ')' } @many);
+sql('BEGIN;' . join('', map { stream_sql($_, '0') } @many) . 'COMMIT');
+for my $round (1, 2)
+{
+	sql('BEGIN;' . join('', map { feed_sql($_) } @many) . 'COMMIT');
+	eventually($node, 'postgres', $all_caught_up, 't', "one commit reaches 70 streams ($round)");
+}
+sql(join('', map { "SELECT windowing.drop_stream('$_');" } @many, 'prepared'));
+
+# On the clock.
+sql(
+	q{
+	CREATE TABLE clicks (ts timestamptz);
+	INSERT INTO clicks VALUES ('2020-01-01');
+	SELECT windowing.create_stream('quiet',
+		'SELECT tumble(ts, ''10 ms'') AS during, count(*) FROM clicks GROUP BY during',
+		every => '0', idle_timeout => '10 ms', watermark_delay => '0');}
+);
+succeeds(
+	join(
+		'',
+		map {
+			await_sql("SELECT count(*) = $_ FROM quiet")
+			  . "INSERT INTO clicks SELECT max(ts) + '1 hour' FROM clicks;"
+		} 1 .. 40
+	),
+	'a window that the clock closes does not wait for the slow poll'
+);
+sql("SELECT windowing.drop_stream('quiet')");
+
+# An idle stream, polled as fast as the worker can. Pruning the rows dropped above would write WAL.
+sql('VACUUM');
+add_stream($node, 'postgres', 'idle', '1 microsecond');
+flows($node, 'postgres', 'idle', 'the shortest period works');
+await_transactions(100);
+
+sub worker_memory
+{
+	my $offset = -s $node->logfile;
+
+	sql(workers_sql('pg_log_backend_memory_contexts(pid)'));
+	$node->wait_for_log(qr/Grand total: .* used/, $offset);
+	return (log_since($node, $offset) =~ /Grand total: .* (\d+) used/)[0];
+}
+
+my $position = 'SELECT pg_current_wal_insert_lsn(), pg_snapshot_xmax(pg_current_snapshot())';
+my $memory = worker_memory();
+my $before = sql($position);
+await_transactions(20_000);
+is(sql($position), $before, 'idle passes write no WAL and use no transaction ids');
+
+# The samples may fall at different points of a pass.
+cmp_ok(worker_memory() - $memory, '<', 256 * 1024, "the worker's memory stays level");
+
+unlike(log_since($node, 0), qr/ERROR|WARNING|FATAL/, 'nothing went wrong on the way');
+
+done_testing();
