@@ -101,7 +101,7 @@ emit_windows(Pass *pass)
 {
 	/* A step that sees every unsealed window also knows which rows have none any more. */
 	bool sees_all = pass->preview || pass->rebuilding || pass->progress->resweep;
-	Emission emission = {.result = result_open(pass, sees_all),
+	Emission emission = {.result = result_open(pass, sees_all || emit_is_provisional(pass)),
 						 .output = output_create(pass),
 						 .on_update = stream_emits_updates(pass->stream),
 						 .afresh = sees_all || emit_is_provisional(pass),
@@ -112,7 +112,15 @@ emit_windows(Pass *pass)
 	pass->evaluating = false;
 
 	output_end(emission.output);
-	if (sees_all && !emission.only_sealed)
+
+	/*
+	 * A provisional row may be made of upstream rows that have been deleted since. Then no slice
+	 * leads to it, and it must not be left to be sealed. A count is sealed only by its own rows.
+	 */
+	if (emission.only_sealed && !pass->definition->shape->kind->counts)
+		result_prune_sealing(emission.result, unsealed_rows(pass),
+							 linitial(watermarks_governing(pass->watermarks, false)));
+	else if (sees_all && !emission.only_sealed)
 		result_prune(emission.result, unsealed_rows(pass));
 	result_close(emission.result);
 }

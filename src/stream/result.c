@@ -23,6 +23,7 @@
 #include "stream/cascade.h"
 #include "stream/result.h"
 #include "stream/stream.h"
+#include "stream/watermark.h"
 #include "support/subplan.h"
 #include "support/table.h"
 
@@ -331,9 +332,22 @@ result_seal(ResultWriter *result, Key key, const TimeRange *range)
 		record_change(result, "seal", result->old, true);
 }
 
-/* Deletes the rows that meet an SQL condition, and that nothing above has dealt with. */
-void
-result_prune(ResultWriter *result, const char *condition)
+/* Does the step take a watermark's sealing point past a row's window? */
+static bool
+is_being_sealed(const ResultWriter *result, Row row, const Watermark *watermark)
+{
+	const Definition *definition = result->pass->definition;
+	TimeRange range;
+	int64 point;
+
+	if (!time_range_read(row.values[definition->window_column], &range))
+		return false;
+	point = window_seal_point(definition->shape, &range);
+	return point > watermark->before.marks.sealed && point <= watermark->clock.marks.sealed;
+}
+
+static void
+prune(ResultWriter *result, const char *condition, const Watermark *sealing)
 {
 	char *select =
 		psprintf("SELECT ctid, %s FROM ONLY %s WHERE %s", sql_column_list(result->columns),
@@ -346,14 +360,31 @@ result_prune(ResultWriter *result, const char *condition)
 	while ((row = subplan_next(run)) != NULL)
 	{
 		ItemPointer place = (ItemPointer) DatumGetPointer(row->tts_values[0]);
+		Row old = {row->tts_values + 1, row->tts_isnull + 1};
 		MemoryContext caller = MemoryContextSwitchTo(garbage);
 
-		if (hash_search(result->seen, place, HASH_FIND, NULL) == NULL)
-			delete_row(result, place, (Row){row->tts_values + 1, row->tts_isnull + 1});
+		if (hash_search(result->seen, place, HASH_FIND, NULL) == NULL &&
+			(sealing == NULL || is_being_sealed(result, old, sealing)))
+			delete_row(result, place, old);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(garbage);
 	}
 	subplan_end(run);
+}
+
+/* Deletes the rows that meet an SQL condition, and that nothing above has dealt with. */
+void
+result_prune(ResultWriter *result, const char *condition)
+{
+	prune(result, condition, NULL);
+}
+
+/* The same, but only those that a watermark seals in this step. */
+void
+result_prune_sealing(ResultWriter *result, const char *condition, const Watermark *watermark)
+{
+	if (watermark->clock.marks.sealed > watermark->before.marks.sealed)
+		prune(result, condition, watermark);
 }
 
 static char *

@@ -22,6 +22,8 @@ extern void result_remove(ResultWriter *result, Key key, const TimeRange *range)
 extern void result_displace(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_seal(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_prune(ResultWriter *result, const char *condition);
+extern void result_prune_sealing(ResultWriter *result, const char *condition,
+								 const Watermark *watermark);
 extern void result_close(ResultWriter *result);
 
 #endif /* WINDOWING_RESULT_H */
