@@ -530,21 +530,27 @@ intake_read_query(Intake *intake, const char *from, List *conditions)
 	return finish_reading(intake, before);
 }
 
-/* Reads the source's rows that meet some conditions. Of another stream's, only sealed ones count. */
+/* A FROM clause for the source's rows. Of another stream's, only sealed ones count. */
+char *
+intake_source_rows(const Pass *pass)
+{
+	Oid source = pass->definition->source.relid;
+
+	if (pass->upstream != NULL)
+		return cascade_rows(pass->upstream, true);
+	return psprintf("%s%s", get_rel_relkind(source) == RELKIND_RELATION ? "ONLY " : "",
+					sql_relation_name(source));
+}
+
+/* Reads the source's rows that meet some conditions. */
 int64
 intake_read_source(Intake *intake, List *conditions)
 {
 	Pass *pass = intake->pass;
-	const SourceRef *source = &pass->definition->source;
-	const char *from =
-		pass->upstream != NULL
-			? cascade_rows(pass->upstream, true)
-			: psprintf("%s%s", get_rel_relkind(source->relid) == RELKIND_RELATION ? "ONLY " : "",
-					   sql_relation_name(source->relid));
 
 	if (pass->definition->timing == TIMING_EVENT)
 		conditions = list_concat(source_time_bounds(pass->definition), conditions);
-	return intake_read_query(intake, from, conditions);
+	return intake_read_query(intake, intake_source_rows(pass), conditions);
 }
 
 /*

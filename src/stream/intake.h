@@ -11,6 +11,7 @@ typedef struct Intake Intake;
 
 extern Intake *intake_create(Pass *pass);
 extern void intake_check(Intake *intake);
+extern char *intake_source_rows(const Pass *pass);
 extern Node *intake_fix_processing_time(const Pass *pass, Node *node);
 
 /* These read under the active snapshot, and return how many rows they read. */

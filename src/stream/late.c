@@ -86,6 +86,13 @@ late_add(Late *late, LateReason reason, const char *detail, const Datum *values,
 	sink_put(sink);
 }
 
+/* Instead of late_close, for a caller that chooses which rows to list. */
+RowSink *
+late_take_rows(Late *late)
+{
+	return late->sink;
+}
+
 void
 late_close(Late *late)
 {

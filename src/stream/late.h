@@ -19,6 +19,7 @@ extern TupleDesc late_own_columns(void);
 extern Late *late_open(Pass *pass);
 extern void late_add(Late *late, LateReason reason, const char *detail, const Datum *values,
 					 const bool *isnull);
+extern RowSink *late_take_rows(Late *late);
 extern void late_close(Late *late);
 
 #endif /* WINDOWING_LATE_H */

@@ -46,8 +46,9 @@ typedef struct Reading
 	TupleDesc desc;
 } Reading;
 
-static Stream *
-read_stream(FunctionCallInfo fcinfo)
+/* The stream that a function's first argument names, as the query's snapshot sees it. */
+Stream *
+live_read_stream(FunctionCallInfo fcinfo)
 {
 	Oid result = stream_argument(fcinfo);
 	Stream *stream = catalog_read(result, GetActiveSnapshot());
@@ -76,7 +77,7 @@ prepare_seal_test(FunctionCallInfo fcinfo)
 	List *columns;
 	ListCell *cell;
 
-	test->stream = read_stream(fcinfo);
+	test->stream = live_read_stream(fcinfo);
 	stream_require_read(test->stream);
 	test->definition = definition_load(test->stream);
 	test->by_key = watermarks_are_by_key(test->stream);
@@ -202,7 +203,7 @@ Datum
 windowing_open_windows(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-	Stream *stream = read_stream(fcinfo);
+	Stream *stream = live_read_stream(fcinfo);
 	Reading reading = {*stream};
 	Identity caller;
 

@@ -5,8 +5,11 @@
 #ifndef WINDOWING_LIVE_H
 #define WINDOWING_LIVE_H
 
+#include "fmgr.h"
+
 #include "stream/definition.h"
 
+extern Stream *live_read_stream(FunctionCallInfo fcinfo);
 extern char *live_query(const Stream *stream, const Definition *definition);
 
 #endif /* WINDOWING_LIVE_H */

@@ -258,8 +258,9 @@ find_old_row(ResultWriter *result, Key key, const TimeRange *range)
 	return true;
 }
 
-static bool
-same_row(ResultWriter *result, Row a, Row b)
+/* Are two rows the same, byte for byte? */
+bool
+result_same_row(ResultWriter *result, Row a, Row b)
 {
 	for (int i = 0; i < result->columns->natts; i++)
 	{
@@ -287,7 +288,7 @@ result_put(ResultWriter *result, Key key, const TimeRange *range, TupleTableSlot
 		put_row(result, result->inserts, row);
 		record_change(result, "insert", row, is_sealed);
 	}
-	else if (!same_row(result, row, result->old))
+	else if (!result_same_row(result, row, result->old))
 	{
 		result->updates->values[0] = PointerGetDatum(&result->cursor->row->tts_tid);
 		put_row(result, result->updates, row);

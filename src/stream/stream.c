@@ -93,11 +93,23 @@ stream_lock(Oid result, bool wait, bool *busy)
 	}
 }
 
-static void
-require_ownership(Oid result)
+void
+stream_require_ownership(Oid result)
 {
 	if (!object_ownercheck(RelationRelationId, result, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(result));
+}
+
+/* After a pass that it cannot see, a transaction would write the same results again. */
+void
+stream_require_current(const Stream *stream)
+{
+	if (IsolationUsesXactSnapshot() &&
+		catalog_changed_since(stream->parts[PART_RESULT], GetTransactionSnapshot()))
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("could not serialize access due to a concurrent pass of stream %s",
+					   stream_name(stream)),
+				errhint("Retry the transaction, or use READ COMMITTED."));
 }
 
 /* For a call that changes a stream. */
@@ -107,18 +119,12 @@ stream_lock_as_owner(Oid result)
 	Stream *stream;
 
 	/* Checked first as well, so that no one can hold up a stream that is not theirs. */
-	require_ownership(result);
+	stream_require_ownership(result);
 	stream = stream_lock(result, true, NULL);
 	if (stream == NULL)
 		report_no_stream(result);
-	require_ownership(result);
-
-	/* This transaction would see the results as they were, and write them again. */
-	if (IsolationUsesXactSnapshot() && catalog_changed_since(result, GetTransactionSnapshot()))
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("could not serialize access due to a concurrent pass of stream %s",
-					   stream_name(stream)),
-				errhint("Retry the transaction, or use READ COMMITTED."));
+	stream_require_ownership(result);
+	stream_require_current(stream);
 	return stream;
 }
 

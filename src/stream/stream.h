@@ -15,6 +15,8 @@ extern Stream *stream_lock(Oid result, bool wait, bool *busy);
 extern Stream *stream_lock_as_owner(Oid result);
 extern List *stream_triggers(const Stream *stream);
 extern bool stream_is_whole(const Stream *stream);
+extern void stream_require_ownership(Oid result);
+extern void stream_require_current(const Stream *stream);
 extern void stream_require_whole(const Stream *stream);
 extern void stream_require_read(const Stream *stream);
 extern void stream_check_source_rights(Oid source);

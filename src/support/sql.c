@@ -180,17 +180,22 @@ sink_count(RowSink *sink)
 	return tuplestore_tuple_count(sink->rows);
 }
 
-/*
- * If there are any rows, runs a statement that reads them as the relation "sink". Ends the sink,
- * and returns how many rows the statement dealt with.
- */
+/* Runs a statement that reads the rows as the relation "sink". Returns how many it dealt with. */
 uint64
-sink_write(RowSink *sink, const char *statement)
+sink_run(RowSink *sink, const char *statement)
 {
 	EphemeralNamedRelationData rows = {
 		.md = {"sink", InvalidOid, sink->desc, ENR_NAMED_TUPLESTORE, (double) sink_count(sink)},
 		.reldata = sink->rows};
-	uint64 count = sink_count(sink) > 0 ? execute(statement, &rows) : 0;
+
+	return execute(statement, &rows);
+}
+
+/* As sink_run, but only if there are any rows. Ends the sink. */
+uint64
+sink_write(RowSink *sink, const char *statement)
+{
+	uint64 count = sink_count(sink) > 0 ? sink_run(sink, statement) : 0;
 
 	tuplestore_end(sink->rows);
 	return count;

@@ -40,6 +40,7 @@ extern TupleDesc sql_join_columns(TupleDesc before, TupleDesc after);
 extern RowSink *sink_create(TupleDesc before, TupleDesc after);
 extern void sink_put(RowSink *sink);
 extern int64 sink_count(RowSink *sink);
+extern uint64 sink_run(RowSink *sink, const char *statement);
 extern uint64 sink_write(RowSink *sink, const char *statement);
 extern void sink_insert(RowSink *sink, Oid table);
 
