@@ -96,20 +96,27 @@ list_row(Intake *intake, LateReason reason, const char *detail)
 	intake->listed[intake->current] = true;
 }
 
+static RowTime
+row_time_of(const Intake *intake, int64 time, TupleTableSlot *row)
+{
+	int argument = ENGINE_FIRST_KEY + intake->pass->engine->keys->count;
+
+	if (intake->shape->kind->row_arguments != ROW_ARGUMENTS_RANGE)
+		return (RowTime){.time = time};
+	return (RowTime){time, 0, row->tts_values[argument], row->tts_isnull[argument]};
+}
+
 /* Judges a row by the spans of its windows. Returns false if none of them takes it. */
 static bool
 judge_by_span(Intake *intake, int64 time, TupleTableSlot *row, int64 sealed)
 {
 	WindowShape *shape = intake->shape;
-	int argument = ENGINE_FIRST_KEY + intake->pass->engine->keys->count;
-	RowTime row_time = {.time = time};
+	RowTime row_time = row_time_of(intake, time, row);
 	Placement placement = {0};
 	Slice slice;
 	int64 least;
 	int64 greatest;
 
-	if (shape->kind->row_arguments == ROW_ARGUMENTS_RANGE)
-		row_time = (RowTime){time, 0, row->tts_values[argument], row->tts_isnull[argument]};
 	shape->kind->place(shape, &row_time, &placement);
 	slice = (Slice){.pos = placement.pos, .first = time, .last = time, .note = placement.note};
 	shape->kind->span(shape, &slice, &least, &greatest);
@@ -194,8 +201,18 @@ take_row(Intake *intake, TupleTableSlot *row)
 		return;
 	}
 
+	if (pass->rereading != NULL && pass->rereading->divert != NULL)
+	{
+		RowTime row_time = row_time_of(intake, time, row);
+		int at = intake->current * intake->batch->desc->natts;
+
+		pass->rereading->divert(pass->rereading, &row_time, key,
+								(Key){intake->batch->values + at, intake->batch->isnull + at});
+		return;
+	}
+
 	sealed = watermarks_of_key(pass->watermarks, key)->before.marks.sealed;
-	if (time >= sealed || is_in_time(intake, time, row, key, sealed))
+	if (time >= sealed || pass->rereading != NULL || is_in_time(intake, time, row, key, sealed))
 		intake->full = store_add(pass->store, time, row->tts_values, row->tts_isnull);
 }
 

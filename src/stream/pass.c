@@ -126,6 +126,33 @@ read_and_emit(Pass *pass, int64 up_to)
 	return more;
 }
 
+/* See PassRequest. The next step then brings the rows of all open windows in line with the state. */
+static void
+drain_and_amend(Pass *pass, const PassRequest *request)
+{
+	Snapshot drained;
+
+	if (pass->from_source)
+	{
+		(void) read_and_emit(pass, TIME_MIN);
+
+		/* A trigger on the result may have written to the source. */
+		capture_flush(pass->stream->parts[PART_RESULT]);
+		catalog_write_progress(pass->stream);
+	}
+
+	step_begin(pass, false, NULL);
+	drained = RegisterSnapshot(pass->snapshot);
+	pass->counts.rows_read += intake_read_inbox(intake_create(pass));
+	emit_and_end(pass);
+
+	/* Its steps must find the marks as they now are. */
+	catalog_write_progress(pass->stream);
+	request->amend(pass, drained, request->context);
+	UnregisterSnapshot(drained);
+	pass->progress->resweep = true;
+}
+
 static void
 note_target(Pass *pass, const Visit *visit, void *context)
 {
@@ -214,6 +241,8 @@ attempt_pass(void *argument)
 			errdetail(
 				"Their state was stored by aggregates, or in an encoding, that have changed since."));
 
+	if (attempt->request.amend != NULL)
+		drain_and_amend(pass, &attempt->request);
 	attempt->outcome.more = read_and_emit(pass, attempt->request.up_to);
 	if (attempt->request.up_to == TIME_MAX)
 		seal_all(pass);

@@ -25,6 +25,21 @@ typedef struct PassCounts
 	int64 windows_emitted;
 } PassCounts;
 
+/*
+ * A step that reads the source again, to check or mend what passes have made of it. No row is late
+ * for it, it visits sealed windows too, and it hands nothing to cascades.
+ */
+typedef struct Rereading Rereading;
+struct Rereading
+{
+	int64 since; /* only the rows from here, and before "until", may move a watermark */
+	int64 until;
+	int64 oldest; /* the least time that it has read */
+
+	/* If set, this takes the rows instead of the store. */
+	void (*divert)(Rereading *rereading, const RowTime *row, Key key, Key captured);
+};
+
 typedef struct Pass
 {
 	Stream *stream;
@@ -35,6 +50,7 @@ typedef struct Pass
 	bool is_cascade;		/* its source is a stream's result, and that gives its watermark */
 	bool from_source;		/* the state is not to be used: the source's rows take its place */
 	bool rebuilding;		/* and those rows have been read before */
+	Rereading *rereading;	/* NULL in an ordinary step */
 	PassCounts counts;
 	bool active;	 /* it has done something that its progress must record */
 	bool evaluating; /* an error now may be a window's own */
@@ -66,6 +82,13 @@ typedef void (*Visitor)(Pass *pass, const Visit *visit, void *context);
 typedef struct PassRequest
 {
 	int64 up_to; /* TIME_MIN for nothing; TIME_MAX for as far as seals every window */
+
+	/*
+	 * Optional: changes the state and the results before the watermarks move. The stream has read
+	 * exactly the source rows that "drained" sees. It is called again if the pass is run again.
+	 */
+	void (*amend)(Pass *pass, Snapshot drained, void *context);
+	void *context;
 } PassRequest;
 
 typedef struct PassOutcome

@@ -149,7 +149,8 @@ result_open(Pass *pass, bool will_prune)
 	result->inserts = sink_create(NULL, result->columns);
 	if (OidIsValid(pass->stream->parts[PART_CHANGES]))
 		result->changes = sink_create(result_change_columns(), result->columns);
-	result->downstream = cascade_open(pass->stream, result->places, width);
+	if (pass->rereading == NULL)
+		result->downstream = cascade_open(pass->stream, result->places, width);
 	return result;
 }
 

@@ -99,31 +99,31 @@ step_sweep(Pass *pass, Visitor visitor, void *context)
 {
 	MemoryContext garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing window", ALLOCSET_DEFAULT_SIZES);
-	bool wants_open =
-		pass->preview || pass->progress->resweep || stream_emits_updates(pass->stream);
+	bool wants_open = pass->preview || pass->rereading != NULL || pass->progress->resweep ||
+					  stream_emits_updates(pass->stream);
 	Visit visit = {.sweep = state_sweep(pass->state)};
 
 	while (sweep_next_key(visit.sweep, &visit.key))
 	{
-		const Marks *before;
+		int64 since;
 		const Marks *after;
 		int64 until;
 
 		visit.key_fits = state_key_fits(pass->engine->keys, visit.key);
 		visit.watermark = watermarks_of_key(pass->watermarks, visit.key);
-		before = &visit.watermark->before.marks;
+		since = pass->rereading != NULL ? TIME_MIN : visit.watermark->before.marks.sealed;
 		after = &visit.watermark->clock.marks;
 		until = wants_open || !visit.key_fits ? TIME_MAX : after->watermark;
 
 		/* What a preview merges for good is not stored, and so may be all. */
-		sweep_limit(visit.sweep, before->sealed, until, pass->preview ? TIME_MAX : after->sealed);
+		sweep_limit(visit.sweep, since, until, pass->preview ? TIME_MAX : after->sealed);
 		state_enter_key(pass->state, visit.watermark, until, visit.key_fits);
 
 		while (sweep_next_window(visit.sweep, &visit.swept))
 		{
 			MemoryContext caller = MemoryContextSwitchTo(garbage);
 
-			if (visit.swept.window.seal_at > before->sealed)
+			if (visit.swept.window.seal_at > since)
 				visitor(pass, &visit, context);
 			MemoryContextSwitchTo(caller);
 			MemoryContextReset(garbage);

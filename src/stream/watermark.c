@@ -88,8 +88,13 @@ values_of(Watermarks *all)
 }
 
 static void
-advance_clock(Clock *clock, int64 time, const Timescale *scale)
+advance_clock(Clock *clock, int64 time, const Pass *pass)
 {
+	const Timescale *scale = &pass->scale;
+
+	/* To read old rows again does not end a pause. */
+	if (pass->rereading != NULL && time <= clock->greatest)
+		return;
 	clock->greatest = Max(clock->greatest, Min(time, scale->cap));
 	clock->last_row_at = scale->wall;
 }
@@ -100,6 +105,14 @@ watermarks_observe(Watermarks *all, int64 time, const Key *value)
 {
 	const Timescale *scale = &all->pass->scale;
 	Progress *progress = all->pass->progress;
+	Rereading *rereading = all->pass->rereading;
+
+	if (rereading != NULL)
+	{
+		rereading->oldest = Min(rereading->oldest, time);
+		if (time < rereading->since || time >= rereading->until)
+			return;
+	}
 
 	progress->oldest_time = Min(progress->oldest_time, time);
 	if (time > scale->cap)
@@ -108,8 +121,8 @@ watermarks_observe(Watermarks *all, int64 time, const Key *value)
 		return;
 
 	if (value != NULL)
-		advance_clock(&watermark_set_get(all->set, *value)->clock, time, scale);
-	advance_clock(&all->own.clock, time, scale);
+		advance_clock(&watermark_set_get(all->set, *value)->clock, time, all->pass);
+	advance_clock(&all->own.clock, time, all->pass);
 }
 
 /* Picks the values of watermark_by out of a key, into "buffer". They must all be keys. */
