@@ -1,0 +1,360 @@
+/*
+ * repair.c
+ *		repair: computes the windows of a span again from the source.
+ *
+ * It amends a pass (see PassRequest). The source is read under the snapshot at which the inbox was
+ * emptied, so each row is either read here or still to come through the inbox, never both. Only
+ * sealed results and the state are written here. The rest of the pass then brings the rows of open
+ * windows in line with that state.
+ *
+ * No row that is written here is handed to a cascade. Each is repaired in its turn instead, from
+ * the sealed rows as they then stand.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/tableam.h"
+#include "access/xact.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "stream/intake.h"
+#include "stream/recompute.h"
+#include "stream/result.h"
+#include "stream/state.h"
+#include "stream/stream.h"
+#include "support/subplan.h"
+
+PG_FUNCTION_INFO_V1(windowing_repair);
+
+typedef struct RepairOutcome
+{
+	int64 added;
+	int64 changed;
+	int64 removed;
+	int64 late_cleared;
+	Span starts; /* of the windows that those count */
+} RepairOutcome;
+
+typedef struct Repair
+{
+	Span span;
+	bool force;
+	bool is_downstream; /* the span is that of the rows which upstream's repair has changed */
+	RepairOutcome outcome;
+
+	/* The current attempt's. */
+	Recompute *recompute;
+	int64 purged_before; /* windows that start before this seem to have lost rows */
+	ResultWriter *result;
+	TupleTableSlot *row;
+	Table state;
+	RowSink *taken; /* late rows */
+} Repair;
+
+static void
+enter_open_window(Pass *pass, const Visit *visit, void *context)
+{
+	Recompute *recompute = context;
+	Entry entry = recompute_entry(recompute, ENTRY_OPEN, visit->key, &visit->swept.window.range);
+
+	ledger_add(recompute->ledger, &entry);
+}
+
+/* An open window may have no row in the result, and none left in the source. */
+static void
+enter_open_windows(Recompute *recompute)
+{
+	Pass *pass = recompute->pass;
+
+	step_begin(pass, true, NULL);
+	state_mark(pass->state, true);
+	pass->evaluating = true;
+	step_sweep(pass, enter_open_window, recompute);
+	pass->evaluating = false;
+	step_end(pass);
+}
+
+/* The times that a row of the state table stands for. A chunk goes with the slice that it is in. */
+static TimeRange
+slice_range(const WindowShape *shape, const TupleTableSlot *row)
+{
+	SlicePos pos = state_row_position(row);
+	TimeRange range = {pos.major, time_add(pos.major, 1), RANGE_LB_INC};
+
+	if (shape->kind->row_arguments == ROW_ARGUMENTS_RANGE)
+		return (TimeRange){pos.minor, pos.major, RANGE_LB_INC};
+	if ((shape->kind->tiles || shape->kind->counts) &&
+		!DatumGetBool(row->tts_values[STATE_IS_CHUNK]))
+		range.end = time_add(state_row_slice(row).last, Max(shape->stretch, 1));
+	return range;
+}
+
+/* The state now has both the old slices, which the step's snapshot sees, and the new. */
+static void
+enter_slices(Repair *repair)
+{
+	Recompute *recompute = repair->recompute;
+	Pass *pass = recompute->pass;
+	Relation table = repair->state.relation;
+	TupleTableSlot *row = table_slot_create(table, NULL);
+	Snapshot now;
+	TableScanDesc scan;
+
+	CommandCounterIncrement();
+	now = RegisterSnapshot(GetLatestSnapshot());
+	scan = table_beginscan(table, now, 0, NULL);
+	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		Entry entry = {.kind = table_tuple_satisfies_snapshot(table, row, pass->snapshot)
+								   ? ENTRY_OLD_SLICE
+								   : ENTRY_NEW_SLICE,
+					   .place = row->tts_tid,
+					   .key = {row->tts_values + STATE_KEYS, row->tts_isnull + STATE_KEYS}};
+
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(row);
+		entry.range = slice_range(pass->definition->shape, row);
+		entry.touches = span_overlaps(recompute->span, &entry.range);
+		ledger_add(recompute->ledger, &entry);
+	}
+	table_endscan(scan);
+	UnregisterSnapshot(now);
+	ExecDropSingleTupleTableSlot(row);
+}
+
+static bool
+source_has_row_before(Pass *pass, int64 until)
+{
+	char *time = recompute_time_column(pass, false);
+	QueryDesc *run;
+	bool found;
+
+	if (time == NULL)
+		return false;
+	run = subplan_start(subplan_plan(
+		subplan_parse(psprintf(
+			"SELECT FROM (SELECT %s FROM %s) AS source (at) WHERE %s AND %s LIMIT 1", time,
+			intake_source_rows(pass), recompute_condition(pass, "at", (Span){TIME_MIN, until}),
+			time_is_integer(pass->scale.type) ? "at IS NOT NULL" : "isfinite(at)")),
+		NULL, NIL));
+	found = subplan_next(run) != NULL;
+	subplan_end(run);
+	return found;
+}
+
+/*
+ * The time of the source's oldest row if older ones have been read, or else TIME_MIN. A row before
+ * all that were needed is older than any window in scope, which is as good.
+ */
+static int64
+find_purge(Repair *repair, int64 oldest_ever)
+{
+	Recompute *recompute = repair->recompute;
+	int64 oldest = recompute->rereading.oldest;
+
+	/* What upstream's repair has just removed was not purged. */
+	if (repair->is_downstream)
+		oldest = Min(oldest, repair->span.since);
+
+	if (repair->force || oldest <= oldest_ever ||
+		source_has_row_before(recompute->pass,
+							  Max(time_add(oldest_ever, 1), recompute->needed.since)))
+		return TIME_MIN;
+	return oldest;
+}
+
+static void
+refuse_if_purged(const Repair *repair, const Entry *window)
+{
+	const Pass *pass = repair->recompute->pass;
+	const WindowShape *shape = pass->definition->shape;
+	Oid output;
+	bool is_varlena;
+
+	/* The numbers of a count window's rows depend on all rows before them. */
+	if (repair->purged_before == TIME_MIN ||
+		(!shape->kind->counts && window->range.start >= repair->purged_before))
+		return;
+
+	getTypeOutputInfo(time_range_type(shape->range_type), &output, &is_varlena);
+	ereport(
+		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		errmsg("rows of window %s of stream %s seem to have been purged",
+			   OidOutputFunctionCall(output, time_range_make(shape->range_type, &window->range)),
+			   stream_name(pass->stream)),
+		errdetail("The oldest rows that the stream has read are no longer in %s.",
+				  sql_relation_name(pass->stream->parts[PART_SOURCE])),
+		errhint("Use a later since, or force => true to make do with the rows that are left."));
+}
+
+/*
+ * The changelog has already said is_final of a row that was sealed, so neither its update nor its
+ * delete says so again.
+ */
+static void
+mend_window(void *context, const Entry *stored, const Entry *computed)
+{
+	Repair *repair = context;
+	RepairOutcome *outcome = &repair->outcome;
+	const Entry *window = computed != NULL ? computed : stored;
+	bool was_sealed = stored != NULL && stored->is_sealed;
+
+	/* One that is about to be deleted must still make way for those that it would overlap. */
+	if (window->is_expired && (computed != NULL || repair->recompute->scope != SCOPE_CHAIN))
+		return;
+	if (!window->is_expired)
+		refuse_if_purged(repair, window);
+
+	if (computed != NULL && computed->row.values != NULL)
+	{
+		int width = repair->row->tts_tupleDescriptor->natts;
+
+		if (was_sealed && result_same_row(repair->result, stored->row, computed->row))
+			return;
+		memcpy(repair->row->tts_values, computed->row.values, width * sizeof(Datum));
+		memcpy(repair->row->tts_isnull, computed->row.isnull, width * sizeof(bool));
+		result_put(repair->result, window->key, &window->range, repair->row, stored != NULL,
+				   !was_sealed);
+		outcome->changed += was_sealed;
+		outcome->added += !was_sealed;
+	}
+	else if (was_sealed || (stored != NULL && computed != NULL && computed->is_sealed))
+	{
+		result_remove(repair->result, window->key, &window->range);
+		outcome->removed += was_sealed;
+	}
+	else
+		return;
+
+	outcome->starts.since = Min(outcome->starts.since, window->range.start);
+	outcome->starts.until = Max(outcome->starts.until, time_add(window->range.start, 1));
+}
+
+static void
+mend_other(void *context, const Entry *entry, bool in_scope)
+{
+	Repair *repair = context;
+	ItemPointerData place = entry->place;
+
+	if (entry->kind == (in_scope ? ENTRY_OLD_SLICE : ENTRY_NEW_SLICE))
+		simple_heap_delete(repair->state.relation, &place);
+	else if (entry->kind == ENTRY_OPEN && in_scope)
+		refuse_if_purged(repair, entry);
+	else if (entry->kind == ENTRY_LATE && in_scope)
+	{
+		repair->taken->values[0] = PointerGetDatum(entry->image);
+		sink_put(repair->taken);
+	}
+}
+
+static void
+amend_pass(Pass *pass, Snapshot drained, void *context)
+{
+	Repair *repair = context;
+	Recompute *recompute = repair->recompute = recompute_create(pass, repair->span, true);
+	int64 oldest_ever = pass->progress->oldest_time;
+	int64 next_arrival = pass->progress->next_arrival;
+	int64 rows_failed = pass->counts.rows_failed;
+
+	repair->outcome = (RepairOutcome){.starts = {TIME_MAX, TIME_MIN}};
+	enter_open_windows(recompute);
+
+	recompute_begin_step(recompute, false, drained);
+	repair->purged_before = find_purge(repair, oldest_ever);
+	repair_late_enter(recompute);
+	recompute_windows(recompute);
+	repair->state = table_begin(pass->stream->parts[PART_STATE], true);
+	enter_slices(repair);
+
+	repair->result = result_open(pass, false);
+	repair->row = MakeSingleTupleTableSlot(pass->definition->columns, &TTSOpsVirtual);
+	repair->taken = repair_late_sink();
+	ledger_read(recompute->ledger, (LedgerReader){mend_window, mend_other, repair});
+	table_end(&repair->state);
+	result_close(repair->result);
+
+	/* Most rows that have failed now were counted when they first did. */
+	pass->counts.rows_failed = rows_failed;
+	repair->outcome.late_cleared = repair_late_finish(recompute, repair->taken);
+	step_end(pass);
+	pgstat_progress_end_command();
+
+	pass->progress->next_arrival = Max(pass->progress->next_arrival, next_arrival);
+	pass->rereading = NULL;
+	pass->from_source = false;
+}
+
+static bool
+can_be_recomputed(const Stream *stream)
+{
+	Identity caller = stream_enter(stream);
+	Timing timing = definition_load(stream)->timing;
+
+	sql_return_to(caller);
+	return timing == TIMING_EVENT;
+}
+
+/* Repairs a stream that the caller has locked, and then those that read it, each as its owner. */
+static RepairOutcome
+repair_stream(Stream *stream, Repair repair)
+{
+	Span starts;
+	ListCell *cell;
+
+	check_stack_depth();
+	stream_require_whole(stream);
+	(void) pass_run(stream,
+					(PassRequest){.up_to = TIME_MIN, .amend = amend_pass, .context = &repair});
+	stream_touch(stream->parts[PART_RESULT], false);
+
+	starts = repair.outcome.starts;
+	if (starts.since >= starts.until)
+		return repair.outcome;
+
+	CommandCounterIncrement();
+	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	{
+		Stream *below = stream_lock(((Stream *) lfirst(cell))->parts[PART_RESULT], true, NULL);
+
+		if (below == NULL)
+			continue;
+		stream_require_current(below);
+		if (can_be_recomputed(below))
+			repair_stream(below,
+						  (Repair){.span = starts, .force = repair.force, .is_downstream = true});
+		else
+			ereport(
+				WARNING, errcode(ERRCODE_WARNING),
+				errmsg("the repair does not reach stream %s", stream_name(below)),
+				errdetail("It is timed by when its rows arrive, so it cannot be computed again."));
+	}
+	return repair.outcome;
+}
+
+/* repair(stream, since, until, force) */
+Datum
+windowing_repair(PG_FUNCTION_ARGS)
+{
+	Stream *stream;
+	RepairOutcome outcome;
+	TupleDesc desc;
+
+	PreventCommandIfReadOnly("repair()");
+	stream = stream_lock_as_owner(stream_argument(fcinfo));
+	outcome = repair_stream(stream, (Repair){.span = recompute_arguments(stream, fcinfo, "repair"),
+											 .force = !PG_ARGISNULL(3) && PG_GETARG_BOOL(3)});
+
+	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
+		elog(ERROR, "repair() must return a row");
+	PG_RETURN_DATUM(HeapTupleGetDatum(heap_form_tuple(
+		BlessTupleDesc(desc),
+		(Datum[]){Int64GetDatum(outcome.added), Int64GetDatum(outcome.changed),
+				  Int64GetDatum(outcome.removed), Int64GetDatum(outcome.late_cleared)},
+		(bool[]){false, false, false, false})));
+}
