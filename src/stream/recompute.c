@@ -22,6 +22,7 @@
 #include "stream/output.h"
 #include "stream/recompute.h"
 #include "stream/result.h"
+#include "stream/retain.h"
 #include "stream/stream.h"
 #include "stream/watermark.h"
 #include "support/subplan.h"
@@ -185,12 +186,12 @@ bool
 recompute_is_expired(Recompute *recompute, Key key, int64 end)
 {
 	Pass *pass = recompute->pass;
-	const Options *options = &pass->stream->options;
+	int64 watermark;
 
-	return option_given(options, OPTION_RETAIN) && !pass->definition->shape->kind->counts &&
-		   end <
-			   time_add(watermarks_of_key(pass->watermarks, key)->before.marks.watermark,
-						-timescale_span(&pass->scale, option_microseconds(options, OPTION_RETAIN)));
+	if (!option_given(&pass->stream->options, OPTION_RETAIN))
+		return false;
+	watermark = watermarks_of_key(pass->watermarks, key)->before.marks.watermark;
+	return end < retain_cutoff(pass->stream, pass->definition, watermark);
 }
 
 /* The entry for a window, with its bounds as a row of the result would have them. */
