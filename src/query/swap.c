@@ -19,6 +19,7 @@
 #include "nodes/pathnodes.h"
 #include "nodes/supportnodes.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/planmain.h"
 #include "parser/parsetree.h"
 #include "utils/builtins.h"
 
@@ -366,6 +367,11 @@ swap(PlannerInfo *root, const WindowKind *kind, const FuncExpr *simplified)
 			check_row_dependent(query, &call, others);
 		else if (!can_replace_set(query, &call, others))
 			return NULL;
+
+		/* A cached plan must be made again for another role, or after a REVOKE. */
+		function_require_execute(item->funcid);
+		record_plan_function_dependency(root, item->funcid);
+		root->glob->dependsOnRole = true;
 
 		/* These windows depend on the order in which rows arrive, which workers would shuffle. */
 		if (kind->counts || kind->row_arguments == ROW_ARGUMENTS_STATES)

@@ -15,6 +15,7 @@
 #include "stream/stream.h"
 #include "stream/watermark.h"
 #include "support/guard.h"
+#include "support/nodes.h"
 
 /* Raise this when stored cells, chunks or parcels can no longer be read as they were written. */
 #define STATE_FORMAT 1
@@ -43,6 +44,7 @@ pass_create(Stream *stream, bool careful)
 	bool has_run = stream->progress.layout[0] != '\0';
 	ListCell *cell;
 
+	function_require_execute(castNode(FuncExpr, spec->call.item)->funcid);
 	pass->stream = stream;
 	pass->progress = &stream->progress;
 	pass->definition = definition;

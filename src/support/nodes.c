@@ -6,11 +6,14 @@
 
 #include "catalog/namespace.h"
 #include "catalog/pg_proc.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/catcache.h"
+#include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "compat.h"
 #include "support/nodes.h"
 
 List *
@@ -72,4 +75,14 @@ internal_function(const char *name)
 	if (!OidIsValid(function))
 		elog(ERROR, "function windowing.%s does not exist", name);
 	return function;
+}
+
+/* For a function whose work we do in its place, so that the executor never checks it. */
+void
+function_require_execute(Oid function)
+{
+	AclResult result = object_aclcheck(ProcedureRelationId, function, GetUserId(), ACL_EXECUTE);
+
+	if (result != ACLCHECK_OK)
+		aclcheck_error(result, OBJECT_FUNCTION, get_func_name(function));
 }

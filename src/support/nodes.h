@@ -12,5 +12,6 @@ extern List *targets_of(List *expressions);
 extern Var *var_like(int varno, int column, const void *expression);
 extern int list_place(const List *list, const void *node);
 extern Oid internal_function(const char *name);
+extern void function_require_execute(Oid function);
 
 #endif /* WINDOWING_NODES_H */
