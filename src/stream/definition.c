@@ -19,6 +19,7 @@
 
 #include "compat.h"
 #include "stream/definition.h"
+#include "stream/stream.h"
 #include "support/nodes.h"
 
 typedef struct Inlining
@@ -231,14 +232,18 @@ definition_view_query(Oid view, TupleDesc *columns)
 	return query;
 }
 
+/* Folding a window's sizes may run the owner's functions, so it is done as the owner. */
 Definition *
 definition_load(const Stream *stream)
 {
+	Identity caller = stream_become_owner(stream);
 	TupleDesc columns;
 	Definition *definition =
 		definition_read(definition_view_query(stream->parts[PART_QUERY_VIEW], &columns));
 	Query *captured = definition_view_query(stream->parts[PART_COLUMN_VIEW], &definition->captured);
 	ListCell *cell;
+
+	sql_return_to(caller);
 
 	/* The names in the stored query are those of its creation; the view's follow renames. */
 	definition->columns = columns;

@@ -209,6 +209,8 @@ windowing_open_windows(PG_FUNCTION_ARGS)
 
 	check_stack_depth();
 	stream_require_read(stream);
+	if (get_call_result_type(fcinfo, NULL, NULL) != TYPEFUNC_COMPOSITE)
+		report_wrong_columns(stream);
 	InitMaterializedSRF(fcinfo, 0);
 	reading.rows = set->setResult;
 	reading.desc = set->setDesc;
