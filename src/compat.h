@@ -97,6 +97,22 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 	} while (0)
 #endif
 
+/* Has this transaction given a relation new files, as TRUNCATE does? */
+#if PG_VERSION_NUM >= 160000
+#define compat_has_new_storage(relation)                                                           \
+	((relation)->rd_firstRelfilelocatorSubid != InvalidSubTransactionId)
+#else
+#define compat_has_new_storage(relation)                                                           \
+	((relation)->rd_firstRelfilenodeSubid != InvalidSubTransactionId)
+#endif
+
+/* From 16, one function checks who owns any kind of object. */
+#if PG_VERSION_NUM >= 160000
+#define compat_owns_schema(schema, role) object_ownercheck(NamespaceRelationId, schema, role)
+#else
+#define compat_owns_schema(schema, role) pg_namespace_ownercheck(schema, role)
+#endif
+
 /* From 16, the planner may promise an aggregate that its input is sorted. Ours never is. */
 #if PG_VERSION_NUM >= 160000
 #define compat_aggregate_must_sort(aggregate) ((aggregate)->aggpresorted = false)

@@ -9,6 +9,7 @@
 
 #include "query/path.h"
 #include "stream/capture.h"
+#include "stream/ddl.h"
 #include "support/subplan.h"
 #include "worker/worker.h"
 
@@ -22,6 +23,7 @@ _PG_init(void)
 	subplan_init();
 	path_init();
 	capture_init();
+	ddl_init();
 	worker_init();
 	MarkGUCPrefixReserved("windowing");
 }

@@ -59,10 +59,3 @@ CREATE FUNCTION windowing.is_sealed(stream regclass, VARIADIC "any")
 CREATE FUNCTION windowing.open_windows(stream regclass)
     RETURNS SETOF record AS 'MODULE_PATHNAME', 'windowing_open_windows' LANGUAGE C STABLE STRICT;
 
--- Streams follow changes to their relations. See src/stream/drop.c.
-
-CREATE FUNCTION windowing.after_drop()
-    RETURNS event_trigger AS 'MODULE_PATHNAME', 'windowing_after_drop' LANGUAGE C;
-CREATE EVENT TRIGGER windowing_after_drop ON sql_drop EXECUTE FUNCTION windowing.after_drop();
-ALTER EVENT TRIGGER windowing_after_drop ENABLE ALWAYS;
-

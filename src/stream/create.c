@@ -399,9 +399,9 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 	if (DatumGetBool(stream->options.values[OPTION_CHANGELOG].value))
 		relations_create_changes(stream, definition);
 	relations_create_live(stream, definition);
-	relations_tie_to_result(stream);
 	if (upstream == NULL)
 		relations_create_triggers(stream, definition);
+	relations_tie_to_result(stream);
 
 	catalog_write_definition(stream);
 	catalog_write_progress(stream);
@@ -440,11 +440,7 @@ creation_schema(RangeVar *name)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a stream cannot be temporary"),
 				errhint("Create it in an ordinary schema."));
-	if (strlen(name->relname) + strlen(LONGEST_SUFFIX) >= NAMEDATALEN)
-		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG),
-				errmsg("the stream's name \"%s\" is too long", name->relname),
-				errhint("Use at most %d bytes, to leave room for \"%s\".",
-						(int) (NAMEDATALEN - 1 - strlen(LONGEST_SUFFIX)), LONGEST_SUFFIX));
+	relations_check_name(name->relname);
 	return schema;
 }
 

@@ -2,7 +2,7 @@
  * drop.c
  *		windowing.drop_stream, and what follows any DROP that takes a part of a stream.
  *
- * Dependencies that we record ourselves do not survive a dump, so an event trigger does the work.
+ * Dependencies that we record ourselves do not survive a dump, so ddl.c calls on us instead.
  * If the result table goes, all goes. If the query can no longer be run, as when its source is
  * dropped with CASCADE, the stream ends, and the tables that hold the user's results stay.
  */
@@ -13,27 +13,18 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_trigger.h"
-#include "commands/event_trigger.h"
-#include "commands/trigger.h"
-#include "storage/lmgr.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/syscache.h"
 #include "utils/varlena.h"
 
+#include "compat.h"
+#include "stream/ddl.h"
 #include "stream/pass.h"
 #include "stream/recording.h"
 #include "stream/stream.h"
 
 PG_FUNCTION_INFO_V1(windowing_drop_stream);
-PG_FUNCTION_INFO_V1(windowing_after_drop);
-
-static bool
-exists(Oid relid)
-{
-	return OidIsValid(relid) && SearchSysCacheExists1(RELOID, ObjectIdGetDatum(relid));
-}
 
 static void
 add_part(ObjectAddresses *objects, const Stream *stream, Part part)
@@ -41,7 +32,7 @@ add_part(ObjectAddresses *objects, const Stream *stream, Part part)
 	ObjectAddress address;
 
 	ObjectAddressSet(address, RelationRelationId, stream->parts[part]);
-	if (exists(stream->parts[part]))
+	if (stream_has_part(stream, part))
 		add_exact_object_address(&address, objects);
 }
 
@@ -50,7 +41,7 @@ add_triggers(ObjectAddresses *objects, const Stream *stream)
 {
 	ListCell *cell;
 
-	foreach(cell, exists(stream->parts[PART_SOURCE]) ? stream_triggers(stream) : NIL)
+	foreach(cell, stream_triggers(stream))
 	{
 		ObjectAddress address;
 
@@ -70,7 +61,7 @@ dismantle(const Stream *stream, bool results_too, DropBehavior behavior)
 
 	pass_refuse_reentry(stream);
 	catalog_remove(stream->parts[PART_RESULT]);
-	if (results_too && behavior == DROP_RESTRICT && exists(stream->parts[PART_RECORDING]))
+	if (results_too && behavior == DROP_RESTRICT && stream_has_part(stream, PART_RECORDING))
 		recording_drop_function(stream->parts[PART_RECORDING]);
 	add_triggers(objects, stream);
 	for (size_t i = 0; i < lengthof(machinery); i++)
@@ -83,23 +74,34 @@ dismantle(const Stream *stream, bool results_too, DropBehavior behavior)
 	stream_touch(stream->parts[PART_RESULT], true);
 }
 
-static bool
-can_run(const Stream *stream)
+/* Only its passes feed the streams that read its result, so they end with it. */
+static void
+end_stream(const Stream *stream)
 {
-	static const Part needed[] = {PART_RESULT, PART_SOURCE, PART_QUERY_VIEW, PART_COLUMN_VIEW,
-								  PART_INBOX,  PART_STATE,	PART_WATERMARKS};
+	bool has_result = stream_has_part(stream, PART_RESULT);
+	ListCell *cell;
 
-	for (size_t i = 0; i < lengthof(needed); i++)
+	check_stack_depth();
+	if (has_result)
+		ereport(
+			NOTICE,
+			errmsg("stream %s has ended, as something that it reads is gone", stream_name(stream)),
+			errdetail("Its results remain, as an ordinary table."));
+	dismantle(stream, !has_result, DROP_CASCADE);
+
+	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
 	{
-		if (OidIsValid(stream->parts[needed[i]]) && !exists(stream->parts[needed[i]]))
-			return false;
+		const Stream *below =
+			stream_lock(((Stream *) lfirst(cell))->parts[PART_RESULT], true, NULL);
+
+		if (below != NULL)
+			end_stream(below);
 	}
-	return true;
 }
 
-/* Dismantles the streams that have lost a part. That may take parts of others. */
-static void
-dismantle_broken_streams(void)
+/* Dismantles the streams that can no longer run. That may take parts of others. */
+void
+drop_broken_streams(void)
 {
 	bool again = catalog_exists();
 
@@ -112,27 +114,47 @@ dismantle_broken_streams(void)
 		{
 			Stream *stream = lfirst(cell);
 
-			if (can_run(stream))
+			if (stream_can_run(stream))
 				continue;
 
 			/* Another transaction may have dropped it, catalog row and all, since we looked. */
 			stream = stream_lock(stream->parts[PART_RESULT], true, NULL);
-			if (stream == NULL || can_run(stream))
+			if (stream == NULL || stream_can_run(stream))
 				continue;
-			dismantle(stream, !exists(stream->parts[PART_RESULT]), DROP_CASCADE);
+
+			end_stream(stream);
 			again = true;
 		}
 	}
 }
 
-Datum
-windowing_after_drop(PG_FUNCTION_ARGS)
+/*
+ * After a command that has dropped something, and has changed one of a stream's relations. Returns
+ * false if the stream is to go on. If not, drop_broken_streams will see to what is left of it.
+ */
+bool
+drop_follow(const Stream *stream, Node *statement)
 {
-	if (!CALLED_AS_EVENT_TRIGGER(fcinfo))
-		ereport(ERROR, errcode(ERRCODE_E_R_I_E_EVENT_TRIGGER_PROTOCOL_VIOLATED),
-				errmsg("windowing.after_drop() must be called as an event trigger"));
-	dismantle_broken_streams();
-	PG_RETURN_VOID();
+	Oid result = stream->parts[PART_RESULT];
+
+	/* pg_restore --clean drops each part by name, and would fail on one that we had dropped. */
+	if (stream_session_is_restoring())
+	{
+		if (!stream_has_part(stream, PART_RESULT))
+			catalog_remove(result);
+		return true;
+	}
+	if (!stream_can_run(stream))
+		return true;
+
+	/* To its user, a recording is its view. */
+	if (OidIsValid(stream->parts[PART_RECORDING]) && !stream_has_part(stream, PART_RECORDING) &&
+		IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_VIEW)
+	{
+		dismantle(stream_lock_as_owner(result), true, ((DropStmt *) statement)->behavior);
+		return true;
+	}
+	return false;
 }
 
 Datum
@@ -155,7 +177,7 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 	if (OidIsValid(result))
 	{
 		dismantle(stream_lock_as_owner(result), true, cascade ? DROP_CASCADE : DROP_RESTRICT);
-		dismantle_broken_streams();
+		drop_broken_streams();
 	}
 	else if (OidIsValid(relation))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),

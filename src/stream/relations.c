@@ -13,6 +13,7 @@
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
@@ -23,6 +24,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 
 #include "compat.h"
 #include "stream/inbox.h"
@@ -57,6 +59,17 @@ created(const NewRelation *relation)
 {
 	CommandCounterIncrement();
 	return get_relname_relid(relation->name, relation->schema);
+}
+
+/* Refuses a name for a stream that its other relations' names could not be made from. */
+void
+relations_check_name(const char *name)
+{
+	if (strlen(name) + strlen(LONGEST_SUFFIX) >= NAMEDATALEN)
+		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG),
+				errmsg("the stream's name \"%s\" is too long", name),
+				errhint("Use at most %d bytes, to leave room for \"%s\".",
+						(int) (NAMEDATALEN - 1 - strlen(LONGEST_SUFFIX)), LONGEST_SUFFIX));
 }
 
 static NewRelation
@@ -222,6 +235,27 @@ relations_create_column_view(Stream *stream, const Bitmapset *attributes)
 	stream->parts[PART_COLUMN_VIEW] = created(&view);
 }
 
+/* ALTER DEFAULT PRIVILEGES for the extension's owner must not open a stream's rows to others. */
+static void
+revoke_default_rights(const NewRelation *table)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(created(table)));
+	bool isnull;
+	Datum rights = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relacl, &isnull);
+	Oid *roles = NULL;
+	int count = isnull ? 0 : aclmembers(DatumGetAclP(rights), &roles);
+
+	ReleaseSysCache(tuple);
+	if (!isnull)
+		sql_run("REVOKE ALL ON %s FROM PUBLIC", table->quoted);
+	for (int i = 0; i < count; i++)
+	{
+		if (roles[i] != GetUserId())
+			sql_run("REVOKE ALL ON %s FROM %s", table->quoted,
+					quote_identifier(GetUserNameFromId(roles[i], false)));
+	}
+}
+
 /* A table with some columns of its own, and then key1, key2... Returns a list of those names. */
 static char *
 create_keyed_table(const NewRelation *table, const char *own, TupleDesc keys, int fillfactor)
@@ -244,6 +278,8 @@ create_keyed_table(const NewRelation *table, const char *own, TupleDesc keys, in
 			"ALTER TABLE %s REPLICA IDENTITY FULL",
 			table->quoted, own, columns.data, fillfactor, table->quoted);
 
+	revoke_default_rights(table);
+
 	/* ANALYZE would call the functions of a user's type as the table's owner. */
 	for (int i = 0; i < keys->natts; i++)
 		sql_run("ALTER TABLE %s ALTER key%d SET STATISTICS 0", table->quoted, i + 1);
@@ -261,6 +297,7 @@ create_inbox(Stream *stream)
 		"ALTER TABLE %s REPLICA IDENTITY FULL, ALTER data SET STORAGE EXTERNAL, ALTER data SET STATISTICS 0;"
 		"CREATE INDEX ON %s (arrival) WHERE false",
 		table.quoted, (int) TOAST_TUPLE_TARGET_MAIN, table.quoted, table.quoted);
+	revoke_default_rights(&table);
 	stream->parts[PART_INBOX] = created(&table);
 }
 
@@ -340,28 +377,34 @@ relations_create_triggers(const Stream *stream, const Definition *definition)
 	sql_return_to(caller);
 }
 
+static void
+tie_to_result(const Stream *stream, Oid catalog, Oid object)
+{
+	ObjectAddress result;
+	ObjectAddress part;
+
+	ObjectAddressSet(result, RelationRelationId, stream->parts[PART_RESULT]);
+	ObjectAddressSet(part, catalog, object);
+	deleteDependencyRecordsForSpecific(catalog, object, DEPENDENCY_AUTO, RelationRelationId,
+									   result.objectId);
+	recordDependencyOn(&part, &result, DEPENDENCY_AUTO);
+}
+
 /*
- * Makes the stream's relations go with its result table, so that none of them stands in the way of
- * a drop that takes the source too. A dump does not keep this, so drop.c does not rely on it.
+ * Makes the stream's relations and triggers go with its result table, so that none of them stands
+ * in the way of DROP OWNED. A dump does not keep this, so drop.c does not rely on it.
  */
 void
 relations_tie_to_result(const Stream *stream)
 {
-	static const Part parts[] = {PART_QUERY_VIEW, PART_COLUMN_VIEW, PART_INBOX, PART_STATE,
-								 PART_WATERMARKS};
-	ObjectAddress result;
+	ListCell *cell;
 
-	ObjectAddressSet(result, RelationRelationId, stream->parts[PART_RESULT]);
-	for (size_t i = 0; i < lengthof(parts); i++)
+	for (int part = PART_QUERY_VIEW; part <= PART_WATERMARKS; part++)
 	{
-		ObjectAddress part;
-
-		if (!OidIsValid(stream->parts[parts[i]]))
-			continue;
-		ObjectAddressSet(part, RelationRelationId, stream->parts[parts[i]]);
-		deleteDependencyRecordsForSpecific(RelationRelationId, part.objectId, DEPENDENCY_AUTO,
-										   RelationRelationId, result.objectId);
-		recordDependencyOn(&part, &result, DEPENDENCY_AUTO);
+		if (stream_has_part(stream, part))
+			tie_to_result(stream, RelationRelationId, stream->parts[part]);
 	}
+	foreach(cell, stream_triggers(stream))
+		tie_to_result(stream, TriggerRelationId, lfirst_oid(cell));
 	CommandCounterIncrement();
 }

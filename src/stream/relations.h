@@ -10,6 +10,8 @@
 /* The longest of the endings that a stream's name is given. */
 #define LONGEST_SUFFIX "_changes"
 
+extern void relations_check_name(const char *name);
+
 /* Each sets its part of the stream. These belong to the current user. */
 extern void relations_create_result(Stream *stream, const Definition *definition, Oid schema,
 									const char *name);

@@ -10,10 +10,12 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
@@ -23,7 +25,7 @@
 #include "compat.h"
 #include "stream/schedule.h"
 #include "stream/stream.h"
-#include "support/nodes.h"
+#include "stream/trigger.h"
 #include "support/table.h"
 
 ScheduleHooks schedule_hooks;
@@ -132,55 +134,140 @@ stream_lock_as_owner(Oid result)
 List *
 stream_triggers(const Stream *stream)
 {
-	Relation source = table_open(stream->parts[PART_SOURCE], AccessShareLock);
-	Oid function = internal_function("capture_trigger");
 	List *triggers = NIL;
+	ListCell *cell;
 
-	for (int i = 0; source->trigdesc != NULL && i < source->trigdesc->numtriggers; i++)
+	foreach(cell, trigger_list(stream->parts[PART_SOURCE]))
 	{
-		const Trigger *trigger = &source->trigdesc->triggers[i];
-		FuncExpr *call = trigger->tgfoid == function && trigger->tgqual != NULL
-							 ? stringToNode(trigger->tgqual)
-							 : NULL;
+		const CaptureTrigger *trigger = lfirst(cell);
 
-		if (call != NULL && IsA(call, FuncExpr) && call->args != NIL &&
-			IsA(linitial(call->args), Const) &&
-			linitial_node(Const, call->args)->constvalue ==
-				ObjectIdGetDatum(stream->parts[PART_RESULT]))
-			triggers = lappend_oid(triggers, trigger->tgoid);
+		if (trigger->result == stream->parts[PART_RESULT])
+			triggers = lappend_oid(triggers, trigger->oid);
 	}
-	table_close(source, NoLock);
 	return triggers;
 }
 
-/*
- * A restore makes a table's indexes after it has loaded its rows. So each of our tables has an
- * index, and once they all do, nothing that a pass needs is still on its way.
- */
+/* Has it such a part, which has not been dropped? */
 bool
-stream_is_whole(const Stream *stream)
+stream_has_part(const Stream *stream, Part part)
 {
-	static const int indexes[PART_COUNT] = {
-		[PART_RESULT] = 1,	   [PART_INBOX] = 1, [PART_STATE] = 2,
-		[PART_WATERMARKS] = 3, [PART_LATE] = 1,	 [PART_CHANGES] = 1};
+	return OidIsValid(stream->parts[part]) &&
+		   SearchSysCacheExists1(RELOID, ObjectIdGetDatum(stream->parts[part]));
+}
 
-	for (int part = 0; part < PART_COUNT; part++)
+/* False once it has lost something that only creating it again could bring back. */
+bool
+stream_can_run(const Stream *stream)
+{
+	for (int part = 0; part <= PART_WATERMARKS; part++)
 	{
-		if (indexes[part] > 0 && OidIsValid(stream->parts[part]) &&
-			!table_has_indexes(stream->parts[part], indexes[part]))
+		if (OidIsValid(stream->parts[part]) && !stream_has_part(stream, part))
 			return false;
 	}
 	return true;
 }
 
+/* Has the result table a unique index like the one that it was given, other than "without"? */
+bool
+stream_result_is_indexed(const Stream *stream, Oid without)
+{
+	Relation result = try_table_open(stream->parts[PART_RESULT], AccessShareLock);
+	bool found = false;
+	ListCell *cell;
+
+	if (result == NULL)
+		return false;
+	foreach(cell, list_delete_oid(RelationGetIndexList(result), without))
+	{
+		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
+		Form_pg_index index;
+
+		if (!HeapTupleIsValid(tuple))
+			continue;
+		index = (Form_pg_index) GETSTRUCT(tuple);
+		found |= index->indisunique && index->indnullsnotdistinct && index->indisvalid;
+		ReleaseSysCache(tuple);
+	}
+	table_close(result, NoLock);
+	return found;
+}
+
+/*
+ * Names something that a stream needs and does not have, or returns NULL.
+ *
+ * A restore makes a table's indexes and triggers after it has loaded its rows. So each of our
+ * tables has an index, and once all are there, nothing that a pass needs is still on its way.
+ */
+const char *
+stream_lack(const Stream *stream)
+{
+	static const struct
+	{
+		const char *name;
+		int indexes;
+	} parts[PART_COUNT] = {[PART_RESULT] = {"its result table"},
+						   [PART_SOURCE] = {"its source"},
+						   [PART_QUERY_VIEW] = {"the view of its query"},
+						   [PART_COLUMN_VIEW] = {"the view of its source's columns"},
+						   [PART_INBOX] = {"its inbox", 1},
+						   [PART_STATE] = {"its state table", 2},
+						   [PART_WATERMARKS] = {"its table of watermarks", 3},
+						   [PART_LIVE] = {"its live view"},
+						   [PART_LATE] = {"its late table", 1},
+						   [PART_CHANGES] = {"its changelog", 1},
+						   [PART_RECORDING] = {"the view of its recording"}};
+	Oid source = stream->parts[PART_SOURCE];
+	const Stream *upstream;
+
+	check_stack_depth();
+	for (int part = 0; part < PART_COUNT; part++)
+	{
+		if (!OidIsValid(stream->parts[part]))
+			continue;
+		if (!stream_has_part(stream, part))
+			return parts[part].name;
+		if (parts[part].indexes > 0 && !table_has_indexes(stream->parts[part], parts[part].indexes))
+			return psprintf("the indexes of %s", parts[part].name);
+	}
+	if (!stream_result_is_indexed(stream, InvalidOid))
+		return "the unique index of its result table";
+
+	upstream = catalog_read_definition(source, NULL);
+	if (upstream != NULL)
+		return stream_is_whole(upstream) ? NULL : "all the parts of the stream that it reads";
+	if (list_length(stream_triggers(stream)) <
+		(get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE ? 2 : 1))
+		return "its triggers on the source";
+	return NULL;
+}
+
+bool
+stream_is_whole(const Stream *stream)
+{
+	return stream_lack(stream) == NULL;
+}
+
 void
 stream_require_whole(const Stream *stream)
 {
-	if (!stream_is_whole(stream))
+	const char *lack = stream_lack(stream);
+
+	if (lack != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("stream %s is not complete", stream_name(stream)),
-				errdetail("One of its tables lacks an index."),
-				errhint("If a restore is running, wait for it to end."));
+				errdetail("It lacks %s.", lack),
+				errhint("If a restore is running, wait for it to end. Otherwise, drop the stream "
+						"and create it again."));
+}
+
+/*
+ * Is this session running a script of pg_dump's? Each begins with these settings. Anyone may make
+ * them, so this must never decide what a role is allowed to see or to do.
+ */
+bool
+stream_session_is_restoring(void)
+{
+	return !check_function_bodies && !row_security && namespace_search_path[0] == '\0';
 }
 
 static bool
@@ -220,16 +307,22 @@ stream_check_source_rights(Oid source)
 }
 
 Oid
-stream_owner(const Stream *stream)
+stream_part_owner(const Stream *stream, Part part)
 {
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(stream->parts[PART_RESULT]));
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(stream->parts[part]));
 	Oid owner;
 
 	if (!HeapTupleIsValid(tuple))
-		report_no_stream(stream->parts[PART_RESULT]);
+		report_no_stream(stream->parts[part]);
 	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
 	ReleaseSysCache(tuple);
 	return owner;
+}
+
+Oid
+stream_owner(const Stream *stream)
+{
+	return stream_part_owner(stream, PART_RESULT);
 }
 
 /*

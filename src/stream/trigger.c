@@ -17,6 +17,7 @@
 #include "access/table.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
+#include "commands/trigger.h"
 #include "nodes/nodeFuncs.h"
 #include "storage/bufmgr.h"
 #include "utils/inval.h"
@@ -27,6 +28,7 @@
 
 #include "compat.h"
 #include "stream/capture.h"
+#include "stream/stream.h"
 
 /* capture(stream, NEW.tableoid, the captured columns) */
 #define FIRST_CAPTURED_ARGUMENT 2
@@ -147,6 +149,27 @@ ends_a_move(Oid result)
 	return false;
 }
 
+/*
+ * A parallel restore may put the trigger on a partitioned source before it has loaded every
+ * partition. The stream has those rows already, unless its first pass is still to come. Such a load
+ * is known by its truncating the partition first, which it does only to a table that it created.
+ */
+static bool
+is_being_restored(Oid result, Oid relid)
+{
+	Relation table;
+	Stream *stream;
+	bool truncated;
+
+	if (!stream_session_is_restoring() || !get_rel_relispartition(relid))
+		return false;
+	table = table_open(relid, NoLock);
+	truncated = compat_has_new_storage(table) && table->rd_createSubid == InvalidSubTransactionId;
+	table_close(table, NoLock);
+	stream = truncated ? catalog_read(result, NULL) : NULL;
+	return truncated && (stream == NULL || stream->progress.backfilled);
+}
+
 static CaptureSite *
 prepare_site(FunctionCallInfo fcinfo)
 {
@@ -156,7 +179,7 @@ prepare_site(FunctionCallInfo fcinfo)
 	MemoryContext caller;
 	CaptureSite *site;
 
-	if (!OidIsValid(inbox))
+	if (!OidIsValid(inbox) || is_being_restored(PG_GETARG_OID(0), PG_GETARG_OID(1)))
 		return NULL;
 	for (int i = 0; i < ntypes; i++)
 		types[i] = get_fn_expr_argtype(fcinfo->flinfo, FIRST_CAPTURED_ARGUMENT + i);
@@ -171,10 +194,16 @@ prepare_site(FunctionCallInfo fcinfo)
 Datum
 windowing_capture(PG_FUNCTION_ARGS)
 {
-	if (fcinfo->flinfo->fn_extra == NULL)
-		fcinfo->flinfo->fn_extra = prepare_site(fcinfo);
+	static char no_site;
 
-	if (fcinfo->flinfo->fn_extra != NULL && (moves == NIL || !ends_a_move(PG_GETARG_OID(0))))
+	if (fcinfo->flinfo->fn_extra == NULL)
+	{
+		CaptureSite *site = prepare_site(fcinfo);
+
+		fcinfo->flinfo->fn_extra = site != NULL ? (void *) site : &no_site;
+	}
+
+	if (fcinfo->flinfo->fn_extra != &no_site && (moves == NIL || !ends_a_move(PG_GETARG_OID(0))))
 		capture_row(fcinfo->flinfo->fn_extra, fcinfo->args + FIRST_CAPTURED_ARGUMENT);
 	PG_RETURN_BOOL(false);
 }
@@ -232,5 +261,7 @@ windowing_capture_delete(PG_FUNCTION_ARGS)
 Datum
 windowing_capture_trigger(PG_FUNCTION_ARGS)
 {
-	return PointerGetDatum(NULL);
+	if (!CALLED_AS_TRIGGER(fcinfo))
+		report_misuse();
+	return PointerGetDatum(((TriggerData *) fcinfo->context)->tg_trigtuple);
 }
