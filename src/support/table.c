@@ -21,7 +21,8 @@
 Table
 table_begin(Oid relid, bool for_writing)
 {
-	return (Table){table_open(relid, for_writing ? RowExclusiveLock : AccessShareLock), NULL};
+	return (Table){table_open(relid, for_writing ? RowExclusiveLock : AccessShareLock),
+				   CurrentMemoryContext};
 }
 
 /* Inserts a row, or replaces the one at "old" if that is given and valid. */
@@ -33,7 +34,7 @@ table_put(Table *table, ItemPointer old, Datum *values, bool *isnull)
 	if (table->indexes == NULL)
 	{
 		/* The caller's context may be gone before the table is closed. */
-		MemoryContext caller = MemoryContextSwitchTo(CurTransactionContext);
+		MemoryContext caller = MemoryContextSwitchTo(table->context);
 
 		table->indexes = CatalogOpenIndexes(table->relation);
 		MemoryContextSwitchTo(caller);

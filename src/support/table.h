@@ -14,6 +14,7 @@
 typedef struct Table
 {
 	Relation relation;
+	MemoryContext context;
 	CatalogIndexState indexes; /* opened at the first write */
 } Table;
 
