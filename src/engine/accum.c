@@ -58,6 +58,8 @@ replace(Accum *accum, Datum value, bool isnull, bool byval, int16 length, Memory
 void
 accum_open(AccumSet *set, Accums *accums, MemoryContext context)
 {
+	char *room = (char *) accums + accum_size(set);
+
 	accums->error = NULL;
 	for (int i = 0; i < set->ntransitions; i++)
 	{
@@ -65,7 +67,13 @@ accum_open(AccumSet *set, Accums *accums, MemoryContext context)
 		Accum *accum = &accums->items[i];
 
 		*accum = transition->initial;
-		if (!accum->isnull)
+		if (transition->shortcut == SHORTCUT_MEAN_FLOAT8)
+		{
+			accum->value =
+				PointerGetDatum(memcpy(room, DatumGetPointer(accum->value), MEAN_STATE_SIZE));
+			room += MEAN_STATE_SIZE;
+		}
+		else if (!accum->isnull)
 			accum->value = own_copy(accum->value, transition->byval, transition->length, context);
 	}
 }

@@ -29,6 +29,7 @@ extern bool accum_can_combine(const Aggref *aggregate);
 extern Oid accum_state_type(const Aggref *aggregate);
 extern AccumSet *accum_set_create(List *aggregates, bool portable);
 extern Size accum_size(const AccumSet *set);
+extern Size accum_open_size(const AccumSet *set);
 extern void accum_describe(const AccumSet *set, StringInfo out);
 
 /* Open accumulators take rows. They live in a memory context that is reset as a whole. */

@@ -330,6 +330,17 @@ accum_size(const AccumSet *set)
 	return offsetof(Accums, items) + set->ntransitions * sizeof(Accum);
 }
 
+/* Open accumulators are followed by the states that are only ever changed in place. */
+Size
+accum_open_size(const AccumSet *set)
+{
+	Size size = accum_size(set);
+
+	for (int i = 0; i < set->ntransitions; i++)
+		size += set->transitions[i].shortcut == SHORTCUT_MEAN_FLOAT8 ? MEAN_STATE_SIZE : 0;
+	return size;
+}
+
 /*
  * Says what packed accumulators hold, in words that survive a dump and restore and the renaming of
  * a user's types. Two sets with one description can read each other's.

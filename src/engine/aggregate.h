@@ -6,6 +6,7 @@
 #define WINDOWING_AGGREGATE_H
 
 #include "nodes/execnodes.h"
+#include "utils/array.h"
 
 #include "engine/accum.h"
 
@@ -61,6 +62,9 @@ typedef struct Final
 	FunctionCallInfo call; /* NULL if the state is the result */
 	bool modifies_state;
 } Final;
+
+/* The state of avg(float8): an array of three. */
+#define MEAN_STATE_SIZE (ARR_OVERHEAD_NONULLS(1) + 3 * sizeof(float8))
 
 struct AccumSet
 {

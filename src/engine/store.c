@@ -90,6 +90,7 @@ struct Store
 	MemoryContext memory;  /* keys and slices */
 	Size limit;
 	Size extra_size; /* of each slice's SliceExtra, or 0 */
+	Size slice_size; /* with that, and with its accumulators */
 	char *arena;
 	Size arena_left;
 	struct keys_hash *keys;
@@ -206,6 +207,7 @@ store_create(Engine *engine, int64 first_arrival)
 	store->context = context;
 	store->limit = get_hash_memory_limit();
 	store->extra_size = engine->nstates > 0 || engine->kept != NULL ? sizeof(SliceExtra) : 0;
+	store->slice_size = store->extra_size + sizeof(OpenSlice) + accum_open_size(engine->accums);
 	store->arrival = first_arrival;
 	store->greatest_time = time_greatest(window->time_type) - window->stretch;
 	store->probe =
@@ -296,8 +298,7 @@ static OpenSlice *
 create_slice(Store *store, OpenKey *key, SlicePos pos, int64 time, int64 note)
 {
 	Engine *engine = store->engine;
-	char *space =
-		arena_alloc(store, store->extra_size + sizeof(OpenSlice) + accum_size(engine->accums));
+	char *space = arena_alloc(store, store->slice_size);
 	OpenSlice *slice = (OpenSlice *) (space + store->extra_size);
 
 	memset(space, 0, store->extra_size);

@@ -72,30 +72,11 @@ time_range_type(TimeType type)
 	return time_types[type].range_type;
 }
 
-/* Returns false for an infinite time, which belongs to no window. */
-bool
-time_from_datum(TimeType type, Datum value, int64 *time)
+/* The midnight that a date begins with. */
+int64
+time_from_date(Datum date)
 {
-	switch (type)
-	{
-		case TIME_TIMESTAMPTZ:
-		case TIME_TIMESTAMP:
-			*time = DatumGetTimestamp(value);
-			break;
-		case TIME_DATE:
-			*time = DatumGetTimestamp(DirectFunctionCall1(date_timestamp, value));
-			break;
-		case TIME_INT8:
-			*time = DatumGetInt64(value);
-			return true;
-		case TIME_INT4:
-			*time = DatumGetInt32(value);
-			return true;
-		case TIME_INT2:
-			*time = DatumGetInt16(value);
-			return true;
-	}
-	return !TIMESTAMP_NOT_FINITE(*time);
+	return DatumGetTimestamp(DirectFunctionCall1(date_timestamp, date));
 }
 
 /* The least value that a window's bound may have. */

@@ -65,7 +65,7 @@ extern bool time_type_lookup(Oid typid, TimeType *type);
 extern TimeType time_type_of(Oid typid);
 extern Oid time_bound_type(TimeType type);
 extern Oid time_range_type(TimeType type);
-extern bool time_from_datum(TimeType type, Datum value, int64 *time);
+extern int64 time_from_date(Datum date);
 extern int64 time_least(TimeType type);
 extern int64 time_greatest(TimeType type);
 extern int64 time_bound_add(TimeType type, int64 time, int64 span);
@@ -74,5 +74,20 @@ extern int64 time_span_argument(TimeType type, NullableDatum argument, const cha
 								bool may_be_zero);
 extern Datum time_range_make(TimeType type, const TimeRange *range);
 extern bool time_range_read(Datum value, TimeRange *range);
+
+/* Returns false for an infinite time, which belongs to no window. */
+static inline bool
+time_from_datum(TimeType type, Datum value, int64 *time)
+{
+	if (type == TIME_DATE)
+		*time = time_from_date(value);
+	else if (type == TIME_INT4)
+		*time = DatumGetInt32(value);
+	else if (type == TIME_INT2)
+		*time = DatumGetInt16(value);
+	else
+		*time = DatumGetInt64(value);
+	return time_is_integer(type) || !TIMESTAMP_NOT_FINITE(*time);
+}
 
 #endif /* WINDOWING_TIMETYPE_H */
