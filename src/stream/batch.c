@@ -74,12 +74,7 @@ batch_add_encoded(Batch *batch, int rows, ByteReader data)
 	reserve(batch, rows);
 	caller = MemoryContextSwitchTo(batch->memory);
 	at = batch->count * width;
-	for (int row = 0; row < rows; row++)
-	{
-		for (int column = 0; column < width; column++, at++)
-			batch->values[at] =
-				codec_decode_nullable(batch->codecs[column], &data, &batch->isnull[at]);
-	}
+	codec_decode_rows(batch->codecs, width, rows, &data, batch->values + at, batch->isnull + at);
 	MemoryContextSwitchTo(caller);
 
 	if (data.next != data.end)

@@ -158,8 +158,7 @@ capture_row(CaptureSite *site, const NullableDatum *values)
 
 	parcel = &capture->open->parcel;
 	start = parcel->data.len;
-	for (int i = 0; i < site->ncolumns; i++)
-		codec_encode_nullable(site->codecs[i], values[i].value, values[i].isnull, &parcel->data);
+	codec_encode_row(site->codecs, site->ncolumns, values, &parcel->data);
 
 	/* The next row is likely to be about as long as this one. */
 	if (++parcel->rows == PARCEL_MAX_ROWS ||

@@ -1,6 +1,6 @@
 /*
  * intake.c
- *		Runs a stream's input plan over each batch, judges the rows, and adds them to the store.
+ *		Runs a stream's input plan over each batch, and hands its rows to admit.c.
  *
  * A row that raises a data error must not take others with it (rule 9), and a subtransaction for
  * each row would cost many times the row itself. So a batch has one. If the plan is a plain scan,
@@ -21,12 +21,10 @@
 #include "utils/memutils.h"
 #include "utils/timestamp.h"
 
+#include "stream/admit.h"
 #include "stream/cascade.h"
 #include "stream/inbox.h"
 #include "stream/intake.h"
-#include "stream/late.h"
-#include "stream/state.h"
-#include "stream/watermark.h"
 #include "support/guard.h"
 #include "support/nodes.h"
 #include "support/subplan.h"
@@ -39,12 +37,10 @@ struct Intake
 	int from;
 	int until;
 	int next;
-	int current; /* the row that an error would be the fault of */
 
 	Pass *pass;
-	WindowShape *shape;
+	Admission admission; /* its current row is the one that an error would be the fault of */
 	Batch *batch;
-	bool *listed; /* for each row of the batch */
 	int64 rows;
 	MemoryContext context;
 	MemoryContext attempt; /* all of a subtransaction that may fail */
@@ -54,9 +50,7 @@ struct Intake
 	PlannedStmt *clock_plan; /* the time and watermark_by of every row, filtered out or not */
 	Tuplestorestate *staged; /* only if the plan is no plain scan */
 	TupleTableSlot *staged_row;
-	bool observes; /* the plan's own rows move the watermark */
 	bool full;
-	Key value; /* of watermark_by */
 };
 
 static bool
@@ -67,13 +61,13 @@ next_source_row(RowSource *source, Datum *values, bool *isnull)
 
 	if (intake->next == intake->until)
 		return false;
-	intake->current = intake->next++;
-	for (int i = 0, at = intake->current * width; i < width; i++, at++)
+	intake->admission.current = intake->next++;
+	for (int i = 0, at = intake->admission.current * width; i < width; i++, at++)
 	{
 		values[i] = intake->batch->values[at];
 		isnull[i] = intake->batch->isnull[at];
 	}
-	values[width] = Int32GetDatum(intake->current);
+	values[width] = Int32GetDatum(intake->admission.current);
 	isnull[width] = false;
 	return true;
 }
@@ -84,182 +78,94 @@ rewind_source(RowSource *source)
 	((Intake *) source)->next = ((Intake *) source)->from;
 }
 
-/* A join may make several rows of one, which is still listed only once. */
-static void
-list_row(Intake *intake, LateReason reason, const char *detail)
-{
-	Batch *batch = intake->batch;
-	int at = intake->current * batch->desc->natts;
-
-	if (!intake->listed[intake->current])
-		late_add(intake->pass->late, reason, detail, batch->values + at, batch->isnull + at);
-	intake->listed[intake->current] = true;
-}
-
-static RowTime
-row_time_of(const Intake *intake, int64 time, TupleTableSlot *row)
-{
-	int argument = ENGINE_FIRST_KEY + intake->pass->engine->keys->count;
-
-	if (intake->shape->kind->row_arguments != ROW_ARGUMENTS_RANGE)
-		return (RowTime){.time = time};
-	return (RowTime){time, 0, row->tts_values[argument], row->tts_isnull[argument]};
-}
-
-/* Judges a row by the spans of its windows. Returns false if none of them takes it. */
-static bool
-judge_by_span(Intake *intake, int64 time, TupleTableSlot *row, int64 sealed)
-{
-	WindowShape *shape = intake->shape;
-	RowTime row_time = row_time_of(intake, time, row);
-	Placement placement = {0};
-	Slice slice;
-	int64 least;
-	int64 greatest;
-
-	shape->kind->place(shape, &row_time, &placement);
-	slice = (Slice){.pos = placement.pos, .first = time, .last = time, .note = placement.note};
-	shape->kind->span(shape, &slice, &least, &greatest);
-
-	if (sealed >= least)
-		list_row(intake, sealed >= greatest ? LATE_LATE : LATE_PARTLY, NULL);
-	return sealed < greatest;
-}
-
-/* Judges a row whose time is before the sealing point. Returns false if no window takes it. */
-static bool
-is_in_time(Intake *intake, int64 time, TupleTableSlot *row, Key key, int64 sealed)
-{
-	WindowShape *shape = intake->shape;
-	Slice before;
-	bool has_before;
-
-	if (shape->kind->is_late == NULL)
-		return judge_by_span(intake, time, row, sealed);
-
-	/* Without their state, such windows are only found again from all of their key's rows. */
-	if (intake->pass->from_source)
-		return true;
-
-	has_before = shape->stretch > 0 && state_find_before(intake->pass->state, key, time, &before);
-	if (!shape->kind->is_late(shape, time, has_before ? &before : NULL, sealed))
-		return true;
-	list_row(intake, LATE_LATE, NULL);
-	return false;
-}
-
-static void
-observe_output(Intake *intake, int64 time, TupleTableSlot *row)
-{
-	Batch *batch = intake->batch;
-	ListCell *cell;
-
-	foreach(cell, intake->pass->watermark_inputs)
-	{
-		int column = lfirst_int(cell);
-		int at = intake->current * batch->desc->natts - column - 1;
-
-		intake->value.values[foreach_current_index(cell)] =
-			column >= 0 ? row->tts_values[column] : batch->values[at];
-		intake->value.isnull[foreach_current_index(cell)] =
-			column >= 0 ? row->tts_isnull[column] : batch->isnull[at];
-	}
-	watermarks_observe(intake->pass->watermarks, time,
-					   intake->pass->watermark_inputs != NIL ? &intake->value : NULL);
-}
-
-static inline bool
-time_of(const Intake *intake, TupleTableSlot *row, int64 *time)
-{
-	return !row->tts_isnull[0] &&
-		   time_from_datum(intake->shape->time_type, row->tts_values[0], time);
-}
-
-/* Takes a row of the plan's output. */
-static void
-take_row(Intake *intake, TupleTableSlot *row)
-{
-	Pass *pass = intake->pass;
-	Key key = {row->tts_values + ENGINE_FIRST_KEY, row->tts_isnull + ENGINE_FIRST_KEY};
-	int64 sealed;
-	int64 time;
-
-	intake->current = DatumGetInt32(row->tts_values[row->tts_nvalid - 1]);
-	if (intake->shape->by_arrival)
-		time = store_next_arrival(pass->store);
-	else if (!time_of(intake, row, &time))
-	{
-		list_row(intake, LATE_NO_TIME, NULL);
-		return;
-	}
-
-	if (intake->observes)
-		observe_output(intake, time, row);
-	if (time > pass->scale.furthest && OidIsValid(pass->stream->parts[PART_RECORDING]))
-	{
-		list_row(intake, LATE_ERROR, "the time is more than max_future ahead of the clock");
-		return;
-	}
-
-	if (pass->rereading != NULL && pass->rereading->divert != NULL)
-	{
-		RowTime row_time = row_time_of(intake, time, row);
-		int at = intake->current * intake->batch->desc->natts;
-
-		pass->rereading->divert(pass->rereading, &row_time, key,
-								(Key){intake->batch->values + at, intake->batch->isnull + at});
-		return;
-	}
-
-	sealed = watermarks_of_key(pass->watermarks, key)->before.marks.sealed;
-	if (time >= sealed || pass->rereading != NULL || is_in_time(intake, time, row, key, sealed))
-		intake->full = store_add(pass->store, time, row->tts_values, row->tts_isnull);
-}
-
-/* Takes a row of the clock plan's output. */
-static void
-observe_row(Intake *intake, TupleTableSlot *row)
-{
-	Key value = {row->tts_values + 1, row->tts_isnull + 1};
-	int64 time;
-
-	if (time_of(intake, row, &time))
-		watermarks_observe(intake->pass->watermarks, time, row->tts_nvalid > 1 ? &value : NULL);
-}
+typedef bool (*RowUse)(Admission *admission, Datum *values, bool *isnull);
 
 static inline void
-with_garbage(Intake *intake, void (*use)(Intake *, TupleTableSlot *), TupleTableSlot *row)
+use_row(Intake *intake, RowUse use, Datum *values, bool *isnull)
 {
 	MemoryContext caller = MemoryContextSwitchTo(intake->garbage);
 
-	use(intake, row);
+	intake->full = use(&intake->admission, values, isnull);
 	MemoryContextSwitchTo(caller);
 	if (!intake->garbage->isReset)
 		MemoryContextReset(intake->garbage);
 }
 
-static void
-run_clock_plan(void *argument)
+/*
+ * If a plain scan only picks columns of the batch, returns which. The row's index is of no
+ * use here, so any column does for it.
+ */
+static int *
+picked_columns(const Plan *scan, int width)
 {
-	Intake *intake = argument;
-	QueryDesc *run = subplan_start(intake->clock_plan);
+	int *columns = palloc(list_length(scan->targetlist) * sizeof(int));
+	ListCell *cell;
+
+	foreach(cell, scan->targetlist)
+	{
+		Var *column = (Var *) lfirst_node(TargetEntry, cell)->expr;
+
+		if (!IsA(column, Var) || scan->qual != NIL)
+			return NULL;
+		columns[foreach_current_index(cell)] = Min(column->varattno, width) - 1;
+	}
+	return columns;
+}
+
+/* Most streams' plans do no more than that, and the executor would double the cost of a row. */
+static void
+pick_rows(Intake *intake, const int *columns, int count, RowUse use)
+{
+	Batch *batch = intake->batch;
+	Datum *values = palloc(count * sizeof(Datum));
+	bool *isnull = palloc(count * sizeof(bool));
+
+	while (!intake->full && intake->next < intake->until)
+	{
+		int at = intake->next * batch->desc->natts;
+
+		CHECK_FOR_INTERRUPTS();
+		intake->admission.current = intake->next++;
+		for (int i = 0; i < count; i++)
+		{
+			values[i] = batch->values[at + columns[i]];
+			isnull[i] = batch->isnull[at + columns[i]];
+		}
+		use_row(intake, use, values, isnull);
+	}
+}
+
+/* Runs a plan that is a plain scan, until the store is full. */
+static void
+scan_rows(Intake *intake, PlannedStmt *plan, RowUse use)
+{
+	int *columns = picked_columns(plan->planTree, intake->batch->desc->natts);
+	QueryDesc *run;
 	TupleTableSlot *row;
 
-	while ((row = subplan_next(run)) != NULL)
-		with_garbage(intake, observe_row, row);
+	if (columns != NULL)
+	{
+		intake->next = intake->from;
+		pick_rows(intake, columns, list_length(plan->planTree->targetlist), use);
+		return;
+	}
+
+	run = subplan_start(plan);
+	while (!intake->full && (row = subplan_next(run)) != NULL)
+		use_row(intake, use, row->tts_values, row->tts_isnull);
 	subplan_end(run);
 }
 
 static void
-run_plain_plan(void *argument)
+run_clock_plan(void *intake)
 {
-	Intake *intake = argument;
-	QueryDesc *run = subplan_start(intake->plan);
-	TupleTableSlot *row;
+	scan_rows(intake, ((Intake *) intake)->clock_plan, admit_observe);
+}
 
-	while (!intake->full && (row = subplan_next(run)) != NULL)
-		with_garbage(intake, take_row, row);
-	subplan_end(run);
+static void
+run_plain_plan(void *intake)
+{
+	scan_rows(intake, ((Intake *) intake)->plan, admit_row);
 }
 
 static void
@@ -278,18 +184,20 @@ static void
 take_staged_rows(void *argument)
 {
 	Intake *intake = argument;
+	TupleTableSlot *row = intake->staged_row;
 
 	while (!intake->full)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(intake->context);
-		bool found = tuplestore_gettupleslot(intake->staged, true, false, intake->staged_row);
+		bool found = tuplestore_gettupleslot(intake->staged, true, false, row);
 
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextSwitchTo(caller);
 		if (!found)
 			break;
-		slot_getallattrs(intake->staged_row);
-		with_garbage(intake, take_row, intake->staged_row);
+		slot_getallattrs(row);
+		intake->admission.current = DatumGetInt32(row->tts_values[row->tts_nvalid - 1]);
+		use_row(intake, admit_row, row->tts_values, row->tts_isnull);
 	}
 }
 
@@ -301,7 +209,7 @@ attempt(Intake *intake, void (*work)(void *))
 	char *error;
 
 	MemoryContextReset(intake->attempt);
-	intake->current = NO_ROW;
+	intake->admission.current = NO_ROW;
 	error = guard_run(work, intake);
 	MemoryContextSwitchTo(caller);
 	return error;
@@ -312,7 +220,7 @@ list_failure(Intake *intake, const char *error)
 {
 	MemoryContext caller = MemoryContextSwitchTo(intake->attempt);
 
-	list_row(intake, LATE_ERROR, error);
+	admit_refuse(&intake->admission, LATE_ERROR, error);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -324,7 +232,7 @@ run_to_end(Intake *intake, void (*work)(void *))
 	{
 		char *error = attempt(intake, work);
 
-		if (error != NULL && intake->current == NO_ROW)
+		if (error != NULL && intake->admission.current == NO_ROW)
 			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg_internal("%s", error));
 		/* A row whose time cannot be computed fails again in the plan proper, if it gets that far. */
 		if (error != NULL && work != run_clock_plan && !store_blame(intake->pass->store, error))
@@ -354,7 +262,7 @@ stage_and_take(Intake *intake, int from, int until)
 		run_to_end(intake, take_staged_rows);
 	else if (until - from == 1)
 	{
-		intake->current = from;
+		intake->admission.current = from;
 		list_failure(intake, error);
 	}
 	else
@@ -437,7 +345,7 @@ intake_plan(Intake *intake, double rows)
 	if (definition->timing != TIMING_EVENT || pass->preview)
 		return;
 	clock = rowscan_is(top) && top->qual == NIL ? NIL : clock_expressions(pass);
-	intake->observes = clock == NIL;
+	intake->admission.observes = clock == NIL;
 	if (clock != NIL)
 		intake->clock_plan = subplan_plan(subplan_select(columns, copyObject(clock), NULL),
 										  &intake->source, columns);
@@ -459,7 +367,7 @@ consume_batch(Batch *batch, void *context)
 
 	if (intake->plan == NULL)
 		intake_plan(intake, batch->count);
-	intake->listed = palloc0(batch->count * sizeof(bool));
+	admit_begin_batch(&intake->admission, batch);
 
 	intake->from = 0;
 	intake->until = batch->count;
@@ -471,7 +379,7 @@ consume_batch(Batch *batch, void *context)
 	else
 		stage_and_take(intake, 0, batch->count);
 
-	pfree(intake->listed);
+	admit_end_batch(&intake->admission);
 	intake->rows += batch->count;
 	MemoryContextSwitchTo(caller);
 
@@ -491,15 +399,13 @@ intake_create(Pass *pass)
 
 	intake->source = (RowSource){next_source_row, rewind_source};
 	intake->pass = pass;
-	intake->shape = pass->definition->shape;
+	intake->admission.pass = pass;
 	intake->context = CurrentMemoryContext;
 	intake->attempt =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing intake", ALLOCSET_DEFAULT_SIZES);
 	intake->garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing row", ALLOCSET_DEFAULT_SIZES);
 	intake->batch = batch_create(pass->definition->captured, consume_batch, intake);
-	intake->value.values = palloc(INDEX_MAX_KEYS * sizeof(Datum));
-	intake->value.isnull = palloc(INDEX_MAX_KEYS * sizeof(bool));
 	return intake;
 }
 

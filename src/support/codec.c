@@ -527,3 +527,48 @@ codec_decode_nullable(Codec *codec, ByteReader *in, bool *isnull)
 		in->next--;
 	return codec_decode(codec, in);
 }
+
+void
+codec_encode_row(Codec *const *codecs, int width, const NullableDatum *row, StringInfo out)
+{
+	for (int i = 0; i < width; i++)
+	{
+		if (codecs[i]->is_word && codecs[i]->tag_length > 0 && !row[i].isnull)
+			write_tagged_word(codecs[i], row[i].value, out);
+		else
+			codec_encode_nullable(codecs[i], row[i].value, row[i].isnull, out);
+	}
+}
+
+/* Is a word of this built-in type next, with room to read it unchecked? Such a tag is 1 or 2 bytes. */
+static inline bool
+is_at_word(const Codec *codec, const char *next, const char *end)
+{
+	return codec->is_word && end - next >= 2 + (int) sizeof(Datum) && next[0] == codec->tag[0] &&
+		   (codec->tag_length == 1 || (codec->tag_length == 2 && next[1] == codec->tag[1]));
+}
+
+void
+codec_decode_rows(Codec *const *codecs, int width, int rows, ByteReader *in, Datum *values,
+				  bool *isnull)
+{
+	for (int row = 0; row < rows; row++)
+	{
+		for (int i = 0; i < width; i++, values++, isnull++)
+		{
+			const Codec *codec = codecs[i];
+
+			if (is_at_word(codec, in->next, in->end))
+			{
+				ByteReader word = {in->next + codec->tag_length, NULL};
+
+				word.end = word.next + sizeof(Datum);
+				*values = read_word(&word, codec->typlen);
+				*isnull = false;
+				in->next = word.next;
+			}
+			else
+				*values = codec_decode_nullable(codecs[i], in, isnull);
+		}
+	}
+}

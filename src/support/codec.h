@@ -32,6 +32,12 @@ extern Datum codec_decode(Codec *codec, ByteReader *in);
 extern void codec_encode_nullable(Codec *codec, Datum value, bool isnull, StringInfo out);
 extern Datum codec_decode_nullable(Codec *codec, ByteReader *in, bool *isnull);
 
+/* The same again for whole rows, with a codec for each column. This is much faster. */
+extern void codec_encode_row(Codec *const *codecs, int width, const NullableDatum *row,
+							 StringInfo out);
+extern void codec_decode_rows(Codec *const *codecs, int width, int rows, ByteReader *in,
+							  Datum *values, bool *isnull);
+
 extern void codec_report_corrupt(void) pg_attribute_cold;
 
 /* Takes the next bytes, which may be unaligned. */
