@@ -135,18 +135,24 @@ cascade_least_open_start(const Stream *stream, Snapshot snapshot)
 	return least_stored_start(stream, definition_load(stream)->shape, snapshot);
 }
 
-/* At the end of a pass, works out the watermark of the stream's cascades, and wakes them. */
+/*
+ * At the end of a pass, works out the watermark of the stream's cascades, and wakes them. A cascade
+ * with provisional rows needs that of itself too, to find them without reading its history.
+ */
 void
 cascade_publish(Stream *stream, const Definition *definition)
 {
 	WindowShape *shape = definition->shape;
 	List *downstream = downstream_of(stream);
+	bool is_provisional = (stream_emits_updates(stream) || shape->immediate) &&
+						  definition->timing == TIMING_EVENT &&
+						  catalog_read_definition(stream->parts[PART_SOURCE], NULL) != NULL;
 	int64 start;
 	ListCell *cell;
 
 	foreach(cell, downstream)
 		stream_touch(((Stream *) lfirst(cell))->parts[PART_RESULT], false);
-	if (downstream == NIL || shape->kind->counts)
+	if ((downstream == NIL && !is_provisional) || shape->kind->counts)
 		return;
 
 	/* Where windows are known without their rows, none that has rows can start before this. */
@@ -183,28 +189,37 @@ cascade_is_waiting(const Stream *stream, int64 watermark, Snapshot snapshot)
 	return false;
 }
 
-/* A FROM clause, with its WHERE, for a stream's sealed rows or for its others. */
+/* SQL that is true for the unsealed rows of a stream that is, or has, a cascade. */
 char *
-cascade_rows(const Stream *upstream, bool sealed)
+cascade_unsealed_condition(const Stream *stream, const Definition *definition)
 {
-	Definition *definition = definition_load(upstream);
 	TimeType type = definition->shape->range_type;
-	int64 start = upstream->progress.open_start;
-	char *rows = psprintf("ONLY %s WHERE %s %s", stream_name(upstream), sealed ? "" : "NOT",
-						  result_sealed_condition(upstream, definition));
+	int64 start = stream->progress.open_start;
+	char *condition = psprintf("NOT %s", result_sealed_condition(stream, definition));
 	const char *window =
 		NameStr(TupleDescAttr(definition->columns, definition->window_column)->attname);
 	Oid function;
 	bool is_varlena;
 
 	/* Unsealed rows are few and recent, and the index on the start finds them. */
-	if (sealed || start < time_least(type) || start > time_greatest(type) ||
+	if (start == TIME_MIN || start < time_least(type) || start > time_greatest(type) ||
 		definition->shape->kind->row_arguments == ROW_ARGUMENTS_RANGE)
-		return rows;
+		return condition;
 	getTypeOutputInfo(time_bound_type(type), &function, &is_varlena);
-	return psprintf("%s AND pg_catalog.lower(%s) OPERATOR(pg_catalog.>=) %s", rows,
+	return psprintf("%s AND pg_catalog.lower(%s) OPERATOR(pg_catalog.>=) %s", condition,
 					quote_identifier(window),
 					quote_literal_cstr(OidOutputFunctionCall(function, Int64GetDatum(start))));
+}
+
+/* A FROM clause, with its WHERE, for a stream's sealed rows or for its others. */
+char *
+cascade_rows(const Stream *upstream, bool sealed)
+{
+	Definition *definition = definition_load(upstream);
+
+	return psprintf("ONLY %s WHERE %s", stream_name(upstream),
+					sealed ? result_sealed_condition(upstream, definition)
+						   : cascade_unsealed_condition(upstream, definition));
 }
 
 /* The place among a stream's columns of an attribute of its result table, or -1. */

@@ -9,6 +9,7 @@
 
 #include "utils/builtins.h"
 
+#include "stream/cascade.h"
 #include "stream/emit.h"
 #include "stream/late.h"
 #include "stream/output.h"
@@ -93,6 +94,8 @@ visit_window(Pass *pass, const Visit *visit, void *context)
 static char *
 unsealed_rows(const Pass *pass)
 {
+	if (emit_is_provisional(pass))
+		return cascade_unsealed_condition(pass->stream, pass->definition);
 	return psprintf("NOT %s", result_sealed_condition(pass->stream, pass->definition));
 }
 
