@@ -15,6 +15,8 @@
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parse_clause.h"
+#include "parser/parse_oper.h"
 #include "pgstat.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -314,12 +316,27 @@ clock_expressions(const Pass *pass)
 	return list_member_ptr(expressions, NULL) ? NIL : expressions;
 }
 
+/* Orders a query by its last column, which is the row's index in the batch. */
+static Query *
+in_arrival_order(Query *query)
+{
+	TargetEntry *index = llast(query->targetList);
+	SortGroupClause *order = makeNode(SortGroupClause);
+
+	order->tleSortGroupRef = assignSortGroupRef(index, query->targetList);
+	get_sort_group_operators(INT4OID, true, true, false, &order->sortop, &order->eqop, NULL,
+							 &order->hashable);
+	query->sortClause = list_make1(order);
+	return query;
+}
+
 /* Plans for batches of about this many rows. */
 static void
 intake_plan(Intake *intake, double rows)
 {
 	Pass *pass = intake->pass;
 	const Definition *definition = pass->definition;
+	const WindowKind *kind = intake->shape->kind;
 	List *columns = list_copy(definition->captured_vars);
 	AttrNumber last = 0;
 	Query *query;
@@ -331,8 +348,13 @@ intake_plan(Intake *intake, double rows)
 		last = Max(last, lfirst_node(Var, cell)->varattno);
 	columns = lappend(columns, makeVar(1, (AttrNumber) (last + 1), INT4OID, -1, InvalidOid, 0));
 	query = source_replace(definition, definition->spec->inputs, columns, rows);
-	intake->plan = subplan_plan((Query *) intake_fix_processing_time(pass, (Node *) query),
-								&intake->source, columns);
+	query = (Query *) intake_fix_processing_time(pass, (Node *) query);
+	intake->plan = subplan_plan(copyObject(query), &intake->source, columns);
+
+	/* A join gives rows in any order, but counts and ties between states go by arrival. */
+	if (!rowscan_is(intake->plan->planTree) &&
+		(kind->counts || kind->row_arguments == ROW_ARGUMENTS_STATES))
+		intake->plan = subplan_plan(in_arrival_order(query), &intake->source, columns);
 
 	top = intake->plan->planTree;
 	if (!rowscan_is(top))
