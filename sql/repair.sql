@@ -82,6 +82,15 @@ SELECT windowing.create_stream('s2', $$
     SELECT tumble(lower(during), 100) AS during, sum(n) AS n FROM s GROUP BY 1 $$, every => NULL);
 SELECT windowing.create_stream('s3', $$
     SELECT tumble(lower(during), 1000) AS during, sum(n) AS n FROM s2 GROUP BY 1 $$, every => NULL);
+CREATE ROLE regress_repair_other;
+GRANT SELECT ON s TO regress_repair_other;
+ALTER TABLE s2 OWNER TO regress_repair_other;
+CREATE FUNCTION say_who() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    RAISE WARNING '% is revised by %', NEW.during, current_user;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER who AFTER UPDATE ON s2 FOR EACH ROW EXECUTE FUNCTION say_who();
 INSERT INTO ev (ts) VALUES (11), (21), (1001), (1101), (1121);
 SELECT (windowing.advance(name)).rows_read FROM unnest('{s,s2,s3}'::regclass[]) name;
 INSERT INTO ev (ts) VALUES (1), (12), (1011), (1111);
@@ -92,11 +101,9 @@ SELECT * FROM s3_live ORDER BY 1;
 SELECT count(*) FROM (SELECT FROM s2_late UNION ALL SELECT FROM s3_late) late;
 
 -- It takes ownership, and may not be called from the stream's own triggers.
-CREATE ROLE regress_repair_other;
 SET ROLE regress_repair_other;
 SELECT windowing.repair('s');
 RESET ROLE;
-DROP ROLE regress_repair_other;
 CREATE FUNCTION repair_again() RETURNS trigger LANGUAGE plpgsql
     AS $$ BEGIN PERFORM windowing.repair('public.s'); RETURN NULL; END $$;
 CREATE TRIGGER again AFTER UPDATE ON s FOR EACH ROW EXECUTE FUNCTION repair_again();
@@ -104,7 +111,8 @@ INSERT INTO ev (ts) VALUES (2);
 \set SHOW_CONTEXT never
 SELECT windowing.repair('s');
 SELECT windowing.drop_stream(name) FROM unnest('{s3,s2,s}'::text[]) name;
-DROP FUNCTION repair_again;
+DROP FUNCTION repair_again, say_who;
+DROP ROLE regress_repair_other;
 
 -- What "retain" has deleted is neither missing nor brought back.
 TRUNCATE ev;
