@@ -29,6 +29,7 @@
 #include "stream/ddl.h"
 #include "stream/pass.h"
 #include "stream/relations.h"
+#include "stream/restore.h"
 #include "stream/stream.h"
 #include "stream/trigger.h"
 
@@ -383,6 +384,8 @@ after_command(const Command *command)
 	if (command->changed == NIL && command->parents == NIL)
 		return;
 
+	if (command->drops && !restore_is_this_session())
+		drop_broken_streams();
 	foreach(cell, catalog_list_all(NULL))
 	{
 		const Stream *stream = lfirst(cell);
@@ -392,11 +395,9 @@ after_command(const Command *command)
 		if (!concerns(command, stream) || (command->drops && drop_follow(stream, statement)))
 			continue;
 		follow_change(command, stream);
-		if ((command->drops || renames_column(statement)) && !stream_session_is_restoring())
+		if ((command->drops || renames_column(statement)) && !restore_is_this_session())
 			protect_parts(stream);
 	}
-	if (command->drops && !stream_session_is_restoring())
-		drop_broken_streams();
 }
 
 Datum

@@ -22,6 +22,7 @@
 #include "stream/ddl.h"
 #include "stream/pass.h"
 #include "stream/recording.h"
+#include "stream/restore.h"
 #include "stream/stream.h"
 
 PG_FUNCTION_INFO_V1(windowing_drop_stream);
@@ -130,7 +131,7 @@ drop_broken_streams(void)
 
 /*
  * After a command that has dropped something, and has changed one of a stream's relations. Returns
- * false if the stream is to go on. If not, drop_broken_streams will see to what is left of it.
+ * false if the stream is to go on.
  */
 bool
 drop_follow(const Stream *stream, Node *statement)
@@ -138,7 +139,7 @@ drop_follow(const Stream *stream, Node *statement)
 	Oid result = stream->parts[PART_RESULT];
 
 	/* pg_restore --clean drops each part by name, and would fail on one that we had dropped. */
-	if (stream_session_is_restoring())
+	if (restore_is_this_session())
 	{
 		if (!stream_has_part(stream, PART_RESULT))
 			catalog_remove(result);
@@ -152,6 +153,7 @@ drop_follow(const Stream *stream, Node *statement)
 		IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_VIEW)
 	{
 		dismantle(stream_lock_as_owner(result), true, ((DropStmt *) statement)->behavior);
+		drop_broken_streams();
 		return true;
 	}
 	return false;

@@ -9,6 +9,7 @@
 #include "utils/timestamp.h"
 
 #include "stream/pass.h"
+#include "stream/restore.h"
 #include "stream/schedule.h"
 #include "stream/stream.h"
 
@@ -51,7 +52,12 @@ schedule_run_pass(Oid result)
 	Stream *stream = catalog_exists() ? stream_lock(result, false, &done.busy) : NULL;
 	PassOutcome outcome;
 
-	if (!is_scheduled(stream) || !stream_is_whole(stream))
+	if (!is_scheduled(stream))
+		return done;
+
+	/* Nothing says when a restore is done, so the worker must come back. */
+	done.busy = restore_is_running() || !stream_is_whole(stream);
+	if (done.busy)
 		return done;
 
 	outcome = pass_run(stream, (PassRequest){TIME_MIN});
@@ -79,6 +85,7 @@ schedule_note_failure(Oid result, const char *message)
 Datum
 windowing_catalog_loaded(PG_FUNCTION_ARGS)
 {
+	restore_note_catalog_loaded();
 	stream_touch(InvalidOid, true);
 	return PointerGetDatum(NULL);
 }

@@ -10,12 +10,10 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
-#include "catalog/namespace.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
@@ -218,6 +216,7 @@ stream_lack(const Stream *stream)
 						   [PART_RECORDING] = {"the view of its recording"}};
 	Oid source = stream->parts[PART_SOURCE];
 	const Stream *upstream;
+	ListCell *cell;
 
 	check_stack_depth();
 	for (int part = 0; part < PART_COUNT; part++)
@@ -231,6 +230,17 @@ stream_lack(const Stream *stream)
 	}
 	if (!stream_result_is_indexed(stream, InvalidOid))
 		return "the unique index of its result table";
+
+	/* A parallel restore empties an inbox before it loads it. */
+	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	{
+		const Stream *below = lfirst(cell);
+
+		if (stream_has_part(below, PART_RESULT) &&
+			(!stream_has_part(below, PART_COLUMN_VIEW) ||
+			 !table_has_indexes(below->parts[PART_INBOX], 1)))
+			return "the inbox of a stream that reads it";
+	}
 
 	upstream = catalog_read_definition(source, NULL);
 	if (upstream != NULL)
@@ -258,16 +268,6 @@ stream_require_whole(const Stream *stream)
 				errdetail("It lacks %s.", lack),
 				errhint("If a restore is running, wait for it to end. Otherwise, drop the stream "
 						"and create it again."));
-}
-
-/*
- * Is this session running a script of pg_dump's? Each begins with these settings. Anyone may make
- * them, so this must never decide what a role is allowed to see or to do.
- */
-bool
-stream_session_is_restoring(void)
-{
-	return !check_function_bodies && !row_security && namespace_search_path[0] == '\0';
 }
 
 static bool

@@ -18,7 +18,6 @@ extern bool stream_has_part(const Stream *stream, Part part);
 extern bool stream_can_run(const Stream *stream);
 extern bool stream_result_is_indexed(const Stream *stream, Oid without);
 extern const char *stream_lack(const Stream *stream);
-extern bool stream_session_is_restoring(void);
 extern Oid stream_part_owner(const Stream *stream, Part part);
 extern bool stream_is_whole(const Stream *stream);
 extern void stream_require_ownership(Oid result);

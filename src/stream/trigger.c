@@ -28,7 +28,7 @@
 
 #include "compat.h"
 #include "stream/capture.h"
-#include "stream/stream.h"
+#include "stream/restore.h"
 
 /* capture(stream, NEW.tableoid, the captured columns) */
 #define FIRST_CAPTURED_ARGUMENT 2
@@ -149,27 +149,6 @@ ends_a_move(Oid result)
 	return false;
 }
 
-/*
- * A parallel restore may put the trigger on a partitioned source before it has loaded every
- * partition. The stream has those rows already, unless its first pass is still to come. Such a load
- * is known by its truncating the partition first, which it does only to a table that it created.
- */
-static bool
-is_being_restored(Oid result, Oid relid)
-{
-	Relation table;
-	Stream *stream;
-	bool truncated;
-
-	if (!stream_session_is_restoring() || !get_rel_relispartition(relid))
-		return false;
-	table = table_open(relid, NoLock);
-	truncated = compat_has_new_storage(table) && table->rd_createSubid == InvalidSubTransactionId;
-	table_close(table, NoLock);
-	stream = truncated ? catalog_read(result, NULL) : NULL;
-	return truncated && (stream == NULL || stream->progress.backfilled);
-}
-
 static CaptureSite *
 prepare_site(FunctionCallInfo fcinfo)
 {
@@ -179,7 +158,7 @@ prepare_site(FunctionCallInfo fcinfo)
 	MemoryContext caller;
 	CaptureSite *site;
 
-	if (!OidIsValid(inbox) || is_being_restored(PG_GETARG_OID(0), PG_GETARG_OID(1)))
+	if (!OidIsValid(inbox) || restore_brings_old_rows(PG_GETARG_OID(0), PG_GETARG_OID(1)))
 		return NULL;
 	for (int i = 0; i < ntypes; i++)
 		types[i] = get_fn_expr_argtype(fcinfo->flinfo, FIRST_CAPTURED_ARGUMENT + i);

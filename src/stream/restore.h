@@ -1,0 +1,13 @@
+/*
+ * restore.h
+ *		Telling a restore from ordinary work.
+ */
+#ifndef WINDOWING_RESTORE_H
+#define WINDOWING_RESTORE_H
+
+extern bool restore_is_this_session(void);
+extern void restore_note_catalog_loaded(void);
+extern bool restore_is_running(void);
+extern bool restore_brings_old_rows(Oid result, Oid table);
+
+#endif /* WINDOWING_RESTORE_H */
