@@ -336,7 +336,7 @@ intake_plan(Intake *intake, double rows)
 {
 	Pass *pass = intake->pass;
 	const Definition *definition = pass->definition;
-	const WindowKind *kind = intake->shape->kind;
+	const WindowKind *kind = definition->shape->kind;
 	List *columns = list_copy(definition->captured_vars);
 	AttrNumber last = 0;
 	Query *query;
