@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "stream/admit.h"
+#include "stream/rebuild.h"
 #include "stream/state.h"
 #include "stream/watermark.h"
 
@@ -97,6 +98,9 @@ is_in_time(Admission *admission, int64 time, Datum *values, bool *isnull, int64 
 
 	if (shape->kind->is_late == NULL)
 		return judge_by_span(admission, time, values, isnull, sealed);
+
+	if (pass->rebuild != NULL)
+		return rebuild_takes_row(pass->rebuild, key, time, sealed);
 
 	/* Without their state, such windows are only found again from all of their key's rows. */
 	if (pass->from_source)

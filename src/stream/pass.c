@@ -110,7 +110,7 @@ read_and_emit(Pass *pass, int64 up_to)
 
 	step_begin(pass, false, NULL);
 	if (pass->rebuilding)
-		state_clear(pass->stream, pass->snapshot);
+		state_clear(pass->stream, pass->snapshot, pass->rebuild != NULL);
 
 	intake = intake_create(pass);
 	intake_read_waiting(intake);

@@ -16,6 +16,7 @@ typedef struct Watermarks Watermarks;
 typedef struct Watermark Watermark;
 typedef struct State State;
 typedef struct Late Late;
+typedef struct Rebuild Rebuild;
 
 typedef struct PassCounts
 {
@@ -63,7 +64,8 @@ typedef struct Pass
 	Watermarks *watermarks;
 	State *state;
 	Store *store;
-	Late *late; /* NULL if late rows are not to be listed */
+	Late *late;		  /* NULL if late rows are not to be listed */
+	Rebuild *rebuild; /* only while sessions or state windows are rebuilt */
 } Pass;
 
 /* A window that was not sealed before the step. */

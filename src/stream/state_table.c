@@ -174,9 +174,10 @@ state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
 	MemoryContextDelete(garbage);
 }
 
-/* Visits every slice, or deletes every row if there is no visitor. */
+/* Visits every slice, or deletes the rows if there is no visitor. */
 static void
-scan_table(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *context)
+scan_table(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *context,
+		   bool keep_spent)
 {
 	MemoryContext garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing all slices", ALLOCSET_SMALL_SIZES);
@@ -188,6 +189,9 @@ scan_table(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *
 	{
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(row);
+		if (keep_spent && !DatumGetBool(row->tts_values[STATE_IS_CHUNK]) &&
+			state_row_slice(row).spent)
+			continue;
 		if (visitor == NULL)
 			simple_heap_delete(table.relation, &row->tts_tid);
 		else if (!DatumGetBool(row->tts_values[STATE_IS_CHUNK]))
@@ -202,13 +206,14 @@ scan_table(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *
 void
 state_visit_all(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *context)
 {
-	scan_table(stream, snapshot, visitor, context);
+	scan_table(stream, snapshot, visitor, context, false);
 }
 
+/* A spent slice has no aggregates, so it can outlive a change of them. */
 void
-state_clear(const Stream *stream, Snapshot snapshot)
+state_clear(const Stream *stream, Snapshot snapshot, bool keep_spent)
 {
-	scan_table(stream, snapshot, NULL, NULL);
+	scan_table(stream, snapshot, NULL, NULL, keep_spent);
 }
 
 /* The least value of a watermark at which one of its slices is due, or TIME_MAX. */

@@ -11,6 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/late.h"
+#include "stream/rebuild.h"
 #include "stream/state.h"
 #include "stream/stream.h"
 #include "stream/watermark.h"
@@ -91,6 +92,7 @@ step_begin(Pass *pass, bool preview, Snapshot snapshot)
 	pass->is_cascade = pass->is_cascade && pass->upstream != NULL;
 	watermarks_attach(pass->watermarks);
 	pass->state = state_open(pass);
+	pass->rebuild = rebuild_open(pass);
 	pass->store = store_create(pass->engine, pass->from_source ? 0 : pass->progress->next_arrival);
 	pass->late = preview || pass->rebuilding ? NULL : late_open(pass);
 }
@@ -125,7 +127,8 @@ step_sweep(Pass *pass, Visitor visitor, void *context)
 		{
 			MemoryContext caller = MemoryContextSwitchTo(garbage);
 
-			if (visit.swept.window.seal_at > since)
+			if (visit.swept.window.seal_at > since ||
+				rebuild_owes_window(pass->rebuild, visit.key, &visit.swept.window))
 				visitor(pass, &visit, context);
 			MemoryContextSwitchTo(caller);
 			MemoryContextReset(garbage);
@@ -144,6 +147,7 @@ step_end(Pass *pass)
 	if (!pass->preview)
 		pass->progress->next_arrival = store_next_arrival(pass->store);
 	store_end(pass->store);
+	rebuild_close(pass->rebuild);
 	state_close(pass->state);
 
 	if (!pass->preview)
