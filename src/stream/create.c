@@ -131,8 +131,9 @@ create_captured_columns(const Definition *definition, bool with_primary_key)
 }
 
 /* Makes the view of the captured columns, and notes where those of watermark_by are in it. */
-static void
-choose_columns(Stream *stream, const Definition *definition, List *watermark_by, bool is_cascade)
+void
+create_choose_columns(Stream *stream, const Definition *definition, List *watermark_by,
+					  bool is_cascade)
 {
 	Bitmapset *attributes = create_captured_columns(definition, !is_cascade);
 	ListCell *cell;
@@ -350,8 +351,8 @@ announce(const Stream *stream, const Definition *definition, bool is_cascade)
 }
 
 /* Returns the source's own stream, if it is a result. */
-static Stream *
-lock_source(Oid source)
+Stream *
+create_lock_source(Oid source)
 {
 	Stream *upstream;
 
@@ -381,14 +382,14 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 	watermark_by = read_watermark_by(&stream->options, definition);
 
 	stream->parts[PART_SOURCE] = definition->source.relid;
-	upstream = lock_source(definition->source.relid);
+	upstream = create_lock_source(definition->source.relid);
 	is_cascade = upstream != NULL && definition->timing == TIMING_EVENT;
 	stream->settings = current_settings();
 	stream->progress = catalog_new_progress();
 
 	relations_create_result(stream, definition, schema, name);
 	relations_create_query_view(stream, query);
-	choose_columns(stream, definition, is_cascade ? NIL : watermark_by, upstream != NULL);
+	create_choose_columns(stream, definition, is_cascade ? NIL : watermark_by, upstream != NULL);
 	definition = definition_load(stream);
 	if (upstream != NULL)
 		cascade_check(upstream, definition);
@@ -414,16 +415,23 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 	announce(stream, definition, is_cascade);
 }
 
+/* Spelling, comments and layout make no difference. */
+bool
+create_is_same_query(const Stream *stream, Query *query)
+{
+	TupleDesc columns;
+	Query *stored = definition_view_query(stream->parts[PART_QUERY_VIEW], &columns);
+
+	compat_forget_old_and_new(stored);
+	return strcmp(pg_get_querydef(stored, false), pg_get_querydef(copyObject(query), false)) == 0;
+}
+
 /* For if_not_exists: the stream that is there must be the one that was asked for. */
 static void
 check_same_query(const Stream *existing, Query *query)
 {
-	TupleDesc columns;
-	Query *stored = definition_view_query(existing->parts[PART_QUERY_VIEW], &columns);
-
 	stream_require_read(existing);
-	compat_forget_old_and_new(stored);
-	if (strcmp(pg_get_querydef(stored, false), pg_get_querydef(query, false)) != 0)
+	if (!create_is_same_query(existing, query))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_OBJECT),
 				errmsg("stream %s already exists with another query", stream_name(existing)),
 				errhint("Change it with windowing.alter_stream(), or drop it first."));

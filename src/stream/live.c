@@ -121,9 +121,10 @@ windowing_is_sealed(PG_FUNCTION_ARGS)
 		key.isnull[i - FIRST_KEY_ARGUMENT] = PG_ARGISNULL(i);
 	}
 
+	/* Until a change of emit has been swept up, the table may hold counts that are not reached. */
 	kind = test->definition->shape->kind;
 	if (kind->counts)
-		PG_RETURN_BOOL(!stream_emits_updates(test->stream) ||
+		PG_RETURN_BOOL(!(stream_emits_updates(test->stream) || test->stream->progress.resweep) ||
 					   range.end <= state_placed_rows(test->stream, key, GetActiveSnapshot()));
 
 	sealed = test->stream->progress.clock.marks.sealed;
@@ -154,6 +155,16 @@ open_windows_item(const Stream *stream, TupleDesc columns)
 	return psprintf("windowing.open_windows(%s::pg_catalog.regclass) AS open_windows (%s)",
 					quote_literal_cstr(stream_name(stream)),
 					sql_column_definitions(columns, false));
+}
+
+/* The columns that follow the result's. */
+TupleDesc
+live_own_columns(void)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(1);
+
+	TupleDescInitEntry(desc, 1, "is_final", BOOLOID, -1, 0);
+	return desc;
 }
 
 /* The query of a stream's live view. */

@@ -10,6 +10,7 @@
 #include "stream/definition.h"
 
 extern Stream *live_read_stream(FunctionCallInfo fcinfo);
+extern TupleDesc live_own_columns(void);
 extern char *live_query(const Stream *stream, const Definition *definition);
 
 #endif /* WINDOWING_LIVE_H */

@@ -6,6 +6,7 @@
 
 #include "common/int.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
@@ -129,4 +130,23 @@ bool
 option_is(const Options *options, Option option, const char *word)
 {
 	return strcmp(TextDatumGetCString(options->values[option].value), word) == 0;
+}
+
+/* A month differs from 30 days only where it is counted by the calendar. */
+bool
+option_differs(const Options *a, const Options *b, Option option)
+{
+	Datum first = a->values[option].value;
+	Datum second = b->values[option].value;
+	OptionType type = option_info[option].type;
+
+	if (!option_given(a, option) || !option_given(b, option))
+		return option_given(a, option) != option_given(b, option);
+	if (option == OPTION_CHANGELOG)
+		return DatumGetBool(first) != DatumGetBool(second);
+	if (option == OPTION_RETAIN)
+		return !datum_image_eq(first, second, false, sizeof(Interval));
+	if (type == TYPE_DURATION || type == TYPE_POSITIVE_DURATION)
+		return option_microseconds(a, option) != option_microseconds(b, option);
+	return !datum_image_eq(first, second, false, -1);
 }

@@ -34,6 +34,7 @@ typedef struct Options
 extern const char *option_name(Option option);
 extern void option_set(Options *options, Option option, NullableDatum value);
 extern int64 option_microseconds(const Options *options, Option option);
+extern bool option_differs(const Options *a, const Options *b, Option option);
 extern bool option_is(const Options *options, Option option, const char *word);
 
 static inline bool

@@ -117,21 +117,6 @@ capture_only(Stream *stream, const Recapture *recapture, Bitmapset *attributes)
 	catalog_write_definition(stream);
 }
 
-static void
-drop_triggers(const Stream *stream)
-{
-	ListCell *cell;
-
-	foreach(cell, stream_triggers(stream))
-	{
-		ObjectAddress trigger;
-
-		ObjectAddressSet(trigger, TriggerRelationId, lfirst_oid(cell));
-		performDeletion(&trigger, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-	}
-	CommandCounterIncrement();
-}
-
 /* The captured attributes that a statement drops or retypes, and that the stream can do without. */
 static Bitmapset *
 attributes_to_release(const Stream *stream, const AlterTableStmt *statement,
@@ -194,7 +179,7 @@ recapture_begin(Oid result, const AlterTableStmt *statement)
 							 list_copy(stream->watermark_columns)};
 	MemoryContextSwitchTo(caller);
 
-	drop_triggers(stream);
+	relations_drop_triggers(stream);
 	capture_only(stream, recapture, bms_difference(captured, released));
 	return recapture;
 }

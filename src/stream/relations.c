@@ -100,8 +100,8 @@ column_name(TupleDesc columns, int column)
 	return quote_identifier(NameStr(TupleDescAttr(columns, column)->attname));
 }
 
-static void
-refuse_reserved_names(TupleDesc columns, TupleDesc reserved, const char *relation)
+void
+relations_refuse_reserved_names(TupleDesc columns, TupleDesc reserved, const char *relation)
 {
 	for (int i = 0; i < columns->natts; i++)
 	{
@@ -149,7 +149,7 @@ create_log(const Stream *stream, const char *suffix, TupleDesc columns, TupleDes
 	NewRelation table = beside_result(stream, suffix);
 	Identity caller = sql_become(stream_owner(stream));
 
-	refuse_reserved_names(columns, own, table.name);
+	relations_refuse_reserved_names(columns, own, table.name);
 	sql_run("CREATE TABLE %s (%s, PRIMARY KEY (%s))", table.quoted,
 			sql_column_definitions(own_first ? sql_join_columns(own, columns)
 											 : sql_join_columns(columns, own),
@@ -177,11 +177,9 @@ void
 relations_create_live(Stream *stream, const Definition *definition)
 {
 	NewRelation view = beside_result(stream, "_live");
-	TupleDesc own = CreateTemplateTupleDesc(1);
 	Identity caller = sql_become(stream_owner(stream));
 
-	TupleDescInitEntry(own, 1, "is_final", BOOLOID, -1, 0);
-	refuse_reserved_names(definition->columns, own, view.name);
+	relations_refuse_reserved_names(definition->columns, live_own_columns(), view.name);
 	sql_run("CREATE VIEW %s AS %s", view.quoted, live_query(stream, definition));
 	sql_return_to(caller);
 	stream->parts[PART_LIVE] = created(&view);
@@ -375,6 +373,21 @@ relations_create_triggers(const Stream *stream, const Definition *definition)
 	if (get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE)
 		create_trigger(stream, PART_STATE, "DELETE", "capture_delete", "OLD.tableoid, OLD.ctid");
 	sql_return_to(caller);
+}
+
+void
+relations_drop_triggers(const Stream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, stream_triggers(stream))
+	{
+		ObjectAddress trigger;
+
+		ObjectAddressSet(trigger, TriggerRelationId, lfirst_oid(cell));
+		performDeletion(&trigger, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	}
+	CommandCounterIncrement();
 }
 
 static void

@@ -242,7 +242,7 @@ look_at_definition(Report *report)
 	report->isnull[STATUS_QUERY] = !ask_about(
 		pg_get_viewdef, status->stream->parts[PART_QUERY_VIEW], &report->values[STATUS_QUERY]);
 
-	/* Reading the definition may run the owner's functions. */
+	/* A timestamp is on the clock of the stream's TimeZone. */
 	reader = stream_become_owner(status->stream);
 	status->definition = definition_load(status->stream);
 	status->scale = timescale_read(status->stream, status->definition);

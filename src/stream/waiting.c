@@ -11,7 +11,6 @@
 #include "access/xlog.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "miscadmin.h"
@@ -25,6 +24,7 @@
 #include "stream/state.h"
 #include "stream/status.h"
 #include "stream/stream.h"
+#include "stream/trigger.h"
 #include "stream/watermark.h"
 #include "stream/writers.h"
 
@@ -87,62 +87,26 @@ describe_backfill(const Status *status)
 					estimate >= status->backfill_rows ? psprintf(" of about %.0f", estimate) : "");
 }
 
-/* Is one of a table's triggers of this name turned off for ordinary sessions? */
-static bool
-is_disabled(Oid relid, const char *name)
-{
-	Table table = table_begin(relid, false);
-	const TriggerDesc *all = table.relation->trigdesc;
-	bool disabled = false;
-
-	for (int i = 0; all != NULL && i < all->numtriggers; i++)
-	{
-		if (strcmp(all->triggers[i].tgname, name) == 0)
-			disabled = all->triggers[i].tgenabled == TRIGGER_DISABLED ||
-					   all->triggers[i].tgenabled == TRIGGER_FIRES_ON_REPLICA;
-	}
-	table_end(&table);
-	return disabled;
-}
-
-/* The name of the trigger that captures inserts, or NULL. */
-static char *
-capture_trigger_name(const Stream *stream)
-{
-	List *ours = stream_triggers(stream);
-	Table source = table_begin(stream->parts[PART_SOURCE], false);
-	const TriggerDesc *all = source.relation->trigdesc;
-	char *name = NULL;
-
-	for (int i = 0; all != NULL && i < all->numtriggers; i++)
-	{
-		if (list_member_oid(ours, all->triggers[i].tgoid) &&
-			TRIGGER_FOR_INSERT(all->triggers[i].tgtype))
-			name = pstrdup(all->triggers[i].tgname);
-	}
-	table_end(&source);
-	return name;
-}
-
 static char *
 check_capture(const Status *status)
 {
-	Oid source = status->stream->parts[PART_SOURCE];
-	char *name;
+	const Stream *stream = status->stream;
 	ListCell *cell;
 
-	if (is_result(source))
-		return NULL;
-	name = capture_trigger_name(status->stream);
-	if (name == NULL)
-		return psprintf("Its trigger on %s is missing, so new rows are not captured.",
-						source_name(status));
-
-	foreach(cell, find_all_inheritors(source, AccessShareLock, NULL))
+	foreach(cell, find_all_inheritors(stream->parts[PART_SOURCE], AccessShareLock, NULL))
 	{
-		if (is_disabled(lfirst_oid(cell), name))
-			return psprintf("Trigger %s on %s is disabled, so new rows are not captured.",
-							quote_identifier(name), sql_relation_name(lfirst_oid(cell)));
+		ListCell *item;
+
+		foreach(item, trigger_list(lfirst_oid(cell)))
+		{
+			const CaptureTrigger *trigger = lfirst(item);
+
+			if (trigger->result == stream->parts[PART_RESULT] && trigger->on_insert &&
+				(trigger->enabled == TRIGGER_DISABLED ||
+				 trigger->enabled == TRIGGER_FIRES_ON_REPLICA))
+				return psprintf("Trigger %s on %s is disabled, so new rows are not captured.",
+								quote_identifier(trigger->name), sql_relation_name(trigger->table));
+		}
 	}
 	return NULL;
 }
@@ -379,9 +343,10 @@ waiting_for(const Status *status)
 {
 	static char *(*const checks[])(const Status *) = {check_capture, check_writers, check_passes};
 	const Stream *stream = status->stream;
+	const char *lack = stream_lack(stream);
 
-	if (!stream_is_whole(stream))
-		return "One of its tables or indexes is missing, as it is while a restore runs.";
+	if (lack != NULL)
+		return psprintf("The stream lacks %s, as it would while a restore runs.", lack);
 	if (status->backfill_rows >= 0)
 		return describe_backfill(status);
 	if (status->activity == ACTIVITY_PAUSED)

@@ -1,0 +1,161 @@
+/*
+ * requery.c
+ *		Gives a stream a new query.
+ *
+ * With the source locked, a pass under the old query empties the inbox, so no captured row has the
+ * old columns. Then the relations follow, and a pass under the new query computes the unsealed
+ * windows again from the source. It is all one transaction.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_class.h"
+#include "utils/snapmgr.h"
+
+#include "stream/alter.h"
+#include "stream/cascade.h"
+#include "stream/create.h"
+#include "stream/relations.h"
+#include "stream/state.h"
+#include "stream/stream.h"
+
+/* Returns the stream as the pass has left it. */
+static Stream *
+run_pass(Stream *stream)
+{
+	(void) pass_run(stream, (PassRequest){TIME_MIN});
+	return catalog_read(stream->parts[PART_RESULT], NULL);
+}
+
+/* The columns of watermark_by as create_choose_columns wants them, for the new query. */
+static List *
+find_watermark_by(const Stream *stream, const Definition *old, const Definition *new)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, stream->watermark_columns)
+	{
+		int column = lfirst_int(cell);
+
+		if (column > 0)
+			column =
+				reshape_find_column(new->columns, reshape_column_name(old->columns, column - 1)) +
+				1;
+		else
+			column = -list_nth_node(Var, old->captured_vars, -column - 1)->varattno;
+		columns = lappend_int(columns, column);
+	}
+	return columns;
+}
+
+/* Without SQL's DROP, after which drop.c would take the stream for broken. */
+static void
+replace_views(Stream *stream, Query *query, const Definition *old, const Definition *new,
+			  bool has_upstream)
+{
+	List *watermark_by = find_watermark_by(stream, old, new);
+
+	for (Part part = PART_QUERY_VIEW; part <= PART_COLUMN_VIEW; part++)
+	{
+		ObjectAddress view;
+
+		ObjectAddressSet(view, RelationRelationId, stream->parts[part]);
+		performDeletion(&view, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	}
+	CommandCounterIncrement();
+
+	stream->watermark_columns = NIL;
+	relations_create_query_view(stream, query);
+	create_choose_columns(stream, new, watermark_by, has_upstream);
+	catalog_write_definition(stream);
+}
+
+static void
+note_oldest(const Slice *slice, Key key, void *oldest)
+{
+	if (!slice->spent)
+		*(int64 *) oldest = Min(*(int64 *) oldest, slice->first);
+}
+
+/* The time of the oldest row that the unsealed windows depend on, or TIME_MAX. */
+static int64
+oldest_needed(const Stream *stream, const Definition *definition)
+{
+	int64 oldest = TIME_MAX;
+	Snapshot snapshot;
+
+	if (definition->shape->kind->counts)
+		return stream->progress.oldest_time;
+	snapshot = RegisterSnapshot(GetLatestSnapshot());
+	state_visit_all(stream, snapshot, note_oldest, &oldest);
+	UnregisterSnapshot(snapshot);
+	return oldest;
+}
+
+/* The pass's own oldest_time tells how far back the source still goes. */
+static void
+recompute(Stream *stream, const Definition *definition)
+{
+	int64 needed = oldest_needed(stream, definition);
+	int64 ever_read = stream->progress.oldest_time;
+
+	stream->progress.backfilled = false;
+	stream->progress.oldest_time = TIME_MAX;
+	catalog_write_progress(stream);
+	stream = run_pass(stream);
+
+	if (stream->progress.oldest_time > needed)
+		ereport(definition->shape->kind->counts ? ERROR : WARNING,
+				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the oldest rows of the open windows of stream %s were not found again",
+					   stream_name(stream)),
+				errdetail("They have been deleted from %s, or the new query leaves them out.",
+						  sql_relation_name(stream->parts[PART_SOURCE])));
+	stream->progress.oldest_time = Min(stream->progress.oldest_time, ever_read);
+	catalog_write_progress(stream);
+}
+
+/* The caller has locked the stream, and has stored it as it is given. */
+void
+requery_stream(Stream *stream, Query *query)
+{
+	Identity caller = stream_enter(stream);
+	Definition *old = definition_load(stream);
+	Definition *new = definition_read(query);
+	Stream *upstream;
+
+	check_stream_query(new);
+	requery_check(stream, old, new);
+	upstream = create_lock_source(stream->parts[PART_SOURCE]);
+
+	/* One that has never run would only seal its history without the new columns. */
+	if (stream->progress.backfilled)
+	{
+		stream = run_pass(stream);
+
+		/* That pass may have found late rows. */
+		requery_check(stream, old, new);
+	}
+
+	reshape_lock(stream);
+	replace_views(stream, query, old, new, upstream != NULL);
+	new = definition_load(stream);
+	if (upstream != NULL)
+		cascade_check(upstream, new);
+	else if (!equal(old->captured_vars, new->captured_vars))
+	{
+		relations_drop_triggers(stream);
+		CommandCounterIncrement();
+		relations_create_triggers(stream, new);
+	}
+	relations_tie_to_result(stream);
+	reshape_tables(stream, old, new);
+	reshape_live(stream, new);
+	catalog_write_definition(stream);
+	sql_return_to(caller);
+
+	create_check_plans(stream);
+	recompute(stream, new);
+}
