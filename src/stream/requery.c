@@ -147,7 +147,6 @@ requery_stream(Stream *stream, Query *query)
 	else if (!equal(old->captured_vars, new->captured_vars))
 	{
 		relations_drop_triggers(stream);
-		CommandCounterIncrement();
 		relations_create_triggers(stream, new);
 	}
 	relations_tie_to_result(stream);
