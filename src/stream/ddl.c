@@ -21,7 +21,6 @@
 #include "catalog/pg_trigger.h"
 #include "commands/event_trigger.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
@@ -155,10 +154,8 @@ lock_streams_of(Oid relation, bool readers_too)
 
 	foreach(cell, readers_too ? readers_of(relation) : NIL)
 		(void) lock_for_change(lfirst_oid(cell));
-
-	/* A query locks the view before the table. */
 	if (stream != NULL && stream->parts[PART_RESULT] == relation)
-		LockRelationOid(stream->parts[PART_LIVE], AccessExclusiveLock);
+		stream_lock_readers(stream);
 }
 
 static bool

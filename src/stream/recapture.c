@@ -16,6 +16,7 @@
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
@@ -150,6 +151,22 @@ attributes_to_release(const Stream *stream, const AlterTableStmt *statement,
 	return released;
 }
 
+static void
+lock_cascades(const Stream *stream)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	{
+		const Stream *below =
+			stream_lock(((Stream *) lfirst(cell))->parts[PART_RESULT], true, NULL);
+
+		if (below != NULL)
+			lock_cascades(below);
+	}
+}
+
 /* Before ALTER TABLE on a stream's source. NULL if there will be nothing to do afterwards. */
 Recapture *
 recapture_begin(Oid result, const AlterTableStmt *statement)
@@ -169,6 +186,10 @@ recapture_begin(Oid result, const AlterTableStmt *statement)
 		return NULL;
 
 	pass_refuse_reentry(stream);
+
+	/* A cascade's pass reads this stream's definition too. */
+	lock_cascades(stream);
+	stream_lock_readers(stream);
 	LockRelationOid(stream->parts[PART_SOURCE], AccessExclusiveLock);
 	(void) find_all_inheritors(stream->parts[PART_SOURCE], AccessExclusiveLock, NULL);
 	capture_flush(result);

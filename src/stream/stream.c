@@ -7,13 +7,16 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/objectaddress.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_index.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
@@ -24,7 +27,6 @@
 #include "stream/schedule.h"
 #include "stream/stream.h"
 #include "stream/trigger.h"
-#include "support/table.h"
 
 ScheduleHooks schedule_hooks;
 
@@ -128,6 +130,21 @@ stream_lock_as_owner(Oid result)
 	return stream;
 }
 
+/*
+ * Keeps queries out of a stream's live view and those of its cascades. They then wait for DDL
+ * before they take their snapshot or any other lock. The caller holds the stream's lock.
+ */
+void
+stream_lock_readers(const Stream *stream)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+		stream_lock_readers(lfirst(cell));
+	LockRelationOid(stream->parts[PART_LIVE], AccessExclusiveLock);
+}
+
 /* The OIDs of the source's triggers that capture rows for a stream. */
 List *
 stream_triggers(const Stream *stream)
@@ -165,29 +182,39 @@ stream_can_run(const Stream *stream)
 	return true;
 }
 
+/*
+ * How many valid indexes a table has, or with "unique", how many like a result table's own. It
+ * takes no lock on the table, as a reader of the live view would take it out of order with DDL.
+ */
+static int
+count_indexes(Oid table, bool unique, Oid without)
+{
+	Relation indexes = table_open(IndexRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	int count = 0;
+
+	ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(table));
+	scan = systable_beginscan(indexes, IndexIndrelidIndexId, true, NULL, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_index index = (Form_pg_index) GETSTRUCT(tuple);
+
+		count += index->indisvalid && index->indexrelid != without &&
+				 (!unique || (index->indisunique && index->indnullsnotdistinct));
+	}
+	systable_endscan(scan);
+	table_close(indexes, AccessShareLock);
+	return count;
+}
+
 /* Has the result table a unique index like the one that it was given, other than "without"? */
 bool
 stream_result_is_indexed(const Stream *stream, Oid without)
 {
-	Relation result = try_table_open(stream->parts[PART_RESULT], AccessShareLock);
-	bool found = false;
-	ListCell *cell;
-
-	if (result == NULL)
-		return false;
-	foreach(cell, list_delete_oid(RelationGetIndexList(result), without))
-	{
-		HeapTuple tuple = SearchSysCache1(INDEXRELID, ObjectIdGetDatum(lfirst_oid(cell)));
-		Form_pg_index index;
-
-		if (!HeapTupleIsValid(tuple))
-			continue;
-		index = (Form_pg_index) GETSTRUCT(tuple);
-		found |= index->indisunique && index->indnullsnotdistinct && index->indisvalid;
-		ReleaseSysCache(tuple);
-	}
-	table_close(result, NoLock);
-	return found;
+	return count_indexes(stream->parts[PART_RESULT], true, without) > 0;
 }
 
 /*
@@ -225,7 +252,8 @@ stream_lack(const Stream *stream)
 			continue;
 		if (!stream_has_part(stream, part))
 			return parts[part].name;
-		if (parts[part].indexes > 0 && !table_has_indexes(stream->parts[part], parts[part].indexes))
+		if (parts[part].indexes > 0 &&
+			count_indexes(stream->parts[part], false, InvalidOid) < parts[part].indexes)
 			return psprintf("the indexes of %s", parts[part].name);
 	}
 	if (!stream_result_is_indexed(stream, InvalidOid))
@@ -238,7 +266,7 @@ stream_lack(const Stream *stream)
 
 		if (stream_has_part(below, PART_RESULT) &&
 			(!stream_has_part(below, PART_COLUMN_VIEW) ||
-			 !table_has_indexes(below->parts[PART_INBOX], 1)))
+			 count_indexes(below->parts[PART_INBOX], false, InvalidOid) == 0))
 			return "the inbox of a stream that reads it";
 	}
 

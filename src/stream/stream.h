@@ -13,6 +13,7 @@ extern Oid stream_find(Oid relation);
 extern Oid stream_argument(FunctionCallInfo fcinfo);
 extern Stream *stream_lock(Oid result, bool wait, bool *busy);
 extern Stream *stream_lock_as_owner(Oid result);
+extern void stream_lock_readers(const Stream *stream);
 extern List *stream_triggers(const Stream *stream);
 extern bool stream_has_part(const Stream *stream, Part part);
 extern bool stream_can_run(const Stream *stream);

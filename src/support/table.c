@@ -119,19 +119,6 @@ table_index(Relation relation, int first, int count, const List *others)
 	return index;
 }
 
-bool
-table_has_indexes(Oid relid, int count)
-{
-	Relation relation = try_table_open(relid, AccessShareLock);
-	bool has;
-
-	if (relation == NULL)
-		return false;
-	has = list_length(RelationGetIndexList(relation)) >= count;
-	table_close(relation, NoLock);
-	return has;
-}
-
 static void
 add_condition(Cursor *cursor, int column, StrategyNumber strategy)
 {

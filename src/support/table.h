@@ -40,7 +40,6 @@ extern void table_end(Table *table);
 
 extern Oid table_find_index(Relation relation, const List *columns);
 extern Oid table_index(Relation relation, int first, int count, const List *others);
-extern bool table_has_indexes(Oid relid, int count);
 
 extern Cursor *cursor_open(Relation relation, Oid index, Snapshot snapshot, int nequal, bool from,
 						   bool until);

@@ -16,7 +16,8 @@ my %streams = (
 		query => q{SELECT tumble(ts, '1 minute') AS during, mood, place, count(*) AS n,
 			sum(amount) AS total FROM app.events GROUP BY 1, 2, 3},
 		options => q{changelog => true},
-		expected => q{SELECT tstzrange(date_trunc('minute', ts), date_trunc('minute', ts) + '1 min'),
+		expected =>
+		  q{SELECT tstzrange(date_trunc('minute', ts), date_trunc('minute', ts) + '1 min'),
 			mood, place, count(*), sum(amount) FROM app.events GROUP BY 1, 2, 3},
 	},
 	visits => {
@@ -49,7 +50,8 @@ sub insert_rows
 		SELECT i, timestamptz '2024-01-01 00:00Z' + (i * 3 + i / 70 * 40) * interval '1 second',
 			(enum_range(NULL::app.mood))[1 + i % 3], ROW('town ' || i % 2, i % 5)::app.place,
 			i % 97 / 4.0
-		FROM generate_series($first, $last) i});
+		FROM generate_series($first, $last) i}
+	);
 	return;
 }
 
@@ -81,8 +83,11 @@ sub create_streams
 	}
 	$node->safe_psql($database, $sql);
 	insert_rows($node, $database, 1, 400);
-	$node->safe_psql($database,
-		join '', map { "SELECT windowing.advance('app.$_');" } 'spending', sort keys %streams);
+	$node->safe_psql(
+		$database, join '',
+		map { "SELECT windowing.advance('app.$_');" } 'spending',
+		sort keys %streams
+	);
 	insert_rows($node, $database, 401, 600);
 	return;
 }
@@ -127,23 +132,29 @@ sub finishes_correctly
 	my $spans = difference(
 		'SELECT mood, window_start FROM app.spending', q{
 		SELECT mood, ts FROM (SELECT *, lag(amount > 12, 1, false) OVER (PARTITION BY mood ORDER BY ts)
-			FROM app.events) e WHERE amount > 12 AND NOT lag});
+			FROM app.events) e WHERE amount > 12 AND NOT lag}
+	);
 
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	insert_rows($node, $database, 901, 1000);
-	my ($status, undef, $messages) = $node->psql($database,
-		join '', map { "SELECT windowing.advance('app.$_', 'infinity');" } 'spending',
-		sort keys %streams);
+	my ($status, undef, $messages) = $node->psql(
+		$database, join '',
+		map { "SELECT windowing.advance('app.$_', 'infinity');" } 'spending',
+		sort keys %streams
+	);
 
 	is("$status $messages", '0 ', "$name: passes run, on the state that they find");
 	is($node->safe_psql($database, differences('') . " + $spans"), 0, "$name: results are right");
-	is( $node->safe_psql(
+	is(
+		$node->safe_psql(
 			$database, q{
 			SELECT count(*) FILTER (WHERE rows_read = (SELECT count(*) FROM app.events)), sum(rows_late),
 				(SELECT count(*) = max(change_id) FROM app.minutes_changes)
-			FROM windowing.streams WHERE source = 'app.events'::regclass}),
+			FROM windowing.streams WHERE source = 'app.events'::regclass}
+		),
 		'4|0|t',
-		"$name: each row was read once, and change_id runs on");
+		"$name: each row was read once, and change_id runs on"
+	);
 	return;
 }
 

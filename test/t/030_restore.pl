@@ -31,7 +31,8 @@ sub leftovers
 		$database, q{
 		SELECT (SELECT count(*) FROM pg_trigger WHERE tgqual IS NOT NULL) + (SELECT count(*) FROM pg_class
 			WHERE relname ~ '^(minutes|visits|waiting|z_hours|spending)'
-				AND relnamespace::regnamespace::text = 'windowing')});
+				AND relnamespace::regnamespace::text = 'windowing')}
+	);
 }
 
 create_streams($node, 'postgres');
@@ -66,7 +67,8 @@ restore('staged', '-L', "$folder/list", '--section=pre-data', '--section=data');
 like(
 	($node->psql('staged', "SELECT windowing.advance('app.minutes')"))[2],
 	qr/stream app.minutes is not complete/,
-	'no pass runs on a half-restored stream');
+	'no pass runs on a half-restored stream'
+);
 restore('staged', '--section=post-data');
 my ($rows) = run_command([ 'pg_restore', '-a', '-t', 'events_1', '-f', '-', $archive ]);
 $node->safe_psql('staged', "BEGIN; TRUNCATE ONLY app.events_1;\n$rows\nCOMMIT;");
@@ -76,8 +78,8 @@ finishes_correctly($node, 'staged', 'a partition loaded last');
 {
 	local $ENV{PGAPPNAME} = 'pg_restore';
 	my ($in, $out) = ('', '');
-	my $session = IPC::Run::start([ 'psql', '-XAtq', $node->connstr('plain') ], \$in, \$out,
-		IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default));
+	my $session = IPC::Run::start([ 'psql', '-XAtq', $node->connstr('plain') ],
+		\$in, \$out, IPC::Run::timeout($PostgreSQL::Test::Utils::timeout_default));
 	my $pending = q{SELECT pending_rows FROM windowing.streams WHERE stream::text = 'app.visits'};
 
 	$in = q{SET check_function_bodies = off; SET row_security = off;
@@ -98,21 +100,27 @@ finishes_correctly($node, 'staged', 'a partition loaded last');
 # A dump of the source's rows alone is new to the streams that it is loaded under.
 my $read = q{SELECT rows_read FROM windowing.advance('app.waiting')};
 $node->safe_psql('staged', "DELETE FROM app.events_1;\n$rows");
-is( $node->safe_psql('staged', $read),
+is(
+	$node->safe_psql('staged', $read),
 	$node->safe_psql('staged', 'SELECT count(*) FROM app.events_1'),
-	'restored rows of a live source are captured');
+	'restored rows of a live source are captured'
+);
 
 # A restore keeps none of the dependencies that we record ourselves.
 $node->safe_psql(
 	'plain', q{
-	DROP TABLE app.z_hours, app.minutes, app.visits, app.waiting, app.spending_spans CASCADE});
+	DROP TABLE app.z_hours, app.minutes, app.visits, app.waiting, app.spending_spans CASCADE}
+);
 is(leftovers('plain'), 0, 'DROP TABLE leaves nothing');
-is( $node->safe_psql(
+is(
+	$node->safe_psql(
 		'plain', q{
 		SELECT count(*), (SELECT count(*) FROM windowing.stream_catalog) FROM pg_class
-		WHERE relnamespace = 'app'::regnamespace AND relname !~ '^(events|place)'}),
+		WHERE relnamespace = 'app'::regnamespace AND relname !~ '^(events|place)'}
+	),
 	'0|0',
-	'not the late tables and the changelog either');
+	'not the late tables and the changelog either'
+);
 $node->safe_psql('parallel', 'DROP SCHEMA app CASCADE');
 is(leftovers('parallel'), 0, 'DROP SCHEMA leaves nothing');
 $node->safe_psql('staged', 'DROP OWNED BY app');
@@ -124,7 +132,8 @@ $node->safe_psql(
 	INSERT INTO app.events (id) VALUES (-1);
 	DROP EXTENSION windowing CASCADE;
 	INSERT INTO app.events (id) VALUES (-2);
-	COMMIT});
+	COMMIT}
+);
 is(leftovers('postgres'), 0, 'DROP EXTENSION leaves nothing');
 is($node->safe_psql('postgres', 'SELECT sum(n) FROM app.minutes'), 700, 'but the results');
 
@@ -139,7 +148,8 @@ $node->safe_psql(
 		'SELECT "Tools".session(ts, 5) AS during, count(*) FROM events GROUP BY 1');
 	SELECT windowing.record('outages', 'events', 'ts', '{device}', 'down');
 	INSERT INTO events VALUES (1, true, 'a'), (3, false, 'a');
-	CREATE DATABASE elsewhere});
+	CREATE DATABASE elsewhere}
+);
 $node->command_ok([ 'pg_dump', '-Fc', '-f', $archive, 'postgres' ], 'dump with another schema');
 restore('elsewhere');
 $node->safe_psql('elsewhere', "INSERT INTO events VALUES (20, false, 'a')");

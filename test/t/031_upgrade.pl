@@ -55,7 +55,8 @@ command_ok(
 		'-p', $old->port,
 		'-P', $upgraded->port
 	],
-	'pg_upgrade');
+	'pg_upgrade'
+);
 chdir '/' or die "could not leave $folder: $!";
 $upgraded->start;
 is(live_differences($upgraded, 'postgres'), 0, 'pg_upgrade: the live views are right');

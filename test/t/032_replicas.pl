@@ -27,11 +27,15 @@ is(live_differences($standby, 'postgres'), 0, 'the live views read on a standby'
 like(
 	($standby->psql('postgres', "SELECT windowing.advance('app.minutes')"))[2],
 	qr/cannot execute advance\(\) in a read-only transaction/,
-	'a standby refuses a pass');
-is( $standby->safe_psql(
-		'postgres', "SELECT count(*) FROM pg_stat_activity WHERE backend_type ~ 'windowing'"),
+	'a standby refuses a pass'
+);
+is(
+	$standby->safe_psql(
+		'postgres', "SELECT count(*) FROM pg_stat_activity WHERE backend_type ~ 'windowing'"
+	),
 	0,
-	'and has no worker');
+	'and has no worker'
+);
 unlike(slurp_file($standby->logfile), qr/WARNING|windowing (worker|launcher)/, 'or word of one');
 
 $standby->promote;
@@ -44,7 +48,7 @@ my $publisher = $primary->connstr . ' dbname=postgres';
 my $sums = 'SELECT count(*), sum(n), sum(total) FROM app.minutes';
 
 $primary->safe_psql('postgres',
-	'CREATE PUBLICATION some_tables FOR TABLE app.events, app.minutes'
+		'CREATE PUBLICATION some_tables FOR TABLE app.events, app.minutes'
 	  . ' WITH (publish_via_partition_root)');
 create_database($standby, 'subscriber');
 $standby->safe_psql(
@@ -62,7 +66,8 @@ $standby->safe_psql(
 		\$\$SELECT tumble(ts, '1 day'), count(*), sum(id) FROM app.events GROUP BY 1\$\$,
 		emit => 'on_update', every => '0');
 	SELECT windowing.advance('days');
-	CREATE SUBSCRIPTION copy CONNECTION '$publisher' PUBLICATION some_tables});
+	CREATE SUBSCRIPTION copy CONNECTION '$publisher' PUBLICATION some_tables}
+);
 eventually($standby, 'subscriber', 'SELECT count, sum FROM days',
 	'700|245350', 'a stream follows the first copy of a subscribed table');
 $standby->wait_for_subscription_sync($primary, 'copy', 'subscriber');
@@ -72,10 +77,12 @@ eventually(
 	$standby, 'subscriber',
 	'SELECT count, sum FROM days',
 	$primary->safe_psql('postgres', 'SELECT count(*), sum(id) FROM app.events'),
-	'and the rows that are replicated after it');
+	'and the rows that are replicated after it'
+);
 eventually(
 	$standby, 'subscriber', $sums,
 	$primary->safe_psql('postgres', $sums),
-	'a published result arrives whole');
+	'a published result arrives whole'
+);
 
 done_testing();
