@@ -110,6 +110,12 @@ CALL requery('SELECT tumble(e.ts, 10) AS during, e.k, count(*) AS n, min(e.v) AS
               FROM other o JOIN ev e USING (k) GROUP BY 1, 2');
 SELECT * FROM s_live;
 
+-- Nor can rows on which the new query fails.
+CALL feed('a', 3);
+CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least, sum(6 / (v - 3)) AS odd
+              FROM ev GROUP BY 1, 2');
+SELECT * FROM s_live;
+
 -- The late row at 8 is read again, but does not join the sealed session to the open one.
 CALL start('SELECT session(ts, 10) AS during, k, count(*) AS n FROM ev GROUP BY 1, 2');
 CALL feed('a', 0, 15);

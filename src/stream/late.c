@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
@@ -27,6 +28,8 @@ struct Late
 	Pass *pass;
 	bool drops; /* rows that are only late are counted, but not listed */
 	RowSink *sink;
+	int64 unlisted; /* errors in a rebuild, which cannot tell those that are listed already */
+	char first_error[256];
 };
 
 /* The columns that follow the captured ones. */
@@ -45,7 +48,7 @@ late_own_columns(void)
 Late *
 late_open(Pass *pass)
 {
-	Late *late = palloc(sizeof(Late));
+	Late *late = palloc0(sizeof(Late));
 
 	late->pass = pass;
 	late->drops = option_is(&pass->stream->options, OPTION_ON_LATE, "drop");
@@ -66,6 +69,13 @@ late_add(Late *late, LateReason reason, const char *detail, const Datum *values,
 
 	if (late == NULL)
 		return;
+	if (late->pass->rebuilding)
+	{
+		if (reason == LATE_ERROR && late->unlisted++ == 0)
+			memcpy(late->first_error, detail,
+				   pg_mbcliplen(detail, (int) strlen(detail), sizeof(late->first_error) - 1));
+		return;
+	}
 	late->pass->counts.rows_late += reason == LATE_LATE;
 	late->pass->counts.rows_failed += reason >= LATE_NO_TIME;
 	if (late->drops && reason < LATE_NO_TIME)
@@ -96,6 +106,12 @@ late_take_rows(Late *late)
 void
 late_close(Late *late)
 {
+	if (late != NULL && late->unlisted > 0)
+		ereport(WARNING, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("the query of stream %s failed on " INT64_FORMAT
+					   " of the rows or windows that were computed again",
+					   sql_relation_name(late->pass->stream->parts[PART_RESULT]), late->unlisted),
+				errdetail("They are left out. The first error was: %s.", late->first_error));
 	if (late != NULL)
 		sink_insert(late->sink, late->pass->stream->parts[PART_LATE]);
 }

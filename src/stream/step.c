@@ -94,7 +94,7 @@ step_begin(Pass *pass, bool preview, Snapshot snapshot)
 	pass->state = state_open(pass);
 	pass->rebuild = rebuild_open(pass);
 	pass->store = store_create(pass->engine, pass->from_source ? 0 : pass->progress->next_arrival);
-	pass->late = preview || pass->rebuilding ? NULL : late_open(pass);
+	pass->late = preview ? NULL : late_open(pass);
 }
 
 /* Visits each window that the store's slices are part of, unless it was sealed before the step. */
