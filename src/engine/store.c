@@ -15,52 +15,12 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
-#include "engine/spill.h"
-#include "engine/store.h"
+#include "engine/store_parts.h"
 
 /* Rows between looks at the memory that aggregates hold in contexts of their own. */
 #define ROWS_BETWEEN_AUDITS 256
 
 #define ARENA_BLOCK_SIZE 8192
-
-/* What only some queries need of a slice. */
-typedef struct SliceExtra
-{
-	StringInfoData states; /* of its last row */
-	StringInfoData chunk;
-} SliceExtra;
-
-typedef struct OpenSlice
-{
-	struct OpenSlice *older; /* of the same key */
-	SlicePos pos;
-	int64 note;
-	int64 first;
-	int64 last;
-	int64 rows;
-	int64 arrival;
-	/* Its Accums follow. If the query needs a SliceExtra, that comes just before it. */
-} OpenSlice;
-
-#define ACCUMS_OF(slice) ((Accums *) ((slice) + 1))
-#define EXTRA_OF(store, slice) ((store)->extra_size > 0 ? (SliceExtra *) (slice) -1 : NULL)
-
-typedef struct RecentSlice
-{
-	int64 from;
-	int64 until;
-	OpenSlice *slice;
-} RecentSlice;
-
-typedef struct OpenKey
-{
-	Key key;
-	OpenSlice *newest;
-	uint32 number;		   /* in order of first appearance */
-	bool hashed;		   /* its slices are in the hash table; until then, they are in order */
-	RecentSlice recent[2]; /* rows come roughly in order, so these take nearly all */
-						   /* The key's Datums and null flags follow. */
-} OpenKey;
 
 typedef struct KeyEntry
 {
@@ -81,36 +41,6 @@ typedef struct SliceEntry
 	uint32 hash;
 	char status;
 } SliceEntry;
-
-struct Store
-{
-	CellSource source;
-	Engine *engine;
-	MemoryContext context; /* the store's own */
-	MemoryContext memory;  /* keys and slices */
-	Size limit;
-	Size extra_size; /* of each slice's SliceExtra, or 0 */
-	Size slice_size; /* with that, and with its accumulators */
-	char *arena;
-	Size arena_left;
-	struct keys_hash *keys;
-	struct slices_hash *slices;
-	Datum *probe;		 /* the key that is being looked up; its null flags follow */
-	OpenSlice *adding;	 /* the slice that a row is going into */
-	int64 greatest_time; /* a slice never stretches beyond this, so the kind can refuse the row */
-	int64 arrival;
-	Spill *spill;
-	StoreUsage usage;
-
-	/* For reading the slices back from memory. */
-	OpenKey **sorted_keys;
-	uint32 nkeys;
-	uint32 next_key;
-	OpenSlice **sorted_slices;
-	Size slices_allocated;
-	Size nslices;
-	Size next_slice;
-};
 
 static inline const bool *
 nulls_of(const KeyDesc *desc, const Datum *values)
@@ -184,8 +114,8 @@ same_key(const KeyDesc *desc, const Datum *a, const Datum *b)
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
-static void
-start_afresh(Store *store)
+void
+store_start_afresh(Store *store)
 {
 	MemoryContextReset(store->memory);
 	store->arena_left = 0;
@@ -218,7 +148,7 @@ store_create(Engine *engine, int64 first_arrival)
 	store->memory = AllocSetContextCreate(context, "windowing slices", ALLOCSET_DEFAULT_MINSIZE,
 										  ALLOCSET_DEFAULT_INITSIZE,
 										  Max(block_size, (Size) ALLOCSET_DEFAULT_INITSIZE));
-	start_afresh(store);
+	store_start_afresh(store);
 	return store;
 }
 
@@ -484,67 +414,9 @@ store_blame(Store *store, const char *error)
 	return true;
 }
 
-static inline SlicePos
-final_position(const Store *store, const OpenSlice *slice)
-{
-	if (store->engine->window->stretch > 0 && slice->pos.minor != TIMELESS_POS.minor)
-		return (SlicePos){slice->first, 0};
-	return slice->pos;
-}
-
-static Cell *
-close_slice(Store *store, OpenSlice *slice)
-{
-	Cell *cell = palloc0(sizeof(Cell));
-	SliceExtra *extra = EXTRA_OF(store, slice);
-
-	cell->slice = (Slice){.pos = final_position(store, slice),
-						  .first = slice->first,
-						  .last = slice->last,
-						  .rows = slice->rows,
-						  .note = slice->note,
-						  .fresh = true};
-	cell->reach = cell->slice.pos;
-	cell->arrival = slice->arrival;
-	if (slice->rows > 0)
-		cell->accums = accum_close(store->engine->accums, ACCUMS_OF(slice));
-	if (extra != NULL && extra->states.len > 0)
-	{
-		cell->states_length = extra->states.len;
-		cell->states = memcpy(palloc(extra->states.len), extra->states.data, extra->states.len);
-	}
-	if (extra != NULL && extra->chunk.len > 0)
-		cell->chunk = (ByteReader){extra->chunk.data, extra->chunk.data + extra->chunk.len};
-	return cell;
-}
-
-static int
-compare_keys(const void *a, const void *b, void *desc)
-{
-	const OpenKey *left = *(OpenKey *const *) a;
-	const OpenKey *right = *(OpenKey *const *) b;
-	int order;
-
-	CHECK_FOR_INTERRUPTS();
-	order = key_compare(desc, left->key, right->key);
-	return order != 0 ? order : (left->number > right->number) - (left->number < right->number);
-}
-
-static int
-compare_slices(const void *a, const void *b, void *store)
-{
-	const OpenSlice *left = *(OpenSlice *const *) a;
-	const OpenSlice *right = *(OpenSlice *const *) b;
-	SlicePos left_pos = final_position(store, left);
-	SlicePos right_pos = final_position(store, right);
-	int order = slice_pos_compare(&left_pos, &right_pos);
-
-	CHECK_FOR_INTERRUPTS();
-	return order != 0 ? order : (left->arrival > right->arrival) - (left->arrival < right->arrival);
-}
-
-static void
-sort_keys(Store *store)
+/* Ends the look-ups, and puts the keys in "sorted_keys", in no order yet. */
+void
+store_list_keys(Store *store)
 {
 	keys_iterator iterator;
 	KeyEntry *entry;
@@ -559,109 +431,12 @@ sort_keys(Store *store)
 	keys_start_iterate(store->keys, &iterator);
 	while ((entry = keys_iterate(store->keys, &iterator)) != NULL)
 		store->sorted_keys[store->nkeys++] = key_of(entry);
-	qsort_arg(store->sorted_keys, store->nkeys, sizeof(OpenKey *), compare_keys,
-			  store->engine->keys);
-
-	store->slices_allocated = 64;
-	store->sorted_slices =
-		MemoryContextAlloc(store->memory, store->slices_allocated * sizeof(OpenSlice *));
-}
-
-/* Appends a key's slices, oldest first, as that is most often their order too. */
-static void
-gather_slices(Store *store, const OpenKey *key)
-{
-	Size end = store->nslices;
-
-	for (const OpenSlice *slice = key->newest; slice != NULL; slice = slice->older)
-		end++;
-	if (end > store->slices_allocated)
-	{
-		store->slices_allocated = end * 2;
-		store->sorted_slices =
-			repalloc_huge(store->sorted_slices, store->slices_allocated * sizeof(OpenSlice *));
-	}
-	store->nslices = end;
-	for (OpenSlice *slice = key->newest; slice != NULL; slice = slice->older)
-		store->sorted_slices[--end] = slice;
-}
-
-static bool
-memory_next_key(CellSource *source, Key *key)
-{
-	Store *store = (Store *) source;
-
-	if (store->next_key == store->nkeys)
-		return false;
-
-	*key = store->sorted_keys[store->next_key]->key;
-	store->nslices = store->next_slice = 0;
-	do
-		gather_slices(store, store->sorted_keys[store->next_key++]);
-	while (store->next_key < store->nkeys &&
-		   key_compare(store->engine->keys, *key, store->sorted_keys[store->next_key]->key) == 0);
-	qsort_arg(store->sorted_slices, store->nslices, sizeof(OpenSlice *), compare_slices, store);
-	return true;
-}
-
-static Cell *
-memory_next_cell(CellSource *source)
-{
-	Store *store = (Store *) source;
-
-	if (store->next_slice == store->nslices)
-		return NULL;
-	return close_slice(store, store->sorted_slices[store->next_slice++]);
-}
-
-/* Moves every slice to disk. Call it outside any subtransaction that the store will outlive. */
-void
-store_spill(Store *store)
-{
-	MemoryContext caller = MemoryContextSwitchTo(store->context);
-	Key key;
-
-	if (store->spill == NULL)
-		store->spill = spill_create(store->engine);
-
-	/* The sort has little left to do with cells that come in order. */
-	MemoryContextSwitchTo(store->memory);
-	sort_keys(store);
-	while (memory_next_key(&store->source, &key))
-	{
-		Cell *cell;
-
-		while ((cell = memory_next_cell(&store->source)) != NULL)
-		{
-			CHECK_FOR_INTERRUPTS();
-			spill_put(store->spill, key, cell);
-			cell_free(store->engine, cell);
-		}
-	}
-
-	MemoryContextSwitchTo(caller);
-	store->usage.spills++;
-	start_afresh(store);
 }
 
 int64
 store_next_arrival(const Store *store)
 {
 	return store->arrival;
-}
-
-/* Ends the input. The source lasts as long as the store. */
-CellSource *
-store_finish(Store *store)
-{
-	if (store->spill != NULL)
-	{
-		store_spill(store);
-		return spill_finish(store->spill);
-	}
-	sort_keys(store);
-	store->source = (CellSource){memory_next_key, memory_next_cell};
-	return &store->source;
 }
 
 StoreUsage

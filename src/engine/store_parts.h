@@ -1,0 +1,83 @@
+/*
+ * store_parts.h
+ *		The inside of a Store, shared by store.c, which fills it, and store_read.c.
+ */
+#ifndef WINDOWING_STORE_PARTS_H
+#define WINDOWING_STORE_PARTS_H
+
+#include "engine/spill.h"
+#include "engine/store.h"
+
+/* What only some queries need of a slice. */
+typedef struct SliceExtra
+{
+	StringInfoData states; /* of its last row */
+	StringInfoData chunk;
+} SliceExtra;
+
+typedef struct OpenSlice
+{
+	struct OpenSlice *older; /* of the same key */
+	SlicePos pos;
+	int64 note;
+	int64 first;
+	int64 last;
+	int64 rows;
+	int64 arrival;
+	/* Its Accums follow. If the query needs a SliceExtra, that comes just before it. */
+} OpenSlice;
+
+#define ACCUMS_OF(slice) ((Accums *) ((slice) + 1))
+#define EXTRA_OF(store, slice) ((store)->extra_size > 0 ? (SliceExtra *) (slice) -1 : NULL)
+
+typedef struct RecentSlice
+{
+	int64 from;
+	int64 until;
+	OpenSlice *slice;
+} RecentSlice;
+
+typedef struct OpenKey
+{
+	Key key;
+	OpenSlice *newest;
+	uint32 number;		   /* in order of first appearance */
+	bool hashed;		   /* its slices are in the hash table; until then, they are in order */
+	RecentSlice recent[2]; /* rows come roughly in order, so these take nearly all */
+						   /* The key's Datums and null flags follow. */
+} OpenKey;
+
+struct Store
+{
+	CellSource source;
+	Engine *engine;
+	MemoryContext context; /* the store's own */
+	MemoryContext memory;  /* keys and slices */
+	Size limit;
+	Size extra_size; /* of each slice's SliceExtra, or 0 */
+	Size slice_size; /* with that, and with its accumulators */
+	char *arena;
+	Size arena_left;
+	struct keys_hash *keys;
+	struct slices_hash *slices;
+	Datum *probe;		 /* the key that is being looked up; its null flags follow */
+	OpenSlice *adding;	 /* the slice that a row is going into */
+	int64 greatest_time; /* a slice never stretches beyond this, so the kind can refuse the row */
+	int64 arrival;
+	Spill *spill;
+	StoreUsage usage;
+
+	/* For reading the slices back from memory. */
+	OpenKey **sorted_keys;
+	uint32 nkeys;
+	uint32 next_key;
+	OpenSlice **sorted_slices;
+	Size slices_allocated;
+	Size nslices;
+	Size next_slice;
+};
+
+extern void store_list_keys(Store *store);
+extern void store_start_afresh(Store *store);
+
+#endif /* WINDOWING_STORE_PARTS_H */

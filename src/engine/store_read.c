@@ -1,0 +1,174 @@
+/*
+ * store_read.c
+ *		Takes the slices out of a store, as cells in the order of key and position.
+ *
+ * They go straight to the sweep if they all fit in memory, and otherwise through a spill.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "engine/store_parts.h"
+
+static inline SlicePos
+final_position(const Store *store, const OpenSlice *slice)
+{
+	if (store->engine->window->stretch > 0 && slice->pos.minor != TIMELESS_POS.minor)
+		return (SlicePos){slice->first, 0};
+	return slice->pos;
+}
+
+static Cell *
+close_slice(Store *store, OpenSlice *slice)
+{
+	Cell *cell = palloc0(sizeof(Cell));
+	SliceExtra *extra = EXTRA_OF(store, slice);
+
+	cell->slice = (Slice){.pos = final_position(store, slice),
+						  .first = slice->first,
+						  .last = slice->last,
+						  .rows = slice->rows,
+						  .note = slice->note,
+						  .fresh = true};
+	cell->reach = cell->slice.pos;
+	cell->arrival = slice->arrival;
+	if (slice->rows > 0)
+		cell->accums = accum_close(store->engine->accums, ACCUMS_OF(slice));
+	if (extra != NULL && extra->states.len > 0)
+	{
+		cell->states_length = extra->states.len;
+		cell->states = memcpy(palloc(extra->states.len), extra->states.data, extra->states.len);
+	}
+	if (extra != NULL && extra->chunk.len > 0)
+		cell->chunk = (ByteReader){extra->chunk.data, extra->chunk.data + extra->chunk.len};
+	return cell;
+}
+
+static int
+compare_keys(const void *a, const void *b, void *desc)
+{
+	const OpenKey *left = *(OpenKey *const *) a;
+	const OpenKey *right = *(OpenKey *const *) b;
+	int order;
+
+	CHECK_FOR_INTERRUPTS();
+	order = key_compare(desc, left->key, right->key);
+	return order != 0 ? order : (left->number > right->number) - (left->number < right->number);
+}
+
+static int
+compare_slices(const void *a, const void *b, void *store)
+{
+	const OpenSlice *left = *(OpenSlice *const *) a;
+	const OpenSlice *right = *(OpenSlice *const *) b;
+	SlicePos left_pos = final_position(store, left);
+	SlicePos right_pos = final_position(store, right);
+	int order = slice_pos_compare(&left_pos, &right_pos);
+
+	CHECK_FOR_INTERRUPTS();
+	return order != 0 ? order : (left->arrival > right->arrival) - (left->arrival < right->arrival);
+}
+
+static void
+sort_keys(Store *store)
+{
+	store_list_keys(store);
+	qsort_arg(store->sorted_keys, store->nkeys, sizeof(OpenKey *), compare_keys,
+			  store->engine->keys);
+
+	store->slices_allocated = 64;
+	store->sorted_slices =
+		MemoryContextAlloc(store->memory, store->slices_allocated * sizeof(OpenSlice *));
+}
+
+/* Appends a key's slices, oldest first, as that is most often their order too. */
+static void
+gather_slices(Store *store, const OpenKey *key)
+{
+	Size end = store->nslices;
+
+	for (const OpenSlice *slice = key->newest; slice != NULL; slice = slice->older)
+		end++;
+	if (end > store->slices_allocated)
+	{
+		store->slices_allocated = end * 2;
+		store->sorted_slices =
+			repalloc_huge(store->sorted_slices, store->slices_allocated * sizeof(OpenSlice *));
+	}
+	store->nslices = end;
+	for (OpenSlice *slice = key->newest; slice != NULL; slice = slice->older)
+		store->sorted_slices[--end] = slice;
+}
+
+static bool
+memory_next_key(CellSource *source, Key *key)
+{
+	Store *store = (Store *) source;
+
+	if (store->next_key == store->nkeys)
+		return false;
+
+	*key = store->sorted_keys[store->next_key]->key;
+	store->nslices = store->next_slice = 0;
+	do
+		gather_slices(store, store->sorted_keys[store->next_key++]);
+	while (store->next_key < store->nkeys &&
+		   key_compare(store->engine->keys, *key, store->sorted_keys[store->next_key]->key) == 0);
+	qsort_arg(store->sorted_slices, store->nslices, sizeof(OpenSlice *), compare_slices, store);
+	return true;
+}
+
+static Cell *
+memory_next_cell(CellSource *source)
+{
+	Store *store = (Store *) source;
+
+	if (store->next_slice == store->nslices)
+		return NULL;
+	return close_slice(store, store->sorted_slices[store->next_slice++]);
+}
+
+/* Moves every slice to disk. Call it outside any subtransaction that the store will outlive. */
+void
+store_spill(Store *store)
+{
+	MemoryContext caller = MemoryContextSwitchTo(store->context);
+	Key key;
+
+	if (store->spill == NULL)
+		store->spill = spill_create(store->engine);
+
+	/* The sort has little left to do with cells that come in order. */
+	MemoryContextSwitchTo(store->memory);
+	sort_keys(store);
+	while (memory_next_key(&store->source, &key))
+	{
+		Cell *cell;
+
+		while ((cell = memory_next_cell(&store->source)) != NULL)
+		{
+			CHECK_FOR_INTERRUPTS();
+			spill_put(store->spill, key, cell);
+			cell_free(store->engine, cell);
+		}
+	}
+
+	MemoryContextSwitchTo(caller);
+	store->usage.spills++;
+	store_start_afresh(store);
+}
+
+/* Ends the input. The source lasts as long as the store. */
+CellSource *
+store_finish(Store *store)
+{
+	if (store->spill != NULL)
+	{
+		store_spill(store);
+		return spill_finish(store->spill);
+	}
+	sort_keys(store);
+	store->source = (CellSource){memory_next_key, memory_next_cell};
+	return &store->source;
+}
