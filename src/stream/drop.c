@@ -14,6 +14,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/varlena.h"
@@ -61,6 +62,10 @@ dismantle(const Stream *stream, bool results_too, DropBehavior behavior)
 	ObjectAddresses *objects = new_object_addresses();
 
 	pass_refuse_reentry(stream);
+
+	/* Writers lock the source and then the inbox. The other order could make one of them fail. */
+	if (stream_triggers(stream) != NIL)
+		LockRelationOid(stream->parts[PART_SOURCE], AccessExclusiveLock);
 	catalog_remove(stream->parts[PART_RESULT]);
 	if (results_too && behavior == DROP_RESTRICT && stream_has_part(stream, PART_RECORDING))
 		recording_drop_function(stream->parts[PART_RECORDING]);

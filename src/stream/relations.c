@@ -414,7 +414,8 @@ relations_tie_to_result(const Stream *stream)
 
 	for (int part = PART_QUERY_VIEW; part <= PART_WATERMARKS; part++)
 	{
-		if (stream_has_part(stream, part))
+		/* The inbox must go after the trigger: a writer that the drop waits for may yet need it. */
+		if (part != PART_INBOX && stream_has_part(stream, part))
 			tie_to_result(stream, RelationRelationId, stream->parts[part]);
 	}
 	foreach(cell, stream_triggers(stream))
