@@ -12,10 +12,12 @@
 #include "access/heapam.h"
 #include "access/table.h"
 #include "access/tableam.h"
+#include "access/xact.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "commands/sequence.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/tuplesort.h"
@@ -71,16 +73,36 @@ inbox_write(Oid inbox, Parcel *parcel)
 	table_close(relation, NoLock);
 }
 
-/* The arrival and the place of each parcel that the active snapshot sees, in order. NULL if none. */
-static Tuplesortstate *
-sort_parcels(Relation relation, TupleTableSlot *row, TupleTableSlot *entry)
+static bool
+is_visible(Relation relation, TupleTableSlot *row)
 {
-	TableScanDesc scan =
-		table_beginscan_strat(relation, GetActiveSnapshot(), 0, NULL, false, false);
+	Buffer buffer = ((BufferHeapTupleTableSlot *) row)->buffer;
+	bool visible;
+
+	LockBuffer(buffer, BUFFER_LOCK_SHARE);
+	visible = table_tuple_satisfies_snapshot(relation, row, GetActiveSnapshot());
+	LockBuffer(buffer, BUFFER_LOCK_UNLOCK);
+	return visible;
+}
+
+/*
+ * The arrival and the place of each parcel that the active snapshot sees, in order. NULL if none.
+ *
+ * A serializable scan would conflict with every writer, and could make one fail (rule 8). A pass
+ * needs no such protection, as the next one reads what it misses, so it tests visibility itself.
+ */
+static Tuplesortstate *
+sort_parcels(Relation relation, bool for_pass, TupleTableSlot *row, TupleTableSlot *entry)
+{
+	bool unseen = for_pass && IsolationIsSerializable();
+	TableScanDesc scan = table_beginscan_strat(relation, unseen ? SnapshotAny : GetActiveSnapshot(),
+											   0, NULL, false, false);
 	Tuplesortstate *sort = NULL;
 
 	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
 	{
+		if (unseen && !is_visible(relation, row))
+			continue;
 		if (sort == NULL)
 			sort = tuplesort_begin_heap(entry->tts_tupleDescriptor, 1, (AttrNumber[]){1},
 										(Oid[]){Int8LessOperator}, (Oid[]){InvalidOid},
@@ -151,7 +173,7 @@ inbox_read(const Stream *stream, Batch *batch, bool remove)
 	TupleDescInitEntry(desc, 1, NULL, INT8OID, -1, 0);
 	TupleDescInitEntry(desc, 2, NULL, TIDOID, -1, 0);
 	entry = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	sort = sort_parcels(relation, row, MakeSingleTupleTableSlot(desc, &TTSOpsVirtual));
+	sort = sort_parcels(relation, remove, row, MakeSingleTupleTableSlot(desc, &TTSOpsVirtual));
 
 	while (sort != NULL && tuplesort_gettupleslot(sort, true, false, entry, NULL))
 	{
@@ -163,7 +185,7 @@ inbox_read(const Stream *stream, Batch *batch, bool remove)
 		own = add_own_parcels(batch, own, DatumGetInt64(entry->tts_values[0]));
 		if (batch != NULL)
 		{
-			if (!table_tuple_fetch_row_version(relation, &place, GetActiveSnapshot(), row))
+			if (!table_tuple_fetch_row_version(relation, &place, SnapshotAny, row))
 				elog(ERROR, "a row of inbox \"%s\" is gone", RelationGetRelationName(relation));
 			add_stored_parcel(batch, row);
 		}

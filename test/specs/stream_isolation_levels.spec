@@ -22,12 +22,14 @@ step commit			{ COMMIT; }
 
 session w1
 step w1_begin		{ BEGIN ISOLATION LEVEL SERIALIZABLE; }
+step w1_read		{ SELECT rate FROM rates; }
 step w1_insert		{ INSERT INTO events VALUES (5); }
 step w1_commit		{ COMMIT; }
 
 session w2
 step w2_begin		{ BEGIN ISOLATION LEVEL SERIALIZABLE; }
 step w2_insert		{ INSERT INTO events VALUES (6); }
+step w2_update		{ UPDATE rates SET rate = 2; }
 step w2_commit		{ COMMIT; }
 
 session other
@@ -47,3 +49,7 @@ permutation other_pass insert_3_15 repeatable live insert_25 other_pass live com
 # Serializable writers do not conflict with each other, or with a pass between them.
 permutation other_pass w1_begin w2_begin w1_insert w2_insert serializable pass w2_commit pass commit
 	w1_commit live
+
+# w1 must come before w2. A pass that also had to come before w1 would make w1 fail.
+permutation other_pass insert_3_15 w1_begin w1_read w2_begin w2_update w2_commit serializable pass
+	w1_insert w1_commit commit live
