@@ -89,6 +89,10 @@ is(sql('SELECT count(*) FROM manual'), 0, 'a manual stream gets no pass');
 
 sql("SELECT windowing.pause('yearly'), windowing.resume('yearly')");
 eventually($node, 'postgres', caught_up_sql('yearly'), 't', 'a change of definition does');
+sql("SELECT windowing.alter_stream('yearly', every => '10 ms')");
+succeeds(round_trips_sql('yearly'), 'a new period applies from then on');
+sql("SELECT windowing.alter_stream('yearly', every => '0')");
+succeeds(round_trips_sql('yearly'), 'and so does a change to running on commit');
 
 # Changes of definition.
 sql("SELECT windowing.drop_stream('yearly'), windowing.pause('prompt')");
