@@ -27,6 +27,7 @@
 #include "utils/varlena.h"
 
 #include "compat.h"
+#include "stream/announce.h"
 #include "stream/cascade.h"
 #include "stream/create.h"
 #include "stream/intake.h"
@@ -261,95 +262,6 @@ create_check_plans(Stream *stream)
 	sql_return_to(caller);
 }
 
-static bool
-list_lookups(Node *node, List **lookups)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, RangeTblEntry))
-	{
-		if (((RangeTblEntry *) node)->rtekind == RTE_RELATION && ((RangeTblEntry *) node)->inFromCl)
-			*lookups = list_append_unique_oid(*lookups, ((RangeTblEntry *) node)->relid);
-		return false;
-	}
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, list_lookups, lookups, QTW_EXAMINE_RTES_BEFORE);
-	return expression_tree_walker(node, list_lookups, lookups);
-}
-
-static char *
-duration_text(const Options *options, Option option)
-{
-	return DatumGetCString(DirectFunctionCall1(interval_out, options->values[option].value));
-}
-
-static char *
-describe_time(const Definition *definition)
-{
-	Oid source = definition->source.relid;
-	Expr *time = source_resolve(definition, definition->spec->call.time);
-
-	if (definition->timing != TIMING_EVENT)
-		return definition->timing == TIMING_ARRIVAL ? "order of arrival" : "processing time";
-	if (time == NULL)
-		return "a time computed from its rows";
-	return deparse_expression((Node *) time, deparse_context_for(get_rel_name(source), source),
-							  false, false);
-}
-
-static void
-describe_closing(StringInfo out, const Stream *stream, const Definition *definition,
-				 bool is_cascade)
-{
-	const Options *options = &stream->options;
-
-	if (definition->timing == TIMING_ARRIVAL)
-		appendStringInfoString(out, "A window closes when its last row is read");
-	else if (definition->timing == TIMING_PROCESSING)
-		appendStringInfoString(out, "Windows close on the wall clock");
-	else if (is_cascade)
-		appendStringInfoString(out, "Windows close as that stream seals its own, whatever "
-									"watermark_delay, watermark_by and idle_timeout say");
-	else
-	{
-		appendStringInfo(out, "A window closes when a row is read that is %s past its end",
-						 duration_text(options, OPTION_WATERMARK_DELAY));
-		if (stream->watermark_columns != NIL)
-			appendStringInfoString(out, ", for each value of watermark_by");
-		if (option_given(options, OPTION_IDLE_TIMEOUT))
-			appendStringInfo(out, ", or on the wall clock after %s without rows",
-							 duration_text(options, OPTION_IDLE_TIMEOUT));
-		else
-			appendStringInfoString(out, "; without idle_timeout, the last one stays open");
-	}
-	appendStringInfoString(out, option_given(options, OPTION_EVERY)
-									? "."
-									: ". Only windowing.advance() runs its passes.");
-}
-
-static void
-announce(const Stream *stream, const Definition *definition, bool is_cascade)
-{
-	List *lookups = NIL;
-	StringInfoData joined;
-	StringInfoData closing;
-	ListCell *cell;
-
-	initStringInfo(&joined);
-	list_lookups((Node *) definition->query, &lookups);
-	foreach(cell, list_delete_oid(lookups, definition->source.relid))
-		appendStringInfo(&joined, "%s%s", joined.len > 0 ? ", " : ", and looks up ",
-						 sql_relation_name(lfirst_oid(cell)));
-
-	initStringInfo(&closing);
-	describe_closing(&closing, stream, definition, is_cascade);
-	ereport(NOTICE,
-			errmsg("stream %s follows %s by %s%s", stream_name(stream),
-				   sql_relation_name(definition->source.relid), describe_time(definition),
-				   joined.data),
-			errdetail_internal("%s", closing.data));
-}
-
 /* Returns the source's own stream, if it is a result. */
 Stream *
 create_lock_source(Oid source)
@@ -412,7 +324,7 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 		catalog_write_progress(upstream);
 	}
 	create_check_plans(stream);
-	announce(stream, definition, is_cascade);
+	announce_stream(stream, definition, is_cascade);
 }
 
 /* Spelling, comments and layout make no difference. */

@@ -183,7 +183,15 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 	result = stream_find(relation);
 	if (OidIsValid(result))
 	{
-		dismantle(stream_lock_as_owner(result), true, cascade ? DROP_CASCADE : DROP_RESTRICT);
+		Stream *stream = stream_lock_as_owner(result);
+		List *readers = cascade ? NIL : catalog_list(PART_SOURCE, result, NULL);
+
+		if (readers != NIL)
+			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					errmsg("cannot drop stream %s because stream %s reads its result",
+						   stream_name(stream), stream_name(linitial(readers))),
+					errhint("Drop that stream first, or use cascade => true."));
+		dismantle(stream, true, cascade ? DROP_CASCADE : DROP_RESTRICT);
 		drop_broken_streams();
 	}
 	else if (OidIsValid(relation))
