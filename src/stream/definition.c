@@ -95,7 +95,7 @@ kind_of(const Node *node)
 }
 
 static void
-report_no_window(const Query *query)
+refuse_ungrouped_window(const Query *query)
 {
 	ListCell *cell;
 
@@ -111,9 +111,6 @@ report_no_window(const Query *query)
 					"In GROUP BY, a name means a column of the source if there is one, and only otherwise an alias."),
 				errhint("Group by the window's position, as in GROUP BY %d.", target->resno));
 	}
-	ereport(ERROR, errcode(ERRCODE_GROUPING_ERROR),
-			errmsg("a stream's query must have a window in its GROUP BY"),
-			errhint("Add one, such as tumble(ts, '1 minute') or session(ts, '30 minutes')."));
 }
 
 static WindowCall
@@ -134,7 +131,12 @@ find_window(const Query *query, List *groups)
 		item = lfirst(cell);
 	}
 	if (item == NULL)
-		report_no_window(query);
+	{
+		refuse_ungrouped_window(query);
+		ereport(ERROR, errcode(ERRCODE_GROUPING_ERROR),
+				errmsg("a stream's query must have a window in its GROUP BY"),
+				errhint("Add one, such as tumble(ts, '1 minute') or session(ts, '30 minutes')."));
+	}
 
 	return spec_read_call(
 		kind_of((Node *) item), (Expr *) item,

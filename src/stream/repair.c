@@ -205,6 +205,8 @@ mend_window(void *context, const Entry *stored, const Entry *computed)
 	const Entry *window = computed != NULL ? computed : stored;
 	bool was_sealed = stored != NULL && stored->is_sealed;
 
+	Assert(window != NULL);
+
 	/* One that is about to be deleted must still make way for those that it would overlap. */
 	if (window->is_expired && (computed != NULL || repair->recompute->scope != SCOPE_CHAIN))
 		return;

@@ -17,7 +17,7 @@ extern char *result_sealed_condition(const Stream *stream, const Definition *def
 extern ResultWriter *result_open(Pass *pass, bool will_prune);
 extern bool result_records_seals(const ResultWriter *result);
 extern bool result_same_row(ResultWriter *result, Key a, Key b);
-extern void result_put(ResultWriter *result, Key key, const TimeRange *range, TupleTableSlot *row,
+extern void result_put(ResultWriter *result, Key key, const TimeRange *range, TupleTableSlot *slot,
 					   bool may_exist, bool is_sealed);
 extern void result_remove(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_displace(ResultWriter *result, Key key, const TimeRange *range);

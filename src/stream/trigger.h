@@ -21,7 +21,7 @@ typedef struct CaptureTrigger
 } CaptureTrigger;
 
 extern Oid trigger_table(Oid trigger);
-extern CaptureTrigger *trigger_read(Oid trigger);
+extern CaptureTrigger *trigger_read(Oid oid);
 extern List *trigger_list(Oid table);
 extern void trigger_enable_always(const CaptureTrigger *trigger);
 extern void trigger_follow_names(const Stream *stream);

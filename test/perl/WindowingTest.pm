@@ -25,8 +25,8 @@ sub start_node
 {
 	my ($name, %options) = @_;
 	my $preload = delete $options{preload};
-	my $conf    = delete $options{conf};
-	my $node    = PostgreSQL::Test::Cluster->new($name);
+	my $conf = delete $options{conf};
+	my $node = PostgreSQL::Test::Cluster->new($name);
 
 	$node->init(%options);
 
@@ -45,7 +45,7 @@ sub create_database
 	my ($node, $name) = @_;
 
 	$node->safe_psql('postgres', qq{CREATE DATABASE "$name"});
-	$node->safe_psql($name,      'CREATE EXTENSION windowing');
+	$node->safe_psql($name, 'CREATE EXTENSION windowing');
 	return;
 }
 

@@ -16,14 +16,16 @@ $node->safe_psql(
 		PARTITION BY LIST (k);
 	CREATE TABLE events_0 PARTITION OF events FOR VALUES IN (0);
 	CREATE TABLE events_rest PARTITION OF events DEFAULT;
-});
+}
+);
 
 # Each window is given with its options. None overlap, so their counts add up to the rows.
 my %streams = (
 	tumbling => [ q{tumble(ts, '20 ms')}, q{every => '0'} ],
 	sessions => [ q{session(ts, '3 ms')}, q{every => '10 ms', emit => 'on_update'} ],
 	by_key => [ q{tumble(ts, '20 ms')}, q{every => '10 ms', watermark_by => '{k}'} ],
-	counts => [ 'count_window(1, order_by => ts)', q{every => '10 ms'} ]);
+	counts => [ 'count_window(1, order_by => ts)', q{every => '10 ms'} ]
+);
 
 for my $name (sort keys %streams)
 {
@@ -33,13 +35,15 @@ for my $name (sort keys %streams)
 		'postgres', qq{
 		SELECT windowing.create_stream('$name', \$\$
 			SELECT k, $window AS during, count(*) AS n, max(ts) AS newest FROM events GROUP BY 1, 2
-		\$\$, watermark_delay => '0', max_commit_wait => '1 hour', $options)});
+		\$\$, watermark_delay => '0', max_commit_wait => '1 hour', $options)}
+	);
 }
 $node->safe_psql(
 	'postgres', q{
 	SELECT windowing.create_stream('cascaded', $$
 		SELECT tumble(lower(during), '100 ms'), sum(n) AS n FROM tumbling GROUP BY 1
-	$$, every => '10 ms', emit => 'on_update')});
+	$$, every => '10 ms', emit => 'on_update')}
+);
 
 $node->pgbench(
 	'--no-vacuum --client=8 --transactions=250',
@@ -71,7 +75,8 @@ $node->pgbench(
 				COMMIT;
 			\endif
 		}
-	});
+	}
+);
 
 my $rows = $node->safe_psql('postgres', 'SELECT count(*) FROM events');
 
@@ -79,13 +84,11 @@ for my $name (sort(keys %streams), 'cascaded')
 {
 	if ($name ne 'cascaded')
 	{
-		eventually(
-			$node, 'postgres',
+		eventually($node, 'postgres',
 			"SELECT rows_read FROM windowing.streams WHERE stream = '$name'::regclass",
 			$rows, "$name: the worker reads each committed row once");
 	}
-	eventually(
-		$node, 'postgres', "SELECT bool_or(is_final), sum(n) FROM ${name}_live",
+	eventually($node, 'postgres', "SELECT bool_or(is_final), sum(n) FROM ${name}_live",
 		"t|$rows", "$name: the worker seals windows, and the live view has every row");
 }
 
