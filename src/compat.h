@@ -133,7 +133,7 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 #else
 #define compat_ungroup(query, node) ((Node *) (node))
 #define COMPAT_SKIP_GROUP_ENTRY 0
-#define COMPAT_IS_GROUP_ENTRY(entry) false
+#define COMPAT_IS_GROUP_ENTRY(entry) ((void) (entry), false)
 #define compat_forget_group_entry(query) ((void) 0)
 #define COMPAT_HAVING_IS_LIST_AT_SWAP false
 #endif
