@@ -7,6 +7,7 @@ use warnings FATAL => 'all';
 
 use Exporter 'import';
 use Test::More;
+use WindowingTest qw(difference);
 
 our @EXPORT_OK = qw(create_streams insert_rows live_differences finishes_correctly);
 
@@ -90,14 +91,6 @@ sub create_streams
 	);
 	insert_rows($node, $database, 401, 600);
 	return;
-}
-
-# SQL for the number of rows that only one of two queries gives.
-sub difference
-{
-	my ($one, $other) = @_;
-
-	return "(SELECT count(*) FROM (($one EXCEPT ALL $other) UNION ALL ($other EXCEPT ALL $one)) d)";
 }
 
 # A query for how many rows differ between the streams' relations of this ending and the source.

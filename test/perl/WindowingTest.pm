@@ -12,7 +12,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(time usleep);
 
-our @EXPORT_OK = qw(start_node create_database eventually wait_for);
+our @EXPORT_OK = qw(start_node create_database eventually wait_for difference);
 
 # start_node(name, option => value, ...) returns a running server that has the extension in the
 # database "postgres".
@@ -90,6 +90,14 @@ sub wait_for
 	die "timed out waiting for \"$expected\" from: $query\nlast answer: $answer\n"
 	  if $answer ne $expected;
 	return;
+}
+
+# SQL for the number of rows that only one of two queries gives.
+sub difference
+{
+	my ($one, $other) = @_;
+
+	return "(SELECT count(*) FROM (($one EXCEPT ALL $other) UNION ALL ($other EXCEPT ALL $one)) d)";
 }
 
 1;
