@@ -222,7 +222,11 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId level, SubTransacti
 
 		if (event == SUBXACT_EVENT_PRE_COMMIT_SUB)
 		{
+			/* The server would keep this level's own context to the end, once anything had used it. */
+			MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
 			write_buffers(capture, false);
+			MemoryContextSwitchTo(caller);
 			continue;
 		}
 		foreach(item, capture->buffers)
