@@ -10,6 +10,7 @@
 #include "query/path.h"
 #include "stream/capture.h"
 #include "stream/ddl.h"
+#include "support/limit.h"
 #include "support/subplan.h"
 #include "worker/worker.h"
 
@@ -20,6 +21,7 @@ PGDLLEXPORT void _PG_init(void);
 void
 _PG_init(void)
 {
+	limit_init();
 	subplan_init();
 	path_init();
 	capture_init();

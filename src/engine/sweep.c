@@ -14,6 +14,11 @@
 #include "utils/memutils.h"
 
 #include "engine/sweep.h"
+#include "support/limit.h"
+
+/* Cells between looks at the memory, and then a share of the queue, as a look may cost as much. */
+#define CELLS_BETWEEN_AUDITS 256
+#define AUDITS_FOR_EACH_QUEUE 16
 
 struct Sweep
 {
@@ -22,6 +27,7 @@ struct Sweep
 	CellSource *source;
 	const SweepOwner *owner;
 	MemoryContext context;
+	MemoryContext cells; /* and their merges: all that grows with a window */
 	MemoryContext scratch;
 	ChunkLog *log;
 
@@ -36,6 +42,7 @@ struct Sweep
 	int capacity; /* a power of two */
 	int head;
 	int nfresh;
+	int until_audit;
 
 	int nfront;		 /* the first cells, which have a suffix */
 	int nback;		 /* the cells after those, which "back" covers */
@@ -158,6 +165,16 @@ feed_peek(SliceFeed *feed)
 	return &cell->slice;
 }
 
+static inline void
+audit(Sweep *sweep)
+{
+	if (likely(--sweep->until_audit > 0))
+		return;
+	sweep->until_audit = CELLS_BETWEEN_AUDITS + sweep->feed.length / AUDITS_FOR_EACH_QUEUE;
+	limit_check(sweep->cells, "the slices of one window",
+				"use a shorter window, a longer slide or coarser times");
+}
+
 static void
 grow_queue(Sweep *sweep)
 {
@@ -175,6 +192,7 @@ feed_push(SliceFeed *feed)
 	Sweep *sweep = (Sweep *) feed;
 	Cell *cell = peek_cell(sweep);
 
+	audit(sweep);
 	if (feed->length == sweep->capacity)
 		grow_queue(sweep);
 	sweep->queue[(sweep->head + feed->length++) & (sweep->capacity - 1)] = cell;
@@ -290,6 +308,7 @@ sweep_create(Engine *engine, CellSource *source, const SweepOwner *owner)
 	sweep->source = source;
 	sweep->owner = owner;
 	sweep->context = context;
+	sweep->cells = AllocSetContextCreate(context, "windowing cells", ALLOCSET_DEFAULT_SIZES);
 	sweep->scratch = AllocSetContextCreate(context, "windowing states", ALLOCSET_SMALL_SIZES);
 	sweep->log = engine->kept != NULL ? chunk_log_create() : NULL;
 	sweep->capacity = 16;
@@ -344,7 +363,7 @@ bool
 sweep_next_window(Sweep *sweep, SweptWindow *swept)
 {
 	WindowShape *def = sweep->engine->window;
-	MemoryContext caller = MemoryContextSwitchTo(sweep->context);
+	MemoryContext caller = MemoryContextSwitchTo(sweep->cells);
 	bool found;
 
 	CHECK_FOR_INTERRUPTS();
@@ -375,6 +394,7 @@ turn_over(Sweep *sweep)
 		Cell *cell = cell_at(sweep, i);
 
 		CHECK_FOR_INTERRUPTS();
+		audit(sweep);
 		cell->suffix = accum_copy(set, cell->accums);
 		if (i + 1 < sweep->nfront)
 			merge_accums(sweep, cell->suffix, cell_at(sweep, i + 1)->suffix);
@@ -418,7 +438,7 @@ merge_queue(Sweep *sweep)
 const char *
 sweep_merge(Sweep *sweep)
 {
-	MemoryContext caller = MemoryContextSwitchTo(sweep->context);
+	MemoryContext caller = MemoryContextSwitchTo(sweep->cells);
 
 	sweep->value = merge_queue(sweep);
 	MemoryContextSwitchTo(caller);

@@ -9,6 +9,7 @@
 
 #include "access/table.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -16,6 +17,7 @@
 #include "compat.h"
 #include "stream/state.h"
 #include "stream/watermark.h"
+#include "support/limit.h"
 
 enum
 {
@@ -99,7 +101,8 @@ watermark_set_open(Pass *pass)
 	TupleDesc values = watermark_value_desc(pass->stream, pass->definition);
 
 	set->pass = pass;
-	set->context = CurrentMemoryContext;
+	set->context =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing watermarks", ALLOCSET_DEFAULT_SIZES);
 	set->desc = key_desc_create(values, 0, values->natts);
 	set->table = table_begin(pass->stream->parts[PART_WATERMARKS], !pass->preview);
 	set->by_value = open_by_value(set->table.relation, pass->snapshot);
@@ -154,6 +157,8 @@ add_member(WatermarkSet *set, Key value, TupleTableSlot *row)
 	added = (Watermark *) rbt_insert(set->tree, &member.node, &is_new);
 	set->members = lappend(set->members, added);
 	MemoryContextSwitchTo(caller);
+	limit_check(set->context, "the watermarks that one pass touches",
+				"use a watermark_by with fewer values");
 	return added;
 }
 
