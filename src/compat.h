@@ -182,12 +182,10 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 #include "storage/proc.h"
 #if PG_VERSION_NUM >= 170000
 #include "storage/procarray.h"
-#define compat_local_transaction() (MyProc->vxid.lxid)
 #define compat_backend_of(vxid) ((vxid).procNumber)
 #define compat_process_of(vxid) ProcNumberGetProc((vxid).procNumber)
 #else
 #include "storage/sinvaladt.h"
-#define compat_local_transaction() (MyProc->lxid)
 #define compat_backend_of(vxid) ((vxid).backendId)
 #define compat_process_of(vxid) BackendIdGetProc((vxid).backendId)
 #endif

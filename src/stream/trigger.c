@@ -18,11 +18,11 @@
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "commands/trigger.h"
+#include "lib/ilist.h"
 #include "nodes/nodeFuncs.h"
 #include "storage/bufmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -49,15 +49,20 @@ typedef struct KnownTable
 
 static KnownTable known_tables[KNOWN_TABLES];
 
-/* The streams that are about to see the insert half of an UPDATE that moves a row. */
+/*
+ * A stream that is about to see the insert half of an UPDATE that moves a row. That half may never
+ * come: the row may leave the source, or a trigger may call it off. So a move is kept in the memory
+ * that the executor resets before its next row, and ends with it.
+ */
 typedef struct Move
 {
-	Oid result;
-	CommandId command;
+	dlist_node node;
+	Oid result; /* InvalidOid once the insert has come */
+	MemoryContext row_memory;
+	MemoryContextCallback end;
 } Move;
 
-static List *moves; /* in TopMemoryContext */
-static LocalTransactionId moves_transaction;
+static dlist_head moves = DLIST_STATIC_INIT(moves);
 
 static void
 forget_tables(Datum argument, Oid relid)
@@ -118,31 +123,36 @@ check_call(FunctionCallInfo fcinfo, int row)
 	return known->inbox;
 }
 
-static CommandId
-current_command(void)
+static void
+forget_move(void *move)
 {
-	return ActiveSnapshotSet() ? GetActiveSnapshot()->curcid : InvalidCommandId;
+	dlist_delete(&((Move *) move)->node);
 }
 
-/* Is this insert the second half of a move? Statements that run in between have other ids. */
+static void
+begin_move(Oid result)
+{
+	Move *move = palloc(sizeof(Move));
+
+	*move =
+		(Move){.result = result, .row_memory = CurrentMemoryContext, .end = {forget_move, move}};
+	dlist_push_head(&moves, &move->node);
+	MemoryContextRegisterResetCallback(CurrentMemoryContext, &move->end);
+}
+
+/* Is this insert the second half of a move? Statements that run in between have other memory. */
 static bool
 ends_a_move(Oid result)
 {
-	ListCell *cell;
+	dlist_iter each;
 
-	if (moves_transaction != compat_local_transaction())
+	dlist_foreach(each, &moves)
 	{
-		list_free_deep(moves);
-		moves = NIL;
-	}
-	foreach(cell, moves)
-	{
-		Move *move = lfirst(cell);
+		Move *move = dlist_container(Move, node, each.cur);
 
-		if (move->result == result && move->command == current_command())
+		if (move->result == result && move->row_memory == CurrentMemoryContext)
 		{
-			moves = list_delete_cell(moves, cell);
-			pfree(move);
+			move->result = InvalidOid;
 			return true;
 		}
 	}
@@ -182,7 +192,7 @@ windowing_capture(PG_FUNCTION_ARGS)
 		fcinfo->flinfo->fn_extra = site != NULL ? (void *) site : &no_site;
 	}
 
-	if (fcinfo->flinfo->fn_extra != &no_site && (moves == NIL || !ends_a_move(PG_GETARG_OID(0))))
+	if (fcinfo->flinfo->fn_extra != &no_site && !ends_a_move(PG_GETARG_OID(0)))
 		capture_row(fcinfo->flinfo->fn_extra, fcinfo->args + FIRST_CAPTURED_ARGUMENT);
 	PG_RETURN_BOOL(false);
 }
@@ -212,7 +222,6 @@ has_moved(Oid relid, ItemPointer place)
 Datum
 windowing_capture_delete(PG_FUNCTION_ARGS)
 {
-	Oid result = PG_GETARG_OID(0);
 	Var *place;
 
 	if (!OidIsValid(check_call(fcinfo, INNER_VAR)))
@@ -222,17 +231,7 @@ windowing_capture_delete(PG_FUNCTION_ARGS)
 		report_misuse();
 
 	if (has_moved(PG_GETARG_OID(1), (ItemPointer) PG_GETARG_POINTER(2)))
-	{
-		MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
-		Move *move = palloc(sizeof(Move));
-
-		/* A BEFORE trigger may have called off the insert of the last one. */
-		(void) ends_a_move(result);
-		*move = (Move){result, current_command()};
-		moves = lappend(moves, move);
-		moves_transaction = compat_local_transaction();
-		MemoryContextSwitchTo(caller);
-	}
+		begin_move(PG_GETARG_OID(0));
 	PG_RETURN_BOOL(false);
 }
 
