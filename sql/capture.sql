@@ -97,6 +97,16 @@ TABLE fives;
 SELECT windowing.drop_stream('fives');
 DROP TABLE ev;
 
+-- In the whole row, a column that was added after the stream is NULL.
+CREATE TABLE ev (ts int);
+SELECT windowing.create_stream('whole', 'SELECT tumble(ts, 10), jsonb_agg(ev) FROM ev GROUP BY 1', every => NULL);
+ALTER TABLE ev ADD extra int;
+INSERT INTO ev VALUES (1), (2);
+SELECT rows_read FROM windowing.advance('whole', 'infinity');
+TABLE whole;
+SELECT windowing.drop_stream('whole');
+DROP TABLE ev;
+
 -- Partitions, at any depth, whenever they came and whatever the order of their columns
 CREATE TABLE ev (ts int, k text, v int DEFAULT 1) PARTITION BY RANGE (ts);
 CREATE TABLE ev_a PARTITION OF ev FOR VALUES FROM (0) TO (100);
@@ -116,6 +126,15 @@ UPDATE ev SET ts = ts + 100 WHERE ts < 100;
 MERGE INTO ev USING (VALUES ('direct'), ('merged')) AS s (k) ON ev.k = s.k
     WHEN MATCHED THEN UPDATE SET ts = 3 WHEN NOT MATCHED THEN INSERT VALUES (4, s.k, 1);
 WITH old AS (DELETE FROM ev WHERE k = 'merged' RETURNING *) INSERT INTO ev SELECT 104, 'again' FROM old;
+
+-- Nor is a new row taken for one whose move has been called off.
+CREATE FUNCTION call_off() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END';
+CREATE TRIGGER call_off BEFORE INSERT ON ev FOR EACH ROW WHEN (NEW.v = 0) EXECUTE FUNCTION call_off();
+MERGE INTO ev USING (VALUES ('again'), ('next')) AS s (k) ON ev.k = s.k
+    WHEN MATCHED THEN UPDATE SET ts = 3, v = 0 WHEN NOT MATCHED THEN INSERT VALUES (4, s.k, 1);
+WITH moved AS (UPDATE ev SET ts = 104, v = 0 WHERE k = 'next' RETURNING k)
+    INSERT INTO ev SELECT 4, 'next', count(*) + 1 FROM moved;
+DROP FUNCTION call_off CASCADE;
 
 ALTER TABLE ev DETACH PARTITION ev_a;
 INSERT INTO ev_a VALUES (5, 'detached');

@@ -315,8 +315,11 @@ replace_in(Query *query, List *path, List *columns, double rows, Var **last)
 	query->sortClause = NIL;
 	if (list_length(path) == 1)
 	{
-		query = (Query *) replace_rte_variables((Node *) query, index, 0, expand_whole_row, columns,
-												NULL);
+		/* The last column is not the source's, though one added since may have its number. */
+		List *captured = list_delete_last(list_copy(columns));
+
+		query = (Query *) replace_rte_variables((Node *) query, index, 0, expand_whole_row,
+												captured, NULL);
 		subplan_make_entry(rt_fetch(index, query->rtable), columns, rows);
 		*last = var_like(index, llast_node(Var, columns)->varattno - 1, llast(columns));
 		return query;
