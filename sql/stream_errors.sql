@@ -32,6 +32,30 @@ RESET work_mem;
 SELECT windowing.drop_stream('plain'), windowing.drop_stream('joined');
 TRUNCATE ev;
 
+-- A row that fails still moves the watermark, if it has a time.
+SELECT windowing.create_stream('moved', 'SELECT tumble(ts::int, 10) AS during, sum(8 / v) FROM ev GROUP BY 1', every => NULL);
+INSERT INTO ev (ts, v) VALUES ('1', 1), ('10', 0);
+SELECT * FROM windowing.advance('moved');
+SELECT windowing.drop_stream('moved');
+TRUNCATE ev;
+
+-- Finding the bad rows does not read a large lookup again and again. Here 40 of 4,000 rows fail.
+CREATE TABLE prices AS SELECT i::text AS k, i AS price FROM generate_series(1, 40000) i;
+CREATE UNIQUE INDEX ON prices (k);
+ANALYZE prices;
+SELECT windowing.create_stream('priced', $$
+    SELECT tumble(ts::int, 10) AS during, sum(price / v) FROM ev JOIN prices USING (k) GROUP BY 1 $$, every => NULL);
+INSERT INTO ev (ts, k, v) SELECT 1, i, sign(i % 100) FROM generate_series(1, 4000) i;
+BEGIN;
+SELECT pg_stat_get_xact_tuples_returned('prices'::regclass) AS before \gset
+SELECT * FROM windowing.advance('priced', 'infinity');
+SELECT pg_stat_get_xact_tuples_returned('prices'::regclass) - :before < 40 * 40000 AS few_scans;
+COMMIT;
+SELECT sum = (SELECT sum(k::int) FROM ev WHERE v > 0) AS rest_counted, (SELECT count(*) FROM priced_late) FROM priced;
+SELECT windowing.drop_stream('priced');
+DROP TABLE prices;
+TRUNCATE ev;
+
 -- Windows: in a transition, in merging slices, in the select list, in HAVING, in an ordered-set aggregate
 SELECT windowing.create_stream('windows', $$
     SELECT hop(ts::int, 10, 20) AS during, k, sum(v), 1 / min(v) AS ratio,
@@ -61,12 +85,33 @@ SELECT k, regexp_replace(late_detail, '[0-9a-f]{100,}', 'xyz') AS detail FROM ke
 SELECT windowing.drop_stream('keyed');
 TRUNCATE ev;
 
+-- A function may raise any code. Only those that blame the server or the schema stop the pass.
+CREATE FUNCTION checked(code text) RETURNS int LANGUAGE plpgsql IMMUTABLE AS $$
+BEGIN
+    IF code <> 'a' THEN
+        RAISE 'raised %', code USING ERRCODE = code;
+    END IF;
+    RETURN 1;
+END $$;
+SELECT windowing.create_stream('coded', $$
+    SELECT tumble(ts::int, 10) AS during, sum(checked(k) * v::numeric::int) FROM ev GROUP BY 1 $$, every => NULL);
+INSERT INTO ev (ts, k, v) VALUES
+    ('1', 'a', 7), ('1', 'a', 'NaN'), ('1', '20000', 1), ('1', '2F005', 1), ('1', '38000', 1), ('1', 'U0001', 1);
+SELECT * FROM windowing.advance('coded', 'infinity');
+TABLE coded;
+SELECT late_detail FROM coded_late ORDER BY late_id;
+INSERT INTO ev (ts, k) VALUES ('11', '53100');
+\set VERBOSITY terse
+SELECT * FROM windowing.advance('coded');
+SELECT windowing.drop_stream('coded');
+DROP FUNCTION checked;
+TRUNCATE ev;
+
 -- Any other failure rolls the pass back, and loses nothing. A trigger's error is such a failure.
 SELECT windowing.create_stream('guarded', 'SELECT tumble(ts::int, 10) AS during, count(*) FROM ev GROUP BY 1', every => NULL);
 CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not today'; END $$;
 CREATE TRIGGER refuse BEFORE INSERT ON guarded FOR EACH ROW EXECUTE FUNCTION refuse();
 INSERT INTO ev (ts) VALUES ('1'), ('10');
-\set VERBOSITY terse
 SELECT * FROM windowing.advance('guarded');
 
 -- Nor can a trigger run the stream that it is part of.

@@ -5,7 +5,7 @@
  * A row that raises a data error must not take others with it (rule 9), and a subtransaction for
  * each row would cost many times the row itself. So a batch has one. If the plan is a plain scan,
  * the row at fault is the one that was read last, and the batch goes on after it. A join may read
- * ahead, so its output is staged before any of it is used, and a batch that fails is halved.
+ * ahead, so its output is staged before any of it is used, and a batch that fails is split.
  */
 #include "postgres.h"
 
@@ -18,6 +18,7 @@
 #include "parser/parse_clause.h"
 #include "parser/parse_oper.h"
 #include "pgstat.h"
+#include "port/pg_bitutils.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -32,6 +33,9 @@
 #include "support/subplan.h"
 
 #define NO_ROW (-1)
+
+/* The parts of a batch that fails are planned for 1, 4, 16... rows. */
+#define PART_PLANS 10
 
 struct Intake
 {
@@ -48,8 +52,12 @@ struct Intake
 	MemoryContext attempt; /* all of a subtransaction that may fail */
 	MemoryContext garbage;
 
+	List *columns; /* the source's, as Vars */
 	PlannedStmt *plan;
+	PlannedStmt *part_plans[PART_PLANS];
 	PlannedStmt *clock_plan; /* the time and watermark_by of every row, filtered out or not */
+	bool failed;			 /* a row of the batch has */
+	PlannedStmt *staging_plan;
 	Tuplestorestate *staged; /* only if the plan is no plain scan */
 	TupleTableSlot *staged_row;
 	bool full;
@@ -78,6 +86,125 @@ static void
 rewind_source(RowSource *source)
 {
 	((Intake *) source)->next = ((Intake *) source)->from;
+}
+
+static Node *
+fix_processing_time(Node *node, Const *time)
+{
+	if (node != NULL && definition_is_processing_time(node))
+		return (Node *) copyObject(time);
+	if (node != NULL && IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, fix_processing_time, time, 0);
+	return expression_tree_mutator(node, fix_processing_time, time);
+}
+
+/* Gives processing_time() its value for this step, which no sealed window may contain. */
+Node *
+intake_fix_processing_time(const Pass *pass, Node *node)
+{
+	int64 time = Max(pass->scale.now, pass->progress->clock.marks.sealed);
+
+	if (pass->definition->timing != TIMING_PROCESSING)
+		return node;
+	return fix_processing_time(node, makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(int64),
+											   TimestampTzGetDatum(time), false, true));
+}
+
+/* The time and the values of watermark_by from a source row alone, or NIL if that is not enough. */
+static List *
+clock_expressions(const Pass *pass)
+{
+	const Definition *definition = pass->definition;
+	List *expressions = list_make1(source_resolve(definition, definition->spec->call.time));
+	ListCell *cell;
+
+	foreach(cell, pass->stream->watermark_columns)
+	{
+		int column = lfirst_int(cell);
+
+		expressions = lappend(
+			expressions,
+			column > 0 ? source_resolve(definition, list_nth(definition->expressions, column - 1))
+					   : list_nth(definition->captured_vars, -column - 1));
+	}
+	return list_member_ptr(expressions, NULL) ? NIL : expressions;
+}
+
+/* Orders a query by its last column, which is the row's index in the batch. */
+static Query *
+in_arrival_order(Query *query)
+{
+	TargetEntry *index = llast(query->targetList);
+	SortGroupClause *order = makeNode(SortGroupClause);
+
+	order->tleSortGroupRef = assignSortGroupRef(index, query->targetList);
+	get_sort_group_operators(INT4OID, true, true, false, &order->sortop, &order->eqop, NULL,
+							 &order->hashable);
+	query->sortClause = list_make1(order);
+	return query;
+}
+
+/* Plans the stream's FROM and WHERE for about this many rows. */
+static PlannedStmt *
+plan_input(Intake *intake, double rows)
+{
+	const Definition *definition = intake->pass->definition;
+	const WindowKind *kind = definition->shape->kind;
+	Query *query = source_replace(definition, definition->spec->inputs, intake->columns, rows);
+	PlannedStmt *plan;
+
+	query = (Query *) intake_fix_processing_time(intake->pass, (Node *) query);
+	plan = subplan_plan(copyObject(query), &intake->source, intake->columns);
+
+	/* A join gives rows in any order, but counts and ties between states go by arrival. */
+	if (!rowscan_is(plan->planTree) &&
+		(kind->counts || kind->row_arguments == ROW_ARGUMENTS_STATES))
+		plan = subplan_plan(in_arrival_order(query), &intake->source, intake->columns);
+	return plan;
+}
+
+/* A whole batch's plan may read all of a lookup each time that it starts, where an index would do. */
+static PlannedStmt *
+plan_for_part(Intake *intake, int rows)
+{
+	int size = Min(pg_leftmost_one_pos32(rows) / 2, PART_PLANS - 1);
+
+	if (intake->part_plans[size] == NULL)
+		intake->part_plans[size] = plan_input(intake, 1 << (2 * size));
+	return intake->part_plans[size];
+}
+
+/* Plans for batches of about this many rows. */
+static void
+intake_plan(Intake *intake, double rows)
+{
+	Pass *pass = intake->pass;
+	AttrNumber last = 0;
+	Plan *top;
+	List *clock;
+	ListCell *cell;
+
+	foreach(cell, pass->definition->captured_vars)
+		last = Max(last, lfirst_node(Var, cell)->varattno);
+	intake->columns = lappend(list_copy(pass->definition->captured_vars),
+							  makeVar(1, (AttrNumber) (last + 1), INT4OID, -1, InvalidOid, 0));
+	intake->plan = plan_input(intake, rows);
+
+	top = intake->plan->planTree;
+	if (!rowscan_is(top))
+	{
+		intake->staged = tuplestore_begin_heap(false, false, work_mem);
+		intake->staged_row =
+			MakeSingleTupleTableSlot(ExecTypeFromTL(top->targetlist), &TTSOpsMinimalTuple);
+	}
+
+	if (pass->definition->timing != TIMING_EVENT || pass->preview)
+		return;
+	clock = clock_expressions(pass);
+	intake->admission.observes = clock == NIL || (rowscan_is(top) && top->qual == NIL);
+	if (clock != NIL)
+		intake->clock_plan = subplan_plan(subplan_select(intake->columns, copyObject(clock), NULL),
+										  &intake->source, intake->columns);
 }
 
 typedef bool (*RowUse)(Admission *admission, Datum *values, bool *isnull);
@@ -174,7 +301,7 @@ static void
 stage_rows(void *argument)
 {
 	Intake *intake = argument;
-	QueryDesc *run = subplan_start(intake->plan);
+	QueryDesc *run = subplan_start(intake->staging_plan);
 	TupleTableSlot *row;
 
 	while ((row = subplan_next(run)) != NULL)
@@ -222,6 +349,7 @@ list_failure(Intake *intake, const char *error)
 {
 	MemoryContext caller = MemoryContextSwitchTo(intake->attempt);
 
+	intake->failed = true;
 	admit_refuse(&intake->admission, LATE_ERROR, error);
 	MemoryContextSwitchTo(caller);
 }
@@ -252,125 +380,41 @@ run_to_end(Intake *intake, void (*work)(void *))
 static void
 stage_and_take(Intake *intake, int from, int until)
 {
+	int rows = until - from;
+	int suspect;
 	char *error;
 
+	check_stack_depth();
+	if (rows == 0)
+		return;
 	intake->from = from;
 	intake->until = until;
+	intake->staging_plan =
+		rows == intake->batch->count ? intake->plan : plan_for_part(intake, rows);
 	ExecClearTuple(intake->staged_row);
 	tuplestore_clear(intake->staged);
 	error = attempt(intake, stage_rows);
+	suspect = intake->admission.current;
 
 	if (error == NULL)
 		run_to_end(intake, take_staged_rows);
-	else if (until - from == 1)
+	else if (rows == 1)
 	{
 		intake->admission.current = from;
 		list_failure(intake, error);
 	}
 	else
 	{
+		/* Unless the plan has read all, the row that it read last is likely to be the one. */
+		if (suspect != NO_ROW && suspect + 1 < until)
+		{
+			stage_and_take(intake, from, suspect);
+			stage_and_take(intake, suspect, suspect + 1);
+			from = suspect + 1;
+		}
 		stage_and_take(intake, from, from + (until - from) / 2);
 		stage_and_take(intake, from + (until - from) / 2, until);
 	}
-}
-
-static Node *
-fix_processing_time(Node *node, Const *time)
-{
-	if (node != NULL && definition_is_processing_time(node))
-		return (Node *) copyObject(time);
-	if (node != NULL && IsA(node, Query))
-		return (Node *) query_tree_mutator((Query *) node, fix_processing_time, time, 0);
-	return expression_tree_mutator(node, fix_processing_time, time);
-}
-
-/* Gives processing_time() its value for this step, which no sealed window may contain. */
-Node *
-intake_fix_processing_time(const Pass *pass, Node *node)
-{
-	int64 time = Max(pass->scale.now, pass->progress->clock.marks.sealed);
-
-	if (pass->definition->timing != TIMING_PROCESSING)
-		return node;
-	return fix_processing_time(node, makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(int64),
-											   TimestampTzGetDatum(time), false, true));
-}
-
-/* The time and the values of watermark_by from a source row alone, or NIL if that is not enough. */
-static List *
-clock_expressions(const Pass *pass)
-{
-	const Definition *definition = pass->definition;
-	List *expressions = list_make1(source_resolve(definition, definition->spec->call.time));
-	ListCell *cell;
-
-	foreach(cell, pass->stream->watermark_columns)
-	{
-		int column = lfirst_int(cell);
-
-		expressions = lappend(
-			expressions,
-			column > 0 ? source_resolve(definition, list_nth(definition->expressions, column - 1))
-					   : list_nth(definition->captured_vars, -column - 1));
-	}
-	return list_member_ptr(expressions, NULL) ? NIL : expressions;
-}
-
-/* Orders a query by its last column, which is the row's index in the batch. */
-static Query *
-in_arrival_order(Query *query)
-{
-	TargetEntry *index = llast(query->targetList);
-	SortGroupClause *order = makeNode(SortGroupClause);
-
-	order->tleSortGroupRef = assignSortGroupRef(index, query->targetList);
-	get_sort_group_operators(INT4OID, true, true, false, &order->sortop, &order->eqop, NULL,
-							 &order->hashable);
-	query->sortClause = list_make1(order);
-	return query;
-}
-
-/* Plans for batches of about this many rows. */
-static void
-intake_plan(Intake *intake, double rows)
-{
-	Pass *pass = intake->pass;
-	const Definition *definition = pass->definition;
-	const WindowKind *kind = definition->shape->kind;
-	List *columns = list_copy(definition->captured_vars);
-	AttrNumber last = 0;
-	Query *query;
-	Plan *top;
-	List *clock;
-	ListCell *cell;
-
-	foreach(cell, columns)
-		last = Max(last, lfirst_node(Var, cell)->varattno);
-	columns = lappend(columns, makeVar(1, (AttrNumber) (last + 1), INT4OID, -1, InvalidOid, 0));
-	query = source_replace(definition, definition->spec->inputs, columns, rows);
-	query = (Query *) intake_fix_processing_time(pass, (Node *) query);
-	intake->plan = subplan_plan(copyObject(query), &intake->source, columns);
-
-	/* A join gives rows in any order, but counts and ties between states go by arrival. */
-	if (!rowscan_is(intake->plan->planTree) &&
-		(kind->counts || kind->row_arguments == ROW_ARGUMENTS_STATES))
-		intake->plan = subplan_plan(in_arrival_order(query), &intake->source, columns);
-
-	top = intake->plan->planTree;
-	if (!rowscan_is(top))
-	{
-		intake->staged = tuplestore_begin_heap(false, false, work_mem);
-		intake->staged_row =
-			MakeSingleTupleTableSlot(ExecTypeFromTL(top->targetlist), &TTSOpsMinimalTuple);
-	}
-
-	if (definition->timing != TIMING_EVENT || pass->preview)
-		return;
-	clock = rowscan_is(top) && top->qual == NIL ? NIL : clock_expressions(pass);
-	intake->admission.observes = clock == NIL;
-	if (clock != NIL)
-		intake->clock_plan = subplan_plan(subplan_select(columns, copyObject(clock), NULL),
-										  &intake->source, columns);
 }
 
 /* Starts the plan without rows, which checks the rights to all that it uses. */
@@ -393,13 +437,17 @@ consume_batch(Batch *batch, void *context)
 
 	intake->from = 0;
 	intake->until = batch->count;
-	if (intake->clock_plan != NULL)
-		run_to_end(intake, run_clock_plan);
-	intake->from = 0;
+	intake->failed = false;
 	if (intake->staged == NULL)
 		run_to_end(intake, run_plain_plan);
 	else
 		stage_and_take(intake, 0, batch->count);
+
+	/* A row that is filtered out, or that fails, has been read all the same (rule 2). */
+	intake->from = 0;
+	intake->until = batch->count;
+	if (intake->clock_plan != NULL && (!intake->admission.observes || intake->failed))
+		run_to_end(intake, run_clock_plan);
 
 	admit_end_batch(&intake->admission);
 	intake->rows += batch->count;
