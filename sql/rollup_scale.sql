@@ -89,6 +89,7 @@ SELECT * FROM windowing.counts('\x0105');
 SELECT * FROM windowing.counts('\xff');
 SELECT windowing.periods('\x', '{-1}', NULL::int8multirange);
 SELECT windowing.periods('\x', '{}', NULL::nummultirange);
+SELECT windowing.each_period('\xff', NULL, NULL::int8multirange);
 SELECT windowing.sweep(numrange(1, 2), true);
 SELECT windowing.unbroken(numrange(1, 2)) OVER ();
 SELECT * FROM windowing.windows(1, int8range(1, 2));

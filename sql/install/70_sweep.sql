@@ -64,3 +64,7 @@ CREATE FUNCTION windowing.periods(steps bytea, numbers int[], type anymultirange
     RETURNS anymultirange
     AS 'MODULE_PATHNAME', 'windowing_periods' LANGUAGE C IMMUTABLE PARALLEL SAFE;
 
+CREATE FUNCTION windowing.each_period(steps bytea, numbers int[], type anymultirange)
+    RETURNS SETOF anyrange
+    AS 'MODULE_PATHNAME', 'windowing_each_period' LANGUAGE C IMMUTABLE PARALLEL SAFE ROWS 100;
+

@@ -191,16 +191,20 @@ multirange_null(const Level *top)
 	return psprintf("NULL::%s", sql_type(get_range_multirange(top->spans->during->type)));
 }
 
-/* The multirange in which a level's rule holds, for a row of its sweep under the alias "swept". */
+/*
+ * When a level's rule holds, for a row of its sweep under the alias "swept". The function is
+ * "periods" for a multirange, or "each_period" for a set of ranges.
+ */
 static char *
-active_periods(const Level *top, int height)
+active_periods(const Level *top, int height, const char *function)
 {
 	char *alias = formula_rule_alias(height);
 	List *arguments = list_concat(list_make2("tally.active_count", "tally.total_count"),
 								  sql_each("swept.%s", key_names(top, height)));
 
-	return psprintf("windowing.periods(swept.steps, ARRAY(SELECT tally.number "
+	return psprintf("windowing.%s(swept.steps, ARRAY(SELECT tally.number "
 					"FROM windowing.counts(swept.steps) tally, %s WHERE %s.holds), %s)",
+					function,
 					formula_sql(level_at(top, height)->rule, arguments, list_make1("holds"), alias),
 					alias, multirange_null(top));
 }
@@ -251,7 +255,7 @@ sweep_level(const Level *top, int height)
 	columns = lappend(list_concat_copy(groups, named), "windowing.cover(present) AS present");
 	children = psprintf(
 		"SELECT %s, windowing.cover(%s * present) AS active FROM %s%s", sql_join(columns),
-		active_periods(top, height - 1), sql_join(from),
+		active_periods(top, height - 1, "periods"), sql_join(from),
 		sql_group_by(list_concat(groups, sql_each("swept.%s", key_names(top, height - 1)))));
 
 	columns =
@@ -270,6 +274,7 @@ rollup_query(const Level *top)
 	columns =
 		list_concat(columns, sql_pairs("%s AS %s", segment_names(top),
 									   sql_numbered("segment", list_length(top->segments_text))));
-	columns = lappend(columns, psprintf("unnest(%s) AS during", active_periods(top, top->height)));
+	columns =
+		lappend(columns, psprintf("%s AS during", active_periods(top, top->height, "each_period")));
 	return psprintf("SELECT %s FROM (%s) swept", sql_join(columns), sweep_level(top, top->height));
 }

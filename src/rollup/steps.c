@@ -61,8 +61,17 @@ typedef struct StepsReader
 	int64 total;
 } StepsReader;
 
+typedef struct PeriodsReader
+{
+	StepsReader steps;
+	TimeType type;
+	bool accepts_all;
+	Bitmapset *accepted;
+} PeriodsReader;
+
 PG_FUNCTION_INFO_V1(windowing_counts);
 PG_FUNCTION_INFO_V1(windowing_periods);
+PG_FUNCTION_INFO_V1(windowing_each_period);
 
 void
 steps_check_range_type(Oid range_type)
@@ -208,73 +217,125 @@ windowing_counts(PG_FUNCTION_ARGS)
 	return (Datum) 0;
 }
 
-static List *
-append_period(List *periods, TimeType type, int64 start, int64 end, bool is_open)
-{
-	TimeRange range = {start, end, RANGE_LB_INC | (is_open ? RANGE_UB_INF : 0)};
-
-	return lappend(periods, DatumGetPointer(time_range_make(type, &range)));
-}
-
-/* The multirange of the times at which there is a child, and the counts' number is accepted. */
-Datum
-steps_periods(bytea *steps, Bitmapset *accepted, bool accept_all, Oid multirange)
+static PeriodsReader
+read_periods(bytea *steps, Oid multirange)
 {
 	Oid range_type = get_multirange_range(multirange);
-	StepsReader reader = read_steps(steps);
-	List *periods = NIL;
-	RangeType **ranges;
-	TimeType type;
-	bool is_open = false;
-	int64 start = 0;
 
 	steps_check_range_type(range_type);
-	type = time_type_of(get_range_subtype(range_type));
-
-	while (next_step(&reader))
-	{
-		bool holds = reader.number != 0 && (accept_all || bms_is_member(reader.number, accepted));
-
-		if (holds && !is_open)
-			start = reader.time;
-		else if (!holds && is_open)
-			periods = append_period(periods, type, start, reader.time, false);
-		is_open = holds;
-	}
-	if (is_open)
-		periods = append_period(periods, type, start, TIME_MAX, true);
-
-	ranges = palloc(list_length(periods) * sizeof(RangeType *));
-	for (int i = 0; i < list_length(periods); i++)
-		ranges[i] = list_nth(periods, i);
-	return MultirangeTypePGetDatum(
-		make_multirange(multirange, lookup_type_cache(range_type, TYPECACHE_RANGE_INFO),
-						list_length(periods), ranges));
+	return (PeriodsReader){.steps = read_steps(steps),
+						   .type = time_type_of(get_range_subtype(range_type)),
+						   .accepts_all = true};
 }
 
-/* periods(steps, numbers, NULL::multirange type). With NULL for the numbers, all pass. */
-Datum
-windowing_periods(PG_FUNCTION_ARGS)
+/* From the arguments (steps, numbers, NULL::multirange type). With NULL for the numbers, all pass. */
+static PeriodsReader
+read_accepted_periods(FunctionCallInfo fcinfo)
 {
-	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 2);
-	Bitmapset *accepted = NULL;
+	bytea *steps = PG_GETARG_BYTEA_PP(0);
+	PeriodsReader reader = read_periods(steps, get_fn_expr_argtype(fcinfo->flinfo, 2));
 	ArrayIterator numbers;
-	bytea *steps;
 	Datum number;
 	bool isnull;
 
-	if (PG_ARGISNULL(0))
-		PG_RETURN_NULL();
-	steps = PG_GETARG_BYTEA_PP(0);
 	if (PG_ARGISNULL(1))
-		return steps_periods(steps, NULL, true, type);
+		return reader;
 
+	reader.accepts_all = false;
 	numbers = array_create_iterator(PG_GETARG_ARRAYTYPE_P(1), 0, NULL);
 	while (array_iterate(numbers, &number, &isnull))
 	{
 		if (isnull || DatumGetUInt32(number) > VARSIZE_ANY_EXHDR(steps))
 			report_malformed();
-		accepted = bms_add_member(accepted, DatumGetInt32(number));
+		reader.accepted = bms_add_member(reader.accepted, DatumGetInt32(number));
 	}
-	return steps_periods(steps, accepted, false, type);
+	return reader;
+}
+
+/* The next range in which there is a child, and the counts' number is accepted. NULL at the end. */
+static RangeType *
+next_period(PeriodsReader *reader)
+{
+	TimeRange range = {.end = TIME_MAX, .flags = RANGE_LB_INC | RANGE_UB_INF};
+	bool has_begun = false;
+
+	while (next_step(&reader->steps))
+	{
+		int32 number = reader->steps.number;
+		bool holds =
+			number != 0 && (reader->accepts_all || bms_is_member(number, reader->accepted));
+
+		if (holds && !has_begun)
+		{
+			range.start = reader->steps.time;
+			has_begun = true;
+		}
+		else if (!holds && has_begun)
+		{
+			range.end = reader->steps.time;
+			range.flags = RANGE_LB_INC;
+			break;
+		}
+	}
+	return has_begun ? DatumGetRangeTypeP(time_range_make(reader->type, &range)) : NULL;
+}
+
+static Datum
+all_periods(PeriodsReader reader, Oid multirange)
+{
+	List *periods = NIL;
+	RangeType **ranges;
+	RangeType *range;
+
+	while ((range = next_period(&reader)) != NULL)
+		periods = lappend(periods, range);
+
+	ranges = palloc(list_length(periods) * sizeof(RangeType *));
+	for (int i = 0; i < list_length(periods); i++)
+		ranges[i] = list_nth(periods, i);
+	return MultirangeTypePGetDatum(make_multirange(
+		multirange, lookup_type_cache(get_multirange_range(multirange), TYPECACHE_RANGE_INFO),
+		list_length(periods), ranges));
+}
+
+/* The multirange of the times at which there is a child. */
+Datum
+steps_periods(bytea *steps, Oid multirange)
+{
+	return all_periods(read_periods(steps, multirange), multirange);
+}
+
+Datum
+windowing_periods(PG_FUNCTION_ARGS)
+{
+	if (PG_ARGISNULL(0))
+		PG_RETURN_NULL();
+	return all_periods(read_accepted_periods(fcinfo), get_fn_expr_argtype(fcinfo->flinfo, 2));
+}
+
+/* The same periods one at a time, so that a long timeline's windows are never all in memory. */
+Datum
+windowing_each_period(PG_FUNCTION_ARGS)
+{
+	FuncCallContext *call;
+	RangeType *range;
+
+	if (SRF_IS_FIRSTCALL())
+	{
+		MemoryContext caller;
+
+		call = SRF_FIRSTCALL_INIT();
+		if (PG_ARGISNULL(0))
+			SRF_RETURN_DONE(call);
+		caller = MemoryContextSwitchTo(call->multi_call_memory_ctx);
+		call->user_fctx = palloc(sizeof(PeriodsReader));
+		*(PeriodsReader *) call->user_fctx = read_accepted_periods(fcinfo);
+		MemoryContextSwitchTo(caller);
+	}
+
+	call = SRF_PERCALL_SETUP();
+	range = next_period(call->user_fctx);
+	if (range == NULL)
+		SRF_RETURN_DONE(call);
+	SRF_RETURN_NEXT(call, RangeTypePGetDatum(range));
 }

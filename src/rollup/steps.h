@@ -5,15 +5,13 @@
 #ifndef WINDOWING_STEPS_H
 #define WINDOWING_STEPS_H
 
-#include "nodes/bitmapset.h"
-
 typedef struct StepsWriter StepsWriter;
 
 extern StepsWriter *steps_begin(int64 expected);
 extern void steps_add(StepsWriter *writer, int64 time, int64 active, int64 total);
 extern bytea *steps_finish(StepsWriter *writer);
 
-extern Datum steps_periods(bytea *steps, Bitmapset *accepted, bool accept_all, Oid multirange);
+extern Datum steps_periods(bytea *steps, Oid multirange);
 
 extern void steps_check_range_type(Oid range_type);
 

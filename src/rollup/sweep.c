@@ -386,6 +386,6 @@ windowing_cover_final(PG_FUNCTION_ARGS)
 {
 	if (PG_ARGISNULL(0))
 		PG_RETURN_NULL();
-	return steps_periods(finish_sweep((Sweep *) PG_GETARG_POINTER(0)), NULL, true,
+	return steps_periods(finish_sweep((Sweep *) PG_GETARG_POINTER(0)),
 						 get_fn_expr_rettype(fcinfo->flinfo));
 }
