@@ -39,6 +39,21 @@ INSERT INTO events VALUES (2, 'b', 'z1', 'live', 'slow', true), (3, 'a', 'z1', '
 SELECT rows_read, rows_late FROM windowing.advance('offline');
 SELECT device, during, cause FROM offline ORDER BY 1, 2;
 
+-- Tags never come from a row that was overruled, in the same pass (c) or in a later one (d).
+INSERT INTO events VALUES (60, 'c', 'z1', 'live', 'overruled', true), (60, 'c', 'z1', 'test', 'counts', true),
+    (61, 'c', 'z1', 'test', 'later', true), (60, 'd', 'z1', 'live', 'overruled', true);
+SELECT rows_read FROM windowing.advance('offline');
+INSERT INTO events VALUES (60, 'd', 'z1', 'test', 'counts', true);
+SELECT rows_read FROM windowing.advance('offline');
+SELECT device, stage, cause, during FROM offline() WHERE device > 'b' ORDER BY 1;
+
+-- A row whose parent is too large to index is set aside, and the others are recorded.
+INSERT INTO events SELECT 70, 'c', string_agg(md5(i::text), ''), 'test', NULL, false FROM generate_series(1, 200) i;
+INSERT INTO events VALUES (70, 'd', 'z1', 'test', NULL, false);
+SELECT rows_read FROM windowing.advance('offline');
+SELECT device, during FROM offline WHERE device > 'b' ORDER BY 1;
+SELECT ts, device, late_detail FROM offline_spans_late WHERE late_reason = 'error';
+
 -- The source may be a SELECT. The hierarchy is joined in as it stands when a row is read.
 CREATE TABLE probes (at timestamptz, body jsonb);
 CREATE TABLE hosts (host text, "Rack" int);
@@ -96,6 +111,8 @@ SELECT windowing.record('bad', 'events', 'ts', '{ts}', 'down');
 SELECT windowing.record('bad', 'events', 'ts', NULL, 'down');
 SELECT windowing.record('bad', 'events', 'ts', '{device}', 'down', parents => '{NULL}');
 SELECT windowing.record('bad', 'events', 'ts', '{device}', 'down', segments => '{device}');
+SELECT windowing.record('bad', 'SELECT *, to_json(zone) AS place FROM events', 'ts', '{device}', 'down',
+    parents => '{place}');
 SELECT windowing.record('bad', 'events', 'ts', '{device}', 'cause');
 SELECT windowing.record('bad', 'events', 'ts', '{device}', 'is_down');
 SELECT windowing.record('bad', 'events', 'ts', '{device}', 'down) OR (true');

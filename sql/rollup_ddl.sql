@@ -30,6 +30,15 @@ SELECT windowing.create_rollup('bad', 'devices', '{zone}', segments => '{stage, 
 SELECT windowing.create_rollup('bad', 'devices', '{zone}', segments => '{stage AS during}');
 SELECT windowing.create_rollup('bad', 'devices', '{zone}', segments => '{stage || stage}');
 SELECT windowing.create_rollup('bad', 'devices', '{zone}', segments => '{max(stage)}');
+SELECT windowing.create_rollup('bad', 'devices', '{zone}', segments => '{to_json(stage)}');
+SELECT windowing.create_rollup('bad', 'devices', '{zone}', segments => '{ROW(stage)}');
+SELECT windowing.create_rollup('events', 'devices', '{zone}');
+CREATE FUNCTION taken(int8range) RETURNS int RETURN 1;
+SELECT windowing.create_rollup('taken', 'devices', '{zone}');
+DROP FUNCTION taken;
+BEGIN READ ONLY;
+SELECT windowing.create_rollup('bad', 'devices', '{zone}');
+ROLLBACK;
 
 -- A rule or a segment is one expression, and nothing more.
 SELECT windowing.create_rollup('bad', 'devices', '{zone}', 'true; DROP TABLE events');
@@ -60,7 +69,7 @@ ALTER VIEW "Zone Outages" RENAME COLUMN zone TO area;
 ALTER TABLE devices_spans RENAME TO evidence;
 SELECT windowing.create_rollup('regions', '"Zone Outages"', '{region}');
 TABLE regions;
-SELECT * FROM zones(int8range(2, 3));
+SELECT * FROM "Zone Outages"(int8range(2, 3));
 SELECT name, child, key, spans FROM windowing.recordings ORDER BY name COLLATE "C";
 SELECT depth, name, key, segments FROM windowing.explain('regions', '{}', NULL::int8range);
 ALTER VIEW "Zone Outages" RENAME TO zones;
@@ -119,6 +128,8 @@ SELECT windowing.drop_rollup('events');
 SELECT windowing.drop_rollup('nothing');
 SELECT windowing.drop_rollup('nothing', if_exists => true);
 SELECT windowing.drop_rollup('as_reader');
+SELECT windowing.create_rollup('plain', 'devices', '{zone}');
+DROP VIEW plain;
 SELECT windowing.drop_rollup('zones', cascade => true);
 SELECT name FROM windowing.recordings;
 SELECT proname FROM pg_proc WHERE pronamespace = 'objects'::regnamespace ORDER BY 1;

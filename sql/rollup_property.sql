@@ -8,11 +8,11 @@ CREATE SCHEMA rollup_property;
 SET search_path = rollup_property, public;
 
 CREATE TABLE events (arrival serial, ts int, tenant int, device int, zone int, region text,
-                     country int, kind text, note int, down boolean);
+                     country int, kind text, down boolean);
 
 SELECT windowing.record('devices', 'events', 'ts', key => '{device}', active_when => 'down',
     segments => '{kind}', parents => '{zone, region, country}', partition_by => '{tenant}',
-    tags => '{note}', allowed_lateness => '1000 seconds', every => NULL);
+    tags => '{arrival}', allowed_lateness => '1000 seconds', every => NULL);
 SELECT windowing.create_rollup('zones', 'devices', '{zone}',
     rule => 'active_count * 2 >= total_count OR (zone = 0 AND active_count > 0)',
     segments => ARRAY['lower(kind) AS stage']);
@@ -125,11 +125,11 @@ DECLARE
 BEGIN
     PERFORM setseed(seed / 100.0);
     FOR batch IN 1..5 LOOP
-        INSERT INTO events (ts, tenant, device, zone, region, country, kind, note, down)
+        INSERT INTO events (ts, tenant, device, zone, region, country, kind, down)
         SELECT ts, pick(ARRAY[seed, seed, -seed, NULL]), nullif(device, 0), zone,
                pick(ARRAY['r' || zone % 3, 'r' || zone % 3, 'r' || zone % 3, 'r1', NULL]),
                pick(ARRAY[zone % 3 / 2, zone % 3 / 2, 0, NULL]),
-               pick(ARRAY['live', 'live', 'live', 'LIVE', 'LIVE', 'test', 'spare', NULL]), ts,
+               pick(ARRAY['live', 'live', 'live', 'LIVE', 'LIVE', 'test', 'spare', NULL]),
                pick(ARRAY[true, true, true, true, false, NULL])
         FROM (SELECT floor(random() * 60)::int AS ts, device,
                      pick(ARRAY[device % 5, device % 5, device % 5, 0, NULL]) AS zone
@@ -152,10 +152,11 @@ BEGIN
     one_key := differences(
         'SELECT ROW(country, tenant)::text, during FROM countries WHERE country = 1',
         'SELECT timeline, during FROM replayed WHERE level = ''countries'' AND timeline ~ ''^\(1,''');
-    -- A row's note is its time, so a window's tag must be its start, even when that is clipped off.
+    -- A window's tag is that of the row that counts at its start, even when that is clipped off.
     tags := differences(
-        format('SELECT ROW(device, tenant, kind)::text, note FROM %s, devices(asked)', asked),
-        format('SELECT timeline, lower(during) FROM %s, replayed
+        format('SELECT ROW(device, tenant, kind)::text, arrival FROM %s, devices(asked)', asked),
+        format('SELECT timeline, arrival FROM %s, replayed JOIN device_at
+                    ON t = lower(during) AND timeline = ROW(device, tenant, kind)::text
                 WHERE level = ''devices'' AND during && asked', asked));
     explained := differences(
         'SELECT key, parent_key, during

@@ -46,6 +46,12 @@ SELECT * FROM windowing.explain('zones', '2');
 SELECT * FROM windowing.explain('zones', '{}', int8range(1, 2));
 SELECT * FROM windowing.explain('events', '{}');
 
+-- A key that its domain would refuse is just not there.
+CREATE DOMAIN positive AS int CHECK (VALUE > 0);
+SELECT windowing.record('numbered', 'SELECT ts, zone::positive, down FROM events', 'ts', '{zone}',
+    'down', every => NULL);
+SELECT count(*) FROM windowing.explain('numbered', '{"zone": -1}');
+
 -- export
 \pset format unaligned
 SELECT windowing.export('devices', tstzrange(at(8), NULL));

@@ -1,3 +1,7 @@
+-- Part of a recording's query. See src/rollup/indexable.c.
+CREATE FUNCTION windowing.indexable(parent anyelement) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'windowing_indexable' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+
 -- if_not_exists and the arguments after it are handed to create_stream() under the same names.
 CREATE FUNCTION windowing.record(name text, source text, time_column text, key text[],
         active_when text, segments text[] DEFAULT '{}', parents text[] DEFAULT '{}',

@@ -5,8 +5,11 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/pg_type.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/typcache.h"
 #include "utils/varlena.h"
 
 #include "rollup/level.h"
@@ -114,6 +117,18 @@ columns_pick(List *columns, ArrayType *names, const char *argument, const char *
 		picked = lappend(picked, column);
 	}
 	return picked;
+}
+
+/* Timelines are grouped, indexed and put in order by every column but their tags. */
+void
+column_check_sortable(const char *name, Oid type, const char *argument)
+{
+	if (get_typtype(type) == TYPTYPE_PSEUDO ||
+		!OidIsValid(lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr))
+		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+				errmsg("column \"%s\" in %s cannot be of type %s", name, argument,
+					   format_type_be(type)),
+				errhint("Cast it to a type that can be stored and sorted, such as text or jsonb."));
 }
 
 /* Refuses names that cannot stand side by side in the view of a recording or a roll-up. */

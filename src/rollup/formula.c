@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "nodes/nodeFuncs.h"
 #include "nodes/plannodes.h"
 #include "optimizer/optimizer.h"
 #include "parser/analyze.h"
@@ -234,6 +235,7 @@ formula_projection(List *items, List *segments)
 		if (strcmp(target->resname, "?column?") == 0)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("segment \"%s\" has no name", item), errhint("Give it one with AS."));
+		column_check_sortable(target->resname, exprType((Node *) target->expr), "segments");
 
 		projection->names = lappend(projection->names, target->resname);
 		projection->expressions =

@@ -87,5 +87,6 @@ extern Column *column_find(List *columns, const char *name);
 extern Column *column_pick(List *columns, const char *name, const char *argument,
 						   const char *among);
 extern void columns_check_names(List *names);
+extern void column_check_sortable(const char *name, Oid type, const char *argument);
 
 #endif /* WINDOWING_LEVEL_H */

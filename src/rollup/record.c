@@ -12,6 +12,7 @@
 #include "executor/executor.h"
 #include "executor/spi.h"
 #include "funcapi.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -21,6 +22,7 @@
 #include "rollup/sqltext.h"
 #include "rollup/view.h"
 #include "stream/create.h"
+#include "stream/recording.h"
 #include "window/timetype.h"
 
 enum
@@ -80,8 +82,17 @@ read_source(Source *source, text *argument)
 static List *
 pick(Source *source, FunctionCallInfo fcinfo, int position, const char *argument)
 {
-	return columns_pick(source->columns, SQL_OPTIONAL_ARRAY(position), argument,
-						"the source's columns");
+	List *columns = columns_pick(source->columns, SQL_OPTIONAL_ARRAY(position), argument,
+								 "the source's columns");
+	ListCell *cell;
+
+	foreach(cell, position == ARG_TAGS ? NIL : columns)
+	{
+		const Column *column = lfirst(cell);
+
+		column_check_sortable(column->name, column->type, argument);
+	}
+	return columns;
 }
 
 static List *
@@ -134,9 +145,37 @@ assign_roles(Source *source, FunctionCallInfo fcinfo)
 }
 
 /*
- * The window is grouped by position, since the time column might be called "during". Tags come from
- * active rows only: a span also has the rows of its first instant that a later arrival overruled.
+ * A span also has the rows of its first instant that a later arrival overruled. With time reversed,
+ * last_by() takes the tag from the row that counts.
  */
+static char *
+tag_column(const Source *source, const Column *tag, const char *schema)
+{
+	const char *reversed = time_is_integer(time_type_of(source->time->type))
+							   ? "OPERATOR(pg_catalog.~) %s"
+							   : "OPERATOR(pg_catalog.-) extract(epoch FROM %s)";
+
+	return psprintf("%1$s.last_by(%2$s, %3$s) FILTER (WHERE %4$s) AS %2$s", schema, tag->quoted,
+					psprintf(reversed, source->time->quoted), source->active);
+}
+
+static char *
+parents_check(const Spans *roles)
+{
+	List *checks = NIL;
+	ListCell *cell;
+
+	foreach(cell, roles->parents)
+	{
+		const Column *parent = lfirst(cell);
+
+		if (get_typlen(parent->type) == -1)
+			checks = lappend(checks, psprintf("windowing.indexable(%s)", parent->quoted));
+	}
+	return checks == NIL ? "" : psprintf("\nWHERE %s", sql_and(checks));
+}
+
+/* The window is grouped by position, since the time column might be called "during". */
 static char *
 stream_query(const Source *source, const char *schema)
 {
@@ -153,13 +192,12 @@ stream_query(const Source *source, const char *schema)
 
 	groups = lappend(groups, psprintf("%d", list_length(columns)));
 	foreach(cell, tags)
-		columns = lappend(columns, psprintf("%1$s.first_by(%2$s, %3$s) FILTER (WHERE %4$s) AS %2$s",
-											schema, ((Column *) lfirst(cell))->quoted,
-											source->time->quoted, source->active));
+		columns = lappend(columns, tag_column(source, lfirst(cell), schema));
 
-	return psprintf("SELECT %s\nFROM (SELECT %s, (%s) IS TRUE AS %s FROM %s) observed\nGROUP BY %s",
-					sql_join(columns), sql_join(sql_columns(NULL, read)), source->condition,
-					source->active, source->from, sql_join(groups));
+	return psprintf(
+		"SELECT %s\nFROM (SELECT %s, (%s) IS TRUE AS %s FROM %s) observed%s\nGROUP BY %s",
+		sql_join(columns), sql_join(sql_columns(NULL, read)), source->condition, source->active,
+		source->from, parents_check(roles), sql_join(groups));
 }
 
 /* Under the caller's settings, which the source needs and the stream keeps. */
@@ -276,10 +314,11 @@ windowing_record(PG_FUNCTION_ARGS)
 	ViewName spans_name;
 	Oid view;
 
+	PreventCommandIfReadOnly("record()");
 	for (int i = 0; i < (int) lengthof(required); i++)
 		sql_require_argument(fcinfo, i, required[i]);
-	name = view_name(PG_GETARG_TEXT_PP(ARG_NAME), "");
-	spans_name = view_name(PG_GETARG_TEXT_PP(ARG_NAME), "_spans");
+	name = view_name(PG_GETARG_TEXT_PP(ARG_NAME));
+	spans_name = view_name_in(name.namespace, recording_spans_name(name.name));
 	read_source(&source, PG_GETARG_TEXT_PP(ARG_SOURCE));
 	assign_roles(&source, fcinfo);
 

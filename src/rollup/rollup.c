@@ -93,11 +93,12 @@ windowing_create_rollup(PG_FUNCTION_ARGS)
 	List *names;
 	Oid existing;
 
+	PreventCommandIfReadOnly("create_rollup()");
 	sql_require_argument(fcinfo, ARG_NAME, "name");
 	sql_require_argument(fcinfo, ARG_CHILD, "child");
 	sql_require_argument(fcinfo, ARG_KEY, "key");
 	sql_require_argument(fcinfo, ARG_RULE, "rule");
-	name = view_name(PG_GETARG_TEXT_PP(ARG_NAME), "");
+	name = view_name(PG_GETARG_TEXT_PP(ARG_NAME));
 
 	level.child = level_read(PG_GETARG_OID(ARG_CHILD));
 	level_read_formulas(level.child);

@@ -222,7 +222,7 @@ run_key_filter(const Level *level, const char *alias, Const *key, int parameter)
 		column = column_pick(allowed, name, "key", "the key, partition and segment columns");
 		columns = list_make1(column);
 		value = psprintf("(SELECT %1$s FROM jsonb_to_record($%2$d) given (%1$s %3$s))",
-						 quote_identifier(name), parameter, sql_type(column->type));
+						 quote_identifier(name), parameter, sql_type(getBaseType(column->type)));
 
 		JsonbIteratorNext(&iterator, &item, true);
 		conditions = list_concat(

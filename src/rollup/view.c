@@ -11,24 +11,42 @@
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/varlena.h"
 
 #include "rollup/sqltext.h"
 #include "rollup/view.h"
 
-/* Where a new relation belongs whose name is this one with the suffix. */
 ViewName
-view_name(text *name, const char *suffix)
+view_name_in(Oid namespace, const char *name)
+{
+	return (ViewName){namespace, name,
+					  quote_qualified_identifier(get_namespace_name_or_temp(namespace), name)};
+}
+
+/* Where a new relation of this name belongs. */
+ViewName
+view_name(text *name)
 {
 	RangeVar *relation = makeRangeVarFromNameList(textToQualifiedNameList(name));
-	Oid namespace = RangeVarGetCreationNamespace(relation);
-	char *full = psprintf("%s%s", relation->relname, suffix);
 
-	if (strlen(full) >= NAMEDATALEN)
-		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG), errmsg("name \"%s\" is too long", full),
-				errhint("Choose a shorter name."));
-	return (ViewName){namespace, full,
-					  quote_qualified_identifier(get_namespace_name_or_temp(namespace), full)};
+	return view_name_in(RangeVarGetCreationNamespace(relation), relation->relname);
+}
+
+/* Says so in fewer words than the failure of a CREATE would. */
+static void
+check_name_is_free(const ViewName *name, Oid range_type)
+{
+	bool is_relation = OidIsValid(get_relname_relid(name->name, name->namespace));
+
+	if (is_relation || SearchSysCacheExists3(PROCNAMEARGSNSP, CStringGetDatum(name->name),
+											 PointerGetDatum(buildoidvector(&range_type, 1)),
+											 ObjectIdGetDatum(name->namespace)))
+		ereport(ERROR, errcode(is_relation ? ERRCODE_DUPLICATE_TABLE : ERRCODE_DUPLICATE_FUNCTION),
+				is_relation ? errmsg("relation \"%s\" already exists", name->name)
+							: errmsg("function %s(%s) already exists", quote_identifier(name->name),
+									 format_type_be(range_type)),
+				errhint("Drop it first, or choose another name."));
 }
 
 static char *
@@ -71,6 +89,7 @@ view_create(const ViewName *name, const Level *level, List *names)
 	char *during = sql_clip_to_asked(spans, "windows.during");
 	List *columns = sql_numbered("key", list_length(level->spans_key));
 
+	check_name_is_free(name, spans->during->type);
 	columns = list_concat(columns, sql_numbered("partition", list_length(spans->partition)));
 	columns = list_concat(columns, sql_numbered("segment", list_length(level->segments_text)));
 	if (level->child == NULL)
@@ -84,7 +103,7 @@ view_create(const ViewName *name, const Level *level, List *names)
 						 sql_join(columns),
 						 level->child == NULL ? recording_query(spans) : rollup_query(level),
 						 description(level)));
-	sql_execute(psprintf("CREATE FUNCTION %1$s(during %2$s) RETURNS SETOF %1$s "
+	sql_execute(psprintf("CREATE FUNCTION %1$s(during %2$s DEFAULT NULL) RETURNS SETOF %1$s "
 						 "LANGUAGE sql STABLE PARALLEL RESTRICTED "
 						 "BEGIN ATOMIC SELECT * FROM windowing.windows(NULL::%1$s, $1); END",
 						 name->qualified, sql_type(spans->during->type)));

@@ -14,7 +14,8 @@ typedef struct ViewName
 	const char *qualified; /* and quoted */
 } ViewName;
 
-extern ViewName view_name(text *name, const char *suffix);
+extern ViewName view_name(text *name);
+extern ViewName view_name_in(Oid namespace, const char *name);
 extern Oid view_create(const ViewName *name, const Level *level, List *names);
 
 /* Both select key_N, partition_N, segment_N, tag_N and during. */

@@ -21,12 +21,14 @@
 #include "catalog/pg_trigger.h"
 #include "commands/event_trigger.h"
 #include "miscadmin.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
 #include "stream/ddl.h"
 #include "stream/pass.h"
+#include "stream/recording.h"
 #include "stream/relations.h"
 #include "stream/restore.h"
 #include "stream/stream.h"
@@ -46,6 +48,7 @@ typedef struct Command
 	List *parents;	/* that have gained or lost a child */
 	List *triggers; /* that were created */
 	List *recaptures;
+	Oid range_function; /* of the view that it alters */
 } Command;
 
 static Command *current; /* in TopTransactionContext */
@@ -154,8 +157,13 @@ lock_streams_of(Oid relation, bool readers_too)
 
 	foreach(cell, readers_too ? readers_of(relation) : NIL)
 		(void) lock_for_change(lfirst_oid(cell));
-	if (stream != NULL && stream->parts[PART_RESULT] == relation)
-		stream_lock_readers(stream);
+	if (stream == NULL)
+		return;
+	stream_lock_readers(stream);
+
+	/* A query locks a recording's view before its spans. */
+	if (OidIsValid(stream->parts[PART_RECORDING]))
+		LockRelationOid(stream->parts[PART_RECORDING], AccessExclusiveLock);
 }
 
 static bool
@@ -184,7 +192,29 @@ static bool
 renames_table(const Node *statement)
 {
 	return IsA(statement, RenameStmt) && (((RenameStmt *) statement)->renameType == OBJECT_TABLE ||
+										  ((RenameStmt *) statement)->renameType == OBJECT_VIEW ||
 										  ((RenameStmt *) statement)->renameType == OBJECT_INDEX);
+}
+
+static Aspect
+changed_aspect(const Node *statement)
+{
+	if (renames_table(statement))
+		return ASPECT_NAME;
+	if (IsA(statement, AlterObjectSchemaStmt))
+		return ASPECT_SCHEMA;
+	return has_subcommand(statement, AT_ChangeOwner) ? ASPECT_OWNER : ASPECT_NONE;
+}
+
+/* For a statement that changes an aspect. NULL if it is not about a relation. */
+static const RangeVar *
+altered_name(const Node *statement)
+{
+	if (IsA(statement, RenameStmt))
+		return ((RenameStmt *) statement)->relation;
+	if (IsA(statement, AlterObjectSchemaStmt))
+		return ((AlterObjectSchemaStmt *) statement)->relation;
+	return ((AlterTableStmt *) statement)->relation;
 }
 
 /* Returns the recaptures that it has begun. */
@@ -224,6 +254,9 @@ before_drop(const DropStmt *statement)
 		if (statement->removeType == OBJECT_TABLE || statement->removeType == OBJECT_VIEW)
 			lock_streams_of(owned_relation(makeRangeVarFromNameList(lfirst(cell))),
 							statement->behavior == DROP_CASCADE);
+		if (statement->removeType == OBJECT_VIEW && statement->behavior == DROP_RESTRICT &&
+			!restore_is_this_session())
+			recording_drop_function(owned_relation(makeRangeVarFromNameList(lfirst(cell))));
 		if (statement->removeType != OBJECT_SCHEMA || statement->behavior != DROP_CASCADE)
 			continue;
 
@@ -300,6 +333,9 @@ windowing_before_ddl(PG_FUNCTION_ARGS)
 	else if (IsA(statement, DropOwnedStmt))
 		before_drop_owned((DropOwnedStmt *) statement);
 
+	if (changed_aspect(statement) != ASPECT_NONE)
+		command.range_function = recording_find_function(owned_relation(altered_name(statement)));
+
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	command.recaptures = list_copy(command.recaptures);
 	current = palloc(sizeof(Command));
@@ -331,23 +367,31 @@ follow_change(const Command *command, const Stream *unlocked)
 {
 	const Node *statement = command->statement;
 	Oid result = unlocked->parts[PART_RESULT];
+	Aspect changed = changed_aspect(statement);
 	Stream *stream;
 
 	if (renames_column(statement) && has_changed(command, unlocked, PART_SOURCE) &&
 		(stream = lock_for_change(result)) != NULL)
 		follow_source_columns(stream);
 
-	if (!has_changed(command, unlocked, PART_RESULT))
+	if (changed != ASPECT_NONE && has_changed(command, unlocked, PART_RECORDING))
+		recording_alter_spans(stream_lock_as_owner(result), changed);
+	else if (!has_changed(command, unlocked, PART_RESULT))
 		return;
+
 	if (renames_column(statement))
 		follow_result_column(lock_for_change(result), ((RenameStmt *) statement)->subname,
 							 ((RenameStmt *) statement)->newname);
-	else if (renames_table(statement))
+	else if (changed == ASPECT_NAME)
 		follow_name(lock_for_change(result));
-	else if (IsA(statement, AlterObjectSchemaStmt))
+	else if (changed == ASPECT_SCHEMA)
 		follow_schema(lock_for_change(result));
-	else if (has_subcommand(statement, AT_ChangeOwner))
-		follow_owner(lock_for_change(result));
+	else if (changed == ASPECT_OWNER)
+	{
+		stream = lock_for_change(result);
+		follow_owner(stream);
+		recording_follow_owner(stream);
+	}
 }
 
 /* These reach the partitions of the table that they name, or may name a partition of a source. */
@@ -381,6 +425,8 @@ after_command(const Command *command)
 	if (command->changed == NIL && command->parents == NIL)
 		return;
 
+	if (OidIsValid(command->range_function))
+		recording_alter_function(command->range_function, changed_aspect(statement));
 	if (command->drops && !restore_is_this_session())
 		drop_broken_streams();
 	foreach(cell, catalog_list_all(NULL))
@@ -406,7 +452,7 @@ windowing_after_ddl(PG_FUNCTION_ARGS)
 	/* One that commits as it goes, as CONCURRENTLY does, is no longer there. */
 	while (command != NULL && command->statement != statement)
 		command = command->outer;
-	if (command == NULL)
+	if (statement == NULL || command == NULL)
 		PG_RETURN_VOID();
 
 	/* What we now do ourselves needs no following. */
