@@ -158,7 +158,7 @@ windowing_drop_rollup(PG_FUNCTION_ARGS)
 	if (level->child == NULL)
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" is a recording, not a roll-up", name->relname),
-				errhint("Use windowing.drop_stream() to remove a recording."));
+				errhint("Use DROP VIEW or windowing.drop_stream() to remove a recording."));
 
 	if (!cascade)
 		recording_drop_function(view);
