@@ -75,6 +75,7 @@ sub create_streams
 		CREATE TABLE app.events_1 PARTITION OF app.events FOR VALUES WITH (MODULUS 2, REMAINDER 1);
 		SELECT windowing.record('app.spending', 'app.events', 'ts', '{mood}', 'amount > 12',
 			every => NULL);
+		SELECT windowing.create_rollup('app.any_spending', 'app.spending', '{}');
 	};
 
 	for my $name (sort keys %streams)
@@ -93,11 +94,14 @@ sub create_streams
 	return;
 }
 
-# A query for how many rows differ between the streams' relations of this ending and the source.
+# A query for how many rows differ between the streams' relations of this ending and the source,
+# or between the roll-up and its recording.
 sub differences
 {
 	my ($ending) = @_;
-	my @counts;
+	my @counts = map {
+		difference("SELECT during FROM $_", 'SELECT unnest(range_agg(during)) FROM app.spending')
+	} 'app.any_spending', 'app.any_spending(NULL)';
 
 	for my $name (sort keys %streams)
 	{

@@ -4,10 +4,11 @@
 use strict;
 use warnings FATAL => 'all';
 
+use PostgreSQL::Test::Cluster;
 use Test::More;
 use WindowingTest qw(start_node);
 
-my $node = start_node('unlogged');
+my $node = start_node('unlogged', allows_streaming => 1);
 
 sub sql
 {
@@ -37,6 +38,17 @@ sql(
 		'SELECT tumble(ts, 10) AS during, sum(ts) FROM events GROUP BY 1', every => NULL);
 	INSERT INTO events (ts, down) VALUES (12, false)}
 );
+
+my $standby = PostgreSQL::Test::Cluster->new('standby');
+$node->backup('base');
+$standby->init_from_backup($node, 'base', has_streaming => 1);
+$standby->start;
+is($standby->safe_psql('postgres', 'SELECT during, sum FROM tens_live ORDER BY 1'),
+	"[0,10)|3\n[10,20)|23", 'the live view reads on a standby, where the source does not');
+is($standby->safe_psql('postgres', 'SELECT sum(pending_rows) FROM windowing.streams'),
+	3, 'and so does the status');
+$standby->stop;
+
 $node->stop('immediate');
 $node->start;
 

@@ -37,8 +37,14 @@ sub leftovers
 
 create_streams($node, 'postgres');
 $node->safe_psql('postgres', "CREATE DATABASE $_") for qw(plain parallel staged);
-$node->command_checks_all([ 'pg_dump', '-Fc', '-f', $archive, 'postgres' ],
-	0, [qr/^$/], [qr/^$/], 'pg_dump is silent');
+$node->safe_psql('postgres', 'CREATE ROLE backup IN ROLE pg_read_all_data');
+$node->command_checks_all([ 'pg_dump', '--role=backup', '-Fc', '-f', $archive, 'postgres' ],
+	0, [qr/^$/], [qr/^$/], 'pg_dump is silent, and needs only pg_read_all_data');
+
+$node->safe_psql('postgres', 'CREATE DATABASE clone TEMPLATE postgres');
+is(live_differences($node, 'clone'), 0, 'open windows and waiting rows are cloned');
+finishes_correctly($node, 'clone', 'clone');
+$node->safe_psql('postgres', 'DROP DATABASE clone');
 
 $node->command_ok([ 'pg_dump', '-f', "$folder/script", 'postgres' ], 'plain dump');
 $node->command_ok([ 'psql', '-Xq', '-v', 'ON_ERROR_STOP=1', '-f', "$folder/script", 'plain' ],
@@ -48,6 +54,9 @@ insert_rows($node, 'plain', 601, 700);
 eventually($node, 'plain',
 	q{SELECT rows_read FROM windowing.stream_progress WHERE result = 'app.minutes'::regclass},
 	700, 'the worker takes a restored stream up');
+$node->safe_psql('plain', 'CREATE ROLE heir; REASSIGN OWNED BY app TO heir');
+is($node->safe_psql('plain', 'SELECT DISTINCT owner FROM windowing.streams'),
+	'heir', 'REASSIGN OWNED hands restored streams on');
 finishes_correctly($node, 'plain', 'plain');
 
 restore('parallel', '-j', 4);

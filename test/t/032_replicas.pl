@@ -43,12 +43,18 @@ insert_rows($standby, 'postgres', 701, 800);
 eventually($standby, 'postgres', $read, 800, 'the worker starts on promotion');
 finishes_correctly($standby, 'postgres', 'promoted');
 
-# The promoted server subscribes to the first one's source, and to one of its results.
+# The promoted server subscribes to the first one's source, to a result and to a recording.
 my $publisher = $primary->connstr . ' dbname=postgres';
 my $sums = 'SELECT count(*), sum(n), sum(total) FROM app.minutes';
+my $spans = 'SELECT * FROM app.spending_spans ORDER BY mood, during';
+my $span_columns = $primary->safe_psql(
+	'postgres', q{
+	SELECT string_agg(format('%I %s', attname, atttypid::regtype), ', ' ORDER BY attnum)
+	FROM pg_attribute WHERE attrelid = 'app.spending_spans'::regclass AND attnum > 0}
+);
 
 $primary->safe_psql('postgres',
-		'CREATE PUBLICATION some_tables FOR TABLE app.events, app.minutes'
+		'CREATE PUBLICATION some_tables FOR TABLE app.events, app.minutes, app.spending_spans'
 	  . ' WITH (publish_via_partition_root)');
 create_database($standby, 'subscriber');
 $standby->safe_psql(
@@ -66,6 +72,9 @@ $standby->safe_psql(
 		\$\$SELECT tumble(ts, '1 day'), count(*), sum(id) FROM app.events GROUP BY 1\$\$,
 		emit => 'on_update', every => '0');
 	SELECT windowing.advance('days');
+	CREATE TABLE app.spending_spans ($span_columns);
+	ALTER TABLE app.spending_spans REPLICA IDENTITY FULL;
+	SELECT windowing.record('spending', 'app.events', 'ts', '{mood}', 'amount > 12');
 	CREATE SUBSCRIPTION copy CONNECTION '$publisher' PUBLICATION some_tables}
 );
 eventually($standby, 'subscriber', 'SELECT count, sum FROM days',
@@ -83,6 +92,18 @@ eventually(
 	$standby, 'subscriber', $sums,
 	$primary->safe_psql('postgres', $sums),
 	'a published result arrives whole'
+);
+eventually(
+	$standby, 'subscriber', $spans,
+	$primary->safe_psql('postgres', $spans),
+	'and so do spans, which are revised'
+);
+eventually(
+	$standby,
+	'subscriber',
+	'SELECT mood, during FROM spending ORDER BY 1, 2',
+	$primary->safe_psql('postgres', 'SELECT mood, during FROM app.spending ORDER BY 1, 2'),
+	'a recording of the subscribed table is that of the original'
 );
 
 done_testing();
