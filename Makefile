@@ -7,7 +7,7 @@ PG_CPPFLAGS = -Isrc
 
 EXTENSION_SQL = sql/$(EXTENSION)--$(EXTVERSION).sql
 DATA_built = $(EXTENSION_SQL)
-DATA = $(wildcard sql/$(EXTENSION)--*--*.sql)
+DATA = $(filter-out $(EXTENSION_SQL),$(wildcard sql/$(EXTENSION)--*.sql))
 
 REGRESS := $(basename $(notdir $(filter-out sql/$(EXTENSION)--%,$(sort $(wildcard sql/*.sql)))))
 REGRESS_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8
@@ -56,6 +56,8 @@ demo:
 	@bash test/demo
 bench:
 	@bash test/bench/run
+distcheck:
+	@bash test/package
 lint:
 	@bash test/lint
 format:
@@ -65,4 +67,4 @@ dist:
 	git archive --format=zip --prefix=$(EXTENSION)-$(EXTVERSION)/ \
 		--output=$(EXTENSION)-$(EXTVERSION).zip HEAD
 
-.PHONY: test demo bench lint format dist
+.PHONY: test demo bench distcheck lint format dist
