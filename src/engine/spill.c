@@ -4,6 +4,9 @@
  *
  * A slice may be spilled many times, each time with the rows that came since. Its parts come back
  * side by side, and the sweep merges them.
+ *
+ * A merge holds a tuple of each run, and counts on their being small. A cell may have work_mem of
+ * kept rows, so a large one goes through the sort in pieces.
  */
 #include "postgres.h"
 
@@ -17,12 +20,19 @@
 #include "compat.h"
 #include "engine/spill.h"
 
+#define PIECE_SIZE (32 * 1024)
+
+/* A cell is whole, or its pieces are numbered from 1, but for the last. */
+#define PIECE_WHOLE 0
+#define PIECE_LAST PG_INT64_MAX
+
 /* The columns that follow the key's. */
 enum
 {
 	SPILL_MAJOR,
 	SPILL_MINOR,
 	SPILL_ARRIVAL,
+	SPILL_PIECE,
 	SPILL_BYTES, /* the packed cell, and then its kept rows */
 	SPILL_COLUMNS
 };
@@ -75,18 +85,32 @@ spill_create(Engine *engine)
 	return spill;
 }
 
+/* Sorts the input slot's row with some of the buffer. The bytes before those make way for a header. */
+static void
+put_piece(Spill *spill, int64 piece, int from, int until)
+{
+	Datum *values = spill->input->tts_values + spill->engine->keys->count;
+	char *bytes = spill->buffer.data + from - VARHDRSZ;
+
+	SET_VARSIZE(bytes, until - from + VARHDRSZ);
+	values[SPILL_PIECE] = Int64GetDatum(piece);
+	values[SPILL_BYTES] = PointerGetDatum(bytes);
+	tuplesort_puttupleslot(spill->sort, ExecStoreVirtualTuple(ExecClearTuple(spill->input)));
+}
+
 void
 spill_put(Spill *spill, Key key, const Cell *cell)
 {
-	TupleTableSlot *slot = ExecClearTuple(spill->input);
+	TupleTableSlot *slot = spill->input;
 	int nkeys = spill->engine->keys->count;
 	Datum *values = slot->tts_values + nkeys;
+	int64 pieces = 0;
+	int from = VARHDRSZ;
 
 	spill->buffer.len = VARHDRSZ;
 	cell_pack(spill->engine, cell, &spill->buffer);
 	if (cell->chunk.next != cell->chunk.end)
 		bytes_write(&spill->buffer, cell->chunk.next, cell->chunk.end - cell->chunk.next);
-	SET_VARSIZE(spill->buffer.data, spill->buffer.len);
 
 	memcpy(slot->tts_values, key.values, nkeys * sizeof(Datum));
 	memcpy(slot->tts_isnull, key.isnull, nkeys * sizeof(bool));
@@ -94,8 +118,10 @@ spill_put(Spill *spill, Key key, const Cell *cell)
 	values[SPILL_MAJOR] = Int64GetDatum(cell->slice.pos.major);
 	values[SPILL_MINOR] = Int64GetDatum(cell->slice.pos.minor);
 	values[SPILL_ARRIVAL] = Int64GetDatum(cell->arrival);
-	values[SPILL_BYTES] = PointerGetDatum(spill->buffer.data);
-	tuplesort_puttupleslot(spill->sort, ExecStoreVirtualTuple(slot));
+
+	for (; spill->buffer.len - from > PIECE_SIZE; from += PIECE_SIZE)
+		put_piece(spill, ++pieces, from, from + PIECE_SIZE);
+	put_piece(spill, pieces > 0 ? PIECE_LAST : PIECE_WHOLE, from, spill->buffer.len);
 }
 
 /* Is there a tuple that has not been made into a cell? */
@@ -140,21 +166,40 @@ spill_next_key(CellSource *source, Key *key)
 	return true;
 }
 
+/* Takes the bytes of the cell that the output slot begins. They last until the next call. */
+static ByteReader
+take_bytes(Spill *spill)
+{
+	const Datum *values = spill->output->tts_values + spill->engine->keys->count;
+
+	spill->buffer.len = 0;
+	do
+	{
+		const char *bytes = DatumGetPointer(values[SPILL_BYTES]);
+		int64 piece = DatumGetInt64(values[SPILL_PIECE]);
+
+		spill->output_taken = true;
+		if (piece == PIECE_WHOLE)
+			return (ByteReader){VARDATA_ANY(bytes), bytes + VARSIZE_ANY(bytes)};
+		bytes_write(&spill->buffer, VARDATA_ANY(bytes), VARSIZE_ANY_EXHDR(bytes));
+		if (piece == PIECE_LAST)
+			return (ByteReader){spill->buffer.data, spill->buffer.data + spill->buffer.len};
+	} while (fetch(spill));
+	elog(ERROR, "a spilled slice lacks its last piece");
+}
+
 static Cell *
 spill_next_cell(CellSource *source)
 {
 	Spill *spill = (Spill *) source;
 	const Datum *values = spill->output->tts_values + spill->engine->keys->count;
-	const char *bytes;
 	ByteReader in;
 	Cell *cell;
 
 	if (!has_cell(spill))
 		return NULL;
-	spill->output_taken = true;
 
-	bytes = DatumGetPointer(values[SPILL_BYTES]);
-	in = (ByteReader){VARDATA_ANY(bytes), bytes + VARSIZE_ANY(bytes)};
+	in = take_bytes(spill);
 	cell = cell_unpack(
 		spill->engine,
 		(SlicePos){DatumGetInt64(values[SPILL_MAJOR]), DatumGetInt64(values[SPILL_MINOR])}, &in);

@@ -13,8 +13,8 @@ use WindowingTest qw(start_node);
 plan skip_all => 'it takes prlimit, of Linux' if system('prlimit --version >/dev/null 2>&1') != 0;
 plan skip_all => 'a memory checker needs more than the cap' if $ENV{MEMORY_CHECKER};
 
-my $cap_mb = 48;
-my ($rows, $sessions) = $ENV{FULL_SCALE} ? (20_000_000, 5_000_000) : (600_000, 300_000);
+my $cap_mb = 64;
+my ($rows, $sessions) = $ENV{FULL_SCALE} ? (20_000_000, 5_000_000) : (800_000, 400_000);
 
 my $node = start_node(
 	'main',
@@ -108,6 +108,12 @@ gives(
 	'a pass that closes them all'
 );
 gives("SELECT count(*) FROM windowing.verify('visits')", 0, 'verify');
+
+# Each time that these spill, one slice has all of work_mem.
+gives(
+	q{SELECT count(DISTINCT i || repeat('.', 1000)) FROM generate_series(1, 120000) i
+	GROUP BY session(i / 120001, 1)}, 120000, 'a query with one window of wide rows'
+);
 
 stays_small(
 	q{DO $$ BEGIN
