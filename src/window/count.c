@@ -60,6 +60,13 @@ is_placed(const SliceFeed *feed, const Slice *slice)
 	return slice != NULL && slice->last < feed->fixed;
 }
 
+/* The point at which a slice is placed. The least integer is a time like any other. */
+static int64
+placed_at(const Slice *slice)
+{
+	return slice->last == TIME_MAX ? TIME_MAX : slice->last + 1;
+}
+
 /* Does a window start or end just before the row with this number? */
 static bool
 is_boundary(const CountDef *def, int64 number)
@@ -124,7 +131,7 @@ count_next(WindowShape *base, SliceFeed *feed, Window *window)
 	{
 		int64 number = cursor->index;
 
-		if (!is_placed(feed, next) && time_add(next->last, 1) > feed->until)
+		if (!is_placed(feed, next) && placed_at(next) > feed->until)
 			return false;
 
 		cursor->index += next->rows;
@@ -139,7 +146,7 @@ count_next(WindowShape *base, SliceFeed *feed, Window *window)
 		return false;
 
 	window->emit_at = window->seal_at =
-		cursor->index >= end ? time_add(feed->at(feed, feed->length - 1)->last, 1) : TIME_MAX;
+		cursor->index >= end ? placed_at(feed->at(feed, feed->length - 1)) : TIME_MAX;
 	/* A row that comes in between gives new numbers to all that follow. */
 	window->moved = true;
 	return window->emit_at <= feed->until;
@@ -149,7 +156,7 @@ static void
 count_outlook(WindowShape *def, Slice *slice, const Marks *marks, SliceOutlook *outlook)
 {
 	if (slice->note == NOT_PLACED)
-		outlook->next_seal = time_add(slice->last, 1);
+		outlook->next_seal = placed_at(slice);
 }
 
 const WindowKind count_kind = {
