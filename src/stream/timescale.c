@@ -115,10 +115,10 @@ timescale_argument(const Timescale *scale, FunctionCallInfo fcinfo, int argument
 
 	if (PG_ARGISNULL(argument))
 		return false;
-	if (typid == UNKNOWNOID || typid == TEXTOID)
+	if (typid == UNKNOWNOID || typid == TEXTOID || typid == VARCHAROID)
 	{
-		*time = read_literal(scale, typid == TEXTOID ? TextDatumGetCString(value)
-													 : DatumGetCString(value));
+		*time = read_literal(scale, typid == UNKNOWNOID ? DatumGetCString(value)
+														: TextDatumGetCString(value));
 		return true;
 	}
 
