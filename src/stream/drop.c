@@ -195,9 +195,7 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 		drop_broken_streams();
 	}
 	else if (OidIsValid(relation))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("\"%s\" is not a stream", name->relname),
-				errhint("The view windowing.streams lists the streams."));
+		stream_report_missing(relation);
 	else
 		ereport(if_exists ? NOTICE : ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
 				if_exists ? errmsg("stream \"%s\" does not exist, skipping", name->relname)

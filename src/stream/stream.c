@@ -42,15 +42,31 @@ stream_find(Oid relation)
 	return recordings != NIL ? ((Stream *) linitial(recordings))->parts[PART_RESULT] : InvalidOid;
 }
 
-static void
-report_no_stream(Oid relation)
+static const char *
+hint_at_stream(Oid relation)
+{
+	for (Part part = PART_LIVE; OidIsValid(relation) && part <= PART_CHANGES; part++)
+	{
+		List *streams = catalog_list(part, relation, NULL);
+
+		if (streams != NIL)
+			return psprintf("Name the stream that it belongs to, %s.",
+							stream_name(linitial(streams)));
+	}
+	return "The view windowing.streams lists the streams.";
+}
+
+/* The error for a relation that was to be a stream. */
+void
+stream_report_missing(Oid relation)
 {
 	char *name = get_rel_name(relation);
+	const char *hint = hint_at_stream(relation);
 
 	ereport(ERROR, errcode(name != NULL ? ERRCODE_WRONG_OBJECT_TYPE : ERRCODE_UNDEFINED_TABLE),
 			name != NULL ? errmsg("\"%s\" is not a stream", name)
 						 : errmsg("relation with OID %u does not exist", relation),
-			errhint("The view windowing.streams lists the streams."));
+			errhint("%s", hint));
 }
 
 /* The stream that a function's first argument, a regclass, names. */
@@ -64,7 +80,7 @@ stream_argument(FunctionCallInfo fcinfo)
 				errhint("The view windowing.streams lists the streams."));
 	result = stream_find(PG_GETARG_OID(0));
 	if (!OidIsValid(result))
-		report_no_stream(PG_GETARG_OID(0));
+		stream_report_missing(PG_GETARG_OID(0));
 	return result;
 }
 
@@ -124,7 +140,7 @@ stream_lock_as_owner(Oid result)
 	stream_require_ownership(result);
 	stream = stream_lock(result, true, NULL);
 	if (stream == NULL)
-		report_no_stream(result);
+		stream_report_missing(result);
 	stream_require_ownership(result);
 	stream_require_current(stream);
 	return stream;
@@ -341,7 +357,7 @@ stream_part_owner(const Stream *stream, Part part)
 	Oid owner;
 
 	if (!HeapTupleIsValid(tuple))
-		report_no_stream(stream->parts[part]);
+		stream_report_missing(stream->parts[part]);
 	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
 	ReleaseSysCache(tuple);
 	return owner;

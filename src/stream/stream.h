@@ -10,6 +10,7 @@
 #include "stream/catalog.h"
 
 extern Oid stream_find(Oid relation);
+extern void stream_report_missing(Oid relation) pg_attribute_cold;
 extern Oid stream_argument(FunctionCallInfo fcinfo);
 extern Stream *stream_lock(Oid result, bool wait, bool *busy);
 extern Stream *stream_lock_as_owner(Oid result);
