@@ -62,6 +62,17 @@ SELECT agrees($$ SELECT tumble(r.at, '1 day'), sum(item::int)
 SELECT agrees($$ SELECT tumble(ts, '1 day'), unnest(tags) AS tag, count(*) FROM orders GROUP BY 1, 2 $$);
 SELECT agrees($$ SELECT tumble(ts, '1 day'), md5(jsonb_agg(o ORDER BY id)::text) FROM orders o GROUP BY 1 $$);
 
+-- A window that is computed in FROM, by a function or by a subquery
+SELECT agrees($$ SELECT during, shop, sum(id) FROM orders, hop(ts, '6 hours', '1 day') AS during
+                 GROUP BY during, shop HAVING lower(during) >= '2024-03-30' $$);
+SELECT agrees($$ SELECT upper(w), count(*), w FROM orders LEFT JOIN LATERAL cumulate(ts, '6 hours', '1 day') w ON true
+                 LEFT JOIN shops s ON s.id = shop GROUP BY w $$);
+SELECT agrees($$ WITH a AS (SELECT hop((doc->>'at')::timestamptz, '6 hours', '1 day') AS during, shop FROM orders ORDER BY id),
+                      b AS (SELECT * FROM a JOIN shops ON id = shop)
+                 SELECT during, city, count(*) FROM b GROUP BY during, city $$);
+SELECT agrees($$ SELECT day, max(ts - lower(day)) FROM (SELECT *, tumble(ts, '1 day') AS day FROM orders) o
+                 WHERE lower(day) > '2024-03-30' GROUP BY day $$);
+
 -- Aggregates whose state or rows hold records and enums, and the calendar
 SELECT agrees($$ SELECT cumulate(ts, '1 day', '1 month', 'Europe/Oslo'), count(DISTINCT (shop, "Größe")),
                         max("Größe"), last_by("Größe", (ts, id)), mode() WITHIN GROUP (ORDER BY tags),
@@ -107,6 +118,15 @@ SELECT windows_emitted FROM windowing.advance('by_at', 'infinity');
 SELECT * FROM by_ms ORDER BY during;
 SELECT * FROM by_at ORDER BY during;
 
+-- The window is of the time's own type, and the call may name that time itself.
+SELECT windowing.create_stream('ends', $$
+    SELECT upper(slidingwindow('ss', 2)) / 1000 AS second, count(*) FROM ticks GROUP BY slidingwindow('SS', 2) $$,
+    time_column => 'ms', time_unit => '1 ms', every => NULL);
+SELECT windowing.create_stream('named', $$ SELECT count(*) FROM ticks GROUP BY slidingwindow(ms, 2000) $$,
+    time_column => 'ms', every => NULL);
+SELECT e.windows_emitted, n.windows_emitted FROM windowing.advance('ends') e, windowing.advance('named', '4000'::varchar) n;
+SELECT * FROM ends JOIN named USING (during) ORDER BY during;
+
 -- With time_unit, integers are on the clock: options are durations, and the future is known.
 SELECT watermark, watermark_integer FROM windowing.streams WHERE stream = 'by_ms'::regclass;
 INSERT INTO ticks (ms) VALUES (9000), (extract(epoch FROM now() + interval '1 day') * 1000);
@@ -127,7 +147,14 @@ SELECT count, lower(during) > now() - interval '1 hour' AS is_recent FROM arriva
 SELECT count FROM recent ORDER BY during;
 SELECT processing_time();
 
-SELECT count(windowing.drop_stream(name)) FROM unnest('{by_ms, by_at, arrivals, recent}'::text[]) name;
+-- The least integer is a time too.
+INSERT INTO ticks VALUES (-9223372036854775808);
+SELECT windowing.create_stream('firsts', $$
+    SELECT count_window(1, order_by => ms) AS during, min(ms) FROM ticks WHERE ms < 2 GROUP BY 1 $$, every => NULL);
+SELECT windows_emitted FROM windowing.advance('firsts');
+SELECT * FROM firsts ORDER BY during;
+
+SELECT count(windowing.drop_stream(name)) FROM unnest('{by_ms, by_at, ends, named, arrivals, recent, firsts}'::text[]) name;
 DROP TABLE orders, shops, ticks;
 DROP FUNCTION agrees;
 DROP TYPE mood, moment;

@@ -44,6 +44,11 @@ SELECT refusal($$ SELECT count(*) FROM ev GROUP BY tumble(ts, n * interval '1 ho
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY hop(ts, '1 hour', '5 minutes') $$);
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY slidingwindow('yy', 1) $$);
 SELECT refusal($$ SELECT count(session(ts, '1 hour')) FROM ev GROUP BY session(ts, '1 hour') $$);
+SELECT refusal($$ SELECT lower(tumble(ts, '1 hour')), count(*) FROM ev GROUP BY 1 $$);
+SELECT refusal($$ SELECT * FROM (SELECT session(ts, '1 hour'), count(*) FROM ev GROUP BY 1) w WHERE count > 1 $$);
+SELECT refusal($$ SELECT count(*) FROM ev LEFT JOIN hop(ts, '1 hour', '2 hours') w ON n > 0 GROUP BY w $$);
+SELECT refusal($$ SELECT max(ts - lower(w)) FROM ev, hop(ts, '1 hour', '2 hours') w GROUP BY w $$);
+SELECT refusal($$ SELECT count(*) FROM (SELECT hop(ts, '1 hour', '2 hours') AS w, generate_series(1, n) FROM ev) e GROUP BY w $$);
 
 -- The time and the source
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY tumble(now(), '1 hour') $$);
@@ -80,10 +85,18 @@ SELECT refusal(:query, $$, emit => 'always'$$);
 SELECT refusal(:query, $$, watermark_by => '{count}'$$);
 SELECT refusal(:query, $$, time_unit => '1 ms'$$);
 SELECT refusal(:query, $$, time_column => 'ts'$$);
+SELECT refusal($$ SELECT count(*) FROM ev GROUP BY slidingwindow(n, 10) $$, $$, time_column => 'ts'$$);
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY count_window(3) $$, $$, watermark_by => '{k}'$$);
 SELECT refusal(:query, name => 'other');
 SELECT refusal(:query, name => 'pg_temp.s');
 SELECT refusal(:query, name => repeat('x', 56));
+
+-- A live view is neither a source nor a stream.
+SELECT windowing.create_stream('hourly', :query, every => NULL);
+SELECT refusal($$ SELECT sum(count) FROM hourly_live GROUP BY tumble(lower(during), '1 day') $$);
+SELECT windowing.advance('hourly_live');
+SELECT windowing.drop_stream('hourly_late');
+SELECT windowing.drop_stream('hourly');
 
 -- Nothing is left of any of these.
 SELECT count(*) = :relations, (SELECT count(*) FROM windowing.streams),

@@ -18,6 +18,7 @@
 
 #include "compat.h"
 #include "stream/definition.h"
+#include "support/nodes.h"
 
 /* The state table's index has the keys and four more columns. */
 #define MAX_KEYS (INDEX_MAX_KEYS - 4)
@@ -102,6 +103,12 @@ check_source(const Definition *definition)
 	char kind = get_rel_relkind(source->relid);
 	int first = bms_next_member(source_columns_read(source), -1);
 
+	if (catalog_list(PART_LIVE, source->relid, NULL) != NIL)
+		ereport(
+			ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+			errmsg("the live view \"%s\" cannot be the source of a stream", name),
+			errhint(
+				"Read that stream's result table. The new stream's live view will count its open windows too."));
 	if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) ||
 		IsCatalogRelationOid(source->relid))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -123,27 +130,6 @@ check_source(const Definition *definition)
 				errhint("Add an ordinary column that holds the value."));
 }
 
-typedef struct RowSearch
-{
-	int index;
-	int depth;
-} RowSearch;
-
-static bool
-reads_whole_row(Node *node, RowSearch *search)
-{
-	RowSearch inner = {search->index, search->depth + 1};
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Var))
-		return ((Var *) node)->varno == search->index && ((Var *) node)->varattno == 0 &&
-			   (int) ((Var *) node)->varlevelsup == search->depth;
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, reads_whole_row, &inner, 0);
-	return expression_tree_walker(node, reads_whole_row, search);
-}
-
 /* A pass adds a column to each subquery above the source, to tell which row it is dealing with. */
 static void
 check_subqueries(const Definition *definition)
@@ -154,9 +140,9 @@ check_subqueries(const Definition *definition)
 	foreach(cell, definition->source.path)
 	{
 		RangeTblEntry *entry = rt_fetch(lfirst_int(cell), query->rtable);
-		RowSearch search = {lfirst_int(cell), -1};
 
-		if (entry->rtekind == RTE_SUBQUERY && reads_whole_row((Node *) query, &search))
+		if (entry->rtekind == RTE_SUBQUERY &&
+			query_reads_column(query, lfirst_int(cell), InvalidAttrNumber))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("a stream cannot use the whole row of the subquery \"%s\"",
 						   entry->eref->aliasname),

@@ -88,10 +88,34 @@ ungroup(Query *query)
 	}
 }
 
-static const WindowKind *
-kind_of(const Node *node)
+/* NULL unless the expression is the call of a window. */
+const WindowKind *
+definition_kind_of(const Node *node)
 {
 	return IsA(node, FuncExpr) ? window_kind_of(((const FuncExpr *) node)->funcid) : NULL;
+}
+
+static bool
+find_any_window(Node *node, const WindowKind **kind)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, find_any_window, kind, 0);
+	*kind = definition_kind_of(node);
+	return *kind != NULL || expression_tree_walker(node, find_any_window, kind);
+}
+
+static const char *
+hint_at_window(Query *query)
+{
+	const WindowKind *kind = NULL;
+
+	if (!find_any_window((Node *) query, &kind) || kind == NULL)
+		return "Add one, such as tumble(ts, '1 minute') or session(ts, '30 minutes').";
+	return psprintf(
+		"Make the call of %s() itself an item of the outermost GROUP BY. The select list and HAVING may compute from it.",
+		kind->name);
 }
 
 static void
@@ -103,7 +127,7 @@ refuse_ungrouped_window(const Query *query)
 	{
 		const TargetEntry *target = lfirst(cell);
 
-		if (kind_of((Node *) target->expr) != NULL && query->groupClause != NIL)
+		if (definition_kind_of((Node *) target->expr) != NULL && query->groupClause != NIL)
 			ereport(
 				ERROR, errcode(ERRCODE_GROUPING_ERROR),
 				errmsg("the window \"%s\" is not in GROUP BY", target->resname),
@@ -114,14 +138,14 @@ refuse_ungrouped_window(const Query *query)
 }
 
 static WindowCall
-find_window(const Query *query, List *groups)
+find_window(Query *query, List *groups)
 {
 	FuncExpr *item = NULL;
 	ListCell *cell;
 
 	foreach(cell, groups)
 	{
-		if (kind_of(lfirst(cell)) == NULL || equal(item, lfirst(cell)))
+		if (definition_kind_of(lfirst(cell)) == NULL || equal(item, lfirst(cell)))
 			continue;
 		if (item != NULL)
 			ereport(
@@ -135,11 +159,11 @@ find_window(const Query *query, List *groups)
 		refuse_ungrouped_window(query);
 		ereport(ERROR, errcode(ERRCODE_GROUPING_ERROR),
 				errmsg("a stream's query must have a window in its GROUP BY"),
-				errhint("Add one, such as tumble(ts, '1 minute') or session(ts, '30 minutes')."));
+				errhint("%s", hint_at_window(query)));
 	}
 
 	return spec_read_call(
-		kind_of((Node *) item), (Expr *) item,
+		definition_kind_of((Node *) item), (Expr *) item,
 		(List *) eval_const_expressions(NULL, (Node *) spec_expand_arguments(item)));
 }
 
@@ -192,6 +216,7 @@ definition_read(Query *query)
 	definition->query = query = copyObject(query);
 	ungroup(query);
 	inline_with_queries(query);
+	lift_windows(query);
 
 	groups = get_sortgrouplist_exprs(query->groupClause, query->targetList);
 	call = find_window(query, groups);

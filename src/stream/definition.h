@@ -51,8 +51,13 @@ extern Definition *definition_load(const Stream *stream);
 extern Query *definition_view_query(Oid view, TupleDesc *columns);
 extern Expr *definition_over_outputs(const Definition *definition, Expr *expression);
 extern bool definition_is_processing_time(const void *node);
+extern const WindowKind *definition_kind_of(const Node *node);
+
+/* lift.c */
+extern void lift_windows(Query *query);
 
 /* source.c */
+extern bool source_query_is_plain(const Query *query);
 extern SourceRef source_find(Query *query, Expr *time);
 extern Expr *source_resolve(const Definition *definition, Expr *expression);
 extern Bitmapset *source_columns_read(const SourceRef *source);

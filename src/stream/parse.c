@@ -123,17 +123,6 @@ analyse(RawStmt *statement, const char *text)
 	return query;
 }
 
-static bool
-find_unit_calls(Node *node, List **calls)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, FuncExpr) && window_kind_of(((FuncExpr *) node)->funcid) == &sliding_kind &&
-		exprType(linitial(spec_expand_arguments((FuncExpr *) node))) == TEXTOID)
-		*calls = lappend(*calls, node);
-	return expression_tree_walker(node, find_unit_calls, calls);
-}
-
 static Const *
 constant_argument(const FuncExpr *call, int place)
 {
@@ -209,9 +198,9 @@ time_reference(const FuncExpr *call, const Options *options)
 	return (Node *) column;
 }
 
-/* The type of an expression over a statement's FROM. */
-static Oid
-type_in(RawStmt *statement, Node *expression, const char *text)
+/* Analyses an expression over a statement's FROM. */
+static Node *
+analyse_in(RawStmt *statement, Node *expression, const char *text)
 {
 	RawStmt *probe = copyObject(statement);
 	SelectStmt *select = (SelectStmt *) probe->stmt;
@@ -222,54 +211,63 @@ type_in(RawStmt *statement, Node *expression, const char *text)
 	select->targetList = list_make1(target);
 	select->groupClause = NIL;
 	select->havingClause = NULL;
-	return exprType((Node *) linitial_node(TargetEntry, analyse(probe, text)->targetList)->expr);
+	return (Node *) linitial_node(TargetEntry, analyse(probe, text)->targetList)->expr;
 }
 
 static bool
-respell_calls(Node *node, List *arguments)
+find_sliding_calls(Node *node, List **calls)
 {
 	if (node == NULL || IsA(node, SelectStmt))
 		return false;
 	if (IsA(node, FuncCall) &&
 		strcmp(strVal(llast(((FuncCall *) node)->funcname)), sliding_kind.name) == 0)
-	{
-		((FuncCall *) node)->args = copyObject(arguments);
-		return false;
-	}
-	return raw_expression_tree_walker(node, respell_calls, arguments);
+		*calls = lappend(*calls, node);
+	return raw_expression_tree_walker(node, find_sliding_calls, calls);
 }
 
-/*
- * Turns slidingwindow(unit, ...) into slidingwindow(time, ...). That changes the window's type,
- * and so the types of what is computed from it, which is why the query is analysed again.
- */
-static Query *
-name_the_time(RawStmt *statement, Query *query, const char *text, const Options *options)
+/* Turns slidingwindow(unit, ...) into slidingwindow(time, ...). */
+static void
+name_the_time(RawStmt *statement, FuncCall *written, const char *text, const Options *options)
+{
+	FuncExpr *call = (FuncExpr *) analyse_in(statement, (Node *) written, text);
+	Node *first;
+	Node *time;
+	int64 tick = 0;
+
+	if (definition_kind_of((Node *) call) != &sliding_kind)
+		return;
+	first = linitial(spec_expand_arguments(call));
+	time = time_reference(call, options);
+
+	if (exprType(first) != TEXTOID)
+	{
+		if (option_given(options, OPTION_TIME_COLUMN) &&
+			!equal(strip_implicit_coercions(first), analyse_in(statement, time, text)))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("time_column does not apply to a window that names another time"),
+					errhint("It is for slidingwindow(unit, ...). Leave the option out."));
+		return;
+	}
+
+	if (time_is_integer(time_type_of(exprType(analyse_in(statement, time, text)))))
+		tick = option_given(options, OPTION_TIME_UNIT)
+				   ? option_microseconds(options, OPTION_TIME_UNIT)
+				   : USECS_PER_SEC;
+	written->args = list_make3(time, length_literal(call, 1, tick), length_literal(call, 2, tick));
+}
+
+/* This may change the window's type, so it comes before the rest of the query is analysed. */
+static void
+respell_calls(RawStmt *statement, const char *text, const Options *options)
 {
 	SelectStmt *select = (SelectStmt *) statement->stmt;
 	List *clauses = list_make3(select->targetList, select->groupClause, select->havingClause);
 	List *calls = NIL;
-	FuncExpr *call;
-	Node *time;
-	int64 tick = 0;
+	ListCell *cell;
 
-	find_unit_calls(compat_ungroup(query, list_make2(query->targetList, query->havingQual)),
-					&calls);
-	if (calls == NIL)
-		return query;
-	call = linitial(calls);
-	if (list_length(list_concat_unique(NIL, calls)) > 1)
-		window_report_misplaced(&sliding_kind);
-
-	time = time_reference(call, options);
-	if (time_is_integer(time_type_of(type_in(statement, time, text))))
-		tick = option_given(options, OPTION_TIME_UNIT)
-				   ? option_microseconds(options, OPTION_TIME_UNIT)
-				   : USECS_PER_SEC;
-
-	respell_calls((Node *) clauses,
-				  list_make3(time, length_literal(call, 1, tick), length_literal(call, 2, tick)));
-	return analyse(statement, text);
+	find_sliding_calls((Node *) clauses, &calls);
+	foreach(cell, calls)
+		name_the_time(statement, lfirst(cell), text, options);
 }
 
 static bool
@@ -305,7 +303,8 @@ name_for_key(const Query *query, const Expr *key, const List *targets)
 static void
 show_groups(Query *query)
 {
-	WindowSpec *spec = definition_read(query)->spec;
+	const Definition *definition = definition_read(query);
+	const WindowSpec *spec = definition->spec;
 	List *shown = NIL;
 	List *hidden = NIL;
 	ListCell *cell;
@@ -313,12 +312,14 @@ show_groups(Query *query)
 	foreach(cell, query->targetList)
 	{
 		TargetEntry *target = lfirst(cell);
-		Expr *expression = (Expr *) compat_ungroup(query, target->expr);
+		Expr *expression =
+			list_nth_node(TargetEntry, definition->query->targetList, foreach_current_index(cell))
+				->expr;
 
 		if (target->resjunk && equal(expression, spec->call.item))
 			target->resname = "during";
 		else if (target->resjunk && list_member(spec->keys, expression))
-			target->resname = name_for_key(query, expression, shown);
+			target->resname = name_for_key(definition->query, expression, shown);
 		else if (target->resjunk)
 		{
 			hidden = lappend(hidden, target);
@@ -349,7 +350,8 @@ parse_stream_query(const char *text, const Options *options)
 
 	error_context_stack = &context;
 	statement = parse_select(text);
-	query = name_the_time(statement, analyse(statement, text), text, options);
+	respell_calls(statement, text, options);
+	query = analyse(statement, text);
 	error_context_stack = context.previous;
 
 	show_groups(query);

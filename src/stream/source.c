@@ -86,13 +86,13 @@ trace_expression(Node *expression, List *queries, List **tables)
 	}
 }
 
-static void
-check_plain(const Query *query)
+/* Does it only filter, join and compute? */
+bool
+source_query_is_plain(const Query *query)
 {
-	if (query->hasAggs || query->groupClause != NIL || query->groupingSets != NIL ||
-		query->havingQual != NULL || query->distinctClause != NIL || query->hasWindowFuncs ||
-		query->limitCount != NULL || query->limitOffset != NULL || query->setOperations != NULL)
-		report_not_plain();
+	return !query->hasAggs && query->groupClause == NIL && query->groupingSets == NIL &&
+		   query->havingQual == NULL && query->distinctClause == NIL && !query->hasWindowFuncs &&
+		   query->limitCount == NULL && query->limitOffset == NULL && query->setOperations == NULL;
 }
 
 /* Looks in a part of FROM for a table's entry, or for the first table if "wanted" is NULL. */
@@ -109,11 +109,11 @@ locate(Query *query, Node *from, const RangeTblEntry *wanted, SourceRef *source)
 
 		if (entry->rtekind == RTE_RELATION && (wanted == NULL || entry == wanted))
 			*source = (SourceRef){entry->relid, NIL, query, entry};
-		else if (entry->rtekind == RTE_SUBQUERY &&
-				 locate(entry->subquery, (Node *) entry->subquery->jointree, wanted, source))
-			check_plain(entry->subquery);
-		else
+		else if (entry->rtekind != RTE_SUBQUERY ||
+				 !locate(entry->subquery, (Node *) entry->subquery->jointree, wanted, source))
 			return false;
+		else if (!source_query_is_plain(entry->subquery))
+			report_not_plain();
 		source->path = lcons_int(index, source->path);
 		return true;
 	}

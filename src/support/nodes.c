@@ -56,6 +56,38 @@ list_place(const List *list, const void *node)
 	return -1;
 }
 
+typedef struct ColumnSearch
+{
+	int index;
+	AttrNumber column;
+	int depth;
+} ColumnSearch;
+
+static bool
+reads_column(Node *node, ColumnSearch *search)
+{
+	ColumnSearch inner = {search->index, search->column, search->depth + 1};
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Var))
+		return ((Var *) node)->varno == search->index &&
+			   ((Var *) node)->varattno == search->column &&
+			   (int) ((Var *) node)->varlevelsup == search->depth;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, reads_column, &inner, QTW_IGNORE_JOINALIASES);
+	return expression_tree_walker(node, reads_column, search);
+}
+
+/* Does a query refer to this column of one of its range table entries? Column 0 is the whole row. */
+bool
+query_reads_column(Query *query, int index, AttrNumber column)
+{
+	ColumnSearch search = {index, column, -1};
+
+	return reads_column((Node *) query, &search);
+}
+
 /* The one function of this name in the schema "windowing", whatever the user's rights are. */
 Oid
 internal_function(const char *name)

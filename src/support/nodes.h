@@ -5,12 +5,13 @@
 #ifndef WINDOWING_NODES_H
 #define WINDOWING_NODES_H
 
-#include "nodes/primnodes.h"
+#include "nodes/parsenodes.h"
 
 extern List *targets_append(List *targets, void *expression);
 extern List *targets_of(List *expressions);
 extern Var *var_like(int varno, int column, const void *expression);
 extern int list_place(const List *list, const void *node);
+extern bool query_reads_column(Query *query, int index, AttrNumber column);
 extern Oid internal_function(const char *name);
 extern void function_require_execute(Oid function);
 
