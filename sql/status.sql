@@ -93,6 +93,26 @@ GRANT SELECT ON s TO regress_status_reader;
 SET ROLE regress_status_reader;
 :why
 RESET ROLE;
+
+-- An error may quote a row.
+BEGIN;
+SELECT windowing.alter_stream('s', every => '1 hour');
+UPDATE windowing.stream_progress SET last_error = 'slow owes 5' WHERE result = 's'::regclass;
+SET ROLE regress_status_monitor;
+SELECT status, last_error, waiting_for ~ 'owes' FROM st;
+SET ROLE regress_status_reader;
+SELECT status, last_error ~ 'owes', waiting_for ~ 'owes' FROM st;
+RESET ROLE;
+GRANT SELECT ON ev TO regress_status_reader;
+SET ROLE regress_status_reader;
+SELECT last_error FROM st;
+ROLLBACK;
+SELECT windowing.drop_stream('s');
+
+-- No sender is waited for while the query leaves all rows out.
+SELECT windowing.create_stream('s', replace(:'minutes', 'v > 0', 'v > 1'), every => NULL, watermark_by => '{k}');
+:pass
+:why
 SELECT windowing.drop_stream('s');
 
 -- Some windows wait for something other than time.
@@ -101,6 +121,12 @@ SELECT windowing.create_stream('s', 'SELECT count_window(5) AS during FROM ev GR
 :why
 SELECT windowing.drop_stream('s');
 SELECT windowing.create_stream('s', 'SELECT state_window(ts, v) AS during FROM ev GROUP BY 1', every => NULL);
+:pass
+:why
+SELECT windowing.drop_stream('s');
+
+SELECT windowing.create_stream('s', 'SELECT custom_window(v, int8range(0, NULL)) AS during FROM ev GROUP BY 1',
+    every => NULL);
 :pass
 :why
 SELECT windowing.drop_stream('s');

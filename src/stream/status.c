@@ -146,6 +146,18 @@ find_activity(const Status *status)
 	return stream->progress.backfilled ? ACTIVITY_RUNNING : ACTIVITY_BACKFILLING;
 }
 
+/* A message may quote a row of the source or of the result (rule 12). */
+static const char *
+readable_error(const Stream *stream)
+{
+	if (stream->progress.last_error == NULL ||
+		has_privs_of_role(GetUserId(), find_owner(stream->parts[PART_RESULT])) ||
+		(status_may_see_rows(stream->parts[PART_RESULT]) &&
+		 status_may_see_rows(stream->parts[PART_SOURCE])))
+		return stream->progress.last_error;
+	return "the error is shown only to roles that may read both the source and the result";
+}
+
 static void
 show_progress(Report *report)
 {
@@ -157,6 +169,7 @@ show_progress(Report *report)
 	status->backfill_rows =
 		progress->backfilled ? -1 : find_backfill(status->stream->parts[PART_RESULT]);
 	status->activity = find_activity(status);
+	status->last_error = readable_error(status->stream);
 
 	show(report, STATUS_STATUS, CStringGetTextDatum(names[status->activity]));
 	show(report, STATUS_ROWS_READ, Int64GetDatum(Max(progress->rows_read, status->backfill_rows)));
@@ -165,8 +178,8 @@ show_progress(Report *report)
 	show(report, STATUS_WINDOWS_EMITTED, Int64GetDatum(progress->windows_emitted));
 	if (progress->last_pass_at != DT_NOBEGIN)
 		show(report, STATUS_LAST_PASS_AT, TimestampTzGetDatum(progress->last_pass_at));
-	if (progress->last_error != NULL)
-		show(report, STATUS_LAST_ERROR, CStringGetTextDatum(progress->last_error));
+	if (status->last_error != NULL)
+		show(report, STATUS_LAST_ERROR, CStringGetTextDatum(status->last_error));
 }
 
 /* Calls one of the server's functions on a part. It gives NULL for one that has been dropped. */

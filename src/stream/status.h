@@ -23,6 +23,7 @@ typedef struct Status
 	Activity activity;
 	int64 backfill_rows; /* that a running first pass has read, or -1 */
 	int64 pending_rows;
+	const char *last_error; /* as the reader may see it */
 	Definition *definition;
 	Timescale scale;
 } Status;

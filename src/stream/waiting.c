@@ -30,6 +30,9 @@
 
 #define MAX_SLICES_READ 1000
 
+/* Passes that are further apart than this are why the queued rows have closed nothing. */
+#define BRISK_PERIOD (2 * USECS_PER_SEC)
+
 /* What the open slices of one watermark are waiting for. */
 typedef struct Prospect
 {
@@ -132,6 +135,17 @@ check_writers(const Status *status)
 					writer->pid, source_name(status));
 }
 
+/* Under a worker, a busy stream nearly always has rows queued. Will they be read in a moment? */
+static bool
+is_brisk(const Status *status)
+{
+	const Stream *stream = status->stream;
+
+	return status->activity != ACTIVITY_MANUAL && stream->progress.rows_read > 0 &&
+		   option_microseconds(&stream->options, OPTION_EVERY) <= BRISK_PERIOD &&
+		   stream->progress.last_pass_at >= status->scale.wall - BRISK_PERIOD;
+}
+
 /* Is there work that a pass could do now, and that no pass is about to? */
 static char *
 check_passes(const Status *status)
@@ -150,9 +164,7 @@ check_passes(const Status *status)
 		return psprintf("The first pass, which reads the rows already in %s, is waiting for %s.",
 						source_name(status), next);
 
-	/* Under a worker, a busy stream nearly always has some. */
-	if (status->pending_rows > 0 &&
-		(status->activity == ACTIVITY_MANUAL || progress->rows_read == 0))
+	if (status->pending_rows > 0 && !is_brisk(status))
 		return psprintf("%s %s waiting for %s.", count_of_rows(status->pending_rows),
 						status->pending_rows == 1 ? "is" : "are", next);
 	if (progress->held_since != DT_NOBEGIN || progress->resweep)
@@ -196,6 +208,22 @@ find_prospect(const Status *status, int64 watermark_id, const Marks *marks)
 	return prospect;
 }
 
+static bool
+has_state(const Status *status)
+{
+	Table table = table_begin(status->stream->parts[PART_STATE], false);
+	Cursor *cursor =
+		cursor_open(table.relation, table_index(table.relation, STATE_WATERMARK_ID, 2, NIL),
+					GetActiveSnapshot(), 0, false, false);
+	bool found;
+
+	cursor_start(cursor);
+	found = cursor_next(cursor, ForwardScanDirection);
+	cursor_close(cursor);
+	table_end(&table);
+	return found;
+}
+
 /* The watermark at which the next thing happens. */
 static int64
 next_point(const Prospect *prospect)
@@ -207,7 +235,14 @@ static char *
 describe_nothing_open(const Status *status)
 {
 	const Progress *progress = &status->stream->progress;
+	int nwriters = 0;
+	const Writer *writers = NULL;
 
+	if (progress->rows_read == 0 && !RecoveryInProgress())
+		writers = writers_list(status->stream->parts[PART_SOURCE], &nwriters);
+	if (nwriters > 0 && writers->pid != 0)
+		return psprintf("No rows have been committed to %s yet; pid %d is writing to it.",
+						source_name(status), writers->pid);
 	if (progress->rows_read == 0)
 		return psprintf("No rows have arrived in %s yet.", source_name(status));
 	if (progress->windows_emitted > 0)
@@ -302,14 +337,15 @@ describe_event_time(const Status *status, Prospect prospect)
 			prospect = find_prospect(status, slowest->id, &clock->marks);
 	}
 
-	if (!prospect.any && !watermarks_are_by_key(stream))
+	if (!prospect.any && (!watermarks_are_by_key(stream) || !has_state(status)))
 		return describe_nothing_open(status);
 	if (prospect.any && prospect.emit_at == TIME_MAX && kind->row_arguments == ROW_ARGUMENTS_STATES)
 		return "Each key's last window stays open until a row with another state arrives.";
 	if (prospect.any && next_point(&prospect) == TIME_MAX && kind->counts)
 		return "No key has enough rows to reach the count of its next window.";
-	if (stream->progress.rows_read == 0)
-		return describe_nothing_open(status);
+	if (prospect.any && next_point(&prospect) == TIME_MAX &&
+		kind->row_arguments == ROW_ARGUMENTS_RANGE)
+		return "Its open windows have no end, and so never close; the live view shows them.";
 	return describe_needed_row(status, &prospect, clock, sender);
 }
 
@@ -352,8 +388,7 @@ waiting_for(const Status *status)
 	if (status->activity == ACTIVITY_PAUSED)
 		return "The stream is paused until a call of windowing.resume().";
 	if (status->activity == ACTIVITY_FAILING)
-		return psprintf("Its passes are failing, and being retried: %s.",
-						stream->progress.last_error);
+		return psprintf("Its passes are failing, and being retried: %s.", status->last_error);
 
 	for (size_t i = 0; i < lengthof(checks); i++)
 	{

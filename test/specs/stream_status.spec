@@ -29,11 +29,11 @@ session reader
 step newer	{ INSERT INTO ev VALUES (20, 1); SELECT rows_read FROM windowing.advance('s'); }
 step pid
 {
-	SELECT waiting_for ~ ('pid ' || pid || ',') AS names_the_writer FROM windowing.streams, pg_locks
+	SELECT waiting_for ~ ('pid ' || pid || '[, ]') AS names_the_writer FROM windowing.streams, pg_locks
 	WHERE relation = 'ev'::regclass AND mode = 'RowExclusiveLock'
 	  AND database = (SELECT oid FROM pg_database WHERE datname = current_database());
 }
-step look	{ SELECT status, pending_rows, waiting_for FROM windowing.streams; }
+step look	{ SELECT status, pending_rows, regexp_replace(waiting_for, 'pid \d+', 'pid N') AS why FROM windowing.streams; }
 step widen
 {
 	SELECT FROM windowing.alter_stream('s',
@@ -43,6 +43,7 @@ step live	{ TABLE s_live; }
 step done	{ }
 
 permutation write newer pid commit look
+permutation write pid commit
 permutation write pass look commit
 permutation write widen commit live
 

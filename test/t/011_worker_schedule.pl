@@ -85,6 +85,11 @@ wait_for($node, 'postgres',
 	"SELECT rows_read = 1 FROM windowing.streams WHERE stream = 'yearly'::regclass");
 sql(feed_sql('manual') . feed_sql('yearly') . round_trips_sql('prompt'));
 is(sql('SELECT count(*) FROM yearly'), 0, 'a commit does not cut a period short');
+is(
+	sql("SELECT waiting_for FROM windowing.streams WHERE stream = 'yearly'::regclass"),
+	"1 row is waiting for the worker's next pass.",
+	'and waiting_for says that the period is the cause'
+);
 is(sql('SELECT count(*) FROM manual'), 0, 'a manual stream gets no pass');
 
 sql("SELECT windowing.pause('yearly'), windowing.resume('yearly')");
