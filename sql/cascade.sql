@@ -48,6 +48,19 @@ TABLE runs;
 SELECT windowing.create_stream('bad', $$ SELECT tumble(until, '1 hour'), sum(v) FROM minutes GROUP BY 1 $$);
 SELECT windowing.create_stream('bad', $$ SELECT tumble(upper(during), '1 day'), sum(v) FROM hours GROUP BY 1 $$);
 
+-- It takes no options for a watermark of its own.
+SELECT windowing.create_stream('bad', $$ SELECT tumble(minute, '1 hour') FROM minutes GROUP BY 1 $$, watermark_delay => '1 s');
+SELECT windowing.create_stream('bad', $$ SELECT tumble(minute, '1 hour'), v FROM minutes GROUP BY 1, 2 $$, watermark_by => '{v}');
+SELECT windowing.alter_stream('hours', idle_timeout => '1 minute');
+SELECT watermark_delay = '0' AS no_delay FROM windowing.streams WHERE stream = 'hours'::regclass;
+
+-- Nor does a recording need one.
+SELECT windowing.record('busy', 'SELECT minute, 1 AS site, v FROM minutes', time_column => 'minute', key => '{site}',
+    active_when => 'v > 100', every => NULL);
+SELECT rows_read, rows_late FROM windowing.advance('busy');
+SELECT during FROM busy ORDER BY 1;
+SELECT windowing.drop_stream('busy');
+
 -- Upstream cannot be dropped from under it.
 \set VERBOSITY terse
 SELECT windowing.drop_stream('minutes');

@@ -232,6 +232,10 @@ create_spans(FunctionCallInfo fcinfo, const ViewName *name, const Source *source
 				true, 0);
 	values[1] = CStringGetTextDatum(
 		stream_query(source, SPI_getvalue(SPI_tuptable->vals[0], SPI_tuptable->tupdesc, 1)));
+
+	/* A recording of a stream's result goes by that stream's watermark. */
+	if (create_would_cascade(TextDatumGetCString(values[1])))
+		nulls[2] = 'n';
 	SPI_execute_with_args(psprintf("SELECT windowing.create_stream(%s)", sql_join(arguments)),
 						  count, types, values, nulls, false, 0);
 	SPI_finish();

@@ -77,6 +77,20 @@ describe_event_time(StringInfo out, const Stream *stream, const Definition *defi
 		appendStringInfoString(out, "; without idle_timeout, the last one stays open");
 }
 
+/* Some streams cannot tell how early a window that has no row yet will start. */
+static void
+describe_cascade(StringInfo out, const Stream *upstream)
+{
+	appendStringInfoString(out, "Windows close as that stream seals its own");
+	if (watermarks_are_by_key(upstream))
+		appendStringInfoString(out,
+							   "; a new or idle value of its watermark_by can still come late, "
+							   "unless allowed_lateness covers its backlog");
+	else if (definition_load(upstream)->shape->kind->row_arguments == ROW_ARGUMENTS_RANGE)
+		appendStringInfoString(out, "; a custom window that spans two of them can still come late, "
+									"unless allowed_lateness covers its length");
+}
+
 static void
 describe_closing(StringInfo out, const Stream *stream, const Definition *definition,
 				 bool is_cascade)
@@ -86,8 +100,7 @@ describe_closing(StringInfo out, const Stream *stream, const Definition *definit
 	else if (definition->timing == TIMING_PROCESSING)
 		appendStringInfoString(out, "Windows close on the wall clock");
 	else if (is_cascade)
-		appendStringInfoString(out, "Windows close as that stream seals its own, whatever "
-									"watermark_delay, watermark_by and idle_timeout say");
+		describe_cascade(out, catalog_read(definition->source.relid, NULL));
 	else
 		describe_event_time(out, stream, definition);
 	appendStringInfoString(out, option_given(&stream->options, OPTION_EVERY)

@@ -116,15 +116,64 @@ note_start(const Slice *slice, Key key, void *context)
 							search->shape->kind->open_start(search->shape, slice, search->sealed));
 }
 
+/* Where windows are known without their rows, the sealing point alone says where they start. */
+static bool
+starts_depend_on_slices(const Stream *stream, const WindowShape *shape)
+{
+	return shape->kind->tiles || shape->kind->row_arguments != ROW_ARGUMENTS_NONE ||
+		   watermarks_are_by_key(stream);
+}
+
+/* The column of the state table that rises with the start of a slice's first window. */
+static int
+start_column(const WindowShape *shape)
+{
+	return shape->kind->row_arguments == ROW_ARGUMENTS_RANGE ? STATE_MINOR : STATE_MAJOR;
+}
+
+static Oid
+find_index_of_starts(const Stream *stream, const WindowShape *shape)
+{
+	Table table = table_begin(stream->parts[PART_STATE], false);
+	Oid index = table_find_index(table.relation,
+								 list_make2_int(STATE_IS_CHUNK + 1, start_column(shape) + 1));
+
+	table_end(&table);
+	return index;
+}
+
+static void
+search_in_order(const Stream *stream, Oid index, Snapshot snapshot, StartSearch *search)
+{
+	Table table = table_begin(stream->parts[PART_STATE], false);
+	Cursor *cursor = cursor_open(table.relation, index, snapshot, 1, false, false);
+
+	cursor_set(cursor, 0, BoolGetDatum(false), false);
+	cursor_start(cursor);
+	while (search->least == TIME_MAX && cursor_next(cursor, ForwardScanDirection))
+	{
+		Slice slice = state_row_slice(cursor->row);
+
+		note_start(&slice, (Key){0}, search);
+	}
+	cursor_close(cursor);
+	table_end(&table);
+}
+
 static int64
 least_stored_start(const Stream *stream, WindowShape *shape, Snapshot snapshot)
 {
+	Oid index = find_index_of_starts(stream, shape);
+
 	/* A key's own sealing point may be behind the stream's. */
 	StartSearch search = {
 		shape, watermarks_are_by_key(stream) ? TIME_MIN : stream->progress.clock.marks.sealed,
 		TIME_MAX};
 
-	state_visit_all(stream, snapshot, note_start, &search);
+	if (OidIsValid(index))
+		search_in_order(stream, index, snapshot, &search);
+	else
+		state_visit_all(stream, snapshot, note_start, &search);
 	return search.least;
 }
 
@@ -155,10 +204,8 @@ cascade_publish(Stream *stream, const Definition *definition)
 	if ((downstream == NIL && !is_provisional) || shape->kind->counts)
 		return;
 
-	/* Where windows are known without their rows, none that has rows can start before this. */
 	start = shape->kind->open_start(shape, NULL, stream->progress.clock.marks.sealed);
-	if (shape->kind->tiles || shape->kind->row_arguments != ROW_ARGUMENTS_NONE ||
-		watermarks_are_by_key(stream))
+	if (starts_depend_on_slices(stream, shape))
 	{
 		Snapshot snapshot;
 
@@ -168,6 +215,29 @@ cascade_publish(Stream *stream, const Definition *definition)
 		UnregisterSnapshot(snapshot);
 	}
 	stream->progress.open_start = start;
+}
+
+/*
+ * Readies a stream for a new cascade. Without the index, each of its passes would read all its state.
+ * The caller holds its lock.
+ */
+void
+cascade_attach(Stream *upstream)
+{
+	Definition *definition = definition_load(upstream);
+	const WindowShape *shape = definition->shape;
+
+	if (!shape->kind->counts && starts_depend_on_slices(upstream, shape) &&
+		!OidIsValid(find_index_of_starts(upstream, shape)))
+	{
+		Identity caller = sql_become(catalog_owner());
+
+		sql_run("CREATE INDEX ON %s (is_chunk, %s)", sql_relation_name(upstream->parts[PART_STATE]),
+				start_column(shape) == STATE_MINOR ? "minor" : "major");
+		sql_return_to(caller);
+	}
+	cascade_publish(upstream, definition);
+	catalog_write_progress(upstream);
 }
 
 /* Has any stream below this one a slice that is due by the time that its watermark is here? */

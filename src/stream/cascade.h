@@ -12,6 +12,7 @@ typedef struct Downstream Downstream;
 
 extern Downstream *cascade_open(const Stream *stream, const int *places, int width);
 extern void cascade_pass_on(Downstream *downstream, const Datum *values, const bool *isnull);
+extern void cascade_attach(Stream *upstream);
 extern void cascade_publish(Stream *stream, const Definition *definition);
 extern int64 cascade_least_open_start(const Stream *stream, Snapshot snapshot);
 extern bool cascade_is_waiting(const Stream *stream, int64 watermark, Snapshot snapshot);

@@ -167,12 +167,45 @@ refuse_option(const Options *options, Option option, const char *reason, const c
 				errhint("%s", hint));
 }
 
+/* Does the stream take its watermark from the one whose result it reads? */
+static bool
+is_cascade_query(const Definition *definition)
+{
+	return definition->timing == TIMING_EVENT &&
+		   catalog_read_definition(definition->source.relid, NULL) != NULL;
+}
+
+/* The same, for a query that needs no time_column. */
+bool
+create_would_cascade(const char *query)
+{
+	Options options = {.values[OPTION_TIME_COLUMN].isnull = true};
+
+	return is_cascade_query(definition_read(parse_stream_query(query, &options)));
+}
+
+static void
+check_cascade_options(const Options *options)
+{
+	const char *reason = "a stream over another stream's result";
+	const char *hint =
+		"Its watermark is upstream's. Set the option on the stream that reads the source.";
+
+	if (option_given(options, OPTION_WATERMARK_DELAY) &&
+		option_microseconds(options, OPTION_WATERMARK_DELAY) > 0)
+		refuse_option(options, OPTION_WATERMARK_DELAY, reason, hint);
+	refuse_option(options, OPTION_WATERMARK_BY, reason, hint);
+	refuse_option(options, OPTION_IDLE_TIMEOUT, reason, hint);
+}
+
 /* Refuses options that would mean nothing for this query. */
 void
 create_check_options(const Stream *stream, const Definition *definition)
 {
 	const Options *options = &stream->options;
 
+	if (is_cascade_query(definition))
+		check_cascade_options(options);
 	if (definition->timing != TIMING_EVENT)
 		refuse_option(options, OPTION_WATERMARK_BY, "a stream without event time",
 					  "No row of such a stream is ever late. Leave the option out.");
@@ -212,7 +245,7 @@ complete_options(Options *options, const Definition *definition)
 	{
 		Interval *delay = palloc0(sizeof(Interval));
 
-		delay->time = bare_integers ? 0 : 5 * USECS_PER_SEC;
+		delay->time = bare_integers || is_cascade_query(definition) ? 0 : 5 * USECS_PER_SEC;
 		options->values[OPTION_WATERMARK_DELAY] = (NullableDatum){IntervalPGetDatum(delay), false};
 	}
 	if (bare_integers)
@@ -295,13 +328,13 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 
 	stream->parts[PART_SOURCE] = definition->source.relid;
 	upstream = create_lock_source(definition->source.relid);
-	is_cascade = upstream != NULL && definition->timing == TIMING_EVENT;
+	is_cascade = is_cascade_query(definition);
 	stream->settings = current_settings();
 	stream->progress = catalog_new_progress();
 
 	relations_create_result(stream, definition, schema, name);
 	relations_create_query_view(stream, query);
-	create_choose_columns(stream, definition, is_cascade ? NIL : watermark_by, upstream != NULL);
+	create_choose_columns(stream, definition, watermark_by, upstream != NULL);
 	definition = definition_load(stream);
 	if (upstream != NULL)
 		cascade_check(upstream, definition);
@@ -319,10 +352,7 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 	catalog_write_definition(stream);
 	catalog_write_progress(stream);
 	if (upstream != NULL)
-	{
-		cascade_publish(upstream, definition_load(upstream));
-		catalog_write_progress(upstream);
-	}
+		cascade_attach(upstream);
 	create_check_plans(stream);
 	announce_stream(stream, definition, is_cascade);
 }
