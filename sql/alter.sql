@@ -115,6 +115,32 @@ CALL feed('a', 3);
 CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least, sum(6 / (v - 3)) AS odd
               FROM ev GROUP BY 1, 2');
 SELECT * FROM s_live;
+SELECT ts, late_reason, late_detail FROM s_late;
+
+-- The next query fails on another row. Sealed windows keep their errors, and gain none.
+CALL feed('a', 13, 14, 23, 24, 25);
+CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least, sum(6 / (v % 10 - 3)) AS odd
+              FROM ev GROUP BY 1, 2');
+SELECT ts FROM s_late ORDER BY late_id;
+CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least, sum(6 / (v % 10 - 4)) AS odd,
+              max(note) FROM ev GROUP BY 1, 2');
+CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least, sum(12 / (v % 10 - 4)) AS odd,
+              max(note) FROM ev GROUP BY 1, 2');
+SELECT ts, note FROM s_late ORDER BY late_id;
+SELECT during, n FROM s_live ORDER BY 1;
+
+-- No row is both counted and listed. The one at 8 would join the open session, but stays late.
+CALL start('SELECT session(ts, 10) AS during, count(*) AS n FROM ev GROUP BY 1');
+CALL feed('a', 16, 24);
+CALL feed('a', 8);
+CALL requery('SELECT session(ts, 10) AS during, count(*) AS n, sum(v) AS total FROM ev GROUP BY 1');
+SELECT *, (SELECT array_agg(ts) FROM s_late) AS late FROM s_live;
+-- One inside an open run is counted now.
+CALL start('SELECT state_window(ts, k) AS during, count(*) AS n FROM ev GROUP BY 1');
+CALL feed('a', 1, 20);
+CALL feed('a', 8);
+CALL requery('SELECT state_window(ts, k) AS during, count(*) AS n, sum(v) AS total FROM ev GROUP BY 1');
+SELECT *, (SELECT array_agg(ts) FROM s_late) AS late FROM s_live;
 
 -- The late row at 8 is read again, but does not join the sealed session to the open one.
 CALL start('SELECT session(ts, 10) AS during, k, count(*) AS n FROM ev GROUP BY 1, 2');
@@ -150,6 +176,7 @@ SELECT * FROM s ORDER BY 1;
 CALL start('SELECT count_window(2, 2, ts) AS during, sum(v) AS total FROM ev GROUP BY 1');
 CALL feed('a', 1, 2, 3);
 CALL requery('SELECT count_window(2, 2, ts) AS during, sum(v) AS total FROM ev WHERE v > 1 GROUP BY 1');
+CALL requery('SELECT count_window(2, 2, ts) AS during, sum(v) AS total, max(1 / (v - 1)) FROM ev GROUP BY 1');
 CALL requery('SELECT count_window(2, 2, ts) AS during, sum(v) AS total, max(v) FROM ev GROUP BY 1');
 CALL feed('a', 4, 5);
 SELECT * FROM s ORDER BY 1;

@@ -79,6 +79,13 @@ SELECT windowing.advance('s');
 SELECT entry FROM log ORDER BY id;
 SELECT * FROM s ORDER BY k;
 
+-- One that skips a row fails the pass, so the window is not lost.
+CREATE TRIGGER skip BEFORE INSERT ON s FOR EACH ROW EXECUTE FUNCTION log_row();
+INSERT INTO ev VALUES (20, 'a');
+SELECT windowing.advance('s');
+DROP TRIGGER skip ON s;
+SELECT * FROM windowing.advance('s');
+
 SELECT windowing.drop_stream('s');
 DROP TABLE ev, log;
 DROP FUNCTION story, log_row, log_all;

@@ -54,6 +54,7 @@ CREATE TABLE windowing.stream_progress (
     open_start bigint NOT NULL,
     version bigint NOT NULL,
     upstream_version bigint NOT NULL,
+    owed_until bigint NOT NULL,
     last_number bigint NOT NULL,
     next_arrival bigint NOT NULL,
     last_change_id bigint NOT NULL,

@@ -96,11 +96,10 @@ is_in_time(Admission *admission, int64 time, Datum *values, bool *isnull, int64 
 	Slice before;
 	bool has_before;
 
+	if (time < pass->progress->owed_until && !pass->rebuilding)
+		span_include(&pass->owed, time);
 	if (shape->kind->is_late == NULL)
 		return judge_by_span(admission, time, values, isnull, sealed);
-
-	if (pass->rebuild != NULL)
-		return rebuild_takes_row(pass->rebuild, key, time, sealed);
 
 	/* Without their state, such windows are only found again from all of their key's rows. */
 	if (pass->from_source)
@@ -158,6 +157,30 @@ readmit(Admission *admission, int64 time, Datum *values, bool *isnull)
 	return false;
 }
 
+/* A row that is sure to count in a rebuild must not stay listed as one that was missed. */
+static pg_noinline bool
+admit_to_rebuild(Admission *admission, int64 time, Datum *values, bool *isnull, int64 sealed)
+{
+	Pass *pass = admission->pass;
+	Batch *batch = admission->batch;
+	int at = admission->current * batch->desc->natts;
+	RebuildVerdict verdict = REBUILD_COUNTS;
+
+	if (time < sealed && pass->rebuild != NULL)
+		verdict = rebuild_judge_row(pass->rebuild,
+									(Key){values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY},
+									time, sealed);
+	else if (time < sealed && !is_in_time(admission, time, values, isnull, sealed))
+		verdict = REBUILD_REFUSES;
+	else if (time < sealed &&
+			 (admission->listed[admission->current] || pass->definition->shape->kind->counts))
+		verdict = REBUILD_MAY_COUNT;
+
+	if (verdict == REBUILD_COUNTS)
+		late_note_counted(pass->late, batch->values + at, batch->isnull + at);
+	return verdict != REBUILD_REFUSES && store_add(pass->store, time, values, isnull);
+}
+
 /*
  * Takes a row of the engine's input. Returns true if the store is full. The current memory context
  * takes the garbage.
@@ -195,6 +218,8 @@ admit_row(Admission *admission, Datum *values, bool *isnull)
 	if (watermark == NULL)
 		watermark = watermarks_of_key(pass->watermarks,
 									  (Key){values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY});
+	if (pass->rebuilding)
+		return admit_to_rebuild(admission, time, values, isnull, watermark->before.marks.sealed);
 	if (time < watermark->before.marks.sealed &&
 		!is_in_time(admission, time, values, isnull, watermark->before.marks.sealed))
 		return false;

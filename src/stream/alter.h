@@ -11,6 +11,7 @@
 extern void requery_stream(Stream *stream, Query *query);
 
 /* requery_check.c */
+extern bool requery_keeps_rows(const Definition *old, const Definition *new);
 extern void requery_check(const Stream *stream, const Definition *old, const Definition *new);
 
 /* reshape.c */

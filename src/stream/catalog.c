@@ -258,6 +258,7 @@ catalog_new_progress(void)
 					  .oldest_time = TIME_MAX,
 					  .future_time = TIME_MIN,
 					  .open_start = TIME_MIN,
+					  .owed_until = TIME_MIN,
 					  .last_pass_at = DT_NOBEGIN,
 					  .layout = ""};
 }

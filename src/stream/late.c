@@ -8,11 +8,11 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "stream/late.h"
+#include "stream/rebuild.h"
 
 enum
 {
@@ -28,8 +28,7 @@ struct Late
 	Pass *pass;
 	bool drops; /* rows that are only late are counted, but not listed */
 	RowSink *sink;
-	int64 unlisted; /* errors in a rebuild, which cannot tell those that are listed already */
-	char first_error[256];
+	RowSink *counted; /* only in a rebuild */
 };
 
 /* The columns that follow the captured ones. */
@@ -53,6 +52,8 @@ late_open(Pass *pass)
 	late->pass = pass;
 	late->drops = option_is(&pass->stream->options, OPTION_ON_LATE, "drop");
 	late->sink = sink_create(pass->definition->captured, late_own_columns());
+	if (pass->rebuilding)
+		late->counted = rebuild_late_open(pass);
 	return late;
 }
 
@@ -69,15 +70,12 @@ late_add(Late *late, LateReason reason, const char *detail, const Datum *values,
 
 	if (late == NULL)
 		return;
-	if (late->pass->rebuilding)
-	{
-		if (reason == LATE_ERROR && late->unlisted++ == 0)
-			memcpy(late->first_error, detail,
-				   pg_mbcliplen(detail, (int) strlen(detail), sizeof(late->first_error) - 1));
+
+	/* A rebuild meets old rows again. Which of its errors are new is decided at the end. */
+	if (late->pass->rebuilding && reason != LATE_ERROR)
 		return;
-	}
 	late->pass->counts.rows_late += reason == LATE_LATE;
-	late->pass->counts.rows_failed += reason >= LATE_NO_TIME;
+	late->pass->counts.rows_failed += reason >= LATE_NO_TIME && !late->pass->rebuilding;
 	if (late->drops && reason < LATE_NO_TIME)
 		return;
 
@@ -103,15 +101,20 @@ late_take_rows(Late *late)
 	return late->sink;
 }
 
+/* In a rebuild, takes note of a row that its windows have. "late" may be NULL. */
+void
+late_note_counted(Late *late, const Datum *values, const bool *isnull)
+{
+	if (late != NULL && late->counted != NULL)
+		tuplestore_putvalues(late->counted->rows, late->counted->desc, unconstify(Datum *, values),
+							 unconstify(bool *, isnull));
+}
+
 void
 late_close(Late *late)
 {
-	if (late != NULL && late->unlisted > 0)
-		ereport(WARNING, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("the query of stream %s failed on " INT64_FORMAT
-					   " of the rows or windows that were computed again",
-					   sql_relation_name(late->pass->stream->parts[PART_RESULT]), late->unlisted),
-				errdetail("They are left out. The first error was: %s.", late->first_error));
-	if (late != NULL)
+	if (late != NULL && late->pass->rebuilding)
+		rebuild_late_finish(late->pass, late->counted, late->sink);
+	else if (late != NULL)
 		sink_insert(late->sink, late->pass->stream->parts[PART_LATE]);
 }

@@ -17,11 +17,15 @@
 #include "stream/cascade.h"
 #include "stream/emit.h"
 #include "stream/intake.h"
+#include "stream/repair.h"
 #include "stream/retain.h"
 #include "stream/state.h"
 #include "stream/stream.h"
 #include "stream/watermark.h"
 #include "support/guard.h"
+
+/* How often a pass starts again because someone else changed a result row under it. */
+#define MAX_RESTARTS 3
 
 typedef struct Attempt
 {
@@ -114,6 +118,8 @@ read_and_emit(Pass *pass, int64 up_to)
 
 	intake = intake_create(pass);
 	intake_read_waiting(intake);
+	if (pass->is_cascade && pass->upstream->progress.open_start >= pass->progress->owed_until)
+		pass->progress->owed_until = TIME_MIN;
 	if (watermarks_propose(pass->watermarks))
 	{
 		more = read_stragglers(pass, intake) > 0;
@@ -233,6 +239,8 @@ attempt_pass(void *argument)
 	Pass *pass = attempt->pass = pass_create(&attempt->stream, attempt->careful);
 	bool from_source = pass->from_source;
 
+	pass->change = attempt->request.change;
+	pass->owed = EMPTY_SPAN;
 	if (pass->rebuilding && pass->progress->backfilled && !attempt->careful)
 		ereport(
 			WARNING, errcode(ERRCODE_WARNING),
@@ -259,6 +267,7 @@ attempt_pass(void *argument)
 
 	attempt->outcome.expires_at = retain_logs(pass->stream);
 	attempt->outcome.counts = pass->counts;
+	attempt->outcome.owed = pass->owed;
 	attempt->outcome.watch_clock = pass->progress->held_since != DT_NOBEGIN ||
 								   pass->definition->timing == TIMING_PROCESSING ||
 								   option_given(&pass->stream->options, OPTION_IDLE_TIMEOUT);
@@ -271,16 +280,20 @@ run_with_retry(Stream *stream, PassRequest request)
 		AllocSetContextCreate(CurrentMemoryContext, "windowing pass", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	Attempt attempt = {*stream, request};
-	ErrorData *error = guard_try(attempt_pass, &attempt);
+	ErrorData *error;
+	int restarts = 0;
 
-	if (error != NULL && attempt.pass != NULL && attempt.pass->evaluating)
+	while ((error = guard_try(attempt_pass, &attempt)) != NULL)
 	{
+		bool careful = attempt.careful;
+
+		if (attempt.pass != NULL && attempt.pass->evaluating && !careful)
+			careful = true;
+		else if (attempt.pass == NULL || !attempt.pass->missed_rows || restarts++ == MAX_RESTARTS)
+			ReThrowError(error);
 		MemoryContextReset(memory);
-		attempt = (Attempt){*stream, request, true};
-		error = guard_try(attempt_pass, &attempt);
+		attempt = (Attempt){*stream, request, careful};
 	}
-	if (error != NULL)
-		ReThrowError(error);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
@@ -314,5 +327,7 @@ pass_run(Stream *stream, PassRequest request)
 	PG_END_TRY();
 
 	sql_return_to(caller);
+	if (outcome.owed.since < outcome.owed.until)
+		repair_owed_rows(stream->parts[PART_RESULT], outcome.owed);
 	return outcome;
 }

@@ -18,6 +18,29 @@ typedef struct State State;
 typedef struct Late Late;
 typedef struct Rebuild Rebuild;
 
+/* From "since", and before "until". TIME_MIN and TIME_MAX stand for no bound. */
+typedef struct Span
+{
+	int64 since;
+	int64 until;
+} Span;
+
+#define EMPTY_SPAN ((Span){TIME_MAX, TIME_MIN})
+
+static inline void
+span_include(Span *span, int64 time)
+{
+	span->since = Min(span->since, time);
+	span->until = Max(span->until, time_add(time, 1));
+}
+
+/* How a new query differs from the old one. */
+typedef struct QueryChange
+{
+	bool same_rows; /* FROM and WHERE are as they were */
+	TupleDesc old_captured;
+} QueryChange;
+
 typedef struct PassCounts
 {
 	int64 rows_read;
@@ -53,8 +76,11 @@ typedef struct Pass
 	bool rebuilding;		/* and those rows have been read before */
 	Rereading *rereading;	/* NULL in an ordinary step */
 	PassCounts counts;
-	bool active;	 /* it has done something that its progress must record */
-	bool evaluating; /* an error now may be a window's own */
+	bool active;	  /* it has done something that its progress must record */
+	bool evaluating;  /* an error now may be a window's own */
+	bool missed_rows; /* its error is that some result rows were not as it had found them */
+	const QueryChange *change; /* if it is the first under a new query */
+	Span owed; /* the times of the late rows that are owed to a repair: see repair.c */
 
 	/* The current step's. */
 	bool preview; /* it leaves the state, the watermarks and the late rows as they are */
@@ -91,11 +117,14 @@ typedef struct PassRequest
 	 */
 	void (*amend)(Pass *pass, Snapshot drained, void *context);
 	void *context;
+
+	const QueryChange *change; /* optional */
 } PassRequest;
 
 typedef struct PassOutcome
 {
 	PassCounts counts;
+	Span owed;
 	bool more;				/* another pass would move a watermark at once */
 	bool watch_clock;		/* one may move without any new row */
 	TimestampTz expires_at; /* when a change or a late row is next to be deleted */

@@ -77,16 +77,23 @@ find_frontier(Rebuild *rebuild, Key key, int64 sealed)
 }
 
 /* Judges a row whose time is before the sealing point. */
-bool
-rebuild_takes_row(Rebuild *rebuild, Key key, int64 time, int64 sealed)
+RebuildVerdict
+rebuild_judge_row(Rebuild *rebuild, Key key, int64 time, int64 sealed)
 {
+	const QueryChange *change = rebuild->pass->change;
 	int64 stretch = rebuild->shape->stretch;
 	Slice before;
 
 	if (state_find_before(rebuild->pass->state, key, time, &before) &&
 		(stretch == 0 || time <= time_add(before.last, stretch)))
-		return !before.spent;
-	return time >= find_frontier(rebuild, key, sealed);
+		return before.spent ? REBUILD_REFUSES : REBUILD_COUNTS;
+	if (time < find_frontier(rebuild, key, sealed))
+		return REBUILD_REFUSES;
+	if (time_add(time, stretch) >= sealed)
+		return REBUILD_COUNTS;
+
+	/* No open window had it, so it was late, unless it is one that a new filter lets in. */
+	return change == NULL || change->same_rows ? REBUILD_REFUSES : REBUILD_MAY_COUNT;
 }
 
 /*

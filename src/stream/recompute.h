@@ -7,13 +7,6 @@
 
 #include "stream/ledger.h"
 
-/* From "since", and before "until". TIME_MIN and TIME_MAX stand for no bound. */
-typedef struct Span
-{
-	int64 since;
-	int64 until;
-} Span;
-
 typedef struct Recompute
 {
 	Rereading rereading;

@@ -9,6 +9,10 @@
  *
  * No row that is written here is handed to a cascade. Each is repaired in its turn instead, from
  * the sealed rows as they then stand.
+ *
+ * A repair may also make an open window start before the cascades' watermarks, as when it joins a
+ * sealed session to an open one. They are "owed" that row: when it is sealed and comes late, they
+ * finish the repair themselves.
  */
 #include "postgres.h"
 
@@ -25,9 +29,11 @@
 #include "compat.h"
 #include "stream/intake.h"
 #include "stream/recompute.h"
+#include "stream/repair.h"
 #include "stream/result.h"
 #include "stream/state.h"
 #include "stream/stream.h"
+#include "support/guard.h"
 #include "support/subplan.h"
 
 PG_FUNCTION_INFO_V1(windowing_repair);
@@ -38,7 +44,8 @@ typedef struct RepairOutcome
 	int64 changed;
 	int64 removed;
 	int64 late_cleared;
-	Span starts; /* of the windows that those count */
+	Span starts;   /* of the windows that those count */
+	Span reopened; /* the starts of open windows that cascades may have gone past */
 } RepairOutcome;
 
 typedef struct Repair
@@ -46,6 +53,7 @@ typedef struct Repair
 	Span span;
 	bool force;
 	bool is_downstream; /* the span is that of the rows which upstream's repair has changed */
+	bool is_owed;		/* the span is that of rows which came late, and were owed */
 	RepairOutcome outcome;
 
 	/* The current attempt's. */
@@ -184,13 +192,19 @@ refuse_if_purged(const Repair *repair, const Entry *window)
 
 	getTypeOutputInfo(time_range_type(shape->range_type), &output, &is_varlena);
 	ereport(
-		ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		ERROR,
+		errcode(repair->is_owed ? ERRCODE_DATA_EXCEPTION
+								: ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		errmsg("rows of window %s of stream %s seem to have been purged",
 			   OidOutputFunctionCall(output, time_range_make(shape->range_type, &window->range)),
 			   stream_name(pass->stream)),
 		errdetail("The oldest rows that the stream has read are no longer in %s.",
 				  sql_relation_name(pass->stream->parts[PART_SOURCE])),
-		errhint("Use a later since, or force => true to make do with the rows that are left."));
+		pass->is_cascade
+			? errhint(
+				  "A cascade is repaired from upstream's result, so \"retain\" there must cover its windows. With force => true, it would lose what has been deleted.")
+			: errhint(
+				  "Use a later since, or force => true to make do with the rows that are left."));
 }
 
 /*
@@ -212,6 +226,9 @@ mend_window(void *context, const Entry *stored, const Entry *computed)
 		return;
 	if (!window->is_expired)
 		refuse_if_purged(repair, window);
+	if (computed != NULL && !computed->is_sealed &&
+		window->range.start < repair->recompute->pass->progress->open_start)
+		span_include(&outcome->reopened, window->range.start);
 
 	if (computed != NULL && computed->row.values != NULL)
 	{
@@ -234,8 +251,7 @@ mend_window(void *context, const Entry *stored, const Entry *computed)
 	else
 		return;
 
-	outcome->starts.since = Min(outcome->starts.since, window->range.start);
-	outcome->starts.until = Max(outcome->starts.until, time_add(window->range.start, 1));
+	span_include(&outcome->starts, window->range.start);
 }
 
 static void
@@ -264,7 +280,7 @@ amend_pass(Pass *pass, Snapshot drained, void *context)
 	int64 next_arrival = pass->progress->next_arrival;
 	int64 rows_failed = pass->counts.rows_failed;
 
-	repair->outcome = (RepairOutcome){.starts = {TIME_MAX, TIME_MIN}};
+	repair->outcome = (RepairOutcome){.starts = EMPTY_SPAN, .reopened = EMPTY_SPAN};
 	enter_open_windows(recompute);
 
 	recompute_begin_step(recompute, false, drained);
@@ -307,6 +323,7 @@ static RepairOutcome
 repair_stream(Stream *stream, Repair repair)
 {
 	Span starts;
+	Span reopened;
 	ListCell *cell;
 
 	check_stack_depth();
@@ -316,7 +333,8 @@ repair_stream(Stream *stream, Repair repair)
 	stream_touch(stream->parts[PART_RESULT], false);
 
 	starts = repair.outcome.starts;
-	if (starts.since >= starts.until)
+	reopened = repair.outcome.reopened;
+	if (starts.since >= starts.until && reopened.since >= reopened.until)
 		return repair.outcome;
 
 	CommandCounterIncrement();
@@ -327,6 +345,13 @@ repair_stream(Stream *stream, Repair repair)
 		if (below == NULL)
 			continue;
 		stream_require_current(below);
+		if (reopened.until > below->progress.owed_until)
+		{
+			below->progress.owed_until = reopened.until;
+			catalog_write_progress(below);
+		}
+		if (starts.since >= starts.until)
+			continue;
 		if (can_be_recomputed(below))
 			repair_stream(below,
 						  (Repair){.span = starts, .force = repair.force, .is_downstream = true});
@@ -337,6 +362,34 @@ repair_stream(Stream *stream, Repair repair)
 				errdetail("It is timed by when its rows arrive, so it cannot be computed again."));
 	}
 	return repair.outcome;
+}
+
+typedef struct Debt
+{
+	Oid cascade;
+	Span span;
+} Debt;
+
+static void
+repair_debt(void *argument)
+{
+	const Debt *debt = argument;
+
+	repair_stream(catalog_read(debt->cascade, NULL),
+				  (Repair){.span = debt->span, .is_downstream = true, .is_owed = true});
+}
+
+/* Follows a cascade's pass. A refusal must not stop the stream, so it leaves the rows listed. */
+void
+repair_owed_rows(Oid cascade, Span span)
+{
+	char *error = guard_run(repair_debt, &(Debt){cascade, span});
+
+	if (error != NULL)
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("rows that upstream's repair reopened are late for stream %s",
+					   sql_relation_name(cascade)),
+				errdetail("It could not be repaired: %s.", error));
 }
 
 /* repair(stream, since, until, force) */

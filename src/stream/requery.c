@@ -22,9 +22,9 @@
 
 /* Returns the stream as the pass has left it. */
 static Stream *
-run_pass(Stream *stream)
+run_pass(Stream *stream, const QueryChange *change)
 {
-	(void) pass_run(stream, (PassRequest){TIME_MIN});
+	(void) pass_run(stream, (PassRequest){.up_to = TIME_MIN, .change = change});
 	return catalog_read(stream->parts[PART_RESULT], NULL);
 }
 
@@ -96,16 +96,22 @@ oldest_needed(const Stream *stream, const Definition *definition)
 
 /* The pass's own oldest_time tells how far back the source still goes. */
 static void
-recompute(Stream *stream, const Definition *definition)
+recompute(Stream *stream, const Definition *definition, const QueryChange *change)
 {
 	int64 needed = oldest_needed(stream, definition);
 	int64 ever_read = stream->progress.oldest_time;
+	bool had_run = stream->progress.backfilled;
 
 	stream->progress.backfilled = false;
 	stream->progress.oldest_time = TIME_MAX;
 	catalog_write_progress(stream);
-	stream = run_pass(stream);
+	stream = run_pass(stream, change);
 
+	if (definition->shape->kind->counts && had_run && stream->progress.rows_failed > 0)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("the new query fails on rows or windows of stream %s", stream_name(stream)),
+				errdetail("Without them, its count windows could not keep their numbers."),
+				errhint("Run the query by itself to see the error."));
 	if (stream->progress.oldest_time > needed)
 		ereport(definition->shape->kind->counts ? ERROR : WARNING,
 				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
@@ -124,6 +130,7 @@ requery_stream(Stream *stream, Query *query)
 	Identity caller = stream_enter(stream);
 	Definition *old = definition_load(stream);
 	Definition *new = definition_read(query);
+	QueryChange change = {requery_keeps_rows(old, new), old->captured};
 	Stream *upstream;
 
 	check_stream_query(new);
@@ -133,7 +140,7 @@ requery_stream(Stream *stream, Query *query)
 	/* One that has never run would only seal its history without the new columns. */
 	if (stream->progress.backfilled)
 	{
-		stream = run_pass(stream);
+		stream = run_pass(stream, NULL);
 
 		/* That pass may have found late rows. */
 		requery_check(stream, old, new);
@@ -156,5 +163,5 @@ requery_stream(Stream *stream, Query *query)
 	sql_return_to(caller);
 
 	create_check_plans(stream);
-	recompute(stream, new);
+	recompute(stream, new, &change);
 }

@@ -121,12 +121,19 @@ reads_only_source(const Definition *definition)
 		   IsA(linitial(from), RangeTblRef);
 }
 
+/* False if the new query may group other rows than the old one. */
+bool
+requery_keeps_rows(const Definition *old, const Definition *new)
+{
+	return reads_only_source(old) && reads_only_source(new) &&
+		   same_meaning(old, old->query->jointree->quals, new, new->query->jointree->quals);
+}
+
 /* A row more or less would change the numbers of all later ones, and so of sealed windows. */
 static void
 check_numbering(const Stream *stream, const Definition *old, const Definition *new)
 {
-	if (!reads_only_source(old) || !reads_only_source(new) ||
-		!same_meaning(old, old->query->jointree->quals, new, new->query->jointree->quals))
+	if (!requery_keeps_rows(old, new))
 		refuse(stream, "number the rows of its count windows anew",
 			   "Keep WHERE as it is, over the source alone, or create a new stream.");
 	if (stream->progress.rows_late > 0 || stream->progress.rows_failed > 0)

@@ -21,6 +21,7 @@
 
 #include "compat.h"
 #include "stream/cascade.h"
+#include "stream/repair.h"
 #include "stream/result.h"
 #include "stream/stream.h"
 #include "stream/watermark.h"
@@ -403,6 +404,20 @@ update_statement(const ResultWriter *result, const char *table)
 	return sql.data;
 }
 
+/* Going on without a change would lose it for good, and leave the changelog wrong. */
+static void
+report_missed_rows(Pass *pass, int64 made, int64 wanted)
+{
+	pass->missed_rows = true;
+	ereport(
+		ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
+		errmsg("only " INT64_FORMAT " of " INT64_FORMAT " changes to table %s took effect", made,
+			   wanted, stream_name(pass->stream)),
+		errdetail("A trigger, rule or policy skipped a row, or the row was changed meanwhile."),
+		errhint(
+			"A BEFORE trigger on a result must not return NULL. Use HAVING to leave windows out."));
+}
+
 /* Makes the changes. */
 void
 result_close(ResultWriter *result)
@@ -410,20 +425,28 @@ result_close(ResultWriter *result)
 	Pass *pass = result->pass;
 	char *table = stream_name(pass->stream);
 	int64 emitted = sink_count(result->inserts) + sink_count(result->updates);
-	bool changed = emitted > 0 || sink_count(result->deletes) > 0;
+	int64 wanted = emitted + sink_count(result->deletes);
+	bool changed = wanted > 0;
+	uint64 made;
 
 	cursor_close(result->cursor);
 	table_end(&result->table);
 
-	sink_write(result->deletes, psprintf("DELETE FROM ONLY %s AS result USING sink "
-										 "WHERE result.ctid OPERATOR(pg_catalog.=) sink.ctid",
-										 table));
-	sink_write(result->updates, update_statement(result, table));
-	sink_insert(result->inserts, pass->stream->parts[PART_RESULT]);
+	made =
+		sink_write(result->deletes, psprintf("DELETE FROM ONLY %s AS result USING sink "
+											 "WHERE result.ctid OPERATOR(pg_catalog.=) sink.ctid",
+											 table));
+	made += sink_write(result->updates, update_statement(result, table));
+	made += sink_insert(result->inserts, pass->stream->parts[PART_RESULT]);
+	if ((int64) made < wanted)
+		report_missed_rows(pass, (int64) made, wanted);
 	if (result->changes != NULL)
 	{
 		changed |= sink_count(result->changes) > 0;
-		sink_insert(result->changes, pass->stream->parts[PART_CHANGES]);
+		if (pass->rereading != NULL)
+			repair_log_changes(pass, result->changes);
+		else
+			sink_insert(result->changes, pass->stream->parts[PART_CHANGES]);
 	}
 
 	pass->counts.windows_emitted += emitted;

@@ -155,9 +155,9 @@ step_end(Pass *pass)
 		CommandCounterIncrement();
 		after = RegisterSnapshot(GetLatestSnapshot());
 	}
+	late_close(pass->late);
 	watermarks_close(pass->watermarks, after);
 	UnregisterSnapshot(after);
-	late_close(pass->late);
 
 	PopActiveSnapshot();
 	UnregisterSnapshot(pass->snapshot);

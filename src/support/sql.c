@@ -202,11 +202,11 @@ sink_write(RowSink *sink, const char *statement)
 }
 
 /* Inserts the rows into the table's columns of the same names, and ends the sink. */
-void
+uint64
 sink_insert(RowSink *sink, Oid table)
 {
-	sink_write(sink, sink_count(sink) == 0
-						 ? NULL
-						 : psprintf("INSERT INTO %s (%s) SELECT * FROM sink",
-									sql_relation_name(table), sql_column_list(sink->desc)));
+	return sink_write(sink, sink_count(sink) == 0
+								? NULL
+								: psprintf("INSERT INTO %s (%s) SELECT * FROM sink",
+										   sql_relation_name(table), sql_column_list(sink->desc)));
 }

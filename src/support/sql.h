@@ -42,6 +42,6 @@ extern void sink_put(RowSink *sink);
 extern int64 sink_count(RowSink *sink);
 extern uint64 sink_run(RowSink *sink, const char *statement);
 extern uint64 sink_write(RowSink *sink, const char *statement);
-extern void sink_insert(RowSink *sink, Oid table);
+extern uint64 sink_insert(RowSink *sink, Oid table);
 
 #endif /* WINDOWING_SQL_H */

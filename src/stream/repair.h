@@ -1,0 +1,16 @@
+/*
+ * repair.h
+ *		What passes need of repairs.
+ */
+#ifndef WINDOWING_REPAIR_H
+#define WINDOWING_REPAIR_H
+
+#include "stream/pass.h"
+
+/* repair.c */
+extern void repair_owed_rows(Oid cascade, Span span);
+
+/* repair_changes.c */
+extern void repair_log_changes(const Pass *pass, RowSink *changes);
+
+#endif /* WINDOWING_REPAIR_H */
