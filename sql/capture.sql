@@ -107,6 +107,25 @@ TABLE whole;
 SELECT windowing.drop_stream('whole');
 DROP TABLE ev;
 
+-- A stored generated column is read like any other. A virtual one, from version 18, is refused.
+CREATE TABLE ev (raw text, ts int GENERATED ALWAYS AS (raw::int) STORED);
+SELECT windowing.create_stream('stored', 'SELECT tumble(ts, 10), count(*) FROM ev GROUP BY 1', every => NULL);
+SELECT rows_read FROM windowing.advance('stored');
+INSERT INTO ev VALUES ('7');
+TABLE stored_live;
+DO $$
+BEGIN
+    IF current_setting('server_version_num')::int >= 180000 THEN
+        EXECUTE 'ALTER TABLE ev ADD v int GENERATED ALWAYS AS (raw::int) VIRTUAL';
+        PERFORM windowing.create_stream('computed', 'SELECT tumble(ts, 10), sum(v) FROM ev GROUP BY 1');
+        RAISE 'not refused';
+    END IF;
+EXCEPTION WHEN feature_not_supported THEN
+    ASSERT SQLERRM ~ 'virtual generated column "v"', SQLERRM;
+END $$;
+SELECT windowing.drop_stream('stored');
+DROP TABLE ev;
+
 -- Partitions, at any depth, whenever they came and whatever the order of their columns
 CREATE TABLE ev (ts int, k text, v int DEFAULT 1) PARTITION BY RANGE (ts);
 CREATE TABLE ev_a PARTITION OF ev FOR VALUES FROM (0) TO (100);

@@ -20,6 +20,11 @@
 #include "varatt.h"
 #endif
 
+/* Virtual generated columns came with 18. */
+#if PG_VERSION_NUM < 180000
+#define ATTRIBUTE_GENERATED_VIRTUAL 'v'
+#endif
+
 /* Ranges */
 #if PG_VERSION_NUM >= 160000
 #define compat_make_range(typcache, lower, upper, empty)                                           \
