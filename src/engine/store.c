@@ -22,6 +22,10 @@
 
 #define ARENA_BLOCK_SIZE 8192
 
+/* With more hot keys than this, they would no longer stay in the processor's caches. */
+#define MIN_HOT_BITS 4
+#define MAX_HOT_BITS 14
+
 typedef struct KeyEntry
 {
 	const Datum *values; /* its null flags follow */
@@ -114,6 +118,53 @@ same_key(const KeyDesc *desc, const Datum *a, const Datum *b)
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
+/* Do all of a key's values fit in one word? */
+static bool
+keys_have_image(const KeyDesc *desc)
+{
+	Size size = 0;
+
+	for (int i = 0; i < desc->count; i++)
+	{
+		if (!desc->columns[i].byval)
+			return false;
+		size += desc->columns[i].length;
+	}
+	return size <= sizeof(uint64);
+}
+
+/* A key with a NULL has none. */
+static inline bool
+key_image(const KeyDesc *desc, const Datum *values, const bool *isnull, uint64 *image)
+{
+	*image = 0;
+	for (int i = 0; i < desc->count; i++)
+	{
+		int bits = desc->columns[i].length * BITS_PER_BYTE;
+
+		if (isnull[i])
+			return false;
+		*image = i == 0 ? values[i] : *image << bits | (values[i] & ((UINT64CONST(1) << bits) - 1));
+	}
+	return true;
+}
+
+/* Multiplying by the golden ratio gives neighbouring numbers places that are far apart. */
+static inline HotKey *
+hot_key(const Store *store, uint64 image)
+{
+	return &store->hot[image * UINT64CONST(0x9E3779B97F4A7C15) >> (64 - store->hot_bits)];
+}
+
+static void
+clear_hot_keys(Store *store, int bits)
+{
+	store->hot_bits = bits;
+	store->hot = MemoryContextAlloc(store->memory, sizeof(HotKey) << bits);
+	for (int i = 0; i < 1 << bits; i++)
+		store->hot[i] = (HotKey){.recent = {1, 0, NULL}};
+}
+
 void
 store_start_afresh(Store *store)
 {
@@ -121,6 +172,8 @@ store_start_afresh(Store *store)
 	store->arena_left = 0;
 	store->keys = keys_create(store->memory, 32, store->engine->keys);
 	store->slices = slices_create(store->memory, 32, NULL);
+	if (keys_have_image(store->engine->keys))
+		clear_hot_keys(store, MIN_HOT_BITS);
 }
 
 /* Rows get consecutive arrival numbers, from "first_arrival". */
@@ -185,6 +238,14 @@ create_key(Store *store)
 				datumCopy(key->key.values[i], desc->columns[i].byval, desc->columns[i].length);
 	}
 	MemoryContextSwitchTo(caller);
+
+	/* Three places in four stay free, so that few keys share one. */
+	if (store->hot != NULL && store->hot_bits < MAX_HOT_BITS &&
+		key->number >> (store->hot_bits - 2) > 0)
+	{
+		pfree(store->hot);
+		clear_hot_keys(store, store->hot_bits + 1);
+	}
 	return key->key.values;
 }
 
@@ -350,23 +411,18 @@ add_to_slice(Store *store, OpenSlice *slice, const Datum *values, const bool *is
 	return is_full(store) || (extra != NULL && extra->chunk.len > MaxAllocSize / 16);
 }
 
-/* Adds an input row. The current memory context takes the garbage. */
-bool
-store_add(Store *store, int64 time, const Datum *values, const bool *isnull)
+static inline bool
+takes(const RecentSlice *recent, int64 time)
 {
-	OpenKey *key = find_key(store, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY);
+	return time >= recent->from && time <= recent->until;
+}
+
+static inline OpenSlice *
+extend_slice(const Store *store, RecentSlice *recent, int64 time)
+{
 	int64 stretch = store->engine->window->stretch;
-	RecentSlice *recent = &key->recent[0];
-	OpenSlice *slice;
+	OpenSlice *slice = recent->slice;
 
-	if (time < recent->from || time > recent->until)
-	{
-		recent++;
-		if (time < recent->from || time > recent->until)
-			recent = place_row(store, key, time, values, isnull);
-	}
-
-	slice = recent->slice;
 	slice->first = Min(slice->first, time);
 	slice->last = Max(slice->last, time);
 	if (stretch > 0)
@@ -374,7 +430,53 @@ store_add(Store *store, int64 time, const Datum *values, const bool *isnull)
 		recent->from = time_add(slice->first, -stretch);
 		recent->until = Min(slice->last + stretch, store->greatest_time);
 	}
-	return add_to_slice(store, slice, values, isnull);
+	return slice;
+}
+
+static pg_noinline RecentSlice *
+look_up_slice(Store *store, int64 time, const Datum *values, const bool *isnull)
+{
+	OpenKey *key = find_key(store, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY);
+
+	for (RecentSlice *recent = key->recent; recent < key->recent + lengthof(key->recent); recent++)
+	{
+		/* It may have stretched through a hot key. */
+		if (store->engine->window->stretch > 0 && store->hot != NULL && recent->slice != NULL)
+			(void) extend_slice(store, recent, recent->slice->first);
+		if (takes(recent, time))
+			return recent;
+	}
+	return place_row(store, key, time, values, isnull);
+}
+
+/*
+ * Adds an input row. The current memory context takes the garbage.
+ *
+ * Most of a row's cost is waiting for memory: for the hash table, then the key, then the slice. A
+ * hot key leads straight to the slice.
+ */
+bool
+store_add(Store *store, int64 time, const Datum *values, const bool *isnull)
+{
+	RecentSlice *recent;
+	uint64 image;
+
+	if (store->hot != NULL && key_image(store->engine->keys, values + ENGINE_FIRST_KEY,
+										isnull + ENGINE_FIRST_KEY, &image))
+	{
+		HotKey *hot = hot_key(store, image);
+
+		if (unlikely(hot->image != image || !takes(&hot->recent, time)))
+		{
+			recent = look_up_slice(store, time, values, isnull);
+			hot = hot_key(store, image);
+			*hot = (HotKey){image, *recent};
+		}
+		recent = &hot->recent;
+	}
+	else
+		recent = look_up_slice(store, time, values, isnull);
+	return add_to_slice(store, extend_slice(store, recent, time), values, isnull);
 }
 
 /* Adds a row to its key's NULL window. */

@@ -37,6 +37,13 @@ typedef struct RecentSlice
 	OpenSlice *slice;
 } RecentSlice;
 
+/* A copy of a small key's most recent slice, one look-up away. See store_add. */
+typedef struct HotKey
+{
+	uint64 image;
+	RecentSlice recent;
+} HotKey;
+
 typedef struct OpenKey
 {
 	Key key;
@@ -60,6 +67,8 @@ struct Store
 	Size arena_left;
 	struct keys_hash *keys;
 	struct slices_hash *slices;
+	HotKey *hot;		 /* NULL if the keys have no image */
+	int hot_bits;		 /* it has 2 ^ this many places */
 	Datum *probe;		 /* the key that is being looked up; its null flags follow */
 	OpenSlice *adding;	 /* the slice that a row is going into */
 	int64 greatest_time; /* a slice never stretches beyond this, so the kind can refuse the row */

@@ -552,23 +552,32 @@ void
 codec_decode_rows(Codec *const *codecs, int width, int rows, ByteReader *in, Datum *values,
 				  bool *isnull)
 {
+	/* The compiler cannot keep these in registers by itself, as any store might change them. */
+	const char *next = in->next;
+	const char *end = in->end;
+
 	for (int row = 0; row < rows; row++)
 	{
 		for (int i = 0; i < width; i++, values++, isnull++)
 		{
 			const Codec *codec = codecs[i];
 
-			if (is_at_word(codec, in->next, in->end))
+			if (likely(is_at_word(codec, next, end)))
 			{
-				ByteReader word = {in->next + codec->tag_length, NULL};
+				ByteReader word = {next + codec->tag_length, NULL};
 
 				word.end = word.next + sizeof(Datum);
 				*values = read_word(&word, codec->typlen);
 				*isnull = false;
-				in->next = word.next;
+				next = word.next;
 			}
 			else
+			{
+				in->next = next;
 				*values = codec_decode_nullable(codecs[i], in, isnull);
+				next = in->next;
+			}
 		}
 	}
+	in->next = next;
 }
