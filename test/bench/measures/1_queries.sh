@@ -39,7 +39,7 @@ compare_queries() {
 # measure_query KIND TITLE AGAINST TARGET
 measure_query() {
 	measure "$1" title="Query, $2" against="$3" target="<= $4" variants='<= 1' \
-		run="compare_queries $1 0"
+		chart="Query, $2 / $3" run="compare_queries $1 0"
 	measure "parallel_$1" title="Parallel query, $2" against="$3" target='<= 1' \
 		run="compare_queries $1 2"
 }

@@ -21,7 +21,7 @@ compare_copy() {
 }
 
 measure copy title='COPY in batches of 10,000' against='a plain table' target='<= 1.25' \
-	variants='<= 1.25' run='compare_copy 1 0'
+	variants='<= 1.25' chart='COPY / a plain table' run='compare_copy 1 0'
 measure copy_five title='COPY with five streams' against='one stream' target='<= 5' \
 	run='compare_copy 5 1'
 

@@ -30,7 +30,7 @@ compare_pass() {
 }
 
 measure pass title='A pass over all rows, emission included' against='`GROUP BY date_bin`' \
-	target='<= 0.5' variants='<= 1' run=compare_pass
+	target='<= 0.5' variants='<= 1' chart='A pass / GROUP BY date_bin' run=compare_pass
 
 compare_total() {
 	case $1 in
@@ -47,12 +47,12 @@ SQL
 }
 
 measure total title='COPY and all passes, one every 10 batches' against='COPY to a plain table' \
-	target='<= 1.5' variants='<= 1.5' run=compare_total
+	target='<= 1.5' variants='<= 1.5' chart='COPY and all passes / COPY' run=compare_total
 
 # small_passes TABLE [KEY]: the mean time of a pass over the next rows. One more warms the session.
 small_passes() {
 	local i first
-	first=$(sql --command "SELECT count(*) FROM $1")
+	first=$(sql --command "SELECT 5000 + count(*) FROM $1")
 	for ((i = 0; i <= SMALL_PASSES; i++)); do
 		echo "INSERT INTO $1 $(make_rows $((first + i * SMALL_PASS_ROWS)) $SMALL_PASS_ROWS "${2-}");"
 		((i == 0)) || printf '%s\n' '\timing on'

@@ -64,7 +64,8 @@ compare_rollup() {
 }
 
 measure rollup title="Roll-up of $FLEET_DEVICES devices into $FLEET_ZONES zones, by a quorum" \
-	against='+1/-1 and a running sum' target='<= 0.333' run=compare_rollup
+	against='+1/-1 and a running sum' target='<= 0.333' \
+	chart='Roll-up / a running sum' run=compare_rollup
 
 compare_rollup_key() {
 	case $1 in
