@@ -45,5 +45,41 @@ SELECT lower(during), is_final, count(*) FROM s_live WHERE lower(during) >= 2060
 SELECT * FROM windowing.open_windows('s') AS w (during int8range, k text, n bigint);
 SELECT windowing.is_sealed('s', int8range(0, 10), 'one'::text);
 
+SELECT * FROM windowing.open_windows('s', 2, 'one'::text) AS w (during int8range, k int, n bigint);
+SELECT * FROM windowing.open_windows('s', 2) AS w (during int8range, k int, n bigint);
+SELECT windowing.drop_stream('s');
+
+-- A filter on a key computes only its open windows. The select list counts how many there were.
+CREATE SEQUENCE computed;
+CREATE FUNCTION counted(n bigint) RETURNS bigint STABLE LANGUAGE plpgsql
+    AS $$ BEGIN PERFORM nextval('computed'); RETURN n; END $$;
+CREATE FUNCTION filtered(condition text, OUT rows bigint, OUT total numeric, OUT windows bigint) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM setval('computed', 1);
+    EXECUTE 'SELECT count(*), sum(n) FROM s_live WHERE ' || condition INTO rows, total USING 7;
+    windows := currval('computed') - 1;
+END $$;
+TRUNCATE ev;
+SELECT windowing.create_stream('s', $$
+    SELECT counted(count(*)) AS n, hop(ts, 10, 20) AS during, k::bigint AS id, (k % 10)::varchar AS digit
+    FROM ev GROUP BY 2, 3, 4 $$, every => NULL);
+INSERT INTO ev SELECT 1, nullif(k, 100) FROM generate_series(1, 100) k;
+SELECT * FROM windowing.advance('s');
+INSERT INTO ev VALUES (2, 7), (2, 8);
+SELECT condition, f.* FROM unnest(ARRAY['true', 'id = 7', '$1 = id', 'digit = ''7''', 'id = 7 AND digit = ''7''',
+    'id = 7 AND digit = ''8''', 'id = 7 OR id = 8', 'id = 7.0', 'id IS NULL', 'n = 2']) condition, filtered(condition) f;
+SELECT k, (SELECT sum(n) FROM s_live WHERE id = k) FROM generate_series(6, 7) k;
+SET plan_cache_mode = force_generic_plan;
+PREPARE one(bigint) AS SELECT sum(n) FROM s_live WHERE id = $1;
+EXECUTE one(7);
+EXECUTE one(6);
+EXECUTE one(NULL);
+
+-- It is so for the first query of a session too.
+\connect -
+SELECT windows FROM filtered('id = 7');
+
 SELECT windowing.drop_stream('s');
 DROP TABLE ev;
+DROP FUNCTION counted, filtered;
+DROP SEQUENCE computed;

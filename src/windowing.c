@@ -10,6 +10,7 @@
 #include "query/path.h"
 #include "stream/capture.h"
 #include "stream/ddl.h"
+#include "stream/live.h"
 #include "support/limit.h"
 #include "support/subplan.h"
 #include "worker/worker.h"
@@ -26,6 +27,7 @@ _PG_init(void)
 	path_init();
 	capture_init();
 	ddl_init();
+	live_init();
 	worker_init();
 	MarkGUCPrefixReserved("windowing");
 }

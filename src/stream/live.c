@@ -5,11 +5,13 @@
  * The view is the sealed rows of the result table, and then every other window, computed from the
  * state and the inbox. Both halves are read under the query's snapshot, so they fit together. The
  * first is a plain scan with a filter, so a condition on the view reaches the table's indexes.
+ * The second is told which keys are wanted by live_plan.c.
  */
 #include "postgres.h"
 
 #include "funcapi.h"
 #include "miscadmin.h"
+#include "parser/parse_coerce.h"
 #include "utils/builtins.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -41,6 +43,9 @@ typedef struct Reading
 {
 	Stream stream; /* a copy, as a step changes it */
 	bool careful;
+	FunctionCallInfo call;
+	Pass *pass;
+	Key wanted; /* a NULL stands for any value */
 	Output *output;
 	Tuplestorestate *rows;
 	TupleDesc desc;
@@ -137,12 +142,83 @@ windowing_is_sealed(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(sealed >= window_seal_point(test->definition->shape, &range));
 }
 
+/* Reads the pairs of a column's number and its value. Those that are not keys are of no help. */
+static void
+read_wanted(Reading *reading)
+{
+	FunctionCallInfo fcinfo = reading->call;
+	const Definition *definition = reading->pass->definition;
+	ListCell *cell;
+
+	reading->wanted =
+		(Key){palloc0(INDEX_MAX_KEYS * sizeof(Datum)), palloc(INDEX_MAX_KEYS * sizeof(bool))};
+	memset(reading->wanted.isnull, true, INDEX_MAX_KEYS * sizeof(bool));
+	for (int i = 1; i < PG_NARGS(); i += 2)
+	{
+		if (i + 1 == PG_NARGS() || get_fn_expr_argtype(fcinfo->flinfo, i) != INT4OID)
+			report_wrong_columns(&reading->stream);
+		foreach(cell, definition->key_columns)
+		{
+			if (lfirst_int(cell) + 1 != PG_GETARG_INT32(i))
+				continue;
+			if (!IsBinaryCoercible(TupleDescAttr(definition->columns, lfirst_int(cell))->atttypid,
+								   get_fn_expr_argtype(fcinfo->flinfo, i + 1)))
+				report_wrong_columns(&reading->stream);
+			reading->wanted.values[foreach_current_index(cell)] = PG_GETARG_DATUM(i + 1);
+			reading->wanted.isnull[foreach_current_index(cell)] = false;
+		}
+	}
+}
+
+static bool
+is_wanted(const Reading *reading, Key key)
+{
+	KeyDesc *keys = reading->pass->engine->keys;
+
+	for (int i = 0; i < keys->count; i++)
+	{
+		if (!reading->wanted.isnull[i] &&
+			ApplySortComparator(key.values[i], key.isnull[i], reading->wanted.values[i], false,
+								&keys->columns[i].sort) != 0)
+			return false;
+	}
+	return true;
+}
+
+static void
+mark_if_wanted(const Slice *slice, Key key, void *context)
+{
+	Reading *reading = context;
+
+	if (is_wanted(reading, key) && store_add_marker(reading->pass->store, key, slice))
+		store_spill(reading->pass->store);
+}
+
+static void
+mark_wanted(Reading *reading)
+{
+	Pass *pass = reading->pass;
+	int leading = 0;
+
+	if (pass->from_source)
+		return;
+	while (leading < pass->engine->keys->count && !reading->wanted.isnull[leading])
+		leading++;
+	if (leading > 0)
+		state_visit_keys(pass->stream, reading->wanted, leading, pass->snapshot, mark_if_wanted,
+						 reading);
+	else
+		state_visit_all(pass->stream, pass->snapshot, mark_if_wanted, reading);
+}
+
+/* Rows that no pass has read bring in other keys too, but not all of their slices. */
 static void
 show_window(Pass *pass, const Visit *visit, void *context)
 {
 	Reading *reading = context;
 	const char *error;
-	TupleTableSlot *row = output_compute(reading->output, visit, &error);
+	TupleTableSlot *row =
+		is_wanted(reading, visit->key) ? output_compute(reading->output, visit, &error) : NULL;
 
 	if (row != NULL)
 		tuplestore_putvalues(reading->rows, reading->desc, row->tts_values, row->tts_isnull);
@@ -182,7 +258,7 @@ static void
 compute_windows(void *argument)
 {
 	Reading *reading = argument;
-	Pass *pass = pass_create(&reading->stream, reading->careful);
+	Pass *pass = reading->pass = pass_create(&reading->stream, reading->careful);
 	TupleDesc columns = pass->definition->columns;
 	Intake *intake;
 
@@ -194,6 +270,7 @@ compute_windows(void *argument)
 			report_wrong_columns(pass->stream);
 	}
 
+	read_wanted(reading);
 	step_begin(pass, true, GetActiveSnapshot());
 	intake = intake_create(pass);
 	intake_read_waiting(intake);
@@ -203,19 +280,22 @@ compute_windows(void *argument)
 			NIL);
 
 	reading->output = output_create(pass);
-	state_mark(pass->state, true);
+	mark_wanted(reading);
 	step_sweep(pass, show_window, reading);
 	output_end(reading->output);
 	step_end(pass);
 }
 
-/* open_windows(stream): the windows that are not sealed. Those that fail are left out. */
+/*
+ * open_windows(stream, and any pairs for read_wanted): the windows that are not sealed. Those that
+ * fail are left out.
+ */
 Datum
 windowing_open_windows(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
 	Stream *stream = live_read_stream(fcinfo);
-	Reading reading = {*stream};
+	Reading reading = {.stream = *stream, .call = fcinfo};
 	Identity caller;
 
 	check_stack_depth();

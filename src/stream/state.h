@@ -42,6 +42,8 @@ extern void state_visit_due(const Stream *stream, const List *watermarks, Snapsh
 							SliceVisitor visitor, void *context);
 extern void state_visit_all(const Stream *stream, Snapshot snapshot, SliceVisitor visitor,
 							void *context);
+extern void state_visit_keys(const Stream *stream, Key prefix, int count, Snapshot snapshot,
+							 SliceVisitor visitor, void *context);
 extern int64 state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot);
 extern int64 state_placed_rows(const Stream *stream, Key key, Snapshot snapshot);
 extern void state_clear(const Stream *stream, Snapshot snapshot, bool keep_spent);

@@ -34,14 +34,18 @@ key_count(Relation table)
 	return RelationGetNumberOfAttributes(table) - STATE_KEYS;
 }
 
+static Oid
+index_by_key(Relation table)
+{
+	return table_index(table, STATE_KEYS, key_count(table),
+					   list_make4_int(STATE_IS_CHUNK, STATE_MAJOR, STATE_MINOR, STATE_NUMBER));
+}
+
 /* A scan by key and position, to be started with state_seek. */
 Cursor *
 state_cursor(Relation table, Snapshot snapshot)
 {
-	Oid index = table_index(table, STATE_KEYS, key_count(table),
-							list_make4_int(STATE_IS_CHUNK, STATE_MAJOR, STATE_MINOR, STATE_NUMBER));
-
-	return cursor_open(table, index, snapshot, key_count(table) + 1, true, true);
+	return cursor_open(table, index_by_key(table), snapshot, key_count(table) + 1, true, true);
 }
 
 /* Starts on a key's slices or chunks whose major position is between two values. */
@@ -167,6 +171,30 @@ state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
 			continue;
 		seek_due(cursor, watermark->id, watermark->clock.marks.watermark);
 		while (cursor_next(cursor, ForwardScanDirection))
+			visit_row(cursor->row, garbage, visitor, context);
+	}
+	cursor_close(cursor);
+	table_end(&table);
+	MemoryContextDelete(garbage);
+}
+
+/* Visits the slices of the keys that begin with "count" values. */
+void
+state_visit_keys(const Stream *stream, Key prefix, int count, Snapshot snapshot,
+				 SliceVisitor visitor, void *context)
+{
+	MemoryContext garbage =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing key slices", ALLOCSET_SMALL_SIZES);
+	Table table = table_begin(stream->parts[PART_STATE], false);
+	Cursor *cursor =
+		cursor_open(table.relation, index_by_key(table.relation), snapshot, count, false, false);
+
+	for (int i = 0; i < count; i++)
+		cursor_set(cursor, i, prefix.values[i], prefix.isnull[i]);
+	cursor_start(cursor);
+	while (cursor_next(cursor, ForwardScanDirection))
+	{
+		if (!DatumGetBool(cursor->row->tts_values[STATE_IS_CHUNK]))
 			visit_row(cursor->row, garbage, visitor, context);
 	}
 	cursor_close(cursor);
