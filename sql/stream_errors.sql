@@ -39,6 +39,23 @@ SELECT * FROM windowing.advance('moved');
 SELECT windowing.drop_stream('moved');
 TRUNCATE ev;
 
+-- A join may give a row several windows. If only some are sealed, it is partly late; if one of
+-- them does not contain it, none counts it.
+CREATE TABLE periods AS SELECT 'a' AS k, int8range(0, e) AS period FROM unnest('{10, 100}'::int[]) e;
+SELECT windowing.create_stream('periodic', $$
+    SELECT custom_window(ts::bigint, period) AS during, count(*) FROM ev JOIN periods USING (k) GROUP BY 1 $$, every => NULL);
+INSERT INTO ev (ts) VALUES ('1'), ('50');
+SELECT * FROM windowing.advance('periodic');
+INSERT INTO ev (ts) VALUES ('2');
+SELECT * FROM windowing.advance('periodic', 'infinity');
+INSERT INTO ev (ts) VALUES ('3');
+SELECT * FROM windowing.advance('periodic');
+SELECT * FROM periodic ORDER BY during;
+SELECT ts, late_reason FROM periodic_late ORDER BY late_id;
+SELECT windowing.drop_stream('periodic');
+DROP TABLE periods;
+TRUNCATE ev;
+
 -- Finding the bad rows does not read a large lookup again and again. Here 40 of 4,000 rows fail.
 CREATE TABLE prices AS SELECT i::text AS k, i AS price FROM generate_series(1, 40000) i;
 CREATE UNIQUE INDEX ON prices (k);

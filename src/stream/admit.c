@@ -12,6 +12,10 @@
 #include "stream/state.h"
 #include "stream/watermark.h"
 
+/* What has become of the rows that a join made of one. With both, that row is partly late. */
+#define FATE_TAKEN 1
+#define FATE_MISSED 2
+
 void
 admit_begin_batch(Admission *admission, Batch *batch)
 {
@@ -22,10 +26,37 @@ admit_begin_batch(Admission *admission, Batch *batch)
 			(Key){palloc(INDEX_MAX_KEYS * sizeof(Datum)), palloc(INDEX_MAX_KEYS * sizeof(bool))};
 	admission->batch = batch;
 	admission->listed = palloc0(batch->count * sizeof(bool));
+	admission->fates = admission->joins && !pass->rebuilding ? palloc0(batch->count) : NULL;
 	admission->own =
 		watermarks_are_by_key(pass->stream) ? NULL : watermarks_of_key(pass->watermarks, (Key){0});
 	admission->least = TIME_MAX;
 	admission->greatest = admission->greatest_usable = TIME_MIN;
+}
+
+static void
+list_row(Admission *admission, int row, LateReason reason, const char *detail)
+{
+	Batch *batch = admission->batch;
+	int at = row * batch->desc->natts;
+
+	if (!admission->listed[row])
+		late_add(admission->pass->late, reason, detail, batch->values + at, batch->isnull + at);
+	admission->listed[row] = true;
+}
+
+static void
+list_missed_rows(Admission *admission)
+{
+	MemoryContext caller = MemoryContextSwitchTo(admission->batch->memory);
+
+	for (int row = 0; row < admission->batch->count; row++)
+	{
+		if (admission->fates[row] & FATE_MISSED)
+			list_row(admission, row, admission->fates[row] & FATE_TAKEN ? LATE_PARTLY : LATE_LATE,
+					 NULL);
+	}
+	MemoryContextSwitchTo(caller);
+	pfree(admission->fates);
 }
 
 void
@@ -40,6 +71,8 @@ admit_end_batch(Admission *admission)
 		watermarks_observe(watermarks, Max(admission->greatest_usable, admission->least), NULL);
 		watermarks_observe(watermarks, admission->greatest, NULL);
 	}
+	if (admission->fates != NULL)
+		list_missed_rows(admission);
 	pfree(admission->listed);
 }
 
@@ -47,12 +80,10 @@ admit_end_batch(Admission *admission)
 void
 admit_refuse(Admission *admission, LateReason reason, const char *detail)
 {
-	Batch *batch = admission->batch;
-	int at = admission->current * batch->desc->natts;
-
-	if (!admission->listed[admission->current])
-		late_add(admission->pass->late, reason, detail, batch->values + at, batch->isnull + at);
-	admission->listed[admission->current] = true;
+	if (admission->fates != NULL && (reason == LATE_LATE || reason == LATE_PARTLY))
+		admission->fates[admission->current] |= FATE_MISSED;
+	else
+		list_row(admission, admission->current, reason, detail);
 }
 
 static RowTime
@@ -223,7 +254,27 @@ admit_row(Admission *admission, Datum *values, bool *isnull)
 	if (time < watermark->before.marks.sealed &&
 		!is_in_time(admission, time, values, isnull, watermark->before.marks.sealed))
 		return false;
+	if (admission->fates != NULL)
+		admission->fates[admission->current] |= FATE_TAKEN;
 	return store_add(pass->store, time, values, isnull);
+}
+
+/* Raises the error that admit_row would for a row's own window. The store stays as it is. */
+bool
+admit_check(Admission *admission, Datum *values, bool *isnull)
+{
+	const Engine *engine = admission->pass->engine;
+	WindowShape *shape = engine->window;
+	int64 time;
+
+	if (shape->kind->row_arguments == ROW_ARGUMENTS_RANGE && !isnull[0] &&
+		time_from_datum(shape->time_type, values[0], &time))
+	{
+		RowTime row = row_time_of(engine, time, values, isnull);
+
+		shape->kind->place(shape, &row, &(Placement){0});
+	}
+	return false;
 }
 
 /* Takes a row of the time and the values of watermark_by. The store stays as it is. */

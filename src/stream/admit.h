@@ -14,9 +14,11 @@ typedef struct Admission
 	Batch *batch;
 	int current;   /* the row of the batch that is being dealt with */
 	bool observes; /* admitted rows move the watermark; if not, admit_observe is called for that */
+	bool joins;	   /* a row of the batch may come more than once */
 
 	/* The rest is admit.c's. */
 	bool *listed;	/* for each row of the batch */
+	uint8 *fates;	/* likewise, if late rows are listed only once all their partners have come */
 	Watermark *own; /* the stream's watermark, if that governs every key */
 	Key value;		/* of watermark_by */
 	int64 least;	/* of the batch's times, without watermark_by */
@@ -25,6 +27,7 @@ typedef struct Admission
 } Admission;
 
 extern void admit_begin_batch(Admission *admission, Batch *batch);
+extern bool admit_check(Admission *admission, Datum *values, bool *isnull);
 extern bool admit_row(Admission *admission, Datum *values, bool *isnull);
 extern bool admit_observe(Admission *admission, Datum *values, bool *isnull);
 extern void admit_refuse(Admission *admission, LateReason reason, const char *detail);

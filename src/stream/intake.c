@@ -191,7 +191,8 @@ intake_plan(Intake *intake, double rows)
 	intake->plan = plan_input(intake, rows);
 
 	top = intake->plan->planTree;
-	if (!rowscan_is(top))
+	intake->admission.joins = !rowscan_is(top);
+	if (intake->admission.joins)
 	{
 		intake->staged = tuplestore_begin_heap(false, false, work_mem);
 		intake->staged_row =
@@ -305,7 +306,10 @@ stage_rows(void *argument)
 	TupleTableSlot *row;
 
 	while ((row = subplan_next(run)) != NULL)
+	{
+		use_row(intake, admit_check, row->tts_values, row->tts_isnull);
 		tuplestore_puttupleslot(intake->staged, row);
+	}
 	subplan_end(run);
 }
 
