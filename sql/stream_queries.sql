@@ -136,7 +136,8 @@ SELECT watermark, watermark_integer FROM windowing.streams WHERE stream = 'by_ms
 -- Processing time skips the rows that are there, and no row is ever late.
 SELECT windowing.create_stream('arrivals', $$
     SELECT session(processing_time(), '1 hour') AS during, count(*) FROM ticks GROUP BY 1 $$, every => NULL);
-SELECT windowing.create_stream('recent', $$ SELECT count(*) FROM ticks GROUP BY slidingwindow('hh', 1) $$, every => NULL);
+SELECT windowing.create_stream('recent', $$ SELECT count(*) FROM ticks GROUP BY slidingwindow('hh', 1) $$,
+    idle_timeout => '1 hour', every => NULL);
 INSERT INTO ticks VALUES (1), (2);
 SELECT a.*, r.* FROM windowing.advance('arrivals') a, windowing.advance('recent') r;
 INSERT INTO ticks VALUES (3);
@@ -147,10 +148,11 @@ SELECT count, lower(during) > now() - interval '1 hour' AS is_recent FROM arriva
 SELECT count FROM recent ORDER BY during;
 SELECT processing_time();
 
--- The least integer is a time too.
+-- The least integer is a time too. The NOTICE names an option that plays no part.
 INSERT INTO ticks VALUES (-9223372036854775808);
 SELECT windowing.create_stream('firsts', $$
-    SELECT count_window(1, order_by => ms) AS during, min(ms) FROM ticks WHERE ms < 2 GROUP BY 1 $$, every => NULL);
+    SELECT count_window(1, order_by => ms) AS during, min(ms) FROM ticks WHERE ms < 2 GROUP BY 1 $$,
+    allowed_lateness => '10', every => NULL);
 SELECT windows_emitted FROM windowing.advance('firsts');
 SELECT * FROM firsts ORDER BY during;
 

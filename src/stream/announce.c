@@ -91,6 +91,17 @@ describe_cascade(StringInfo out, const Stream *upstream)
 									"unless allowed_lateness covers its length");
 }
 
+/* The rules give these options no part in some streams. That is no error, but may be a surprise. */
+static void
+describe_unused_options(StringInfo out, const Options *options, const Definition *definition)
+{
+	if (option_microseconds(options, OPTION_ALLOWED_LATENESS) > 0 &&
+		(definition->shape->kind->counts || definition->timing != TIMING_EVENT))
+		appendStringInfoString(out, " allowed_lateness has no effect on this stream.");
+	if (option_given(options, OPTION_IDLE_TIMEOUT) && definition->timing != TIMING_EVENT)
+		appendStringInfoString(out, " idle_timeout has no effect on this stream.");
+}
+
 static void
 describe_closing(StringInfo out, const Stream *stream, const Definition *definition,
 				 bool is_cascade)
@@ -124,6 +135,7 @@ announce_stream(const Stream *stream, const Definition *definition, bool is_casc
 
 	initStringInfo(&closing);
 	describe_closing(&closing, stream, definition, is_cascade);
+	describe_unused_options(&closing, &stream->options, definition);
 	ereport(NOTICE,
 			errmsg("stream %s follows %s by %s%s", stream_name(stream),
 				   sql_relation_name(definition->source.relid), describe_time(definition),
