@@ -42,6 +42,16 @@ TABLE s2;
 SELECT change_op, is_final, n FROM s2_changes ORDER BY change_id;
 SELECT count(*) FROM s2_late;
 
+-- A new filter may move a session's start in the same way.
+CALL start('{"session(%s, 10)", "tumble(%s, 5)"}');
+SELECT windowing.alter_stream('s1',
+    query => 'SELECT session(ts, 10) AS during, k, sum(n)::bigint AS n FROM ev WHERE ts <> 8 GROUP BY 1, 2');
+CALL feed(8, 16, 24);
+SELECT windowing.alter_stream('s1',
+    query => 'SELECT session(ts, 10) AS during, k, sum(n)::bigint AS n FROM ev GROUP BY 1, 2');
+CALL feed(100);
+TABLE s2;
+
 -- If "retain" has deleted the rest of that window by then, the row is listed, and the stream goes on.
 CALL start('{"session(%s, 10)", "tumble(%s, 30)"}', retain => '25');
 CALL feed(0);

@@ -189,10 +189,12 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 #include "storage/procarray.h"
 #define compat_backend_of(vxid) ((vxid).procNumber)
 #define compat_process_of(vxid) ProcNumberGetProc((vxid).procNumber)
+#define compat_local_xid_of(process) ((process)->vxid.lxid)
 #else
 #include "storage/sinvaladt.h"
 #define compat_backend_of(vxid) ((vxid).backendId)
 #define compat_process_of(vxid) BackendIdGetProc((vxid).backendId)
+#define compat_local_xid_of(process) ((process)->lxid)
 #endif
 
 /* From 16, the columns that a query reads of a table are kept apart from its range table. */

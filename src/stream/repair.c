@@ -318,6 +318,31 @@ can_be_recomputed(const Stream *stream)
 	return timing == TIMING_EVENT;
 }
 
+/* Locks and lists the streams that read this one. They are owed its rows that start before a time. */
+List *
+repair_lock_cascades(const Stream *stream, int64 owed_until)
+{
+	List *cascades = NIL;
+	ListCell *cell;
+
+	CommandCounterIncrement();
+	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	{
+		Stream *below = stream_lock(((Stream *) lfirst(cell))->parts[PART_RESULT], true, NULL);
+
+		if (below == NULL)
+			continue;
+		stream_require_current(below);
+		if (owed_until > below->progress.owed_until)
+		{
+			below->progress.owed_until = owed_until;
+			catalog_write_progress(below);
+		}
+		cascades = lappend(cascades, below);
+	}
+	return cascades;
+}
+
 /* Repairs a stream that the caller has locked, and then those that read it, each as its owner. */
 static RepairOutcome
 repair_stream(Stream *stream, Repair repair)
@@ -337,21 +362,12 @@ repair_stream(Stream *stream, Repair repair)
 	if (starts.since >= starts.until && reopened.since >= reopened.until)
 		return repair.outcome;
 
-	CommandCounterIncrement();
-	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	foreach(cell, repair_lock_cascades(stream, reopened.until))
 	{
-		Stream *below = stream_lock(((Stream *) lfirst(cell))->parts[PART_RESULT], true, NULL);
+		Stream *below = lfirst(cell);
 
-		if (below == NULL)
-			continue;
-		stream_require_current(below);
-		if (reopened.until > below->progress.owed_until)
-		{
-			below->progress.owed_until = reopened.until;
-			catalog_write_progress(below);
-		}
 		if (starts.since >= starts.until)
-			continue;
+			break;
 		if (can_be_recomputed(below))
 			repair_stream(below,
 						  (Repair){.span = starts, .force = repair.force, .is_downstream = true});
@@ -387,7 +403,7 @@ repair_owed_rows(Oid cascade, Span span)
 
 	if (error != NULL)
 		ereport(WARNING, errcode(ERRCODE_WARNING),
-				errmsg("rows that upstream's repair reopened are late for stream %s",
+				errmsg("windows that upstream has computed again are late for stream %s",
 					   sql_relation_name(cascade)),
 				errdetail("It could not be repaired: %s.", error));
 }

@@ -8,6 +8,7 @@
 #include "stream/pass.h"
 
 /* repair.c */
+extern List *repair_lock_cascades(const Stream *stream, int64 owed_until);
 extern void repair_owed_rows(Oid cascade, Span span);
 
 /* repair_changes.c */

@@ -17,6 +17,7 @@
 #include "stream/cascade.h"
 #include "stream/create.h"
 #include "stream/relations.h"
+#include "stream/repair.h"
 #include "stream/state.h"
 #include "stream/stream.h"
 
@@ -100,6 +101,7 @@ recompute(Stream *stream, const Definition *definition, const QueryChange *chang
 {
 	int64 needed = oldest_needed(stream, definition);
 	int64 ever_read = stream->progress.oldest_time;
+	int64 failed_before = stream->progress.rows_failed;
 	bool had_run = stream->progress.backfilled;
 
 	stream->progress.backfilled = false;
@@ -112,9 +114,19 @@ recompute(Stream *stream, const Definition *definition, const QueryChange *chang
 				errmsg("the new query fails on rows or windows of stream %s", stream_name(stream)),
 				errdetail("Without them, its count windows could not keep their numbers."),
 				errhint("Run the query by itself to see the error."));
+	if (stream->progress.oldest_time > needed && change->same_rows &&
+		stream->progress.rows_failed == failed_before)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("rows of the open windows of stream %s have been purged from %s",
+				   stream_name(stream), sql_relation_name(stream->parts[PART_SOURCE])),
+			errdetail("A new query computes those windows again, and would lose the rows."),
+			definition->shape->kind->counts
+				? errhint("Create a new stream instead.")
+				: errhint(
+					  "Wait until they are sealed, or give the rows up with windowing.repair(force => true)."));
 	if (stream->progress.oldest_time > needed)
-		ereport(definition->shape->kind->counts ? ERROR : WARNING,
-				errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+		ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the oldest rows of the open windows of stream %s were not found again",
 					   stream_name(stream)),
 				errdetail("They have been deleted from %s, or the new query leaves them out.",
@@ -144,6 +156,10 @@ requery_stream(Stream *stream, Query *query)
 
 		/* That pass may have found late rows. */
 		requery_check(stream, old, new);
+
+		/* With other rows, an open session may start earlier than its cascades have been told. */
+		if (old->shape->kind->tiles && !change.same_rows)
+			(void) repair_lock_cascades(stream, stream->progress.open_start);
 	}
 
 	reshape_lock(stream);

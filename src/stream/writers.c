@@ -65,6 +65,10 @@ writers_list(Oid source, int *count)
 					   holders[i].localTransactionId;
 			PGPROC *process = compat_process_of(holders[i]);
 
+			/* A prepared transaction keeps its id, while its backend goes on to other work. */
+			if (process != NULL && compat_local_xid_of(process) != holders[i].localTransactionId)
+				process = NULL;
+
 			/* A vacuum's lock conflicts too, but it inserts nothing. */
 			if (process != NULL && (process->statusFlags & (PROC_IS_AUTOVACUUM | PROC_IN_VACUUM)))
 				continue;

@@ -91,6 +91,18 @@ is(
 	'and waiting_for says that the period is the cause'
 );
 is(sql('SELECT count(*) FROM manual'), 0, 'a manual stream gets no pass');
+like(
+	sql(
+			'BEGIN;'
+		  . feed_sql('manual')
+		  . q{PREPARE TRANSACTION 'p';
+		SELECT windowing.advance('manual');
+		SELECT waiting_for FROM windowing.streams WHERE stream = 'manual'::regclass;
+		ROLLBACK PREPARED 'p'}
+	),
+	qr/waiting for a prepared transaction/,
+	'a prepared writer is not taken for the session that prepared it'
+);
 
 sql("SELECT windowing.pause('yearly'), windowing.resume('yearly')");
 eventually($node, 'postgres', caught_up_sql('yearly'), 't', 'a change of definition does');
