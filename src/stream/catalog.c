@@ -188,7 +188,19 @@ stream_of(Relation relation, HeapTuple tuple)
 	return stream;
 }
 
-/* The streams, without their progress, of which a relation is this part. */
+static int
+compare_results(const ListCell *a, const ListCell *b)
+{
+	Oid first = ((const Stream *) lfirst(a))->parts[PART_RESULT];
+	Oid second = ((const Stream *) lfirst(b))->parts[PART_RESULT];
+
+	return (first > second) - (first < second);
+}
+
+/*
+ * The streams, without their progress, of which a relation is this part. They come in the order of
+ * their OIDs, so that all callers lock them in one order.
+ */
 List *
 catalog_list(Part part, Oid relation, Snapshot snapshot)
 {
@@ -199,6 +211,7 @@ catalog_list(Part part, Oid relation, Snapshot snapshot)
 	foreach(cell, streams)
 		lfirst(cell) = stream_of(table.relation, lfirst(cell));
 	table_end(&table);
+	list_sort(streams, compare_results);
 	return streams;
 }
 
