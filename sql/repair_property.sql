@@ -146,7 +146,8 @@ BEGIN
         SELECT * FROM unnest(ARRAY[
             'tumble(ts, 10)', 'hop(ts, 4, 14)', 'cumulate(ts, 5, 20)',
             'custom_window(ts, tumble(ts, 10 + v % 2 * 15))', 'session(ts, 7)',
-            'slidingwindow(ts, 6, 3)', 'state_window(ts, up)', 'count_window(5, 2, ts)']) during,
+            'slidingwindow(ts, 6, 3)', 'state_window(ts, up)', 'count_window(5, 2, ts)',
+            'slidingwindow(ts, 150)', 'hop(ts, 1, 130)']) during,
         (VALUES ('count(*)', ''),
                 ('count(DISTINCT v)', ', allowed_lateness => ''12 s'''),
                 ('count(*)', ', emit => ''on_update'', watermark_delay => ''6 s'''),

@@ -422,6 +422,7 @@ DECLARE
     keys int;
     created int := 1;
     is_alone bool := cardinality(kinds) = 1;
+    is_long bool := is_alone AND seed % 6 > 3 AND kinds[1] IN ('hop', 'cumulate', 'lookback', 'lookahead');
     up_to bigint;
 BEGIN
     PERFORM setseed(('x' || left(md5(seed || kinds::text), 7))::bit(28)::int / 2.0 ^ 28);
@@ -431,8 +432,14 @@ BEGIN
     TRUNCATE source, level, fed, mark, model;
     INSERT INTO level SELECT r.* FROM unnest(kinds) WITH ORDINALITY u (kind, depth),
         random_level(depth::int, kind, is_alone, seed % 3 = 0) r;
+
+    -- Windows of so many slices that the old ones are stored in bundles.
+    UPDATE level SET a = CASE WHEN kind LIKE 'look%' THEN pick(50, 120) ELSE pick(1, 2) END,
+        b = CASE WHEN kind LIKE 'look%' THEN b ELSE 2 * pick(40, 80) END,
+        delay = least(delay, 3), lateness = least(lateness, 6), keeps_rows = false
+    WHERE is_long;
     SELECT * INTO top FROM level WHERE depth = 1;
-    keys := pick(1, 4);
+    keys := pick(1, CASE WHEN is_long THEN 2 ELSE 4 END);
 
     CALL feed(top, pick(0, 1) * 15, now, 30, keys);
     CALL create_level(top);
@@ -447,7 +454,7 @@ BEGIN
 
         now := now + CASE WHEN random() < 0.1 THEN pick(40, 200) ELSE pick(0, 12) END;
         FOR batch IN 1..pick(0, 2) LOOP
-            CALL feed(top, pick(1, 12), now, (ARRAY[2, 15, 60, 200])[pick(1, 4)], keys);
+            CALL feed(top, pick(1, 12) + 20 * is_long::int, now, (ARRAY[2, 15, 60, 200])[pick(1, 4)], keys);
             COMMIT;
         END LOOP;
         IF step = 9 AND seed % 4 = 0 AND is_alone THEN
@@ -470,6 +477,8 @@ BEGIN
                 CALL run_pass(l, up_to);
             END IF;
         END LOOP;
+        INSERT INTO seen SELECT 'bundles of ' || kinds[1] FROM windowing.level1_state
+        WHERE is_long AND is_chunk ON CONFLICT DO NOTHING;
         COMMIT;
     END LOOP;
 
@@ -541,5 +550,20 @@ END $$;
 SELECT call, state_growth(call)
 FROM unnest(ARRAY['slidingwindow(ts, 30)', 'slidingwindow(ts, 30, 20)', 'hop(ts, 10, 45)',
     'session(ts, 3)', 'count_window(12, 5, ts)', 'state_window(ts, ts / 30)']) call;
+
+-- A pass reads few of a long window's slices: here, with 10,000 in it, under 500 rows of the state.
+SELECT windowing.create_stream('long_run', $$
+    SELECT slidingwindow(ts, 9999) AS during, count(*), min(ts) FROM ticks GROUP BY 1 $$, every => NULL);
+INSERT INTO ticks SELECT generate_series(1, 20000);
+SELECT rows_read FROM windowing.advance('long_run');
+BEGIN;
+SELECT pg_stat_get_xact_tuples_fetched(indexrelid) AS before FROM pg_index
+WHERE indrelid = 'windowing.long_run_state'::regclass AND indnatts > 2 \gset
+INSERT INTO ticks VALUES (20001), (15000), (20077);
+SELECT * FROM windowing.advance('long_run');
+SELECT pg_stat_get_xact_tuples_fetched(indexrelid) - :before BETWEEN 1 AND 500 AS few FROM pg_index
+WHERE indrelid = 'windowing.long_run_state'::regclass AND indnatts > 2;
+COMMIT;
+SELECT * FROM long_run WHERE upper(during) > 19999 ORDER BY during;
 
 DROP SCHEMA property CASCADE;

@@ -20,8 +20,16 @@ typedef struct CellHeader
 	int64 note;
 	SlicePos reach;
 	uint32 states_length;
-	uint32 spent;
+	uint16 spent;
+	uint16 bundle;
 } CellHeader;
+
+typedef struct MergeJob
+{
+	AccumSet *set;
+	Accums *target;
+	const Accums *later;
+} MergeJob;
 
 static void
 prepare_state(Form_pg_attribute column, bool portable, StateColumn *state)
@@ -96,12 +104,38 @@ engine_describe(const Engine *engine)
 	return out.data;
 }
 
+static void
+run_merge(void *argument)
+{
+	MergeJob *job = argument;
+
+	accum_merge(job->set, job->target, job->later);
+}
+
+/* As accum_merge. If the engine has a guard, a data error only spoils the target. */
+void
+engine_merge(const Engine *engine, Accums *target, const Accums *later)
+{
+	MergeJob job = {engine->accums, target, later};
+
+	if (engine->guard == NULL)
+		run_merge(&job);
+	else
+	{
+		char *error = engine->guard(run_merge, &job);
+
+		if (error != NULL)
+			target->error = error;
+	}
+}
+
 /* All of a cell but its position and its kept rows. */
 void
 cell_pack(Engine *engine, const Cell *cell, StringInfo out)
 {
 	const Slice *slice = &cell->slice;
-	CellHeader header = {slice->first, slice->last, slice->rows, slice->note, cell->reach, 0, 1};
+	CellHeader header = {slice->first, slice->last, slice->rows, slice->note,
+						 cell->reach,  0,			1,			 slice->bundle};
 
 	if (!slice->spent && slice->rows > 0)
 	{
@@ -124,7 +158,8 @@ read_header(SlicePos pos, ByteReader *in, CellHeader *header, Slice *slice)
 					 .last = header->last,
 					 .rows = header->rows,
 					 .note = header->note,
-					 .spent = header->spent != 0};
+					 .spent = header->spent != 0,
+					 .bundle = header->bundle != 0};
 }
 
 /* Reads only what kinds see of a packed cell, which is cheap. */
@@ -159,6 +194,12 @@ cell_unpack(Engine *engine, SlicePos pos, ByteReader *in)
 void
 cell_free(Engine *engine, Cell *cell)
 {
+	ListCell *tail;
+
+	foreach(tail, cell->tails)
+		cell_free(engine, lfirst(tail));
+	if (cell->tails != NIL)
+		list_free(cell->tails);
 	accum_free(engine->accums, cell->accums);
 	accum_free(engine->accums, cell->suffix);
 	if (cell->states != NULL)

@@ -71,7 +71,9 @@ typedef struct Cell
 	ByteReader chunk; /* kept rows that are not yet in the sweep's log */
 	ChunkSpan logged; /* and those that are */
 	CellOrigin origin;
+	bool after_gap; /* stored slices just before it were left out of the sweep */
 	Accums *suffix; /* the sweep's: this cell and some that follow it */
+	List *tails;	/* the sweep's, for a bundle that a window starts within */
 } Cell;
 
 /* Gives a sweep its cells, by key and position. Cells with one position come in arrival order. */
@@ -88,6 +90,7 @@ extern Engine *engine_create(WindowShape *window, TupleDesc input, int nkeys, in
 							 List *aggregates, bool portable);
 extern int engine_output_width(const Engine *engine);
 extern char *engine_describe(const Engine *engine);
+extern void engine_merge(const Engine *engine, Accums *target, const Accums *later);
 
 extern void cell_pack(Engine *engine, const Cell *cell, StringInfo out);
 extern Cell *cell_unpack(Engine *engine, SlicePos pos, ByteReader *in);

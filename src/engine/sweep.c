@@ -13,6 +13,7 @@
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
+#include "engine/bundle.h"
 #include "engine/sweep.h"
 #include "support/limit.h"
 
@@ -57,37 +58,6 @@ struct Sweep
 	bool *results_isnull;
 };
 
-typedef struct MergeJob
-{
-	AccumSet *set;
-	Accums *target;
-	const Accums *later;
-} MergeJob;
-
-static void
-run_merge(void *argument)
-{
-	MergeJob *job = argument;
-
-	accum_merge(job->set, job->target, job->later);
-}
-
-static void
-merge_accums(Sweep *sweep, Accums *target, const Accums *later)
-{
-	MergeJob job = {sweep->engine->accums, target, later};
-
-	if (sweep->engine->guard == NULL)
-		run_merge(&job);
-	else
-	{
-		char *error = sweep->engine->guard(run_merge, &job);
-
-		if (error != NULL)
-			target->error = error;
-	}
-}
-
 /* Merges a later cell into another, and frees it. */
 static void
 merge_cells(Sweep *sweep, Cell *target, Cell *later)
@@ -95,7 +65,7 @@ merge_cells(Sweep *sweep, Cell *target, Cell *later)
 	Slice *slice = &target->slice;
 
 	if (target->accums != NULL && later->accums != NULL)
-		merge_accums(sweep, target->accums, later->accums);
+		engine_merge(sweep->engine, target->accums, later->accums);
 
 	slice->first = Min(slice->first, later->slice.first);
 	slice->last = Max(slice->last, later->slice.last);
@@ -214,6 +184,16 @@ feed_absorb(SliceFeed *feed)
 	merge_cells(sweep, last, cell);
 }
 
+/* The back stack's first cell has changed or gone. */
+static void
+drop_back(Sweep *sweep)
+{
+	accum_free(sweep->engine->accums, sweep->back);
+	sweep->back = NULL;
+	sweep->nback = 0;
+	sweep->back_stale = true;
+}
+
 static void
 feed_pop(SliceFeed *feed)
 {
@@ -227,12 +207,7 @@ feed_pop(SliceFeed *feed)
 	if (sweep->nfront > 0)
 		sweep->nfront--;
 	else if (sweep->nback > 0)
-	{
-		accum_free(sweep->engine->accums, sweep->back);
-		sweep->back = NULL;
-		sweep->nback = 0;
-		sweep->back_stale = true;
-	}
+		drop_back(sweep);
 	if (feed->length == 0)
 		sweep->back_stale = false;
 
@@ -383,23 +358,52 @@ sweep_next_window(Sweep *sweep, SweptWindow *swept)
 	return found;
 }
 
+/* What a queued cell adds to the window. */
+static inline const Accums *
+share_at(const Sweep *sweep, int index)
+{
+	const Cell *cell = cell_at(sweep, index);
+
+	return cell->tails != NIL ? ((const Cell *) llast(cell->tails))->accums : cell->accums;
+}
+
+static void
+compute_suffix(Sweep *sweep, int index)
+{
+	Cell *cell = cell_at(sweep, index);
+
+	accum_free(sweep->engine->accums, cell->suffix);
+	cell->suffix = accum_copy(sweep->engine->accums, share_at(sweep, index));
+	if (index + 1 < sweep->nfront)
+		engine_merge(sweep->engine, cell->suffix, cell_at(sweep, index + 1)->suffix);
+}
+
 static void
 turn_over(Sweep *sweep)
 {
-	AccumSet *set = sweep->engine->accums;
-
 	sweep->nfront = sweep->feed.length;
 	for (int i = sweep->nfront - 1; i >= 0; i--)
 	{
-		Cell *cell = cell_at(sweep, i);
-
 		CHECK_FOR_INTERRUPTS();
 		audit(sweep);
-		cell->suffix = accum_copy(set, cell->accums);
-		if (i + 1 < sweep->nfront)
-			merge_accums(sweep, cell->suffix, cell_at(sweep, i + 1)->suffix);
+		compute_suffix(sweep, i);
 	}
 	sweep->back_stale = false;
+}
+
+/* Leaves out the parts of the queue's first cell that are before the window. */
+static void
+trim_bundle(Sweep *sweep, Cell *bundle)
+{
+	if (bundle->tails == NIL)
+		bundle->tails =
+			bundle_tails(sweep->engine, sweep->owner->read_parts(sweep->owner->context, bundle));
+	if (!bundle_trim(sweep->engine, bundle, sweep->current.window.range.start))
+		return;
+	if (sweep->nfront > 0)
+		compute_suffix(sweep, 0);
+	else if (sweep->nback > 0)
+		drop_back(sweep);
 }
 
 static const Accums *
@@ -407,27 +411,29 @@ merge_queue(Sweep *sweep)
 {
 	AccumSet *set = sweep->engine->accums;
 
+	if (bundle_starts_before(&cell_at(sweep, 0)->slice, sweep->current.window.range.start))
+		trim_bundle(sweep, cell_at(sweep, 0));
 	if (sweep->feed.length == 1)
-		return cell_at(sweep, 0)->accums;
+		return share_at(sweep, 0);
 	if (sweep->back_stale)
 		turn_over(sweep);
 
 	for (; sweep->nfront + sweep->nback < sweep->feed.length; sweep->nback++)
 	{
-		const Accums *accums = cell_at(sweep, sweep->nfront + sweep->nback)->accums;
+		const Accums *accums = share_at(sweep, sweep->nfront + sweep->nback);
 
 		CHECK_FOR_INTERRUPTS();
 		if (sweep->back == NULL)
 			sweep->back = accum_copy(set, accums);
 		else
-			merge_accums(sweep, sweep->back, accums);
+			engine_merge(sweep->engine, sweep->back, accums);
 	}
 	if (sweep->nfront == 0 || sweep->nback == 0)
 		return sweep->nfront == 0 ? sweep->back : cell_at(sweep, 0)->suffix;
 
 	accum_free(set, sweep->both);
 	sweep->both = accum_copy(set, cell_at(sweep, 0)->suffix);
-	merge_accums(sweep, sweep->both, sweep->back);
+	engine_merge(sweep->engine, sweep->both, sweep->back);
 	return sweep->both;
 }
 

@@ -20,6 +20,8 @@ typedef struct SweepOwner
 	/* Starts on the key's stored chunks between two positions, and reads them. */
 	void (*find_chunks)(void *context, SlicePos from, SlicePos until);
 	ChunkReader read_chunk;
+	/* A bundle's parts, which last until the next call. */
+	ByteReader (*read_parts)(void *context, const Cell *bundle);
 } SweepOwner;
 
 typedef struct SweptWindow

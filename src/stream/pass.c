@@ -95,7 +95,7 @@ static void
 emit_and_end(Pass *pass)
 {
 	watermarks_settle(pass->watermarks);
-	state_mark(pass->state, pass->progress->resweep);
+	state_mark(pass->state, pass->progress->resweep || pass->unbundles);
 	emit_windows(pass);
 	retain_results(pass);
 	step_end(pass);
@@ -138,6 +138,7 @@ drain_and_amend(Pass *pass, const PassRequest *request)
 {
 	Snapshot drained;
 
+	pass->unbundles = true;
 	if (pass->from_source)
 	{
 		(void) read_and_emit(pass, TIME_MIN);
@@ -156,6 +157,7 @@ drain_and_amend(Pass *pass, const PassRequest *request)
 	catalog_write_progress(pass->stream);
 	request->amend(pass, drained, request->context);
 	UnregisterSnapshot(drained);
+	pass->unbundles = false;
 	pass->progress->resweep = true;
 }
 

@@ -1,6 +1,6 @@
 /*
  * state.c
- *		Merges stored slices into a step's sweep, and writes back those that change.
+ *		Merges stored slices into a step's sweep.
  *
  * The store holds the step's "touches": fresh slices, and markers for stored ones that are due.
  * A stored slice is loaded only if it shares with a touch a window that may be written now, or is
@@ -9,47 +9,15 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
-#include "stream/state.h"
+#include "engine/bundle.h"
+#include "stream/state_parts.h"
 #include "stream/watermark.h"
 
 /* Stepping over this many slices costs about as much as starting the scan again further on. */
 #define SKIPS_BEFORE_SEEK 6
-
-/* Small chunks of one slice are written together, up to this size. */
-#define CHUNK_TARGET_SIZE (256 * 1024)
-
-struct State
-{
-	CellSource source;
-	SweepOwner owner;
-	Pass *pass;
-	WindowShape *shape;
-	Table table;
-	Cursor *slices;
-	Cursor *chunks;
-	MemoryContext garbage;
-	MemoryContext chunk_memory;
-	StringInfoData buffer;
-	CellSource *touches;
-
-	/* The current key. */
-	Key key;
-	const Watermark *watermark;
-	bool may_write;
-	int64 horizon;		/* windows that are sealed after this point are not written now */
-	int64 wanted_until; /* slices whose spans begin by this point are wanted */
-	Cell *touch;		/* the next one */
-	bool touches_done;
-	bool has_stored; /* the cursor is on a slice */
-	int skipped;
-	SliceOutlook previous; /* of the last slice that was kept */
-	SlicePos chunks_from;
-	SlicePos chunks_until;
-};
 
 State *
 state_open(Pass *pass)
@@ -60,13 +28,16 @@ state_open(Pass *pass)
 	state->shape = pass->definition->shape;
 	state->table = table_begin(pass->stream->parts[PART_STATE], !pass->preview);
 	state->slices = state_cursor(state->table.relation, pass->snapshot);
-	if (pass->engine->kept != NULL)
+	state->bundles = state->shape->kind->is_settled != NULL && pass->engine->kept == NULL;
+	if (pass->engine->kept != NULL || state->bundles)
 		state->chunks = state_cursor(state->table.relation, pass->snapshot);
 	state->garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing state", ALLOCSET_DEFAULT_SIZES);
 	state->chunk_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing chunk", ALLOCSET_DEFAULT_SIZES);
 	initStringInfo(&state->buffer);
+	initStringInfo(&state->run.parts);
+	initStringInfo(&state->run.pending);
 	return state;
 }
 
@@ -108,6 +79,7 @@ next_key(CellSource *source, Key *key)
 {
 	State *state = (State *) source;
 
+	state_end_run(state);
 	if (!state->touches->next_key(state->touches, &state->key))
 		return false;
 	*key = state->key;
@@ -126,7 +98,7 @@ state_enter_key(State *state, const Watermark *watermark, int64 until, bool key_
 		state->shape->immediate || state->shape->kind->tiles ? TIME_MAX : time_add(until, 1);
 	state->wanted_until = TIME_MIN;
 	state->touches_done = false;
-	state->skipped = 0;
+	state->skipped = state->nbundles = 0;
 	state->previous = (SliceOutlook){TIME_MAX, TIME_MAX};
 
 	state->has_stored = key_fits && !state->pass->from_source;
@@ -149,20 +121,11 @@ want_neighbours(State *state, const Slice *slice)
 		state->wanted_until = Max(state->wanted_until, Min(greatest, state->horizon));
 }
 
-static SliceOutlook
-outlook_of(State *state, Slice *slice, const Marks *marks)
-{
-	SliceOutlook outlook = {TIME_MAX, TIME_MAX};
-
-	state->shape->kind->outlook(state->shape, slice, marks, &outlook);
-	return outlook;
-}
-
 /* Does the step bring one of a slice's windows to be emitted or sealed? */
 static bool
 is_reached(State *state, Slice slice)
 {
-	SliceOutlook outlook = outlook_of(state, &slice, &state->watermark->before.marks);
+	SliceOutlook outlook = state_outlook(state, &slice, &state->watermark->before.marks);
 	const Marks *marks = &state->watermark->clock.marks;
 
 	return outlook.next_emit <= marks->watermark || outlook.next_seal <= marks->sealed;
@@ -197,6 +160,7 @@ skip_stored(State *state, const Slice *slice, int64 touch_least)
 {
 	WindowShape *shape = state->shape;
 
+	state->left_out = true;
 	if (++state->skipped == SKIPS_BEFORE_SEEK)
 	{
 		int64 from = touch_least <= state->horizon ? shape->kind->reach(shape, touch_least)
@@ -253,11 +217,44 @@ stored_comes_first(const State *state)
 	return slice_pos_compare(&pos, &state->touch->slice.pos) <= 0;
 }
 
-static Cell *
-next_cell(CellSource *source)
+/* If the cursor is on a bundle that the next touch brings rows into, its parts take its place. */
+static void
+loosen_bundle(State *state)
 {
-	State *state = (State *) source;
+	const Slice *touch = &state->touch->slice;
+	Slice slice;
+	Cell *bundle;
 
+	if ((touch->rows == 0 && !state->pass->unbundles) ||
+		state_row_position(state->slices->row).major < touch->pos.major)
+		return;
+	slice = state_row_slice(state->slices->row);
+	if (!slice.bundle || slice.note > touch->pos.major)
+		return;
+
+	bundle = load_stored(state, &slice);
+	state->loosened = bundle_read_parts(state->pass->engine, state_read_parts(state, bundle));
+	if (state->may_write)
+		state_delete_chunks(state, bundle);
+	state_forget(state, &bundle->origin);
+	cell_free(state->pass->engine, bundle);
+}
+
+/* The next of those parts, unless the touch comes first. */
+static Cell *
+take_loosened(State *state)
+{
+	Cell *cell = llast(state->loosened);
+
+	if (state->touch != NULL && slice_pos_compare(&cell->slice.pos, &state->touch->slice.pos) > 0)
+		return NULL;
+	state->loosened = list_delete_last(state->loosened);
+	return cell;
+}
+
+static Cell *
+merge_next_cell(State *state)
+{
 	for (;;)
 	{
 		Cell *cell;
@@ -265,6 +262,11 @@ next_cell(CellSource *source)
 		if (state->touch == NULL && !state->touches_done)
 			state->touch = state->touches->next_cell(state->touches);
 		state->touches_done = state->touch == NULL;
+
+		if (state->bundles && state->has_stored && state->touch != NULL && state->loosened == NIL)
+			loosen_bundle(state);
+		if (state->loosened != NIL && (cell = take_loosened(state)) != NULL)
+			return cell;
 
 		if (stored_comes_first(state))
 		{
@@ -287,164 +289,16 @@ next_cell(CellSource *source)
 	}
 }
 
-static void
-find_chunks(void *context, SlicePos from, SlicePos until)
+static Cell *
+next_cell(CellSource *source)
 {
-	State *state = context;
+	State *state = (State *) source;
+	Cell *cell = merge_next_cell(state);
 
-	state->chunks_from = from;
-	state->chunks_until = until;
-	state_seek(state->chunks, state->key, true, from.major, until.major);
-}
-
-static bool
-next_chunk_row(State *state)
-{
-	bool found = false;
-
-	while (!found && !state->pass->from_source && cursor_next(state->chunks, ForwardScanDirection))
-	{
-		SlicePos pos = state_row_position(state->chunks->row);
-
-		if (slice_pos_compare(&pos, &state->chunks_until) > 0)
-			break;
-		found = slice_pos_compare(&pos, &state->chunks_from) >= 0;
-	}
-	return found;
-}
-
-static bool
-read_chunk(void *context, ByteReader *chunk)
-{
-	State *state = context;
-	MemoryContext caller;
-
-	MemoryContextReset(state->chunk_memory);
-	if (!next_chunk_row(state))
-		return false;
-	caller = MemoryContextSwitchTo(state->chunk_memory);
-	*chunk = state_row_data(state->chunks->row);
-	MemoryContextSwitchTo(caller);
-	return true;
-}
-
-static void
-delete_chunks(State *state, const Cell *cell)
-{
-	if (state->chunks == NULL || !ItemPointerIsValid(&cell->origin.row))
-		return;
-	find_chunks(state, cell->slice.pos, cell->reach);
-	while (next_chunk_row(state))
-		simple_heap_delete(state->table.relation, &state->chunks->row->tts_tid);
-}
-
-/* Writes what is in the buffer, after room for a header, as a slice or as a chunk of one. */
-static void
-put_row(State *state, ItemPointer old, SlicePos pos, bool is_chunk, int64 due)
-{
-	Datum values[STATE_KEYS + INDEX_MAX_KEYS] = {
-		[STATE_IS_CHUNK] = BoolGetDatum(is_chunk),
-		[STATE_MAJOR] = Int64GetDatum(pos.major),
-		[STATE_MINOR] = Int64GetDatum(pos.minor),
-		[STATE_NUMBER] = Int64GetDatum(is_chunk ? ++state->pass->progress->last_number : 0),
-		[STATE_WATERMARK_ID] = Int64GetDatum(state->watermark->id),
-		[STATE_DUE] = Int64GetDatum(due),
-		[STATE_DATA] = PointerGetDatum(state->buffer.data)};
-	bool isnull[STATE_KEYS + INDEX_MAX_KEYS] = {0};
-	int nkeys = state->pass->engine->keys->count;
-
-	SET_VARSIZE(state->buffer.data, state->buffer.len);
-	memcpy(values + STATE_KEYS, state->key.values, nkeys * sizeof(Datum));
-	memcpy(isnull + STATE_KEYS, state->key.isnull, nkeys * sizeof(bool));
-	table_put(&state->table, old, values, isnull);
-	state->buffer.len = VARHDRSZ;
-}
-
-static void
-append_chunks(State *state, Sweep *sweep, const Cell *cell)
-{
-	ChunkSpan span = cell->logged;
-	ByteReader chunk;
-
-	while (sweep_read_chunk(sweep, &span, &chunk))
-	{
-		bytes_write(&state->buffer, chunk.next, chunk.end - chunk.next);
-		if (state->buffer.len >= CHUNK_TARGET_SIZE || span.from == span.to)
-			put_row(state, NULL, cell->slice.pos, true, TIME_MAX);
-	}
-}
-
-/* The watermark at which to look at a slice again. Too early does no harm. */
-static int64
-choose_due(State *state, const Cell *cell, SliceOutlook outlook)
-{
-	int64 seal_due = time_add(outlook.next_seal, state->pass->scale.lateness);
-	int64 due = Min(outlook.next_emit, seal_due);
-	bool shared = due == seal_due ? outlook.next_seal == state->previous.next_seal
-								  : outlook.next_emit == state->previous.next_emit;
-
-	state->previous = outlook;
-
-	/* Keeping the old value spares the indexes when a session grows. */
-	if (ItemPointerIsValid(&cell->origin.row) && cell->origin.due <= due &&
-		cell->origin.due > state->watermark->clock.marks.watermark)
-		return cell->origin.due;
-
-	/* Otherwise each window of a hop would have all its slices written again. */
-	if (state->shape->kind->shared_ends && shared)
-		return TIME_MAX;
-	return due;
-}
-
-static void
-retire(void *context, Sweep *sweep, Cell *cell)
-{
-	State *state = context;
-	Slice *slice = &cell->slice;
-	bool is_stored = ItemPointerIsValid(&cell->origin.row);
-	bool changed = slice->fresh || cell->merged || slice->note != cell->origin.note;
-	MemoryContext caller;
-	SliceOutlook outlook;
-	int64 due;
-
-	if (!state->may_write)
-		return;
-
-	outlook = outlook_of(state, slice, &state->watermark->clock.marks);
-	if (slice->fate != SLICE_KEEP && !slice->spent)
-	{
-		delete_chunks(state, cell);
-		changed = slice->spent = true;
-	}
-	if (slice->fate == SLICE_DROP)
-	{
-		if (is_stored)
-			simple_heap_delete(state->table.relation, &cell->origin.row);
-		return;
-	}
-
-	due = choose_due(state, cell, outlook);
-	if (!changed && due == cell->origin.due)
-		return;
-
-	caller = MemoryContextSwitchTo(state->garbage);
-	state->buffer.len = VARHDRSZ;
-	cell_pack(state->pass->engine, cell, &state->buffer);
-	put_row(state, &cell->origin.row, slice->pos, false, due);
-	if (!slice->spent)
-		append_chunks(state, sweep, cell);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(state->garbage);
-}
-
-static void
-forget(void *context, const CellOrigin *origin)
-{
-	State *state = context;
-	ItemPointerData row = origin->row;
-
-	if (state->may_write)
-		simple_heap_delete(state->table.relation, &row);
+	if (cell != NULL)
+		cell->after_gap = state->left_out;
+	state->left_out = false;
+	return cell;
 }
 
 /* Ends the store's input, and starts a sweep over it and the stored slices. */
@@ -453,7 +307,12 @@ state_sweep(State *state)
 {
 	state->touches = store_finish(state->pass->store);
 	state->source = (CellSource){next_key, next_cell};
-	state->owner = (SweepOwner){state, retire, forget, find_chunks, read_chunk};
+	state->owner = (SweepOwner){.context = state,
+								.retire = state_retire,
+								.forget = state_forget,
+								.find_chunks = state_find_chunks,
+								.read_chunk = state_read_chunk,
+								.read_parts = state_read_parts};
 	return sweep_create(state->pass->engine, &state->source, &state->owner);
 }
 

@@ -57,6 +57,7 @@ const WindowKind cumulate_kind = {
 	.query_mode = QUERY_SET,
 	.shared_ends = true,
 	.define = cumulate_define,
+	.is_settled = grid_is_settled,
 	GRID_CALLBACKS,
 };
 

@@ -138,3 +138,9 @@ grid_open_start(WindowShape *def, const Slice *slice, int64 sealed)
 		return sealed;
 	return grid_slice_at(grid, sealed)->first.start;
 }
+
+bool
+grid_is_settled(WindowShape *def, const Slice *slice, int64 sealed)
+{
+	return grid_slice_at((Grid *) def, slice->pos.major)->first.end <= sealed;
+}

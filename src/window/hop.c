@@ -56,6 +56,7 @@ const WindowKind hop_kind = {
 	.query_mode = QUERY_SET,
 	.shared_ends = true,
 	.define = hop_define,
+	.is_settled = grid_is_settled,
 	GRID_CALLBACKS,
 };
 

@@ -66,6 +66,7 @@ typedef struct Slice
 	int64 note;		/* the kind's own: it is stored with the slice */
 	bool spent;		/* all its windows are sealed, and its aggregates are gone */
 	bool fresh;		/* it has rows of this pass */
+	bool bundle;	/* it stands for several: see is_settled */
 	SliceFate fate; /* SLICE_KEEP until the kind decides otherwise */
 } Slice;
 
@@ -206,6 +207,13 @@ struct WindowKind
 	 * if some of it is. Either way, only rows before the sealing point are judged.
 	 */
 	bool (*is_late)(WindowShape *def, int64 time, const Slice *before, int64 sealed);
+
+	/*
+	 * Optional: is a slice from now on only a part of windows that end after it? Streams bundle such
+	 * slices (engine/bundle.c). A kind that has this must know slices by pos.major alone. It takes a
+	 * bundle for the last slice in it, and the engine leaves out those before a window's start.
+	 */
+	bool (*is_settled)(WindowShape *def, const Slice *slice, int64 sealed);
 };
 
 static inline int

@@ -78,13 +78,13 @@ sliding_next(WindowShape *base, SliceFeed *feed, Window *window)
 		feed->push(feed);
 	}
 
-	sliding_window_at((SlidingDef *) base, feed->at(feed, (int) (*index)++)->first, window);
+	sliding_window_at((SlidingDef *) base, feed->at(feed, (int) (*index)++)->pos.major, window);
 	if (window->emit_at > feed->until)
 		return false;
 
-	for (; feed->at(feed, 0)->first < window->range.start; (*index)--)
+	for (; feed->at(feed, 0)->pos.major < window->range.start; (*index)--)
 		feed->pop(feed);
-	while ((next = feed->peek(feed)) != NULL && next->first <= window->range.end)
+	while ((next = feed->peek(feed)) != NULL && next->pos.major <= window->range.end)
 		feed->push(feed);
 	return true;
 }
@@ -94,7 +94,7 @@ sliding_span(WindowShape *base, const Slice *slice, int64 *least, int64 *greates
 {
 	SlidingDef *def = (SlidingDef *) base;
 
-	*least = slice->first + 1;
+	*least = slice->pos.major + 1;
 	*greatest = time_add(*least + def->lookahead, def->lookback);
 }
 
@@ -113,7 +113,7 @@ sliding_outlook(WindowShape *base, Slice *slice, const Marks *marks, SliceOutloo
 	int64 least;
 	int64 forget_at;
 
-	sliding_window_at((SlidingDef *) base, slice->first, &own);
+	sliding_window_at((SlidingDef *) base, slice->pos.major, &own);
 	sliding_span(base, slice, &least, &forget_at);
 
 	if (marks->sealed >= forget_at)
@@ -133,9 +133,18 @@ sliding_open_start(WindowShape *base, const Slice *slice, int64 sealed)
 	{
 		Window own;
 
-		sliding_window_at((SlidingDef *) base, slice->first, &own);
+		sliding_window_at((SlidingDef *) base, slice->pos.major, &own);
 		return own.seal_at > sealed ? own.range.start : TIME_MAX;
 	}
+}
+
+static bool
+sliding_is_settled(WindowShape *base, const Slice *slice, int64 sealed)
+{
+	Window own;
+
+	sliding_window_at((SlidingDef *) base, slice->pos.major, &own);
+	return own.seal_at <= sealed;
 }
 
 const WindowKind sliding_kind = {
@@ -149,6 +158,7 @@ const WindowKind sliding_kind = {
 	.reach = sliding_reach,
 	.outlook = sliding_outlook,
 	.open_start = sliding_open_start,
+	.is_settled = sliding_is_settled,
 };
 
 PG_FUNCTION_INFO_V1(windowing_slidingwindow);
