@@ -12,8 +12,7 @@ set_autovacuum() {
 run_steadily() {
 	set_autovacuum on
 	fresh_source ours 1 "every => '1 second'"
-	sql --command "SELECT pg_sleep($STEADY * 0.3)" --command "BEGIN ISOLATION LEVEL REPEATABLE READ" \
-		--command "SELECT pg_sleep($STEADY * 0.1)" --command "COMMIT" &
+	sleep $((STEADY * 3 / 10)) && sql --command "SELECT pg_sleep($STEADY * 0.1)" &
 	sql <<SQL
 CREATE TABLE sizes (part float8, bytes bigint);
 DO \$\$
