@@ -48,10 +48,11 @@ TABLE runs;
 SELECT windowing.create_stream('bad', $$ SELECT tumble(until, '1 hour'), sum(v) FROM minutes GROUP BY 1 $$);
 SELECT windowing.create_stream('bad', $$ SELECT tumble(upper(during), '1 day'), sum(v) FROM hours GROUP BY 1 $$);
 
--- It takes no options for a watermark of its own.
-SELECT windowing.create_stream('bad', $$ SELECT tumble(minute, '1 hour') FROM minutes GROUP BY 1 $$, watermark_delay => '1 s');
+-- It has no watermark of its own.
 SELECT windowing.create_stream('bad', $$ SELECT tumble(minute, '1 hour'), v FROM minutes GROUP BY 1, 2 $$, watermark_by => '{v}');
-SELECT windowing.alter_stream('hours', idle_timeout => '1 minute');
+SELECT windowing.alter_stream('hours', watermark_delay => '1 s');
+SELECT windowing.alter_stream('hours', watermark_delay => '0', idle_timeout => '1 minute');
+SELECT windowing.alter_stream('hours', disable => '{idle_timeout}');
 SELECT watermark_delay = '0' AS no_delay FROM windowing.streams WHERE stream = 'hours'::regclass;
 
 -- Nor does a recording need one.

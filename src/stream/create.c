@@ -184,18 +184,22 @@ create_would_cascade(const char *query)
 	return is_cascade_query(definition_read(parse_stream_query(query, &options)));
 }
 
+/* Upstream's delay and timeout reach a cascade by themselves, so repeating them does no harm. */
 static void
 check_cascade_options(const Options *options)
 {
 	const char *reason = "a stream over another stream's result";
 	const char *hint =
 		"Its watermark is upstream's. Set the option on the stream that reads the source.";
+	bool delays = option_given(options, OPTION_WATERMARK_DELAY) &&
+				  option_microseconds(options, OPTION_WATERMARK_DELAY) > 0;
 
-	if (option_given(options, OPTION_WATERMARK_DELAY) &&
-		option_microseconds(options, OPTION_WATERMARK_DELAY) > 0)
-		refuse_option(options, OPTION_WATERMARK_DELAY, reason, hint);
 	refuse_option(options, OPTION_WATERMARK_BY, reason, hint);
-	refuse_option(options, OPTION_IDLE_TIMEOUT, reason, hint);
+	if (delays || option_given(options, OPTION_IDLE_TIMEOUT))
+		ereport(WARNING, errcode(ERRCODE_WARNING),
+				errmsg("%s has no effect on %s",
+					   option_name(delays ? OPTION_WATERMARK_DELAY : OPTION_IDLE_TIMEOUT), reason),
+				errhint("%s", hint));
 }
 
 /* Refuses options that would mean nothing for this query. */
