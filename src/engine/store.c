@@ -20,7 +20,14 @@
 /* Rows between looks at the memory that aggregates hold in contexts of their own. */
 #define ROWS_BETWEEN_AUDITS 256
 
-#define ARENA_BLOCK_SIZE 8192
+#define MIN_ARENA_SIZE 8192
+#define MAX_ARENA_SIZE 131072
+
+/* A key's slices are read back together, so they are allocated in blocks of up to this many. */
+#define MAX_SLICES_IN_BLOCK 32
+
+/* How far back a key's slices are searched, before they are hashed instead. */
+#define MAX_SLICES_SEARCHED 16
 
 /* With more hot keys than this, they would no longer stay in the processor's caches. */
 #define MIN_HOT_BITS 4
@@ -190,7 +197,8 @@ store_create(Engine *engine, int64 first_arrival)
 	store->context = context;
 	store->limit = get_hash_memory_limit();
 	store->extra_size = engine->nstates > 0 || engine->kept != NULL ? sizeof(SliceExtra) : 0;
-	store->slice_size = store->extra_size + sizeof(OpenSlice) + accum_open_size(engine->accums);
+	store->slice_size =
+		MAXALIGN(store->extra_size + sizeof(OpenSlice) + accum_open_size(engine->accums));
 	store->arrival = first_arrival;
 	store->greatest_time = time_greatest(window->time_type) - window->stretch;
 	store->probe =
@@ -212,7 +220,9 @@ arena_alloc(Store *store, Size size)
 	size = MAXALIGN(size);
 	if (size > store->arena_left)
 	{
-		store->arena_left = Max(size, ARENA_BLOCK_SIZE);
+		Size usual = Min(store->memory->mem_allocated / 16, MAX_ARENA_SIZE);
+
+		store->arena_left = Max(size, Max(usual, MIN_ARENA_SIZE));
 		store->arena = MemoryContextAlloc(store->memory, store->arena_left);
 	}
 	store->arena += size;
@@ -285,18 +295,26 @@ find_key(Store *store, const Datum *values, const bool *isnull)
 	return key_of(entry);
 }
 
+/* "link" is the place for it in the key's list. */
 static OpenSlice *
-create_slice(Store *store, OpenKey *key, SlicePos pos, int64 time, int64 note)
+create_slice(Store *store, OpenKey *key, OpenSlice **link, SlicePos pos, int64 time, int64 note)
 {
-	Engine *engine = store->engine;
-	char *space = arena_alloc(store, store->slice_size);
-	OpenSlice *slice = (OpenSlice *) (space + store->extra_size);
+	OpenSlice *slice;
 
-	memset(space, 0, store->extra_size);
-	*slice =
-		(OpenSlice){.older = key->newest, .pos = pos, .first = time, .last = time, .note = note};
-	accum_open(engine->accums, ACCUMS_OF(slice), store->memory);
-	key->newest = slice;
+	if (key->room_left == 0)
+	{
+		key->room_left = Min(key->nslices / 4 + 1, MAX_SLICES_IN_BLOCK);
+		key->room = arena_alloc(store, key->room_left * store->slice_size);
+	}
+	memset(key->room, 0, store->extra_size);
+	slice = (OpenSlice *) (key->room + store->extra_size);
+	key->room += store->slice_size;
+	key->room_left--;
+
+	*slice = (OpenSlice){.older = *link, .pos = pos, .first = time, .last = time, .note = note};
+	accum_open(store->engine->accums, ACCUMS_OF(slice), store->memory);
+	*link = slice;
+	key->nslices++;
 	store->usage.slices++;
 	return slice;
 }
@@ -313,7 +331,7 @@ hash_slices(Store *store, OpenKey *key)
 	key->hashed = true;
 }
 
-/* While a key's rows come in order, only its newest slice can be wanted, so none is hashed. */
+/* While a key's rows come nearly in order, only its newest slices are wanted, so none is hashed. */
 static OpenSlice *
 find_slice(Store *store, OpenKey *key, SlicePos pos, int64 time, int64 note)
 {
@@ -322,16 +340,21 @@ find_slice(Store *store, OpenKey *key, SlicePos pos, int64 time, int64 note)
 
 	if (!key->hashed)
 	{
-		int order = key->newest != NULL ? slice_pos_compare(&pos, &key->newest->pos) : 1;
+		OpenSlice **link = &key->newest;
 
-		if (order >= 0)
-			return order == 0 ? key->newest : create_slice(store, key, pos, time, note);
+		for (int i = 0; i < MAX_SLICES_SEARCHED; i++, link = &(*link)->older)
+		{
+			int order = *link != NULL ? slice_pos_compare(&pos, &(*link)->pos) : 1;
+
+			if (order >= 0)
+				return order == 0 ? *link : create_slice(store, key, link, pos, time, note);
+		}
 		hash_slices(store, key);
 	}
 
 	entry = slices_insert(store->slices, (SliceId){key, &pos}, &found);
 	if (!found)
-		entry->id.pos = &create_slice(store, key, pos, time, note)->pos;
+		entry->id.pos = &create_slice(store, key, &key->newest, pos, time, note)->pos;
 	return (OpenSlice *) ((char *) unconstify(SlicePos *, entry->id.pos) -
 						  offsetof(OpenSlice, pos));
 }
@@ -496,7 +519,8 @@ store_add_marker(Store *store, Key key, const Slice *slice)
 
 	/* A marker stays out of the hash table, so that no row goes into it. */
 	hash_slices(store, open);
-	create_slice(store, open, slice->pos, slice->first, slice->note)->last = slice->last;
+	create_slice(store, open, &open->newest, slice->pos, slice->first, slice->note)->last =
+		slice->last;
 	return store->memory->mem_allocated > store->limit;
 }
 

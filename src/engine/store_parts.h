@@ -48,6 +48,9 @@ typedef struct OpenKey
 {
 	Key key;
 	OpenSlice *newest;
+	Size nslices;
+	char *room; /* for its next slices, side by side */
+	uint16 room_left;
 	uint32 number;		   /* in order of first appearance */
 	bool hashed;		   /* its slices are in the hash table; until then, they are in order */
 	RecentSlice recent[2]; /* rows come roughly in order, so these take nearly all */

@@ -86,10 +86,8 @@ sort_keys(Store *store)
 static void
 gather_slices(Store *store, const OpenKey *key)
 {
-	Size end = store->nslices;
+	Size end = store->nslices + key->nslices;
 
-	for (const OpenSlice *slice = key->newest; slice != NULL; slice = slice->older)
-		end++;
 	if (end > store->slices_allocated)
 	{
 		store->slices_allocated = end * 2;

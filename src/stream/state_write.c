@@ -2,7 +2,7 @@
  * state_write.c
  *		Writes back the slices that a sweep has changed, deletes those that are done, bundles old ones.
  *
- * A new bundle has about as many parts as its key has bundles. So of a key's n slices, a pass reads
+ * A new bundle has twice as many parts as its key has bundles. So of a key's n slices, a pass reads
  * a number of rows and parts that grows as the square root of n.
  */
 #include "postgres.h"
@@ -166,7 +166,7 @@ add_to_run(State *state, const Cell *cell, bool changed, int64 due)
 	bundle_write_part(state->pass->engine, cell, &run->parts);
 	pending.end = run->parts.len;
 	bytes_write(&run->pending, &pending, sizeof(pending));
-	if (++run->count >= Max(MIN_BUNDLE_PARTS, state->nbundles) ||
+	if (++run->count >= Max(MIN_BUNDLE_PARTS, 2 * state->nbundles) ||
 		(run->count > 1 && run->parts.len >= CHUNK_TARGET_SIZE))
 		bundle_run(state);
 }
