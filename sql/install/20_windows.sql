@@ -116,10 +116,13 @@ CREATE FUNCTION @extschema@.processing_time() RETURNS timestamptz
 COMMENT ON FUNCTION @extschema@.processing_time()
     IS 'in a stream: the time of the pass that reads the row';
 
--- The planner puts these two in a windowed query. See src/query/swap.c.
+-- The planner puts these in a windowed query. See src/query/swap.c and path.c.
 
 CREATE FUNCTION windowing.window_time(anyrange, VARIADIC "any") RETURNS anyrange
     AS 'MODULE_PATHNAME', 'windowing_window_time' LANGUAGE C VOLATILE PARALLEL SAFE;
+
+CREATE FUNCTION windowing.partial_slice() RETURNS bytea
+    AS 'MODULE_PATHNAME', 'windowing_partial_slice' LANGUAGE C STABLE PARALLEL SAFE;
 
 CREATE FUNCTION windowing.after_grouping(boolean, VARIADIC "any") RETURNS boolean
     AS 'MODULE_PATHNAME', 'windowing_after_grouping' LANGUAGE C VOLATILE PARALLEL SAFE;

@@ -524,6 +524,22 @@ store_add_marker(Store *store, Key key, const Slice *slice)
 	return store->memory->mem_allocated > store->limit;
 }
 
+/* Adds a cell that another store has made. A store that takes these must take nothing else. */
+bool
+store_add_packed(Store *store, Key key, SlicePos pos, ByteReader cell)
+{
+	OpenKey *open = find_key(store, key.values, key.isnull);
+	int64 length = cell.end - cell.next;
+	OpenSlice *slice = arena_alloc(store, sizeof(OpenSlice) + length);
+
+	*slice = (OpenSlice){.older = open->newest, .pos = pos, .first = pos.major, .rows = -length};
+	memcpy(slice + 1, cell.next, length);
+	open->newest = slice;
+	open->nslices++;
+	store->usage.slices++;
+	return store->memory->mem_allocated > store->limit;
+}
+
 /*
  * Call this when adding a row has raised a data error. If an aggregate raised it, that spoils the
  * row's slice, and the result is true. Otherwise the row itself is at fault, and was not added.

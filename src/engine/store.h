@@ -22,6 +22,7 @@ extern Store *store_create(Engine *engine, int64 first_arrival);
 extern bool store_add(Store *store, int64 time, const Datum *values, const bool *isnull);
 extern bool store_add_timeless(Store *store, const Datum *values, const bool *isnull);
 extern bool store_add_marker(Store *store, Key key, const Slice *slice);
+extern bool store_add_packed(Store *store, Key key, SlicePos pos, ByteReader cell);
 
 extern bool store_blame(Store *store, const char *error);
 extern void store_spill(Store *store);

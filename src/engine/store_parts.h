@@ -22,7 +22,7 @@ typedef struct OpenSlice
 	int64 note;
 	int64 first;
 	int64 last;
-	int64 rows;
+	int64 rows; /* negative if a packed cell of so many bytes follows instead of the Accums */
 	int64 arrival;
 	/* Its Accums follow. If the query needs a SliceExtra, that comes just before it. */
 } OpenSlice;

@@ -121,10 +121,16 @@ static Cell *
 memory_next_cell(CellSource *source)
 {
 	Store *store = (Store *) source;
+	OpenSlice *slice;
+	const char *packed;
 
 	if (store->next_slice == store->nslices)
 		return NULL;
-	return close_slice(store, store->sorted_slices[store->next_slice++]);
+	slice = store->sorted_slices[store->next_slice++];
+	if (slice->rows >= 0)
+		return close_slice(store, slice);
+	packed = (const char *) (slice + 1);
+	return cell_unpack(store->engine, slice->pos, &(ByteReader){packed, packed - slice->rows});
 }
 
 /* Moves every slice to disk. Call it outside any subtransaction that the store will outlive. */

@@ -4,6 +4,9 @@
  *
  * The node's scan tuple is the engine's output row. The executor's own scan code applies HAVING
  * and the select list to it.
+ *
+ * In a parallel plan, a partial node in each process fills a store and gives its cells, and a final
+ * node above the Gather takes those in place of rows.
  */
 #include "postgres.h"
 
@@ -15,7 +18,7 @@
 #include "utils/ruleutils.h"
 
 #include "compat.h"
-#include "engine/store.h"
+#include "engine/exchange.h"
 #include "query/node.h"
 #include "query/swap.h"
 #include "support/nodes.h"
@@ -27,7 +30,8 @@ enum
 	SETUP_NUMBERS,
 	SETUP_ARGUMENTS, /* a Const, or a Var for an input column, for each setting; else NULL */
 	SETUP_AGGREGATES,
-	SETUP_BOUNDS
+	SETUP_BOUNDS,
+	SETUP_COLUMNS /* a NULL of each input column's type */
 };
 
 enum
@@ -41,12 +45,15 @@ enum
 typedef struct NodeState
 {
 	CustomScanState base;
+	NodeRole role;
 	List *setup;
 	MemoryContext run_context; /* all that one run over the input needs */
 	bool started;
 	Engine *engine;
 	Store *store;
-	Sweep *sweep; /* NULL if there were no rows */
+	Exchange *exchange; /* unless the node is whole */
+	CellSource *cells;	/* NULL if there were no rows */
+	Sweep *sweep;
 	bool in_key;
 	StoreUsage usage; /* over the runs that have ended */
 } NodeState;
@@ -60,6 +67,7 @@ List *
 node_setup(WindowSpec *spec, bool time_in_range)
 {
 	List *arguments = NIL;
+	List *columns = NIL;
 	ListCell *cell;
 
 	foreach(cell, spec->call.arguments)
@@ -73,10 +81,16 @@ node_setup(WindowSpec *spec, bool time_in_range)
 		arguments = lappend(arguments, argument);
 	}
 
-	return list_make5(makeString(pstrdup(spec->call.kind->name)),
-					  list_make4_int(list_length(spec->keys), list_length(spec->states),
-									 (int) exprType((Node *) spec->call.time), time_in_range),
-					  arguments, spec->aggregates, spec->bounds);
+	foreach(cell, spec->inputs)
+		columns = lappend(columns, makeNullConst(exprType(lfirst(cell)), exprTypmod(lfirst(cell)),
+												 exprCollation(lfirst(cell))));
+
+	return lappend(
+		list_make5(makeString(pstrdup(spec->call.kind->name)),
+				   list_make4_int(list_length(spec->keys), list_length(spec->states),
+								  (int) exprType((Node *) spec->call.time), time_in_range),
+				   arguments, spec->aggregates, spec->bounds),
+		columns);
 }
 
 static int
@@ -128,6 +142,13 @@ add_row(Store *store, const WindowShape *window, bool time_in_range, TupleTableS
 	return store_add(store, time, row->tts_values, row->tts_isnull);
 }
 
+static bool
+add_cell(NodeState *node, TupleTableSlot *row)
+{
+	slot_getallattrs(row);
+	return exchange_receive(node->exchange, DatumGetByteaPP(row->tts_values[0]), node->store);
+}
+
 static void
 read_input(NodeState *node)
 {
@@ -142,14 +163,19 @@ read_input(NodeState *node)
 
 	caller = MemoryContextSwitchTo(node->run_context);
 	node->engine = engine_create(
-		define_window(node, row), ExecGetResultType(input), setup_number(node, NUMBER_OF_KEYS),
-		setup_number(node, NUMBER_OF_STATES), list_nth(node->setup, SETUP_AGGREGATES), false);
+		define_window(node, row), ExecTypeFromExprList(list_nth(node->setup, SETUP_COLUMNS)),
+		setup_number(node, NUMBER_OF_KEYS), setup_number(node, NUMBER_OF_STATES),
+		list_nth(node->setup, SETUP_AGGREGATES), false);
 	node->store = store_create(node->engine, 0);
+	if (node->role != NODE_WHOLE)
+		node->exchange = exchange_create(node->engine);
 
 	do
 	{
 		MemoryContextSwitchTo(garbage);
-		if (add_row(node->store, node->engine->window, time_in_range, row))
+		if (node->role == NODE_FINAL
+				? add_cell(node, row)
+				: add_row(node->store, node->engine->window, time_in_range, row))
 			store_spill(node->store);
 		MemoryContextSwitchTo(caller);
 		if (!garbage->isReset)
@@ -158,7 +184,9 @@ read_input(NodeState *node)
 	} while (!TupIsNull(row));
 
 	MemoryContextSwitchTo(node->run_context);
-	node->sweep = sweep_create(node->engine, store_finish(node->store), NULL);
+	node->cells = store_finish(node->store);
+	if (node->role != NODE_PARTIAL)
+		node->sweep = sweep_create(node->engine, node->cells, NULL);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -176,30 +204,48 @@ next_window(NodeState *node, SweptWindow *swept)
 	return true;
 }
 
+static bool
+give_window(NodeState *node, Datum *values, bool *isnull)
+{
+	int width = engine_output_width(node->engine);
+	SweptWindow swept;
+
+	if (!next_window(node, &swept))
+		return false;
+	(void) sweep_merge(node->sweep);
+	sweep_identify(node->sweep, values, isnull);
+	sweep_finish(node->sweep, values, isnull);
+	spec_fill_bounds(list_nth(node->setup, SETUP_BOUNDS), &swept, values + width, isnull + width);
+	return true;
+}
+
+static bool
+give_cell(NodeState *node, Datum *values, bool *isnull)
+{
+	values[0] = PointerGetDatum(exchange_send(node->exchange, node->cells));
+	isnull[0] = false;
+	return values[0] != (Datum) 0;
+}
+
 static TupleTableSlot *
 node_next(ScanState *scan)
 {
 	NodeState *node = (NodeState *) scan;
 	TupleTableSlot *slot = ExecClearTuple(scan->ss_ScanTupleSlot);
-	SweptWindow swept;
 	MemoryContext caller;
-	int width;
+	bool found;
 
 	if (!node->started)
 		read_input(node);
 	node->started = true;
-	if (node->sweep == NULL || !next_window(node, &swept))
+	if (node->cells == NULL)
 		return slot;
 
 	caller = MemoryContextSwitchTo(scan->ps.ps_ExprContext->ecxt_per_tuple_memory);
-	width = engine_output_width(node->engine);
-	(void) sweep_merge(node->sweep);
-	sweep_identify(node->sweep, slot->tts_values, slot->tts_isnull);
-	sweep_finish(node->sweep, slot->tts_values, slot->tts_isnull);
-	spec_fill_bounds(list_nth(node->setup, SETUP_BOUNDS), &swept, slot->tts_values + width,
-					 slot->tts_isnull + width);
+	found = (node->role == NODE_PARTIAL ? give_cell : give_window)(node, slot->tts_values,
+																   slot->tts_isnull);
 	MemoryContextSwitchTo(caller);
-	return ExecStoreVirtualTuple(slot);
+	return found ? ExecStoreVirtualTuple(slot) : slot;
 }
 
 static bool
@@ -253,6 +299,7 @@ end_run(NodeState *node)
 	MemoryContextReset(node->run_context);
 	node->sweep = NULL;
 	node->store = NULL;
+	node->cells = NULL;
 	node->started = node->in_key = false;
 }
 
@@ -341,14 +388,25 @@ node_explain(CustomScanState *base, List *ancestors, ExplainState *explain)
 	}
 }
 
-static const CustomExecMethods exec_methods = {
-	.CustomName = "Windowing",
-	.BeginCustomScan = node_begin,
-	.ExecCustomScan = node_exec,
-	.EndCustomScan = node_end,
-	.ReScanCustomScan = node_rescan,
-	.ExplainCustomScan = node_explain,
-};
+#define NODE_METHODS(name, explain)                                                                \
+	{                                                                                              \
+		{name, node_create_state},                                                                 \
+		{                                                                                          \
+			.CustomName = (name), .BeginCustomScan = node_begin, .ExecCustomScan = node_exec,      \
+			.EndCustomScan = node_end, .ReScanCustomScan = node_rescan,                            \
+			.ExplainCustomScan = (explain)                                                         \
+		}                                                                                          \
+	}
+
+static Node *node_create_state(CustomScan *plan);
+
+/* For each NodeRole */
+static const struct
+{
+	CustomScanMethods plan;
+	CustomExecMethods state;
+} methods[] = {NODE_METHODS("Windowing", node_explain), NODE_METHODS("Partial Windowing", NULL),
+			   NODE_METHODS("Finalize Windowing", node_explain)};
 
 static Node *
 node_create_state(CustomScan *plan)
@@ -356,11 +414,32 @@ node_create_state(CustomScan *plan)
 	NodeState *node = palloc0(sizeof(NodeState));
 
 	NodeSetTag(node, T_CustomScanState);
-	node->base.methods = &exec_methods;
+	while (plan->methods != node_methods(node->role))
+		node->role++;
+	node->base.methods = &methods[node->role].state;
 	return (Node *) node;
 }
 
-const CustomScanMethods node_scan_methods = {
-	.CustomName = "Windowing",
-	.CreateCustomScanState = node_create_state,
-};
+const CustomScanMethods *
+node_methods(NodeRole role)
+{
+	return &methods[role].plan;
+}
+
+void
+node_init(void)
+{
+	for (size_t i = 0; i < lengthof(methods); i++)
+		RegisterCustomScanMethods(&methods[i].plan);
+}
+
+PG_FUNCTION_INFO_V1(windowing_partial_slice);
+
+/* Only names a partial node's output in the plan. */
+Datum
+windowing_partial_slice(PG_FUNCTION_ARGS)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("partial_slice() is only for the planner's own use"));
+	PG_RETURN_NULL();
+}

@@ -9,8 +9,16 @@
 
 #include "query/spec.h"
 
-extern const CustomScanMethods node_scan_methods;
+/* What a node takes, and what it gives. */
+typedef enum NodeRole
+{
+	NODE_WHOLE,	  /* rows, windows */
+	NODE_PARTIAL, /* some of the rows, cells */
+	NODE_FINAL	  /* cells, windows */
+} NodeRole;
 
+extern void node_init(void);
+extern const CustomScanMethods *node_methods(NodeRole role);
 extern List *node_setup(WindowSpec *spec, bool time_in_range);
 
 #endif /* WINDOWING_NODE_H */

@@ -3,14 +3,17 @@
  *		Plans a windowed GROUP BY as a custom scan over a projection of its input.
  *
  * If swap.c has put a stand-in in GROUP BY, no other plan is right, and ours replaces them all.
- * For tumble, ours is one more path, and competes with the stock ones on cost.
+ * For tumble, ours is one more path, and competes with the stock ones on cost. Either way, ours
+ * may come in a parallel form as well.
  */
 #include "postgres.h"
 
 #include "catalog/pg_class.h"
+#include "catalog/pg_type.h"
 #include "nodes/extensible.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/clauses.h"
 #include "optimizer/cost.h"
 #include "optimizer/optimizer.h"
 #include "optimizer/pathnode.h"
@@ -19,6 +22,7 @@
 #include "utils/guc.h"
 
 #include "compat.h"
+#include "query/estimate.h"
 #include "query/node.h"
 #include "query/path.h"
 #include "query/swap.h"
@@ -36,7 +40,8 @@ enum
 {
 	PATH_OUTPUTS,
 	PATH_HAVING,
-	PATH_SETUP
+	PATH_SETUP,
+	PATH_ROLE
 };
 
 static bool
@@ -66,7 +71,7 @@ make_plan(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List *targe
 	plan->custom_plans = children;
 	plan->custom_scan_tlist = targets_of(copyObject(list_nth(path->custom_private, PATH_OUTPUTS)));
 	plan->custom_private = list_nth(path->custom_private, PATH_SETUP);
-	plan->methods = &node_scan_methods;
+	plan->methods = node_methods(intVal(list_nth(path->custom_private, PATH_ROLE)));
 	return &plan->scan.plan;
 }
 
@@ -96,44 +101,101 @@ offers_time(Path *input, const WindowSpec *spec)
 	return !expression_returns_set(linitial(spec->inputs));
 }
 
-static Path *
-make_path(PlannerInfo *root, WindowSpec *spec, Path *input, RelOptInfo *output, List *having)
+/* Puts the projection of the engine's input on a path, and returns what the node must know of it. */
+static List *
+project_input(PlannerInfo *root, WindowSpec spec, Path **input)
 {
-	CustomPath *path = makeNode(CustomPath);
 	PathTarget *target = create_empty_pathtarget();
-	bool time_in_range = !offers_time(input, spec);
+	bool time_in_range = !offers_time(*input, &spec);
 	List *setup;
-	QualCost having_cost;
-	Cost per_row;
 	ListCell *cell;
 
+	spec.inputs = list_copy(spec.inputs);
 	if (time_in_range)
-		linitial(spec->inputs) = spec->call.item;
-	setup = node_setup(spec, time_in_range);
-	foreach(cell, spec->inputs)
+		linitial(spec.inputs) = spec.call.item;
+	setup = node_setup(&spec, time_in_range);
+	foreach(cell, spec.inputs)
 		add_column_to_pathtarget(target, lfirst(cell), 0);
-	input = (Path *) create_projection_path(root, input->parent, input,
-											set_pathtarget_cost_width(root, target));
+	*input = (Path *) create_projection_path(root, (*input)->parent, *input,
+											 set_pathtarget_cost_width(root, target));
+	return setup;
+}
+
+/* "private" is as for PATH_OUTPUTS and what follows it. The costs so far are those of the input. */
+static Path *
+make_node_path(const WindowSpec *spec, Path *input, RelOptInfo *output, List *private)
+{
+	CustomPath *path = makeNode(CustomPath);
+	Cost per_row = cpu_operator_cost * ENGINE_COST_FACTOR *
+				   (1 + list_length(spec->keys) + list_length(spec->aggregates));
 
 	path->path.pathtype = T_CustomScan;
 	path->path.parent = output;
-	path->path.pathtarget = output->reltarget;
-	path->path.rows = ((Path *) linitial(output->pathlist))->rows;
+	path->path.startup_cost = path->path.total_cost = input->total_cost + input->rows * per_row;
 	path->flags = CUSTOMPATH_SUPPORT_PROJECTION;
 	path->custom_paths = list_make1(input);
-	path->custom_private = list_make3(spec->outputs, having, setup);
+	path->custom_private = private;
 	path->methods = &path_methods;
+	return &path->path;
+}
+
+static Path *
+make_window_path(PlannerInfo *root, const WindowSpec *spec, Path *input, RelOptInfo *output,
+				 List *having, List *setup, NodeRole role)
+{
+	Path *path = make_node_path(spec, input, output,
+								list_make4(spec->outputs, having, setup, makeInteger(role)));
+	QualCost having_cost;
 
 	cost_qual_eval(&having_cost, having, root);
-	per_row = cpu_operator_cost * ENGINE_COST_FACTOR *
-			  (1 + list_length(spec->keys) + list_length(spec->aggregates));
-	path->path.startup_cost = input->total_cost + input->rows * per_row + having_cost.startup +
-							  output->reltarget->cost.startup;
-	path->path.total_cost =
-		path->path.startup_cost +
-		path->path.rows * (cpu_tuple_cost * ENGINE_COST_FACTOR + having_cost.per_tuple +
-						   output->reltarget->cost.per_tuple);
-	return &path->path;
+	path->pathtarget = output->reltarget;
+	path->rows = ((Path *) linitial(output->pathlist))->rows;
+	path->startup_cost += having_cost.startup + output->reltarget->cost.startup;
+	path->total_cost = path->startup_cost +
+					   path->rows * (cpu_tuple_cost * ENGINE_COST_FACTOR + having_cost.per_tuple +
+									 output->reltarget->cost.per_tuple);
+	return path;
+}
+
+static Path *
+make_serial_path(PlannerInfo *root, const WindowSpec *spec, RelOptInfo *input, RelOptInfo *output,
+				 List *having)
+{
+	Path *rows = input->cheapest_total_path;
+	List *setup = project_input(root, *spec, &rows);
+
+	return make_window_path(root, spec, rows, output, having, setup, NODE_WHOLE);
+}
+
+/* Returns NULL if the rows cannot be shared out. */
+static Path *
+make_parallel_path(PlannerInfo *root, const WindowSpec *spec, WindowShape *shape, RelOptInfo *input,
+				   RelOptInfo *output, List *having)
+{
+	Path *rows = linitial(input->partial_pathlist);
+	List *setup = project_input(root, *spec, &rows);
+	Expr *slice = (Expr *) makeFuncExpr(internal_function("partial_slice"), BYTEAOID, NIL,
+										InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
+	double all_rows = input->cheapest_total_path->rows;
+	double gathered;
+	Path *partial;
+
+	if (!rows->parallel_safe || !is_parallel_safe(root, (Node *) spec->aggregates))
+		return NULL;
+
+	partial = make_node_path(spec, rows, output,
+							 list_make4(list_make1(slice), NIL, setup, makeInteger(NODE_PARTIAL)));
+	partial->pathtarget = create_pathtarget(root, targets_of(list_make1(slice)));
+	partial->parallel_safe = true;
+	partial->parallel_workers = rows->parallel_workers;
+
+	/* Every process is likely to meet every slice. */
+	partial->rows = clamp_row_est(Min(estimate_slices(root, spec, shape, all_rows), rows->rows));
+	gathered = clamp_row_est(partial->rows * all_rows / Max(rows->rows, 1));
+	return make_window_path(
+		root, spec,
+		(Path *) create_gather_path(root, output, partial, partial->pathtarget, NULL, &gathered),
+		output, having, setup, NODE_FINAL);
 }
 
 static bool
@@ -196,7 +258,9 @@ plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, List *ha
 	bool required = false;
 	WindowCall call;
 	WindowSpec *spec;
-	Path *path;
+	WindowShape *shape;
+	Path *serial;
+	Path *parallel = NULL;
 	ListCell *cell;
 
 	foreach(cell, groups)
@@ -205,7 +269,7 @@ plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, List *ha
 		return;
 
 	/* Bad constant sizes are refused even if there turn out to be no rows. */
-	(void) spec_define(&call);
+	shape = spec_define(&call);
 
 	if (required)
 		swap_unify(&call, (Node *) root->parse->jointree,
@@ -216,10 +280,16 @@ plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, List *ha
 	if (!required && !can_combine_all(spec))
 		return;
 
-	path = make_path(root, spec, input->cheapest_total_path, output, having);
+	serial = make_serial_path(root, spec, input, output, having);
+	if (shape != NULL && call.kind->slice_width != NULL && input->partial_pathlist != NIL &&
+		can_combine_all(spec))
+		parallel = make_parallel_path(root, spec, shape, input, output, having);
+
 	if (required)
 		output->pathlist = output->partial_pathlist = NIL;
-	add_path(output, path);
+	add_path(output, serial);
+	if (parallel != NULL)
+		add_path(output, parallel);
 }
 
 static void
@@ -241,7 +311,7 @@ path_init(void)
 							 "Windows that depend on other rows use it whatever this says.",
 							 &path_enable_node, true, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
 
-	RegisterCustomScanMethods(&node_scan_methods);
+	node_init();
 	previous_hook = create_upper_paths_hook;
 	create_upper_paths_hook = upper_paths;
 }

@@ -80,10 +80,11 @@ extern void grid_span(WindowShape *def, const Slice *slice, int64 *least, int64 
 extern int64 grid_reach(WindowShape *def, int64 point);
 extern void grid_outlook(WindowShape *def, Slice *slice, const Marks *marks, SliceOutlook *outlook);
 extern int64 grid_open_start(WindowShape *def, const Slice *slice, int64 sealed);
+extern double grid_slice_width(WindowShape *def);
 extern bool grid_is_settled(WindowShape *def, const Slice *slice, int64 sealed);
 
 #define GRID_CALLBACKS                                                                             \
 	.place = grid_place, .next = grid_next, .span = grid_span, .reach = grid_reach,                \
-	.outlook = grid_outlook, .open_start = grid_open_start
+	.outlook = grid_outlook, .open_start = grid_open_start, .slice_width = grid_slice_width
 
 #endif /* WINDOWING_GRID_H */

@@ -139,6 +139,14 @@ grid_open_start(WindowShape *def, const Slice *slice, int64 sealed)
 	return grid_slice_at(grid, sealed)->first.start;
 }
 
+double
+grid_slice_width(WindowShape *def)
+{
+	const GridSlice *slice = grid_slice_at((Grid *) def, 0);
+
+	return (double) slice->until - (double) slice->from + 1;
+}
+
 bool
 grid_is_settled(WindowShape *def, const Slice *slice, int64 sealed)
 {

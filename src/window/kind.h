@@ -214,6 +214,12 @@ struct WindowKind
 	 * bundle for the last slice in it, and the engine leaves out those before a window's start.
 	 */
 	bool (*is_settled)(WindowShape *def, const Slice *slice, int64 sealed);
+
+	/*
+	 * Optional: about how much time a slice covers. A kind that has this must not care in which order
+	 * rows arrive, as queries may then share them out among processes.
+	 */
+	double (*slice_width)(WindowShape *def);
 };
 
 static inline int

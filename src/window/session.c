@@ -119,6 +119,12 @@ session_is_late(WindowShape *def, int64 time, const Slice *before, int64 sealed)
 	return time < time_add(sealed, -def->stretch);
 }
 
+static double
+session_slice_width(WindowShape *def)
+{
+	return (double) def->stretch;
+}
+
 const WindowKind session_kind = {
 	.name = "session",
 	.symbol = "windowing_session",
@@ -132,6 +138,7 @@ const WindowKind session_kind = {
 	.outlook = session_outlook,
 	.open_start = session_open_start,
 	.is_late = session_is_late,
+	.slice_width = session_slice_width,
 };
 
 PG_FUNCTION_INFO_V1(windowing_session);

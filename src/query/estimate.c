@@ -1,0 +1,55 @@
+/*
+ * estimate.c
+ *		Estimates how many slices a query's rows fall into.
+ *
+ * The planner takes a window to have as many values as its time has. But a million distinct times may
+ * all be in one day, which the time's histogram shows.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_statistic.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/lsyscache.h"
+#include "utils/selfuncs.h"
+
+#include "query/estimate.h"
+
+/* From the least time to the greatest, or -1 if that is not known. */
+static double
+time_spanned(PlannerInfo *root, Expr *time, TimeType type)
+{
+	VariableStatData variable;
+	AttStatsSlot histogram;
+	TimeType stored;
+	double span = -1;
+
+	examine_variable(root, strip_implicit_coercions((Node *) time), 0, &variable);
+	if (HeapTupleIsValid(variable.statsTuple) &&
+		get_attstatsslot(&histogram, variable.statsTuple, STATISTIC_KIND_HISTOGRAM, InvalidOid,
+						 ATTSTATSSLOT_VALUES))
+	{
+		int64 least;
+		int64 greatest;
+
+		if (histogram.nvalues > 0 && time_type_lookup(histogram.valuetype, &stored) &&
+			time_is_integer(stored) == time_is_integer(type) && stored != TIME_DATE &&
+			time_from_datum(stored, histogram.values[0], &least) &&
+			time_from_datum(stored, histogram.values[histogram.nvalues - 1], &greatest))
+			span = (double) greatest - (double) least;
+		free_attstatsslot(&histogram);
+	}
+	ReleaseVariableStats(variable);
+	return span;
+}
+
+/* The kind must have a slice_width. Dates are few, so the number of distinct ones will do. */
+double
+estimate_slices(PlannerInfo *root, const WindowSpec *spec, WindowShape *shape, double rows)
+{
+	double span = time_spanned(root, spec->call.time, shape->time_type);
+	double of_key = estimate_num_groups(root, list_make1(spec->call.time), rows, NULL, NULL);
+
+	if (span >= 0)
+		of_key = span / shape->kind->slice_width(shape) + 1;
+	return Min(rows, of_key * estimate_num_groups(root, spec->keys, rows, NULL, NULL));
+}
