@@ -1,17 +1,13 @@
 /*
  * store.c
- *		Finds each row's slice and adds the row to it, at a cost that does not depend on overlap.
+ *		Adds each row to its slice, at a cost that does not depend on overlap.
  *
- * Here, two keys are the same only if their bytes are. That needs no function calls, and does no
- * harm: keys that are equal in other ways, as 1.0 and 1.00 are, come together when the slices are
- * sorted for the sweep. When memory is full, every slice is spilled and the store starts afresh.
+ * When memory is full, every slice is spilled and the store starts afresh.
  */
 #include "postgres.h"
 
-#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "port/pg_bitutils.h"
-#include "utils/datum.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
@@ -19,169 +15,6 @@
 
 /* Rows between looks at the memory that aggregates hold in contexts of their own. */
 #define ROWS_BETWEEN_AUDITS 256
-
-#define MIN_ARENA_SIZE 8192
-#define MAX_ARENA_SIZE 131072
-
-/* A key's slices are read back together, so they are allocated in blocks of up to this many. */
-#define MAX_SLICES_IN_BLOCK 32
-
-/* How far back a key's slices are searched, before they are hashed instead. */
-#define MAX_SLICES_SEARCHED 16
-
-/* With more hot keys than this, they would no longer stay in the processor's caches. */
-#define MIN_HOT_BITS 4
-#define MAX_HOT_BITS 14
-
-typedef struct KeyEntry
-{
-	const Datum *values; /* its null flags follow */
-	uint32 hash;
-	char status;
-} KeyEntry;
-
-typedef struct SliceId
-{
-	OpenKey *key;
-	const SlicePos *pos;
-} SliceId;
-
-typedef struct SliceEntry
-{
-	SliceId id;
-	uint32 hash;
-	char status;
-} SliceEntry;
-
-static inline const bool *
-nulls_of(const KeyDesc *desc, const Datum *values)
-{
-	return (const bool *) (values + desc->count);
-}
-
-static inline uint32
-hash_word(uint64 word)
-{
-	return murmurhash32((uint32) word ^ (uint32) (word >> 32) * 0x9E3779B1U);
-}
-
-static inline uint32
-hash_key(const KeyDesc *desc, const Datum *values)
-{
-	uint32 hash = 0;
-
-	for (int i = 0; i < desc->count; i++)
-	{
-		const KeyColumn *column = &desc->columns[i];
-
-		hash = pg_rotate_left32(hash, 7) * 31;
-		if (column->byval || nulls_of(desc, values)[i])
-			hash += hash_word(values[i]);
-		else
-			hash += datum_image_hash(values[i], false, column->length);
-	}
-	return hash;
-}
-
-static inline bool
-same_key(const KeyDesc *desc, const Datum *a, const Datum *b)
-{
-	for (int i = 0; i < desc->count; i++)
-	{
-		const KeyColumn *column = &desc->columns[i];
-
-		if (nulls_of(desc, a)[i] != nulls_of(desc, b)[i])
-			return false;
-		if (a[i] != b[i] && (column->byval || !datum_image_eq(a[i], b[i], false, column->length)))
-			return false;
-	}
-	return true;
-}
-
-#define SH_PREFIX keys
-#define SH_ELEMENT_TYPE KeyEntry
-#define SH_KEY_TYPE const Datum *
-#define SH_KEY values
-#define SH_HASH_KEY(table, key) hash_key((table)->private_data, key)
-#define SH_EQUAL(table, a, b) same_key((table)->private_data, a, b)
-#define SH_STORE_HASH
-#define SH_GET_HASH(table, entry) ((entry)->hash)
-#define SH_SCOPE static inline
-#define SH_DECLARE
-#define SH_DEFINE
-#include "lib/simplehash.h"
-
-#define SH_PREFIX slices
-#define SH_ELEMENT_TYPE SliceEntry
-#define SH_KEY_TYPE SliceId
-#define SH_KEY id
-#define SH_HASH_KEY(table, id)                                                                     \
-	hash_word(((uint64) hash_word((id).pos->major) << 32 | (id).key->number) + (id).pos->minor)
-#define SH_EQUAL(table, a, b) ((a).key == (b).key && slice_pos_compare((a).pos, (b).pos) == 0)
-#define SH_STORE_HASH
-#define SH_GET_HASH(table, entry) ((entry)->hash)
-#define SH_SCOPE static inline
-#define SH_DECLARE
-#define SH_DEFINE
-#include "lib/simplehash.h"
-
-/* Do all of a key's values fit in one word? */
-static bool
-keys_have_image(const KeyDesc *desc)
-{
-	Size size = 0;
-
-	for (int i = 0; i < desc->count; i++)
-	{
-		if (!desc->columns[i].byval)
-			return false;
-		size += desc->columns[i].length;
-	}
-	return size <= sizeof(uint64);
-}
-
-/* A key with a NULL has none. */
-static inline bool
-key_image(const KeyDesc *desc, const Datum *values, const bool *isnull, uint64 *image)
-{
-	*image = 0;
-	for (int i = 0; i < desc->count; i++)
-	{
-		int bits = desc->columns[i].length * BITS_PER_BYTE;
-
-		if (isnull[i])
-			return false;
-		*image = i == 0 ? values[i] : *image << bits | (values[i] & ((UINT64CONST(1) << bits) - 1));
-	}
-	return true;
-}
-
-/* Multiplying by the golden ratio gives neighbouring numbers places that are far apart. */
-static inline HotKey *
-hot_key(const Store *store, uint64 image)
-{
-	return &store->hot[image * UINT64CONST(0x9E3779B97F4A7C15) >> (64 - store->hot_bits)];
-}
-
-static void
-clear_hot_keys(Store *store, int bits)
-{
-	store->hot_bits = bits;
-	store->hot = MemoryContextAlloc(store->memory, sizeof(HotKey) << bits);
-	for (int i = 0; i < 1 << bits; i++)
-		store->hot[i] = (HotKey){.recent = {1, 0, NULL}};
-}
-
-void
-store_start_afresh(Store *store)
-{
-	MemoryContextReset(store->memory);
-	store->arena_left = 0;
-	store->keys = keys_create(store->memory, 32, store->engine->keys);
-	store->slices = slices_create(store->memory, 32, NULL);
-	if (keys_have_image(store->engine->keys))
-		clear_hot_keys(store, MIN_HOT_BITS);
-}
 
 /* Rows get consecutive arrival numbers, from "first_arrival". */
 Store *
@@ -211,174 +44,6 @@ store_create(Engine *engine, int64 first_arrival)
 										  Max(block_size, (Size) ALLOCSET_DEFAULT_INITSIZE));
 	store_start_afresh(store);
 	return store;
-}
-
-/* Keys and slices are never freed one by one, so they need no chunk headers and no rounding up. */
-static void *
-arena_alloc(Store *store, Size size)
-{
-	size = MAXALIGN(size);
-	if (size > store->arena_left)
-	{
-		Size usual = Min(store->memory->mem_allocated / 16, MAX_ARENA_SIZE);
-
-		store->arena_left = Max(size, Max(usual, MIN_ARENA_SIZE));
-		store->arena = MemoryContextAlloc(store->memory, store->arena_left);
-	}
-	store->arena += size;
-	store->arena_left -= size;
-	return store->arena - size;
-}
-
-static pg_noinline const Datum *
-create_key(Store *store)
-{
-	const KeyDesc *desc = store->engine->keys;
-	Size size = desc->count * (sizeof(Datum) + sizeof(bool));
-	OpenKey *key = arena_alloc(store, sizeof(OpenKey) + size);
-	MemoryContext caller = MemoryContextSwitchTo(store->memory);
-
-	*key = (OpenKey){.recent = {{1, 0, NULL}, {1, 0, NULL}}, .number = store->keys->members};
-	key->key.values = memcpy(key + 1, store->probe, size);
-	key->key.isnull = (bool *) (key->key.values + desc->count);
-	for (int i = 0; i < desc->count; i++)
-	{
-		if (!key->key.isnull[i])
-			key->key.values[i] =
-				datumCopy(key->key.values[i], desc->columns[i].byval, desc->columns[i].length);
-	}
-	MemoryContextSwitchTo(caller);
-
-	/* Three places in four stay free, so that few keys share one. */
-	if (store->hot != NULL && store->hot_bits < MAX_HOT_BITS &&
-		key->number >> (store->hot_bits - 2) > 0)
-	{
-		pfree(store->hot);
-		clear_hot_keys(store, store->hot_bits + 1);
-	}
-	return key->key.values;
-}
-
-static inline OpenKey *
-key_of(const KeyEntry *entry)
-{
-	return (OpenKey *) unconstify(Datum *, entry->values) - 1;
-}
-
-static pg_attribute_always_inline OpenKey *
-find_key(Store *store, const Datum *values, const bool *isnull)
-{
-	const KeyDesc *desc = store->engine->keys;
-	bool *probe_isnull = (bool *) (store->probe + desc->count);
-	KeyEntry *entry;
-	uint32 hash;
-
-	for (int i = 0; i < desc->count; i++)
-	{
-		probe_isnull[i] = isnull[i];
-		if (isnull[i])
-			store->probe[i] = (Datum) 0;
-		else if (desc->columns[i].length == -1)
-			store->probe[i] = PointerGetDatum(PG_DETOAST_DATUM_PACKED(values[i]));
-		else
-			store->probe[i] = values[i];
-	}
-
-	hash = hash_key(desc, store->probe);
-	entry = keys_lookup_hash(store->keys, store->probe, hash);
-	if (unlikely(entry == NULL))
-	{
-		bool found;
-
-		entry = keys_insert_hash(store->keys, create_key(store), hash, &found);
-	}
-	return key_of(entry);
-}
-
-/* "link" is the place for it in the key's list. */
-static OpenSlice *
-create_slice(Store *store, OpenKey *key, OpenSlice **link, SlicePos pos, int64 time, int64 note)
-{
-	OpenSlice *slice;
-
-	if (key->room_left == 0)
-	{
-		key->room_left = Min(key->nslices / 4 + 1, MAX_SLICES_IN_BLOCK);
-		key->room = arena_alloc(store, key->room_left * store->slice_size);
-	}
-	memset(key->room, 0, store->extra_size);
-	slice = (OpenSlice *) (key->room + store->extra_size);
-	key->room += store->slice_size;
-	key->room_left--;
-
-	*slice = (OpenSlice){.older = *link, .pos = pos, .first = time, .last = time, .note = note};
-	accum_open(store->engine->accums, ACCUMS_OF(slice), store->memory);
-	*link = slice;
-	key->nslices++;
-	store->usage.slices++;
-	return slice;
-}
-
-static void
-hash_slices(Store *store, OpenKey *key)
-{
-	bool found;
-
-	if (key->hashed)
-		return;
-	for (OpenSlice *slice = key->newest; slice != NULL; slice = slice->older)
-		(void) slices_insert(store->slices, (SliceId){key, &slice->pos}, &found);
-	key->hashed = true;
-}
-
-/* While a key's rows come nearly in order, only its newest slices are wanted, so none is hashed. */
-static OpenSlice *
-find_slice(Store *store, OpenKey *key, SlicePos pos, int64 time, int64 note)
-{
-	SliceEntry *entry;
-	bool found;
-
-	if (!key->hashed)
-	{
-		OpenSlice **link = &key->newest;
-
-		for (int i = 0; i < MAX_SLICES_SEARCHED; i++, link = &(*link)->older)
-		{
-			int order = *link != NULL ? slice_pos_compare(&pos, &(*link)->pos) : 1;
-
-			if (order >= 0)
-				return order == 0 ? *link : create_slice(store, key, link, pos, time, note);
-		}
-		hash_slices(store, key);
-	}
-
-	entry = slices_insert(store->slices, (SliceId){key, &pos}, &found);
-	if (!found)
-		entry->id.pos = &create_slice(store, key, &key->newest, pos, time, note)->pos;
-	return (OpenSlice *) ((char *) unconstify(SlicePos *, entry->id.pos) -
-						  offsetof(OpenSlice, pos));
-}
-
-/* Asks the kind where a row goes, and makes that the key's most recent slice. */
-static pg_noinline RecentSlice *
-place_row(Store *store, OpenKey *key, int64 time, const Datum *values, const bool *isnull)
-{
-	WindowShape *window = store->engine->window;
-	RowTime row = {.time = time, .arrival = store->arrival};
-	Placement placement = {0};
-	OpenSlice *slice;
-
-	if (window->kind->row_arguments == ROW_ARGUMENTS_RANGE)
-	{
-		row.argument = values[ENGINE_FIRST_KEY + store->engine->keys->count];
-		row.argument_isnull = isnull[ENGINE_FIRST_KEY + store->engine->keys->count];
-	}
-	window->kind->place(window, &row, &placement);
-	slice = find_slice(store, key, placement.pos, time, placement.note);
-
-	key->recent[1] = key->recent[0];
-	key->recent[0] = (RecentSlice){placement.from, placement.until, slice};
-	return &key->recent[0];
 }
 
 /* Most of these hold a few bytes, for which the usual first allocation is far too large. */
@@ -434,44 +99,6 @@ add_to_slice(Store *store, OpenSlice *slice, const Datum *values, const bool *is
 	return is_full(store) || (extra != NULL && extra->chunk.len > MaxAllocSize / 16);
 }
 
-static inline bool
-takes(const RecentSlice *recent, int64 time)
-{
-	return time >= recent->from && time <= recent->until;
-}
-
-static inline OpenSlice *
-extend_slice(const Store *store, RecentSlice *recent, int64 time)
-{
-	int64 stretch = store->engine->window->stretch;
-	OpenSlice *slice = recent->slice;
-
-	slice->first = Min(slice->first, time);
-	slice->last = Max(slice->last, time);
-	if (stretch > 0)
-	{
-		recent->from = time_add(slice->first, -stretch);
-		recent->until = Min(slice->last + stretch, store->greatest_time);
-	}
-	return slice;
-}
-
-static pg_noinline RecentSlice *
-look_up_slice(Store *store, int64 time, const Datum *values, const bool *isnull)
-{
-	OpenKey *key = find_key(store, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY);
-
-	for (RecentSlice *recent = key->recent; recent < key->recent + lengthof(key->recent); recent++)
-	{
-		/* It may have stretched through a hot key. */
-		if (store->engine->window->stretch > 0 && store->hot != NULL && recent->slice != NULL)
-			(void) extend_slice(store, recent, recent->slice->first);
-		if (takes(recent, time))
-			return recent;
-	}
-	return place_row(store, key, time, values, isnull);
-}
-
 /*
  * Adds an input row. The current memory context takes the garbage.
  *
@@ -491,14 +118,14 @@ store_add(Store *store, int64 time, const Datum *values, const bool *isnull)
 
 		if (unlikely(hot->image != image || !takes(&hot->recent, time)))
 		{
-			recent = look_up_slice(store, time, values, isnull);
+			recent = store_find_slice(store, time, values, isnull);
 			hot = hot_key(store, image);
 			*hot = (HotKey){image, *recent};
 		}
 		recent = &hot->recent;
 	}
 	else
-		recent = look_up_slice(store, time, values, isnull);
+		recent = store_find_slice(store, time, values, isnull);
 	return add_to_slice(store, extend_slice(store, recent, time), values, isnull);
 }
 
@@ -506,38 +133,7 @@ store_add(Store *store, int64 time, const Datum *values, const bool *isnull)
 bool
 store_add_timeless(Store *store, const Datum *values, const bool *isnull)
 {
-	OpenKey *key = find_key(store, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY);
-
-	return add_to_slice(store, find_slice(store, key, TIMELESS_POS, TIME_MAX, 0), values, isnull);
-}
-
-/* Adds a cell without rows, so that the sweep comes to this place of this key. */
-bool
-store_add_marker(Store *store, Key key, const Slice *slice)
-{
-	OpenKey *open = find_key(store, key.values, key.isnull);
-
-	/* A marker stays out of the hash table, so that no row goes into it. */
-	hash_slices(store, open);
-	create_slice(store, open, &open->newest, slice->pos, slice->first, slice->note)->last =
-		slice->last;
-	return store->memory->mem_allocated > store->limit;
-}
-
-/* Adds a cell that another store has made. A store that takes these must take nothing else. */
-bool
-store_add_packed(Store *store, Key key, SlicePos pos, ByteReader cell)
-{
-	OpenKey *open = find_key(store, key.values, key.isnull);
-	int64 length = cell.end - cell.next;
-	OpenSlice *slice = arena_alloc(store, sizeof(OpenSlice) + length);
-
-	*slice = (OpenSlice){.older = open->newest, .pos = pos, .first = pos.major, .rows = -length};
-	memcpy(slice + 1, cell.next, length);
-	open->newest = slice;
-	open->nslices++;
-	store->usage.slices++;
-	return store->memory->mem_allocated > store->limit;
+	return add_to_slice(store, store_find_timeless(store, values, isnull), values, isnull);
 }
 
 /*
@@ -554,25 +150,6 @@ store_blame(Store *store, const char *error)
 		EXTRA_OF(store, store->adding)->chunk.len = 0;
 	store->adding = NULL;
 	return true;
-}
-
-/* Ends the look-ups, and puts the keys in "sorted_keys", in no order yet. */
-void
-store_list_keys(Store *store)
-{
-	keys_iterator iterator;
-	KeyEntry *entry;
-
-	store->usage.peak_memory =
-		Max(store->usage.peak_memory, MemoryContextMemAllocated(store->memory, true));
-	slices_destroy(store->slices);
-
-	store->sorted_keys =
-		MemoryContextAllocHuge(store->memory, (store->keys->members + 1) * sizeof(OpenKey *));
-	store->nkeys = store->next_key = 0;
-	keys_start_iterate(store->keys, &iterator);
-	while ((entry = keys_iterate(store->keys, &iterator)) != NULL)
-		store->sorted_keys[store->nkeys++] = key_of(entry);
 }
 
 int64

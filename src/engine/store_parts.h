@@ -1,6 +1,6 @@
 /*
  * store_parts.h
- *		The inside of a Store, shared by store.c, which fills it, and store_read.c.
+ *		The inside of a Store, shared by store.c, which fills it, store_find.c and store_read.c.
  */
 #ifndef WINDOWING_STORE_PARTS_H
 #define WINDOWING_STORE_PARTS_H
@@ -89,6 +89,54 @@ struct Store
 	Size next_slice;
 };
 
+/* A key with a NULL has none. */
+static inline bool
+key_image(const KeyDesc *desc, const Datum *values, const bool *isnull, uint64 *image)
+{
+	*image = 0;
+	for (int i = 0; i < desc->count; i++)
+	{
+		int bits = desc->columns[i].length * BITS_PER_BYTE;
+
+		if (isnull[i])
+			return false;
+		*image = i == 0 ? values[i] : *image << bits | (values[i] & ((UINT64CONST(1) << bits) - 1));
+	}
+	return true;
+}
+
+/* Multiplying by the golden ratio gives neighbouring numbers places that are far apart. */
+static inline HotKey *
+hot_key(const Store *store, uint64 image)
+{
+	return &store->hot[image * UINT64CONST(0x9E3779B97F4A7C15) >> (64 - store->hot_bits)];
+}
+
+static inline bool
+takes(const RecentSlice *recent, int64 time)
+{
+	return time >= recent->from && time <= recent->until;
+}
+
+static inline OpenSlice *
+extend_slice(const Store *store, RecentSlice *recent, int64 time)
+{
+	int64 stretch = store->engine->window->stretch;
+	OpenSlice *slice = recent->slice;
+
+	slice->first = Min(slice->first, time);
+	slice->last = Max(slice->last, time);
+	if (stretch > 0)
+	{
+		recent->from = time_add(slice->first, -stretch);
+		recent->until = Min(slice->last + stretch, store->greatest_time);
+	}
+	return slice;
+}
+
+extern RecentSlice *store_find_slice(Store *store, int64 time, const Datum *values,
+									 const bool *isnull);
+extern OpenSlice *store_find_timeless(Store *store, const Datum *values, const bool *isnull);
 extern void store_list_keys(Store *store);
 extern void store_start_afresh(Store *store);
 

@@ -15,10 +15,10 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/memutils.h"
-#include "utils/ruleutils.h"
 
 #include "compat.h"
 #include "engine/exchange.h"
+#include "query/explain.h"
 #include "query/node.h"
 #include "query/swap.h"
 #include "support/nodes.h"
@@ -328,55 +328,13 @@ node_rescan(CustomScanState *base)
 		ExecReScan(input);
 }
 
-/* Entries that the plan does not read have no name. How many there are differs by version. */
-static bool
-shows_several_relations(const ExplainState *explain)
-{
-	int count = 0;
-	ListCell *cell;
-
-	foreach(cell, explain->rtable_names)
-		count += lfirst(cell) != NULL;
-	return count > 1;
-}
-
 static void
 node_explain(CustomScanState *base, List *ancestors, ExplainState *explain)
 {
 	NodeState *node = (NodeState *) base;
-	CustomScan *plan = (CustomScan *) base->ss.ps.plan;
-	List *context = set_deparse_context_plan(explain->deparse_cxt, &plan->scan.plan, ancestors);
-	bool qualify = explain->verbose || shows_several_relations(explain);
-	Expr *item = linitial_node(TargetEntry, plan->custom_scan_tlist)->expr;
-	List *arguments = list_copy(castNode(FuncExpr, item)->args);
-	List *keys = NIL;
-	StringInfoData window;
-	WindowCall call;
-	ListCell *cell;
 
-	if (swap_read_stand_in(item, &call))
-		arguments = call.arguments;
-	while (IsA(llast(arguments), Const) && llast_node(Const, arguments)->constisnull &&
-		   list_length(arguments) > 1)
-		arguments = list_delete_last(arguments);
-
-	initStringInfo(&window);
-	appendStringInfo(&window, "%s(", strVal(list_nth(node->setup, SETUP_KIND)));
-	foreach(cell, arguments)
-		appendStringInfo(&window, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",
-						 deparse_expression(lfirst(cell), context, qualify, false));
-	appendStringInfoChar(&window, ')');
-	ExplainPropertyText("Window", window.data, explain);
-
-	for (int i = 0; i < setup_number(node, NUMBER_OF_KEYS); i++)
-	{
-		TargetEntry *key = list_nth(plan->custom_scan_tlist, ENGINE_FIRST_KEY + i);
-
-		keys = lappend(keys, deparse_expression((Node *) key->expr, context, qualify, false));
-	}
-	if (keys != NIL)
-		ExplainPropertyList("Keys", keys, explain);
-
+	explain_grouping((CustomScan *) base->ss.ps.plan, strVal(list_nth(node->setup, SETUP_KIND)),
+					 setup_number(node, NUMBER_OF_KEYS), ancestors, explain);
 	if (explain->analyze)
 	{
 		StoreUsage usage = total_usage(node);
