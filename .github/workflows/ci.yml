@@ -15,7 +15,7 @@ jobs:
     container:
       image: debian:12
       options: --init
-    timeout-minutes: 60
+    timeout-minutes: 90
     steps:
       - name: Install what the actions need
         run: apt-get update && apt-get install -y --no-install-recommends ca-certificates git
@@ -24,7 +24,7 @@ jobs:
         with:
           init-shell: none
           generate-run-shell: false
-      - name: Lint, and test on PostgreSQL 15 to 18
+      - name: Lint, test on PostgreSQL 15 to 18, and check the package
         run: micromamba --version && bash .ci/run
       - uses: actions/upload-artifact@v4
         if: failure()
