@@ -3,7 +3,7 @@
 # Runs a sandbox's servers under a memory checker: SANITIZE=1 or VALGRIND=1.
 #
 # A script takes the place of the sandbox's "postgres", so it reaches the servers of TAP tests too,
-# and no client. Each process that has a finding leaves a file in $sandbox/findings.
+# and no client. Findings go to files in $sandbox/findings, but UBSan's go to the server's log.
 
 checker=
 [[ ${SANITIZE-} != 1 ]] || checker+=sanitizers
@@ -17,7 +17,8 @@ checker_prepare() {
 
 	if [[ $checker == sanitizers ]]; then
 		export COPT="${COPT-} -g -fno-omit-frame-pointer -fsanitize=address,undefined"
-		COPT+=" -fno-sanitize-recover=all"
+		# The server's -fwrapv would hide an overflow from UBSan.
+		COPT+=" -fno-sanitize-recover=all -fno-wrapv"
 	else
 		need valgrind
 		export PGCTLTIMEOUT=600 PG_TEST_TIMEOUT_DEFAULT=1800 PGISOLATIONTIMEOUT=1800
@@ -27,8 +28,7 @@ checker_prepare() {
 }
 
 # The server was not built with the sanitizers, so it must load their library before any other. It
-# frees nothing at exit, and takes the addresses of local variables to measure its stack. UBSan
-# cannot be given a file beside AddressSanitizer, so it aborts, which that one reports.
+# frees nothing at exit, and takes the addresses of local variables to measure its stack.
 sanitizers_command() {
 	local compiler library
 	read -r compiler _ < <("$PG_CONFIG" --cc)
@@ -39,8 +39,8 @@ sanitizers_command() {
 	"$compiler" -shared -fPIC -fsanitize=address -Wl,-z,initfirst -o "$sandbox/start.so" -x c - <<<'int x;'
 
 	printf '%q ' env LD_PRELOAD="$library $sandbox/start.so" \
-		UBSAN_OPTIONS=abort_on_error=1:"$1" \
-		ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:handle_abort=1:"$1"
+		UBSAN_OPTIONS=abort_on_error=1:print_stacktrace=1 \
+		ASAN_OPTIONS=detect_leaks=0:detect_stack_use_after_return=0:log_path="$sandbox/findings/asan"
 }
 
 # After sandbox_install.
@@ -51,7 +51,7 @@ checker_install() {
 	mkdir "$sandbox/findings"
 
 	if [[ $checker == sanitizers ]]; then
-		command=$(sanitizers_command "log_path=$sandbox/findings/sanitizer")
+		command=$(sanitizers_command)
 	else
 		command=$(printf '%q ' valgrind --quiet --leak-check=no --vgdb=no --num-callers=24 \
 			--suppressions="$PWD/test/lib/valgrind.supp" --log-file="$sandbox/findings/valgrind.%p")
@@ -69,5 +69,6 @@ checker_install() {
 
 # Prints what the checker has found.
 checker_findings() {
-	[[ -z $checker ]] || find "$sandbox/findings" -type f -exec cat {} +
+	find "$sandbox/findings" -type f -exec cat {} +
+	grep -h -A 12 ': runtime error: ' "$sandbox"/{server,tap/*/tmp_check/log/*}.log || true
 }
