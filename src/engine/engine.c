@@ -2,8 +2,8 @@
  * engine.c
  *		Sets the engine up for one windowed GROUP BY, and turns its cells into bytes and back.
  *
- * A packed cell is a stored format: a CellHeader, then the state values, then the accumulators. A
- * spent cell, or a marker, ends after the header.
+ * A packed cell is a stored format: a byte of CellFlags, the fields that those call for, the state
+ * values, and the accumulators. A spent cell, or a marker, has neither of the last two.
  */
 #include "postgres.h"
 
@@ -12,17 +12,18 @@
 
 #include "engine/engine.h"
 
-typedef struct CellHeader
+/* Many cells are one row at one instant, and need few of their fields. */
+typedef enum CellFlags
 {
-	int64 first;
-	int64 last;
-	int64 rows;
-	int64 note;
-	SlicePos reach;
-	uint32 states_length;
-	uint16 spent;
-	uint16 bundle;
-} CellHeader;
+	CELL_FIRST = 1 << 0,  /* 8 bytes; otherwise it is the major position */
+	CELL_LAST = 1 << 1,	  /* 8 bytes; otherwise it is the same as the first */
+	CELL_ROWS = 1 << 2,	  /* 8 bytes; otherwise 1 */
+	CELL_NOTE = 1 << 3,	  /* 8 bytes; otherwise 0 */
+	CELL_REACH = 1 << 4,  /* 16 bytes; otherwise it is the position */
+	CELL_STATES = 1 << 5, /* 4 bytes: the length of the state values */
+	CELL_SPENT = 1 << 6,
+	CELL_BUNDLE = 1 << 7
+} CellFlags;
 
 typedef struct MergeJob
 {
@@ -129,64 +130,89 @@ engine_merge(const Engine *engine, Accums *target, const Accums *later)
 	}
 }
 
+static inline uint8
+write_field(StringInfo out, CellFlags flag, bool is_needed, const void *field, size_t size)
+{
+	if (!is_needed)
+		return 0;
+	bytes_write(out, field, size);
+	return flag;
+}
+
 /* All of a cell but its position and its kept rows. */
 void
 cell_pack(Engine *engine, const Cell *cell, StringInfo out)
 {
 	const Slice *slice = &cell->slice;
-	CellHeader header = {slice->first, slice->last, slice->rows, slice->note,
-						 cell->reach,  0,			1,			 slice->bundle};
+	bool spent = slice->spent || slice->rows == 0;
+	uint8 flags = (spent ? CELL_SPENT : 0) | (slice->bundle ? CELL_BUNDLE : 0);
+	int start = out->len;
 
-	if (!slice->spent && slice->rows > 0)
-	{
-		header.states_length = cell->states_length;
-		header.spent = 0;
-	}
-	bytes_write(out, &header, sizeof(header));
-	if (header.states_length > 0)
+	bytes_write(out, &flags, 1);
+	flags |= write_field(out, CELL_FIRST, slice->first != slice->pos.major, &slice->first,
+						 sizeof(int64));
+	flags |= write_field(out, CELL_LAST, slice->last != slice->first, &slice->last, sizeof(int64));
+	flags |= write_field(out, CELL_ROWS, slice->rows != 1, &slice->rows, sizeof(int64));
+	flags |= write_field(out, CELL_NOTE, slice->note != 0, &slice->note, sizeof(int64));
+	flags |= write_field(out, CELL_REACH, slice_pos_compare(&cell->reach, &slice->pos) != 0,
+						 &cell->reach, sizeof(SlicePos));
+	flags |= write_field(out, CELL_STATES, !spent && cell->states_length > 0, &cell->states_length,
+						 sizeof(uint32));
+	out->data[start] = (char) flags;
+
+	if (flags & CELL_STATES)
 		bytes_write(out, cell->states, cell->states_length);
-	if (!header.spent)
+	if (!spent)
 		accum_pack(engine->accums, cell->accums, out);
 }
 
-static void
-read_header(SlicePos pos, ByteReader *in, CellHeader *header, Slice *slice)
+static inline int64
+read_number(ByteReader *in, bool is_there, int64 number)
 {
-	bytes_read(in, header, sizeof(CellHeader));
-	*slice = (Slice){.pos = pos,
-					 .first = header->first,
-					 .last = header->last,
-					 .rows = header->rows,
-					 .note = header->note,
-					 .spent = header->spent != 0,
-					 .bundle = header->bundle != 0};
+	if (is_there)
+		bytes_read(in, &number, sizeof(number));
+	return number;
+}
+
+/* Returns the flags. */
+static uint8
+read_slice(SlicePos pos, ByteReader *in, Slice *slice)
+{
+	uint8 flags = (uint8) *bytes_take(in, 1);
+
+	*slice = (Slice){.pos = pos, .spent = flags & CELL_SPENT, .bundle = flags & CELL_BUNDLE};
+	slice->first = read_number(in, flags & CELL_FIRST, pos.major);
+	slice->last = read_number(in, flags & CELL_LAST, slice->first);
+	slice->rows = read_number(in, flags & CELL_ROWS, 1);
+	slice->note = read_number(in, flags & CELL_NOTE, 0);
+	return flags;
 }
 
 /* Reads only what kinds see of a packed cell, which is cheap. */
 void
 cell_unpack_slice(SlicePos pos, ByteReader in, Slice *slice)
 {
-	CellHeader header;
-
-	read_header(pos, &in, &header, slice);
+	(void) read_slice(pos, &in, slice);
 }
 
 Cell *
 cell_unpack(Engine *engine, SlicePos pos, ByteReader *in)
 {
 	Cell *cell = palloc0(sizeof(Cell));
-	CellHeader header;
+	uint8 flags = read_slice(pos, in, &cell->slice);
 
-	read_header(pos, in, &header, &cell->slice);
-	cell->reach = header.reach;
-	cell->states_length = header.states_length;
-	if (header.states_length > 0)
+	cell->reach = pos;
+	if (flags & CELL_REACH)
+		bytes_read(in, &cell->reach, sizeof(SlicePos));
+	if (flags & CELL_STATES)
 	{
-		const char *states = bytes_take(in, header.states_length);
+		const char *states;
 
-		cell->states = memcpy(palloc(header.states_length), states, header.states_length);
+		bytes_read(in, &cell->states_length, sizeof(uint32));
+		states = bytes_take(in, cell->states_length);
+		cell->states = memcpy(palloc(cell->states_length), states, cell->states_length);
 	}
-	if (!header.spent)
+	if (!cell->slice.spent)
 		cell->accums = accum_unpack(engine->accums, in);
 	return cell;
 }
