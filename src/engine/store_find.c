@@ -371,6 +371,8 @@ store_add_packed(Store *store, Key key, SlicePos pos, ByteReader cell)
 	OpenSlice *slice = arena_alloc(store, sizeof(OpenSlice) + length);
 
 	*slice = (OpenSlice){.older = open->newest, .pos = pos, .first = pos.major, .rows = -length};
+	/* Several may have one position, and a spill tells their pieces apart by this. */
+	slice->arrival = store->arrival++;
 	memcpy(slice + 1, cell.next, length);
 	open->newest = slice;
 	open->nslices++;

@@ -123,6 +123,7 @@ memory_next_cell(CellSource *source)
 	Store *store = (Store *) source;
 	OpenSlice *slice;
 	const char *packed;
+	Cell *cell;
 
 	if (store->next_slice == store->nslices)
 		return NULL;
@@ -130,7 +131,9 @@ memory_next_cell(CellSource *source)
 	if (slice->rows >= 0)
 		return close_slice(store, slice);
 	packed = (const char *) (slice + 1);
-	return cell_unpack(store->engine, slice->pos, &(ByteReader){packed, packed - slice->rows});
+	cell = cell_unpack(store->engine, slice->pos, &(ByteReader){packed, packed - slice->rows});
+	cell->arrival = slice->arrival;
+	return cell;
 }
 
 /* Moves every slice to disk. Call it outside any subtransaction that the store will outlive. */
