@@ -57,6 +57,10 @@ TABLE trials;
 RESET parallel_leader_participation;
 SET work_mem = '64kB';
 TABLE trials;
+
+-- A slice that comes to the leader several times, too large to be spilled in one piece.
+SELECT * FROM try('SELECT tumble(k, 2), md5(max(repeat(md5(t::text), 2000))) FROM flat
+                   WHERE t % 50 = 0 GROUP BY 1');
 RESET work_mem;
 
 -- No rows; no workers to be had; a rescan.
@@ -81,6 +85,11 @@ SET min_parallel_table_scan_size = 0;
 SELECT size, parallel
 FROM unnest('{1, 1000}'::int[]) size,
      try(format('SELECT tumble(t, %s), k, count(*) FROM flat GROUP BY 1, 2', size));
+
+-- A condition on the time leaves fewer slices, where one on another column leaves emptier ones.
+SELECT condition, parallel
+FROM unnest(ARRAY['t BETWEEN 0 AND 100', 'name = ''name 1'' AND shade = ''dark'' AND k < 3']) condition,
+     try(format('SELECT session(t, 10), count(*) FROM flat WHERE %s GROUP BY 1', condition));
 
 SELECT windowing.partial_slice();
 

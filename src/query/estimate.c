@@ -9,12 +9,31 @@
 
 #include "catalog/pg_statistic.h"
 #include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 #include "utils/selfuncs.h"
 
 #include "query/estimate.h"
 
-/* From the least time to the greatest, or -1 if that is not known. */
+/* The share of a table's rows that pass the conditions which mention nothing but the time. */
+static Selectivity
+share_of_times(PlannerInfo *root, const VariableStatData *time)
+{
+	List *conditions = NIL;
+	ListCell *cell;
+
+	foreach(cell, time->rel->baserestrictinfo)
+	{
+		List *columns = pull_var_clause((Node *) lfirst_node(RestrictInfo, cell)->clause,
+										PVC_INCLUDE_PLACEHOLDERS);
+
+		if (columns != NIL && list_difference(columns, list_make1(time->var)) == NIL)
+			conditions = lappend(conditions, lfirst(cell));
+	}
+	return clauselist_selectivity(root, conditions, 0, JOIN_INNER, NULL);
+}
+
+/* From the least time that the query reads to the greatest, or -1 if that is not known. */
 static double
 time_spanned(PlannerInfo *root, Expr *time, TimeType type)
 {
@@ -24,7 +43,7 @@ time_spanned(PlannerInfo *root, Expr *time, TimeType type)
 	double span = -1;
 
 	examine_variable(root, strip_implicit_coercions((Node *) time), 0, &variable);
-	if (HeapTupleIsValid(variable.statsTuple) &&
+	if (variable.rel != NULL && HeapTupleIsValid(variable.statsTuple) &&
 		get_attstatsslot(&histogram, variable.statsTuple, STATISTIC_KIND_HISTOGRAM, InvalidOid,
 						 ATTSTATSSLOT_VALUES))
 	{
@@ -35,7 +54,7 @@ time_spanned(PlannerInfo *root, Expr *time, TimeType type)
 			time_is_integer(stored) == time_is_integer(type) && stored != TIME_DATE &&
 			time_from_datum(stored, histogram.values[0], &least) &&
 			time_from_datum(stored, histogram.values[histogram.nvalues - 1], &greatest))
-			span = (double) greatest - (double) least;
+			span = ((double) greatest - (double) least) * share_of_times(root, &variable);
 		free_attstatsslot(&histogram);
 	}
 	ReleaseVariableStats(variable);
