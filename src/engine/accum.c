@@ -78,7 +78,7 @@ accum_open(AccumSet *set, Accums *accums, MemoryContext context)
 	}
 }
 
-static void
+static pg_noinline void
 step(AccumSet *set, const Transition *transition, Accum *accum, const Datum *values,
 	 const bool *isnull, MemoryContext context)
 {
@@ -170,20 +170,20 @@ void
 accum_add(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull,
 		  MemoryContext context)
 {
-	for (int i = 0; i < set->ntransitions; i++)
-	{
-		const Transition *transition = &set->transitions[i];
-		Accum *accum = &accums->items[i];
+	const Transition *end = set->transitions + set->ntransitions;
+	Accum *accum = accums->items;
 
-		if (transition->filter != NO_COLUMN &&
+	for (const Transition *transition = set->transitions; transition < end; transition++, accum++)
+	{
+		if (unlikely(transition->filter != NO_COLUMN) &&
 			(isnull[transition->filter] || !DatumGetBool(values[transition->filter])))
 			continue;
 
-		if (transition->shortcut == SHORTCUT_NONE || accum->isnull)
+		if (unlikely(transition->shortcut == SHORTCUT_NONE || accum->isnull))
 			step(set, transition, accum, values, isnull, context);
 		else if (transition->shortcut == SHORTCUT_COUNT_ROWS)
 			step_shortcut(SHORTCUT_COUNT_ROWS, accum, (Datum) 0);
-		else if (!isnull[transition->first])
+		else if (likely(!isnull[transition->first]))
 			step_shortcut(transition->shortcut, accum, values[transition->first]);
 	}
 }

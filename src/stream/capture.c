@@ -65,7 +65,7 @@ capture_site(Oid result, Oid inbox, const Oid *types, int ntypes)
 
 	site->ncolumns = ntypes;
 	for (int i = 0; i < ntypes; i++)
-		site->codecs[i] = codec_create(types[i], true);
+		site->codecs[i] = codec_find(types[i]);
 
 	site->capture = find_capture(result);
 	if (site->capture == NULL)

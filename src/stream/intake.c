@@ -33,6 +33,7 @@
 #include "support/subplan.h"
 
 #define NO_ROW (-1)
+#define NOT_PICKED (-1)
 
 /* The parts of a batch that fails are planned for 1, 4, 16... rows. */
 #define PART_PLANS 10
@@ -222,8 +223,8 @@ use_row(Intake *intake, RowUse use, Datum *values, bool *isnull)
 }
 
 /*
- * If a plain scan only picks columns of the batch, returns which. The row's index is of no
- * use here, so any column does for it.
+ * If a plain scan only picks columns of the batch, returns which. The row's index, which comes
+ * last, is of no use here.
  */
 static int *
 picked_columns(const Plan *scan, int width)
@@ -237,7 +238,8 @@ picked_columns(const Plan *scan, int width)
 
 		if (!IsA(column, Var) || scan->qual != NIL)
 			return NULL;
-		columns[foreach_current_index(cell)] = Min(column->varattno, width) - 1;
+		columns[foreach_current_index(cell)] =
+			column->varattno <= width ? column->varattno - 1 : NOT_PICKED;
 	}
 	return columns;
 }
@@ -249,6 +251,10 @@ pick_rows(Intake *intake, const int *columns, int count, RowUse use)
 	Batch *batch = intake->batch;
 	Datum *values = palloc(count * sizeof(Datum));
 	bool *isnull = palloc(count * sizeof(bool));
+	bool in_place = true;
+
+	for (int i = 0; i < count; i++)
+		in_place &= columns[i] == i || columns[i] == NOT_PICKED;
 
 	while (!intake->full && intake->next < intake->until)
 	{
@@ -256,12 +262,13 @@ pick_rows(Intake *intake, const int *columns, int count, RowUse use)
 
 		CHECK_FOR_INTERRUPTS();
 		intake->admission.current = intake->next++;
-		for (int i = 0; i < count; i++)
+		for (int i = 0; !in_place && i < count && columns[i] != NOT_PICKED; i++)
 		{
 			values[i] = batch->values[at + columns[i]];
 			isnull[i] = batch->isnull[at + columns[i]];
 		}
-		use_row(intake, use, values, isnull);
+		use_row(intake, use, in_place ? batch->values + at : values,
+				in_place ? batch->isnull + at : isnull);
 	}
 }
 

@@ -43,6 +43,7 @@
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/multirangetypes.h"
 #include "utils/syscache.h"
 
@@ -440,6 +441,27 @@ codec_create(Oid type, bool portable)
 
 	codec->is_word = codec->typbyval && codec->encode == encode_image;
 	return codec;
+}
+
+Codec *
+codec_find(Oid type)
+{
+	static List *shared;
+	MemoryContext caller;
+	ListCell *cell;
+
+	foreach(cell, shared)
+	{
+		if (((Codec *) lfirst(cell))->type == type)
+			return lfirst(cell);
+	}
+	if (!has_fixed_image(type))
+		return codec_create(type, true);
+
+	caller = MemoryContextSwitchTo(TopMemoryContext);
+	shared = lappend(shared, codec_create(type, true));
+	MemoryContextSwitchTo(caller);
+	return llast(shared);
 }
 
 /* Values */

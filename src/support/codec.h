@@ -22,6 +22,9 @@ typedef struct ByteReader
 /* The codec and all that it caches live in the current memory context. */
 extern Codec *codec_create(Oid type, bool portable);
 
+/* A portable codec. Those of most built-in types are made only once, and shared. */
+extern Codec *codec_find(Oid type);
+
 /* Appends a value that is not NULL, detoasted. May leave garbage in the current context. */
 extern void codec_encode(Codec *codec, Datum value, StringInfo out);
 
