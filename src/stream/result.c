@@ -10,7 +10,6 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "commands/async.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/hsearch.h"
@@ -22,6 +21,7 @@
 #include "compat.h"
 #include "stream/cascade.h"
 #include "stream/repair.h"
+#include "stream/notify.h"
 #include "stream/result.h"
 #include "stream/stream.h"
 #include "stream/watermark.h"
@@ -453,6 +453,6 @@ result_close(ResultWriter *result)
 	if (changed)
 	{
 		pass->active = true;
-		Async_Notify("windowing", table);
+		notify_results(table);
 	}
 }

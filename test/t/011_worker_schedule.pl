@@ -104,6 +104,16 @@ like(
 	'a prepared writer is not taken for the session that prepared it'
 );
 
+my $writes =
+  'BEGIN;' . feed_sql('manual') . "SAVEPOINT s; SELECT windowing.advance('manual', 'infinity');";
+like(
+	($node->psql('postgres', "$writes RELEASE s; PREPARE TRANSACTION 'p'"))[2],
+	qr/cannot PREPARE a transaction in which a stream has written results/,
+	'a pass that has sent its NOTIFY cannot be prepared'
+);
+succeeds("$writes ROLLBACK TO s; PREPARE TRANSACTION 'p'; ROLLBACK PREPARED 'p'",
+	'unless it was rolled back');
+
 sql("SELECT windowing.pause('yearly'), windowing.resume('yearly')");
 eventually($node, 'postgres', caught_up_sql('yearly'), 't', 'a change of definition does');
 sql("SELECT windowing.alter_stream('yearly', every => '10 ms')");
@@ -187,6 +197,10 @@ is(sql($position), $before, 'idle passes write no WAL and use no transaction ids
 # The samples may fall at different points of a pass.
 cmp_ok(worker_memory() - $memory, '<', 256 * 1024, "the worker's memory stays level");
 
-unlike(log_since($node, 0), qr/ERROR|WARNING|FATAL/, 'nothing went wrong on the way');
+unlike(
+	log_since($node, 0),
+	qr/ERROR(?!:  cannot PREPARE)|WARNING|FATAL/,
+	'nothing went wrong on the way'
+);
 
 done_testing();
