@@ -23,6 +23,9 @@ SELECT windowing.record('devices', 'events', 'ts', '{device}', 'down', parents =
 SELECT windowing.create_rollup('zones', 'devices', '{zone}');
 TABLE parts;
 
+-- A recording has no query to alter, so the hint names another way.
+ALTER TABLE events DROP down;
+
 -- A rename frees every old name. A function of the user's own keeps its name.
 CREATE FUNCTION zone_7(during int8range) RETURNS SETOF zones
 BEGIN ATOMIC SELECT * FROM windowing.windows(NULL::zones, during, '{"zone": 7}'); END;

@@ -139,14 +139,19 @@ attributes_to_release(const Stream *stream, const AlterTableStmt *statement,
 		if (!bms_is_member(number, needed_attributes(stream)))
 			released = bms_add_member(released, number);
 		else if (!drops || command->behavior != DROP_CASCADE)
-			ereport(ERROR,
-					errcode(drops ? ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST
-								  : ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("cannot %s column \"%s\" of \"%s\" because stream %s reads it",
-						   drops ? "drop" : "change the type of", command->name,
-						   get_rel_name(source), stream_name(stream)),
-					errhint("Change the stream's query with windowing.alter_stream(), or drop the "
-							"stream first."));
+			ereport(
+				ERROR,
+				errcode(drops ? ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST
+							  : ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot %s column \"%s\" of \"%s\" because stream %s reads it",
+					   drops ? "drop" : "change the type of", command->name, get_rel_name(source),
+					   stream_name(stream)),
+				OidIsValid(stream->parts[PART_RECORDING])
+					? errhint("It is the stream of recording %s, whose query cannot be changed. "
+							  "Drop the recording first, with windowing.drop_stream().",
+							  sql_relation_name(stream->parts[PART_RECORDING]))
+					: errhint("Change the stream's query with windowing.alter_stream(), or "
+							  "drop the stream first."));
 	}
 	return released;
 }
