@@ -66,10 +66,22 @@ CREATE TABLE windowing.stream_progress (
     last_pass_at timestamptz NOT NULL,
     backfilled boolean NOT NULL,
     resweep boolean NOT NULL,
+    dormant boolean NOT NULL,
     writers bigint[] NOT NULL,
     layout text NOT NULL,
     last_error text
 ) USING heap WITH (fillfactor = 20);
+
+-- A dump's rows take the place of those that its schema gave. See src/stream/restore.c.
+CREATE FUNCTION windowing.catalog_loading()
+    RETURNS trigger AS 'MODULE_PATHNAME', 'windowing_catalog_loading' LANGUAGE C;
+REVOKE ALL ON FUNCTION windowing.catalog_loading() FROM PUBLIC;
+CREATE TRIGGER catalog_loading BEFORE INSERT ON windowing.stream_catalog
+    FOR EACH ROW EXECUTE FUNCTION windowing.catalog_loading();
+CREATE TRIGGER catalog_loading BEFORE INSERT ON windowing.stream_progress
+    FOR EACH ROW EXECUTE FUNCTION windowing.catalog_loading();
+ALTER TABLE windowing.stream_catalog ENABLE ALWAYS TRIGGER catalog_loading;
+ALTER TABLE windowing.stream_progress ENABLE ALWAYS TRIGGER catalog_loading;
 
 -- Numbers the rows of all inboxes, which gives the order of arrival.
 CREATE SEQUENCE windowing.arrivals;

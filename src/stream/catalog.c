@@ -21,6 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "stream/blueprint.h"
 #include "stream/catalog.h"
 #include "support/table.h"
 
@@ -44,6 +45,7 @@ enum
 	PROGRESS_NUMBERS,
 	PROGRESS_BACKFILLED = PROGRESS_NUMBERS + PROGRESS_NUMBER_COUNT,
 	PROGRESS_RESWEEP,
+	PROGRESS_DORMANT,
 	PROGRESS_WRITERS,
 	PROGRESS_LAYOUT,
 	PROGRESS_LAST_ERROR,
@@ -245,6 +247,7 @@ read_progress(Oid result, Snapshot snapshot, Progress *progress)
 			((int64 *) progress)[i] = DatumGetInt64(values[PROGRESS_NUMBERS + i]);
 		progress->backfilled = DatumGetBool(values[PROGRESS_BACKFILLED]);
 		progress->resweep = DatumGetBool(values[PROGRESS_RESWEEP]);
+		progress->dormant = DatumGetBool(values[PROGRESS_DORMANT]);
 		progress->writers = numbers_of(values[PROGRESS_WRITERS], &progress->nwriters);
 		progress->layout = TextDatumGetCString(values[PROGRESS_LAYOUT]);
 		progress->last_error =
@@ -291,11 +294,9 @@ write_row(const char *name, Oid result, Datum *values, bool *isnull)
 	CommandCounterIncrement();
 }
 
-void
-catalog_write_definition(const Stream *stream)
+static void
+form_definition(const Stream *stream, Datum *values, bool *isnull)
 {
-	Datum values[DEFINITION_WIDTH];
-	bool isnull[DEFINITION_WIDTH] = {0};
 	int64 *columns = palloc(list_length(stream->watermark_columns) * sizeof(int64));
 	Datum *settings = palloc(list_length(stream->settings) * sizeof(Datum));
 	ListCell *cell;
@@ -320,6 +321,32 @@ catalog_write_definition(const Stream *stream)
 	values[DEFINITION_SETTINGS] = PointerGetDatum(
 		construct_array(settings, list_length(stream->settings), TEXTOID, -1, false, TYPALIGN_INT));
 	values[DEFINITION_PAUSED] = BoolGetDatum(stream->paused);
+}
+
+/* A stream as a value of the catalog's row type. */
+Datum
+catalog_definition_row(const Stream *stream)
+{
+	Table table = table_begin(catalog_relation(DEFINITIONS), false);
+	TupleDesc desc = RelationGetDescr(table.relation);
+	Datum values[DEFINITION_WIDTH];
+	bool isnull[DEFINITION_WIDTH] = {0};
+	Datum row;
+
+	form_definition(stream, values, isnull);
+	row = heap_copy_tuple_as_datum(heap_form_tuple(desc, values, isnull), desc);
+	table_end(&table);
+	return row;
+}
+
+void
+catalog_write_definition(const Stream *stream)
+{
+	Datum values[DEFINITION_WIDTH];
+	bool isnull[DEFINITION_WIDTH] = {0};
+
+	form_definition(stream, values, isnull);
+	blueprint_write(stream);
 	write_row(DEFINITIONS, stream->parts[PART_RESULT], values, isnull);
 }
 
@@ -335,6 +362,7 @@ catalog_write_progress(const Stream *stream)
 		values[PROGRESS_NUMBERS + i] = Int64GetDatum(((const int64 *) progress)[i]);
 	values[PROGRESS_BACKFILLED] = BoolGetDatum(progress->backfilled);
 	values[PROGRESS_RESWEEP] = BoolGetDatum(progress->resweep);
+	values[PROGRESS_DORMANT] = BoolGetDatum(progress->dormant && !progress->backfilled);
 	values[PROGRESS_WRITERS] = array_of(progress->writers, progress->nwriters);
 	values[PROGRESS_LAYOUT] = CStringGetTextDatum(progress->layout);
 	isnull[PROGRESS_LAST_ERROR] = progress->last_error == NULL;
@@ -348,6 +376,23 @@ catalog_remove(Oid result)
 {
 	write_row(DEFINITIONS, result, NULL, NULL);
 	write_row(PROGRESS, result, NULL, NULL);
+}
+
+/* "table" is either of the catalog's two, which a restore loads one at a time. */
+bool
+catalog_has_row(Oid table, Oid result)
+{
+	Table opened = table_begin(table, false);
+	bool found = find_row(opened.relation, result, NULL) != NULL;
+
+	table_end(&opened);
+	return found;
+}
+
+void
+catalog_remove_row(Oid table, Oid result)
+{
+	write_row(get_rel_name(table), result, NULL, NULL);
 }
 
 /* Has a pass committed that a snapshot does not see? */

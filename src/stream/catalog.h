@@ -62,6 +62,7 @@ typedef struct Progress
 
 	bool backfilled;
 	bool resweep; /* the options have changed, so the next pass must look at every slice */
+	bool dormant; /* it was restored without its data, and has had no pass: see restore.c */
 	int nwriters;
 	int64 *writers; /* the transactions that the held watermarks wait for */
 	char *layout;	/* of the state: see pass.c */
@@ -89,9 +90,12 @@ extern List *catalog_list(Part part, Oid relation, Snapshot snapshot);
 extern List *catalog_list_all(Snapshot snapshot);
 
 extern Progress catalog_new_progress(void);
+extern Datum catalog_definition_row(const Stream *stream);
 extern void catalog_write_definition(const Stream *stream);
 extern void catalog_write_progress(const Stream *stream);
 extern void catalog_remove(Oid result);
+extern bool catalog_has_row(Oid table, Oid result);
+extern void catalog_remove_row(Oid table, Oid result);
 extern bool catalog_changed_since(Oid result, Snapshot snapshot);
 
 #endif /* WINDOWING_CATALOG_H */

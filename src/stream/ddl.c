@@ -26,6 +26,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "stream/blueprint.h"
 #include "stream/ddl.h"
 #include "stream/pass.h"
 #include "stream/recording.h"
@@ -321,11 +322,9 @@ windowing_before_ddl(PG_FUNCTION_ARGS)
 		PG_RETURN_VOID();
 
 	protect_from_statement(statement);
-	if (renames_table(statement) || renames_column(statement))
-		lock_streams_of(owned_relation(((RenameStmt *) statement)->relation),
-						renames_column(statement));
-	else if (IsA(statement, AlterObjectSchemaStmt))
-		lock_streams_of(owned_relation(((AlterObjectSchemaStmt *) statement)->relation), false);
+	if (renames_table(statement) || renames_column(statement) ||
+		IsA(statement, AlterObjectSchemaStmt))
+		lock_streams_of(owned_relation(altered_name(statement)), true);
 	else if (IsA(statement, AlterTableStmt))
 		command.recaptures = before_alter_table((AlterTableStmt *) statement);
 	else if (IsA(statement, DropStmt))
@@ -410,6 +409,23 @@ switches_triggers(const Node *statement)
 	return false;
 }
 
+/* They name relations, whose names a command may have changed: by renaming a schema, for one. */
+static void
+update_blueprints(void)
+{
+	ListCell *cell;
+
+	CommandCounterIncrement();
+	foreach(cell, catalog_list_all(NULL))
+	{
+		const Stream *stream = lfirst(cell);
+
+		if (!blueprint_is_current(stream) &&
+			(stream = stream_lock(stream->parts[PART_RESULT], true, NULL)) != NULL)
+			blueprint_write(stream);
+	}
+}
+
 static void
 after_command(const Command *command)
 {
@@ -421,7 +437,12 @@ after_command(const Command *command)
 	foreach(cell, command->recaptures)
 		recapture_end(lfirst(cell));
 	if (switches_triggers(statement))
+	{
 		protect_triggers_enabled(command->changed);
+		restore_keep_catalog_triggers(command->changed);
+	}
+	if (IsA(statement, IndexStmt) && restore_is_this_session())
+		blueprint_revive(RangeVarGetRelid(((IndexStmt *) statement)->relation, NoLock, true));
 	if (command->changed == NIL && command->parents == NIL)
 		return;
 
@@ -460,6 +481,8 @@ windowing_after_ddl(PG_FUNCTION_ARGS)
 	PG_TRY();
 	{
 		after_command(command);
+		if (IsA(statement, RenameStmt) || IsA(statement, AlterObjectSchemaStmt))
+			update_blueprints();
 	}
 	PG_FINALLY();
 	{

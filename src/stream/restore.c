@@ -6,6 +6,10 @@
  * that it needs. A parallel one keeps that order only within each table: a stream may be whole
  * while a lookup, or a partition of its source, is still empty.
  *
+ * If the schema is restored first, the triggers are there before any row, and blueprint.c has made
+ * each stream anew. It is dormant: the worker leaves it alone until someone writes to its source,
+ * and until then the dump's data may take its place. The restore's own rows are never captured.
+ *
  * The server does not know a restore from other work, so these go by the signs that pg_dump's
  * scripts leave. Anyone can make those, so they never decide what a role may see.
  */
@@ -13,19 +17,26 @@
 
 #include "access/table.h"
 #include "catalog/namespace.h"
+#include "commands/trigger.h"
 #include "miscadmin.h"
-#include "storage/lock.h"
+#include "storage/lmgr.h"
 #include "utils/guc.h"
-#include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
 
 #include "compat.h"
-#include "stream/catalog.h"
+#include "stream/blueprint.h"
+#include "stream/inbox.h"
 #include "stream/restore.h"
 
 /* The kinds of advisory lock that SQL can take are 1 and 2. */
 #define RESTORE_LOCK_KIND 0x7769
+
+PG_FUNCTION_INFO_V1(windowing_catalog_loading);
+
+/* What this session holds restore_lock on. */
+static List *held;
 
 /* Each of pg_dump's scripts begins with these settings. */
 bool
@@ -34,61 +45,173 @@ restore_is_this_session(void)
 	return !check_function_bodies && !row_security && namespace_search_path[0] == '\0';
 }
 
-/* Advisory, as other locks do not outlive a transaction that fails. */
+/*
+ * Advisory, as other locks do not outlive a transaction that fails. A session that has loaded a
+ * stream's row holds the stream's, and the database's, which is that of InvalidOid.
+ */
 static LOCKTAG
-restore_lock(void)
+restore_lock(Oid result)
 {
 	LOCKTAG tag;
 
-	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, 0, 0, RESTORE_LOCK_KIND);
+	SET_LOCKTAG_ADVISORY(tag, MyDatabaseId, result, 0, RESTORE_LOCK_KIND);
 	return tag;
 }
 
-/*
- * Holds off the worker until this session ends. All of pg_restore's sessions end with the restore.
- * One of psql's might stay for good, and is serial anyway.
- */
-void
-restore_note_catalog_loaded(void)
+static void
+hold_until_session_ends(Oid result)
 {
-	LOCKTAG tag = restore_lock();
+	LOCKTAG tag = restore_lock(result);
+	MemoryContext caller = MemoryContextSwitchTo(TopMemoryContext);
 
-	if (restore_is_this_session() && strcmp(application_name, "pg_restore") == 0)
-		(void) LockAcquire(&tag, RowExclusiveLock, true, false);
+	held = list_append_unique_oid(held, result);
+	MemoryContextSwitchTo(caller);
+	(void) LockAcquire(&tag, RowExclusiveLock, true, false);
 }
 
-/* Is the pg_restore that brought this database's streams still at work? */
-bool
-restore_is_running(void)
+static bool
+is_held(Oid result)
 {
-	LOCKTAG tag = restore_lock();
+	LOCKTAG tag = restore_lock(result);
 
-	if (LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
+	if (list_member_oid(held, result) ||
+		LockAcquire(&tag, ShareLock, false, true) == LOCKACQUIRE_NOT_AVAIL)
 		return true;
 	LockRelease(&tag, ShareLock, false);
 	return false;
 }
 
+/* All of its sessions end with the restore. One of psql's might stay for good. */
+static bool
+is_pg_restore(void)
+{
+	return restore_is_this_session() && strcmp(application_name, "pg_restore") == 0;
+}
+
+/* Holds off the worker until pg_restore ends. A dump may have left the comments out. */
+void
+restore_note_catalog_loaded(void)
+{
+	ListCell *cell;
+
+	if (is_pg_restore())
+		hold_until_session_ends(InvalidOid);
+	foreach(cell, catalog_list_all(NULL))
+		blueprint_write(lfirst(cell));
+}
+
+/* Is the restore that brought this database's streams still at work? */
+bool
+restore_is_running(void)
+{
+	return is_held(InvalidOid);
+}
+
+/* If so, it stays dormant until this transaction ends, as no pass can take the stream's lock. */
+static bool
+keep_dormant(Oid result)
+{
+	const Stream *stream = catalog_read(result, NULL);
+
+	if (stream == NULL || !stream->progress.dormant)
+		return false;
+	LockRelationOid(stream->parts[PART_QUERY_VIEW], RowShareLock);
+	stream = catalog_read(result, NULL);
+	return stream != NULL && stream->progress.dormant;
+}
+
+/* Before a row is inserted into either of the catalog's tables. */
+Datum
+windowing_catalog_loading(PG_FUNCTION_ARGS)
+{
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+	Oid table;
+	Oid result;
+	bool isnull;
+	bool replaces;
+
+	if (!CALLED_AS_TRIGGER(fcinfo) || !TRIGGER_FIRED_FOR_ROW(trigger->tg_event) ||
+		trigger->tg_relation->rd_rel->relnamespace != get_namespace_oid("windowing", false))
+		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
+				errmsg("this function must be called as a row trigger of the streams' catalog"));
+	table = RelationGetRelid(trigger->tg_relation);
+	result = DatumGetObjectId(slot_getattr(trigger->tg_trigslot, 1, &isnull));
+	replaces = !isnull && catalog_has_row(table, result);
+
+	/* The stream's other row may have come first. */
+	if (replaces && !keep_dormant(result) &&
+		(table != catalog_relation("stream_catalog") || !is_held(result)))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("cannot load a dump's data into stream %s, which is already in use",
+					   sql_relation_name(result)),
+				errdetail("Rows would be counted twice."),
+				errhint("Restore into a new database, or load only the rows of the source."));
+
+	if (replaces || is_pg_restore())
+	{
+		hold_until_session_ends(InvalidOid);
+		hold_until_session_ends(result);
+	}
+	if (replaces)
+		catalog_remove_row(table, result);
+	return PointerGetDatum(trigger->tg_trigtuple);
+}
+
+/* After triggers of these tables were switched, as pg_dump --disable-triggers does for ours too. */
+void
+restore_keep_catalog_triggers(const List *tables)
+{
+	if (list_member_oid(tables, catalog_relation("stream_catalog")))
+		sql_run("ALTER TABLE windowing.stream_catalog ENABLE ALWAYS TRIGGER catalog_loading, "
+				"ENABLE ALWAYS TRIGGER catalog_loaded");
+	if (list_member_oid(tables, catalog_relation("stream_progress")))
+		sql_run("ALTER TABLE windowing.stream_progress ENABLE ALWAYS TRIGGER catalog_loading");
+}
+
+/* Is this a dormant stream that nothing has written to, so that the worker must let it be? */
+bool
+restore_may_yet_load(const Stream *stream)
+{
+	const Stream *upstream;
+	int64 rows;
+	int64 bytes;
+
+	if (!stream->progress.dormant)
+		return false;
+	upstream = catalog_read(stream->parts[PART_SOURCE], NULL);
+	if (upstream != NULL)
+		return !upstream->progress.backfilled;
+	inbox_measure(stream->parts[PART_INBOX], &rows, &bytes);
+	return rows == 0;
+}
+
+/* A parallel restore truncates a partition before it loads it, but only one that it created. */
+static bool
+is_emptied_partition(Oid table)
+{
+	Relation relation = table_open(table, NoLock);
+	bool emptied = relation->rd_rel->relispartition && compat_has_new_storage(relation) &&
+				   relation->rd_createSubid == InvalidSubTransactionId;
+
+	table_close(relation, NoLock);
+	return emptied;
+}
+
 /*
- * Is this a restore loading a partition with rows that the stream has already? It first truncates
- * the partition, which it does only to one that it created. A first pass that is still to come
- * discards what was captured before it, and needs what comes after.
+ * Is this a restore loading a source with rows that the stream has already, or will get with its
+ * data or its first pass? Unless the stream is dormant, that pass may be under way: it discards
+ * what was captured before it, and needs what comes after.
  */
 bool
 restore_brings_old_rows(Oid result, Oid table)
 {
-	Relation partition;
 	Stream *stream;
-	bool truncated;
 
-	if (!restore_is_this_session() || !get_rel_relispartition(table))
+	if (!restore_is_this_session())
 		return false;
-
-	partition = table_open(table, NoLock);
-	truncated =
-		compat_has_new_storage(partition) && partition->rd_createSubid == InvalidSubTransactionId;
-	table_close(partition, NoLock);
-	if (!truncated)
+	if (keep_dormant(result))
+		return true;
+	if (!is_held(result) && !is_emptied_partition(table))
 		return false;
 
 	stream = catalog_read(result, NULL);

@@ -57,7 +57,7 @@ schedule_run_pass(Oid result)
 
 	/* Nothing says when a restore is done, so the worker must come back. */
 	done.busy = restore_is_running() || !stream_is_whole(stream);
-	if (done.busy)
+	if (done.busy || restore_may_yet_load(stream))
 		return done;
 
 	outcome = pass_run(stream, (PassRequest){TIME_MIN});

@@ -160,6 +160,10 @@ check_passes(const Status *status)
 				   ? "This server is a standby, and passes run only on the primary."
 				   : "No worker is serving this database; check max_worker_processes and "
 					 "windowing.max_workers.";
+	if (progress->dormant && status->pending_rows == 0 && status->backfill_rows < 0)
+		return psprintf("The stream was restored without its data, and starts at the first write "
+						"to %s or call of windowing.advance().",
+						source_name(status));
 	if (!progress->backfilled)
 		return psprintf("The first pass, which reads the rows already in %s, is waiting for %s.",
 						source_name(status), next);
