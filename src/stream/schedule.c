@@ -4,7 +4,12 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
 #include "fmgr.h"
+#include "storage/bufmgr.h"
+#include "storage/lock.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -15,6 +20,12 @@
 
 /* How often a stream that runs on commit is looked at while the clock alone may move it. */
 #define CLOCK_WATCH_MS 100
+
+/* About a million narrow rows. */
+#define LARGE_SOURCE_BLOCKS (32 * 1024 * 1024 / BLCKSZ)
+
+/* The kinds of advisory lock that SQL can take are 1 and 2. */
+#define BACKFILL_LOCK_KIND 0x776a
 
 PG_FUNCTION_INFO_V1(windowing_catalog_loaded);
 
@@ -45,8 +56,55 @@ schedule_list(void)
 	return scheduled;
 }
 
+static bool
+is_large(Oid source)
+{
+	uint64 blocks = 0;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(source, AccessShareLock, NULL))
+	{
+		Relation table = table_open(lfirst_oid(cell), AccessShareLock);
+
+		if (RELKIND_HAS_STORAGE(table->rd_rel->relkind))
+			blocks += RelationGetNumberOfBlocks(table);
+		table_close(table, AccessShareLock);
+	}
+	return blocks >= LARGE_SOURCE_BLOCKS;
+}
+
+/* Processing time skips the rows that are there. */
+static bool
+needs_large_backfill(const Stream *stream)
+{
+	Identity caller;
+	bool reads_source;
+
+	if (stream->progress.backfilled || !is_large(stream->parts[PART_SOURCE]))
+		return false;
+	caller = stream_enter(stream);
+	reads_source = definition_load(stream)->timing != TIMING_PROCESSING;
+	sql_return_to(caller);
+	return reads_source;
+}
+
+/* Takes one of the server's places for a large backfill, until the transaction ends. */
+static bool
+take_backfill_place(int places)
+{
+	for (int place = 0; place < places; place++)
+	{
+		LOCKTAG tag;
+
+		SET_LOCKTAG_ADVISORY(tag, InvalidOid, place, 0, BACKFILL_LOCK_KIND);
+		if (LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL)
+			return true;
+	}
+	return false;
+}
+
 ScheduledPass
-schedule_run_pass(Oid result)
+schedule_run_pass(Oid result, int max_backfills)
 {
 	ScheduledPass done = {.revisit_at = DT_NOEND};
 	Stream *stream = catalog_exists() ? stream_lock(result, false, &done.busy) : NULL;
@@ -58,6 +116,10 @@ schedule_run_pass(Oid result)
 	/* Nothing says when a restore is done, so the worker must come back. */
 	done.busy = restore_is_running() || !stream_is_whole(stream);
 	if (done.busy || restore_may_yet_load(stream))
+		return done;
+
+	done.busy = needs_large_backfill(stream) && !take_backfill_place(max_backfills);
+	if (done.busy)
 		return done;
 
 	outcome = pass_run(stream, (PassRequest){TIME_MIN});

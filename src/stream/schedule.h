@@ -50,9 +50,10 @@ extern List *schedule_list(void);
 
 /*
  * Runs one pass, as the stream's owner. Does nothing if the stream is gone, paused, manual or
- * half restored. A pass that finds nothing to do writes nothing. Any failure is raised.
+ * half restored. A pass that finds nothing to do writes nothing. Any failure is raised. The server
+ * runs at most "max_backfills" first passes over large sources at once; others are told "busy".
  */
-extern ScheduledPass schedule_run_pass(Oid result);
+extern ScheduledPass schedule_run_pass(Oid result, int max_backfills);
 
 /* Records why a pass failed. Call it in a new transaction. The next good pass clears it. */
 extern void schedule_note_failure(Oid result, const char *message);

@@ -15,6 +15,10 @@
 #include "utils/snapmgr.h"
 
 #include "worker/job.h"
+#include "worker/shared.h"
+
+/* A pass cannot be preempted, so large backfills leave this many workers to the running streams. */
+#define KEPT_FROM_BACKFILLS 2
 
 typedef struct JobRun
 {
@@ -71,7 +75,7 @@ run_pass(JobRun *run)
 	if (name != NULL)
 		report_activity(run,
 						psprintf("pass of stream %s", quote_qualified_identifier(schema, name)));
-	run->job->pass = schedule_run_pass(stream);
+	run->job->pass = schedule_run_pass(stream, Max(worker_max_workers - KEPT_FROM_BACKFILLS, 1));
 }
 
 static void

@@ -127,6 +127,36 @@ end_long_pass($node, 'postgres', $_) for qw(troubled healthy third);
 eventually($node, 'postgres', workers_sql('count(*)', "datname = 'postgres'"),
 	1, 'extra workers leave when they are not needed');
 
+# As many large backfills as there are workers, which last until the gate goes.
+set_max_workers(4);
+sql(
+	q{
+	CREATE UNLOGGED TABLE large WITH (fillfactor = 10) AS
+		SELECT ts, repeat('x', 500) FROM generate_series(1, 5000) ts;
+	CREATE TABLE large_gate AS SELECT;
+	CREATE FUNCTION held(ts integer) RETURNS boolean STABLE LANGUAGE plpgsql AS $$
+	BEGIN
+		IF ts = 1 THEN PERFORM wait_at_gate(); END IF;
+		RETURN true;
+	END $$;
+	CREATE FUNCTION wait_at_gate() RETURNS void LANGUAGE plpgsql AS $$
+	BEGIN
+		WHILE EXISTS (TABLE large_gate) LOOP PERFORM pg_sleep(0.05); END LOOP;
+	END $$;
+	SELECT windowing.create_stream('large_' || i,
+		'SELECT tumble(ts, 10), count(*) FROM large WHERE held(ts) GROUP BY 1')
+	FROM generate_series(1, 4) i}
+);
+my $backfills = workers_sql('count(*)', "wait_event = 'PgSleep'");
+wait_for($node, 'postgres', "SELECT ($backfills) >= 2");
+add_stream($node, 'postgres', 'newcomer', '0');
+flows($node, 'postgres', $_, "large backfills leave a worker for $_") for qw(healthy newcomer);
+cmp_ok(sql($backfills), '<=', 2, 'as only two run at once');
+sql('DELETE FROM large_gate');
+eventually($node, 'postgres', 'SELECT count(*) FROM windowing.streams WHERE rows_read = 5000',
+	4, 'and the others get their turn');
+sql(q{SELECT windowing.drop_stream('large_' || i) FROM generate_series(1, 4) i});
+
 # Turns. In "first", two streams are always due.
 set_max_workers(1);
 eventually($node, 'postgres', workers_sql('count(*) <= 1'), 't', 'a lower limit applies on reload');
