@@ -18,6 +18,7 @@
 #include "stream/emit.h"
 #include "stream/intake.h"
 #include "stream/repair.h"
+#include "stream/restore.h"
 #include "stream/retain.h"
 #include "stream/state.h"
 #include "stream/stream.h"
@@ -316,6 +317,7 @@ pass_run(Stream *stream, PassRequest request)
 	pass_refuse_reentry(stream);
 	capture_flush(stream->parts[PART_RESULT]);
 	caller = stream_enter(stream);
+	restore_require_no_results(stream);
 
 	running = &this_pass;
 	PG_TRY();

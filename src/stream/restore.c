@@ -29,6 +29,7 @@
 #include "stream/blueprint.h"
 #include "stream/inbox.h"
 #include "stream/restore.h"
+#include "stream/stream.h"
 
 /* The kinds of advisory lock that SQL can take are 1 and 2. */
 #define RESTORE_LOCK_KIND 0x7769
@@ -183,6 +184,26 @@ restore_may_yet_load(const Stream *stream)
 		return !upstream->progress.backfilled;
 	inbox_measure(stream->parts[PART_INBOX], &rows, &bytes);
 	return rows == 0;
+}
+
+/* Before a pass, as the owner. A dormant stream starts from nothing, and would write these again. */
+void
+restore_require_no_results(const Stream *stream)
+{
+	static const Part written[] = {PART_RESULT, PART_LATE, PART_CHANGES};
+
+	for (size_t i = 0; stream->progress.dormant && i < lengthof(written); i++)
+	{
+		Oid table = stream->parts[written[i]];
+
+		if (OidIsValid(table) &&
+			sql_run("SELECT FROM ONLY %s LIMIT 1", sql_relation_name(table)) > 0)
+			ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+					errmsg("table %s was restored with rows, but stream %s without its state",
+						   sql_relation_name(table), stream_name(stream)),
+					errhint("Load the data of the schema \"windowing\" too. Or empty that table, "
+							"and the stream will compute its results from the source."));
+	}
 }
 
 /* A parallel restore truncates a partition before it loads it, but only one that it created. */

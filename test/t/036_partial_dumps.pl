@@ -106,6 +106,17 @@ $node->command_fails_like(
 copy_into(with_schema('source_only'), '--data-only', '--table=zone.events*');
 finishes_as_app('source_only');
 
+copy_into(with_schema('stateless'), '--data-only', '--schema=zone');
+like(
+	($node->psql('stateless', "SELECT windowing.advance('zone.minutes')"))[2],
+	qr/zone.minutes was restored with rows, but stream zone.minutes without its state/,
+	'results without their state stop a pass'
+);
+$node->safe_psql('stateless',
+	'TRUNCATE zone.minutes, zone.minutes_changes, zone.visits, zone.waiting, zone.z_hours, zone.spending_spans'
+);
+finishes_as_app('stateless');
+
 # What was changed after a stream's creation is in the schema too.
 $node->safe_psql(
 	'postgres', q{
