@@ -17,6 +17,7 @@ CREATE VIEW report.outcomes AS
 SELECT *, CASE
               WHEN differences IS NULL THEN '**failed**'
               WHEN differences > 0 THEN format('**%s rows differ**', differences)
+              WHEN outcome < 0 THEN '**lost in the noise**'
               WHEN target = '' THEN ''
               WHEN target LIKE '<= %' AND outcome <= bound THEN 'met'
               WHEN target LIKE '>= %' AND outcome >= bound THEN 'met'

@@ -29,6 +29,9 @@ theirs_sliding() {
 compare_queries() {
 	local set="SET max_parallel_workers_per_gather = $2;"
 	case $3 in
+		# Without these, the planner expects far too many groups to use workers for stock SQL.
+		setup) (($2 == 0)) || sql --command "CREATE STATISTICS minutes
+			ON date_bin('1 min', ts, $START) FROM events" --command "ANALYZE events" ;;
 		ours | theirs) timed_query "$("$3_$1")" "$set" ;;
 		# OVER repeats a window for each row with the same key and time.
 		check) PGOPTIONS="-c max_parallel_workers_per_gather=$2" \

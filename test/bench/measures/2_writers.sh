@@ -11,19 +11,42 @@ $(copy_batches "$1")
 SQL
 }
 
-# compare_copy OUR_STREAMS THEIR_STREAMS STEP
 compare_copy() {
-	case $3 in
-		ours) fresh_source ours "$1"; timed_copy ours ;;
-		theirs) fresh_source theirs "$2"; timed_copy theirs ;;
+	case $1 in
+		ours) fresh_source ours 1; timed_copy ours ;;
+		theirs) fresh_source theirs 0; timed_copy theirs ;;
 		check) check_writer ;;
 	esac
 }
 
 measure copy title='COPY in batches of 10,000' against='a plain table' target='<= 1.25' \
-	variants='<= 1.25' chart='COPY / a plain table' run='compare_copy 1 0'
-measure copy_five title='COPY with five streams' against='one stream' target='<= 5' \
-	run='compare_copy 5 1'
+	variants='<= 1.25' chart='COPY / a plain table' run=compare_copy
+
+# added_to_copy TABLE STREAMS: batches go to it and to a plain table in turn, as the difference is small.
+added_to_copy() {
+	local file
+	fresh_source plain 0
+	fresh_source "$1" "$2"
+	for file in "${batches[@]}"; do
+		printf '%s\n' '\timing on' "COPY $1 FROM '$file';" "COPY plain FROM '$file';"
+	done | LC_ALL=C sql |
+		LC_ALL=C awk '$1 == "Time:" { total += n++ % 2 ? -$2 : $2 } END { printf "%.3f\n", total }'
+}
+
+compare_five() {
+	local i total=0
+	case $1 in
+		ours) added_to_copy ours 5 ;;
+		theirs) added_to_copy theirs 1 ;;
+		check)
+			for i in {1..5}; do total=$((total + $(stream_differences "ours_$i" theirs '1 min'))); done
+			echo "$total"
+			;;
+	esac
+}
+
+measure copy_five title='What five streams add to COPY' against='what one adds' target='<= 5' \
+	run=compare_five
 
 # wal_per_row TABLE [STATEMENT]
 wal_per_row() {
@@ -71,5 +94,7 @@ compare_inserts() {
 
 measure insert title='Single-row inserts (pgbench)' against='a plain table' unit='a second' \
 	target='>= 0.85' run='compare_inserts NULL 0'
+measure insert_worker title='The same, with the worker running a pass each second' \
+	against='`every => NULL`' unit='a second' run="compare_inserts '1s' 1"
 measure insert_wake title="The same, with \`every => '0'\`" against='`every => NULL`' \
 	unit='a second' run="compare_inserts '0' 1"

@@ -42,7 +42,7 @@ $(copy_batches ours "SELECT windowing.advance('ours_1');" 10)
 SELECT windowing.advance('ours_1', 'infinity');
 SQL
 			;;
-		*) compare_copy 1 0 "$1" ;;
+		*) compare_copy "$1" ;;
 	esac
 }
 
@@ -103,6 +103,35 @@ compare_open_windows() {
 
 measure open title="The same, with $OPEN_WINDOWS other windows open" against='1,000 open' \
 	target='<= 3' rows=$SMALL_PASS_ROWS run=compare_open_windows
+
+# sliding_source TABLE LOOKBACK: ten keys, which have had a tenth of the workload's rows.
+sliding_source() {
+	fresh_source "$1" 0
+	sql <<SQL
+$(new_stream "$1_1" "$1" "slidingwindow(ts, '$2')")
+INSERT INTO $1 $(make_rows 5000 $((ROWS / 10 + 1)) "i % 10");
+SELECT windowing.advance('$1_1');
+SQL
+}
+
+# check_sliding TABLE LOOKBACK: stock SQL is slow at this, so it checks the last windows of one key.
+check_sliding() {
+	local last="SELECT DISTINCT ts AS t FROM $1 WHERE k = 0 ORDER BY 1 DESC LIMIT 500"
+	differences "SELECT during, n, total, mean, low, high FROM $1_1 WHERE k = 0 AND upper(during) IN ($last)" \
+		"SELECT tstzrange(t - interval '$2', t, '[]'), $AGGREGATES
+		 FROM ($last) AS ends JOIN $1 ON k = 0 AND ts BETWEEN t - interval '$2' AND t GROUP BY t"
+}
+
+compare_lookbacks() {
+	case $1 in
+		setup) sliding_source ours '100 s'; sliding_source theirs '1 s' ;;
+		ours | theirs) small_passes "$1" 'i % 10' ;;
+		check) echo $(($(check_sliding ours '100 s') + $(check_sliding theirs '1 s'))) ;;
+	esac
+}
+
+measure lookback title='A pass over 1,000 rows of 10 keys, `slidingwindow` of 100 s' against='of 1 s' \
+	run=compare_lookbacks
 
 # hop_pass TABLE COUNT: the long delay keeps every window open, so the pass emits nothing.
 hop_pass() {

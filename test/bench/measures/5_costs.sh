@@ -7,19 +7,22 @@ COUNTED='count(*) AS n, sum(v) AS total'
 # Windows of a second hold about one row of a key, as long as there are 1,000 keys.
 SHORT='1 s'
 
+# idle_scan COLUMN: reads the rows up to that column, and hands them to a node that does nothing.
+idle_scan() { echo "SELECT $1 FROM events OFFSET $ROWS"; }
+
 ours_assign() { echo "SELECT tumble(ts, '1 min') AS during FROM events GROUP BY during"; }
-theirs_assign() { echo "SELECT ts FROM events"; }
+theirs_assign() { idle_scan ts; }
 stock_assign() { echo "SELECT DISTINCT during FROM ($(stock_tumble events '1 min')) AS stock"; }
 
 ours_scalar() { echo "SELECT tumble(ts, '1 min') AS during FROM events"; }
-theirs_scalar() { theirs_assign; }
+theirs_scalar() { echo "SELECT ts FROM events"; }
 stock_scalar() {
 	echo "SELECT tstzrange(start, start + interval '1 min')
 		FROM events, date_bin('1 min', ts, $START) AS start"
 }
 
 ours_aggregate() { windowed "tumble(ts, '1 min')" events "$COUNTED"; }
-theirs_aggregate() { echo "SELECT ts, k, v FROM events"; }
+theirs_aggregate() { idle_scan v; }
 stock_aggregate() { echo "SELECT during, k, n, total FROM ($(stock_tumble events '1 min')) AS stock"; }
 
 ours_produce() { windowed "tumble(ts, '$SHORT')" events; }

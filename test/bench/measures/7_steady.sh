@@ -53,5 +53,5 @@ compare_sizes() {
 }
 
 ((STEADY == 0)) ||
-	measure steady unit=MB runs=1 against='before the snapshot' run=compare_sizes \
+	measure steady unit=MB runs=1 target='<= 1.5' against='before the snapshot' run=compare_sizes \
 		title="Inbox and state after $STEADY s at $STEADY_RATE rows a second"
