@@ -26,7 +26,8 @@ SELECT *, CASE
 FROM (SELECT *, nullif(substr(target, 4), '')::numeric AS bound,
              replace(replace(target, '<=', 'at most'), '>=', 'at least') AS goal,
              CASE form
-                 WHEN 'ratio' THEN report.median(ours) / nullif(report.median(theirs), 0)
+                 WHEN 'ratio' THEN report.median(ARRAY(SELECT a / nullif(b, 0)
+                                                       FROM unnest(ours, theirs) AS runs (a, b)))
                  WHEN 'cost' THEN (report.median(ours) - report.median(theirs)) * 1e6 / row_count
                  WHEN 'alone' THEN report.median(ours)
              END AS outcome

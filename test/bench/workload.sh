@@ -90,13 +90,30 @@ fresh_source() {
 	} | sql >/dev/null
 }
 
-# copy_batches TABLE [STATEMENT EVERY]: SQL that loads the workload, with STATEMENT now and then.
+# copy_batches TABLE: SQL that loads the workload.
 copy_batches() {
-	local i
+	local file
+	for file in "${batches[@]}"; do echo "COPY $1 FROM '$file';"; done
+}
+
+# copy_in_turn TABLE...: the same for several tables, a batch to each in turn, for timed_by_table.
+# After every ten batches, $after_ten is run as part of the first table's work.
+copy_in_turn() {
+	local i table
 	for i in "${!batches[@]}"; do
-		echo "COPY $1 FROM '${batches[i]}';"
-		if (($# > 1)) && (((i + 1) % $3 == 0)); then echo "$2"; fi
+		for table; do
+			printf '%s\n' "\\echo table $table" "COPY $table FROM '${batches[i]}';"
+			if [[ $table == "$1" ]] && (((i + 1) % 10 == 0)); then echo "${after_ten-}"; fi
+		done
 	done
+}
+
+# Runs the SQL on standard input, and prints the milliseconds for each table that it has echoed.
+timed_by_table() {
+	LC_ALL=C sql --output /dev/null --command '\timing on' --file - | LC_ALL=C awk '
+		$1 == "table" { if (!($2 in place)) place[$2] = ++count; at = place[$2] }
+		$1 == "Time:" { total[at] += $2 }
+		END { for (i = 1; i <= count; i++) printf "%.3f%s", total[i], i < count ? " " : "\n" }'
 }
 
 # Runs the SQL on standard input, and prints the milliseconds spent while \timing was on.

@@ -1,52 +1,39 @@
 # shellcheck shell=bash disable=SC2154,SC2016
 #
 # What a stream costs those who write to its source. Our side writes to "ours", theirs to "theirs".
+#
+# The differences are small beside a machine's moods, so the sides take turns within each run.
 
 check_writer() { stream_differences ours_1 theirs '1 min'; }
 
-timed_copy() {
-	timed <<SQL
-\\timing on
-$(copy_batches "$1")
-SQL
-}
-
 compare_copy() {
 	case $1 in
-		ours) fresh_source ours 1; timed_copy ours ;;
-		theirs) fresh_source theirs 0; timed_copy theirs ;;
+		both) fresh_source ours 1; fresh_source theirs 0; copy_in_turn ours theirs | timed_by_table ;;
 		check) check_writer ;;
 	esac
 }
 
 measure copy title='COPY in batches of 10,000' against='a plain table' target='<= 1.25' \
-	variants='<= 1.25' chart='COPY / a plain table' run=compare_copy
-
-# added_to_copy TABLE STREAMS: batches go to it and to a plain table in turn, as the difference is small.
-added_to_copy() {
-	local file
-	fresh_source plain 0
-	fresh_source "$1" "$2"
-	for file in "${batches[@]}"; do
-		printf '%s\n' '\timing on' "COPY $1 FROM '$file';" "COPY plain FROM '$file';"
-	done | LC_ALL=C sql |
-		LC_ALL=C awk '$1 == "Time:" { total += n++ % 2 ? -$2 : $2 } END { printf "%.3f\n", total }'
-}
+	variants='<= 1.25' chart='COPY / a plain table' paired=yes run=compare_copy
 
 compare_five() {
 	local i total=0
 	case $1 in
-		ours) added_to_copy ours 5 ;;
-		theirs) added_to_copy theirs 1 ;;
+		both)
+			fresh_source ours 5
+			fresh_source theirs 1
+			fresh_source plain 0
+			copy_in_turn ours theirs plain | timed_by_table | LC_ALL=C awk '{ print $1 - $3, $2 - $3 }'
+			;;
 		check)
-			for i in {1..5}; do total=$((total + $(stream_differences "ours_$i" theirs '1 min'))); done
+			for i in {1..5}; do total=$((total + $(stream_differences "ours_$i" plain '1 min'))); done
 			echo "$total"
 			;;
 	esac
 }
 
 measure copy_five title='What five streams add to COPY' against='what one adds' target='<= 5' \
-	run=compare_five
+	paired=yes run=compare_five
 
 # wal_per_row TABLE [STATEMENT]
 wal_per_row() {
@@ -66,35 +53,56 @@ compare_wal() {
 	esac
 }
 
-measure wal title='WAL of COPY and a pass' against='COPY to a plain table' unit='bytes a row' \
+measure wal title='WAL of COPY and a pass' against='COPY to a plain table' unit='bytes a row' runs=1 \
 	run=compare_wal
 
-# insert_rate TABLE: the seed gives both sides the same rows.
-insert_rate() {
-	cat >"$sandbox/insert.pgbench" <<SQL
+# Keeps pgbench's backend on pgbench's core. Across cores, waking each other would take them longer
+# than an insert does, and hide its cost.
+pin_backend() {
+	local pid try
+	for ((try = 0; try < 50; try++)); do
+		pid=$(sql --command "SELECT pid FROM pg_stat_activity
+							 WHERE query LIKE 'INSERT INTO%' AND application_name = 'pgbench'")
+		[[ -z $pid ]] || break
+	done
+	"${as_server[@]}" taskset --cpu-list --pid "$1" "$pid" &>/dev/null || true
+}
+
+# Each transaction inserts into one of the two tables, at random. Prints their inserts a second.
+insert_rates() {
+	local core table
+	core=$(LC_ALL=C taskset --cpu-list --pid $$ | grep -oE '[0-9]+$')
+	for table in ours theirs; do
+		cat >"$sandbox/$table.pgbench" <<SQL
 \\set i :i + 1
 \\set ms :i - random(0, 4999)
 \\set key random(0, $KEYS - 1)
 \\set value random(0, 3999) / 4.0
-INSERT INTO $1 VALUES ($START + :ms * interval '1 ms', :key, :value);
+INSERT INTO $table VALUES ($START + :ms * interval '1 ms', :key, :value);
 SQL
-	LC_ALL=C pgbench --no-vacuum --protocol=prepared --random-seed=1 --define i=0 \
-		--transactions=$((ROWS / 40 + 1)) --file="$sandbox/insert.pgbench" 2>"$sandbox/pgbench.log" |
-		awk '$1 == "tps" { print $3 }' || { cat "$sandbox/pgbench.log" >&2 && false; }
+	done
+	rm -f "$sandbox"/latencies.*
+	pin_backend "$core" &
+	quietly taskset --cpu-list "$core" pgbench --no-vacuum --protocol=prepared --random-seed=1 \
+		--define i=0 --transactions=$((ROWS / 10 + 100)) --file="$sandbox/"{ours,theirs}.pgbench \
+		--log --log-prefix="$sandbox/latencies"
+
+	# A line has the microseconds in its third field, and the script's number in its fourth.
+	LC_ALL=C awk '{ n[$4]++; spent[$4] += $3 }
+		END { print n[0] / spent[0] * 1e6, n[1] / spent[1] * 1e6 }' "$sandbox"/latencies.*
 }
 
 # compare_inserts EVERY THEIR_STREAMS STEP
 compare_inserts() {
 	case $3 in
-		ours) fresh_source ours 1 "every => $1"; insert_rate ours ;;
-		theirs) fresh_source theirs "$2"; insert_rate theirs ;;
-		check) check_writer ;;
+		both) fresh_source ours 1 "every => $1"; fresh_source theirs "$2"; insert_rates ;;
+		check) stream_differences ours_1 ours '1 min' ;;
 	esac
 }
 
 measure insert title='Single-row inserts (pgbench)' against='a plain table' unit='a second' \
-	target='>= 0.85' run='compare_inserts NULL 0'
+	target='>= 0.85' paired=yes run='compare_inserts NULL 0'
 measure insert_worker title='The same, with the worker running a pass each second' \
-	against='`every => NULL`' unit='a second' run="compare_inserts '1s' 1"
-measure insert_wake title="The same, with \`every => '0'\`" against='`every => NULL`' \
-	unit='a second' run="compare_inserts '0' 1"
+	against='no worker' unit='a second' paired=yes run="compare_inserts '1s' 1"
+measure insert_wake title="The same, with \`every => '0'\`" against='no worker' unit='a second' \
+	paired=yes run="compare_inserts '0' 1"

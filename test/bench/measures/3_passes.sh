@@ -34,20 +34,21 @@ measure pass title='A pass over all rows, emission included' against='`GROUP BY 
 
 compare_total() {
 	case $1 in
-		ours)
+		both)
 			fresh_source ours 1
-			timed <<SQL
-\\timing on
-$(copy_batches ours "SELECT windowing.advance('ours_1');" 10)
-SELECT windowing.advance('ours_1', 'infinity');
-SQL
+			fresh_source theirs 0
+			{
+				after_ten="SELECT windowing.advance('ours_1');" copy_in_turn ours theirs
+				printf '%s\n' '\echo table ours' "SELECT windowing.advance('ours_1', 'infinity');"
+			} | timed_by_table
 			;;
-		*) compare_copy "$1" ;;
+		check) check_writer ;;
 	esac
 }
 
 measure total title='COPY and all passes, one every 10 batches' against='COPY to a plain table' \
-	target='<= 1.5' variants='<= 1.5' chart='COPY and all passes / COPY' run=compare_total
+	target='<= 1.5' variants='<= 1.5' chart='COPY and all passes / COPY' paired=yes \
+	run=compare_total
 
 # small_passes TABLE [KEY]: the mean time of a pass over the next rows. One more warms the session.
 small_passes() {
