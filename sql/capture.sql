@@ -97,6 +97,20 @@ TABLE fives;
 SELECT windowing.drop_stream('fives');
 DROP TABLE ev;
 
+-- More streams than there are places for their triggers' parsed conditions, on two tables in turn.
+CREATE TABLE ev (ts int);
+CREATE TABLE other (junk text, ts int);
+SELECT count(windowing.create_stream('many' || i, format('SELECT tumble(ts, 10), count(*) FROM %s GROUP BY 1',
+    (ARRAY['ev', 'other'])[1 + i % 2]), every => NULL)) FROM generate_series(1, 40) i;
+SELECT sum(rows_read) FROM generate_series(1, 40) i, windowing.advance(('many' || i)::regclass);
+CREATE FUNCTION echo(ts int) RETURNS int LANGUAGE sql AS 'INSERT INTO other (ts) VALUES (ts), (ts) RETURNING ts';
+INSERT INTO ev SELECT echo(i) FROM generate_series(1, 3) i;
+SELECT i % 2 AS on_other, rows_read, count(*)
+FROM generate_series(1, 40) i, windowing.advance(('many' || i)::regclass) GROUP BY 1, 2 ORDER BY 1;
+SELECT count(windowing.drop_stream('many' || i)) FROM generate_series(1, 40) i;
+DROP FUNCTION echo;
+DROP TABLE ev, other;
+
 -- In the whole row, a column that was added after the stream is NULL.
 CREATE TABLE ev (ts int);
 SELECT windowing.create_stream('whole', 'SELECT tumble(ts, 10), jsonb_agg(ev) FROM ev GROUP BY 1', every => NULL);

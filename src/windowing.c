@@ -11,6 +11,7 @@
 #include "stream/capture.h"
 #include "stream/ddl.h"
 #include "stream/live.h"
+#include "stream/trigger.h"
 #include "support/limit.h"
 #include "support/subplan.h"
 #include "worker/worker.h"
@@ -26,6 +27,7 @@ _PG_init(void)
 	subplan_init();
 	path_init();
 	capture_init();
+	trigger_cache_init();
 	ddl_init();
 	live_init();
 	worker_init();

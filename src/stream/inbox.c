@@ -18,6 +18,7 @@
 #include "commands/sequence.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/inval.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/tuplesort.h"
@@ -33,10 +34,27 @@ enum
 	INBOX_WIDTH
 };
 
+/* A sequence numbers the parcels. It is looked up only once, as each INSERT needs it. */
+static Oid arrivals;
+
+static void
+forget_arrivals(Datum argument, Oid relid)
+{
+	if (!OidIsValid(relid) || relid == arrivals)
+		arrivals = InvalidOid;
+}
+
 int64
 inbox_next_arrival(void)
 {
-	return nextval_internal(catalog_relation("arrivals"), false);
+	static bool watching;
+
+	if (!watching)
+		CacheRegisterRelcacheCallback(forget_arrivals, (Datum) 0);
+	watching = true;
+	if (!OidIsValid(arrivals))
+		arrivals = catalog_relation("arrivals");
+	return nextval_internal(arrivals, false);
 }
 
 /* The data leaves room for the header that makes it a bytea. */

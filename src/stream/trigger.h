@@ -26,4 +26,7 @@ extern List *trigger_list(Oid table);
 extern void trigger_enable_always(const CaptureTrigger *trigger);
 extern void trigger_follow_names(const Stream *stream);
 
+/* trigger_cache.c */
+extern void trigger_cache_init(void);
+
 #endif /* WINDOWING_TRIGGER_H */
