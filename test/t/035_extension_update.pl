@@ -23,7 +23,8 @@ sub installed
 	die "could not dump $database: $errors\n" if $errors ne '';
 
 	# What differs from one database to the next: OIDs, transaction ids and a random key.
-	$dump =~ s/^(?:.*binary_upgrade_set_next_|SET relfrozenxid|WHERE oid = '\d|\\(?:un)?restrict ).*\n?//gm;
+	$dump =~
+	  s/^(?:.*binary_upgrade_set_next_|SET relfrozenxid|WHERE oid = '\d|\\(?:un)?restrict ).*\n?//gm;
 	$dump =~ s/binary_upgrade_create_empty_extension\(.*?\K'\{[\d,]+\}'//;
 
 	return split(/^--\n(?=-- Name: )/m, $dump), split /\n/, $node->safe_psql(
