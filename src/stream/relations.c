@@ -94,12 +94,6 @@ internal_relation(const Stream *stream, const char *label)
 												   label, schema, false));
 }
 
-static const char *
-column_name(TupleDesc columns, int column)
-{
-	return quote_identifier(NameStr(TupleDescAttr(columns, column)->attname));
-}
-
 void
 relations_refuse_reserved_names(TupleDesc columns, TupleDesc reserved, const char *relation)
 {
@@ -122,14 +116,14 @@ relations_create_result(Stream *stream, const Definition *definition, Oid schema
 {
 	NewRelation table = new_relation(schema, pstrdup(name));
 	TupleDesc columns = definition->columns;
-	const char *window = column_name(columns, definition->window_column);
+	const char *window = sql_column_name(columns, definition->window_column);
 	Identity caller = sql_become(GetUserId());
 	StringInfoData keys;
 	ListCell *cell;
 
 	initStringInfo(&keys);
 	foreach(cell, definition->key_columns)
-		appendStringInfo(&keys, "%s, ", column_name(columns, lfirst_int(cell)));
+		appendStringInfo(&keys, "%s, ", sql_column_name(columns, lfirst_int(cell)));
 
 	/* An index with NULLs cannot be the replica identity, and a published table needs one. */
 	sql_run("CREATE TABLE %s (%s) USING heap; ALTER TABLE %s REPLICA IDENTITY FULL", table.quoted,
@@ -137,7 +131,8 @@ relations_create_result(Stream *stream, const Definition *definition, Oid schema
 	sql_run("CREATE UNIQUE INDEX ON %s (%s%s) NULLS NOT DISTINCT", table.quoted, keys.data, window);
 	sql_run("CREATE INDEX ON %s (lower(%s))", table.quoted, window);
 	foreach(cell, definition->start_columns)
-		sql_run("CREATE INDEX ON %s (%s)", table.quoted, column_name(columns, lfirst_int(cell)));
+		sql_run("CREATE INDEX ON %s (%s)", table.quoted,
+				sql_column_name(columns, lfirst_int(cell)));
 	sql_return_to(caller);
 	stream->parts[PART_RESULT] = created(&table);
 }
@@ -154,7 +149,7 @@ create_log(const Stream *stream, const char *suffix, TupleDesc columns, TupleDes
 			sql_column_definitions(own_first ? sql_join_columns(own, columns)
 											 : sql_join_columns(columns, own),
 								   !own_first),
-			column_name(own, 0));
+			sql_column_name(own, 0));
 	sql_return_to(caller);
 	return created(&table);
 }

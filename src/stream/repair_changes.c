@@ -7,15 +7,7 @@
  */
 #include "postgres.h"
 
-#include "utils/builtins.h"
-
 #include "stream/repair.h"
-
-static const char *
-column_name(const Definition *definition, int column)
-{
-	return quote_identifier(NameStr(TupleDescAttr(definition->columns, column)->attname));
-}
 
 /* Ends the sink, which has the changelog's columns. */
 void
@@ -23,13 +15,14 @@ repair_log_changes(const Pass *pass, RowSink *changes)
 {
 	const Definition *definition = pass->definition;
 	char *log = sql_relation_name(pass->stream->parts[PART_CHANGES]);
-	const char *window = column_name(definition, definition->window_column);
+	const char *window = sql_column_name(definition->columns, definition->window_column);
 	const char *identity = window;
 	char *repeated;
 	ListCell *cell;
 
 	foreach(cell, definition->key_columns)
-		identity = psprintf("%s, %s", identity, column_name(definition, lfirst_int(cell)));
+		identity =
+			psprintf("%s, %s", identity, sql_column_name(definition->columns, lfirst_int(cell)));
 
 	/* Grouping, unlike a join, takes NULL keys as equal. */
 	repeated =

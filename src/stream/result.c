@@ -70,12 +70,6 @@ result_change_columns(void)
 	return desc;
 }
 
-static const char *
-column_name(TupleDesc columns, int column)
-{
-	return quote_identifier(NameStr(TupleDescAttr(columns, column)->attname));
-}
-
 /* SQL that is true for the sealed rows of the result table. */
 char *
 result_sealed_condition(const Stream *stream, const Definition *definition)
@@ -86,9 +80,9 @@ result_sealed_condition(const Stream *stream, const Definition *definition)
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "windowing.is_sealed(%s::pg_catalog.regclass, %s",
 					 quote_literal_cstr(stream_name(stream)),
-					 column_name(definition->columns, definition->window_column));
+					 sql_column_name(definition->columns, definition->window_column));
 	foreach(cell, definition->key_columns)
-		appendStringInfo(&sql, ", %s", column_name(definition->columns, lfirst_int(cell)));
+		appendStringInfo(&sql, ", %s", sql_column_name(definition->columns, lfirst_int(cell)));
 	appendStringInfoChar(&sql, ')');
 	return sql.data;
 }
@@ -398,8 +392,8 @@ update_statement(const ResultWriter *result, const char *table)
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "UPDATE ONLY %s AS result SET ", table);
 	for (int i = 0; i < result->columns->natts; i++)
-		appendStringInfo(&sql, "%s%s = sink.%s", i > 0 ? ", " : "", column_name(result->columns, i),
-						 column_name(result->columns, i));
+		appendStringInfo(&sql, "%s%s = sink.%s", i > 0 ? ", " : "",
+						 sql_column_name(result->columns, i), sql_column_name(result->columns, i));
 	appendStringInfoString(&sql, " FROM sink WHERE result.ctid OPERATOR(pg_catalog.=) sink.ctid");
 	return sql.data;
 }

@@ -42,6 +42,13 @@ sql_type_name(Oid type, int32 typmod, Oid collation)
 	return psprintf("%s COLLATE %s", name, generate_collation_name(collation));
 }
 
+/* Quoted. Columns count from 0. */
+const char *
+sql_column_name(TupleDesc desc, int column)
+{
+	return quote_identifier(NameStr(TupleDescAttr(desc, column)->attname));
+}
+
 char *
 sql_column_list(TupleDesc desc)
 {
@@ -49,8 +56,7 @@ sql_column_list(TupleDesc desc)
 
 	initStringInfo(&list);
 	for (int i = 0; i < desc->natts; i++)
-		appendStringInfo(&list, "%s%s", i > 0 ? ", " : "",
-						 quote_identifier(NameStr(TupleDescAttr(desc, i)->attname)));
+		appendStringInfo(&list, "%s%s", i > 0 ? ", " : "", sql_column_name(desc, i));
 	return list.data;
 }
 

@@ -28,6 +28,7 @@ typedef struct Identity
 
 extern char *sql_relation_name(Oid relid);
 extern char *sql_type_name(Oid type, int32 typmod, Oid collation);
+extern const char *sql_column_name(TupleDesc desc, int column);
 extern char *sql_column_list(TupleDesc desc);
 extern char *sql_column_definitions(TupleDesc desc, bool base_types);
 extern uint64 sql_run(const char *format, ...) pg_attribute_printf(1, 2);
