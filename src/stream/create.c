@@ -167,21 +167,13 @@ refuse_option(const Options *options, Option option, const char *reason, const c
 				errhint("%s", hint));
 }
 
-/* Does the stream take its watermark from the one whose result it reads? */
-static bool
-is_cascade_query(const Definition *definition)
-{
-	return definition->timing == TIMING_EVENT &&
-		   catalog_read_definition(definition->source.relid, NULL) != NULL;
-}
-
-/* The same, for a query that needs no time_column. */
+/* As definition_is_cascade, for a query that needs no time_column. */
 bool
 create_would_cascade(const char *query)
 {
 	Options options = {.values[OPTION_TIME_COLUMN].isnull = true};
 
-	return is_cascade_query(definition_read(parse_stream_query(query, &options)));
+	return definition_is_cascade(definition_read(parse_stream_query(query, &options)));
 }
 
 /* Upstream's delay and timeout reach a cascade by themselves, so repeating them does no harm. */
@@ -208,7 +200,7 @@ create_check_options(const Stream *stream, const Definition *definition)
 {
 	const Options *options = &stream->options;
 
-	if (is_cascade_query(definition))
+	if (definition_is_cascade(definition))
 		check_cascade_options(options);
 	if (definition->timing != TIMING_EVENT)
 		refuse_option(options, OPTION_WATERMARK_BY, "a stream without event time",
@@ -249,7 +241,7 @@ complete_options(Options *options, const Definition *definition)
 	{
 		Interval *delay = palloc0(sizeof(Interval));
 
-		delay->time = bare_integers || is_cascade_query(definition) ? 0 : 5 * USECS_PER_SEC;
+		delay->time = bare_integers || definition_is_cascade(definition) ? 0 : 5 * USECS_PER_SEC;
 		options->values[OPTION_WATERMARK_DELAY] = (NullableDatum){IntervalPGetDatum(delay), false};
 	}
 	if (bare_integers)
@@ -332,7 +324,7 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 
 	stream->parts[PART_SOURCE] = definition->source.relid;
 	upstream = create_lock_source(definition->source.relid);
-	is_cascade = is_cascade_query(definition);
+	is_cascade = definition_is_cascade(definition);
 	stream->settings = current_settings();
 	stream->progress = catalog_new_progress();
 

@@ -167,6 +167,14 @@ find_window(Query *query, List *groups)
 		(List *) eval_const_expressions(NULL, (Node *) spec_expand_arguments(item)));
 }
 
+/* Does the stream take its watermark from the one whose result it reads? */
+bool
+definition_is_cascade(const Definition *definition)
+{
+	return definition->timing == TIMING_EVENT &&
+		   catalog_read_definition(definition->source.relid, NULL) != NULL;
+}
+
 bool
 definition_is_processing_time(const void *node)
 {

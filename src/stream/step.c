@@ -64,8 +64,7 @@ pass_create(Stream *stream, bool careful)
 					  list_length(spec->keys), list_length(spec->states), spec->aggregates, true);
 	pass->engine->guard = careful ? guard_run : NULL;
 
-	pass->is_cascade = definition->timing == TIMING_EVENT &&
-					   catalog_read_definition(stream->parts[PART_SOURCE], NULL) != NULL;
+	pass->is_cascade = definition_is_cascade(definition);
 	pass->from_source =
 		!stream->progress.backfilled || strcmp(stream->progress.layout, pass_layout(pass)) != 0;
 	pass->rebuilding = pass->from_source && has_run;
