@@ -66,9 +66,9 @@ double
 estimate_slices(PlannerInfo *root, const WindowSpec *spec, WindowShape *shape, double rows)
 {
 	double span = time_spanned(root, spec->call.time, shape->time_type);
-	double of_key = estimate_num_groups(root, list_make1(spec->call.time), rows, NULL, NULL);
+	double of_key = span >= 0
+						? span / shape->kind->slice_width(shape) + 1
+						: estimate_num_groups(root, list_make1(spec->call.time), rows, NULL, NULL);
 
-	if (span >= 0)
-		of_key = span / shape->kind->slice_width(shape) + 1;
 	return Min(rows, of_key * estimate_num_groups(root, spec->keys, rows, NULL, NULL));
 }
