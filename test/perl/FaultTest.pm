@@ -12,6 +12,7 @@ use IPC::Run;
 use PostgreSQL::Test::Utils;
 use Test::More;
 use WindowingTest qw(wait_for difference);
+use WorkerTest qw(gate_sql);
 
 our @EXPORT_OK = qw(
   create_workload stream_names backfill_sql start_writers stop_writers caught_up_sql check_results);
@@ -46,7 +47,7 @@ sub stream_names
 	return (sort(keys %streams), qw(hasty cascaded outages_spans));
 }
 
-# Has the passes of a stream obey the table "mishaps". One that stalls holds advisory lock 1.
+# Has the passes of a stream obey the table "mishaps".
 sub mishap_trigger_sql
 {
 	my ($name) = @_;
@@ -88,10 +89,8 @@ sub create_workload
 
 		CREATE TABLE mishaps (stream text, kind text);
 		CREATE FUNCTION mishap() RETURNS trigger LANGUAGE plpgsql AS $$
-		BEGIN
-			WHILE EXISTS (SELECT FROM mishaps WHERE stream = TG_TABLE_NAME AND kind = 'stall') LOOP
-				PERFORM pg_advisory_xact_lock_shared(1), pg_sleep(0.05);
-			END LOOP;
+		BEGIN }
+		  . gate_sql(q{SELECT FROM mishaps WHERE stream = TG_TABLE_NAME AND kind = 'stall'}) . q{
 			IF EXISTS (SELECT FROM mishaps WHERE stream = TG_TABLE_NAME AND kind = 'fail') THEN
 				RAISE 'out of order';
 			END IF;

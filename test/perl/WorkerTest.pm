@@ -13,8 +13,8 @@ use Test::More;
 use WindowingTest qw(eventually wait_for);
 
 our @EXPORT_OK = qw(
-  stream_sql add_stream feed_sql caught_up_sql flows workers_sql
-  trigger_sql begin_long_pass end_long_pass await_sql round_trips_sql log_since);
+  stream_sql add_stream feed_sql caught_up_sql flows workers_sql held_workers_sql
+  trigger_sql gate_sql long_pass_sql begin_long_pass end_long_pass await_sql round_trips_sql log_since);
 
 sub stream_sql
 {
@@ -83,25 +83,49 @@ sub trigger_sql
 			FOR EACH ROW EXECUTE FUNCTION ${name}_trigger();};
 }
 
-# Returns once a worker is in a pass of the stream that will last until end_long_pass.
+# PL/pgSQL statements that wait for as long as a query has rows. They take a lock to show it, which
+# lasts as long as the pass does; the wait event comes and goes.
+sub gate_sql
+{
+	my ($query) = @_;
+
+	return "WHILE EXISTS ($query) LOOP"
+	  . ' PERFORM pg_advisory_xact_lock_shared(1), pg_sleep(0.05); END LOOP;';
+}
+
+# As workers_sql, for those whose pass has come to a closed gate.
+sub held_workers_sql
+{
+	my ($select, $condition) = @_;
+
+	return workers_sql($select,
+		"pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory' AND objid = 1 AND objsubid = 1)"
+		  . ' AND '
+		  . ($condition // 'true'));
+}
+
+# Gives the stream a pass to run that will last until end_long_pass.
+sub long_pass_sql
+{
+	my ($name) = @_;
+
+	return
+		"CREATE TABLE IF NOT EXISTS ${name}_gate (); INSERT INTO ${name}_gate DEFAULT VALUES;"
+	  . trigger_sql($name, gate_sql("TABLE public.${name}_gate"))
+	  . feed_sql($name);
+}
+
+# Returns once a worker is in that pass.
 sub begin_long_pass
 {
 	my ($node, $database, $name) = @_;
 
-	$node->safe_psql(
-		$database,
-		"CREATE TABLE IF NOT EXISTS ${name}_gate (); INSERT INTO ${name}_gate DEFAULT VALUES;"
-		  . trigger_sql($name,
-			"WHILE EXISTS (TABLE public.${name}_gate) LOOP PERFORM pg_sleep(0.05); END LOOP;")
-		  . feed_sql($name)
-	);
+	$node->safe_psql($database, long_pass_sql($name));
 	wait_for(
 		$node,
 		'postgres',
-		workers_sql(
-			'count(*) = 1',
-			"datname = '$database' AND wait_event = 'PgSleep' "
-			  . "AND query = 'pass of stream public.$name'"
+		held_workers_sql(
+			'count(*) = 1', "datname = '$database' AND query = 'pass of stream public.$name'"
 		)
 	);
 	return;

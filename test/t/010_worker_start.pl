@@ -9,7 +9,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use WindowingTest qw(start_node create_database eventually wait_for);
 use WorkerTest
-  qw(add_stream feed_sql caught_up_sql flows workers_sql begin_long_pass end_long_pass log_since);
+  qw(add_stream feed_sql caught_up_sql flows workers_sql held_workers_sql begin_long_pass end_long_pass log_since);
 
 my $processes = "SELECT count(*) FROM pg_stat_activity WHERE backend_type LIKE 'windowing %'";
 my $launcher = "SELECT pid FROM pg_stat_activity WHERE backend_type = 'windowing launcher'";
@@ -48,19 +48,28 @@ $node->safe_psql('other', 'SELECT status FROM windowing.streams');
 eventually($node, 'other', caught_up_sql('s'), 't', 'so does a look at the streams');
 
 begin_long_pass($node, 'other', 's');
-my $worker = $node->safe_psql('postgres', workers_sql('pid', "wait_event = 'PgSleep'"));
+my $held = held_workers_sql('pid, xact_start');
+my $pass = $node->safe_psql('postgres', $held);
+my ($worker) = $pass =~ /^(\d+)\|/ or die "no pass is held\n";
 my $first_launcher = $node->safe_psql('postgres', $launcher);
 $node->safe_psql('postgres', "SELECT pg_terminate_backend($first_launcher)");
 eventually($node, 'postgres', "SELECT ($launcher) <> $first_launcher",
 	't', 'the launcher comes back after SIGTERM');
-is($node->safe_psql('postgres', workers_sql('pid', "wait_event = 'PgSleep'")),
-	$worker, 'and the pass in progress goes on');
+is($node->safe_psql('postgres', $held), $pass, 'and the pass in progress goes on');
 
 $node->safe_psql('postgres', "SELECT pg_terminate_backend($worker, 180000)");
 end_long_pass($node, 'other', 's');
 eventually($node, 'other', caught_up_sql('s'), 't', 'a worker comes back after SIGTERM in a pass');
 
-$node->safe_psql('postgres', workers_sql('pg_terminate_backend(pid, 180000)'));
+# Not those of "other", where a spare one may be about to leave by itself.
+is(
+	$node->safe_psql(
+		'postgres',
+		workers_sql('bool_or(pg_terminate_backend(pid, 180000))', "datname = 'postgres'")
+	),
+	't',
+	'an idle worker can be terminated'
+);
 flows($node, 'postgres', 's', 'and after SIGTERM between passes');
 
 # Preloaded.

@@ -9,7 +9,7 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use WindowingTest qw(start_node create_database eventually wait_for);
 use WorkerTest
-  qw(add_stream feed_sql caught_up_sql flows workers_sql trigger_sql begin_long_pass end_long_pass await_sql round_trips_sql log_since);
+  qw(add_stream feed_sql caught_up_sql flows workers_sql held_workers_sql trigger_sql gate_sql long_pass_sql begin_long_pass end_long_pass await_sql round_trips_sql log_since);
 
 my $node = start_node('main', preload => 1, conf => 'windowing.max_workers = 1');
 
@@ -114,12 +114,7 @@ wait_for($node, 'postgres', caught_up_sql('troubled'));
 set_max_workers(3);
 add_stream($node, 'postgres', 'third', '0');
 begin_long_pass($node, 'postgres', $_) for qw(troubled healthy);
-sql(
-	'CREATE TABLE third_gate AS SELECT;'
-	  . trigger_sql('third',
-		'WHILE EXISTS (TABLE public.third_gate) LOOP PERFORM pg_sleep(0.05); END LOOP;')
-	  . feed_sql('third')
-);
+sql(long_pass_sql('third'));
 $node->safe_psql('first', round_trips_sql('s'));
 is(sql(workers_sql('count(*)', "datname = 'postgres'")),
 	2, "one database's long passes leave a worker for the others");
@@ -140,14 +135,12 @@ sql(
 		RETURN true;
 	END $$;
 	CREATE FUNCTION wait_at_gate() RETURNS void LANGUAGE plpgsql AS $$
-	BEGIN
-		WHILE EXISTS (TABLE large_gate) LOOP PERFORM pg_sleep(0.05); END LOOP;
-	END $$;
+	BEGIN } . gate_sql('TABLE large_gate') . q{ END $$;
 	SELECT windowing.create_stream('large_' || i,
 		'SELECT tumble(ts, 10), count(*) FROM large WHERE held(ts) GROUP BY 1')
 	FROM generate_series(1, 4) i}
 );
-my $backfills = workers_sql('count(*)', "wait_event = 'PgSleep'");
+my $backfills = held_workers_sql('count(*)');
 wait_for($node, 'postgres', "SELECT ($backfills) >= 2");
 add_stream($node, 'postgres', 'newcomer', '0');
 flows($node, 'postgres', $_, "large backfills leave a worker for $_") for qw(healthy newcomer);

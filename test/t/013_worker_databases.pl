@@ -9,9 +9,10 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use WindowingTest qw(start_node create_database eventually wait_for);
 use WorkerTest
-  qw(add_stream feed_sql caught_up_sql flows workers_sql begin_long_pass end_long_pass log_since);
+  qw(add_stream feed_sql caught_up_sql flows workers_sql held_workers_sql begin_long_pass end_long_pass log_since);
 
-my $node = start_node('main', conf => 'allow_in_place_tablespaces = on');
+# A database's owner may not terminate an autovacuum worker, as WITH (FORCE) would have to.
+my $node = start_node('main', conf => "allow_in_place_tablespaces = on\nautovacuum = off");
 
 # These commands fail if a connection stays for five seconds.
 sub succeeds
@@ -40,7 +41,7 @@ succeeds('ALTER DATABASE b RENAME TO c', 'between passes');
 flows($node, 'c', 's', 'the stream runs under the new name');
 succeeds('DROP DATABASE c', 'between passes');
 
-my $in_long_pass = workers_sql('count(*) = 1', "wait_event = 'PgSleep' AND datname = '%s'");
+my $in_long_pass = held_workers_sql('count(*) = 1', "datname = '%s'");
 begin_long_pass($node, 'a', 's');
 succeeds('CREATE DATABASE b TEMPLATE a OWNER keeper', 'in a long pass');
 wait_for($node, 'postgres', sprintf($in_long_pass, 'b'));

@@ -14,7 +14,7 @@ use List::Util qw(shuffle);
 use PostgreSQL::Test::Utils;
 use Test::More;
 use WindowingTest qw(start_node wait_for);
-use WorkerTest qw(workers_sql log_since);
+use WorkerTest qw(workers_sql held_workers_sql log_since);
 
 my $seed = $ENV{SEED} // 1;
 my $node = start_node(
@@ -81,12 +81,11 @@ sub wait_for_error
 sub stall
 {
 	my ($name, $statements) = @_;
-	my $stalled = "query = 'pass of stream public.$name' AND pid IN (SELECT pid FROM pg_locks"
-	  . " WHERE locktype = 'advisory' AND objid = 1 AND objsubid = 1)";
+	my $stalled = "query = 'pass of stream public.$name'";
 
 	sql("BEGIN; INSERT INTO mishaps VALUES ('$name', 'stall');" . ($statements // '') . 'COMMIT');
-	wait_for($node, 'postgres', workers_sql('count(*) = 1', $stalled));
-	return workers_sql('pid', $stalled);
+	wait_for($node, 'postgres', held_workers_sql('count(*) = 1', $stalled));
+	return held_workers_sql('pid', $stalled);
 }
 
 # A query for a worker to strike: one that is stalled, or one that is wherever it happens to be.
