@@ -57,6 +57,14 @@ SELECT agrees($$ SELECT tumble(at, '1 day'), who, count(*)
                  GROUP BY 1, 2 $$);
 SELECT agrees($$ WITH a AS (SELECT ts, shop AS id FROM orders), b AS (SELECT * FROM a JOIN shops USING (id))
                  SELECT slidingwindow(ts, '3 hours'), city, count(*) FROM b GROUP BY 1, 2 $$);
+SELECT agrees($$ WITH s AS (TABLE shops)
+                 SELECT tumble(ts, '1 day'), city, count(*)
+                 FROM (WITH a AS (SELECT ts, shop AS id FROM orders) SELECT * FROM a JOIN s USING (id)) o GROUP BY 1, 2 $$);
+SELECT agrees($$ SELECT count_window(20), city, count(*)
+                 FROM (WITH a AS (SELECT shop AS id FROM orders) TABLE a) o JOIN shops USING (id) GROUP BY 1, 2 $$);
+SELECT agrees($$ SELECT tumble(ts, '1 day'), sum(n) AS n, sum(m) FROM orders,
+                     LATERAL (WITH RECURSIVE r (n) AS (SELECT 1 UNION SELECT n + 1 FROM r WHERE n < shop) TABLE r) x,
+                     LATERAL (WITH w (m) AS (SELECT shop + id FROM shops) TABLE w UNION ALL TABLE w) y GROUP BY 1 $$);
 SELECT agrees($$ SELECT tumble(r.at, '1 day'), sum(item::int)
                  FROM orders, jsonb_to_record(doc) r (at timestamptz), jsonb_array_elements(doc->'items') item GROUP BY 1 $$);
 SELECT agrees($$ SELECT tumble(ts, '1 day'), unnest(tags) AS tag, count(*) FROM orders GROUP BY 1, 2 $$);

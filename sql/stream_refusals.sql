@@ -63,6 +63,9 @@ SELECT refusal($$ SELECT count(*) FROM ev WHERE n > (SELECT avg(n) FROM ev_view)
 SELECT refusal($$ SELECT count(*) FROM other LEFT JOIN ev USING (k) GROUP BY tumble(ev.ts, '1 hour') $$);
 SELECT refusal($$ SELECT count(*) FROM (SELECT DISTINCT ts FROM ev) e GROUP BY tumble(ts, '1 hour') $$);
 SELECT refusal($$ SELECT count(*) FROM (SELECT ts FROM ev UNION ALL SELECT ts FROM other) e GROUP BY tumble(ts, '1 hour') $$);
+SELECT refusal($$ SELECT count(*) FROM (SELECT k FROM ev UNION ALL SELECT 'x') e JOIN other USING (k) GROUP BY count_window(3) $$);
+SELECT refusal($$ SELECT count(*) FROM (WITH RECURSIVE r AS (SELECT k FROM ev UNION TABLE r) TABLE r) e JOIN other USING (k)
+                  GROUP BY count_window(3) $$);
 SELECT refusal($$ SELECT count(*) FROM ev TABLESAMPLE system (10) GROUP BY tumble(ts, '1 hour') $$);
 SELECT refusal($$ SELECT max(ctid) FROM ev GROUP BY tumble(ts, '1 hour') $$);
 

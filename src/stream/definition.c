@@ -9,6 +9,7 @@
 
 #include "access/relation.h"
 #include "executor/executor.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
@@ -59,16 +60,24 @@ inline_with_query(Node *node, Inlining *inlining)
 	return expression_tree_walker(node, inline_with_query, inlining);
 }
 
-/* Makes the query's WITH queries into subqueries, so that one of them can hold the source. */
+/* Makes WITH queries into subqueries, at each level of FROM, so that one can hold the source. */
 static void
 inline_with_queries(Query *query)
 {
-	while (query->cteList != NIL)
+	ListCell *cell;
+
+	check_stack_depth();
+	while (query->cteList != NIL && !query->hasRecursive)
 	{
 		Inlining inlining = {llast(query->cteList), -1};
 
 		query->cteList = list_delete_last(query->cteList);
 		inline_with_query((Node *) query, &inlining);
+	}
+	foreach(cell, query->rtable)
+	{
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
+			inline_with_queries(lfirst_node(RangeTblEntry, cell)->subquery);
 	}
 }
 

@@ -33,7 +33,7 @@ report_not_plain(void)
 		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 		errmsg("a subquery that reads a stream's source must only filter, join and compute"),
 		errdetail(
-			"It cannot have aggregates, GROUP BY, DISTINCT, OVER, LIMIT, WITH or set operations."),
+			"It cannot have aggregates, GROUP BY, DISTINCT, OVER, LIMIT, WITH RECURSIVE or set operations."),
 		errhint(
 			"Make the subquery a stream of its own, and read its result. To merge tables, make them partitions of one."));
 }
@@ -95,6 +95,12 @@ source_query_is_plain(const Query *query)
 		   query->limitCount == NULL && query->limitOffset == NULL && query->setOperations == NULL;
 }
 
+static Node *
+from_of(Query *query)
+{
+	return query->setOperations != NULL ? query->setOperations : (Node *) query->jointree;
+}
+
 /* Looks in a part of FROM for a table's entry, or for the first table if "wanted" is NULL. */
 static bool
 locate(Query *query, Node *from, const RangeTblEntry *wanted, SourceRef *source)
@@ -107,16 +113,23 @@ locate(Query *query, Node *from, const RangeTblEntry *wanted, SourceRef *source)
 		int index = ((RangeTblRef *) from)->rtindex;
 		RangeTblEntry *entry = rt_fetch(index, query->rtable);
 
+		/* Only WITH RECURSIVE leaves such an entry, and the first table may be inside it. */
+		if (entry->rtekind == RTE_CTE && wanted == NULL)
+			report_not_plain();
 		if (entry->rtekind == RTE_RELATION && (wanted == NULL || entry == wanted))
 			*source = (SourceRef){entry->relid, NIL, query, entry};
 		else if (entry->rtekind != RTE_SUBQUERY ||
-				 !locate(entry->subquery, (Node *) entry->subquery->jointree, wanted, source))
+				 !locate(entry->subquery, from_of(entry->subquery), wanted, source))
 			return false;
 		else if (!source_query_is_plain(entry->subquery))
 			report_not_plain();
 		source->path = lcons_int(index, source->path);
 		return true;
 	}
+
+	if (IsA(from, SetOperationStmt))
+		return locate(query, ((SetOperationStmt *) from)->larg, wanted, source) ||
+			   locate(query, ((SetOperationStmt *) from)->rarg, wanted, source);
 
 	if (IsA(from, JoinExpr))
 	{
