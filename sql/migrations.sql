@@ -94,4 +94,17 @@ SELECT site, during FROM site_down ORDER BY during;
 
 SELECT windowing.drop_stream('link_probes'), windowing.drop_stream('link_down', cascade => true);
 TABLE traces;
+
+-- The options that name a column follow it, whatever quotes its names need.
+CREATE TABLE calls ("Made At" integer, "From" text);
+SELECT windowing.create_stream('busy', $$ SELECT count(*) FROM calls c GROUP BY slidingwindow('ss', 10) $$,
+    time_column => 'c."Made At"', watermark_by => ARRAY['"From"'], every => NULL);
+ALTER TABLE calls RENAME "Made At" TO "madeAt";
+ALTER TABLE calls RENAME "From" TO "sentBy";
+SELECT time_column, watermark_by FROM windowing.streams WHERE stream = 'busy'::regclass;
+SELECT windowing.alter_stream('busy', query => $$
+    SELECT count(*), max("sentBy") FROM calls c GROUP BY slidingwindow('ss', 10) $$);
+INSERT INTO calls VALUES (20, 'ann'), (25, 'bob');
+SELECT during, count, max FROM busy_live ORDER BY during;
+SELECT windowing.drop_stream('busy');
 DROP SCHEMA migrations CASCADE;

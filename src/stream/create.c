@@ -14,7 +14,6 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "parser/scansup.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -44,14 +43,22 @@
 
 PG_FUNCTION_INFO_V1(windowing_create_stream);
 
-/* The source's attribute of this name, as it is written or else as SQL would fold it. */
+static const char *
+as_sql_reads(const char *name)
+{
+	List *parts = option_name_parts(name);
+
+	return list_length(parts) == 1 ? linitial(parts) : name;
+}
+
+/* The source's attribute of this name, as it is written or else as SQL reads it. */
 static AttrNumber
 find_attribute(Oid source, const char *name)
 {
 	AttrNumber number = get_attnum(source, name);
 
 	if (number == InvalidAttrNumber)
-		number = get_attnum(source, downcase_identifier(name, (int) strlen(name), false, true));
+		number = get_attnum(source, as_sql_reads(name));
 	return Max(number, InvalidAttrNumber);
 }
 
@@ -59,7 +66,7 @@ find_attribute(Oid source, const char *name)
 static int
 find_key(const Definition *definition, const char *name, AttrNumber attribute)
 {
-	char *folded = downcase_identifier(name, (int) strlen(name), false, true);
+	const char *folded = as_sql_reads(name);
 	int found = 0;
 	ListCell *cell;
 

@@ -18,7 +18,6 @@
 #include "commands/tablecmds.h"
 #include "executor/spi.h"
 #include "nodes/makefuncs.h"
-#include "parser/scansup.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
@@ -163,16 +162,28 @@ rename_column(const Stream *stream, Part part, const char *from, const char *to)
 	CommandCounterIncrement();
 }
 
-/* An option names a column as it is written, or else as SQL would fold it. */
+/* watermark_by names a column as it is written, or else as SQL reads it. */
 static Datum
 renamed(Datum value, const char *from, const char *to)
 {
 	char *name = TextDatumGetCString(value);
 
-	return strcmp(name, from) == 0 ||
-				   strcmp(downcase_identifier(name, (int) strlen(name), false, true), from) == 0
+	return strcmp(name, from) == 0 || strcmp(llast(option_name_parts(name)), from) == 0
 			   ? CStringGetTextDatum(to)
 			   : value;
+}
+
+/* time_column is always read as SQL, and may have its table's name before it. */
+static Datum
+renamed_time(Datum value, const char *from, const char *to)
+{
+	List *parts = option_name_parts(TextDatumGetCString(value));
+	int count = list_length(parts);
+
+	if (strcmp(llast(parts), from) != 0)
+		return value;
+	return CStringGetTextDatum(
+		quote_qualified_identifier(count > 1 ? list_nth(parts, count - 2) : NULL, to));
 }
 
 /* "of_result" says whose column it is: watermark_by names a result's before a source's. */
@@ -183,7 +194,7 @@ rename_in_options(Stream *stream, const char *from, const char *to, bool of_resu
 	NullableDatum *by = &stream->options.values[OPTION_WATERMARK_BY];
 
 	if (!time->isnull && !of_result)
-		time->value = renamed(time->value, from, to);
+		time->value = renamed_time(time->value, from, to);
 	if (!by->isnull && (of_result || !has_column(stream, PART_QUERY_VIEW, from)))
 	{
 		Datum *names;

@@ -8,6 +8,7 @@
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/timestamp.h"
+#include "utils/varlena.h"
 
 #include "compat.h"
 #include "stream/options.h"
@@ -130,6 +131,17 @@ bool
 option_is(const Options *options, Option option, const char *word)
 {
 	return strcmp(TextDatumGetCString(options->values[option].value), word) == 0;
+}
+
+/* The parts of a column's name, as SQL reads them. What SQL cannot read stands for itself. */
+List *
+option_name_parts(const char *written)
+{
+	List *parts;
+
+	if (!SplitIdentifierString(pstrdup(written), '.', &parts) || parts == NIL)
+		parts = list_make1(pstrdup(written));
+	return parts;
 }
 
 /* A month differs from 30 days only where it is counted by the calendar. */

@@ -5,6 +5,8 @@
 #ifndef WINDOWING_OPTIONS_H
 #define WINDOWING_OPTIONS_H
 
+#include "nodes/pg_list.h"
+
 /* In the order of create_stream's arguments, and of the catalog's columns. */
 typedef enum Option
 {
@@ -34,6 +36,7 @@ typedef struct Options
 extern const char *option_name(Option option);
 extern void option_set(Options *options, Option option, NullableDatum value);
 extern int64 option_microseconds(const Options *options, Option option);
+extern List *option_name_parts(const char *written);
 extern bool option_differs(const Options *a, const Options *b, Option option);
 extern bool option_is(const Options *options, Option option, const char *word);
 

@@ -19,7 +19,6 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
-#include "utils/varlena.h"
 
 #include "compat.h"
 #include "stream/definition.h"
@@ -188,12 +187,13 @@ time_reference(const FuncExpr *call, const Options *options)
 {
 	ColumnRef *column = makeNode(ColumnRef);
 	char *schema = get_namespace_name(get_func_namespace(call->funcid));
+	ListCell *cell;
 
 	if (!option_given(options, OPTION_TIME_COLUMN))
 		return (Node *) makeFuncCall(list_make2(makeString(schema), makeString("processing_time")),
 									 NIL, COERCE_EXPLICIT_CALL, -1);
-	column->fields =
-		textToQualifiedNameList(DatumGetTextPP(options->values[OPTION_TIME_COLUMN].value));
+	foreach(cell, option_name_parts(TextDatumGetCString(options->values[OPTION_TIME_COLUMN].value)))
+		column->fields = lappend(column->fields, makeString(lfirst(cell)));
 	column->location = -1;
 	return (Node *) column;
 }
