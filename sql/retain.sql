@@ -89,4 +89,17 @@ SELECT (SELECT count(*) FROM (TABLE s EXCEPT TABLE expected) d) AS extra,
        (SELECT count(DISTINCT coalesce(k, '')) FROM s) AS keys;
 
 SELECT windowing.drop_stream('s');
+
+-- A cascade counts in upstream's time_unit. With the watermark at 120 s, one minute keeps two windows.
+TRUNCATE ev;
+INSERT INTO ev SELECT generate_series(0, 120000, 10000);
+SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10000) AS during FROM ev GROUP BY 1',
+    every => NULL, watermark_delay => '0', time_unit => '1 ms');
+SELECT windowing.create_stream('c', 'SELECT tumble(lower(during), 40000), count(*) FROM s GROUP BY 1',
+    every => NULL, retain => '1 minute');
+SELECT rows_read FROM windowing.advance('s');
+SELECT rows_read FROM windowing.advance('c');
+SELECT * FROM c ORDER BY 1;
+
+SELECT windowing.drop_stream('c'), windowing.drop_stream('s');
 DROP SCHEMA retaining CASCADE;

@@ -241,7 +241,13 @@ read_options(FunctionCallInfo fcinfo, Options *options)
 static void
 complete_options(Options *options, const Definition *definition)
 {
-	bool bare_integers =
+	bool bare_integers;
+
+	/* A cascade's time is upstream's, and so is its unit. */
+	if (definition_is_cascade(definition) && !option_given(options, OPTION_TIME_UNIT))
+		options->values[OPTION_TIME_UNIT] = catalog_read_definition(definition->source.relid, NULL)
+												->options.values[OPTION_TIME_UNIT];
+	bare_integers =
 		time_is_integer(definition->shape->time_type) && !option_given(options, OPTION_TIME_UNIT);
 
 	if (!option_given(options, OPTION_WATERMARK_DELAY))
@@ -326,11 +332,11 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 
 	check_stream_query(definition);
 	create_check_options(stream, definition);
-	complete_options(&stream->options, definition);
 	watermark_by = read_watermark_by(&stream->options, definition);
 
 	stream->parts[PART_SOURCE] = definition->source.relid;
 	upstream = create_lock_source(definition->source.relid);
+	complete_options(&stream->options, definition);
 	is_cascade = definition_is_cascade(definition);
 	stream->settings = current_settings();
 	stream->progress = catalog_new_progress();
