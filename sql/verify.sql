@@ -55,6 +55,20 @@ UPDATE s SET doc = '7' WHERE lower(during) = 30;
 SELECT problem, stored ->> 'during' AS during FROM windowing.verify('s');
 SELECT windowing.drop_stream('s');
 
+-- Nor is it in a value that is made from a float. An exact sum must be exact.
+SELECT windowing.create_stream('s', $$
+    SELECT tumble(ts, 10) AS during, sum(0.5::float8)::numeric AS rounded, sum(0.5) AS exact,
+           jsonb_build_object('mean', avg(0.5::float8), 'unit', 'kg') AS doc
+    FROM ev GROUP BY 1 $$, every => NULL);
+SELECT windows_emitted FROM windowing.advance('s');
+UPDATE s SET rounded = rounded + 1e-14, doc = '{"mean": 0.49999999999999, "unit": "kg"}';
+SELECT count(*) FROM windowing.verify('s');
+UPDATE s SET exact = exact + 1e-14 WHERE lower(during) = 0;
+UPDATE s SET rounded = rounded + 1e-6 WHERE lower(during) = 10;
+UPDATE s SET doc = '{"mean": 0.5, "unit": "lb"}' WHERE lower(during) = 30;
+SELECT problem, stored ->> 'during' AS during FROM windowing.verify('s');
+SELECT windowing.drop_stream('s');
+
 -- With an index on the time, only the rows of the span's windows are read.
 CREATE TABLE readings (at timestamptz) WITH (autovacuum_enabled = off);
 CREATE INDEX ON readings (at);

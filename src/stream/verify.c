@@ -8,12 +8,14 @@
  */
 #include "postgres.h"
 
+#include <ctype.h>
 #include <math.h>
 
 #include "catalog/pg_type.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
@@ -84,13 +86,21 @@ arrays_agree(ArrayType *a, ArrayType *b, Oid collation)
 	return true;
 }
 
+static char *
+value_text(Oid type, Datum value)
+{
+	Oid output;
+	bool is_varlena;
+
+	getTypeOutputInfo(type, &output, &is_varlena);
+	return OidOutputFunctionCall(output, value);
+}
+
 /* Equal but for rounding. Values of a type without equality must read the same. */
 static bool
 values_agree(Oid type, Oid collation, Datum a, Datum b)
 {
 	TypeCacheEntry *entry = lookup_type_cache(getBaseType(type), TYPECACHE_EQ_OPR_FINFO);
-	Oid output;
-	bool is_varlena;
 
 	check_stack_depth();
 	if (datum_image_eq(a, b, entry->typbyval, entry->typlen))
@@ -103,21 +113,64 @@ values_agree(Oid type, Oid collation, Datum a, Datum b)
 		return arrays_agree(DatumGetArrayTypeP(a), DatumGetArrayTypeP(b), collation);
 	if (OidIsValid(entry->eq_opr))
 		return DatumGetBool(FunctionCall2Coll(&entry->eq_opr_finfo, collation, a, b));
+	return strcmp(value_text(entry->type_id, a), value_text(entry->type_id, b)) == 0;
+}
 
-	getTypeOutputInfo(entry->type_id, &output, &is_varlena);
-	return strcmp(OidOutputFunctionCall(output, a), OidOutputFunctionCall(output, b)) == 0;
+/* Raises "tolerance" to that of each aggregate in an expression that gives a float. */
+static bool
+find_tolerance(Node *node, double *tolerance)
+{
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Aggref))
+		return expression_tree_walker(node, find_tolerance, tolerance);
+	if (exprType(node) == FLOAT4OID || exprType(node) == FLOAT8OID)
+		*tolerance =
+			Max(*tolerance, exprType(node) == FLOAT4OID ? FLOAT4_TOLERANCE : FLOAT8_TOLERANCE);
+	return false;
 }
 
 static bool
-rows_agree(TupleDesc columns, Key a, Key b)
+starts_number(const char *text)
 {
-	for (int i = 0; i < columns->natts; i++)
+	return isdigit((unsigned char) text[text[0] == '-']);
+}
+
+/* A float's rounding stays with it in a numeric, a document or a row. Their texts show it. */
+static bool
+agree_as_floats(Node *expression, Datum first, Datum second)
+{
+	double tolerance = 0;
+	char *a;
+	char *b;
+
+	(void) find_tolerance(expression, &tolerance);
+	if (tolerance == 0)
+		return false;
+
+	a = value_text(exprType(expression), first);
+	b = value_text(exprType(expression), second);
+	while (*a != '\0' && *b != '\0')
 	{
-		Form_pg_attribute column = TupleDescAttr(columns, i);
+		if (starts_number(a) && starts_number(b)
+				? !floats_agree(strtod(a, &a), strtod(b, &b), tolerance)
+				: *a++ != *b++)
+			return false;
+	}
+	return *a == *b;
+}
+
+static bool
+rows_agree(const Definition *definition, Key a, Key b)
+{
+	for (int i = 0; i < definition->columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(definition->columns, i);
 
 		if (a.isnull[i] != b.isnull[i] ||
 			(!a.isnull[i] &&
-			 !values_agree(column->atttypid, column->attcollation, a.values[i], b.values[i])))
+			 !values_agree(column->atttypid, column->attcollation, a.values[i], b.values[i]) &&
+			 !agree_as_floats(list_nth(definition->expressions, i), a.values[i], b.values[i])))
 			return false;
 	}
 	return true;
@@ -149,7 +202,7 @@ compare_window(void *context, const Entry *stored, const Entry *computed)
 		computed->first >= verification->span.until)
 		return;
 	if (is_stored == is_expected &&
-		(!is_stored || rows_agree(verification->columns, stored->row, computed->row)))
+		(!is_stored || rows_agree(verification->pass->definition, stored->row, computed->row)))
 		return;
 
 	values[0] = CStringGetTextDatum(!is_stored ? "missing" : !is_expected ? "extra" : "different");
