@@ -121,8 +121,56 @@ INSERT INTO ev (ts, k) VALUES ('11', '53100');
 \set VERBOSITY terse
 SELECT * FROM windowing.advance('coded');
 SELECT windowing.drop_stream('coded');
-DROP FUNCTION checked;
 TRUNCATE ev;
+
+-- A value may name what is not there, and a function may call bad input an internal error.
+CREATE FUNCTION named(name text) RETURNS oid LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN name::regclass; END $$;
+CREATE FUNCTION outcome(expression text, value text, lookup text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    outcome text;
+BEGIN
+    PERFORM windowing.create_stream('tried', format(
+        'SELECT tumble(ts::int, 10) AS during, count(*), count(CASE WHEN v = 0 THEN %s END) AS n FROM ev %s GROUP BY 1',
+        expression, lookup), every => NULL);
+    INSERT INTO ev (ts, k, v) VALUES ('1', value, 0), ('2', 'a', 1);
+    BEGIN
+        PERFORM windowing.advance('tried', 'infinity');
+        outcome := format('%s listed, %s counted', (SELECT count(*) FROM tried_late), (SELECT count FROM tried));
+    EXCEPTION WHEN OTHERS THEN
+        outcome := 'stops with ' || SQLSTATE;
+    END;
+    PERFORM windowing.drop_stream('tried');
+    DELETE FROM ev;
+    RETURN outcome;
+END $$;
+CREATE VIEW joins (lookup) AS VALUES (''), ('LEFT JOIN (SELECT k, max(rate) FROM rates GROUP BY k) r USING (k) WHERE max IS NULL OR v < max');
+SELECT expression, value, (SELECT array_agg(DISTINCT outcome(expression, value, lookup)) FROM joins) AS outcome
+FROM (VALUES ('k::regclass', 'nothing'), ('k::regclass', 'nowhere.ev'), ('named(k)', 'nothing'),
+             ('k::regtype', 'nothing'), ('k::regproc', 'nothing'), ('k::regproc', 'abs'), ('k::regrole', 'nobody_at_all'),
+             ('to_tsvector(k::regconfig, k)', 'nothing'), ('has_database_privilege(k, ''temp'')', 'nothing'),
+             ('k::tsquery', 'a b'), ('k::jsonpath', '$$'), ('jsonb_path_exists(''1'', k::jsonpath)', '$nothing'),
+             ('''a'' ~ k', '('), ('ts_filter(''a'', k::"char"[])', '{x}'), ('checked(k)', 'XX000'))
+    AS cases (expression, value);
+
+-- The same codes stop the pass if the fault is a function's text, the server's or the extension's.
+SET check_function_bodies = off;
+CREATE FUNCTION no_table(text) RETURNS int LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT 1 FROM gone); END $$;
+CREATE FUNCTION no_function(text) RETURNS int LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN gone($1); END $$;
+CREATE FUNCTION no_schema(text) RETURNS int LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN gone.f($1); END $$;
+CREATE FUNCTION no_type(text) RETURNS int LANGUAGE plpgsql STABLE AS $$ DECLARE g gone; BEGIN RETURN 1; END $$;
+CREATE FUNCTION no_row_type(text) RETURNS int LANGUAGE plpgsql STABLE AS $$ DECLARE g gone%ROWTYPE; BEGIN RETURN 1; END $$;
+CREATE FUNCTION no_field(text) RETURNS int LANGUAGE plpgsql STABLE AS $$ DECLARE r rates; BEGIN RETURN r.gone; END $$;
+CREATE FUNCTION no_column(text) RETURNS int LANGUAGE sql STABLE SET jit = off AS 'SELECT gone FROM rates';
+CREATE FUNCTION misdeclared(text, int, int) RETURNS text LANGUAGE c STABLE AS '$libdir/windowing', 'windowing_first_by_step';
+RESET check_function_bodies;
+SELECT expression, (SELECT array_agg(DISTINCT outcome(expression, 'XX001', lookup)) FROM joins) AS outcome
+FROM unnest(ARRAY['no_table(k)', 'no_function(k)', 'no_schema(k)', 'no_type(k)', 'no_row_type(k)', 'no_field(k)',
+                  'no_column(k)', 'current_setting(''not.'' || k)', 'ARRAY[to_json(k)] = ARRAY[to_json(k)]',
+                  'array_in(''{}'', length(k), -1) IS NULL', 'misdeclared(nullif(k, k), 1, 1)', 'checked(k)',
+                  'checked(replace(k, ''XX0'', ''425''))']) expression;
+DROP FUNCTION checked, named, outcome, no_table, no_function, no_schema, no_type, no_row_type, no_field, no_column,
+    misdeclared;
+DROP VIEW joins;
 
 -- Any other failure rolls the pass back, and loses nothing. A trigger's error is such a failure.
 SELECT windowing.create_stream('guarded', 'SELECT tumble(ts::int, 10) AS during, count(*) FROM ev GROUP BY 1', every => NULL);
