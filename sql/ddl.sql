@@ -198,6 +198,41 @@ SELECT device, (window_end - window_start) = '1 day' AS one_day FROM outages;
 DROP VIEW outages CASCADE;
 DROP TABLE pings;
 
+-- The copy of a stream's catalog row, for dumps of the schema, is looked at only when a name in it
+-- may have changed. Here each is removed first, to see which are written again.
+CREATE SCHEMA here;
+CREATE SCHEMA there;
+CREATE TABLE here.taps (ts int, down boolean);
+CREATE TABLE there.bystander (a int);
+CREATE FUNCTION there.idle() RETURNS int RETURN 1;
+SELECT windowing.record('leaks', 'here.taps', 'ts', '{}', 'down', every => NULL);
+SELECT windowing.create_stream('daily', 'SELECT tumble(lower(during), 24) AS day, count(*) FROM leaks_spans GROUP BY 1',
+    every => NULL, changelog => true);
+SELECT windowing.create_stream('pairs', 'SELECT count_window(2) AS pair, count(*) FROM daily_changes GROUP BY 1',
+    every => NULL);
+CREATE FUNCTION rewritten(command text) RETURNS text[] LANGUAGE plpgsql AS $$
+DECLARE
+    spoilt regclass;
+BEGIN
+    FOR spoilt IN SELECT inbox FROM windowing.stream_catalog LOOP
+        EXECUTE format('COMMENT ON TABLE %s IS NULL', spoilt);
+    END LOOP;
+    EXECUTE command;
+    RETURN array_agg((copy->>'source') || ' > ' || (copy->>'result') ORDER BY result::oid)
+    FROM windowing.stream_catalog, CAST(substring(obj_description(inbox, 'pg_class') FROM '{.*') AS json) copy
+    WHERE copy IS NOT NULL;
+END $$;
+SELECT command, unnest(coalesce(rewritten(command), '{none}')) AS rewritten
+FROM unnest(ARRAY['ALTER TABLE there.bystander RENAME TO onlooker', 'ALTER FUNCTION there.idle RENAME TO lazy',
+                  'ALTER SCHEMA there RENAME TO yonder', 'ALTER TABLE yonder.onlooker SET SCHEMA here',
+                  'ALTER TABLE here.taps RENAME TO valves', 'ALTER SCHEMA here RENAME TO hither',
+                  'ALTER VIEW leaks RENAME TO drips', 'ALTER TABLE pairs SET SCHEMA yonder',
+                  'ALTER TABLE daily RENAME TO nightly']) command;
+SELECT windowing.drop_stream('yonder.pairs'), windowing.drop_stream('nightly'), windowing.drop_stream('drips');
+DROP TABLE hither.valves, hither.onlooker;
+DROP FUNCTION rewritten, yonder.lazy;
+DROP SCHEMA hither, yonder;
+
 DROP VIEW stream_parts;
 DROP FUNCTION columns_of;
 SELECT inventory::text = :'at_start' AS nothing_left FROM inventory;

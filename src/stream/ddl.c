@@ -351,11 +351,11 @@ has_changed(const Command *command, const Stream *stream, Part part)
 }
 
 static bool
-concerns(const Command *command, const Stream *stream)
+has_part_among(const Stream *stream, const List *relations)
 {
 	for (int part = 0; part < PART_COUNT; part++)
 	{
-		if (has_changed(command, stream, part))
+		if (OidIsValid(stream->parts[part]) && list_member_oid(relations, stream->parts[part]))
 			return true;
 	}
 	return false;
@@ -409,27 +409,63 @@ switches_triggers(const Node *statement)
 	return false;
 }
 
-/* They name relations, whose names a command may have changed: by renaming a schema, for one. */
+/* The relations that may have followed a change of name or schema. Other streams may read them. */
+static List *
+followers(const Command *command, const Stream *stream)
+{
+	const Oid *parts = stream->parts;
+
+	if (!has_changed(command, stream, PART_RESULT) && !has_changed(command, stream, PART_RECORDING))
+		return NIL;
+	return list_make3_oid(parts[PART_RESULT], parts[PART_LATE], parts[PART_CHANGES]);
+}
+
+/* Of the streams that have one of these relations, whose names may have changed. */
 static void
-update_blueprints(void)
+update_blueprints(const List *relations)
 {
 	ListCell *cell;
 
 	CommandCounterIncrement();
-	foreach(cell, catalog_list_all(NULL))
+	foreach(cell, relations != NIL ? catalog_list_all(NULL) : NIL)
 	{
 		const Stream *stream = lfirst(cell);
 
-		if (!blueprint_is_current(stream) &&
+		if (has_part_among(stream, relations) && !blueprint_is_current(stream) &&
 			(stream = stream_lock(stream->parts[PART_RESULT], true, NULL)) != NULL)
 			blueprint_write(stream);
 	}
+}
+
+/* A blueprint names each relation with its schema. */
+static void
+after_schema_rename(const char *name)
+{
+	List *relations = NIL;
+	Oid schema;
+	ListCell *cell;
+
+	CommandCounterIncrement();
+	schema = get_namespace_oid(name, false);
+	foreach(cell, catalog_list_all(NULL))
+	{
+		const Oid *parts = ((Stream *) lfirst(cell))->parts;
+
+		for (int part = 0; part < PART_COUNT; part++)
+		{
+			if (OidIsValid(parts[part]) && get_rel_namespace(parts[part]) == schema)
+				relations = lappend_oid(relations, parts[part]);
+		}
+	}
+	update_blueprints(relations);
 }
 
 static void
 after_command(const Command *command)
 {
 	Node *statement = (Node *) command->statement;
+	bool renames = renames_table(statement) || IsA(statement, AlterObjectSchemaStmt);
+	List *renamed = renames ? list_copy(command->changed) : NIL;
 	ListCell *cell;
 
 	foreach(cell, command->triggers)
@@ -443,6 +479,8 @@ after_command(const Command *command)
 	}
 	if (IsA(statement, IndexStmt) && restore_is_this_session())
 		blueprint_revive(RangeVarGetRelid(((IndexStmt *) statement)->relation, NoLock, true));
+	if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_SCHEMA)
+		after_schema_rename(((RenameStmt *) statement)->newname);
 	if (command->changed == NIL && command->parents == NIL)
 		return;
 
@@ -456,12 +494,16 @@ after_command(const Command *command)
 
 		if (list_member_oid(command->parents, stream->parts[PART_SOURCE]))
 			protect_source(stream);
-		if (!concerns(command, stream) || (command->drops && drop_follow(stream, statement)))
+		if (!has_part_among(stream, command->changed) ||
+			(command->drops && drop_follow(stream, statement)))
 			continue;
 		follow_change(command, stream);
 		if ((command->drops || renames_column(statement)) && !restore_is_this_session())
 			protect_parts(stream);
+		if (renames)
+			renamed = list_concat(renamed, followers(command, stream));
 	}
+	update_blueprints(renamed);
 }
 
 Datum
@@ -481,8 +523,6 @@ windowing_after_ddl(PG_FUNCTION_ARGS)
 	PG_TRY();
 	{
 		after_command(command);
-		if (IsA(statement, RenameStmt) || IsA(statement, AlterObjectSchemaStmt))
-			update_blueprints();
 	}
 	PG_FINALLY();
 	{
