@@ -132,6 +132,13 @@ BEGIN
             WHERE change_op <> 'delete' $q$) THEN
         faults := faults || 'the changelog does not replay'::text;
     END IF;
+    IF EXISTS (SELECT FROM s_changes c WHERE is_final GROUP BY c.during, k HAVING count(*) > 1) THEN
+        faults := faults || 'a window is final twice'::text;
+    END IF;
+    IF EXISTS (SELECT l.during, k FROM s_live l WHERE is_final
+               EXCEPT SELECT c.during, k FROM s_changes c WHERE is_final) THEN
+        faults := faults || 'a sealed window is never final'::text;
+    END IF;
     PERFORM windowing.drop_stream('above', if_exists => true);
     PERFORM windowing.drop_stream('s');
 END $$;

@@ -15,6 +15,7 @@
 
 #include "stream/alter.h"
 #include "stream/create.h"
+#include "stream/recalled.h"
 #include "stream/relations.h"
 #include "stream/result.h"
 #include "stream/retain.h"
@@ -122,6 +123,7 @@ start_changelog(Stream *stream, const Definition *definition)
 	Identity caller;
 
 	relations_create_changes(stream, definition);
+	recalled_clear(stream);
 	caller = stream_become_owner(stream);
 	stream->progress.last_change_id += (int64) sql_run(
 		"INSERT INTO %s (%s, %s) SELECT " INT64_FORMAT

@@ -127,6 +127,8 @@ enter_slices(Repair *repair)
 
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(row);
+		if (state_row_is_recalled(row))
+			continue;
 		entry.range = slice_range(pass->definition->shape, row);
 		entry.touches = span_overlaps(recompute->span, &entry.range);
 		ledger_add(recompute->ledger, &entry);
@@ -246,6 +248,8 @@ mend_window(void *context, const Entry *stored, const Entry *computed)
 	else if (was_sealed || (stored != NULL && computed != NULL && computed->is_sealed))
 	{
 		result_remove(repair->result, window->key, &window->range);
+		if (was_sealed)
+			result_recall(repair->result, window->key, &window->range);
 		outcome->removed += was_sealed;
 	}
 	else

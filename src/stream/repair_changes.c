@@ -2,7 +2,7 @@
  * repair_changes.c
  *		Writes a repair's changes to the changelog.
  *
- * A window that a repair adds may be one that an earlier repair removed, or that someone deleted.
+ * A window that a repair adds may be one that someone deleted, which recalled.c knows nothing of.
  * Whoever acts on final changes has had it already, so it must not be final again.
  */
 #include "postgres.h"

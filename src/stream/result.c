@@ -20,8 +20,9 @@
 
 #include "compat.h"
 #include "stream/cascade.h"
-#include "stream/repair.h"
 #include "stream/notify.h"
+#include "stream/recalled.h"
+#include "stream/repair.h"
 #include "stream/result.h"
 #include "stream/stream.h"
 #include "stream/watermark.h"
@@ -55,6 +56,7 @@ struct ResultWriter
 	RowSink *inserts;
 	RowSink *changes; /* NULL without a changelog */
 	Downstream *downstream;
+	Recalled *recalled;
 };
 
 /* The columns of the changelog that come before the result's. */
@@ -146,6 +148,9 @@ result_open(Pass *pass, bool will_prune)
 		result->changes = sink_create(result_change_columns(), result->columns);
 	if (pass->rereading == NULL)
 		result->downstream = cascade_open(pass->stream, result->places, width);
+	if (result_records_seals(result) ||
+		(pass->rereading != NULL && definition->shape->kind->counts))
+		result->recalled = recalled_open(pass);
 	return result;
 }
 
@@ -172,8 +177,6 @@ record_change(ResultWriter *result, const char *operation, Row row, bool is_fina
 {
 	RowSink *sink = result->changes;
 
-	if (is_final && result->downstream != NULL)
-		cascade_pass_on(result->downstream, row.values, row.isnull);
 	if (sink == NULL)
 		return;
 	sink->values[CHANGE_ID] = Int64GetDatum(++result->pass->progress->last_change_id);
@@ -241,6 +244,26 @@ as_stored(ResultWriter *result, const TimeRange *range, TimeRange *stored)
 	return value;
 }
 
+/*
+ * Hands on a row that is being sealed, and returns whether that is for the first time. A repair has
+ * taken a recalled window out of the cascades too, unless it is a count, as those are not repaired.
+ */
+static bool
+finalize(ResultWriter *result, Key key, const TimeRange *range, Row row)
+{
+	TimeRange stored;
+	bool is_first = true;
+
+	if (result->recalled != NULL)
+	{
+		(void) as_stored(result, range, &stored);
+		is_first = !recalled_has(result->recalled, key, &stored);
+	}
+	if (is_first || !result->pass->definition->shape->kind->counts)
+		cascade_pass_on(result->downstream, row.values, row.isnull);
+	return is_first;
+}
+
 static bool
 find_old_row(ResultWriter *result, Key key, const TimeRange *range)
 {
@@ -278,19 +301,20 @@ result_put(ResultWriter *result, Key key, const TimeRange *range, TupleTableSlot
 		   bool may_exist, bool is_sealed)
 {
 	Row row = {slot->tts_values, slot->tts_isnull};
+	bool is_final = is_sealed && finalize(result, key, range, row);
 
 	if (!may_exist || !find_old_row(result, key, range))
 	{
 		put_row(result, result->inserts, row);
-		record_change(result, "insert", row, is_sealed);
+		record_change(result, "insert", row, is_final);
 	}
 	else if (!result_same_row(result, row, result->old))
 	{
 		result->updates->values[0] = PointerGetDatum(&result->cursor->row->tts_tid);
 		put_row(result, result->updates, row);
-		record_change(result, "update", row, is_sealed);
+		record_change(result, "update", row, is_final);
 	}
-	else if (is_sealed)
+	else if (is_final)
 		record_change(result, "seal", row, true);
 }
 
@@ -300,6 +324,13 @@ result_remove(ResultWriter *result, Key key, const TimeRange *range)
 {
 	if (find_old_row(result, key, range))
 		delete_row(result, &result->cursor->row->tts_tid, result->old);
+}
+
+/* Notes that a repair has deleted a sealed row. */
+void
+result_recall(ResultWriter *result, Key key, const TimeRange *range)
+{
+	recalled_add(result->recalled, key, range);
 }
 
 /* Deletes the key's rows for other windows that start within this one. */
@@ -325,7 +356,7 @@ result_displace(ResultWriter *result, Key key, const TimeRange *range)
 void
 result_seal(ResultWriter *result, Key key, const TimeRange *range)
 {
-	if (find_old_row(result, key, range))
+	if (find_old_row(result, key, range) && finalize(result, key, range, result->old))
 		record_change(result, "seal", result->old, true);
 }
 
@@ -423,6 +454,7 @@ result_close(ResultWriter *result)
 	bool changed = wanted > 0;
 	uint64 made;
 
+	recalled_close(result->recalled);
 	cursor_close(result->cursor);
 	table_end(&result->table);
 

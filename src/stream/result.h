@@ -20,6 +20,7 @@ extern bool result_same_row(ResultWriter *result, Key a, Key b);
 extern void result_put(ResultWriter *result, Key key, const TimeRange *range, TupleTableSlot *slot,
 					   bool may_exist, bool is_sealed);
 extern void result_remove(ResultWriter *result, Key key, const TimeRange *range);
+extern void result_recall(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_displace(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_seal(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_prune(ResultWriter *result, const char *condition);

@@ -23,7 +23,7 @@ enum
 	STATE_IS_CHUNK,
 	STATE_MAJOR,
 	STATE_MINOR,
-	STATE_NUMBER, /* orders the chunks of one position */
+	STATE_NUMBER, /* orders the chunks of one position; if negative, see recalled.c */
 	STATE_WATERMARK_ID,
 	STATE_DUE, /* the watermark at which a pass must look at the slice */
 	STATE_DATA,
@@ -32,8 +32,16 @@ enum
 
 typedef void (*SliceVisitor)(const Slice *slice, Key key, void *context);
 
+static inline bool
+state_row_is_recalled(const TupleTableSlot *row)
+{
+	return DatumGetInt64(row->tts_values[STATE_NUMBER]) < 0;
+}
+
 extern Cursor *state_cursor(Relation table, Snapshot snapshot);
 extern void state_seek(Cursor *cursor, Key key, bool chunks, int64 from, int64 until);
+extern Cursor *state_due_cursor(Relation table, Snapshot snapshot);
+extern void state_seek_due(Cursor *cursor, int64 watermark_id, int64 watermark);
 extern SlicePos state_row_position(const TupleTableSlot *row);
 extern ByteReader state_row_data(const TupleTableSlot *row);
 extern Slice state_row_slice(const TupleTableSlot *row);

@@ -30,7 +30,8 @@ next_chunk_row(State *state)
 
 		if (slice_pos_compare(&pos, &state->chunks_until) > 0)
 			break;
-		found = slice_pos_compare(&pos, &state->chunks_from) >= 0;
+		found = slice_pos_compare(&pos, &state->chunks_from) >= 0 &&
+				!state_row_is_recalled(state->chunks->row);
 	}
 	return found;
 }

@@ -2,8 +2,9 @@
  * state_table.c
  *		Finds and reads the rows of a stream's state table.
  *
- * A row is a packed cell, or a chunk of kept rows. One index orders both by key and position. The
- * other finds the slices that a watermark has reached, so nothing open is ever scanned for.
+ * A row is a packed cell, a chunk of kept rows, or a recalled window. One index orders all by key and
+ * position. The other finds the slices that a watermark has reached, so nothing open is ever scanned
+ * for.
  */
 #include "postgres.h"
 
@@ -137,15 +138,16 @@ visit_row(TupleTableSlot *row, MemoryContext garbage, SliceVisitor visitor, void
 	MemoryContextReset(garbage);
 }
 
-static Cursor *
-due_cursor(Relation table, Snapshot snapshot)
+/* A scan by watermark and due time, to be started with state_seek_due. */
+Cursor *
+state_due_cursor(Relation table, Snapshot snapshot)
 {
 	return cursor_open(table, table_index(table, STATE_WATERMARK_ID, 2, NIL), snapshot, 1, false,
 					   true);
 }
 
-static void
-seek_due(Cursor *cursor, int64 watermark_id, int64 watermark)
+void
+state_seek_due(Cursor *cursor, int64 watermark_id, int64 watermark)
 {
 	cursor_set(cursor, 0, Int64GetDatum(watermark_id), false);
 	cursor_set(cursor, 1, Int64GetDatum(watermark), false);
@@ -160,7 +162,7 @@ state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
 	MemoryContext garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing due slices", ALLOCSET_SMALL_SIZES);
 	Table table = table_begin(stream->parts[PART_STATE], false);
-	Cursor *cursor = due_cursor(table.relation, snapshot);
+	Cursor *cursor = state_due_cursor(table.relation, snapshot);
 	ListCell *cell;
 
 	foreach(cell, watermarks)
@@ -169,7 +171,7 @@ state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
 
 		if (watermark->clock.marks.watermark == watermark->before.marks.watermark)
 			continue;
-		seek_due(cursor, watermark->id, watermark->clock.marks.watermark);
+		state_seek_due(cursor, watermark->id, watermark->clock.marks.watermark);
 		while (cursor_next(cursor, ForwardScanDirection))
 			visit_row(cursor->row, garbage, visitor, context);
 	}
@@ -217,6 +219,8 @@ scan_table(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *
 	{
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(row);
+		if (state_row_is_recalled(row))
+			continue;
 		if (keep_spent && !DatumGetBool(row->tts_values[STATE_IS_CHUNK]) &&
 			state_row_slice(row).spent)
 			continue;
@@ -249,10 +253,10 @@ int64
 state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot)
 {
 	Table table = table_begin(stream->parts[PART_STATE], false);
-	Cursor *cursor = due_cursor(table.relation, snapshot);
+	Cursor *cursor = state_due_cursor(table.relation, snapshot);
 	int64 due = TIME_MAX;
 
-	seek_due(cursor, watermark_id, TIME_MAX - 1);
+	state_seek_due(cursor, watermark_id, TIME_MAX - 1);
 	if (cursor_next(cursor, ForwardScanDirection))
 		due = DatumGetInt64(cursor->row->tts_values[STATE_DUE]);
 	cursor_close(cursor);
