@@ -42,6 +42,16 @@ TABLE s2;
 SELECT change_op, is_final, n FROM s2_changes ORDER BY change_id;
 SELECT count(*) FROM s2_late;
 
+-- It is the same where open windows are written, so that the cascade meets the session sooner.
+CALL start('{"session(%s, 10)", "tumble(%s, 5)"}');
+SELECT count(windowing.alter_stream(s, emit => 'on_update')) FROM unnest('{s1, s2}'::regclass[]) s;
+CALL feed(0);
+CALL feed(16, 24);
+CALL feed(8);
+SELECT * FROM windowing.repair('s1');
+CALL feed(100);
+SELECT * FROM s2 ORDER BY during;
+
 -- A new filter may move a session's start in the same way.
 CALL start('{"session(%s, 10)", "tumble(%s, 5)"}');
 SELECT windowing.alter_stream('s1',

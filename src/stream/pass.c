@@ -257,6 +257,9 @@ attempt_pass(void *argument)
 	attempt->outcome.more = read_and_emit(pass, attempt->request.up_to);
 	if (attempt->request.up_to == TIME_MAX)
 		seal_all(pass);
+
+	/* Upstream's unsealed rows may be late too, but no repair could take them in yet. */
+	attempt->outcome.owed = pass->owed;
 	if (emit_is_provisional(pass) &&
 		(pass->active || pass->upstream->progress.version != pass->progress->upstream_version))
 	{
@@ -270,7 +273,6 @@ attempt_pass(void *argument)
 
 	attempt->outcome.expires_at = retain_logs(pass->stream);
 	attempt->outcome.counts = pass->counts;
-	attempt->outcome.owed = pass->owed;
 	attempt->outcome.watch_clock = pass->progress->held_since != DT_NOBEGIN ||
 								   pass->definition->timing == TIMING_PROCESSING ||
 								   option_given(&pass->stream->options, OPTION_IDLE_TIMEOUT);
