@@ -102,15 +102,14 @@ CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(ts) AS leas
 CALL requery('SELECT tumble(ts, 10) AS during, min(note) AS k, count(*) AS n, min(v) AS least FROM ev GROUP BY 1, ev.k');
 CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least, true AS is_final FROM ev GROUP BY 1, 2');
 
--- A lookup may be added. Open rows that have left the source cannot be counted again.
+-- A lookup may be added. The rows that it drops have not been purged.
 CALL feed('a', 1, 2);
-INSERT INTO other (k) VALUES ('a');
-DELETE FROM ev WHERE ts = 1;
+INSERT INTO other (k, v) VALUES ('a', 2);
 CALL requery('SELECT tumble(e.ts, 10) AS during, e.k, count(*) AS n, min(e.v) AS least
-              FROM other o JOIN ev e USING (k) GROUP BY 1, 2');
+              FROM other o JOIN ev e USING (k, v) GROUP BY 1, 2');
 SELECT * FROM s_live;
 
--- Nor can rows on which the new query fails.
+-- Rows on which the new query fails are listed.
 CALL feed('a', 3);
 CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least, sum(6 / (v - 3)) AS odd
               FROM ev GROUP BY 1, 2');
@@ -129,7 +128,7 @@ CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least
 SELECT ts, note FROM s_late ORDER BY late_id;
 SELECT during, n FROM s_live ORDER BY 1;
 
--- Where rows can only have been purged, they are not given up unasked.
+-- Rows that have been purged are not given up unasked.
 DELETE FROM ev WHERE ts <= 23;
 \set plain 'SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least, sum(v) AS odd, max(note) FROM ev GROUP BY 1, 2'
 CALL requery(replace(:'plain', 'sum(v)', 'sum(1 / (v - 24))'));

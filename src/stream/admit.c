@@ -12,7 +12,7 @@
 #include "stream/state.h"
 #include "stream/watermark.h"
 
-/* What has become of the rows that a join made of one. With both, that row is partly late. */
+/* What has become of a row in each window, or of the rows that a join made of it. Both is partly late. */
 #define FATE_TAKEN 1
 #define FATE_MISSED 2
 
@@ -26,7 +26,7 @@ admit_begin_batch(Admission *admission, Batch *batch)
 			(Key){palloc(INDEX_MAX_KEYS * sizeof(Datum)), palloc(INDEX_MAX_KEYS * sizeof(bool))};
 	admission->batch = batch;
 	admission->listed = palloc0(batch->count * sizeof(bool));
-	admission->fates = admission->joins && !pass->rebuilding ? palloc0(batch->count) : NULL;
+	admission->fates = admission->joins || pass->rebuilding ? palloc0(batch->count) : NULL;
 	admission->own =
 		watermarks_are_by_key(pass->stream) ? NULL : watermarks_of_key(pass->watermarks, (Key){0});
 	admission->least = TIME_MAX;
@@ -44,16 +44,23 @@ list_row(Admission *admission, int row, LateReason reason, const char *detail)
 	admission->listed[row] = true;
 }
 
+/* A row that counts in a rebuild must not stay listed as one that no window has. */
 static void
-list_missed_rows(Admission *admission)
+settle_fates(Admission *admission)
 {
-	MemoryContext caller = MemoryContextSwitchTo(admission->batch->memory);
+	Batch *batch = admission->batch;
+	MemoryContext caller = MemoryContextSwitchTo(batch->memory);
 
-	for (int row = 0; row < admission->batch->count; row++)
+	for (int row = 0, at = 0; row < batch->count; row++, at += batch->desc->natts)
 	{
-		if (admission->fates[row] & FATE_MISSED)
-			list_row(admission, row, admission->fates[row] & FATE_TAKEN ? LATE_PARTLY : LATE_LATE,
-					 NULL);
+		bool taken = admission->fates[row] & FATE_TAKEN;
+		bool missed = admission->fates[row] & FATE_MISSED;
+
+		if (!admission->pass->rebuilding && missed)
+			list_row(admission, row, taken ? LATE_PARTLY : LATE_LATE, NULL);
+		else if (admission->pass->rebuilding && taken && !admission->listed[row])
+			late_note_counted(admission->pass->late, missed, batch->values + at,
+							  batch->isnull + at);
 	}
 	MemoryContextSwitchTo(caller);
 	pfree(admission->fates);
@@ -72,7 +79,7 @@ admit_end_batch(Admission *admission)
 		watermarks_observe(watermarks, admission->greatest, NULL);
 	}
 	if (admission->fates != NULL)
-		list_missed_rows(admission);
+		settle_fates(admission);
 	pfree(admission->listed);
 }
 
@@ -188,28 +195,29 @@ readmit(Admission *admission, int64 time, Datum *values, bool *isnull)
 	return false;
 }
 
-/* A row that is sure to count in a rebuild must not stay listed as one that was missed. */
 static pg_noinline bool
 admit_to_rebuild(Admission *admission, int64 time, Datum *values, bool *isnull, int64 sealed)
 {
 	Pass *pass = admission->pass;
 	Batch *batch = admission->batch;
 	int at = admission->current * batch->desc->natts;
-	RebuildVerdict verdict = REBUILD_COUNTS;
 
-	if (time < sealed && pass->rebuild != NULL)
-		verdict = rebuild_judge_row(pass->rebuild,
-									(Key){values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY},
-									time, sealed);
-	else if (time < sealed && !is_in_time(admission, time, values, isnull, sealed))
-		verdict = REBUILD_REFUSES;
-	else if (time < sealed &&
-			 (admission->listed[admission->current] || pass->definition->shape->kind->counts))
-		verdict = REBUILD_MAY_COUNT;
+	if (time < sealed && pass->rebuild != NULL &&
+		!rebuild_takes_row(pass->rebuild,
+						   (Key){values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY}, time,
+						   sealed, (Key){batch->values + at, batch->isnull + at}))
+	{
+		admit_refuse(admission, LATE_LATE, NULL);
+		return false;
+	}
+	if (time < sealed && pass->rebuild == NULL &&
+		!is_in_time(admission, time, values, isnull, sealed))
+		return false;
 
-	if (verdict == REBUILD_COUNTS)
-		late_note_counted(pass->late, batch->values + at, batch->isnull + at);
-	return verdict != REBUILD_REFUSES && store_add(pass->store, time, values, isnull);
+	/* An old row of a count window may be in sealed windows alone, which stay as they are. */
+	if (time >= sealed || !pass->definition->shape->kind->counts)
+		admission->fates[admission->current] |= FATE_TAKEN;
+	return store_add(pass->store, time, values, isnull);
 }
 
 /*

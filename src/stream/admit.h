@@ -18,7 +18,7 @@ typedef struct Admission
 
 	/* The rest is admit.c's. */
 	bool *listed;	/* for each row of the batch */
-	uint8 *fates;	/* likewise, if late rows are listed only once all their partners have come */
+	uint8 *fates;	/* likewise, in a join or a rebuild, which judge a row at the batch's end */
 	Watermark *own; /* the stream's watermark, if that governs every key */
 	Key value;		/* of watermark_by */
 	int64 least;	/* of the batch's times, without watermark_by */

@@ -5,14 +5,18 @@
 #ifndef WINDOWING_ALTER_H
 #define WINDOWING_ALTER_H
 
-#include "stream/definition.h"
+#include "stream/pass.h"
 
 /* requery.c */
 extern void requery_stream(Stream *stream, Query *query);
 
 /* requery_check.c */
-extern bool requery_keeps_rows(const Definition *old, const Definition *new);
+extern QueryChange requery_compare(const Definition *old, const Definition *new);
 extern void requery_check(const Stream *stream, const Definition *old, const Definition *new);
+
+/* requery_source.c */
+extern void requery_check_source(Stream *stream, Snapshot before, const QueryChange *change,
+								 int64 ever_read);
 
 /* reshape.c */
 extern void reshape_lock(const Stream *stream);

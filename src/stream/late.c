@@ -101,13 +101,20 @@ late_take_rows(Late *late)
 	return late->sink;
 }
 
-/* In a rebuild, takes note of a row that its windows have. "late" may be NULL. */
+/* In a rebuild, takes note of a row that all its windows have, or some. "late" may be NULL. */
 void
-late_note_counted(Late *late, const Datum *values, const bool *isnull)
+late_note_counted(Late *late, bool is_partly, const Datum *values, const bool *isnull)
 {
-	if (late != NULL && late->counted != NULL)
-		tuplestore_putvalues(late->counted->rows, late->counted->desc, unconstify(Datum *, values),
-							 unconstify(bool *, isnull));
+	RowSink *sink = late != NULL ? late->counted : NULL;
+	int width;
+
+	if (sink == NULL)
+		return;
+	width = sink->desc->natts - 1;
+	memcpy(sink->values, values, width * sizeof(Datum));
+	memcpy(sink->isnull, isnull, width * sizeof(bool));
+	sink->values[width] = BoolGetDatum(is_partly && !late->drops);
+	sink_put(sink);
 }
 
 void

@@ -19,7 +19,7 @@ extern TupleDesc late_own_columns(void);
 extern Late *late_open(Pass *pass);
 extern void late_add(Late *late, LateReason reason, const char *detail, const Datum *values,
 					 const bool *isnull);
-extern void late_note_counted(Late *late, const Datum *values, const bool *isnull);
+extern void late_note_counted(Late *late, bool is_partly, const Datum *values, const bool *isnull);
 extern RowSink *late_take_rows(Late *late);
 extern void late_close(Late *late);
 

@@ -130,7 +130,8 @@ windowing_is_sealed(PG_FUNCTION_ARGS)
 	kind = test->definition->shape->kind;
 	if (kind->counts)
 		PG_RETURN_BOOL(!(stream_emits_updates(test->stream) || test->stream->progress.resweep) ||
-					   range.end <= state_placed_rows(test->stream, key, GetActiveSnapshot()));
+					   range.end <=
+						   state_count_rows(test->stream, key, GetActiveSnapshot(), false));
 
 	sealed = test->stream->progress.clock.marks.sealed;
 	if (test->by_key)

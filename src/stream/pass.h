@@ -37,7 +37,8 @@ span_include(Span *span, int64 time)
 /* How a new query differs from the old one. */
 typedef struct QueryChange
 {
-	bool same_rows; /* FROM and WHERE are as they were */
+	bool same_rows;	   /* FROM and WHERE are as they were */
+	bool may_add_rows; /* they are not, and may have left rows out */
 	TupleDesc old_captured;
 } QueryChange;
 

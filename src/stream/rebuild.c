@@ -19,7 +19,8 @@ struct Rebuild
 	WindowShape *shape;
 	Table result;
 	Cursor *by_key;
-	int window; /* its place in the result table */
+	int window;		  /* its place in the result table */
+	Listing *listing; /* only if the query may group other rows than before */
 };
 
 static int
@@ -46,6 +47,8 @@ rebuild_open(Pass *pass)
 	rebuild->pass = pass;
 	rebuild->shape = definition->shape;
 	rebuild->window = place_of(pass, definition->window_column);
+	rebuild->listing =
+		pass->change != NULL && !pass->change->same_rows ? rebuild_late_load(pass) : NULL;
 	rebuild->result = table_begin(pass->stream->parts[PART_RESULT], false);
 	foreach(cell, definition->key_columns)
 		indexed = lappend_int(indexed, place_of(pass, lfirst_int(cell)));
@@ -77,23 +80,22 @@ find_frontier(Rebuild *rebuild, Key key, int64 sealed)
 }
 
 /* Judges a row whose time is before the sealing point. */
-RebuildVerdict
-rebuild_judge_row(Rebuild *rebuild, Key key, int64 time, int64 sealed)
+bool
+rebuild_takes_row(Rebuild *rebuild, Key key, int64 time, int64 sealed, Key captured)
 {
-	const QueryChange *change = rebuild->pass->change;
 	int64 stretch = rebuild->shape->stretch;
 	Slice before;
 
 	if (state_find_before(rebuild->pass->state, key, time, &before) &&
 		(stretch == 0 || time <= time_add(before.last, stretch)))
-		return before.spent ? REBUILD_REFUSES : REBUILD_COUNTS;
+		return !before.spent;
 	if (time < find_frontier(rebuild, key, sealed))
-		return REBUILD_REFUSES;
+		return false;
 	if (time_add(time, stretch) >= sealed)
-		return REBUILD_COUNTS;
+		return true;
 
 	/* No open window had it, so it was late, unless it is one that a new filter lets in. */
-	return change == NULL || change->same_rows ? REBUILD_REFUSES : REBUILD_MAY_COUNT;
+	return rebuild->listing != NULL && !rebuild_late_has(rebuild->listing, captured);
 }
 
 /*

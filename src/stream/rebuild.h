@@ -7,20 +7,17 @@
 
 #include "stream/pass.h"
 
-typedef enum RebuildVerdict
-{
-	REBUILD_REFUSES,
-	REBUILD_MAY_COUNT, /* in some of its windows, or if other rows join it to an open one */
-	REBUILD_COUNTS
-} RebuildVerdict;
+typedef struct Listing Listing;
 
 /* rebuild.c */
 extern Rebuild *rebuild_open(Pass *pass);
-extern RebuildVerdict rebuild_judge_row(Rebuild *rebuild, Key key, int64 time, int64 sealed);
+extern bool rebuild_takes_row(Rebuild *rebuild, Key key, int64 time, int64 sealed, Key captured);
 extern bool rebuild_owes_window(Rebuild *rebuild, Key key, const Window *window);
 extern void rebuild_close(Rebuild *rebuild);
 
 /* rebuild_late.c */
+extern Listing *rebuild_late_load(const Pass *pass);
+extern bool rebuild_late_has(const Listing *listing, Key captured);
 extern RowSink *rebuild_late_open(const Pass *pass);
 extern void rebuild_late_finish(Pass *pass, RowSink *counted, RowSink *failures);
 

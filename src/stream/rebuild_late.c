@@ -2,18 +2,37 @@
  * rebuild_late.c
  *		Brings a stream's late table in line with open windows that were computed again.
  *
- * Rows that are now counted leave it, and rows that now fail are listed unless they are already.
- * As in repair_late.c, a row is known by the text of its values: here, of those that were captured
- * before the query changed too.
+ * Rows that are now counted leave it, or are partly late if a sealed window lacks them. Rows that now
+ * fail are listed unless they are already. As in repair_late.c, a row is known by the text of its
+ * values: here, of those that were captured before the query changed too.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
+#include "utils/hsearch.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
 
 #include "stream/cascade.h"
 #include "stream/rebuild.h"
 #include "stream/recompute.h"
+#include "support/limit.h"
+#include "support/subplan.h"
+
+/* The listed rows, in memory. Each is there as a hash of its text, too wide for two to share. */
+struct Listing
+{
+	const Pass *pass;
+	HTAB *digests;
+};
+
+typedef struct Digest
+{
+	uint64 halves[2];
+} Digest;
 
 static char *
 late_table(const Pass *pass)
@@ -21,28 +40,109 @@ late_table(const Pass *pass)
 	return sql_relation_name(pass->stream->parts[PART_LATE]);
 }
 
-/* A sink for the rows that are counted. NULL if none of them can be listed. */
+static bool
+is_known(const Pass *pass, int column)
+{
+	return pass->change == NULL ||
+		   SPI_fnumber(pass->change->old_captured,
+					   NameStr(TupleDescAttr(pass->definition->captured, column)->attname)) > 0;
+}
+
+static Digest
+digest_of(const Pass *pass, Key row)
+{
+	TupleDesc captured = pass->definition->captured;
+	Digest digest = {{1, 2}};
+
+	for (int i = 0; i < captured->natts; i++)
+	{
+		const char *text = "";
+		Oid output;
+		bool is_varlena;
+
+		if (!is_known(pass, i))
+			continue;
+		getTypeOutputInfo(TupleDescAttr(captured, i)->atttypid, &output, &is_varlena);
+		if (!row.isnull[i])
+			text = OidOutputFunctionCall(output, row.values[i]);
+
+		/* The final zero tells an empty text from a NULL. */
+		for (size_t half = 0; half < lengthof(digest.halves); half++)
+			digest.halves[half] =
+				hash_bytes_extended((const unsigned char *) text,
+									(int) strlen(text) + !row.isnull[i], digest.halves[half]);
+	}
+	return digest;
+}
+
+Listing *
+rebuild_late_load(const Pass *pass)
+{
+	Listing *listing = palloc(sizeof(Listing));
+	HASHCTL options = {.keysize = sizeof(Digest),
+					   .entrysize = sizeof(Digest),
+					   .hcxt = AllocSetContextCreate(CurrentMemoryContext, "windowing listed rows",
+													 ALLOCSET_DEFAULT_SIZES)};
+	MemoryContext garbage =
+		AllocSetContextCreate(options.hcxt, "windowing listed row", ALLOCSET_SMALL_SIZES);
+	char *select = psprintf("SELECT %s FROM ONLY %s", sql_column_list(pass->definition->captured),
+							late_table(pass));
+	QueryDesc *run = subplan_start(subplan_plan(subplan_parse(select), NULL, NIL));
+	TupleTableSlot *row;
+
+	listing->pass = pass;
+	listing->digests =
+		hash_create("windowing listed rows", 256, &options, HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	while ((row = subplan_next(run)) != NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(garbage);
+		Digest digest = digest_of(pass, (Key){row->tts_values, row->tts_isnull});
+
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(garbage);
+		(void) hash_search(listing->digests, &digest, HASH_ENTER, NULL);
+		limit_check(options.hcxt, "the stream's late rows", "delete some of them");
+	}
+	subplan_end(run);
+	return listing;
+}
+
+/* The current memory context takes the garbage. */
+bool
+rebuild_late_has(const Listing *listing, Key captured)
+{
+	Digest digest = digest_of(listing->pass, captured);
+
+	return hash_search(listing->digests, &digest, HASH_FIND, NULL) != NULL;
+}
+
+/*
+ * A sink for the rows that are counted, and whether each is to stay listed as partly late. NULL if none
+ * of them can be listed.
+ */
 RowSink *
 rebuild_late_open(const Pass *pass)
 {
+	TupleDesc partly = CreateTemplateTupleDesc(1);
+
 	if (sql_run("SELECT FROM ONLY %s LIMIT 1", late_table(pass)) == 0)
 		return NULL;
-	return sink_create(pass->definition->captured, NULL);
+
+	/* No captured column can have this name. */
+	TupleDescInitEntry(partly, 1, "late_at", BOOLOID, -1, 0);
+	return sink_create(pass->definition->captured, partly);
 }
 
 static char *
 known_columns(const Pass *pass)
 {
 	TupleDesc captured = pass->definition->captured;
-	TupleDesc old = pass->change != NULL ? pass->change->old_captured : captured;
 	char *list = "true";
 
 	for (int i = 0; i < captured->natts; i++)
 	{
-		const char *name = NameStr(TupleDescAttr(captured, i)->attname);
-
-		if (SPI_fnumber(old, name) > 0)
-			list = psprintf("%s, %s", list, quote_identifier(name));
+		if (is_known(pass, i))
+			list = psprintf("%s, %s", list, sql_column_name(captured, i));
 	}
 	return list;
 }
@@ -73,9 +173,17 @@ rebuild_late_finish(Pass *pass, RowSink *counted, RowSink *failures)
 	char *image = psprintf("ROW(%s, CASE WHEN %s THEN late_detail END)::text", known, is_window);
 
 	if (counted != NULL)
-		sink_write(counted, psprintf("DELETE FROM ONLY %1$s WHERE NOT %2$s AND "
-									 "ROW(%3$s)::text IN (SELECT ROW(%3$s)::text FROM sink)",
-									 table, is_window, known));
+	{
+		char *is_among = psprintf(
+			"NOT %1$s AND ROW(%2$s)::text IN (SELECT ROW(%2$s)::text FROM sink", is_window, known);
+
+		sink_run(counted,
+				 psprintf("DELETE FROM ONLY %s WHERE %s WHERE NOT late_at)", table, is_among));
+		sink_write(counted,
+				   psprintf("UPDATE ONLY %s SET late_reason = 'partly_late', late_detail = NULL "
+							"WHERE late_reason <> 'partly_late' AND %s WHERE late_at)",
+							table, is_among));
+	}
 	pass->counts.rows_failed += (int64) sink_write(
 		failures,
 		psprintf("INSERT INTO %1$s (%2$s) SELECT * FROM sink WHERE late_id IN (SELECT id FROM "

@@ -181,6 +181,27 @@ recompute_condition(const Pass *pass, const char *time, Span span)
 	return sql;
 }
 
+/* Has the source a row before a time? False if that cannot be told from a column. */
+bool
+recompute_has_row_before(Pass *pass, int64 until)
+{
+	char *time = recompute_time_column(pass, false);
+	QueryDesc *run;
+	bool found;
+
+	if (time == NULL)
+		return false;
+	run = subplan_start(subplan_plan(
+		subplan_parse(psprintf(
+			"SELECT FROM (SELECT %s FROM %s) AS source (at) WHERE %s AND %s LIMIT 1", time,
+			intake_source_rows(pass), recompute_condition(pass, "at", (Span){TIME_MIN, until}),
+			time_is_integer(pass->scale.type) ? "at IS NOT NULL" : "isfinite(at)")),
+		NULL, NIL));
+	found = subplan_next(run) != NULL;
+	subplan_end(run);
+	return found;
+}
+
 /* Is a window that ends here too old for the stream to retain? */
 bool
 recompute_is_expired(Recompute *recompute, Key key, int64 end)

@@ -31,6 +31,7 @@ extern Entry recompute_entry(Recompute *recompute, EntryKind kind, Key key, cons
 extern void recompute_begin_step(Recompute *recompute, bool preview, Snapshot source);
 extern void recompute_windows(Recompute *recompute);
 extern bool recompute_is_expired(Recompute *recompute, Key key, int64 end);
+extern bool recompute_has_row_before(Pass *pass, int64 until);
 extern char *recompute_time_column(const Pass *pass, bool in_late_table);
 extern char *recompute_condition(const Pass *pass, const char *time, Span span);
 

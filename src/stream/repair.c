@@ -27,14 +27,12 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "stream/intake.h"
 #include "stream/recompute.h"
 #include "stream/repair.h"
 #include "stream/result.h"
 #include "stream/state.h"
 #include "stream/stream.h"
 #include "support/guard.h"
-#include "support/subplan.h"
 
 PG_FUNCTION_INFO_V1(windowing_repair);
 
@@ -138,26 +136,6 @@ enter_slices(Repair *repair)
 	ExecDropSingleTupleTableSlot(row);
 }
 
-static bool
-source_has_row_before(Pass *pass, int64 until)
-{
-	char *time = recompute_time_column(pass, false);
-	QueryDesc *run;
-	bool found;
-
-	if (time == NULL)
-		return false;
-	run = subplan_start(subplan_plan(
-		subplan_parse(psprintf(
-			"SELECT FROM (SELECT %s FROM %s) AS source (at) WHERE %s AND %s LIMIT 1", time,
-			intake_source_rows(pass), recompute_condition(pass, "at", (Span){TIME_MIN, until}),
-			time_is_integer(pass->scale.type) ? "at IS NOT NULL" : "isfinite(at)")),
-		NULL, NIL));
-	found = subplan_next(run) != NULL;
-	subplan_end(run);
-	return found;
-}
-
 /*
  * The time of the source's oldest row if older ones have been read, or else TIME_MIN. A row before
  * all that were needed is older than any window in scope, which is as good.
@@ -173,8 +151,8 @@ find_purge(Repair *repair, int64 oldest_ever)
 		oldest = Min(oldest, repair->span.since);
 
 	if (repair->force || oldest <= oldest_ever ||
-		source_has_row_before(recompute->pass,
-							  Max(time_add(oldest_ever, 1), recompute->needed.since)))
+		recompute_has_row_before(recompute->pass,
+								 Max(time_add(oldest_ever, 1), recompute->needed.since)))
 		return TIME_MIN;
 	return oldest;
 }

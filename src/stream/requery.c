@@ -18,7 +18,6 @@
 #include "stream/create.h"
 #include "stream/relations.h"
 #include "stream/repair.h"
-#include "stream/state.h"
 #include "stream/stream.h"
 
 /* Returns the stream as the pass has left it. */
@@ -73,35 +72,12 @@ replace_views(Stream *stream, Query *query, const Definition *old, const Definit
 	catalog_write_definition(stream);
 }
 
-static void
-note_oldest(const Slice *slice, Key key, void *oldest)
-{
-	if (!slice->spent)
-		*(int64 *) oldest = Min(*(int64 *) oldest, slice->first);
-}
-
-/* The time of the oldest row that the unsealed windows depend on, or TIME_MAX. */
-static int64
-oldest_needed(const Stream *stream, const Definition *definition)
-{
-	int64 oldest = TIME_MAX;
-	Snapshot snapshot;
-
-	if (definition->shape->kind->counts)
-		return stream->progress.oldest_time;
-	snapshot = RegisterSnapshot(GetLatestSnapshot());
-	state_visit_all(stream, snapshot, note_oldest, &oldest);
-	UnregisterSnapshot(snapshot);
-	return oldest;
-}
-
-/* The pass's own oldest_time tells how far back the source still goes. */
+/* For the check, the pass's own oldest_time tells how far back the source still goes. */
 static void
 recompute(Stream *stream, const Definition *definition, const QueryChange *change)
 {
-	int64 needed = oldest_needed(stream, definition);
+	Snapshot before = RegisterSnapshot(GetLatestSnapshot());
 	int64 ever_read = stream->progress.oldest_time;
-	int64 failed_before = stream->progress.rows_failed;
 	bool had_run = stream->progress.backfilled;
 
 	stream->progress.backfilled = false;
@@ -114,23 +90,8 @@ recompute(Stream *stream, const Definition *definition, const QueryChange *chang
 				errmsg("the new query fails on rows or windows of stream %s", stream_name(stream)),
 				errdetail("Without them, its count windows could not keep their numbers."),
 				errhint("Run the query by itself to see the error."));
-	if (stream->progress.oldest_time > needed && change->same_rows &&
-		stream->progress.rows_failed == failed_before)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("rows of the open windows of stream %s have been purged from %s",
-				   stream_name(stream), sql_relation_name(stream->parts[PART_SOURCE])),
-			errdetail("A new query computes those windows again, and would lose the rows."),
-			definition->shape->kind->counts
-				? errhint("Create a new stream instead.")
-				: errhint(
-					  "Wait until they are sealed, or give the rows up with windowing.repair(force => true)."));
-	if (stream->progress.oldest_time > needed)
-		ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("the oldest rows of the open windows of stream %s were not found again",
-					   stream_name(stream)),
-				errdetail("They have been deleted from %s, or the new query leaves them out.",
-						  sql_relation_name(stream->parts[PART_SOURCE])));
+	requery_check_source(stream, before, change, ever_read);
+	UnregisterSnapshot(before);
 	stream->progress.oldest_time = Min(stream->progress.oldest_time, ever_read);
 	catalog_write_progress(stream);
 }
@@ -142,7 +103,7 @@ requery_stream(Stream *stream, Query *query)
 	Identity caller = stream_enter(stream);
 	Definition *old = definition_load(stream);
 	Definition *new = definition_read(query);
-	QueryChange change = {requery_keeps_rows(old, new), old->captured};
+	QueryChange change = requery_compare(old, new);
 	Stream *upstream;
 
 	check_stream_query(new);

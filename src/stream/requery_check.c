@@ -121,19 +121,23 @@ reads_only_source(const Definition *definition)
 		   IsA(linitial(from), RangeTblRef);
 }
 
-/* False if the new query may group other rows than the old one. */
-bool
-requery_keeps_rows(const Definition *old, const Definition *new)
+QueryChange
+requery_compare(const Definition *old, const Definition *new)
 {
-	return reads_only_source(old) && reads_only_source(new) &&
-		   same_meaning(old, old->query->jointree->quals, new, new->query->jointree->quals);
+	Node *filter = old->query->jointree->quals;
+	bool same_rows = reads_only_source(old) && reads_only_source(new) &&
+					 same_meaning(old, filter, new, new->query->jointree->quals);
+
+	return (QueryChange){.same_rows = same_rows,
+						 .may_add_rows = !same_rows && (filter != NULL || !reads_only_source(old)),
+						 .old_captured = old->captured};
 }
 
 /* A row more or less would change the numbers of all later ones, and so of sealed windows. */
 static void
 check_numbering(const Stream *stream, const Definition *old, const Definition *new)
 {
-	if (!requery_keeps_rows(old, new))
+	if (!requery_compare(old, new).same_rows)
 		refuse(stream, "number the rows of its count windows anew",
 			   "Keep WHERE as it is, over the source alone, or create a new stream.");
 	if (stream->progress.rows_late > 0 || stream->progress.rows_failed > 0)

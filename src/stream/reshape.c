@@ -84,6 +84,53 @@ reshape_late(const Stream *stream, const Definition *definition)
 	}
 }
 
+/*
+ * A listed row is known by its values, so it needs those of the columns that are captured from now
+ * on. Rows that look alike without them get them only if all of those are listed.
+ */
+static void
+complete_late_rows(const Stream *stream, const Definition *old, const Definition *new)
+{
+	Oid source = stream->parts[PART_SOURCE];
+	char *late = sql_relation_name(stream->parts[PART_LATE]);
+	char *in_late = "true";
+	char *in_source = "true";
+	char *added = "";
+	char *assignments = "";
+	ListCell *cell;
+
+	foreach(cell, new->captured_vars)
+	{
+		int i = foreach_current_index(cell);
+		const char *name = sql_column_name(new->captured, i);
+		const char *origin =
+			quote_identifier(get_attname(source, lfirst_node(Var, cell)->varattno, false));
+
+		if (reshape_find_column(old->captured, reshape_column_name(new->captured, i)) >= 0)
+		{
+			in_late = psprintf("%s, %s", in_late, name);
+			in_source = psprintf("%s, %s", in_source, origin);
+			continue;
+		}
+		added = psprintf("%s, %s AS value%d", added, origin, i);
+		assignments = psprintf("%s, %s = found.value%d", assignments, name, i);
+	}
+	if (added[0] == '\0' || sql_run("SELECT FROM ONLY %s LIMIT 1", late) == 0)
+		return;
+
+	sql_run(
+		"WITH listed (id, image) AS (SELECT late_id, ROW(%2$s)::text FROM ONLY %1$s "
+		"WHERE num_nonnulls(%3$s) > 0) UPDATE ONLY %1$s AS late SET %4$s "
+		"FROM (SELECT *, %8$s FROM listed) AS listed JOIN (SELECT *, %8$s "
+		"FROM (SELECT ROW(%5$s)::text AS image%6$s FROM %7$s) AS source "
+		"WHERE image IN (SELECT image FROM listed)) AS found USING (image, nth, alike) "
+		"WHERE late.late_id = listed.id",
+		late, in_late, sql_column_list(old->captured), assignments + 1, in_source, added,
+		psprintf("%s%s", get_rel_relkind(source) == RELKIND_RELATION ? "ONLY " : "",
+				 sql_relation_name(source)),
+		"row_number() OVER (PARTITION BY image) AS nth, count(*) OVER (PARTITION BY image) AS alike");
+}
+
 void
 reshape_tables(const Stream *stream, const Definition *old, const Definition *new)
 {
@@ -105,6 +152,7 @@ reshape_tables(const Stream *stream, const Definition *old, const Definition *ne
 			add_column(changes, new->columns, i, false);
 	}
 	reshape_late(stream, new);
+	complete_late_rows(stream, old, new);
 }
 
 /* The values in the first column of what a query gives. It may use the server's own names only. */

@@ -53,7 +53,7 @@ extern void state_visit_all(const Stream *stream, Snapshot snapshot, SliceVisito
 extern void state_visit_keys(const Stream *stream, Key prefix, int count, Snapshot snapshot,
 							 SliceVisitor visitor, void *context);
 extern int64 state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot);
-extern int64 state_placed_rows(const Stream *stream, Key key, Snapshot snapshot);
+extern int64 state_count_rows(const Stream *stream, Key key, Snapshot snapshot, bool unplaced_too);
 extern void state_clear(const Stream *stream, Snapshot snapshot, bool keep_spent);
 
 /* state.c: the table as part of a sweep */

@@ -264,24 +264,24 @@ state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot)
 	return due;
 }
 
-/* For count windows: how many of a key's rows have their numbers for good. */
+/* For count windows: how many rows a key has had. Those that are placed have their numbers for good. */
 int64
-state_placed_rows(const Stream *stream, Key key, Snapshot snapshot)
+state_count_rows(const Stream *stream, Key key, Snapshot snapshot, bool unplaced_too)
 {
 	Table table = table_begin(stream->parts[PART_STATE], false);
 	Cursor *cursor = state_cursor(table.relation, snapshot);
-	int64 placed = 0;
+	int64 rows = 0;
 
 	state_seek(cursor, key, false, TIME_MIN, TIME_MAX);
 	while (cursor_next(cursor, ForwardScanDirection))
 	{
 		Slice slice = state_row_slice(cursor->row);
 
-		if (slice.note < 0)
+		if (slice.note < 0 && !unplaced_too)
 			break;
-		placed = slice.note + slice.rows;
+		rows = (slice.note < 0 ? rows : slice.note) + slice.rows;
 	}
 	cursor_close(cursor);
 	table_end(&table);
-	return placed;
+	return rows;
 }

@@ -23,7 +23,7 @@ limit_init(void)
 {
 	DefineCustomIntVariable(
 		"windowing.max_memory", "Sets the maximum memory for what windowing cannot spill to disk.",
-		"It applies to the slices of one window, and to the watermarks that one pass touches.",
+		"It applies to the slices of one window, and to the watermarks and late rows that one pass holds.",
 		&max_memory_kb, MAX_MEMORY_DEFAULT_KB, MAX_MEMORY_LEAST_KB, MAX_KILOBYTES, PGC_USERSET,
 		GUC_UNIT_KB, NULL, NULL, NULL);
 }
