@@ -16,6 +16,10 @@ SELECT step * 1000 + floor(random() * 1000), device, device / 4, device / 16, de
 FROM generate_series(0, 39) step, generate_series(0, 799) device;
 SELECT windowing.record('devices', 'events', 'ts', '{device}', 'down',
     parents => '{zone, region, country}', every => NULL);
+
+-- The plans must depend neither on a random sample nor on when a vacuum runs.
+ALTER TABLE devices_spans SET (autovacuum_enabled = off);
+SET default_statistics_target = 200;
 SELECT rows_read FROM windowing.advance('devices');
 ANALYZE devices_spans;
 
@@ -84,6 +88,37 @@ FROM unnest(ARRAY['zones', 'devices WHERE device = 7', 'zones WHERE zone = 7',
                   'countries(''[20000,20100)'')',
                   'windowing.explain(''zones'', ''{"zone": 7}'', NULL::int8range)']) query;
 
+-- A condition on the key reaches into a range function. This range has all the spans.
+SELECT query, share_read(query) < 0.25 AS reads_little
+FROM unnest(ARRAY['zones(''[0,)'')', 'devices(''[0,)'') WHERE device = 7', 'zones(''[0,)'') WHERE zone = 7',
+                  'countries(''[0,)'') WHERE 7::bigint = country', 'zones(''[0,)'') WHERE zone IN (7, 8)',
+                  'zones(''[0,)'') WHERE zone < 3', 'zones(''[0,)'') WHERE zone = (SELECT 7)',
+                  'generate_series(7, 8) z, LATERAL (SELECT count(*) FROM zones(''[0,)'') WHERE zone = z) c WHERE count > 0']) query;
+
+-- It changes no answer, for any type of key. OFFSET keeps it out.
+CREATE TYPE mood AS ENUM ('calm', 'cross');
+CREATE DOMAIN temper AS mood;
+CREATE TYPE pair AS (a int, b int);
+CREATE TABLE typed (ts int, name varchar(9) COLLATE "C", mood temper, tags int[], pair pair, down boolean);
+INSERT INTO typed VALUES (1, 'a', 'calm', '{1}', (1, 1), true), (2, 'B', 'cross', '{2}', (2, NULL), true),
+                         (3, NULL, NULL, NULL, NULL, true);
+SELECT windowing.record('moods', 'typed', 'ts', '{name, mood, tags, pair}', 'down', every => NULL);
+SELECT rows_read FROM windowing.advance('moods');
+CREATE FUNCTION starts(relation text, condition text) RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    starts bigint[];
+BEGIN
+    EXECUTE format('SELECT array_agg(window_start ORDER BY window_start) FROM %s WHERE %s', relation, condition)
+        INTO starts;
+    RETURN starts;
+END $$;
+SELECT condition, starts('moods(''[0,)'')', condition),
+       starts('(SELECT * FROM moods(''[0,)'') OFFSET 0) m', condition) AS kept_out
+FROM unnest(ARRAY['name = ''a''', '''a'' > name', 'name = ANY (''{a, B, NULL}''::varchar[])', 'name <> ALL (''{a}'')',
+                  'name = (SELECT NULL::text)', 'name = ''a''::name', 'mood::mood = ''cross''',
+                  'mood::mood IN (''calm'', ''cross'')', 'tags = ''{2}''', 'pair = (2, NULL)::pair',
+                  'pair = (SELECT ROW(1, 1))', 'name = ''a'' OR name IS NULL']) condition;
+
 -- The parts are public, and take nothing on trust.
 SELECT * FROM windowing.counts('\x0105');
 SELECT * FROM windowing.counts('\xff');
@@ -93,5 +128,7 @@ SELECT windowing.each_period('\xff', NULL, NULL::int8multirange);
 SELECT windowing.sweep(numrange(1, 2), true);
 SELECT windowing.unbroken(numrange(1, 2)) OVER ();
 SELECT * FROM windowing.windows(1, int8range(1, 2));
+SELECT * FROM windowing.windows(NULL::zones, int8range(1, 2), NULL, 1, 0::oid, false, 7);
+SELECT * FROM windowing.windows(NULL::zones, int8range(1, 2), NULL, 1);
 
 DROP SCHEMA scale CASCADE;

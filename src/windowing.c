@@ -8,6 +8,7 @@
 #include "utils/guc.h"
 
 #include "query/path.h"
+#include "rollup/narrow.h"
 #include "stream/capture.h"
 #include "stream/ddl.h"
 #include "stream/live.h"
@@ -30,6 +31,7 @@ _PG_init(void)
 	trigger_cache_init();
 	ddl_init();
 	live_init();
+	narrow_init();
 	worker_init();
 	MarkGUCPrefixReserved("windowing");
 }

@@ -56,12 +56,12 @@ CREATE FUNCTION windowing.capture_trigger()
 CREATE FUNCTION windowing.is_sealed(stream regclass, VARIADIC "any")
     RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_is_sealed' LANGUAGE C STABLE COST 10;
 
-CREATE FUNCTION windowing.open_windows_support(internal)
-    RETURNS internal AS 'MODULE_PATHNAME', 'windowing_open_windows_support' LANGUAGE C STRICT;
+CREATE FUNCTION windowing.pushdown_support(internal)
+    RETURNS internal AS 'MODULE_PATHNAME', 'windowing_pushdown_support' LANGUAGE C STRICT;
 
 CREATE FUNCTION windowing.open_windows(stream regclass)
     RETURNS SETOF record AS 'MODULE_PATHNAME', 'windowing_open_windows' LANGUAGE C STABLE STRICT
-    SUPPORT windowing.open_windows_support;
+    SUPPORT windowing.pushdown_support;
 
 CREATE FUNCTION windowing.open_windows(stream regclass, VARIADIC "any")
     RETURNS SETOF record AS 'MODULE_PATHNAME', 'windowing_open_windows' LANGUAGE C STABLE STRICT;

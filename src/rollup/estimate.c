@@ -8,10 +8,12 @@
  *		SELECT region, zone FROM spans GROUP BY region, zone HAVING nested(count(*), zone)
  *
  * nested() is always true, and its selectivity leaves as many groups as there are zones, times the
- * share of the spans that the query reads. The aggregate keeps the call above the grouping.
+ * share of the spans that the query reads. A range does not count for that, as it has some spans of
+ * every key. The aggregate keeps the call above the grouping.
  */
 #include "postgres.h"
 
+#include "catalog/pg_operator.h"
 #include "fmgr.h"
 #include "nodes/supportnodes.h"
 #include "optimizer/clauses.h"
@@ -39,6 +41,23 @@ grouped_input(PlannerInfo *root)
 	return find_join_rel(root, root->all_baserels);
 }
 
+/* How many spans there are in the range that is asked for. */
+static double
+spans_in_range(PlannerInfo *root, const RelOptInfo *spans)
+{
+	List *overlaps = NIL;
+	ListCell *cell;
+
+	foreach(cell, spans->baserestrictinfo)
+	{
+		Expr *clause = lfirst_node(RestrictInfo, cell)->clause;
+
+		if (IsA(clause, OpExpr) && ((OpExpr *) clause)->opno == OID_RANGE_OVERLAP_OP)
+			overlaps = lappend(overlaps, lfirst(cell));
+	}
+	return spans->tuples * clauselist_selectivity(root, overlaps, 0, JOIN_INNER, NULL);
+}
+
 static Selectivity
 nested_selectivity(PlannerInfo *root, List *arguments)
 {
@@ -56,7 +75,7 @@ nested_selectivity(PlannerInfo *root, List *arguments)
 		examine_variable(root, lfirst(cell), 0, &column);
 		children *= get_variable_numdistinct(&column, &is_default);
 		if (column.rel != NULL)
-			spans = column.rel->tuples;
+			spans = spans_in_range(root, column.rel);
 		ReleaseVariableStats(column);
 	}
 	if (input == NULL || spans < 1)

@@ -122,7 +122,7 @@ scan_spans(const Level *top, int height)
 
 /*
  * Every key of this height, with each chain of keys that it has above it at any time. HAVING is only
- * for the estimate (see estimate.c), and would mislead for a range, which has few spans of every key.
+ * for the estimate: see estimate.c.
  */
 static char *
 reached_query(const Level *top, int height)
@@ -131,11 +131,10 @@ reached_query(const Level *top, int height)
 	List *own = sql_columns("spans", level_at(top, height)->spans_key);
 	List *chain = list_concat_copy(own, scan.keys);
 
-	return psprintf("SELECT %s FROM %s WHERE %s%s HAVING %s IS NOT NULL OR windowing.nested(%s)",
+	return psprintf("SELECT %s FROM %s WHERE %s%s HAVING windowing.nested(%s)",
 					sql_join(sql_pairs("%s AS %s", chain, key_names_from(top, height))),
 					sql_join(scan.from), sql_and(list_concat(scan.where, sql_not_null(own))),
-					sql_group_by(chain), sql_asked(top->spans),
-					sql_join(lcons("count(*)", list_copy(own))));
+					sql_group_by(chain), sql_join(lcons("count(*)", list_copy(own))));
 }
 
 /*

@@ -27,6 +27,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "rollup/narrow.h"
 #include "rollup/run.h"
 #include "rollup/sqltext.h"
 
@@ -151,11 +152,11 @@ run_range_query(FunctionCallInfo fcinfo, const RangeQuery *query)
 	return (Datum) 0;
 }
 
-/* For the types of ranges and jsonb, which are all of variable length. */
 Const *
 run_constant(Oid type, NullableDatum value)
 {
-	return makeConst(type, -1, InvalidOid, -1, value.value, value.isnull, false);
+	return makeConst(type, -1, InvalidOid, get_typlen(type), value.value, value.isnull,
+					 get_typbyval(type));
 }
 
 /*
@@ -233,7 +234,7 @@ run_key_filter(const Level *level, const char *alias, Const *key, int parameter)
 	return sql_and(conditions);
 }
 
-/* windows(NULL::view, during, key) */
+/* windows(NULL::view, during, key), and then the conditions of narrow.c */
 Datum
 windowing_windows(PG_FUNCTION_ARGS)
 {
@@ -241,6 +242,7 @@ windowing_windows(PG_FUNCTION_ARGS)
 	Const *key = run_constant(JSONBOID, fcinfo->args[2]);
 	RangeQuery query = {.parameters = list_make1(key)};
 	Level *level;
+	List *conditions;
 
 	if (!OidIsValid(get_typ_typrelid(type)))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
@@ -248,7 +250,8 @@ windowing_windows(PG_FUNCTION_ARGS)
 				errhint("Give a row of the view, as in NULL::zone_offline."));
 	level = level_read(get_typ_typrelid(type));
 	query.asked = run_range_argument(fcinfo, 1, level->view, level->during->type, false);
-	query.sql = psprintf("SELECT * FROM %s windows WHERE %s", level->name,
-						 run_key_filter(level, "windows", key, 1));
+	conditions = lcons(run_key_filter(level, "windows", key, 1),
+					   narrow_conditions(fcinfo, level, "windows", &query.parameters));
+	query.sql = psprintf("SELECT * FROM %s windows WHERE %s", level->name, sql_and(conditions));
 	return run_range_query(fcinfo, &query);
 }

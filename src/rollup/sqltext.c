@@ -134,6 +134,27 @@ sql_columns(const char *alias, List *columns)
 	return alias == NULL ? names : sql_each(psprintf("%s.%%s", alias), names);
 }
 
+/* An operand as an operator's type. A domain over an enum cannot be cast to anyenum at once. */
+static char *
+as_operand(char *value, Oid type)
+{
+	Oid base = getBaseType(type);
+
+	return base != type && type_is_enum(base) ? psprintf("(%s)::%s", value, sql_type(base)) : value;
+}
+
+/* An operator between values of two types, whatever the search path is. */
+char *
+sql_operator(char *left, Oid left_type, Oid operator_id, char *right, Oid right_type)
+{
+	StringInfoData clause;
+
+	initStringInfo(&clause);
+	generate_operator_clause(&clause, as_operand(left, left_type), left_type, operator_id,
+							 as_operand(right, right_type), right_type);
+	return clause.data;
+}
+
 /* left = right, for values of the columns' types. */
 List *
 sql_equal(List *columns, List *left, List *right)
@@ -147,15 +168,12 @@ sql_equal(List *columns, List *left, List *right)
 	{
 		Oid type = ((Column *) lfirst(column))->type;
 		Oid equality = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
-		StringInfoData clause;
 
 		if (!OidIsValid(equality))
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_FUNCTION),
 					errmsg("could not identify an equality operator for type %s",
 						   format_type_be(type)));
-		initStringInfo(&clause);
-		generate_operator_clause(&clause, lfirst(a), type, equality, lfirst(b), type);
-		result = lappend(result, clause.data);
+		result = lappend(result, sql_operator(lfirst(a), type, equality, lfirst(b), type));
 	}
 	return result;
 }

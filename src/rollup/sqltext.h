@@ -24,6 +24,7 @@ extern List *sql_pairs(const char *format, List *left, List *right);
 extern List *sql_quoted(List *names);
 extern List *sql_numbered(const char *prefix, int count);
 extern List *sql_columns(const char *alias, List *columns);
+extern char *sql_operator(char *left, Oid left_type, Oid operator_id, char *right, Oid right_type);
 extern List *sql_equal(List *columns, List *left, List *right);
 extern List *sql_not_distinct(List *columns, List *left, List *right);
 extern List *sql_not_null(List *items);
