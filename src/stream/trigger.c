@@ -27,11 +27,8 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "stream/capture.h"
 #include "stream/restore.h"
-
-/* capture(stream, NEW.tableoid, the captured columns) */
-#define FIRST_CAPTURED_ARGUMENT 2
+#include "stream/trigger.h"
 
 #define KNOWN_TABLES 64
 
@@ -85,25 +82,36 @@ report_misuse(void)
 }
 
 /*
- * The stream's inbox, or InvalidOid if the stream is not in the catalog, as when only its source
- * was restored. "row" is OUTER_VAR for NEW and INNER_VAR for OLD: in any other kind of expression,
- * such a Var is never a system column, so this tableoid cannot be forged.
+ * "row" is OUTER_VAR for NEW and INNER_VAR for OLD: in any other kind of expression, such a Var is
+ * never a system column, so this tableoid cannot be forged.
  */
-static Oid
+bool
+trigger_call_is_genuine(const FuncExpr *call, int row)
+{
+	const Var *table;
+
+	if (call == NULL || !IsA(call, FuncExpr) || list_length(call->args) < FIRST_CAPTURED_ARGUMENT)
+		return false;
+	table = lsecond(call->args);
+	return IsA(linitial(call->args), Const) && !linitial_node(Const, call->args)->constisnull &&
+		   IsA(table, Var) && table->varno == row && table->varattno == TableOidAttributeNumber;
+}
+
+static void
 check_call(FunctionCallInfo fcinfo, int row)
 {
+	if (!trigger_call_is_genuine((FuncExpr *) fcinfo->flinfo->fn_expr, row))
+		report_misuse();
+}
+
+/* InvalidOid if the stream is not in the catalog, as when only its source was restored. */
+static Oid
+find_inbox(Oid result, Oid table)
+{
 	static bool watching;
-	FuncExpr *call = (FuncExpr *) fcinfo->flinfo->fn_expr;
-	Var *column =
-		call != NULL && IsA(call, FuncExpr) && PG_NARGS() > 1 ? lsecond(call->args) : NULL;
-	Oid result = PG_GETARG_OID(0);
-	Oid table = PG_GETARG_OID(1);
 	KnownTable *known = &known_tables[(table * 31 + result) % KNOWN_TABLES];
 	Stream *stream;
 
-	if (column == NULL || !IsA(linitial(call->args), Const) || PG_ARGISNULL(0) ||
-		!IsA(column, Var) || column->varno != row || column->varattno != TableOidAttributeNumber)
-		report_misuse();
 	if (known->table == table && known->result == result)
 		return known->inbox;
 
@@ -159,41 +167,62 @@ ends_a_move(Oid result)
 	return false;
 }
 
-static CaptureSite *
-prepare_site(FunctionCallInfo fcinfo)
+/* The expression must be genuine. The caller has yet to set the table and the memory. */
+void
+trigger_read_call(const FuncExpr *expression, CaptureCall *call)
 {
-	Oid inbox = check_call(fcinfo, OUTER_VAR);
-	Oid types[FUNC_MAX_ARGS];
-	int ntypes = PG_NARGS() - FIRST_CAPTURED_ARGUMENT;
-	MemoryContext caller;
-	CaptureSite *site;
+	ListCell *cell;
 
-	if (!OidIsValid(inbox) || restore_brings_old_rows(PG_GETARG_OID(0), PG_GETARG_OID(1)))
-		return NULL;
-	for (int i = 0; i < ntypes; i++)
-		types[i] = get_fn_expr_argtype(fcinfo->flinfo, FIRST_CAPTURED_ARGUMENT + i);
+	*call = (CaptureCall){.result =
+							  DatumGetObjectId(linitial_node(Const, expression->args)->constvalue)};
+	for_each_from(cell, expression->args, FIRST_CAPTURED_ARGUMENT)
+		call->types[call->ncolumns++] = exprType(lfirst(cell));
+}
 
-	caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
-	site = capture_site(PG_GETARG_OID(0), inbox, types, ntypes);
-	MemoryContextSwitchTo(caller);
-	return site;
+static pg_noinline void
+prepare_call(CaptureCall *call)
+{
+	Oid inbox = find_inbox(call->result, call->table);
+
+	if (OidIsValid(inbox) && !restore_brings_old_rows(call->result, call->table))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(call->memory);
+
+		call->site = capture_site(call->result, inbox, call->types, call->ncolumns);
+		MemoryContextSwitchTo(caller);
+	}
+	call->prepared = true;
+}
+
+/* Takes the captured columns of a row that has been inserted. */
+void
+trigger_capture(CaptureCall *call, const NullableDatum *values)
+{
+	if (!call->prepared)
+		prepare_call(call);
+	if (call->site != NULL && !ends_a_move(call->result))
+		capture_row(call->site, values);
 }
 
 /* A trigger's condition is compiled for each statement and each table, and so is fn_extra. */
 Datum
 windowing_capture(PG_FUNCTION_ARGS)
 {
-	static char no_site;
+	FmgrInfo *flinfo = fcinfo->flinfo;
 
-	if (fcinfo->flinfo->fn_extra == NULL)
+	if (flinfo->fn_extra == NULL)
 	{
-		CaptureSite *site = prepare_site(fcinfo);
+		CaptureCall *call;
 
-		fcinfo->flinfo->fn_extra = site != NULL ? (void *) site : &no_site;
+		check_call(fcinfo, OUTER_VAR);
+		call = MemoryContextAlloc(flinfo->fn_mcxt, sizeof(CaptureCall));
+		trigger_read_call((FuncExpr *) flinfo->fn_expr, call);
+		call->table = PG_GETARG_OID(1);
+		call->memory = flinfo->fn_mcxt;
+		flinfo->fn_extra = call;
 	}
 
-	if (fcinfo->flinfo->fn_extra != &no_site && !ends_a_move(PG_GETARG_OID(0)))
-		capture_row(fcinfo->flinfo->fn_extra, fcinfo->args + FIRST_CAPTURED_ARGUMENT);
+	trigger_capture(flinfo->fn_extra, fcinfo->args + FIRST_CAPTURED_ARGUMENT);
 	PG_RETURN_BOOL(false);
 }
 
@@ -224,7 +253,8 @@ windowing_capture_delete(PG_FUNCTION_ARGS)
 {
 	Var *place;
 
-	if (!OidIsValid(check_call(fcinfo, INNER_VAR)))
+	check_call(fcinfo, INNER_VAR);
+	if (!OidIsValid(find_inbox(PG_GETARG_OID(0), PG_GETARG_OID(1))))
 		PG_RETURN_BOOL(false);
 	place = lthird(castNode(FuncExpr, fcinfo->flinfo->fn_expr)->args);
 	if (!IsA(place, Var) || place->varattno != SelfItemPointerAttributeNumber)

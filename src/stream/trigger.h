@@ -1,11 +1,26 @@
 /*
  * trigger.h
- *		The triggers that capture a source's rows, as the server's catalog has them.
+ *		The triggers that capture a source's rows.
  */
 #ifndef WINDOWING_TRIGGER_H
 #define WINDOWING_TRIGGER_H
 
-#include "stream/catalog.h"
+#include "stream/capture.h"
+
+/* capture(stream, NEW.tableoid, the captured columns) */
+#define FIRST_CAPTURED_ARGUMENT 2
+
+/* That call, for one statement on one table. */
+typedef struct CaptureCall
+{
+	Oid result;
+	Oid table;
+	bool prepared;
+	CaptureSite *site; /* NULL if the rows are not wanted */
+	MemoryContext memory;
+	int ncolumns;
+	Oid types[FUNC_MAX_ARGS];
+} CaptureCall;
 
 /* A trigger whose condition calls one of the capture functions. */
 typedef struct CaptureTrigger
@@ -20,6 +35,12 @@ typedef struct CaptureTrigger
 	bool is_well_formed;
 } CaptureTrigger;
 
+/* trigger.c */
+extern bool trigger_call_is_genuine(const FuncExpr *call, int row);
+extern void trigger_read_call(const FuncExpr *expression, CaptureCall *call);
+extern void trigger_capture(CaptureCall *call, const NullableDatum *values);
+
+/* trigger_catalog.c */
 extern Oid trigger_table(Oid trigger);
 extern CaptureTrigger *trigger_read(Oid oid);
 extern List *trigger_list(Oid table);

@@ -1,11 +1,11 @@
 /*
  * trigger_cache.c
- *		Spares each INSERT the parsing of the capture trigger's WHEN clause.
+ *		Spares each INSERT the parsing and compiling of the capture trigger's WHEN clause.
  *
- * The server reads that clause from its text once for each statement, which is a third of what a
- * stream adds to an INSERT of one row. It does not if the clause has been compiled already, so that
- * is done here, from a tree that is kept. Nothing depends on it: partitions that rows are routed to,
- * COPY and replication go the usual way.
+ * The server does both once for each statement, which is much of what a stream would add to an
+ * INSERT of one row. It does neither if it finds the clause compiled already. So it is given an
+ * ExprState with an evaluator of our own, as a JIT provider would. Nothing depends on this:
+ * partitions that rows are routed to, COPY and replication go the usual way.
  */
 #include "postgres.h"
 
@@ -13,7 +13,6 @@
 #include "commands/trigger.h"
 #include "common/hashfn.h"
 #include "executor/executor.h"
-#include "rewrite/rewriteManip.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
@@ -22,56 +21,96 @@
 
 #define CACHED_CLAUSES 32
 
+/* A call of capture() on plain columns. It points to nothing, so a statement can take a copy. */
+typedef struct CompiledClause
+{
+	ExprState state;
+	CaptureCall call;
+	AttrNumber columns[FUNC_MAX_ARGS];
+} CompiledClause;
+
 /* The text is the key, so an entry is never out of date. */
 typedef struct CachedClause
 {
 	MemoryContext memory;
 	char *text;
-	List *condition; /* NIL if it is not a capture */
+	CompiledClause *compiled; /* NULL if it is any other clause */
 } CachedClause;
 
 static CachedClause clauses[CACHED_CLAUSES];
 static ExecutorStart_hook_type previous_hook;
 
-static bool
-is_plain_capture(const Node *node)
+static Datum
+evaluate(ExprState *state, ExprContext *context, bool *isnull)
 {
-	ListCell *cell;
+	CompiledClause *clause = (CompiledClause *) state;
+	TupleTableSlot *row = context->ecxt_outertuple;
+	NullableDatum values[FUNC_MAX_ARGS];
 
-	if (!IsA(node, FuncExpr) ||
-		!window_function_is(((const FuncExpr *) node)->funcid, "windowing_capture"))
-		return false;
-	foreach(cell, ((const FuncExpr *) node)->args)
-	{
-		if (!IsA(lfirst(cell), Var) && !IsA(lfirst(cell), Const))
-			return false;
-	}
-	return true;
+	for (int i = 0; i < clause->call.ncolumns; i++)
+		values[i].value = slot_getattr(row, clause->columns[i], &values[i].isnull);
+	trigger_capture(&clause->call, values);
+
+	*isnull = false;
+	return BoolGetDatum(false);
 }
 
-static List *
-condition_of(const Trigger *trigger)
+static CompiledClause *
+compile(const char *text)
+{
+	FuncExpr *call = stringToNode(text);
+	CompiledClause *clause;
+	ListCell *cell;
+
+	if (!trigger_call_is_genuine(call, PRS2_NEW_VARNO) ||
+		!window_function_is(call->funcid, "windowing_capture"))
+		return NULL;
+
+	clause = palloc0(sizeof(CompiledClause));
+	clause->state =
+		(ExprState){.type = T_ExprState, .flags = EEO_FLAG_IS_QUAL, .evalfunc = evaluate};
+	trigger_read_call(call, &clause->call);
+	for_each_from(cell, call->args, FIRST_CAPTURED_ARGUMENT)
+	{
+		const Var *column = lfirst(cell);
+
+		if (!IsA(column, Var) || column->varattno <= 0)
+			return NULL;
+		clause->columns[foreach_current_index(cell) - FIRST_CAPTURED_ARGUMENT] = column->varattno;
+	}
+	return clause;
+}
+
+/* In the current memory context, as the statement may outlast the entry. NULL if it is not ours. */
+static ExprState *
+condition_of(const Trigger *trigger, Oid table)
 {
 	CachedClause *cached = &clauses[murmurhash32(trigger->tgoid) % CACHED_CLAUSES];
-	MemoryContext caller;
-	Node *clause;
+	CompiledClause *clause;
 
-	if (cached->text != NULL && strcmp(cached->text, trigger->tgqual) == 0)
-		return cached->condition;
+	if (cached->text == NULL || strcmp(cached->text, trigger->tgqual) != 0)
+	{
+		MemoryContext caller;
 
-	if (cached->memory == NULL)
-		cached->memory =
-			AllocSetContextCreate(TopMemoryContext, "windowing trigger", ALLOCSET_SMALL_SIZES);
-	cached->text = NULL;
-	MemoryContextReset(cached->memory);
+		if (cached->memory == NULL)
+			cached->memory =
+				AllocSetContextCreate(TopMemoryContext, "windowing trigger", ALLOCSET_SMALL_SIZES);
+		cached->text = NULL;
+		MemoryContextReset(cached->memory);
 
-	caller = MemoryContextSwitchTo(cached->memory);
-	clause = stringToNode(trigger->tgqual);
-	ChangeVarNodes(clause, PRS2_NEW_VARNO, OUTER_VAR, 0);
-	cached->condition = is_plain_capture(clause) ? list_make1(clause) : NIL;
-	cached->text = pstrdup(trigger->tgqual);
-	MemoryContextSwitchTo(caller);
-	return cached->condition;
+		caller = MemoryContextSwitchTo(cached->memory);
+		cached->compiled = compile(trigger->tgqual);
+		cached->text = pstrdup(trigger->tgqual);
+		MemoryContextSwitchTo(caller);
+	}
+	if (cached->compiled == NULL)
+		return NULL;
+
+	clause = palloc(sizeof(CompiledClause));
+	*clause = *cached->compiled;
+	clause->call.table = table;
+	clause->call.memory = CurrentMemoryContext;
+	return &clause->state;
 }
 
 static void
@@ -85,10 +124,10 @@ compile_clauses(ResultRelInfo *target)
 	{
 		const Trigger *trigger = &triggers->triggers[i];
 
-		/* The statement may outlast the entry. A call with such arguments needs no planning. */
 		if (trigger->tgqual != NULL && trigger->tgenabled == TRIGGER_FIRES_ALWAYS &&
 			trigger->tgtype == (TRIGGER_TYPE_ROW | TRIGGER_TYPE_AFTER | TRIGGER_TYPE_INSERT))
-			target->ri_TrigWhenExprs[i] = ExecInitQual(copyObject(condition_of(trigger)), NULL);
+			target->ri_TrigWhenExprs[i] =
+				condition_of(trigger, RelationGetRelid(target->ri_RelationDesc));
 	}
 }
 
