@@ -90,7 +90,29 @@ BEGIN
     DROP COLLATION any_case;
 END $$;
 
+-- Short keys and values have short cuts. These are of every length around their limits: all zeros, or
+-- with one bit set.
+CREATE TABLE near (t int, a bytea, b bytea, n int);
+SELECT windowing.create_stream('by_one', 'SELECT tumble(t, 10), a, sum(n) FROM near GROUP BY 1, 2', every => NULL),
+       windowing.create_stream('by_two', 'SELECT session(t, 20), a, b, sum(n) FROM near GROUP BY 1, 2, 3',
+                               every => NULL);
+SELECT count(windowing.advance(stream)) FROM windowing.streams;
+INSERT INTO near
+SELECT t, overlay(zeros PLACING substr('\x01'::bytea, 1, sign(place)::int) FROM greatest(place, 1)),
+       substr(zeros, 1, other), row_number() OVER ()
+FROM generate_series(0, 18, 6) t, generate_series(0, 48) length, decode(repeat('00', length), 'hex') zeros,
+     generate_series(0, length) place, unnest('{0, 1, 9}'::int[]) other;
+SELECT count(windowing.advance(stream, 'infinity')) FROM windowing.streams;
+
+-- There are 49 * 50 / 2 values of "a".
+SELECT count(*), count(*) FILTER (WHERE by_one.sum = plain.sum) AS right_sums
+FROM by_one FULL JOIN (SELECT t / 10 * 10 AS start, a, sum(n) FROM near GROUP BY 1, 2) plain
+    ON (lower(tumble), by_one.a) = (start, plain.a);
+SELECT count(*), count(*) FILTER (WHERE by_two.sum = plain.sum AND session = '[0,38)') AS right_sums
+FROM by_two FULL JOIN (SELECT a, b, sum(n) FROM near GROUP BY 1, 2) plain USING (a, b);
+SELECT windowing.drop_stream('by_one'), windowing.drop_stream('by_two');
+
 DROP VIEW outcomes;
 DROP FUNCTION agrees;
-DROP TABLE cases, numbers, in_memory;
+DROP TABLE cases, numbers, in_memory, near;
 DROP TYPE mood, pair, code;

@@ -99,31 +99,47 @@ add_to_slice(Store *store, OpenSlice *slice, const Datum *values, const bool *is
 	return is_full(store) || (extra != NULL && extra->chunk.len > MaxAllocSize / 16);
 }
 
-/*
- * Adds an input row. The current memory context takes the garbage.
- *
- * Most of a row's cost is waiting for memory: for the hash table, then the key, then the slice. A
- * hot key leads straight to the slice.
- */
+static pg_attribute_always_inline RecentSlice *
+find_hot(Store *store, const uint64 *image, int words, int64 time, const Datum *values,
+		 const bool *isnull)
+{
+	HotKey *place = hot_place(&store->hot, image, words);
+
+	if (unlikely(!hot_holds(place, image, words) || !takes(&place->recent, time)))
+	{
+		/* A new key may move the places. */
+		RecentSlice *recent = store_find_slice(store, time, values, isnull);
+
+		place = hot_place(&store->hot, image, words);
+		place->recent = *recent;
+		memcpy(place->image, image, words * sizeof(uint64));
+	}
+	return &place->recent;
+}
+
+static pg_noinline RecentSlice *
+find_by_wide_key(Store *store, int64 time, const Datum *values, const bool *isnull)
+{
+	uint64 image[WIDE_IMAGE_WORDS] = {UINT64CONST(0)};
+
+	if (hot_wide_image(store->engine->keys, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY,
+					   image))
+		return find_hot(store, image, WIDE_IMAGE_WORDS, time, values, isnull);
+	return store_find_slice(store, time, values, isnull);
+}
+
+/* Adds an input row. The current memory context takes the garbage. */
 bool
 store_add(Store *store, int64 time, const Datum *values, const bool *isnull)
 {
 	RecentSlice *recent;
 	uint64 image;
 
-	if (store->hot != NULL && key_image(store->engine->keys, values + ENGINE_FIRST_KEY,
-										isnull + ENGINE_FIRST_KEY, &image))
-	{
-		HotKey *hot = hot_key(store, image);
-
-		if (unlikely(hot->image != image || !takes(&hot->recent, time)))
-		{
-			recent = store_find_slice(store, time, values, isnull);
-			hot = hot_key(store, image);
-			*hot = (HotKey){image, *recent};
-		}
-		recent = &hot->recent;
-	}
+	if (store->hot.words > 1)
+		recent = find_by_wide_key(store, time, values, isnull);
+	else if (hot_narrow_image(store->engine->keys, values + ENGINE_FIRST_KEY,
+							  isnull + ENGINE_FIRST_KEY, &image))
+		recent = find_hot(store, &image, 1, time, values, isnull);
 	else
 		recent = store_find_slice(store, time, values, isnull);
 	return add_to_slice(store, extend_slice(store, recent, time), values, isnull);

@@ -25,10 +25,6 @@
 /* How far back a key's slices are searched, before they are hashed instead. */
 #define MAX_SLICES_SEARCHED 16
 
-/* With more hot keys than this, they would no longer stay in the processor's caches. */
-#define MIN_HOT_BITS 4
-#define MAX_HOT_BITS 14
-
 typedef struct KeyEntry
 {
 	const Datum *values; /* its null flags follow */
@@ -121,30 +117,6 @@ same_key(const KeyDesc *desc, const Datum *a, const Datum *b)
 #define SH_DEFINE
 #include "lib/simplehash.h"
 
-/* Do all of a key's values fit in one word? */
-static bool
-keys_have_image(const KeyDesc *desc)
-{
-	Size size = 0;
-
-	for (int i = 0; i < desc->count; i++)
-	{
-		if (!desc->columns[i].byval)
-			return false;
-		size += desc->columns[i].length;
-	}
-	return size <= sizeof(uint64);
-}
-
-static void
-clear_hot_keys(Store *store, int bits)
-{
-	store->hot_bits = bits;
-	store->hot = MemoryContextAlloc(store->memory, sizeof(HotKey) << bits);
-	for (int i = 0; i < 1 << bits; i++)
-		store->hot[i] = (HotKey){.recent = {1, 0, NULL}};
-}
-
 void
 store_start_afresh(Store *store)
 {
@@ -152,8 +124,7 @@ store_start_afresh(Store *store)
 	store->arena_left = 0;
 	store->keys = keys_create(store->memory, 32, store->engine->keys);
 	store->slices = slices_create(store->memory, 32, NULL);
-	if (keys_have_image(store->engine->keys))
-		clear_hot_keys(store, MIN_HOT_BITS);
+	hot_create(&store->hot, store->engine->keys, store->memory);
 }
 
 /* Keys and slices are never freed one by one, so they need no chunk headers and no rounding up. */
@@ -192,13 +163,7 @@ create_key(Store *store)
 	}
 	MemoryContextSwitchTo(caller);
 
-	/* Three places in four stay free, so that few keys share one. */
-	if (store->hot != NULL && store->hot_bits < MAX_HOT_BITS &&
-		key->number >> (store->hot_bits - 2) > 0)
-	{
-		pfree(store->hot);
-		clear_hot_keys(store, store->hot_bits + 1);
-	}
+	hot_make_room(&store->hot, key->number);
 	return key->key.values;
 }
 
@@ -332,7 +297,7 @@ store_find_slice(Store *store, int64 time, const Datum *values, const bool *isnu
 	for (RecentSlice *recent = key->recent; recent < key->recent + lengthof(key->recent); recent++)
 	{
 		/* It may have stretched through a hot key. */
-		if (store->engine->window->stretch > 0 && store->hot != NULL && recent->slice != NULL)
+		if (store->engine->window->stretch > 0 && recent->slice != NULL)
 			(void) extend_slice(store, recent, recent->slice->first);
 		if (takes(recent, time))
 			return recent;

@@ -5,6 +5,7 @@
 #ifndef WINDOWING_STORE_PARTS_H
 #define WINDOWING_STORE_PARTS_H
 
+#include "engine/hot.h"
 #include "engine/spill.h"
 #include "engine/store.h"
 
@@ -29,20 +30,6 @@ typedef struct OpenSlice
 
 #define ACCUMS_OF(slice) ((Accums *) ((slice) + 1))
 #define EXTRA_OF(store, slice) ((store)->extra_size > 0 ? (SliceExtra *) (slice) -1 : NULL)
-
-typedef struct RecentSlice
-{
-	int64 from;
-	int64 until;
-	OpenSlice *slice;
-} RecentSlice;
-
-/* A copy of a small key's most recent slice, one look-up away. See store_add. */
-typedef struct HotKey
-{
-	uint64 image;
-	RecentSlice recent;
-} HotKey;
 
 typedef struct OpenKey
 {
@@ -70,8 +57,7 @@ struct Store
 	Size arena_left;
 	struct keys_hash *keys;
 	struct slices_hash *slices;
-	HotKey *hot;		 /* NULL if the keys have no image */
-	int hot_bits;		 /* it has 2 ^ this many places */
+	HotKeys hot;
 	Datum *probe;		 /* the key that is being looked up; its null flags follow */
 	OpenSlice *adding;	 /* the slice that a row is going into */
 	int64 greatest_time; /* a slice never stretches beyond this, so the kind can refuse the row */
@@ -88,29 +74,6 @@ struct Store
 	Size nslices;
 	Size next_slice;
 };
-
-/* A key with a NULL has none. */
-static inline bool
-key_image(const KeyDesc *desc, const Datum *values, const bool *isnull, uint64 *image)
-{
-	*image = 0;
-	for (int i = 0; i < desc->count; i++)
-	{
-		int bits = desc->columns[i].length * BITS_PER_BYTE;
-
-		if (isnull[i])
-			return false;
-		*image = i == 0 ? values[i] : *image << bits | (values[i] & ((UINT64CONST(1) << bits) - 1));
-	}
-	return true;
-}
-
-/* Multiplying by the golden ratio gives neighbouring numbers places that are far apart. */
-static inline HotKey *
-hot_key(const Store *store, uint64 image)
-{
-	return &store->hot[image * UINT64CONST(0x9E3779B97F4A7C15) >> (64 - store->hot_bits)];
-}
 
 static inline bool
 takes(const RecentSlice *recent, int64 time)
