@@ -50,6 +50,10 @@
 #include "compat.h"
 #include "support/codec_parts.h"
 
+/* Varlenas with no more bytes than this are decoded side by side, into blocks of that size. */
+#define SHORT_IMAGE 44
+#define SHORT_IMAGES_BLOCK 512
+
 typedef enum CodecTag
 {
 	TAG_NULL = 0,
@@ -440,6 +444,7 @@ codec_create(Oid type, bool portable)
 	}
 
 	codec->is_word = codec->typbyval && codec->encode == encode_image;
+	codec->is_varlena = codec->typlen == -1 && codec->encode == encode_image;
 	return codec;
 }
 
@@ -562,14 +567,23 @@ codec_encode_row(Codec *const *codecs, int width, const NullableDatum *row, Stri
 	}
 }
 
-/* Is a word of this built-in type next, with room to read it unchecked? Such a tag is 1 or 2 bytes. */
+/* Is a value of this built-in type next, with room to read a word unchecked? Its tag is 1 or 2 bytes. */
 static inline bool
-is_at_word(const Codec *codec, const char *next, const char *end)
+is_at_tag(const Codec *codec, const char *next, const char *end)
 {
-	return codec->is_word && end - next >= 2 + (int) sizeof(Datum) && next[0] == codec->tag[0] &&
+	return end - next >= 2 + (int) sizeof(Datum) && next[0] == codec->tag[0] &&
 		   (codec->tag_length == 1 || (codec->tag_length == 2 && next[1] == codec->tag[1]));
 }
 
+/* Is the image of a short varlena next, with room to copy the longest such? */
+static inline bool
+is_at_short_image(const Codec *codec, const char *next, const char *end)
+{
+	return codec->is_varlena && end - next > 2 + SHORT_IMAGE && is_at_tag(codec, next, end) &&
+		   (uint8) next[codec->tag_length] <= SHORT_IMAGE;
+}
+
+/* Unlike the other functions', these values cannot be freed one by one. */
 void
 codec_decode_rows(Codec *const *codecs, int width, int rows, ByteReader *in, Datum *values,
 				  bool *isnull)
@@ -577,6 +591,8 @@ codec_decode_rows(Codec *const *codecs, int width, int rows, ByteReader *in, Dat
 	/* The compiler cannot keep these in registers by itself, as any store might change them. */
 	const char *next = in->next;
 	const char *end = in->end;
+	char *room = NULL;
+	Size room_left = 0;
 
 	for (int row = 0; row < rows; row++)
 	{
@@ -584,7 +600,7 @@ codec_decode_rows(Codec *const *codecs, int width, int rows, ByteReader *in, Dat
 		{
 			const Codec *codec = codecs[i];
 
-			if (likely(is_at_word(codec, next, end)))
+			if (likely(codec->is_word && is_at_tag(codec, next, end)))
 			{
 				ByteReader word = {next + codec->tag_length, NULL};
 
@@ -592,6 +608,21 @@ codec_decode_rows(Codec *const *codecs, int width, int rows, ByteReader *in, Dat
 				*values = read_word(&word, codec->typlen);
 				*isnull = false;
 				next = word.next;
+			}
+			else if (is_at_short_image(codec, next, end))
+			{
+				Size length = (uint8) next[codec->tag_length];
+
+				if (room_left < VARHDRSZ + SHORT_IMAGE)
+					room = palloc(room_left = SHORT_IMAGES_BLOCK);
+				next += codec->tag_length + 1;
+				SET_VARSIZE(room, VARHDRSZ + length);
+				memcpy(VARDATA(room), next, SHORT_IMAGE);
+				*values = PointerGetDatum(room);
+				*isnull = false;
+				next += length;
+				room += MAXALIGN(VARHDRSZ + length);
+				room_left -= MAXALIGN(VARHDRSZ + length);
 			}
 			else
 			{

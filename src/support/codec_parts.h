@@ -23,6 +23,7 @@ struct Codec
 	char tag[CODEC_TAG_SIZE];
 	uint8 tag_length; /* 0 if the codec is not portable */
 	bool is_word;	  /* a by-value image, which has a short cut */
+	bool is_varlena;  /* as has the image of a varlena */
 
 	Oid type; /* never a domain */
 	int16 typlen;
