@@ -56,7 +56,8 @@ struct Intake
 	List *columns; /* the source's, as Vars */
 	PlannedStmt *plan;
 	PlannedStmt *part_plans[PART_PLANS];
-	PlannedStmt *clock_plan; /* the time and watermark_by of every row, filtered out or not */
+	List *clock;			 /* the time and watermark_by of every row, filtered out or not */
+	PlannedStmt *clock_plan; /* for those, once it is needed */
 	bool failed;			 /* a row of the batch has */
 	PlannedStmt *staging_plan;
 	Tuplestorestate *staged; /* only if the plan is no plain scan */
@@ -182,7 +183,6 @@ intake_plan(Intake *intake, double rows)
 	Pass *pass = intake->pass;
 	AttrNumber last = 0;
 	Plan *top;
-	List *clock;
 	ListCell *cell;
 
 	foreach(cell, pass->definition->captured_vars)
@@ -202,11 +202,8 @@ intake_plan(Intake *intake, double rows)
 
 	if (pass->definition->timing != TIMING_EVENT || pass->preview)
 		return;
-	clock = clock_expressions(pass);
-	intake->admission.observes = clock == NIL || (rowscan_is(top) && top->qual == NIL);
-	if (clock != NIL)
-		intake->clock_plan = subplan_plan(subplan_select(intake->columns, copyObject(clock), NULL),
-										  &intake->source, intake->columns);
+	intake->clock = clock_expressions(pass);
+	intake->admission.observes = intake->clock == NIL || (rowscan_is(top) && top->qual == NIL);
 }
 
 typedef bool (*RowUse)(Admission *admission, Datum *values, bool *isnull);
@@ -428,6 +425,19 @@ stage_and_take(Intake *intake, int from, int until)
 	}
 }
 
+/* A row that is filtered out, or that fails, has been read all the same (rule 2). */
+static void
+observe_all_rows(Intake *intake)
+{
+	if (intake->clock_plan == NULL)
+		intake->clock_plan =
+			subplan_plan(subplan_select(intake->columns, copyObject(intake->clock), NULL),
+						 &intake->source, intake->columns);
+	intake->from = 0;
+	intake->until = intake->batch->count;
+	run_to_end(intake, run_clock_plan);
+}
+
 /* Starts the plan without rows, which checks the rights to all that it uses. */
 void
 intake_check(Intake *intake)
@@ -454,11 +464,8 @@ consume_batch(Batch *batch, void *context)
 	else
 		stage_and_take(intake, 0, batch->count);
 
-	/* A row that is filtered out, or that fails, has been read all the same (rule 2). */
-	intake->from = 0;
-	intake->until = batch->count;
-	if (intake->clock_plan != NULL && (!intake->admission.observes || intake->failed))
-		run_to_end(intake, run_clock_plan);
+	if (intake->clock != NIL && (!intake->admission.observes || intake->failed))
+		observe_all_rows(intake);
 
 	admit_end_batch(&intake->admission);
 	intake->rows += batch->count;
