@@ -3,6 +3,7 @@ EXTVERSION = 0.1.0
 
 MODULE_big = windowing
 OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+SHLIB_EXPORTS = src/exports.txt
 PG_CPPFLAGS = -Isrc -include src/textdomain.h
 
 EXTENSION_SQL = sql/$(EXTENSION)--$(EXTVERSION).sql
@@ -28,17 +29,13 @@ all install uninstall installcheck clean:
 		postgresql-server-dev-NN, or set PG_CONFIG)
 else
 
-# A server built with LLVM asks for bitcode, with tools that this machine may not have.
-pgxs_setting = $(shell sed -n 's/^$(1) *= *//p' $(dir $(PGXS))../Makefile.global)
-ifeq ($(shell test -x '$(call pgxs_setting,LLVM_BINPATH)/llvm-lto' && \
-		command -v '$(firstword $(call pgxs_setting,CLANG))'),)
+# No bitcode: a function that JIT inlined could not reach those that the library does not export.
 override with_llvm = no
-endif
 
 include $(PGXS)
 PG_PROVE_FLAGS += -I test/perl
 
-$(OBJS) $(OBJS:.o=.bc): $(wildcard src/*.h src/*/*.h)
+$(OBJS): $(wildcard src/*.h src/*/*.h)
 
 # The folder is a prerequisite so that removing a part rebuilds the script too.
 $(EXTENSION_SQL): $(sort $(wildcard sql/install/*.sql)) sql/install

@@ -78,7 +78,7 @@ sandbox_create() {
 
 	mkdir "$sandbox/source" "$sandbox/tmp"
 	export TMPDIR=$sandbox/tmp HOME=$sandbox
-	tar -C "$checkout" -c --exclude={.git,./results,./tmp_check,./output_iso,'*.o','*.bc'} . |
+	tar -C "$checkout" -c --exclude={.git,./results,./tmp_check,./output_iso,'*.o','*.list'} . |
 		tar -C "$sandbox/source" -x --no-same-owner
 	cd "$sandbox/source"
 	chmod -R u+w .
@@ -114,7 +114,7 @@ sandbox_install() {
 		root=$sandbox/postgres
 	fi
 	make -s -j "$(getconf _NPROCESSORS_ONLN)" install \
-		PG_CONFIG="$PG_CONFIG" DESTDIR="$root" with_llvm=no >&2 || die "the build failed"
+		PG_CONFIG="$PG_CONFIG" DESTDIR="$root" >&2 || die "the build failed"
 	PATH=$root${PG_CONFIG%/*}:$PATH
 }
 
