@@ -35,6 +35,9 @@ override with_llvm = no
 include $(PGXS)
 PG_PROVE_FLAGS += -I test/perl
 
+# For the exports. PGXS names the one that the server was built with, which may not be here.
+AWK = awk
+
 $(OBJS): $(wildcard src/*.h src/*/*.h)
 
 # The folder is a prerequisite so that removing a part rebuilds the script too.

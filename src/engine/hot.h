@@ -76,14 +76,16 @@ hot_copy_bytes(uint64 *word, const char *bytes, Size length)
 }
 
 /*
- * The image of any other key, in words that start as zeros. A value of varying length begins with a
- * word for that. There is none if a value is NULL or toasted, or if they do not all fit.
+ * The image of any other key. A value of varying length begins with a word for that. There is none
+ * if a value is NULL or toasted, or if they do not all fit.
  */
 static inline bool
 hot_wide_image(const KeyDesc *desc, const Datum *values, const bool *isnull, uint64 *image)
 {
 	const uint64 *end = image + WIDE_IMAGE_WORDS;
 
+	for (int i = 0; i < WIDE_IMAGE_WORDS; i++)
+		image[i] = 0;
 	for (int i = 0; i < desc->count; i++)
 	{
 		const char *bytes = DatumGetPointer(values[i]);

@@ -120,7 +120,7 @@ find_hot(Store *store, const uint64 *image, int words, int64 time, const Datum *
 static pg_noinline RecentSlice *
 find_by_wide_key(Store *store, int64 time, const Datum *values, const bool *isnull)
 {
-	uint64 image[WIDE_IMAGE_WORDS] = {UINT64CONST(0)};
+	uint64 image[WIDE_IMAGE_WORDS];
 
 	if (hot_wide_image(store->engine->keys, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY,
 					   image))
