@@ -79,6 +79,26 @@ CALL feed(51, 61);
 CALL feed(52);
 SELECT * FROM windowing.repair('s1', 50, 60);
 
+-- A row that upstream's repair has removed was not purged, even if it was the cascade's oldest.
+CALL start('{"tumble(%s, 10)", "tumble(%s, 100)"}');
+SELECT windowing.alter_stream('s1',
+    query => 'SELECT tumble(ts, 10) AS during, k, sum(n)::bigint AS n FROM ev WHERE n > 0 GROUP BY 1, 2');
+CALL feed(1, 51, 200);
+UPDATE ev SET n = 0 WHERE ts = 1;
+SELECT * FROM windowing.repair('s1');
+CALL feed(52);
+SELECT * FROM windowing.repair('s1');
+TABLE s2;
+
+-- HAVING hid a session of three rows. Without the middle one it is two sessions, which both show.
+CALL start('{"tumble(%s, 10)", "session(%s, 10)"}');
+SELECT windowing.alter_stream('s2', query => $$
+    SELECT session(lower(during), 10) AS during, k, sum(n)::bigint AS n FROM s1 GROUP BY 1, 2 HAVING count(*) < 3 $$);
+CALL feed(1, 11, 21, 200);
+DELETE FROM ev WHERE ts = 11;
+SELECT * FROM windowing.repair('s1');
+SELECT * FROM s2 ORDER BY during;
+
 -- A slow key holds a cascade back. One that is new comes too late for it, until it is repaired.
 CALL start('{"tumble(%s, 10)", "tumble(%s, 100)"}', by => '{k}');
 INSERT INTO ev VALUES (5, 2);

@@ -202,6 +202,20 @@ recompute_has_row_before(Pass *pass, int64 until)
 	return found;
 }
 
+/* The time of a cascade's oldest row in upstream's result, or TIME_MAX. */
+int64
+recompute_oldest_upstream(Pass *pass)
+{
+	char *select = psprintf("SELECT pg_catalog.min(%s) FROM %s", recompute_time_column(pass, false),
+							intake_source_rows(pass));
+	QueryDesc *run = subplan_start(subplan_plan(subplan_parse(select), NULL, NIL));
+	TupleTableSlot *row = subplan_next(run);
+	int64 oldest = row->tts_isnull[0] ? TIME_MAX : DatumGetInt64(row->tts_values[0]);
+
+	subplan_end(run);
+	return oldest;
+}
+
 /* Is a window that ends here too old for the stream to retain? */
 bool
 recompute_is_expired(Recompute *recompute, Key key, int64 end)

@@ -253,11 +253,25 @@ mend_other(void *context, const Entry *entry, bool in_scope)
 	}
 }
 
+/*
+ * A changed row may move the bounds of the sessions or runs on either side of it. The old window
+ * leads to them, unless HAVING has left it without a row. A cascade must not miss them then.
+ */
+static Span
+span_to_repair(const Repair *repair, const Definition *definition)
+{
+	if (repair->is_downstream && definition->shape->kind->tiles &&
+		definition->query->havingQual != NULL)
+		return (Span){time_add(repair->span.since, -1), TIME_MAX};
+	return repair->span;
+}
+
 static void
 amend_pass(Pass *pass, Snapshot drained, void *context)
 {
 	Repair *repair = context;
-	Recompute *recompute = repair->recompute = recompute_create(pass, repair->span, true);
+	Recompute *recompute = repair->recompute =
+		recompute_create(pass, span_to_repair(repair, pass->definition), true);
 	int64 oldest_ever = pass->progress->oldest_time;
 	int64 next_arrival = pass->progress->next_arrival;
 	int64 rows_failed = pass->counts.rows_failed;
@@ -278,6 +292,10 @@ amend_pass(Pass *pass, Snapshot drained, void *context)
 	ledger_read(recompute->ledger, (LedgerReader){mend_window, mend_other, repair});
 	table_end(&repair->state);
 	result_close(repair->result);
+
+	/* If upstream's repair has removed the oldest row, a later one must not think it purged. */
+	if (repair->is_downstream && repair->span.since <= oldest_ever)
+		pass->progress->oldest_time = recompute_oldest_upstream(pass);
 
 	/* Most rows that have failed now were counted when they first did. */
 	pass->counts.rows_failed = rows_failed;
