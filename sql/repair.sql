@@ -74,6 +74,18 @@ SELECT * FROM windowing.repair('s', 3, 4);
 SELECT * FROM s_live ORDER BY 1;
 SELECT windowing.drop_stream('s');
 
+-- Late rows from before the span count in the new numbers. The windows that they fill are not lost.
+TRUNCATE ev;
+SELECT windowing.create_stream('s', $$
+    SELECT count_window(2, 2, ts) AS during, array_agg(ts ORDER BY ts) FROM ev GROUP BY 1 $$,
+    every => NULL);
+INSERT INTO ev (ts) VALUES (1), (2), (20);
+SELECT * FROM windowing.advance('s');
+INSERT INTO ev (ts) VALUES (3), (4), (5), (6), (7);
+SELECT * FROM windowing.repair('s', 10);
+SELECT * FROM s_live ORDER BY 1;
+SELECT windowing.drop_stream('s');
+
 -- A repair reaches cascades at any depth, each as its own owner, and counts no row twice.
 TRUNCATE ev;
 SELECT windowing.create_stream('s', $$

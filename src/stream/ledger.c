@@ -248,9 +248,12 @@ take_entry(Ledger *ledger, TupleTableSlot *slot, const Entry *entry)
 	ledger->group_touches |= entry->touches;
 	tuplestore_puttupleslot(ledger->group, slot);
 
-	/* This window has all its rows before the span, and so have those before it. */
+	/*
+	 * This window has all its rows before the span, and so have those before it. One that is gained
+	 * goes with the new slices, as no pass would come to it after them.
+	 */
 	if (ledger->scope == SCOPE_ONWARD && entry->kind == ENTRY_COMPUTED && entry->is_sealed &&
-		!entry->touches)
+		!entry->touches && !entry->is_gained)
 	{
 		ledger->group_touches = false;
 		end_group(ledger);

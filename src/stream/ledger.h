@@ -27,6 +27,7 @@ typedef struct Entry
 	int64 first;	 /* the time of a computed window's first row */
 	bool touches;	 /* the span, by itself */
 	bool is_sealed;
+	bool is_gained;		   /* a sealed count window that the stored slices had not reached */
 	bool is_expired;	   /* "retain" has deleted it, or is about to */
 	ItemPointerData place; /* of a slice */
 

@@ -23,6 +23,7 @@
 #include "stream/recompute.h"
 #include "stream/result.h"
 #include "stream/retain.h"
+#include "stream/state.h"
 #include "stream/stream.h"
 #include "stream/watermark.h"
 #include "support/subplan.h"
@@ -279,9 +280,15 @@ enter_computed(Pass *pass, const Visit *visit, void *context)
 
 	/* A count window is sealed just after its last row. */
 	if (recompute->scope == SCOPE_ONWARD)
+	{
 		entry.touches = window->seal_at != TIME_MAX && window->seal_at > recompute->span.since;
+		entry.is_gained =
+			entry.is_sealed && !entry.touches && !pass->preview &&
+			entry.range.end > state_count_rows(pass->stream, visit->key, pass->snapshot, false);
+	}
 
-	if (entry.is_sealed && !entry.is_expired && (entry.touches || recompute->scope == SCOPE_CHAIN))
+	if (entry.is_sealed && !entry.is_expired &&
+		(entry.touches || entry.is_gained || recompute->scope == SCOPE_CHAIN))
 	{
 		const char *error;
 		TupleTableSlot *row = output_compute(computing->output, visit, &error);
