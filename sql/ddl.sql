@@ -43,6 +43,8 @@ ALTER TABLE takings RENAME shop TO store;
 ALTER TABLE takings RENAME revenue TO is_final;
 ALTER TABLE sales RENAME amount TO price;
 ALTER TABLE sales RENAME price TO late_at;
+SELECT columns_of('takings_late');
+ALTER TABLE sales RENAME late_at TO price;
 ALTER TABLE sales RENAME TO receipts;
 SELECT columns_of('takings_changes'), columns_of('takings_late');
 SELECT watermark_by FROM windowing.stream_catalog;

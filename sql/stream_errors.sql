@@ -186,5 +186,19 @@ DROP FUNCTION refuse CASCADE;
 SELECT * FROM windowing.advance('guarded');
 TABLE guarded;
 
+-- A stream may count what another has missed, though its own late table needs those names too.
+SELECT windowing.create_stream('missed', $$
+    SELECT tumble(ts::int, 100) AS during, late_reason, count(*) FROM guarded_late GROUP BY 1, 2 $$, every => NULL);
+INSERT INTO ev (ts) VALUES ('2');
+SELECT rows_late FROM windowing.advance('guarded');
+SELECT windows_emitted FROM windowing.advance('missed', 100);
+INSERT INTO ev (ts) VALUES ('3');
+SELECT rows_late FROM windowing.advance('guarded');
+SELECT rows_late FROM windowing.advance('missed');
+SELECT ts, source_late_id, source_late_reason, late_id, late_reason FROM missed_late;
+SELECT * FROM windowing.repair('missed');
+TABLE missed;
+
+SELECT windowing.drop_stream('missed');
 SELECT windowing.drop_stream('guarded');
 DROP TABLE ev, rates;

@@ -3,7 +3,7 @@ SET client_min_messages = warning;
 \pset format unaligned
 \pset tuples_only on
 
-CREATE TABLE ev (id int, ts timestamptz, n int, k text, during int, late_id int);
+CREATE TABLE ev (id int, ts timestamptz, n int, k text, during int);
 CREATE TABLE other (k text, ts timestamptz);
 CREATE VIEW ev_view AS TABLE ev;
 CREATE TEMP TABLE scratch (k text, ts timestamptz);
@@ -73,7 +73,6 @@ SELECT refusal($$ SELECT max(ctid) FROM ev GROUP BY tumble(ts, '1 hour') $$);
 SELECT refusal($$ SELECT count(*) FROM ev WHERE random() < 0.5 GROUP BY tumble(ts, '1 hour') $$);
 SELECT refusal($$ SELECT sum(n), sum(id) FROM ev GROUP BY tumble(ts, '1 hour') $$);
 SELECT refusal($$ SELECT count(*) AS is_final FROM ev GROUP BY tumble(ts, '1 hour') $$);
-SELECT refusal($$ SELECT max(late_id) FROM ev GROUP BY tumble(ts, '1 hour') $$);
 SELECT refusal($$ SELECT (min(n), max(n)) AS both FROM ev GROUP BY tumble(ts, '1 hour') $$);
 SELECT refusal($$ SELECT unnest(array_agg(n)) FROM ev GROUP BY tumble(ts, '1 hour') $$);
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY tumble(ts, '1 hour'), k::xid $$);

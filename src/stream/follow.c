@@ -16,7 +16,6 @@
 #include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "commands/tablecmds.h"
-#include "executor/spi.h"
 #include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/array.h"
@@ -236,12 +235,6 @@ follow_set_aside(const Stream *stream, const char *column)
 	rename_column(stream, PART_LATE, column, name);
 }
 
-static bool
-is_late_own_column(const char *name)
-{
-	return SPI_fnumber(late_own_columns(), name) > 0;
-}
-
 void
 follow_source_columns(Stream *stream)
 {
@@ -252,16 +245,16 @@ follow_source_columns(Stream *stream)
 	{
 		Var *column = castNode(Var, list_nth_node(TargetEntry, query->targetList, i)->expr);
 		const char *from = NameStr(TupleDescAttr(captured, i)->attname);
-		const char *to = get_attname(stream->parts[PART_SOURCE], column->varattno, false);
+		const char *to =
+			late_column_name(get_attname(stream->parts[PART_SOURCE], column->varattno, false));
 
 		if (strcmp(from, to) == 0)
 			continue;
 
 		/* The late table keeps a column that the source has lost. */
-		if (!is_late_own_column(to))
-			follow_set_aside(stream, to);
+		follow_set_aside(stream, to);
 		rename_column(stream, PART_LATE, from, to);
 		rename_column(stream, PART_COLUMN_VIEW, from, to);
-		rename_in_options(stream, from, to, false);
+		rename_in_options(stream, late_source_name(from), late_source_name(to), false);
 	}
 }

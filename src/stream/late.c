@@ -8,11 +8,14 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/timestamp.h"
 
 #include "stream/late.h"
 #include "stream/rebuild.h"
+
+#define SOURCE_PREFIX "source_"
 
 enum
 {
@@ -42,6 +45,29 @@ late_own_columns(void)
 	TupleDescInitEntry(desc, LATE_DETAIL + 1, "late_detail", TEXTOID, -1, 0);
 	TupleDescInitEntry(desc, LATE_AT + 1, "late_at", TIMESTAMPTZOID, -1, 0);
 	return desc;
+}
+
+/* Is it one of those, with any number of prefixes? */
+static bool
+is_reserved(const char *name)
+{
+	while (strncmp(name, SOURCE_PREFIX, strlen(SOURCE_PREFIX)) == 0)
+		name += strlen(SOURCE_PREFIX);
+	return SPI_fnumber(late_own_columns(), name) > 0;
+}
+
+/* The name that a column of the source has in the late table. No two get the same. */
+const char *
+late_column_name(const char *in_source)
+{
+	return is_reserved(in_source) ? psprintf(SOURCE_PREFIX "%s", in_source) : in_source;
+}
+
+/* The reverse. */
+const char *
+late_source_name(const char *column)
+{
+	return is_reserved(column) ? column + strlen(SOURCE_PREFIX) : column;
 }
 
 Late *

@@ -16,6 +16,8 @@ typedef enum LateReason
 } LateReason;
 
 extern TupleDesc late_own_columns(void);
+extern const char *late_column_name(const char *in_source);
+extern const char *late_source_name(const char *column);
 extern Late *late_open(Pass *pass);
 extern void late_add(Late *late, LateReason reason, const char *detail, const Datum *values,
 					 const bool *isnull);

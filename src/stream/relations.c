@@ -211,7 +211,7 @@ relations_create_query_view(Stream *stream, Query *query)
 
 /* To capture a virtual column is to compute it, which could fail a writer (rule 8). */
 static const char *
-captured_name(Oid source, AttrNumber number)
+captured_item(Oid source, AttrNumber number)
 {
 	char *name = get_attname(source, number, false);
 
@@ -220,7 +220,7 @@ captured_name(Oid source, AttrNumber number)
 				errmsg("a stream cannot read the virtual generated column \"%s\"", name),
 				errdetail("Each insert would have to compute it, and could fail."),
 				errhint("Write its expression in the query, and name the columns instead of *."));
-	return quote_identifier(name);
+	return psprintf("%s AS %s", quote_identifier(name), quote_identifier(late_column_name(name)));
 }
 
 /* "attributes" are the numbers of the source's columns that are to be captured. */
@@ -235,7 +235,7 @@ relations_create_column_view(Stream *stream, const Bitmapset *attributes)
 	initStringInfo(&columns);
 	for (int number = -1; (number = bms_next_member(attributes, number)) >= 0;)
 		appendStringInfo(&columns, "%s%s", columns.len > 0 ? ", " : "",
-						 captured_name(source, (AttrNumber) number));
+						 captured_item(source, (AttrNumber) number));
 	sql_run("CREATE VIEW %s WITH (security_invoker) AS SELECT %s FROM %s", view.quoted,
 			columns.data, sql_relation_name(source));
 	sql_return_to(caller);

@@ -19,7 +19,6 @@
 
 #include "stream/alter.h"
 #include "stream/ddl.h"
-#include "stream/late.h"
 #include "stream/live.h"
 #include "stream/relations.h"
 #include "stream/result.h"
@@ -62,7 +61,6 @@ reshape_late(const Stream *stream, const Definition *definition)
 	Oid late = stream->parts[PART_LATE];
 	TupleDesc captured = definition->captured;
 
-	relations_refuse_reserved_names(captured, late_own_columns(), get_rel_name(late));
 	for (int i = 0; i < captured->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(captured, i);
