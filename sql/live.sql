@@ -26,6 +26,14 @@ ROLLBACK TO a;
 SELECT n FROM s_live WHERE during @> 30::bigint;
 ROLLBACK;
 
+-- A cursor has those that came before it, though they reach the inbox only after it was opened.
+BEGIN;
+INSERT INTO ev VALUES (41, 1);
+DECLARE opened CURSOR FOR SELECT n FROM s_live WHERE during @> 40::bigint;
+SELECT rows_read FROM windowing.advance('s');
+FETCH ALL opened;
+ROLLBACK;
+
 -- It writes nothing.
 BEGIN READ ONLY;
 SELECT sum(n) FROM s_live;

@@ -18,6 +18,7 @@ typedef struct Parcel
 {
 	int64 arrival;
 	int32 rows;
+	CommandId command; /* that began it */
 	StringInfoData data;
 } Parcel;
 

@@ -61,6 +61,7 @@ inbox_next_arrival(void)
 void
 inbox_begin_parcel(Parcel *parcel)
 {
+	parcel->command = GetCurrentCommandId(true);
 	initStringInfo(&parcel->data);
 	parcel->data.len = VARHDRSZ;
 }
@@ -84,7 +85,9 @@ inbox_write(Oid inbox, Parcel *parcel)
 		PushActiveSnapshot(GetTransactionSnapshot());
 	SET_VARSIZE(parcel->data.data, parcel->data.len);
 	tuple = heap_form_tuple(RelationGetDescr(relation), values, isnull);
-	simple_heap_insert(relation, tuple);
+
+	/* A query that has begun since its first row, such as a cursor's, must go on seeing it. */
+	heap_insert(relation, tuple, parcel->command, 0, NULL);
 	heap_freetuple(tuple);
 	if (needs_snapshot)
 		PopActiveSnapshot();
