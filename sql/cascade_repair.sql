@@ -79,6 +79,22 @@ CALL feed(51, 61);
 CALL feed(52);
 SELECT * FROM windowing.repair('s1', 50, 60);
 
+-- It is so too if the oldest row is still there, as a long session outlasts a short one. A new
+-- query is refused as well. Once upstream has the row again, both go through.
+CALL start('{"session(%s, 10)", "tumble(%s, 100)"}', retain => '30');
+INSERT INTO ev VALUES (5, 2);
+CALL feed(0, 10, 20, 30, 40, 55);
+CALL feed(70);
+SELECT during, k FROM s1 ORDER BY 1;
+UPDATE ev SET n = 2 WHERE ts = 0;
+SELECT * FROM windowing.repair('s1');
+\set daily 'SELECT tumble(lower(during), 100) AS during, k, sum(n)::bigint AS n, count(*) FROM s1 GROUP BY 1, 2'
+SELECT windowing.alter_stream('s2', query => :'daily');
+SELECT windowing.alter_stream('s1', retain => '100');
+SELECT * FROM windowing.repair('s1');
+SELECT windowing.alter_stream('s2', query => :'daily');
+SELECT * FROM s2_live ORDER BY k;
+
 -- A row that upstream's repair has removed was not purged, even if it was the cascade's oldest.
 CALL start('{"tumble(%s, 10)", "tumble(%s, 100)"}');
 SELECT windowing.alter_stream('s1',

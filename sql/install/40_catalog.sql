@@ -55,6 +55,7 @@ CREATE TABLE windowing.stream_progress (
     version bigint NOT NULL,
     upstream_version bigint NOT NULL,
     owed_until bigint NOT NULL,
+    deleted_until bigint NOT NULL,
     last_number bigint NOT NULL,
     next_arrival bigint NOT NULL,
     last_change_id bigint NOT NULL,

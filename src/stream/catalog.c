@@ -275,6 +275,7 @@ catalog_new_progress(void)
 					  .future_time = TIME_MIN,
 					  .open_start = TIME_MIN,
 					  .owed_until = TIME_MIN,
+					  .deleted_until = TIME_MIN,
 					  .last_pass_at = DT_NOBEGIN,
 					  .layout = ""};
 }

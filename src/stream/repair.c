@@ -57,6 +57,7 @@ typedef struct Repair
 	/* The current attempt's. */
 	Recompute *recompute;
 	int64 purged_before; /* windows that start before this seem to have lost rows */
+	int64 expired_until; /* those that it leaves to "retain" start before this */
 	ResultWriter *result;
 	TupleTableSlot *row;
 	Table state;
@@ -157,6 +158,19 @@ find_purge(Repair *repair, int64 oldest_ever)
 	return oldest;
 }
 
+/* "retain" goes by the ends of upstream's windows, so the oldest may outlast later ones. */
+static int64
+find_deletion(const Repair *repair, int64 oldest_ever)
+{
+	const Pass *pass = repair->recompute->pass;
+	int64 until = pass->is_cascade ? pass->upstream->progress.deleted_until : TIME_MIN;
+
+	/* Upstream's repair may have added a row that expired at once. */
+	if (repair->is_downstream)
+		oldest_ever = Min(oldest_ever, repair->span.since);
+	return repair->force || until <= oldest_ever ? TIME_MIN : until;
+}
+
 static void
 refuse_if_purged(const Repair *repair, const Entry *window)
 {
@@ -200,6 +214,9 @@ mend_window(void *context, const Entry *stored, const Entry *computed)
 	bool was_sealed = stored != NULL && stored->is_sealed;
 
 	Assert(window != NULL);
+
+	if (window->is_expired)
+		repair->expired_until = Max(repair->expired_until, time_add(window->range.start, 1));
 
 	/* One that is about to be deleted must still make way for those that it would overlap. */
 	if (window->is_expired && (computed != NULL || repair->recompute->scope != SCOPE_CHAIN))
@@ -281,6 +298,8 @@ amend_pass(Pass *pass, Snapshot drained, void *context)
 
 	recompute_begin_step(recompute, false, drained);
 	repair->purged_before = find_purge(repair, oldest_ever);
+	repair->purged_before = Max(repair->purged_before, find_deletion(repair, oldest_ever));
+	repair->expired_until = Max(recompute->span.since, repair->purged_before);
 	repair_late_enter(recompute);
 	recompute_windows(recompute);
 	repair->state = table_begin(pass->stream->parts[PART_STATE], true);
@@ -292,6 +311,10 @@ amend_pass(Pass *pass, Snapshot drained, void *context)
 	ledger_read(recompute->ledger, (LedgerReader){mend_window, mend_other, repair});
 	table_end(&repair->state);
 	result_close(repair->result);
+
+	/* Under a longer "retain", windows that were deleted are back. */
+	if (recompute->span.until >= pass->progress->deleted_until)
+		pass->progress->deleted_until = Min(pass->progress->deleted_until, repair->expired_until);
 
 	/* If upstream's repair has removed the oldest row, a later one must not think it purged. */
 	if (repair->is_downstream && repair->span.since <= oldest_ever)

@@ -33,6 +33,9 @@ note_oldest(const Slice *slice, Key key, void *oldest)
 static bool
 lacks_rows_until(Pass *pass, int64 time)
 {
+	if (pass->is_cascade && pass->upstream->progress.deleted_until > time)
+		return true;
+
 	/* The pass has seen the times of rows that were filtered out too, but may have skipped some. */
 	return pass->progress->oldest_time > time && !recompute_has_row_before(pass, time_add(time, 1));
 }

@@ -229,7 +229,12 @@ find_expired(Pass *pass, const Watermark *watermark, Cursor *cursor, int window,
 
 		if (time_range_read(cursor->row->tts_values[window], &range) &&
 			window_seal_point(pass->definition->shape, &range) <= marks->sealed)
+		{
 			doom(doomed, cursor->row);
+			pass->progress->deleted_until =
+				Max(pass->progress->deleted_until, time_add(range.start, 1));
+			pass->active = true;
+		}
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(garbage);
 	}
