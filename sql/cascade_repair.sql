@@ -95,6 +95,14 @@ SELECT * FROM windowing.repair('s1');
 SELECT windowing.alter_stream('s2', query => :'daily');
 SELECT * FROM s2_live ORDER BY k;
 
+-- A window that a repair adds, and that expires in the same pass, stays until the cascade has it.
+CALL start('{"tumble(%s, 10)", "tumble(%s, 10)"}', retain => '30');
+CALL feed(21);
+INSERT INTO ev VALUES (1), (55);
+SELECT * FROM windowing.repair('s1');
+CALL feed(56);
+SELECT (SELECT min(lower(during)) FROM s1), (SELECT min(lower(during)) FROM s2);
+
 -- A row that upstream's repair has removed was not purged, even if it was the cascade's oldest.
 CALL start('{"tumble(%s, 10)", "tumble(%s, 100)"}');
 SELECT windowing.alter_stream('s1',

@@ -139,7 +139,7 @@ drain_and_amend(Pass *pass, const PassRequest *request)
 {
 	Snapshot drained;
 
-	pass->unbundles = true;
+	pass->amends = pass->unbundles = true;
 	if (pass->from_source)
 	{
 		(void) read_and_emit(pass, TIME_MIN);

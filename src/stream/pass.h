@@ -76,6 +76,7 @@ typedef struct Pass
 	bool from_source;		/* the state is not to be used: the source's rows take its place */
 	bool rebuilding;		/* and those rows have been read before */
 	bool unbundles;			/* each slice is to have a row of its own, so that it can be replaced */
+	bool amends;			/* it is a repair, which the cascades follow */
 	Rereading *rereading;	/* NULL in an ordinary step */
 	PassCounts counts;
 	bool active;	  /* it has done something that its progress must record */

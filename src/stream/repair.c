@@ -165,9 +165,6 @@ find_deletion(const Repair *repair, int64 oldest_ever)
 	const Pass *pass = repair->recompute->pass;
 	int64 until = pass->is_cascade ? pass->upstream->progress.deleted_until : TIME_MIN;
 
-	/* Upstream's repair may have added a row that expired at once. */
-	if (repair->is_downstream)
-		oldest_ever = Min(oldest_ever, repair->span.since);
 	return repair->force || until <= oldest_ever ? TIME_MIN : until;
 }
 

@@ -189,17 +189,17 @@ register_latest_snapshot(void)
 	return RegisterSnapshot(GetLatestSnapshot());
 }
 
-/* A cascade's first pass reads the result table, so its rows must still be there. */
+/* A cascade's first pass and its repair read the result table, so its rows must still be there. */
 static bool
-has_unread_results(const Stream *stream)
+has_unread_results(const Pass *pass)
 {
 	ListCell *cell;
 
-	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	foreach(cell, catalog_list(PART_SOURCE, pass->stream->parts[PART_RESULT], NULL))
 	{
 		Stream *below = catalog_read(((Stream *) lfirst(cell))->parts[PART_RESULT], NULL);
 
-		if (below == NULL || !below->progress.backfilled)
+		if (pass->amends || below == NULL || !below->progress.backfilled)
 			return true;
 	}
 	return false;
@@ -261,7 +261,7 @@ retain_results(Pass *pass)
 
 	if (!option_given(&stream->options, OPTION_RETAIN))
 		return;
-	if (has_unread_results(stream))
+	if (has_unread_results(pass))
 	{
 		foreach(cell, watermarks_governing(pass->watermarks, false))
 			((Watermark *) lfirst(cell))->revisit = true;
