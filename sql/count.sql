@@ -59,3 +59,7 @@ SELECT count_window(t) FROM ticks GROUP BY 1;
 SELECT count_window(2) FROM ticks;
 
 DROP TABLE ticks;
+
+-- Windows of thousands of rows, whose starts and ends do not coincide.
+SELECT count_window(2500, 1500, order_by => t) AS during, count(*), min(t), max(t), count(DISTINCT t) AS kinds
+FROM generate_series(4999, 0, -1) t GROUP BY during ORDER BY 1;

@@ -69,3 +69,11 @@ SELECT state_window(t, status) FROM reports;
 
 DROP VIEW runs;
 DROP TABLE reports, statuses;
+
+-- Runs of thousands of rows that arrive backwards, where one instant in 700 has a second row. That
+-- row is the last to arrive, so it sets the state, and at 3500 it starts a run.
+WITH r (t, s, v) AS (
+    SELECT t, t >= 2000 AND t <= 3500, t FROM generate_series(4999, 0, -1) t
+    UNION ALL SELECT t, t >= 2000 AND t < 3500, -t FROM generate_series(700, 4999, 700) t)
+SELECT state_window(t, s) AS during, s, count(*), sum(v), (array_agg(v))[700:703] AS in_order
+FROM r GROUP BY during, s ORDER BY 1;

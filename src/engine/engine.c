@@ -86,6 +86,17 @@ engine_create(WindowShape *window, TupleDesc input, int nkeys, int nstates, List
 	return engine;
 }
 
+/* Replaces what "out" holds with an input row's state values. */
+void
+engine_encode_states(const Engine *engine, const Datum *values, const bool *isnull, StringInfo out)
+{
+	int first = ENGINE_FIRST_KEY + engine->keys->count;
+
+	out->len = 0;
+	for (int i = 0; i < engine->nstates; i++)
+		codec_encode_nullable(engine->states[i].codec, values[first + i], isnull[first + i], out);
+}
+
 int
 engine_output_width(const Engine *engine)
 {

@@ -90,6 +90,8 @@ extern Engine *engine_create(WindowShape *window, TupleDesc input, int nkeys, in
 							 List *aggregates, bool portable);
 extern int engine_output_width(const Engine *engine);
 extern char *engine_describe(const Engine *engine);
+extern void engine_encode_states(const Engine *engine, const Datum *values, const bool *isnull,
+								 StringInfo out);
 extern void engine_merge(const Engine *engine, Accums *target, const Accums *later);
 
 extern void cell_pack(Engine *engine, const Cell *cell, StringInfo out);

@@ -62,12 +62,9 @@ static pg_noinline void
 add_extra(Store *store, SliceExtra *extra, const Datum *values, const bool *isnull)
 {
 	Engine *engine = store->engine;
-	int first = ENGINE_FIRST_KEY + engine->keys->count;
 
-	extra->states.len = 0;
-	for (int i = 0; i < engine->nstates; i++)
-		codec_encode_nullable(engine->states[i].codec, values[first + i], isnull[first + i],
-							  small_buffer(store, &extra->states));
+	if (engine->nstates > 0)
+		engine_encode_states(engine, values, isnull, small_buffer(store, &extra->states));
 	if (engine->kept != NULL && ACCUMS_OF(store->adding)->error == NULL)
 		kept_add(engine->kept, values, isnull, small_buffer(store, &extra->chunk));
 }

@@ -18,6 +18,7 @@
 
 #include "compat.h"
 #include "engine/exchange.h"
+#include "engine/lineup.h"
 #include "query/explain.h"
 #include "query/node.h"
 #include "query/swap.h"
@@ -51,6 +52,7 @@ typedef struct NodeState
 	bool started;
 	Engine *engine;
 	Store *store;
+	Lineup *lineup;		/* instead of a store */
 	Exchange *exchange; /* unless the node is whole */
 	CellSource *cells;	/* NULL if there were no rows */
 	Sweep *sweep;
@@ -127,19 +129,36 @@ define_window(NodeState *node, TupleTableSlot *row)
 	return kind->define((Oid) setup_number(node, NUMBER_TIME_TYPE), values, list_length(arguments));
 }
 
+/* Returns false if the row has none. */
 static inline bool
-add_row(Store *store, const WindowShape *window, bool time_in_range, TupleTableSlot *row)
+read_time(const WindowShape *window, bool time_in_range, const TupleTableSlot *row, int64 *time)
 {
-	int64 time;
+	if (row->tts_isnull[0])
+		return false;
+	if (!time_in_range)
+		return time_from_datum(window->time_type, row->tts_values[0], time);
+	*time = swap_time_of(row->tts_values[0]);
+	return true;
+}
+
+/* Returns true if the store is full. */
+static inline bool
+add_row(NodeState *node, bool time_in_range, TupleTableSlot *row)
+{
+	const WindowShape *window = node->engine->window;
+	int64 time = 0;
+	bool timeless;
 
 	slot_getallattrs(row);
-	if (window->by_arrival)
-		time = store_next_arrival(store);
-	else if (time_in_range && !row->tts_isnull[0])
-		time = swap_time_of(row->tts_values[0]);
-	else if (row->tts_isnull[0] || !time_from_datum(window->time_type, row->tts_values[0], &time))
-		return store_add_timeless(store, row->tts_values, row->tts_isnull);
-	return store_add(store, time, row->tts_values, row->tts_isnull);
+	timeless = !window->by_arrival && !read_time(window, time_in_range, row, &time);
+	if (node->lineup != NULL)
+	{
+		lineup_add(node->lineup, time, timeless, row->tts_values, row->tts_isnull);
+		return false;
+	}
+	Assert(!window->by_arrival);
+	return timeless ? store_add_timeless(node->store, row->tts_values, row->tts_isnull)
+					: store_add(node->store, time, row->tts_values, row->tts_isnull);
 }
 
 static bool
@@ -166,16 +185,17 @@ read_input(NodeState *node)
 		define_window(node, row), ExecTypeFromExprList(list_nth(node->setup, SETUP_COLUMNS)),
 		setup_number(node, NUMBER_OF_KEYS), setup_number(node, NUMBER_OF_STATES),
 		list_nth(node->setup, SETUP_AGGREGATES), false);
-	node->store = store_create(node->engine, 0);
+	if (node->engine->window->kind->joins_previous != NULL)
+		node->lineup = lineup_create(node->engine);
+	else
+		node->store = store_create(node->engine, 0);
 	if (node->role != NODE_WHOLE)
 		node->exchange = exchange_create(node->engine);
 
 	do
 	{
 		MemoryContextSwitchTo(garbage);
-		if (node->role == NODE_FINAL
-				? add_cell(node, row)
-				: add_row(node->store, node->engine->window, time_in_range, row))
+		if (node->role == NODE_FINAL ? add_cell(node, row) : add_row(node, time_in_range, row))
 			store_spill(node->store);
 		MemoryContextSwitchTo(caller);
 		if (!garbage->isReset)
@@ -184,7 +204,7 @@ read_input(NodeState *node)
 	} while (!TupIsNull(row));
 
 	MemoryContextSwitchTo(node->run_context);
-	node->cells = store_finish(node->store);
+	node->cells = node->lineup != NULL ? lineup_finish(node->lineup) : store_finish(node->store);
 	if (node->role != NODE_PARTIAL)
 		node->sweep = sweep_create(node->engine, node->cells, NULL);
 	MemoryContextSwitchTo(caller);
@@ -277,9 +297,10 @@ total_usage(const NodeState *node)
 {
 	StoreUsage total = node->usage;
 
-	if (node->store != NULL)
+	if (node->store != NULL || node->lineup != NULL)
 	{
-		StoreUsage run = store_usage(node->store);
+		StoreUsage run =
+			node->store != NULL ? store_usage(node->store) : lineup_usage(node->lineup);
 
 		total.slices += run.slices;
 		total.spills += run.spills;
@@ -296,9 +317,12 @@ end_run(NodeState *node)
 		sweep_end(node->sweep);
 	if (node->store != NULL)
 		store_end(node->store);
+	if (node->lineup != NULL)
+		lineup_end(node->lineup);
 	MemoryContextReset(node->run_context);
 	node->sweep = NULL;
 	node->store = NULL;
+	node->lineup = NULL;
 	node->cells = NULL;
 	node->started = node->in_key = false;
 }

@@ -159,6 +159,12 @@ count_outlook(WindowShape *def, Slice *slice, const Marks *marks, SliceOutlook *
 		outlook->next_seal = placed_at(slice);
 }
 
+static bool
+count_joins_previous(WindowShape *def, int64 number)
+{
+	return !is_boundary((CountDef *) def, number);
+}
+
 const WindowKind count_kind = {
 	.name = "count_window",
 	.symbol = "windowing_count_window",
@@ -172,6 +178,7 @@ const WindowKind count_kind = {
 	.reach = window_reach_all,
 	.outlook = count_outlook,
 	.is_late = window_is_late_at_once,
+	.joins_previous = count_joins_previous,
 };
 
 PG_FUNCTION_INFO_V1(windowing_count_window);

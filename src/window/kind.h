@@ -220,6 +220,12 @@ struct WindowKind
 	 * rows arrive, as queries may then share them out among processes.
 	 */
 	double (*slice_width)(WindowShape *def);
+
+	/*
+	 * Optional, if each row or instant is a slice: once all of a key's rows are in order, would the one
+	 * with this number be absorbed, given the same state? Queries then sort their rows (engine/lineup.c).
+	 */
+	bool (*joins_previous)(WindowShape *def, int64 number);
 };
 
 static inline int

@@ -80,6 +80,12 @@ state_open_start(WindowShape *def, const Slice *slice, int64 sealed)
 	return slice != NULL ? slice->first : sealed;
 }
 
+static bool
+state_joins_previous(WindowShape *def, int64 number)
+{
+	return true;
+}
+
 const WindowKind state_kind = {
 	.name = "state_window",
 	.symbol = "windowing_state_window",
@@ -94,6 +100,7 @@ const WindowKind state_kind = {
 	.outlook = state_outlook,
 	.open_start = state_open_start,
 	.is_late = window_is_late_at_once,
+	.joins_previous = state_joins_previous,
 };
 
 PG_FUNCTION_INFO_V1(windowing_state_window);

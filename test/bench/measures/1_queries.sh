@@ -25,6 +25,27 @@ theirs_sliding() {
 		FROM events"
 }
 
+# Two rows of a key may share a time. These give them one state, and leave their order out of it.
+BUSY="date_part('second', ts)::int % 10 < 7"
+ours_state() { windowed "state_window(ts, $BUSY)" events; }
+theirs_state() {
+	echo "SELECT tstzrange(min(ts), lead(min(ts)) OVER (PARTITION BY $keys ORDER BY number)) AS during,
+			$keys, $AGGREGATES
+		FROM (SELECT *, sum(starts) OVER (PARTITION BY $keys ORDER BY ts) AS number
+			  FROM (SELECT *, (busy <> lag(busy) OVER (PARTITION BY $keys ORDER BY ts) IS TRUE)::int AS starts
+					FROM (SELECT *, $BUSY AS busy FROM events) AS states) AS marked) AS numbered
+		GROUP BY $keys, number"
+}
+
+TIMES='count(*) AS n, min(ts) AS first, max(ts) AS last'
+ours_count() { windowed "count_window(100, order_by => ts)" events "$TIMES"; }
+theirs_count() {
+	echo "SELECT int8range(number * 100, number * 100 + 100) AS during, $keys, $TIMES
+		FROM (SELECT *, (row_number() OVER (PARTITION BY $keys ORDER BY ts) - 1) / 100 AS number
+			  FROM events) AS numbered
+		GROUP BY $keys, number"
+}
+
 # compare_queries KIND PARALLEL_WORKERS STEP
 compare_queries() {
 	local set="SET max_parallel_workers_per_gather = $2;"
@@ -51,3 +72,8 @@ measure_query tumble '`tumble` 1 min' '`GROUP BY date_bin`' 0.6
 measure_query hop '`hop` 1 min / 10 min' '`generate_series`' 0.07
 measure_query session '`session` 3 s' '`lag` and a running sum' 0.2
 measure_query sliding '`slidingwindow` 10 min, `max`' '`OVER (RANGE ...)`' 0.1
+
+measure state title='Query, `state_window`' against='`lag` and a running sum' target='<= 1' \
+	run='compare_queries state 0'
+measure count title='Query, `count_window` of 100' against='`row_number`' target='<= 1' \
+	run='compare_queries count 0'
