@@ -99,7 +99,7 @@ FROM unnest(ARRAY['zones(''[0,)'')', 'devices(''[0,)'') WHERE device = 7', 'zone
 CREATE TYPE mood AS ENUM ('calm', 'cross');
 CREATE DOMAIN temper AS mood;
 CREATE TYPE pair AS (a int, b int);
-CREATE TABLE typed (ts int, name varchar(9) COLLATE "C", mood temper, tags int[], pair pair, down boolean);
+CREATE TABLE typed (ts int, name varchar(9) COLLATE "POSIX", mood temper, tags int[], pair pair, down boolean);
 INSERT INTO typed VALUES (1, 'a', 'calm', '{1}', (1, 1), true), (2, 'B', 'cross', '{2}', (2, NULL), true),
                          (3, NULL, NULL, NULL, NULL, true);
 SELECT windowing.record('moods', 'typed', 'ts', '{name, mood, tags, pair}', 'down', every => NULL);
@@ -115,7 +115,7 @@ END $$;
 SELECT condition, starts('moods(''[0,)'')', condition),
        starts('(SELECT * FROM moods(''[0,)'') OFFSET 0) m', condition) AS kept_out
 FROM unnest(ARRAY['name = ''a''', '''a'' > name', 'name = ANY (''{a, B, NULL}''::varchar[])', 'name <> ALL (''{a}'')',
-                  'name = (SELECT NULL::text)', 'name = ''a''::name', 'mood::mood = ''cross''',
+                  'name = (SELECT NULL::text)', 'name = ''a''::name COLLATE "POSIX"', 'mood::mood = ''cross''',
                   'mood::mood IN (''calm'', ''cross'')', 'tags = ''{2}''', 'pair = (2, NULL)::pair',
                   'pair = (SELECT ROW(1, 1))', 'name = ''a'' OR name IS NULL']) condition;
 

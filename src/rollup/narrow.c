@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
@@ -49,6 +50,18 @@ indexed_column(const Level *level, int number, Oid operator_id)
 	return NULL;
 }
 
+/* A parameter has its type's collation, which must give way to the column's. */
+static bool
+can_be_parameter(const Condition *condition)
+{
+	Oid type = exprType(condition->value);
+	Oid collation = get_typcollation(type);
+
+	return get_typtype(type) != TYPTYPE_PSEUDO &&
+		   (!OidIsValid(collation) || collation == DEFAULT_COLLATION_OID ||
+			collation == condition->column->varcollid);
+}
+
 static List *
 as_arguments(const FuncExpr *call, const Condition *condition)
 {
@@ -56,7 +69,7 @@ as_arguments(const FuncExpr *call, const Condition *condition)
 	int number = condition->column->varattno;
 
 	if (level == NULL || indexed_column(level, number, condition->operator_id) == NULL ||
-		get_typtype(exprType(condition->value)) == TYPTYPE_PSEUDO)
+		!can_be_parameter(condition))
 		return NIL;
 	return list_make4(
 		makeConst(INT4OID, -1, InvalidOid, sizeof(int32), Int32GetDatum(number), false, true),
