@@ -3,7 +3,7 @@ SET client_min_messages = warning;
 \pset format unaligned
 \pset tuples_only on
 
-CREATE TABLE ev (id int, ts timestamptz, n int, k text, during int);
+CREATE TABLE ev (id int, ts timestamptz, n int, k text, during int, doc json, docs json[]);
 CREATE TABLE other (k text, ts timestamptz);
 CREATE VIEW ev_view AS TABLE ev;
 CREATE TEMP TABLE scratch (k text, ts timestamptz);
@@ -41,6 +41,7 @@ SELECT refusal($$ SELECT tumble(ts, '1 hour') AS during, count(*) FROM ev GROUP 
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY tumble(ts, '1 hour'), session(ts, '1 hour') $$);
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY tumble(ts, '1 hour'), ROLLUP (k) $$);
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY tumble(ts, n * interval '1 hour') $$);
+SELECT refusal($$ SELECT count(*) FROM ev GROUP BY tumble(ts, '5 min'::text::interval) $$);
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY hop(ts, '1 hour', '5 minutes') $$);
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY slidingwindow('yy', 1) $$);
 SELECT refusal($$ SELECT count(session(ts, '1 hour')) FROM ev GROUP BY session(ts, '1 hour') $$);
@@ -52,6 +53,7 @@ SELECT refusal($$ SELECT count(*) FROM (SELECT hop(ts, '1 hour', '2 hours') AS w
 
 -- The time and the source
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY tumble(now(), '1 hour') $$);
+SELECT refusal($$ SELECT count(*) FROM (SELECT processing_time() AS at FROM ev) e GROUP BY tumble(at, '1 hour') $$);
 SELECT refusal($$ SELECT count(*) FROM ev JOIN other USING (k) GROUP BY tumble(greatest(ev.ts, other.ts), '1 hour') $$);
 SELECT refusal($$ SELECT max(processing_time()) FROM ev GROUP BY tumble(ts, '1 hour') $$);
 SELECT refusal($$ SELECT count(*) FROM generate_series(1, 9) GROUP BY count_window(3) $$);
@@ -85,6 +87,8 @@ SELECT refusal(:query, $$, idle_timeout => '100000 years'$$);
 SELECT refusal(:query, $$, on_late => 'ignore'$$);
 SELECT refusal(:query, $$, emit => 'always'$$);
 SELECT refusal(:query, $$, watermark_by => '{count}'$$);
+SELECT refusal(:query, $$, watermark_by => '{doc}'$$);
+SELECT refusal(:query, $$, watermark_by => '{docs}'$$);
 SELECT refusal(:query, $$, time_unit => '1 ms'$$);
 SELECT refusal(:query, $$, time_column => 'ts'$$);
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY slidingwindow(n, 10) $$, $$, time_column => 'ts'$$);

@@ -23,6 +23,7 @@
 #include "utils/ruleutils.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
+#include "utils/typcache.h"
 #include "utils/varlena.h"
 
 #include "compat.h"
@@ -85,6 +86,19 @@ find_key(const Definition *definition, const char *name, AttrNumber attribute)
 	return found;
 }
 
+/* Watermarks are found by an index on their values. */
+static void
+check_sortable(const char *name, Oid type)
+{
+	if (!OidIsValid(lookup_type_cache(type, TYPECACHE_LT_OPR)->lt_opr))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("column \"%s\" of watermark_by has type %s, which cannot be sorted", name,
+				   format_type_be(type)),
+			errhint(
+				"Name another column, or group by a cast of it, such as to text, and name that key."));
+}
+
 /* For each name in watermark_by: the number of a key's column, or minus that of a source attribute. */
 static List *
 read_watermark_by(const Options *options, const Definition *definition)
@@ -107,6 +121,8 @@ read_watermark_by(const Options *options, const Definition *definition)
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 					errmsg("column \"%s\" of watermark_by does not exist", name),
 					errhint("Name a key of the result, or a column of the source."));
+		if (key == 0)
+			check_sortable(name, get_atttype(definition->source.relid, attribute));
 		columns = list_append_unique_int(columns, key > 0 ? key : -attribute);
 	}
 	if (list_length(columns) > INDEX_MAX_KEYS)

@@ -242,8 +242,11 @@ definition_read(Query *query)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("in a stream, the sizes of %s() must be constants", call.kind->name),
-			errhint(
-				"For windows that differ from row to row, use custom_window(ts, tumble(ts, ...))."));
+			spec_settings_are_fixed(&call)
+				? errhint(
+					  "Write the value itself, such as '5 minutes'. A cast from text, a stable function or a subquery might give another one later.")
+				: errhint(
+					  "For windows that differ from row to row, use custom_window(ts, tumble(ts, ...))."));
 
 	if (call.time == NULL)
 		definition->timing = TIMING_ARRIVAL;

@@ -168,7 +168,8 @@ source_find(Query *query, Expr *time)
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("a stream's time must come from the columns of one table"),
 			tables == NIL
-				? errhint("Use a column, or processing_time() for the time at which rows are read.")
+				? errhint(
+					  "Use a column. For the time at which rows are read, write processing_time() itself in the window's call, not an alias or an expression of it.")
 				: errhint(
 					  "Store the time in the source, or use custom_window() for windows that depend on a lookup."));
 
