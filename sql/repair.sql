@@ -84,6 +84,20 @@ SELECT * FROM windowing.advance('s');
 INSERT INTO ev (ts) VALUES (3), (4), (5), (6), (7);
 SELECT * FROM windowing.repair('s', 10);
 SELECT * FROM s_live ORDER BY 1;
+SELECT ts FROM s_late ORDER BY ts;
+
+-- One stays listed if it belongs in a sealed window before the span, or if its key is not repaired.
+SELECT windowing.drop_stream('s');
+TRUNCATE ev;
+SELECT windowing.create_stream('s', $$
+    SELECT count_window(2, 2, ts) AS during, ts % 10 AS key, array_agg(ts ORDER BY ts) FROM ev GROUP BY 1, 2 $$,
+    every => NULL);
+INSERT INTO ev (ts) VALUES (10), (30), (200), (11), (31);
+SELECT * FROM windowing.advance('s');
+INSERT INTO ev (ts) VALUES (20), (40), (50), (41);
+SELECT * FROM windowing.repair('s', 100);
+SELECT * FROM s_live ORDER BY 2, 1;
+SELECT ts FROM s_late ORDER BY ts;
 SELECT windowing.drop_stream('s');
 
 -- A repair reaches cascades at any depth, each as its own owner, and counts no row twice.

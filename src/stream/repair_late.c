@@ -56,7 +56,7 @@ enter_row(Rereading *rereading, const RowTime *row, Key key, Key captured)
 	HeapTuple values;
 
 	place_row(recompute, row, &entry);
-	if ((!entry.touches && recompute->scope != SCOPE_CHAIN) ||
+	if ((!entry.touches && recompute->scope == SCOPE_OVERLAP) ||
 		recompute_is_expired(recompute, key, entry.range.end))
 		return;
 
