@@ -86,5 +86,15 @@ CALL erase(2, 3);
 CALL feed('a', 4, 5);
 :changes
 
+-- What is remembered is no open window.
+SELECT windowing.drop_stream('s');
+DELETE FROM ev;
+SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10), k FROM ev GROUP BY 1, 2',
+    every => NULL, changelog => true, watermark_by => '{k}');
+CALL feed('a', 1, 11);
+SELECT windows_emitted FROM windowing.advance('s', 20);
+CALL erase(11);
+SELECT waiting_for FROM windowing.streams WHERE stream = 's'::regclass;
+
 SELECT windowing.drop_stream('s');
 DROP SCHEMA finals CASCADE;

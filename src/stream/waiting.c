@@ -212,6 +212,7 @@ find_prospect(const Status *status, int64 watermark_id, const Marks *marks)
 	return prospect;
 }
 
+/* Recalled windows are not open. They come first in this index. */
 static bool
 has_state(const Status *status)
 {
@@ -222,7 +223,7 @@ has_state(const Status *status)
 	bool found;
 
 	cursor_start(cursor);
-	found = cursor_next(cursor, ForwardScanDirection);
+	found = cursor_next(cursor, BackwardScanDirection) && !state_row_is_recalled(cursor->row);
 	cursor_close(cursor);
 	table_end(&table);
 	return found;
