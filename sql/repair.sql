@@ -74,30 +74,29 @@ SELECT * FROM windowing.repair('s', 3, 4);
 SELECT * FROM s_live ORDER BY 1;
 SELECT windowing.drop_stream('s');
 
--- Late rows from before the span count in the new numbers. The windows that they fill are not lost.
+-- A late row from before the span takes the repair back to the start, or 30 would be in two windows.
 TRUNCATE ev;
 SELECT windowing.create_stream('s', $$
     SELECT count_window(2, 2, ts) AS during, array_agg(ts ORDER BY ts) FROM ev GROUP BY 1 $$,
     every => NULL);
+INSERT INTO ev (ts) VALUES (10), (30), (200);
+SELECT * FROM windowing.advance('s');
+INSERT INTO ev (ts) VALUES (20), (40), (50);
+SELECT * FROM windowing.repair('s', 100);
+SELECT * FROM s_live ORDER BY 1;
+SELECT ts FROM s_late;
+SELECT windowing.drop_stream('s');
+
+-- Dropped rows from before the span count in the new numbers. The windows that they fill are not lost.
+TRUNCATE ev;
+SELECT windowing.create_stream('s', $$
+    SELECT count_window(2, 2, ts) AS during, array_agg(ts ORDER BY ts) FROM ev GROUP BY 1 $$,
+    on_late => 'drop', every => NULL);
 INSERT INTO ev (ts) VALUES (1), (2), (20);
 SELECT * FROM windowing.advance('s');
 INSERT INTO ev (ts) VALUES (3), (4), (5), (6), (7);
 SELECT * FROM windowing.repair('s', 10);
 SELECT * FROM s_live ORDER BY 1;
-SELECT ts FROM s_late ORDER BY ts;
-
--- One stays listed if it belongs in a sealed window before the span, or if its key is not repaired.
-SELECT windowing.drop_stream('s');
-TRUNCATE ev;
-SELECT windowing.create_stream('s', $$
-    SELECT count_window(2, 2, ts) AS during, ts % 10 AS key, array_agg(ts ORDER BY ts) FROM ev GROUP BY 1, 2 $$,
-    every => NULL);
-INSERT INTO ev (ts) VALUES (10), (30), (200), (11), (31);
-SELECT * FROM windowing.advance('s');
-INSERT INTO ev (ts) VALUES (20), (40), (50), (41);
-SELECT * FROM windowing.repair('s', 100);
-SELECT * FROM s_live ORDER BY 2, 1;
-SELECT ts FROM s_late ORDER BY ts;
 SELECT windowing.drop_stream('s');
 
 -- A repair reaches cascades at any depth, each as its own owner, and counts no row twice.

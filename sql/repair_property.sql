@@ -69,6 +69,8 @@ BEGIN
         FOR i IN 1..2 LOOP
             since := now - pick(80);
             outside := format('SELECT * FROM s_live WHERE is_final AND %s', CASE
+                -- A late row from before the span gives the rows in between new numbers.
+                WHEN counts AND EXISTS (SELECT FROM s_late WHERE ts < since) THEN 'false'
                 WHEN counts THEN format('upper(during) <= (SELECT count(*) FROM ev WHERE ts < %s AND k IS NOT DISTINCT FROM s_live.k)', since)
                 WHEN chains THEN format('upper(during) < %s', since - 150)
                 ELSE format('NOT during && int8range(%s, %s)', since, since + 9) END);

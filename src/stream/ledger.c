@@ -53,8 +53,7 @@ struct Ledger
 	Tuplestorestate *group;
 	TupleTableSlot *member;
 	bool group_touches;
-	int64 reach;	  /* the end of the group; without groups, that of the open windows in scope */
-	int64 kept_until; /* rows before this time are in count windows that stay as they are */
+	int64 reach; /* the end of the group; without groups, that of the open windows in scope */
 };
 
 static TupleDesc
@@ -218,7 +217,7 @@ end_key(Ledger *ledger)
 {
 	end_group(ledger);
 	deliver(ledger, NULL, false);
-	ledger->reach = ledger->kept_until = TIME_MIN;
+	ledger->reach = TIME_MIN;
 }
 
 static void
@@ -242,11 +241,6 @@ take_entry(Ledger *ledger, TupleTableSlot *slot, const Entry *entry)
 		return;
 	}
 
-	if (entry->kind == ENTRY_LATE && entry->range.start < ledger->kept_until)
-	{
-		deliver(ledger, slot, false);
-		return;
-	}
 	if (ledger->scope == SCOPE_CHAIN && entry->range.start >= ledger->reach)
 		end_group(ledger);
 	if (entry->kind != ENTRY_LATE)
@@ -262,7 +256,6 @@ take_entry(Ledger *ledger, TupleTableSlot *slot, const Entry *entry)
 		!entry->touches && !entry->is_gained)
 	{
 		ledger->group_touches = false;
-		ledger->kept_until = entry->seal_at;
 		end_group(ledger);
 	}
 }

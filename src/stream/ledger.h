@@ -25,7 +25,6 @@ typedef struct Entry
 	EntryKind kind;
 	TimeRange range; /* a window, or the times that the entry covers */
 	int64 first;	 /* the time of a computed window's first row */
-	int64 seal_at;	 /* of a computed window; for a count, just after its last row */
 	bool touches;	 /* the span, by itself */
 	bool is_sealed;
 	bool is_gained;		   /* a sealed count window that the stored slices had not reached */

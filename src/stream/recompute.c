@@ -274,7 +274,6 @@ enter_computed(Pass *pass, const Visit *visit, void *context)
 	Entry entry = recompute_entry(recompute, ENTRY_COMPUTED, visit->key, &window->range);
 
 	entry.first = visit->swept.first;
-	entry.seal_at = window->seal_at;
 	entry.is_sealed = window->seal_at <= visit->watermark->before.marks.sealed;
 	entry.is_expired =
 		entry.is_sealed && recompute_is_expired(recompute, visit->key, entry.range.end);

@@ -38,6 +38,7 @@ extern char *recompute_condition(const Pass *pass, const char *time, Span span);
 
 /* repair_late.c */
 extern void repair_late_enter(Recompute *recompute);
+extern bool repair_late_has_row_before(const Pass *pass, int64 until);
 extern RowSink *repair_late_sink(void);
 extern int64 repair_late_finish(Recompute *recompute, RowSink *taken);
 

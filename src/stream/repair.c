@@ -267,13 +267,19 @@ mend_other(void *context, const Entry *entry, bool in_scope)
 	}
 }
 
-/*
- * A changed row may move the bounds of the sessions or runs on either side of it. The old window
- * leads to them, unless HAVING has left it without a row. A cascade must not miss them then.
- */
 static Span
-span_to_repair(const Repair *repair, const Definition *definition)
+span_to_repair(const Repair *repair, const Pass *pass)
 {
+	const Definition *definition = pass->definition;
+
+	/* A late row moves all later ones up. A window that was left alone would repeat the next's. */
+	if (definition->shape->kind->counts && repair_late_has_row_before(pass, repair->span.since))
+		return (Span){TIME_MIN, TIME_MAX};
+
+	/*
+	 * A changed row may move the bounds of the sessions or runs on either side of it. The old window
+	 * leads to them, unless HAVING has left it without a row. A cascade must not miss them then.
+	 */
 	if (repair->is_downstream && definition->shape->kind->tiles &&
 		definition->query->havingQual != NULL)
 		return (Span){time_add(repair->span.since, -1), TIME_MAX};
@@ -285,7 +291,7 @@ amend_pass(Pass *pass, Snapshot drained, void *context)
 {
 	Repair *repair = context;
 	Recompute *recompute = repair->recompute =
-		recompute_create(pass, span_to_repair(repair, pass->definition), true);
+		recompute_create(pass, span_to_repair(repair, pass), true);
 	int64 oldest_ever = pass->progress->oldest_time;
 	int64 next_arrival = pass->progress->next_arrival;
 	int64 rows_failed = pass->counts.rows_failed;

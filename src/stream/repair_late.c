@@ -56,7 +56,7 @@ enter_row(Rereading *rereading, const RowTime *row, Key key, Key captured)
 	HeapTuple values;
 
 	place_row(recompute, row, &entry);
-	if ((!entry.touches && recompute->scope == SCOPE_OVERLAP) ||
+	if ((!entry.touches && recompute->scope != SCOPE_CHAIN) ||
 		recompute_is_expired(recompute, key, entry.range.end))
 		return;
 
@@ -91,6 +91,18 @@ repair_late_enter(Recompute *recompute)
 	intake_read_query(intake_create(pass), from.data, NIL);
 	recompute->rereading.divert = NULL;
 	pass->late = failures;
+}
+
+/* Is a row from before this time listed as late? If a column does not tell, is any? */
+bool
+repair_late_has_row_before(const Pass *pass, int64 until)
+{
+	char *time = recompute_time_column(pass, true);
+
+	return sql_run("SELECT FROM ONLY %s WHERE late_reason = 'late' AND %s LIMIT 1",
+				   sql_relation_name(pass->stream->parts[PART_LATE]),
+				   time != NULL ? recompute_condition(pass, time, (Span){TIME_MIN, until})
+								: "true") > 0;
 }
 
 /* For the images of the rows that have been taken in. */
