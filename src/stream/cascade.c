@@ -268,17 +268,15 @@ cascade_unsealed_condition(const Stream *stream, const Definition *definition)
 	char *condition = psprintf("NOT %s", result_sealed_condition(stream, definition));
 	const char *window =
 		NameStr(TupleDescAttr(definition->columns, definition->window_column)->attname);
-	Oid function;
-	bool is_varlena;
 
 	/* Unsealed rows are few and recent, and the index on the start finds them. */
 	if (start == TIME_MIN || start < time_least(type) || start > time_greatest(type) ||
 		definition->shape->kind->row_arguments == ROW_ARGUMENTS_RANGE)
 		return condition;
-	getTypeOutputInfo(time_bound_type(type), &function, &is_varlena);
-	return psprintf("%s AND pg_catalog.lower(%s) OPERATOR(pg_catalog.>=) %s", condition,
-					quote_identifier(window),
-					quote_literal_cstr(OidOutputFunctionCall(function, Int64GetDatum(start))));
+	return psprintf(
+		"%s AND pg_catalog.lower(%s) OPERATOR(pg_catalog.>=) %s", condition,
+		quote_identifier(window),
+		quote_literal_cstr(sql_value_text(time_bound_type(type), Int64GetDatum(start))));
 }
 
 /* A FROM clause, with its WHERE, for a stream's sealed rows or for its others. */

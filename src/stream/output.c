@@ -13,7 +13,6 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/datum.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
@@ -174,13 +173,7 @@ append_value(StringInfo out, Oid type, Datum value, bool isnull)
 	int length;
 
 	if (!isnull)
-	{
-		Oid function;
-		bool is_varlena;
-
-		getTypeOutputInfo(type, &function, &is_varlena);
-		text = OidOutputFunctionCall(function, value);
-	}
+		text = sql_value_text(type, value);
 	length = pg_mbcliplen(text, (int) strlen(text), MAX_VALUE_SHOWN);
 	appendStringInfo(out, "%.*s%s", length, text, text[length] != '\0' ? "..." : "");
 }

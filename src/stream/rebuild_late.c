@@ -13,7 +13,6 @@
 #include "executor/spi.h"
 #include "utils/builtins.h"
 #include "utils/hsearch.h"
-#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
 #include "stream/cascade.h"
@@ -57,14 +56,11 @@ digest_of(const Pass *pass, Key row)
 	for (int i = 0; i < captured->natts; i++)
 	{
 		const char *text = "";
-		Oid output;
-		bool is_varlena;
 
 		if (!is_known(pass, i))
 			continue;
-		getTypeOutputInfo(TupleDescAttr(captured, i)->atttypid, &output, &is_varlena);
 		if (!row.isnull[i])
-			text = OidOutputFunctionCall(output, row.values[i]);
+			text = sql_value_text(TupleDescAttr(captured, i)->atttypid, row.values[i]);
 
 		/* The final zero tells an empty text from a NULL. */
 		for (size_t half = 0; half < lengthof(digest.halves); half++)

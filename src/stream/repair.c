@@ -173,21 +173,19 @@ refuse_if_purged(const Repair *repair, const Entry *window)
 {
 	const Pass *pass = repair->recompute->pass;
 	const WindowShape *shape = pass->definition->shape;
-	Oid output;
-	bool is_varlena;
 
 	/* The numbers of a count window's rows depend on all rows before them. */
 	if (repair->purged_before == TIME_MIN ||
 		(!shape->kind->counts && window->range.start >= repair->purged_before))
 		return;
 
-	getTypeOutputInfo(time_range_type(shape->range_type), &output, &is_varlena);
 	ereport(
 		ERROR,
 		errcode(repair->is_owed ? ERRCODE_DATA_EXCEPTION
 								: ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 		errmsg("rows of window %s of stream %s seem to have been purged",
-			   OidOutputFunctionCall(output, time_range_make(shape->range_type, &window->range)),
+			   sql_value_text(time_range_type(shape->range_type),
+							  time_range_make(shape->range_type, &window->range)),
 			   stream_name(pass->stream)),
 		errdetail("The oldest rows that the stream has read are no longer in %s.",
 				  sql_relation_name(pass->stream->parts[PART_SOURCE])),

@@ -86,16 +86,6 @@ arrays_agree(ArrayType *a, ArrayType *b, Oid collation)
 	return true;
 }
 
-static char *
-value_text(Oid type, Datum value)
-{
-	Oid output;
-	bool is_varlena;
-
-	getTypeOutputInfo(type, &output, &is_varlena);
-	return OidOutputFunctionCall(output, value);
-}
-
 /* Equal but for rounding. Values of a type without equality must read the same. */
 static bool
 values_agree(Oid type, Oid collation, Datum a, Datum b)
@@ -113,7 +103,7 @@ values_agree(Oid type, Oid collation, Datum a, Datum b)
 		return arrays_agree(DatumGetArrayTypeP(a), DatumGetArrayTypeP(b), collation);
 	if (OidIsValid(entry->eq_opr))
 		return DatumGetBool(FunctionCall2Coll(&entry->eq_opr_finfo, collation, a, b));
-	return strcmp(value_text(entry->type_id, a), value_text(entry->type_id, b)) == 0;
+	return strcmp(sql_value_text(entry->type_id, a), sql_value_text(entry->type_id, b)) == 0;
 }
 
 /* Raises "tolerance" to that of each aggregate in an expression that gives a float. */
@@ -148,8 +138,8 @@ agree_as_floats(Node *expression, Datum first, Datum second)
 	if (tolerance == 0)
 		return false;
 
-	a = value_text(exprType(expression), first);
-	b = value_text(exprType(expression), second);
+	a = sql_value_text(exprType(expression), first);
+	b = sql_value_text(exprType(expression), second);
 	while (*a != '\0' && *b != '\0')
 	{
 		if (starts_number(a) && starts_number(b)

@@ -15,7 +15,6 @@
 #include "commands/trigger.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
@@ -42,22 +41,12 @@ typedef struct Prospect
 } Prospect;
 
 static char *
-value_text(Oid type, Datum value)
-{
-	Oid function;
-	bool is_varlena;
-
-	getTypeOutputInfo(type, &function, &is_varlena);
-	return OidOutputFunctionCall(function, value);
-}
-
-static char *
 time_text(const Status *status, int64 time)
 {
 	TimeType type = status->scale.type;
 
-	return value_text(time_bound_type(type),
-					  Int64GetDatum(Max(time_least(type), Min(time, time_greatest(type)))));
+	return sql_value_text(time_bound_type(type),
+						  Int64GetDatum(Max(time_least(type), Min(time, time_greatest(type)))));
 }
 
 static char *
@@ -276,8 +265,8 @@ describe_value(const Status *status, Key value)
 						 quote_identifier(NameStr(TupleDescAttr(columns, i)->attname)),
 						 value.isnull[i]
 							 ? "NULL"
-							 : quote_literal_cstr(value_text(TupleDescAttr(columns, i)->atttypid,
-															 value.values[i])));
+							 : quote_literal_cstr(sql_value_text(
+								   TupleDescAttr(columns, i)->atttypid, value.values[i])));
 	appendStringInfoChar(&text, ')');
 	return text.data;
 }
@@ -317,7 +306,7 @@ describe_needed_row(const Status *status, const Prospect *prospect, const Clock 
 		appendStringInfo(&text, "; %s", future);
 	else if (option_given(options, OPTION_IDLE_TIMEOUT))
 		appendStringInfo(&text, "; time runs on by itself after %s without rows",
-						 value_text(INTERVALOID, options->values[OPTION_IDLE_TIMEOUT].value));
+						 sql_value_text(INTERVALOID, options->values[OPTION_IDLE_TIMEOUT].value));
 	appendStringInfoChar(&text, '.');
 	return text.data;
 }

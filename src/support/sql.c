@@ -30,6 +30,17 @@ sql_relation_name(Oid relid)
 	return quote_qualified_identifier(get_namespace_name_or_temp(get_rel_namespace(relid)), name);
 }
 
+/* As its type's output function writes it, without quotes. */
+char *
+sql_value_text(Oid type, Datum value)
+{
+	Oid output;
+	bool is_varlena;
+
+	getTypeOutputInfo(type, &output, &is_varlena);
+	return OidOutputFunctionCall(output, value);
+}
+
 /* A column's type as a column definition has it. */
 char *
 sql_type_name(Oid type, int32 typmod, Oid collation)

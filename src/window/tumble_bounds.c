@@ -7,9 +7,8 @@
  */
 #include "postgres.h"
 
-#include "utils/lsyscache.h"
-
 #include "compat.h"
+#include "support/sql.h"
 #include "window/grid_call.h"
 
 PG_FUNCTION_INFO_V1(windowing_tumble_bounds_step);
@@ -20,11 +19,7 @@ PG_FUNCTION_INFO_V1(windowing_tumble_end_final);
 static char *
 tumble_bounds_describe(const RangeType *window)
 {
-	Oid output;
-	bool is_varlena;
-
-	getTypeOutputInfo(RangeTypeGetOid(window), &output, &is_varlena);
-	return OidOutputFunctionCall(output, PointerGetDatum(window));
+	return sql_value_text(RangeTypeGetOid(window), PointerGetDatum(window));
 }
 
 /* Equal windows are equal byte for byte, since their bounds are int64s. */
