@@ -9,7 +9,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "commands/progress.h"
 #include "miscadmin.h"
@@ -549,8 +548,7 @@ intake_source_rows(const Pass *pass)
 
 	if (pass->upstream != NULL)
 		return cascade_rows(pass->upstream, true);
-	return psprintf("%s%s", get_rel_relkind(source) == RELKIND_RELATION ? "ONLY " : "",
-					sql_relation_name(source));
+	return sql_own_rows(source);
 }
 
 /* Reads the source's rows that meet some conditions. */

@@ -124,8 +124,7 @@ complete_late_rows(const Stream *stream, const Definition *old, const Definition
 		"WHERE image IN (SELECT image FROM listed)) AS found USING (image, nth, alike) "
 		"WHERE late.late_id = listed.id",
 		late, in_late, sql_column_list(old->captured), assignments + 1, in_source, added,
-		psprintf("%s%s", get_rel_relkind(source) == RELKIND_RELATION ? "ONLY " : "",
-				 sql_relation_name(source)),
+		sql_own_rows(source),
 		"row_number() OVER (PARTITION BY image) AS nth, count(*) OVER (PARTITION BY image) AS alike");
 }
 
