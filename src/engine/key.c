@@ -8,11 +8,14 @@
 #include "postgres.h"
 
 #include "catalog/pg_collation.h"
+#include "catalog/pg_operator.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "compat.h"
 #include "engine/key.h"
 
 /* Under a deterministic collation only identical strings are equal, just as under "C". */
@@ -65,6 +68,25 @@ key_compare(KeyDesc *desc, Key a, Key b)
 			return order;
 	}
 	return 0;
+}
+
+/* Sorts rows by the key that begins at index "first", and then by so many int8s that follow it. */
+Tuplesortstate *
+key_begin_sort(const KeyDesc *desc, TupleDesc row, int first, int nnumbers)
+{
+	int count = desc->count + nnumbers;
+	AttrNumber *columns = palloc(count * sizeof(AttrNumber));
+	Oid *operators = palloc(count * sizeof(Oid));
+	Oid *collations = palloc(count * sizeof(Oid));
+
+	for (int i = 0; i < count; i++)
+	{
+		columns[i] = (AttrNumber) (first + i + 1);
+		operators[i] = i < desc->count ? desc->columns[i].less : Int8LessOperator;
+		collations[i] = i < desc->count ? desc->columns[i].collation : InvalidOid;
+	}
+	return tuplesort_begin_heap(row, count, columns, operators, collations,
+								palloc0(count * sizeof(bool)), work_mem, NULL, TUPLESORT_NONE);
 }
 
 /* A copy in the current memory context. */

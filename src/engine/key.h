@@ -7,6 +7,7 @@
 
 #include "access/tupdesc.h"
 #include "utils/sortsupport.h"
+#include "utils/tuplesort.h"
 
 typedef struct KeyColumn
 {
@@ -33,6 +34,7 @@ typedef struct Key
 extern KeyDesc *key_desc_create(TupleDesc row, int first, int count);
 extern Oid key_collation(Oid collation);
 extern int key_compare(KeyDesc *desc, Key a, Key b);
+extern Tuplesortstate *key_begin_sort(const KeyDesc *desc, TupleDesc row, int first, int nnumbers);
 extern Key key_copy(const KeyDesc *desc, Key key);
 
 #endif /* WINDOWING_KEY_H */

@@ -66,24 +66,6 @@ struct Lineup
 };
 
 static Tuplesortstate *
-sort_by_key(const KeyDesc *keys, TupleDesc desc)
-{
-	AttrNumber *columns = palloc(keys->count * sizeof(AttrNumber));
-	Oid *operators = palloc(keys->count * sizeof(Oid));
-	Oid *collations = palloc(keys->count * sizeof(Oid));
-
-	for (int i = 0; i < keys->count; i++)
-	{
-		columns[i] = (AttrNumber) (LINEUP_INPUT + ENGINE_FIRST_KEY + i + 1);
-		operators[i] = keys->columns[i].less;
-		collations[i] = keys->columns[i].collation;
-	}
-	return tuplesort_begin_heap(desc, keys->count, columns, operators, collations,
-								palloc0(keys->count * sizeof(bool)), work_mem, NULL,
-								TUPLESORT_NONE);
-}
-
-static Tuplesortstate *
 sort_by_time(TupleDesc desc)
 {
 	return tuplesort_begin_heap(desc, 2, (AttrNumber[]){LINEUP_TIME + 1, LINEUP_ARRIVAL + 1},
@@ -105,7 +87,8 @@ lineup_create(Engine *engine)
 		TupleDescCopyEntry(desc, (AttrNumber) (LINEUP_INPUT + i), engine->input, i);
 
 	lineup->engine = engine;
-	lineup->by_key = engine->keys->count > 0 ? sort_by_key(engine->keys, desc) : NULL;
+	if (engine->keys->count > 0)
+		lineup->by_key = key_begin_sort(engine->keys, desc, LINEUP_INPUT + ENGINE_FIRST_KEY, 0);
 	lineup->by_time = sort_by_time(desc);
 	lineup->first_of_key = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	lineup->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);

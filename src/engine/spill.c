@@ -10,7 +10,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
 #include "miscadmin.h"
@@ -58,25 +57,14 @@ spill_create(Engine *engine)
 	int nkeys = engine->keys->count;
 	int nsorted = nkeys + SPILL_BYTES;
 	TupleDesc desc = CreateTemplateTupleDesc(nkeys + SPILL_COLUMNS);
-	AttrNumber *columns = palloc(nsorted * sizeof(AttrNumber));
-	Oid *operators = palloc(nsorted * sizeof(Oid));
-	Oid *collations = palloc(nsorted * sizeof(Oid));
 
 	for (int i = 0; i < nsorted; i++)
-	{
-		const KeyColumn *key = i < nkeys ? &engine->keys->columns[i] : NULL;
-
-		columns[i] = (AttrNumber) (i + 1);
-		operators[i] = key != NULL ? key->less : Int8LessOperator;
-		collations[i] = key != NULL ? key->collation : InvalidOid;
-		TupleDescInitEntry(desc, columns[i], NULL, key != NULL ? key->type : INT8OID, -1, 0);
-	}
+		TupleDescInitEntry(desc, (AttrNumber) (i + 1), NULL,
+						   i < nkeys ? engine->keys->columns[i].type : INT8OID, -1, 0);
 	TupleDescInitEntry(desc, (AttrNumber) (nsorted + 1), NULL, BYTEAOID, -1, 0);
 
 	spill->engine = engine;
-	spill->sort =
-		tuplesort_begin_heap(desc, nsorted, columns, operators, collations,
-							 palloc0(nsorted * sizeof(bool)), work_mem, NULL, TUPLESORT_NONE);
+	spill->sort = key_begin_sort(engine->keys, desc, 0, SPILL_BYTES);
 	spill->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	spill->output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	spill->key_context =

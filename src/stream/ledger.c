@@ -8,7 +8,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
@@ -77,24 +76,12 @@ ledger_create(Pass *pass, Scope scope)
 	Ledger *ledger = palloc0(sizeof(Ledger));
 	const KeyDesc *keys = pass->engine->keys;
 	TupleDesc desc = describe_tuples(pass);
-	AttrNumber columns[INDEX_MAX_KEYS + FIELD_COUNT];
-	Oid operators[INDEX_MAX_KEYS + FIELD_COUNT];
-	Oid collations[INDEX_MAX_KEYS + FIELD_COUNT];
-	bool nulls_first[INDEX_MAX_KEYS + FIELD_COUNT] = {0};
-	int nsorted = keys->count + FIELD_RANK + 1;
 
-	for (int i = 0; i < nsorted; i++)
-	{
-		columns[i] = (AttrNumber) (i + 1);
-		operators[i] = i < keys->count ? keys->columns[i].less : Int8LessOperator;
-		collations[i] = i < keys->count ? keys->columns[i].collation : InvalidOid;
-	}
 	ledger->pass = pass;
 	ledger->resources = CurrentResourceOwner;
 	ledger->scope = scope;
 	ledger->nkeys = keys->count;
-	ledger->sort = tuplesort_begin_heap(desc, nsorted, columns, operators, collations, nulls_first,
-										work_mem, NULL, TUPLESORT_NONE);
+	ledger->sort = key_begin_sort(keys, desc, 0, FIELD_RANK + 1);
 	ledger->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 	return ledger;
 }
