@@ -88,6 +88,11 @@ FROM unnest(ARRAY['zones', 'devices WHERE device = 7', 'zones WHERE zone = 7',
                   'countries(''[20000,20100)'')',
                   'windowing.explain(''zones'', ''{"zone": 7}'', NULL::int8range)']) query;
 
+-- A zone has 160 spans. A rule that ignores total_count fetches only the half that is active.
+SELECT windowing.create_rollup('zones_any', 'devices', '{zone}');
+SELECT query, (share_read(query) * 32000)::int AS spans
+FROM unnest(ARRAY['zones WHERE zone = 7', 'zones_any WHERE zone = 7']) query;
+
 -- A condition on the key reaches into a range function. This range has all the spans.
 SELECT query, share_read(query) < 0.25 AS reads_little
 FROM unnest(ARRAY['zones(''[0,)'')', 'devices(''[0,)'') WHERE device = 7', 'zones(''[0,)'') WHERE zone = 7',

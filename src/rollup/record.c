@@ -274,6 +274,8 @@ describe_spans(Oid table, const Source *source)
 /*
  * One index finds a range's spans, and one for each parent finds that parent's. Parents are usually
  * listed from the bottom up, so with the one before it, the index alone tells a region's zones.
+ * A parent's spans lie all over the table, and most rules want only the active ones, so the index
+ * tells those too.
  */
 static void
 index_spans(const Spans *spans)
@@ -282,9 +284,14 @@ index_spans(const Spans *spans)
 
 	sql_execute(psprintf("CREATE INDEX ON %s USING gist (%s)", spans->name, spans->during->quoted));
 	for (int i = 0; i < list_length(parents); i++)
-		sql_execute(psprintf("CREATE INDEX ON %s (%s%s)", spans->name,
-							 (char *) list_nth(parents, i),
-							 i == 0 ? "" : psprintf(", %s", (char *) list_nth(parents, i - 1))));
+	{
+		List *columns = list_make1(list_nth(parents, i));
+
+		if (i > 0)
+			columns = lappend(columns, list_nth(parents, i - 1));
+		sql_execute(psprintf("CREATE INDEX ON %s (%s, %s)", spans->name, sql_join(columns),
+							 spans->active->quoted));
+	}
 }
 
 static char *
