@@ -134,4 +134,14 @@ FULL JOIN (SELECT key, count(*) AS duration, count(*) FILTER (WHERE b) AS covere
 -- Only a tstzrange may be left out where the result has its type.
 SELECT * FROM windowing.compare('one', 'other', '{k}');
 
+-- More tags than one function call has arguments for.
+SELECT 'CREATE TABLE wide AS SELECT 1 AS ts, 1 AS k, ' || string_agg(format('%s AS tag%1$s', i), ', ') AS made
+FROM generate_series(1, 90) i \gset
+:made;
+SELECT windowing.record('tagged', 'wide', 'ts', '{k}', 'true', every => NULL,
+    tags => ARRAY(SELECT 'tag' || i FROM generate_series(1, 90) i));
+SELECT rows_read FROM windowing.advance('tagged');
+SELECT line->'tags' = (SELECT to_jsonb(wide) - 'ts' - 'k' FROM wide) AS has_all
+FROM windowing.export('tagged') line;
+
 DROP SCHEMA reports CASCADE;

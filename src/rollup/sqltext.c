@@ -198,12 +198,25 @@ sql_not_null(List *items)
 char *
 sql_object(List *columns, List *values)
 {
-	List *names = NIL;
-	ListCell *cell;
+	StringInfoData sql;
+	ListCell *column;
+	ListCell *value;
 
-	foreach(cell, columns)
-		names = lappend(names, quote_literal_cstr(((Column *) lfirst(cell))->name));
-	return psprintf("jsonb_build_object(%s)", sql_join(sql_pairs("%s, %s", names, values)));
+	initStringInfo(&sql);
+	appendStringInfoString(&sql, "(jsonb_build_object(");
+	forboth(column, columns, value, values)
+	{
+		int place = foreach_current_index(column);
+
+		/* One call takes only so many arguments. */
+		if (place > 0)
+			appendStringInfoString(
+				&sql, place % (FUNC_MAX_ARGS / 2) == 0 ? ") || jsonb_build_object(" : ", ");
+		appendStringInfo(&sql, "%s, %s", quote_literal_cstr(((Column *) lfirst(column))->name),
+						 (char *) lfirst(value));
+	}
+	appendStringInfoString(&sql, "))");
+	return sql.data;
 }
 
 char *
