@@ -78,7 +78,30 @@ INSERT INTO ev VALUES (3, 'a', 'x');
 SELECT pg_sleep(0.1);
 SELECT * FROM windowing.advance('waiting');
 
+-- A value that is too large to index has no watermark. If it is a key, its rows are set aside. Either
+-- way, verify and repair agree with the pass.
+CREATE TABLE long_names (ts int, name text);
+SELECT windowing.create_stream('by_long_key', $$
+    SELECT tumble(ts, 10) AS during, name, count(*) FROM long_names GROUP BY 1, 2 $$,
+    watermark_by => '{name}', every => NULL);
+SELECT windowing.create_stream('by_long_column', $$
+    SELECT tumble(ts, 10) AS during, count(*) FROM long_names GROUP BY 1 $$,
+    watermark_by => '{name}', every => NULL);
+SELECT windowing.create_stream('by_long_runs', $$
+    SELECT session(ts, 5) AS during, name, count(*) FROM long_names GROUP BY 1, 2 $$,
+    watermark_by => '{name}', every => NULL);
+INSERT INTO long_names SELECT 1, string_agg(md5(i::text), '') FROM generate_series(1, 200) i;
+INSERT INTO long_names VALUES (2, 'short'), (20, 'short');
+\set long 'FROM unnest(''{by_long_key, by_long_column, by_long_runs}''::regclass[]) name'
+SELECT name, a.* :long, windowing.advance(name) a;
+SELECT name, (SELECT count(*) FROM windowing.verify(name)) AS problems :long;
+SELECT name, r.* :long, windowing.repair(name, 10, 20) r;
+SELECT name, r.* :long, windowing.repair(name) r;
+TABLE by_long_column;
+SELECT ts, late_detail FROM by_long_key_late UNION ALL SELECT ts, late_detail FROM by_long_runs_late;
+
 SELECT count(windowing.drop_stream(stream::text)) FROM (SELECT stream FROM windowing.streams ORDER BY 1) s;
+DROP TABLE long_names;
 DROP VIEW rows_touched;
 DROP TABLE ev;
 DROP FUNCTION pass;

@@ -251,12 +251,12 @@ admit_row(Admission *admission, Datum *values, bool *isnull)
 		return false;
 	}
 
-	if (pass->rereading != NULL)
-		return readmit(admission, time, values, isnull);
-
+	/* A key that can have no watermark must fail here, where it is the row's fault. */
 	if (watermark == NULL)
 		watermark = watermarks_of_key(pass->watermarks,
 									  (Key){values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY});
+	if (pass->rereading != NULL)
+		return readmit(admission, time, values, isnull);
 	if (pass->rebuilding)
 		return admit_to_rebuild(admission, time, values, isnull, watermark->before.marks.sealed);
 	if (time < watermark->before.marks.sealed &&

@@ -106,6 +106,7 @@ watermarks_observe(Watermarks *all, int64 time, const Key *value)
 	const Timescale *scale = &all->pass->scale;
 	Progress *progress = all->pass->progress;
 	Rereading *rereading = all->pass->rereading;
+	Watermark *watermark;
 
 	if (rereading != NULL)
 	{
@@ -120,8 +121,9 @@ watermarks_observe(Watermarks *all, int64 time, const Key *value)
 	if (time > scale->furthest)
 		return;
 
-	if (value != NULL)
-		advance_clock(&watermark_set_get(all->set, *value)->clock, time, all->pass);
+	watermark = value != NULL ? watermark_set_get(all->set, *value) : NULL;
+	if (watermark != NULL)
+		advance_clock(&watermark->clock, time, all->pass);
 	advance_clock(&all->own.clock, time, all->pass);
 }
 
@@ -147,11 +149,17 @@ watermarks_value_of_key(const Stream *stream, const Definition *definition, Key 
 Watermark *
 watermarks_of_key(Watermarks *all, Key key)
 {
+	Watermark *watermark;
+
 	if (!all->by_key)
 		return &all->own;
-	return watermark_set_get(
+	watermark = watermark_set_get(
 		all->set,
 		watermarks_value_of_key(all->pass->stream, all->pass->definition, key, all->buffer));
+	if (watermark == NULL)
+		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
+				errmsg("the value of watermark_by is too large to index"));
+	return watermark;
 }
 
 /* Those that govern windows: the ones that the step has looked at, or else every one. */

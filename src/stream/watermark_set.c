@@ -162,7 +162,7 @@ add_member(WatermarkSet *set, Key value, TupleTableSlot *row)
 	return added;
 }
 
-/* A value's watermark, which is a new one if it has none. */
+/* A value's watermark, which is a new one if it has none. NULL if it is too large to index. */
 Watermark *
 watermark_set_get(WatermarkSet *set, Key value)
 {
@@ -177,8 +177,7 @@ watermark_set_get(WatermarkSet *set, Key value)
 		bool found;
 
 		if (!state_key_fits(set->desc, value))
-			ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
-					errmsg("the value of watermark_by is too large to index"));
+			return NULL;
 
 		found = find_value(set->by_value, value);
 		member = add_member(set, value, found ? set->by_value->row : NULL);
