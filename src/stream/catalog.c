@@ -272,6 +272,7 @@ catalog_new_progress(void)
 	return (Progress){.clock = {{TIME_MIN, TIME_MIN}, TIME_MIN, TIME_MIN, DT_NOBEGIN},
 					  .held_since = DT_NOBEGIN,
 					  .oldest_time = TIME_MAX,
+					  .oldest_counted = TIME_MAX,
 					  .future_time = TIME_MIN,
 					  .open_start = TIME_MIN,
 					  .owed_until = TIME_MIN,

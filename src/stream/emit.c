@@ -51,6 +51,9 @@ write_window(Pass *pass, Emission *emission, const Visit *visit, bool may_exist,
 	else if (may_exist)
 		result_remove(emission->result, visit->key, &window->range);
 
+	if (row != NULL && !pass->preview)
+		pass->progress->oldest_counted = Min(pass->progress->oldest_counted, visit->swept.first);
+
 	/* The error of a window that is still open may pass, as when its divisor is not yet known. */
 	if (error != NULL && is_emitted)
 		late_add(pass->late, LATE_ERROR,

@@ -182,41 +182,6 @@ recompute_condition(const Pass *pass, const char *time, Span span)
 	return sql;
 }
 
-/* Has the source a row before a time? False if that cannot be told from a column. */
-bool
-recompute_has_row_before(Pass *pass, int64 until)
-{
-	char *time = recompute_time_column(pass, false);
-	QueryDesc *run;
-	bool found;
-
-	if (time == NULL)
-		return false;
-	run = subplan_start(subplan_plan(
-		subplan_parse(psprintf(
-			"SELECT FROM (SELECT %s FROM %s) AS source (at) WHERE %s AND %s LIMIT 1", time,
-			intake_source_rows(pass), recompute_condition(pass, "at", (Span){TIME_MIN, until}),
-			time_is_integer(pass->scale.type) ? "at IS NOT NULL" : "isfinite(at)")),
-		NULL, NIL));
-	found = subplan_next(run) != NULL;
-	subplan_end(run);
-	return found;
-}
-
-/* The time of a cascade's oldest row in upstream's result, or TIME_MAX. */
-int64
-recompute_oldest_upstream(Pass *pass)
-{
-	char *select = psprintf("SELECT pg_catalog.min(%s) FROM %s", recompute_time_column(pass, false),
-							intake_source_rows(pass));
-	QueryDesc *run = subplan_start(subplan_plan(subplan_parse(select), NULL, NIL));
-	TupleTableSlot *row = subplan_next(run);
-	int64 oldest = row->tts_isnull[0] ? TIME_MAX : DatumGetInt64(row->tts_values[0]);
-
-	subplan_end(run);
-	return oldest;
-}
-
 /* Is a window that ends here too old for the stream to retain? */
 bool
 recompute_is_expired(Recompute *recompute, Key key, int64 end)

@@ -30,9 +30,7 @@ extern Recompute *recompute_create(Pass *pass, Span span, bool for_repair);
 extern Entry recompute_entry(Recompute *recompute, EntryKind kind, Key key, const TimeRange *range);
 extern void recompute_begin_step(Recompute *recompute, bool preview, Snapshot source);
 extern void recompute_windows(Recompute *recompute);
-extern int64 recompute_oldest_upstream(Pass *pass);
 extern bool recompute_is_expired(Recompute *recompute, Key key, int64 end);
-extern bool recompute_has_row_before(Pass *pass, int64 until);
 extern char *recompute_time_column(const Pass *pass, bool in_late_table);
 extern char *recompute_condition(const Pass *pass, const char *time, Span span);
 

@@ -27,7 +27,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "stream/recompute.h"
+#include "stream/purge.h"
 #include "stream/repair.h"
 #include "stream/result.h"
 #include "stream/state.h"
@@ -56,7 +56,7 @@ typedef struct Repair
 
 	/* The current attempt's. */
 	Recompute *recompute;
-	int64 purged_before; /* windows that start before this seem to have lost rows */
+	Purge purge;
 	int64 expired_until; /* those that it leaves to "retain" start before this */
 	ResultWriter *result;
 	TupleTableSlot *row;
@@ -137,46 +137,13 @@ enter_slices(Repair *repair)
 	ExecDropSingleTupleTableSlot(row);
 }
 
-/*
- * The time of the source's oldest row if older ones have been read, or else TIME_MIN. A row before
- * all that were needed is older than any window in scope, which is as good.
- */
-static int64
-find_purge(Repair *repair, int64 oldest_ever)
-{
-	Recompute *recompute = repair->recompute;
-	int64 oldest = recompute->rereading.oldest;
-
-	/* What upstream's repair has just removed was not purged. */
-	if (repair->is_downstream)
-		oldest = Min(oldest, repair->span.since);
-
-	if (repair->force || oldest <= oldest_ever ||
-		recompute_has_row_before(recompute->pass,
-								 Max(time_add(oldest_ever, 1), recompute->needed.since)))
-		return TIME_MIN;
-	return oldest;
-}
-
-/* "retain" goes by the ends of upstream's windows, so the oldest may outlast later ones. */
-static int64
-find_deletion(const Repair *repair, int64 oldest_ever)
-{
-	const Pass *pass = repair->recompute->pass;
-	int64 until = pass->is_cascade ? pass->upstream->progress.deleted_until : TIME_MIN;
-
-	return repair->force || until <= oldest_ever ? TIME_MIN : until;
-}
-
 static void
 refuse_if_purged(const Repair *repair, const Entry *window)
 {
 	const Pass *pass = repair->recompute->pass;
 	const WindowShape *shape = pass->definition->shape;
 
-	/* The numbers of a count window's rows depend on all rows before them. */
-	if (repair->purged_before == TIME_MIN ||
-		(!shape->kind->counts && window->range.start >= repair->purged_before))
+	if (!purge_affects(repair->purge, shape, &window->range))
 		return;
 
 	ereport(
@@ -293,14 +260,15 @@ amend_pass(Pass *pass, Snapshot drained, void *context)
 	int64 oldest_ever = pass->progress->oldest_time;
 	int64 next_arrival = pass->progress->next_arrival;
 	int64 rows_failed = pass->counts.rows_failed;
+	int64 removed_since = repair->is_downstream ? repair->span.since : TIME_MAX;
 
 	repair->outcome = (RepairOutcome){.starts = EMPTY_SPAN, .reopened = EMPTY_SPAN};
 	enter_open_windows(recompute);
 
 	recompute_begin_step(recompute, false, drained);
-	repair->purged_before = find_purge(repair, oldest_ever);
-	repair->purged_before = Max(repair->purged_before, find_deletion(repair, oldest_ever));
-	repair->expired_until = Max(recompute->span.since, repair->purged_before);
+	repair->purge = repair->force ? NO_PURGE : purge_find(recompute, oldest_ever, removed_since);
+	repair->expired_until =
+		Max(recompute->span.since, Max(repair->purge.starts_before, repair->purge.lies_before));
 	repair_late_enter(recompute);
 	recompute_windows(recompute);
 	repair->state = table_begin(pass->stream->parts[PART_STATE], true);
@@ -319,7 +287,7 @@ amend_pass(Pass *pass, Snapshot drained, void *context)
 
 	/* If upstream's repair has removed the oldest row, a later one must not think it purged. */
 	if (repair->is_downstream && repair->span.since <= oldest_ever)
-		pass->progress->oldest_time = recompute_oldest_upstream(pass);
+		pass->progress->oldest_time = purge_oldest_upstream(pass);
 
 	/* Most rows that have failed now were counted when they first did. */
 	pass->counts.rows_failed = rows_failed;

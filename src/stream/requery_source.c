@@ -11,7 +11,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/alter.h"
-#include "stream/recompute.h"
+#include "stream/purge.h"
 #include "stream/state.h"
 #include "stream/stream.h"
 
@@ -37,7 +37,7 @@ lacks_rows_until(Pass *pass, int64 time)
 		return true;
 
 	/* The pass has seen the times of rows that were filtered out too, but may have skipped some. */
-	return pass->progress->oldest_time > time && !recompute_has_row_before(pass, time_add(time, 1));
+	return pass->progress->oldest_time > time && !purge_has_row_before(pass, time_add(time, 1));
 }
 
 static void
@@ -49,7 +49,7 @@ check_oldest(Pass *pass, Snapshot before, const QueryChange *change, int64 ever_
 	int64 counted = TIME_MAX;
 
 	state_visit_all(stream, before, note_oldest, &counted);
-	if (lacks_rows_until(pass, counted))
+	if (lacks_rows_until(pass, counted) || purge_oldest_unlisted(pass) > counted)
 		ereport(
 			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("rows of the open windows of stream %s have been purged from %s",
