@@ -1,14 +1,16 @@
 EXTENSION = windowing
-EXTVERSION = 0.1.0
+EXTVERSION = 0.2.0
 
 MODULE_big = windowing
-OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c)))
+OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c)))
 SHLIB_EXPORTS = src/exports.txt
 PG_CPPFLAGS = -Isrc -include src/textdomain.h
 
-EXTENSION_SQL = sql/$(EXTENSION)--$(EXTVERSION).sql
-DATA_built = $(EXTENSION_SQL)
-DATA = $(filter-out $(EXTENSION_SQL),$(wildcard sql/$(EXTENSION)--*.sql))
+# Released scripts are files of their own. This version's two are joined from their parts.
+INSTALL_SQL = sql/$(EXTENSION)--$(EXTVERSION).sql
+UPDATE_SQL = sql/$(EXTENSION)--0.1.0--$(EXTVERSION).sql
+DATA_built = $(INSTALL_SQL) $(UPDATE_SQL)
+DATA = $(filter-out $(DATA_built),$(wildcard sql/$(EXTENSION)--*.sql))
 
 REGRESS := $(basename $(notdir $(filter-out sql/$(EXTENSION)--%,$(sort $(wildcard sql/*.sql)))))
 REGRESS_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8
@@ -38,10 +40,12 @@ PG_PROVE_FLAGS += -I test/perl
 # For the exports. PGXS names the one that the server was built with, which may not be here.
 AWK = awk
 
-$(OBJS): $(wildcard src/*.h src/*/*.h)
+$(OBJS): $(wildcard src/*.h src/*/*.h src/*/*/*.h)
 
 # The folder is a prerequisite so that removing a part rebuilds the script too.
-$(EXTENSION_SQL): $(sort $(wildcard sql/install/*.sql)) sql/install
+$(INSTALL_SQL): $(sort $(wildcard sql/install/*.sql)) sql/install
+$(UPDATE_SQL): $(sort $(wildcard sql/update/*.sql)) sql/update
+$(DATA_built):
 	cat $(filter %.sql,$^) > $@
 
 # The isolation tester wants specs/ beside expected/, or else in its output folder.

@@ -1,0 +1,1 @@
+\echo Use "ALTER EXTENSION windowing UPDATE" to load this file. \quit
