@@ -15,9 +15,9 @@
 #include "utils/lsyscache.h"
 #include "utils/typcache.h"
 
+#include "query/pushdown.h"
 #include "rollup/narrow.h"
 #include "rollup/sqltext.h"
-#include "stream/pushdown.h"
 
 /* windows(NULL::view, during, key) */
 #define OWN_ARGUMENTS 3

@@ -21,8 +21,8 @@
 #include "rollup/formula.h"
 #include "rollup/sqltext.h"
 #include "rollup/view.h"
-#include "stream/create.h"
-#include "stream/recording.h"
+#include "stream/ddl/create.h"
+#include "stream/ddl/recording.h"
 #include "window/timetype.h"
 
 enum

@@ -18,7 +18,7 @@
 #include "rollup/formula.h"
 #include "rollup/sqltext.h"
 #include "rollup/view.h"
-#include "stream/recording.h"
+#include "stream/ddl/recording.h"
 
 enum
 {

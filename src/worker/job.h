@@ -5,7 +5,7 @@
 #ifndef WINDOWING_JOB_H
 #define WINDOWING_JOB_H
 
-#include "stream/schedule.h"
+#include "stream/pass/schedule.h"
 
 /* In place of a stream: the job that lists them. It sorts before any stream. */
 #define LISTING_JOB InvalidOid

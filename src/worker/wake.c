@@ -14,7 +14,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "stream/schedule.h"
+#include "stream/pass/schedule.h"
 #include "worker/process.h"
 #include "worker/worker.h"
 

@@ -1,0 +1,121 @@
+/*
+ * batch.c
+ *		Gathers rows from the inbox or from a table, and hands them on a batch at a time.
+ *
+ * Each batch starts the stream's plan anew, lookups included, so batches are large. They are
+ * bounded in rows and in bytes.
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#include "stream/capture/batch.h"
+#include "support/subplan.h"
+
+#define BATCH_MAX_VALUES 131072
+#define BATCH_MAX_BYTES (4 * (Size) 1024 * 1024)
+
+Batch *
+batch_create(TupleDesc desc, void (*consume)(Batch *batch, void *context), void *context)
+{
+	Batch *batch = palloc0(sizeof(Batch));
+
+	batch->desc = desc;
+	batch->consume = consume;
+	batch->context = context;
+	batch->memory =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing batch", ALLOCSET_DEFAULT_MINSIZE,
+							  ALLOCSET_DEFAULT_INITSIZE, BATCH_MAX_BYTES / 4);
+	batch->values = palloc(0);
+	batch->isnull = palloc(0);
+	batch->codecs = palloc(desc->natts * sizeof(Codec *));
+	for (int i = 0; i < desc->natts; i++)
+		batch->codecs[i] = codec_create(TupleDescAttr(desc, i)->atttypid, true);
+	return batch;
+}
+
+void
+batch_flush(Batch *batch)
+{
+	if (batch->count > 0)
+		batch->consume(batch, batch->context);
+	batch->count = 0;
+	MemoryContextReset(batch->memory);
+}
+
+/* Makes room for more rows, which may flush those that are there. */
+static inline void
+reserve(Batch *batch, int rows)
+{
+	int width = Max(batch->desc->natts, 1);
+
+	if ((batch->count + rows) * width > BATCH_MAX_VALUES ||
+		batch->memory->mem_allocated > BATCH_MAX_BYTES)
+		batch_flush(batch);
+	if (batch->count + rows > batch->capacity)
+	{
+		batch->capacity = Max(batch->count + rows, batch->capacity * 2);
+		batch->values = repalloc(batch->values, (Size) batch->capacity * width * sizeof(Datum));
+		batch->isnull = repalloc(batch->isnull, (Size) batch->capacity * width * sizeof(bool));
+	}
+}
+
+/* Adds the rows of a parcel. */
+void
+batch_add_encoded(Batch *batch, int rows, ByteReader data)
+{
+	int width = batch->desc->natts;
+	MemoryContext caller;
+	int at;
+
+	reserve(batch, rows);
+	caller = MemoryContextSwitchTo(batch->memory);
+	at = batch->count * width;
+	codec_decode_rows(batch->codecs, width, rows, &data, batch->values + at, batch->isnull + at);
+	MemoryContextSwitchTo(caller);
+
+	if (data.next != data.end)
+		codec_report_corrupt();
+	batch->count += rows;
+}
+
+/*
+ * Adds the rows of a SELECT from one relation, under the active snapshot, that meet some more
+ * conditions on that relation.
+ */
+void
+batch_add_query(Batch *batch, const char *select, List *conditions)
+{
+	Query *query = subplan_parse(select);
+	int width = batch->desc->natts;
+	QueryDesc *run;
+	TupleTableSlot *row;
+
+	if (conditions != NIL)
+		query->jointree->quals =
+			make_and_qual(query->jointree->quals, (Node *) make_ands_explicit(conditions));
+	run = subplan_start(subplan_plan(query, NULL, NIL));
+
+	while ((row = subplan_next(run)) != NULL)
+	{
+		MemoryContext caller;
+
+		reserve(batch, 1);
+		caller = MemoryContextSwitchTo(batch->memory);
+		for (int i = 0, at = batch->count * width; i < width; i++, at++)
+		{
+			Form_pg_attribute column = TupleDescAttr(batch->desc, i);
+
+			batch->isnull[at] = row->tts_isnull[i];
+			batch->values[at] = row->tts_isnull[i] ? (Datum) 0
+												   : datumCopy(row->tts_values[i], column->attbyval,
+															   column->attlen);
+		}
+		MemoryContextSwitchTo(caller);
+		batch->count++;
+	}
+	subplan_end(run);
+}

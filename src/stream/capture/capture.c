@@ -1,0 +1,248 @@
+/*
+ * capture.c
+ *		Buffers a transaction's captured rows, and writes them to the inbox a parcel at a time.
+ *
+ * The inbox is an ordinary table, so a row commits or rolls back with the insert that it came
+ * from. The buffer must do the same. Each parcel belongs to the subtransaction that filled it, and
+ * is written by that subtransaction, at the latest just before it commits. Only a pass writes the
+ * parcels of outer levels early; those are kept, in case the level that wrote them rolls back.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "utils/memutils.h"
+
+#include "stream/capture/capture.h"
+#include "stream/capture/inbox.h"
+#include "stream/catalog/stream.h"
+
+/* A parcel should fit a page, to stay out of the TOAST table. */
+#define PARCEL_TARGET_SIZE (BLCKSZ - 128)
+
+typedef struct RowBuffer
+{
+	Parcel parcel;
+	SubTransactionId owner;
+	SubTransactionId written_by;
+} RowBuffer;
+
+/* This transaction's rows for one stream. */
+typedef struct Capture
+{
+	Oid result;
+	Oid inbox;
+	List *buffers;	 /* in order of arrival */
+	RowBuffer *open; /* the last of them, if rows may still be added to it */
+} Capture;
+
+struct CaptureSite
+{
+	Capture *capture;
+	int ncolumns;
+	Codec *codecs[FLEXIBLE_ARRAY_MEMBER];
+};
+
+/* In TopTransactionContext. */
+static List *captures;
+
+static Capture *
+find_capture(Oid result)
+{
+	ListCell *cell;
+
+	foreach(cell, captures)
+	{
+		if (((Capture *) lfirst(cell))->result == result)
+			return lfirst(cell);
+	}
+	return NULL;
+}
+
+CaptureSite *
+capture_site(Oid result, Oid inbox, const Oid *types, int ntypes)
+{
+	CaptureSite *site = palloc(offsetof(CaptureSite, codecs) + ntypes * sizeof(Codec *));
+
+	site->ncolumns = ntypes;
+	for (int i = 0; i < ntypes; i++)
+		site->codecs[i] = codec_find(types[i]);
+
+	site->capture = find_capture(result);
+	if (site->capture == NULL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+		site->capture = palloc0(sizeof(Capture));
+		site->capture->result = result;
+		site->capture->inbox = inbox;
+		captures = lappend(captures, site->capture);
+		MemoryContextSwitchTo(caller);
+		stream_touch(result, false);
+	}
+	return site;
+}
+
+/* Frees the buffers that no rollback could bring back, and those of a level that has rolled back. */
+static void
+release_buffers(Capture *capture, SubTransactionId aborted)
+{
+	ListCell *cell;
+
+	foreach(cell, capture->buffers)
+	{
+		RowBuffer *buffer = lfirst(cell);
+
+		if (buffer->owner != buffer->written_by && buffer->owner != aborted)
+			continue;
+		if (buffer == capture->open)
+			capture->open = NULL;
+		capture->buffers = foreach_delete_current(capture->buffers, cell);
+		pfree(buffer->parcel.data.data);
+		pfree(buffer);
+	}
+}
+
+/* Writes the current subtransaction's rows, or with "outer_too", all that are not yet written. */
+static void
+write_buffers(Capture *capture, bool outer_too)
+{
+	SubTransactionId current = GetCurrentSubTransactionId();
+	ListCell *cell;
+
+	foreach(cell, capture->buffers)
+	{
+		RowBuffer *buffer = lfirst(cell);
+
+		if (buffer->written_by != InvalidSubTransactionId ||
+			(buffer->owner != current && !outer_too))
+			continue;
+		inbox_write(capture->inbox, &buffer->parcel);
+		buffer->written_by = current;
+		if (buffer == capture->open)
+			capture->open = NULL;
+	}
+	release_buffers(capture, InvalidSubTransactionId);
+}
+
+static pg_noinline void
+open_buffer(Capture *capture)
+{
+	MemoryContext caller;
+	RowBuffer *buffer;
+	int64 arrival;
+
+	/* Rows that an inner level's have come after cannot be added to, so they may as well go. */
+	write_buffers(capture, false);
+	arrival = inbox_next_arrival();
+
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	buffer = palloc0(sizeof(RowBuffer));
+	buffer->owner = GetCurrentSubTransactionId();
+	buffer->parcel.arrival = arrival;
+	inbox_begin_parcel(&buffer->parcel);
+	capture->buffers = lappend(capture->buffers, buffer);
+	capture->open = buffer;
+	MemoryContextSwitchTo(caller);
+}
+
+/* The current memory context takes the garbage. */
+void
+capture_row(CaptureSite *site, const NullableDatum *values)
+{
+	Capture *capture = site->capture;
+	Parcel *parcel;
+	int start;
+
+	if (capture->open == NULL || capture->open->owner != GetCurrentSubTransactionId())
+		open_buffer(capture);
+
+	parcel = &capture->open->parcel;
+	start = parcel->data.len;
+	codec_encode_row(site->codecs, site->ncolumns, values, &parcel->data);
+
+	/* The next row is likely to be about as long as this one. */
+	if (++parcel->rows == PARCEL_MAX_ROWS ||
+		parcel->data.len + 2 * (int64) (parcel->data.len - start) > PARCEL_TARGET_SIZE)
+		write_buffers(capture, false);
+}
+
+/* Puts all of this transaction's rows in the stream's inbox. */
+void
+capture_flush(Oid result)
+{
+	Capture *capture = find_capture(result);
+
+	if (capture != NULL)
+		write_buffers(capture, true);
+}
+
+/* The Parcels of this transaction that are not in the inbox. */
+List *
+capture_unwritten(Oid result)
+{
+	Capture *capture = find_capture(result);
+	List *parcels = NIL;
+	ListCell *cell;
+
+	foreach(cell, capture != NULL ? capture->buffers : NIL)
+	{
+		RowBuffer *buffer = lfirst(cell);
+
+		if (buffer->written_by == InvalidSubTransactionId)
+			parcels = lappend(parcels, &buffer->parcel);
+	}
+	return parcels;
+}
+
+static void
+at_transaction_event(XactEvent event, void *argument)
+{
+	ListCell *cell;
+
+	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
+		captures = NIL;
+	foreach(cell, captures)
+		write_buffers(lfirst(cell), true);
+}
+
+static void
+at_subtransaction_event(SubXactEvent event, SubTransactionId level, SubTransactionId parent,
+						void *argument)
+{
+	ListCell *cell;
+
+	if (event == SUBXACT_EVENT_START_SUB)
+		return;
+
+	foreach(cell, captures)
+	{
+		Capture *capture = lfirst(cell);
+		bool aborted = event == SUBXACT_EVENT_ABORT_SUB;
+		ListCell *item;
+
+		if (event == SUBXACT_EVENT_PRE_COMMIT_SUB)
+		{
+			/* The server would keep this level's own context to the end, once anything had used it. */
+			MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+			write_buffers(capture, false);
+			MemoryContextSwitchTo(caller);
+			continue;
+		}
+		foreach(item, capture->buffers)
+		{
+			RowBuffer *buffer = lfirst(item);
+
+			if (buffer->written_by == level)
+				buffer->written_by = aborted ? InvalidSubTransactionId : parent;
+		}
+		release_buffers(capture, aborted ? level : InvalidSubTransactionId);
+	}
+}
+
+void
+capture_init(void)
+{
+	RegisterXactCallback(at_transaction_event, NULL);
+	RegisterSubXactCallback(at_subtransaction_event, NULL);
+}

@@ -1,0 +1,103 @@
+/*
+ * catalog.h
+ *		What is stored about a stream. It is known by the OID of its result table.
+ */
+#ifndef WINDOWING_CATALOG_H
+#define WINDOWING_CATALOG_H
+
+#include "datatype/timestamp.h"
+#include "nodes/pg_list.h"
+#include "utils/snapshot.h"
+
+#include "stream/catalog/options.h"
+#include "support/sql.h"
+#include "window/kind.h"
+
+/* A stream's relations, in the order of the catalog's columns. */
+typedef enum Part
+{
+	PART_RESULT,
+	PART_SOURCE,
+	PART_QUERY_VIEW,  /* the definition; its columns are the result's */
+	PART_COLUMN_VIEW, /* the source columns that are captured; they are the late table's */
+	PART_INBOX,
+	PART_STATE,
+	PART_WATERMARKS, /* only with watermark_by */
+	PART_LIVE,
+	PART_LATE,
+	PART_CHANGES,	/* only with changelog */
+	PART_RECORDING, /* the view of the recording that this stream is, if it is one */
+	PART_COUNT
+} Part;
+
+/* A watermark and what moves it. A stream has one, and with watermark_by, each value has another. */
+typedef struct Clock
+{
+	Marks marks;
+	int64 greatest; /* time read, within the wall clock */
+	int64 held;		/* a watermark that is waiting for writers, or TIME_MIN */
+	TimestampTz last_row_at;
+} Clock;
+
+/* What passes change. The fields up to "backfilled" are all 64 bits wide, and stored in this order. */
+typedef struct Progress
+{
+	Clock clock;
+	TimestampTz held_since; /* DT_NOBEGIN unless watermarks are waiting for writers */
+	int64 oldest_time;		/* ever read */
+	int64 oldest_counted;	/* the oldest time in any window that a pass has written */
+	int64 future_time;		/* the greatest that was read ahead of the wall clock */
+	int64 open_start;		/* no unsealed window starts earlier; kept up only if it is needed */
+	int64 version;			/* counts the passes that changed the result or open_start */
+	int64 upstream_version; /* that a cascade last saw */
+	int64 owed_until;		/* upstream's repair has reopened windows that start before this */
+	int64 deleted_until;	/* the windows that "retain" has deleted start before this */
+	int64 last_number;		/* given to a watermark or a chunk */
+	int64 next_arrival;
+	int64 last_change_id;
+	int64 last_late_id;
+	int64 rows_read;
+	int64 rows_late;
+	int64 rows_failed;
+	int64 windows_emitted;
+	TimestampTz last_pass_at; /* that did anything */
+
+	bool backfilled;
+	bool resweep; /* the options have changed, so the next pass must look at every slice */
+	bool dormant; /* it was restored without its data, and has had no pass: see restore.c */
+	int nwriters;
+	int64 *writers; /* the transactions that the held watermarks wait for */
+	char *layout;	/* of the state: see pass.c */
+	char *last_error;
+} Progress;
+
+typedef struct Stream
+{
+	Oid parts[PART_COUNT]; /* InvalidOid for one that it does not have */
+	Options options;
+	List *watermark_columns; /* n > 0: the result's column n; n < 0: the captured column -n */
+	List *settings;			 /* of its creator: a name, its value, the next name... */
+	bool paused;
+	Progress progress;
+} Stream;
+
+extern bool catalog_exists(void);
+extern Oid catalog_owner(void);
+extern Oid catalog_relation(const char *name);
+
+/* A NULL snapshot reads what is committed now. These return NULL or NIL if there is none. */
+extern Stream *catalog_read(Oid result, Snapshot snapshot);
+extern Stream *catalog_read_definition(Oid result, Snapshot snapshot);
+extern List *catalog_list(Part part, Oid relation, Snapshot snapshot);
+extern List *catalog_list_all(Snapshot snapshot);
+
+extern Progress catalog_new_progress(void);
+extern Datum catalog_definition_row(const Stream *stream);
+extern void catalog_write_definition(const Stream *stream);
+extern void catalog_write_progress(const Stream *stream);
+extern void catalog_remove(Oid result);
+extern bool catalog_has_row(Oid table, Oid result);
+extern void catalog_remove_row(Oid table, Oid result);
+extern bool catalog_changed_since(Oid result, Snapshot snapshot);
+
+#endif /* WINDOWING_CATALOG_H */

@@ -1,0 +1,211 @@
+/*
+ * alter.c
+ *		windowing.alter_stream: a stream's options.
+ *
+ * A changed option takes effect at the next pass. No mark is touched here, and passes only raise
+ * them, so nothing that is sealed opens again.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/array.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "stream/catalog/stream.h"
+#include "stream/ddl/alter.h"
+#include "stream/ddl/create.h"
+#include "stream/ddl/relations.h"
+#include "stream/state/recalled.h"
+#include "stream/step/result.h"
+#include "stream/step/retain.h"
+
+/* alter_stream(stream, query, the options, disable) */
+#define QUERY_ARGUMENT 1
+#define FIRST_OPTION_ARGUMENT 2
+#define DISABLE_ARGUMENT (FIRST_OPTION_ARGUMENT + OPTION_COUNT)
+
+PG_FUNCTION_INFO_V1(windowing_alter_stream);
+
+static Option
+find_option(const char *name)
+{
+	for (int option = 0; option < OPTION_COUNT; option++)
+	{
+		if (pg_strcasecmp(name, option_name(option)) == 0)
+			return option;
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("disable names \"%s\", which is not an option", name),
+			errhint("Name any of idle_timeout, max_future, max_commit_wait, every, retain, "
+					"retain_changes and retain_late."));
+	return OPTION_COUNT;
+}
+
+static void
+read_disable(FunctionCallInfo fcinfo, Options *options)
+{
+	Datum *names;
+	bool *isnull;
+	int count;
+
+	deconstruct_array(PG_GETARG_ARRAYTYPE_P(DISABLE_ARGUMENT), TEXTOID, -1, false, TYPALIGN_INT,
+					  &names, &isnull, &count);
+	for (int i = 0; i < count; i++)
+	{
+		Option option = find_option(isnull[i] ? "NULL" : TextDatumGetCString(names[i]));
+
+		if (!PG_ARGISNULL(FIRST_OPTION_ARGUMENT + option))
+			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+					errmsg("%s is both given and disabled", option_name(option)),
+					errhint("Leave one of the two out."));
+		option_set(options, option, (NullableDatum){.isnull = true});
+	}
+}
+
+static void
+read_changes(FunctionCallInfo fcinfo, Options *options)
+{
+	for (int option = 0; option < OPTION_COUNT; option++)
+	{
+		if (!PG_ARGISNULL(FIRST_OPTION_ARGUMENT + option))
+			option_set(options, option, fcinfo->args[FIRST_OPTION_ARGUMENT + option]);
+	}
+	if (!PG_ARGISNULL(DISABLE_ARGUMENT))
+		read_disable(fcinfo, options);
+}
+
+static void
+check_changes(const Stream *stream, const Options *old, const Definition *definition)
+{
+	static const Option fixed[] = {OPTION_WATERMARK_BY, OPTION_TIME_COLUMN, OPTION_TIME_UNIT};
+	const Options *new = &stream->options;
+
+	for (size_t i = 0; i < lengthof(fixed); i++)
+	{
+		if (option_differs(old, new, fixed[i]))
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("%s of stream %s cannot be changed", option_name(fixed[i]),
+						   stream_name(stream)),
+					errhint("Create a new stream instead."));
+	}
+	if (OidIsValid(stream->parts[PART_RECORDING]) && option_differs(old, new, OPTION_EMIT))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("emit of a recording cannot be changed"),
+				errhint("A recording always shows its open windows. Leave the option out."));
+	if (time_is_integer(definition->shape->time_type) && !option_given(new, OPTION_TIME_UNIT) &&
+		option_given(new, OPTION_MAX_FUTURE))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("max_future does not apply to integer time without time_unit"),
+				errhint("Such times cannot be compared with the clock. Leave the option out."));
+	create_check_options(stream, definition);
+}
+
+/* Is what the state says about when to look at a slice, or at a watermark, now out of date? */
+static bool
+needs_resweep(const Stream *stream, const Options *old)
+{
+	const Options *new = &stream->options;
+
+	if (option_differs(old, new, OPTION_ALLOWED_LATENESS) || option_differs(old, new, OPTION_EMIT))
+		return true;
+	return stream->watermark_columns != NIL && (option_differs(old, new, OPTION_WATERMARK_DELAY) ||
+												option_differs(old, new, OPTION_IDLE_TIMEOUT) ||
+												option_differs(old, new, OPTION_RETAIN));
+}
+
+/* The log begins with an insert for each row that there is, so that replaying it gives the result. */
+static void
+start_changelog(Stream *stream, const Definition *definition)
+{
+	char *columns = sql_column_list(definition->columns);
+	Identity caller;
+
+	relations_create_changes(stream, definition);
+	recalled_clear(stream);
+	caller = stream_become_owner(stream);
+	stream->progress.last_change_id += (int64) sql_run(
+		"INSERT INTO %s (%s, %s) SELECT " INT64_FORMAT
+		" OPERATOR(pg_catalog.+) pg_catalog.row_number() OVER (ORDER BY %s), "
+		"'insert', %s, pg_catalog.clock_timestamp(), %s FROM ONLY %s ORDER BY 1",
+		sql_relation_name(stream->parts[PART_CHANGES]), sql_column_list(result_change_columns()),
+		columns, stream->progress.last_change_id,
+		quote_identifier(reshape_column_name(definition->columns, definition->window_column)),
+		result_sealed_condition(stream, definition), columns, stream_name(stream));
+	sql_return_to(caller);
+}
+
+static void
+stop_changelog(Stream *stream)
+{
+	ereport(NOTICE,
+			errmsg("table %s is kept, but is no longer part of the stream",
+				   sql_relation_name(stream->parts[PART_CHANGES])),
+			errhint("Drop it once it has been read."));
+	stream->parts[PART_CHANGES] = InvalidOid;
+}
+
+static void
+refuse_old_changelog(const Stream *stream)
+{
+	Oid result = stream->parts[PART_RESULT];
+	Oid taken =
+		get_relname_relid(psprintf("%s_changes", get_rel_name(result)), get_rel_namespace(result));
+
+	if (OidIsValid(taken))
+		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+				errmsg("relation %s already exists", sql_relation_name(taken)),
+				errdetail("A changelog that was turned off has a gap, and cannot be continued."),
+				errhint("Drop or rename it first."));
+}
+
+static void
+apply_options(Stream *stream, const Options *old, const Definition *definition)
+{
+	bool wants_changelog = DatumGetBool(stream->options.values[OPTION_CHANGELOG].value);
+
+	if (wants_changelog && !OidIsValid(stream->parts[PART_CHANGES]))
+	{
+		refuse_old_changelog(stream);
+		start_changelog(stream, definition);
+	}
+	else if (!wants_changelog && OidIsValid(stream->parts[PART_CHANGES]))
+		stop_changelog(stream);
+
+	stream->progress.resweep |= needs_resweep(stream, old);
+	catalog_write_definition(stream);
+	catalog_write_progress(stream);
+	retain_create_index(stream, definition);
+}
+
+Datum
+windowing_alter_stream(PG_FUNCTION_ARGS)
+{
+	Query *query = NULL;
+	Definition *definition;
+	Stream *stream;
+	Options old;
+	Oid result;
+
+	PreventCommandIfReadOnly("alter_stream()");
+	result = stream_argument(fcinfo);
+	stream = stream_lock_as_owner(result);
+	pass_refuse_reentry(stream);
+	stream_require_whole(stream);
+
+	definition = definition_load(stream);
+
+	old = stream->options;
+	read_changes(fcinfo, &stream->options);
+	check_changes(stream, &old, definition);
+	if (!PG_ARGISNULL(QUERY_ARGUMENT))
+		query = parse_stream_query(text_to_cstring(PG_GETARG_TEXT_PP(QUERY_ARGUMENT)),
+								   &stream->options);
+
+	apply_options(stream, &old, definition);
+	if (query != NULL && !create_is_same_query(stream, query))
+		requery_stream(stream, query);
+	stream_touch(result, true);
+	PG_RETURN_VOID();
+}

@@ -1,0 +1,33 @@
+/*
+ * alter.h
+ *		The parts of alter_stream that change a stream's query.
+ */
+#ifndef WINDOWING_ALTER_H
+#define WINDOWING_ALTER_H
+
+#include "stream/pass/pass.h"
+
+/* requery.c */
+extern void requery_stream(Stream *stream, Query *query);
+
+/* requery_check.c */
+extern QueryChange requery_compare(const Definition *old, const Definition *new);
+extern void requery_check(const Stream *stream, const Definition *old, const Definition *new);
+
+/* requery_source.c */
+extern void requery_check_source(Stream *stream, Snapshot before, const QueryChange *change,
+								 int64 ever_read);
+
+/* reshape.c */
+extern void reshape_lock(const Stream *stream);
+extern void reshape_tables(const Stream *stream, const Definition *old, const Definition *new);
+extern void reshape_live(Stream *stream, const Definition *definition);
+extern int reshape_find_column(TupleDesc columns, const char *name);
+
+static inline const char *
+reshape_column_name(TupleDesc columns, int column)
+{
+	return NameStr(TupleDescAttr(columns, column)->attname);
+}
+
+#endif /* WINDOWING_ALTER_H */

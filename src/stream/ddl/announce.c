@@ -1,0 +1,144 @@
+/*
+ * announce.c
+ *		Says what a stream follows, which tables are lookups, and what will close its windows.
+ */
+#include "postgres.h"
+
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
+
+#include "stream/catalog/stream.h"
+#include "stream/ddl/announce.h"
+#include "stream/state/watermark.h"
+
+static bool
+list_lookups(Node *node, List **lookups)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, RangeTblEntry))
+	{
+		if (((RangeTblEntry *) node)->rtekind == RTE_RELATION && ((RangeTblEntry *) node)->inFromCl)
+			*lookups = list_append_unique_oid(*lookups, ((RangeTblEntry *) node)->relid);
+		return false;
+	}
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, list_lookups, lookups, QTW_EXAMINE_RTES_BEFORE);
+	return expression_tree_walker(node, list_lookups, lookups);
+}
+
+static char *
+duration_text(const Options *options, Option option)
+{
+	return DatumGetCString(DirectFunctionCall1(interval_out, options->values[option].value));
+}
+
+static char *
+describe_time(const Definition *definition)
+{
+	Oid source = definition->source.relid;
+	Expr *time = source_resolve(definition, definition->spec->call.time);
+
+	if (definition->timing != TIMING_EVENT)
+		return definition->timing == TIMING_ARRIVAL ? "order of arrival" : "processing time";
+	if (time == NULL)
+		return "a time computed from its rows";
+	return deparse_expression((Node *) time, deparse_context_for(get_rel_name(source), source),
+							  false, false);
+}
+
+static void
+describe_event_time(StringInfo out, const Stream *stream, const Definition *definition)
+{
+	const Options *options = &stream->options;
+	Timescale scale = timescale_read(stream, definition);
+	bool is_early = definition->shape->immediate || stream_emits_updates(stream);
+
+	appendStringInfoString(out, is_early ? "A window is written as soon as it is known, and closes"
+										 : "A window closes");
+	appendStringInfoString(out, " when a row is read that is ");
+	if (scale.delay > 0)
+		appendStringInfo(out, "%s ",
+						 scale.has_clock ? duration_text(options, OPTION_WATERMARK_DELAY)
+										 : psprintf(INT64_FORMAT, scale.delay));
+	appendStringInfoString(out,
+						   definition->shape->kind->counts ? "past its last row" : "past its end");
+
+	if (stream->watermark_columns != NIL)
+		appendStringInfoString(out, watermarks_are_by_key(stream)
+										? ", on its key's own watermark"
+										: ", for every value of watermark_by");
+	if (option_given(options, OPTION_IDLE_TIMEOUT))
+		appendStringInfo(out, ", or on the wall clock after %s without rows",
+						 duration_text(options, OPTION_IDLE_TIMEOUT));
+	else if (!is_early)
+		appendStringInfoString(out, "; without idle_timeout, the last one stays open");
+}
+
+/* Some streams cannot tell how early a window that has no row yet will start. */
+static void
+describe_cascade(StringInfo out, const Stream *upstream)
+{
+	appendStringInfoString(out, "Windows close as that stream seals its own");
+	if (watermarks_are_by_key(upstream))
+		appendStringInfoString(out,
+							   "; a new or idle value of its watermark_by can still come late, "
+							   "unless allowed_lateness covers its backlog");
+	else if (definition_load(upstream)->shape->kind->row_arguments == ROW_ARGUMENTS_RANGE)
+		appendStringInfoString(out, "; a custom window that spans two of them can still come late, "
+									"unless allowed_lateness covers its length");
+}
+
+/* The rules give these options no part in some streams. That is no error, but may be a surprise. */
+static void
+describe_unused_options(StringInfo out, const Options *options, const Definition *definition)
+{
+	if (option_microseconds(options, OPTION_ALLOWED_LATENESS) > 0 &&
+		(definition->shape->kind->counts || definition->timing != TIMING_EVENT))
+		appendStringInfoString(out, " allowed_lateness has no effect on this stream.");
+	if (option_given(options, OPTION_IDLE_TIMEOUT) && definition->timing != TIMING_EVENT)
+		appendStringInfoString(out, " idle_timeout has no effect on this stream.");
+}
+
+static void
+describe_closing(StringInfo out, const Stream *stream, const Definition *definition,
+				 bool is_cascade)
+{
+	if (definition->timing == TIMING_ARRIVAL)
+		appendStringInfoString(out, "A window closes when its last row is read");
+	else if (definition->timing == TIMING_PROCESSING)
+		appendStringInfoString(out, "Windows close on the wall clock");
+	else if (is_cascade)
+		describe_cascade(out, catalog_read(definition->source.relid, NULL));
+	else
+		describe_event_time(out, stream, definition);
+	appendStringInfoString(out, option_given(&stream->options, OPTION_EVERY)
+									? "."
+									: ". Only windowing.advance() runs its passes.");
+}
+
+void
+announce_stream(const Stream *stream, const Definition *definition, bool is_cascade)
+{
+	List *lookups = NIL;
+	StringInfoData joined;
+	StringInfoData closing;
+	ListCell *cell;
+
+	initStringInfo(&joined);
+	list_lookups((Node *) definition->query, &lookups);
+	foreach(cell, list_delete_oid(lookups, definition->source.relid))
+		appendStringInfo(&joined, "%s%s", joined.len > 0 ? ", " : ", and looks up ",
+						 sql_relation_name(lfirst_oid(cell)));
+
+	initStringInfo(&closing);
+	describe_closing(&closing, stream, definition, is_cascade);
+	describe_unused_options(&closing, &stream->options, definition);
+	ereport(NOTICE,
+			errmsg("stream %s follows %s by %s%s", stream_name(stream),
+				   sql_relation_name(definition->source.relid), describe_time(definition),
+				   joined.data),
+			errdetail_internal("%s", closing.data));
+}

@@ -1,0 +1,20 @@
+/*
+ * create.h
+ *		Creating a stream.
+ */
+#ifndef WINDOWING_CREATE_H
+#define WINDOWING_CREATE_H
+
+#include "stream/definition/definition.h"
+
+extern bool create_would_cascade(const char *query);
+extern void create_check_options(const Stream *stream, const Definition *definition);
+extern Bitmapset *create_captured_columns(const Definition *definition, bool with_primary_key);
+extern void create_choose_columns(Stream *stream, const Definition *definition, List *watermark_by,
+								  bool is_cascade);
+extern Stream *create_lock_source(Oid source);
+extern bool create_is_same_query(const Stream *stream, Query *query);
+extern void create_check_plans(Stream *stream);
+extern void stream_make_recording(Oid result, Oid view);
+
+#endif /* WINDOWING_CREATE_H */

@@ -1,0 +1,205 @@
+/*
+ * drop.c
+ *		windowing.drop_stream, and what follows any DROP that takes a part of a stream.
+ *
+ * Dependencies that we record ourselves do not survive a dump, so ddl.c calls on us instead.
+ * If the result table goes, all goes. If the query can no longer be run, as when its source is
+ * dropped with CASCADE, the stream ends, and the tables that hold the user's results stay.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_trigger.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/varlena.h"
+
+#include "compat.h"
+#include "stream/catalog/restore.h"
+#include "stream/catalog/stream.h"
+#include "stream/ddl/ddl.h"
+#include "stream/ddl/recording.h"
+#include "stream/pass/pass.h"
+
+PG_FUNCTION_INFO_V1(windowing_drop_stream);
+
+static void
+add_part(ObjectAddresses *objects, const Stream *stream, Part part)
+{
+	ObjectAddress address;
+
+	ObjectAddressSet(address, RelationRelationId, stream->parts[part]);
+	if (stream_has_part(stream, part))
+		add_exact_object_address(&address, objects);
+}
+
+static void
+add_triggers(ObjectAddresses *objects, const Stream *stream)
+{
+	ListCell *cell;
+
+	foreach(cell, stream_triggers(stream))
+	{
+		ObjectAddress address;
+
+		ObjectAddressSet(address, TriggerRelationId, lfirst_oid(cell));
+		add_exact_object_address(&address, objects);
+	}
+}
+
+/* Removes what is left of a stream, but for its users' tables unless "results_too". */
+static void
+dismantle(const Stream *stream, bool results_too, DropBehavior behavior)
+{
+	static const Part machinery[] = {PART_QUERY_VIEW, PART_COLUMN_VIEW, PART_INBOX,
+									 PART_STATE,	  PART_WATERMARKS,	PART_LIVE};
+	static const Part results[] = {PART_LATE, PART_CHANGES, PART_RECORDING, PART_RESULT};
+	ObjectAddresses *objects = new_object_addresses();
+
+	pass_refuse_reentry(stream);
+
+	/* Writers lock the source and then the inbox. The other order could make one of them fail. */
+	if (stream_triggers(stream) != NIL)
+		LockRelationOid(stream->parts[PART_SOURCE], AccessExclusiveLock);
+	catalog_remove(stream->parts[PART_RESULT]);
+	if (results_too && behavior == DROP_RESTRICT && stream_has_part(stream, PART_RECORDING))
+		recording_drop_function(stream->parts[PART_RECORDING]);
+	add_triggers(objects, stream);
+	for (size_t i = 0; i < lengthof(machinery); i++)
+		add_part(objects, stream, machinery[i]);
+	for (size_t i = 0; results_too && i < lengthof(results); i++)
+		add_part(objects, stream, results[i]);
+
+	performMultipleDeletions(objects, behavior, 0);
+	CommandCounterIncrement();
+	stream_touch(stream->parts[PART_RESULT], true);
+}
+
+/* Only its passes feed the streams that read its result, so they end with it. */
+static void
+end_stream(const Stream *stream)
+{
+	bool has_result = stream_has_part(stream, PART_RESULT);
+	ListCell *cell;
+
+	check_stack_depth();
+	if (has_result)
+		ereport(
+			NOTICE,
+			errmsg("stream %s has ended, as something that it reads is gone", stream_name(stream)),
+			errdetail("Its results remain, as an ordinary table."));
+	dismantle(stream, !has_result, DROP_CASCADE);
+
+	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	{
+		const Stream *below =
+			stream_lock(((Stream *) lfirst(cell))->parts[PART_RESULT], true, NULL);
+
+		if (below != NULL)
+			end_stream(below);
+	}
+}
+
+/* Dismantles the streams that can no longer run. That may take parts of others. */
+void
+drop_broken_streams(void)
+{
+	bool again = catalog_exists();
+
+	while (again)
+	{
+		ListCell *cell;
+
+		again = false;
+		foreach(cell, catalog_list_all(NULL))
+		{
+			Stream *stream = lfirst(cell);
+
+			if (stream_can_run(stream))
+				continue;
+
+			/* Another transaction may have dropped it, catalog row and all, since we looked. */
+			stream = stream_lock(stream->parts[PART_RESULT], true, NULL);
+			if (stream == NULL || stream_can_run(stream))
+				continue;
+
+			end_stream(stream);
+			again = true;
+		}
+	}
+}
+
+/*
+ * After a command that has dropped something, and has changed one of a stream's relations. Returns
+ * false if the stream is to go on.
+ */
+bool
+drop_follow(const Stream *stream, Node *statement)
+{
+	Oid result = stream->parts[PART_RESULT];
+
+	/* pg_restore --clean drops each part by name, and would fail on one that we had dropped. */
+	if (restore_is_this_session())
+	{
+		if (!stream_has_part(stream, PART_RESULT))
+			catalog_remove(result);
+		return true;
+	}
+	if (!stream_can_run(stream))
+		return true;
+
+	/* To its user, a recording is its view. */
+	if (OidIsValid(stream->parts[PART_RECORDING]) && !stream_has_part(stream, PART_RECORDING) &&
+		IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_VIEW)
+	{
+		dismantle(stream_lock_as_owner(result), true, ((DropStmt *) statement)->behavior);
+		drop_broken_streams();
+		return true;
+	}
+	return false;
+}
+
+Datum
+windowing_drop_stream(PG_FUNCTION_ARGS)
+{
+	bool if_exists = !PG_ARGISNULL(1) && PG_GETARG_BOOL(1);
+	bool cascade = !PG_ARGISNULL(2) && PG_GETARG_BOOL(2);
+	RangeVar *name;
+	Oid relation;
+	Oid result;
+
+	PreventCommandIfReadOnly("drop_stream()");
+	if (PG_ARGISNULL(0))
+		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("name must not be null"),
+				errhint("The view windowing.streams lists the streams."));
+
+	name = makeRangeVarFromNameList(textToQualifiedNameList(PG_GETARG_TEXT_PP(0)));
+	relation = RangeVarGetRelid(name, NoLock, true);
+	result = stream_find(relation);
+	if (OidIsValid(result))
+	{
+		Stream *stream = stream_lock_as_owner(result);
+		List *readers = cascade ? NIL : catalog_list(PART_SOURCE, result, NULL);
+
+		if (readers != NIL)
+			ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+					errmsg("cannot drop stream %s because stream %s reads its result",
+						   stream_name(stream), stream_name(linitial(readers))),
+					errhint("Drop that stream first, or use cascade => true."));
+		dismantle(stream, true, cascade ? DROP_CASCADE : DROP_RESTRICT);
+		drop_broken_streams();
+	}
+	else if (OidIsValid(relation))
+		stream_report_missing(relation);
+	else
+		ereport(if_exists ? NOTICE : ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
+				if_exists ? errmsg("stream \"%s\" does not exist, skipping", name->relname)
+						  : errmsg("stream \"%s\" does not exist", name->relname),
+				if_exists ? 0 : errhint("The view windowing.streams lists the streams."));
+	PG_RETURN_VOID();
+}

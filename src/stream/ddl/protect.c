@@ -1,0 +1,225 @@
+/*
+ * protect.c
+ *		Refuses DDL after which a stream would lose rows, or count them twice.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/xact.h"
+#include "catalog/index.h"
+#include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
+#include "commands/trigger.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "stream/capture/trigger.h"
+#include "stream/catalog/stream.h"
+#include "stream/ddl/ddl.h"
+#include "stream/step/late.h"
+#include "stream/step/result.h"
+
+static void
+report_needed(const Stream *stream, const char *what, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+			errmsg("stream %s needs %s", stream_name(stream), what), errhint("%s", hint));
+}
+
+static void
+require_columns(const Stream *stream, Part part, TupleDesc columns)
+{
+	Oid table = stream->parts[part];
+
+	for (int i = 0; OidIsValid(table) && i < columns->natts; i++)
+	{
+		const char *name = NameStr(TupleDescAttr(columns, i)->attname);
+
+		if (get_attnum(table, name) == InvalidAttrNumber)
+			report_needed(stream,
+						  psprintf("column \"%s\" of table \"%s\"", name, get_rel_name(table)),
+						  "Its columns follow the result's and the source's. For other columns "
+						  "or names, create a view on it.");
+	}
+}
+
+static TupleDesc
+columns_of(Oid view)
+{
+	Relation relation = table_open(view, AccessShareLock);
+	TupleDesc columns = CreateTupleDescCopy(RelationGetDescr(relation));
+
+	table_close(relation, NoLock);
+	return columns;
+}
+
+/* After a command that has dropped or renamed something of a stream that is to go on. */
+void
+protect_parts(const Stream *stream)
+{
+	TupleDesc columns = columns_of(stream->parts[PART_QUERY_VIEW]);
+	const char *lack = stream_lack(stream);
+
+	require_columns(stream, PART_RESULT, columns);
+	if (OidIsValid(stream->parts[PART_CHANGES]) && !stream_has_part(stream, PART_CHANGES))
+		report_needed(stream, "its changelog",
+					  "Turn it off with windowing.alter_stream(..., changelog => false).");
+	if (lack != NULL)
+		report_needed(stream, lack, "To remove the whole stream, use windowing.drop_stream().");
+
+	require_columns(stream, PART_CHANGES, sql_join_columns(result_change_columns(), columns));
+	require_columns(
+		stream, PART_LATE,
+		sql_join_columns(columns_of(stream->parts[PART_COLUMN_VIEW]), late_own_columns()));
+}
+
+/* Unlike a partition, a child does not get its parent's triggers. */
+void
+protect_source(const Stream *stream)
+{
+	Oid source = stream->parts[PART_SOURCE];
+
+	if (get_rel_relkind(source) == RELKIND_RELATION &&
+		find_inheritance_children(source, NoLock) != NIL &&
+		definition_load(stream)->source.entry->inh)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("stream %s cannot follow a table that inherits from \"%s\"",
+					   stream_name(stream), get_rel_name(source)),
+				errhint("Let its query read FROM ONLY the table, or partition the table."));
+}
+
+/*
+ * DISABLE TRIGGER ALL is how a table's owner loads rows that were counted elsewhere, so it is
+ * obeyed, with a warning. ENABLE would leave our triggers deaf to logical replication.
+ */
+void
+protect_triggers_enabled(const List *tables)
+{
+	List *warned = NIL;
+	ListCell *cell;
+
+	foreach(cell, tables)
+	{
+		ListCell *item;
+
+		foreach(item, trigger_list(lfirst_oid(cell)))
+		{
+			const CaptureTrigger *trigger = lfirst(item);
+
+			if (trigger->enabled == TRIGGER_FIRES_ALWAYS)
+				continue;
+			if (trigger->enabled != TRIGGER_DISABLED)
+				trigger_enable_always(trigger);
+			else if (!list_member_oid(warned, trigger->result))
+			{
+				warned = lappend_oid(warned, trigger->result);
+				ereport(
+					WARNING, errcode(ERRCODE_WARNING),
+					errmsg(
+						"stream %s will miss the rows that are inserted while its trigger is disabled",
+						sql_relation_name(trigger->result)),
+					errhint(
+						"Enable the trigger again, and take those rows in with windowing.repair()."));
+			}
+		}
+	}
+}
+
+/*
+ * The right to create a trigger on a table must not be a way to put rows into its streams. A
+ * restore creates our triggers with SQL, so one is let through if its stream lacks it.
+ */
+void
+protect_from_new_trigger(Oid oid)
+{
+	CaptureTrigger *trigger = trigger_read(oid);
+	bool is_own;
+	Stream *stream;
+	ListCell *cell;
+
+	if (trigger == NULL || trigger->is_clone)
+		return;
+
+	stream = catalog_read_definition(trigger->result, NULL);
+	is_own = trigger->is_well_formed && get_rel_name(trigger->result) != NULL &&
+			 (stream == NULL || (stream->parts[PART_SOURCE] == trigger->table &&
+								 catalog_read_definition(trigger->table, NULL) == NULL));
+	foreach(cell, trigger_list(trigger->table))
+	{
+		const CaptureTrigger *other = lfirst(cell);
+
+		is_own &= other->oid == oid || other->result != trigger->result ||
+				  other->on_insert != trigger->on_insert;
+	}
+	if (!is_own)
+		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
+				errmsg("only a stream's own triggers can capture rows for it"),
+				errhint("Leave this trigger out: windowing.create_stream() makes those it needs."));
+}
+
+static void
+check_replaced_trigger(const CreateTrigStmt *statement)
+{
+	ListCell *cell;
+
+	foreach(cell, trigger_list(RangeVarGetRelid(statement->relation, NoLock, true)))
+	{
+		const CaptureTrigger *trigger = lfirst(cell);
+		const Stream *stream = catalog_read_definition(trigger->result, NULL);
+
+		if (stream != NULL && strcmp(trigger->name, statement->trigname) == 0)
+			report_needed(stream, psprintf("trigger \"%s\" as it is", trigger->name),
+						  "Give the new trigger another name.");
+	}
+}
+
+static void
+check_instead_rule(const RuleStmt *statement)
+{
+	static const Part written[] = {PART_RESULT, PART_LATE, PART_CHANGES};
+	Oid table = RangeVarGetRelid(statement->relation, NoLock, true);
+
+	for (size_t i = 0; OidIsValid(table) && i < lengthof(written); i++)
+	{
+		List *streams = catalog_list(written[i], table, NULL);
+
+		if (streams != NIL)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("table \"%s\" of stream %s cannot have an INSTEAD rule",
+						   get_rel_name(table), stream_name(linitial(streams))),
+					errdetail("The stream's rows would not reach the table."),
+					errhint("Use a trigger, or DO ALSO."));
+	}
+}
+
+/* This command has committed the drop by the time that it ends. */
+static void
+check_concurrent_drop(const DropStmt *statement)
+{
+	Oid index =
+		RangeVarGetRelid(makeRangeVarFromNameList(linitial(statement->objects)), NoLock, true);
+	const Stream *stream = catalog_read_definition(IndexGetRelation(index, true), NULL);
+
+	if (stream != NULL && !stream_result_is_indexed(stream, index))
+		report_needed(stream, "the unique index of its result table",
+					  "To remove the whole stream, use windowing.drop_stream().");
+}
+
+/* Before a command starts. */
+void
+protect_from_statement(Node *statement)
+{
+	if (IsA(statement, CreateTrigStmt) && ((CreateTrigStmt *) statement)->replace)
+		check_replaced_trigger((CreateTrigStmt *) statement);
+	else if (IsA(statement, RuleStmt) && ((RuleStmt *) statement)->instead)
+		check_instead_rule((RuleStmt *) statement);
+	else if (IsA(statement, DropStmt) && ((DropStmt *) statement)->concurrent)
+		check_concurrent_drop((DropStmt *) statement);
+	else if (IsA(statement, RenameStmt) &&
+			 ((RenameStmt *) statement)->renameType == OBJECT_SCHEMA &&
+			 strcmp(((RenameStmt *) statement)->subname, "windowing") == 0)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("schema \"windowing\" cannot be renamed"),
+				errdetail("The extension finds its catalog by that name."));
+}

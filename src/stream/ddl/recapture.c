@@ -1,0 +1,383 @@
+/*
+ * recapture.c
+ *		Lets ALTER TABLE drop or retype a source column that is captured only for the late table.
+ *
+ * That is a column of the primary key which the query does not read. The server would refuse, as
+ * our view and trigger depend on it. So they let go of it when the command starts. When it ends
+ * they take it back, if it is still there, and the rows that wait in the inbox are rewritten to
+ * match. Writers are locked out of the source all the while.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parse_coerce.h"
+#include "parser/parse_collate.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "stream/capture/capture.h"
+#include "stream/capture/inbox.h"
+#include "stream/catalog/stream.h"
+#include "stream/ddl/create.h"
+#include "stream/ddl/ddl.h"
+#include "stream/ddl/relations.h"
+#include "stream/pass/pass.h"
+#include "support/guard.h"
+
+/* In TopTransactionContext. */
+struct Recapture
+{
+	Oid result;
+	Bitmapset *attributes; /* of the source, that were captured before the command */
+	TupleDesc columns;	   /* as they were */
+	List *watermark_columns;
+};
+
+/* Where a captured column's value is in a row that waits, and how it gets its new type. */
+typedef struct Conversion
+{
+	int from;		 /* -1 if it cannot be converted */
+	ExprState *cast; /* NULL if it needs none */
+	Codec *codec;
+	ExprContext *context;
+	NullableDatum value;
+} Conversion;
+
+typedef struct Rewrite
+{
+	Oid inbox;
+	int ncolumns;
+	Conversion *conversions;
+} Rewrite;
+
+static Bitmapset *
+captured_attributes(const Stream *stream, TupleDesc *columns)
+{
+	Bitmapset *attributes = NULL;
+	ListCell *cell;
+
+	foreach(cell, definition_view_query(stream->parts[PART_COLUMN_VIEW], columns)->targetList)
+		attributes = bms_add_member(attributes,
+									castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno);
+	return attributes;
+}
+
+/* The attributes that the query or watermark_by reads. */
+static Bitmapset *
+needed_attributes(const Stream *stream)
+{
+	Definition *definition = definition_load(stream);
+	Bitmapset *attributes = create_captured_columns(definition, false);
+	ListCell *cell;
+
+	foreach(cell, stream->watermark_columns)
+	{
+		if (lfirst_int(cell) < 0)
+			attributes = bms_add_member(
+				attributes,
+				list_nth_node(Var, definition->captured_vars, -lfirst_int(cell) - 1)->varattno);
+	}
+	return attributes;
+}
+
+/* Replaces the column view. The columns of watermark_by are among "attributes". */
+static void
+capture_only(Stream *stream, const Recapture *recapture, Bitmapset *attributes)
+{
+	ObjectAddress view;
+	ListCell *cell;
+
+	ObjectAddressSet(view, RelationRelationId, stream->parts[PART_COLUMN_VIEW]);
+	performDeletion(&view, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
+	CommandCounterIncrement();
+	relations_create_column_view(stream, attributes);
+
+	stream->watermark_columns = list_copy(recapture->watermark_columns);
+	foreach(cell, stream->watermark_columns)
+	{
+		int number = -1;
+
+		for (int place = lfirst_int(cell); place < 0; place++)
+			number = bms_next_member(recapture->attributes, number);
+		if (number > 0)
+			lfirst_int(cell) = -(bms_member_index(attributes, number) + 1);
+	}
+	catalog_write_definition(stream);
+}
+
+/* The captured attributes that a statement drops or retypes, and that the stream can do without. */
+static Bitmapset *
+attributes_to_release(const Stream *stream, const AlterTableStmt *statement,
+					  const Bitmapset *captured)
+{
+	Oid source = stream->parts[PART_SOURCE];
+	Bitmapset *released = NULL;
+	ListCell *cell;
+
+	foreach(cell, statement->cmds)
+	{
+		const AlterTableCmd *command = lfirst(cell);
+		bool drops = command->subtype == AT_DropColumn;
+		int number =
+			drops || command->subtype == AT_AlterColumnType ? get_attnum(source, command->name) : 0;
+
+		if (number <= 0 || !bms_is_member(number, captured))
+			continue;
+		if (!bms_is_member(number, needed_attributes(stream)))
+			released = bms_add_member(released, number);
+		else if (!drops || command->behavior != DROP_CASCADE)
+			ereport(
+				ERROR,
+				errcode(drops ? ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST
+							  : ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("cannot %s column \"%s\" of \"%s\" because stream %s reads it",
+					   drops ? "drop" : "change the type of", command->name, get_rel_name(source),
+					   stream_name(stream)),
+				OidIsValid(stream->parts[PART_RECORDING])
+					? errhint("It is the stream of recording %s, whose query cannot be changed. "
+							  "Drop the recording first, with windowing.drop_stream().",
+							  sql_relation_name(stream->parts[PART_RECORDING]))
+					: errhint("Change the stream's query with windowing.alter_stream(), or "
+							  "drop the stream first."));
+	}
+	return released;
+}
+
+static void
+lock_cascades(const Stream *stream)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	{
+		const Stream *below =
+			stream_lock(((Stream *) lfirst(cell))->parts[PART_RESULT], true, NULL);
+
+		if (below != NULL)
+			lock_cascades(below);
+	}
+}
+
+/* Before ALTER TABLE on a stream's source. NULL if there will be nothing to do afterwards. */
+Recapture *
+recapture_begin(Oid result, const AlterTableStmt *statement)
+{
+	Stream *stream = stream_lock(result, true, NULL);
+	Recapture *recapture;
+	MemoryContext caller;
+	TupleDesc columns;
+	Bitmapset *captured;
+	Bitmapset *released;
+
+	if (stream == NULL || !stream_is_whole(stream))
+		return NULL;
+	captured = captured_attributes(stream, &columns);
+	released = attributes_to_release(stream, statement, captured);
+	if (released == NULL)
+		return NULL;
+
+	pass_refuse_reentry(stream);
+
+	/* A cascade's pass reads this stream's definition too. */
+	lock_cascades(stream);
+	stream_lock_readers(stream);
+	LockRelationOid(stream->parts[PART_SOURCE], AccessExclusiveLock);
+	(void) find_all_inheritors(stream->parts[PART_SOURCE], AccessExclusiveLock, NULL);
+	capture_flush(result);
+
+	caller = MemoryContextSwitchTo(TopTransactionContext);
+	recapture = palloc(sizeof(Recapture));
+	*recapture = (Recapture){result, bms_copy(captured), CreateTupleDescCopy(columns),
+							 list_copy(stream->watermark_columns)};
+	MemoryContextSwitchTo(caller);
+
+	relations_drop_triggers(stream);
+	capture_only(stream, recapture, bms_difference(captured, released));
+	return recapture;
+}
+
+/* The assignment cast between two columns' base types, of the context's case value. Or NULL. */
+static Expr *
+find_cast(Form_pg_attribute from, Form_pg_attribute to)
+{
+	CaseTestExpr *value = makeNode(CaseTestExpr);
+	int32 typmod = to->atttypmod;
+	Oid type = getBaseTypeAndTypmod(to->atttypid, &typmod);
+	Node *cast;
+
+	value->typeId = getBaseType(from->atttypid);
+	value->typeMod = -1;
+	value->collation = from->attcollation;
+	cast = coerce_to_target_type(NULL, (Node *) value, value->typeId, type, typmod,
+								 COERCION_ASSIGNMENT, COERCE_IMPLICIT_CAST, -1);
+	if (cast == NULL)
+		return NULL;
+	assign_expr_collations(NULL, cast);
+	return expression_planner((Expr *) cast);
+}
+
+static void
+run_cast(void *argument)
+{
+	Conversion *conversion = argument;
+
+	conversion->context->caseValue_datum = conversion->value.value;
+	conversion->context->caseValue_isNull = false;
+	conversion->value.value =
+		ExecEvalExpr(conversion->cast, conversion->context, &conversion->value.isnull);
+}
+
+/* A value that does not fit the new type is of a row that has since been deleted or changed. */
+static void
+convert_value(Conversion *conversion, const Batch *batch, int row, StringInfo out)
+{
+	int at = row * batch->desc->natts + conversion->from;
+
+	conversion->value = conversion->from < 0
+							? (NullableDatum){(Datum) 0, true}
+							: (NullableDatum){batch->values[at], batch->isnull[at]};
+	if (!conversion->value.isnull && conversion->cast != NULL &&
+		guard_try(run_cast, conversion) != NULL)
+		conversion->value.isnull = true;
+	codec_encode_nullable(conversion->codec, conversion->value.value, conversion->value.isnull,
+						  out);
+}
+
+/* The rows come in the order of their arrival, and no others can come in between. */
+static void
+rewrite_batch(Batch *batch, void *context)
+{
+	const Rewrite *rewrite = context;
+	MemoryContext caller = MemoryContextSwitchTo(batch->memory);
+
+	for (int row = 0; row < batch->count;)
+	{
+		Parcel parcel = {inbox_next_arrival()};
+
+		inbox_begin_parcel(&parcel);
+		for (; row < batch->count && parcel.rows < PARCEL_MAX_ROWS; row++, parcel.rows++)
+		{
+			for (int i = 0; i < rewrite->ncolumns; i++)
+				convert_value(&rewrite->conversions[i], batch, row, &parcel.data);
+		}
+		inbox_write(rewrite->inbox, &parcel);
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static bool
+same_type(Form_pg_attribute a, Form_pg_attribute b)
+{
+	return a->atttypid == b->atttypid && a->atttypmod == b->atttypmod &&
+		   a->attcollation == b->attcollation;
+}
+
+typedef struct LateColumn
+{
+	char *table;
+	const char *name;
+	char *type;
+} LateColumn;
+
+static void
+retype_late_column(void *argument)
+{
+	const LateColumn *column = argument;
+
+	sql_run("ALTER TABLE %s ALTER %s TYPE %s", column->table, column->name, column->type);
+}
+
+/* If the values that it has cannot be converted, they stay in a column of another name. */
+static void
+follow_in_late_table(const Stream *stream, Form_pg_attribute attribute, bool can_cast)
+{
+	int32 typmod = attribute->atttypmod;
+	Oid type = getBaseTypeAndTypmod(attribute->atttypid, &typmod);
+	LateColumn column = {sql_relation_name(stream->parts[PART_LATE]),
+						 quote_identifier(NameStr(attribute->attname)),
+						 sql_type_name(type, typmod, attribute->attcollation)};
+
+	if (can_cast && guard_try(retype_late_column, &column) == NULL)
+		return;
+	follow_set_aside(stream, NameStr(attribute->attname));
+	sql_run("ALTER TABLE %s ADD %s %s", column.table, column.name, column.type);
+}
+
+/* As the stream's owner, who has the late table, and is the one to run casts on its rows. */
+static void
+convert_rows(const Stream *stream, const Recapture *recapture, const Definition *definition)
+{
+	TupleDesc columns = definition->captured;
+	Rewrite rewrite = {stream->parts[PART_INBOX], columns->natts,
+					   palloc0(columns->natts * sizeof(Conversion))};
+	ExprContext *context = CreateStandaloneExprContext();
+	Batch *batch = batch_create(recapture->columns, rewrite_batch, &rewrite);
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Conversion *conversion = &rewrite.conversions[i];
+		int from = bms_member_index(recapture->attributes,
+									list_nth_node(Var, definition->captured_vars, i)->varattno);
+		Form_pg_attribute old = TupleDescAttr(recapture->columns, from);
+		Form_pg_attribute new = TupleDescAttr(columns, i);
+		Expr *cast;
+
+		*conversion = (Conversion){from, NULL, codec_create(new->atttypid, true), context};
+		if (same_type(old, new))
+			continue;
+		cast = find_cast(old, new);
+		conversion->from = cast != NULL ? from : -1;
+		conversion->cast = ExecInitExpr(cast, NULL);
+		follow_in_late_table(stream, new, cast != NULL);
+	}
+
+	CommandCounterIncrement();
+	PushCopiedSnapshot(GetLatestSnapshot());
+	inbox_read(stream, batch, true);
+	batch_flush(batch);
+	PopActiveSnapshot();
+	FreeExprContext(context, true);
+	CommandCounterIncrement();
+}
+
+/* After the ALTER TABLE. */
+void
+recapture_end(const Recapture *recapture)
+{
+	Stream *stream = catalog_read(recapture->result, NULL);
+	Bitmapset *attributes = NULL;
+	Definition *definition;
+	Identity caller;
+
+	/* The same command may have ended the stream, by a drop with CASCADE. */
+	if (stream == NULL || !stream_can_run(stream))
+		return;
+
+	for (int number = -1; (number = bms_next_member(recapture->attributes, number)) >= 0;)
+	{
+		if (OidIsValid(get_atttype(stream->parts[PART_SOURCE], (AttrNumber) number)))
+			attributes = bms_add_member(attributes, number);
+	}
+	capture_only(stream, recapture, attributes);
+	definition = definition_load(stream);
+	relations_create_triggers(stream, definition);
+	relations_tie_to_result(stream);
+
+	caller = stream_become_owner(stream);
+	convert_rows(stream, recapture, definition);
+	sql_return_to(caller);
+}

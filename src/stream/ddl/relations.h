@@ -1,0 +1,33 @@
+/*
+ * relations.h
+ *		Creates the relations that a stream is made of.
+ */
+#ifndef WINDOWING_RELATIONS_H
+#define WINDOWING_RELATIONS_H
+
+#include "stream/definition/definition.h"
+
+/* The longest of the endings that a stream's name is given. */
+#define LONGEST_SUFFIX "_changes"
+
+extern void relations_check_name(const char *name);
+
+/* Each sets its part of the stream. These belong to the current user. */
+extern void relations_create_result(Stream *stream, const Definition *definition, Oid schema,
+									const char *name);
+extern void relations_create_late(Stream *stream, const Definition *definition);
+extern void relations_create_changes(Stream *stream, const Definition *definition);
+extern void relations_create_live(Stream *stream, const Definition *definition);
+
+/* These belong to the extension's owner, in the schema "windowing". */
+extern void relations_create_query_view(Stream *stream, Query *query);
+extern void relations_create_column_view(Stream *stream, const Bitmapset *attributes);
+extern void relations_create_storage(Stream *stream, const Definition *definition);
+extern void relations_drop_triggers(const Stream *stream);
+extern void relations_create_triggers(const Stream *stream, const Definition *definition);
+
+extern void relations_refuse_reserved_names(TupleDesc columns, TupleDesc reserved,
+											const char *relation);
+extern void relations_tie_to_result(const Stream *stream);
+
+#endif /* WINDOWING_RELATIONS_H */

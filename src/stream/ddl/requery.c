@@ -1,0 +1,144 @@
+/*
+ * requery.c
+ *		Gives a stream a new query.
+ *
+ * With the source locked, a pass under the old query empties the inbox, so no captured row has the
+ * old columns. Then the relations follow, and a pass under the new query computes the unsealed
+ * windows again from the source. It is all one transaction.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_class.h"
+#include "utils/snapmgr.h"
+
+#include "stream/catalog/stream.h"
+#include "stream/ddl/alter.h"
+#include "stream/ddl/create.h"
+#include "stream/ddl/relations.h"
+#include "stream/recompute/repair.h"
+#include "stream/step/cascade.h"
+
+/* Returns the stream as the pass has left it. */
+static Stream *
+run_pass(Stream *stream, const QueryChange *change)
+{
+	(void) pass_run(stream, (PassRequest){.up_to = TIME_MIN, .change = change});
+	return catalog_read(stream->parts[PART_RESULT], NULL);
+}
+
+/* The columns of watermark_by as create_choose_columns wants them, for the new query. */
+static List *
+find_watermark_by(const Stream *stream, const Definition *old, const Definition *new)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, stream->watermark_columns)
+	{
+		int column = lfirst_int(cell);
+
+		if (column > 0)
+			column =
+				reshape_find_column(new->columns, reshape_column_name(old->columns, column - 1)) +
+				1;
+		else
+			column = -list_nth_node(Var, old->captured_vars, -column - 1)->varattno;
+		columns = lappend_int(columns, column);
+	}
+	return columns;
+}
+
+/* Without SQL's DROP, after which drop.c would take the stream for broken. */
+static void
+replace_views(Stream *stream, Query *query, const Definition *old, const Definition *new,
+			  bool has_upstream)
+{
+	List *watermark_by = find_watermark_by(stream, old, new);
+
+	for (Part part = PART_QUERY_VIEW; part <= PART_COLUMN_VIEW; part++)
+	{
+		ObjectAddress view;
+
+		ObjectAddressSet(view, RelationRelationId, stream->parts[part]);
+		performDeletion(&view, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	}
+	CommandCounterIncrement();
+
+	stream->watermark_columns = NIL;
+	relations_create_query_view(stream, query);
+	create_choose_columns(stream, new, watermark_by, has_upstream);
+	catalog_write_definition(stream);
+}
+
+/* For the check, the pass's own oldest_time tells how far back the source still goes. */
+static void
+recompute(Stream *stream, const Definition *definition, const QueryChange *change)
+{
+	Snapshot before = RegisterSnapshot(GetLatestSnapshot());
+	int64 ever_read = stream->progress.oldest_time;
+	bool had_run = stream->progress.backfilled;
+
+	stream->progress.backfilled = false;
+	stream->progress.oldest_time = TIME_MAX;
+	catalog_write_progress(stream);
+	stream = run_pass(stream, change);
+
+	if (definition->shape->kind->counts && had_run && stream->progress.rows_failed > 0)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("the new query fails on rows or windows of stream %s", stream_name(stream)),
+				errdetail("Without them, its count windows could not keep their numbers."),
+				errhint("Run the query by itself to see the error."));
+	requery_check_source(stream, before, change, ever_read);
+	UnregisterSnapshot(before);
+	stream->progress.oldest_time = Min(stream->progress.oldest_time, ever_read);
+	catalog_write_progress(stream);
+}
+
+/* The caller has locked the stream, and has stored it as it is given. */
+void
+requery_stream(Stream *stream, Query *query)
+{
+	Identity caller = stream_enter(stream);
+	Definition *old = definition_load(stream);
+	Definition *new = definition_read(query);
+	QueryChange change = requery_compare(old, new);
+	Stream *upstream;
+
+	check_stream_query(new);
+	requery_check(stream, old, new);
+	upstream = create_lock_source(stream->parts[PART_SOURCE]);
+
+	/* One that has never run would only seal its history without the new columns. */
+	if (stream->progress.backfilled)
+	{
+		stream = run_pass(stream, NULL);
+
+		/* That pass may have found late rows. */
+		requery_check(stream, old, new);
+
+		/* With other rows, an open session may start earlier than its cascades have been told. */
+		if (old->shape->kind->tiles && !change.same_rows)
+			(void) repair_lock_cascades(stream, stream->progress.open_start);
+	}
+
+	reshape_lock(stream);
+	replace_views(stream, query, old, new, upstream != NULL);
+	new = definition_load(stream);
+	if (upstream != NULL)
+		cascade_check(upstream, new);
+	else if (!equal(old->captured_vars, new->captured_vars))
+	{
+		relations_drop_triggers(stream);
+		relations_create_triggers(stream, new);
+	}
+	relations_tie_to_result(stream);
+	reshape_tables(stream, old, new);
+	reshape_live(stream, new);
+	catalog_write_definition(stream);
+	sql_return_to(caller);
+
+	create_check_plans(stream);
+	recompute(stream, new, &change);
+}

@@ -1,0 +1,174 @@
+/*
+ * requery_check.c
+ *		Which changes of a stream's query are allowed.
+ *
+ * Sealed rows stay, and others' views and cascades read them. So each of their columns must keep
+ * its name, its type and its order, and a row must still stand for the same window and key.
+ */
+#include "postgres.h"
+
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "parser/parsetree.h"
+
+#include "stream/catalog/stream.h"
+#include "stream/ddl/alter.h"
+
+#define NEW_STREAM_HINT "Create a new stream instead."
+
+/* Names each column by its table's OID, which does not depend on what else is in FROM. */
+static Node *
+trace_columns(Node *node, Query *query)
+{
+	const Var *column = (Var *) node;
+	RangeTblEntry *entry;
+
+	if (node == NULL || !IsA(node, Var) || column->varlevelsup > 0)
+		return expression_tree_mutator(node, trace_columns, query);
+
+	entry = rt_fetch(column->varno, query->rtable);
+	if (entry->rtekind == RTE_JOIN && column->varattno > 0)
+		return trace_columns(list_nth(entry->joinaliasvars, column->varattno - 1), query);
+	if (entry->rtekind == RTE_SUBQUERY && column->varattno > 0)
+		return trace_columns(
+			(Node *) get_tle_by_resno(entry->subquery->targetList, column->varattno)->expr,
+			entry->subquery);
+	return (Node *) makeVar((int) entry->relid, column->varattno, column->vartype,
+							column->vartypmod, column->varcollid, 0);
+}
+
+static bool
+same_meaning(const Definition *old, void *before, const Definition *new, void *after)
+{
+	return equal(eval_const_expressions(NULL, trace_columns(before, old->query)),
+				 eval_const_expressions(NULL, trace_columns(after, new->query)));
+}
+
+static void
+refuse(const Stream *stream, const char *what, const char *hint)
+{
+	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a new query for stream %s cannot %s", stream_name(stream), what),
+			errhint("%s", hint));
+}
+
+/* The place in the new query of one of the old one's columns, or -1. */
+static int
+new_place(const Definition *old, int column, const Definition *new)
+{
+	return reshape_find_column(new->columns, reshape_column_name(old->columns, column));
+}
+
+static void
+check_columns(const Stream *stream, const Definition *old, const Definition *new)
+{
+	int previous = -1;
+
+	for (int i = 0; i < old->columns->natts; i++)
+	{
+		Form_pg_attribute before = TupleDescAttr(old->columns, i);
+		const char *name = NameStr(before->attname);
+		int place = new_place(old, i, new);
+		Form_pg_attribute after;
+
+		if (place < 0)
+			refuse(stream, psprintf("remove column \"%s\"", name),
+				   "Keep it, as a NULL of its type if it is no longer needed.");
+		if (place < previous)
+			refuse(stream, psprintf("move column \"%s\"", name),
+				   "Keep the columns that there are in their order.");
+		previous = place;
+
+		after = TupleDescAttr(new->columns, place);
+		if (before->atttypid != after->atttypid || before->atttypmod != after->atttypmod ||
+			before->attcollation != after->attcollation)
+			refuse(
+				stream, psprintf("change the type of column \"%s\"", name),
+				psprintf("Cast it to %s, or add a column with another name.",
+						 sql_type_name(before->atttypid, before->atttypmod, before->attcollation)));
+	}
+}
+
+/* The indexes, and the cascades' times, rely on these. */
+static void
+check_roles(const Stream *stream, const Definition *old, const Definition *new)
+{
+	List *roles = lcons_int(old->window_column, list_copy(old->key_columns));
+	List *new_roles = lcons_int(new->window_column, list_copy(new->key_columns));
+	ListCell *cell;
+
+	foreach(cell, list_concat(roles, old->start_columns))
+	{
+		int place = new_place(old, lfirst_int(cell), new);
+		int role = foreach_current_index(cell);
+
+		if (role < list_length(new_roles) ? place != list_nth_int(new_roles, role)
+										  : !list_member_int(new->start_columns, place))
+			refuse(stream,
+				   psprintf("change what column \"%s\" holds",
+							reshape_column_name(old->columns, lfirst_int(cell))),
+				   "The window, its start and the keys must stay in their columns.");
+	}
+}
+
+static bool
+reads_only_source(const Definition *definition)
+{
+	const List *from = definition->query->jointree->fromlist;
+
+	return definition->source.query == definition->query && list_length(from) == 1 &&
+		   IsA(linitial(from), RangeTblRef);
+}
+
+QueryChange
+requery_compare(const Definition *old, const Definition *new)
+{
+	Node *filter = old->query->jointree->quals;
+	bool same_rows = reads_only_source(old) && reads_only_source(new) &&
+					 same_meaning(old, filter, new, new->query->jointree->quals);
+
+	return (QueryChange){.same_rows = same_rows,
+						 .may_add_rows = !same_rows && (filter != NULL || !reads_only_source(old)),
+						 .old_captured = old->captured};
+}
+
+/* A row more or less would change the numbers of all later ones, and so of sealed windows. */
+static void
+check_numbering(const Stream *stream, const Definition *old, const Definition *new)
+{
+	if (!requery_compare(old, new).same_rows)
+		refuse(stream, "number the rows of its count windows anew",
+			   "Keep WHERE as it is, over the source alone, or create a new stream.");
+	if (stream->progress.rows_late > 0 || stream->progress.rows_failed > 0)
+		refuse(stream, "number its rows again, as some were late or failed", NEW_STREAM_HINT);
+}
+
+/* Call this as the stream's owner. */
+void
+requery_check(const Stream *stream, const Definition *old, const Definition *new)
+{
+	if (OidIsValid(stream->parts[PART_RECORDING]))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the query of a recording cannot be changed"),
+				errhint("Create a new recording instead."));
+	if (old->timing != TIMING_EVENT)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the query of stream %s cannot be changed", stream_name(stream)),
+				errdetail("A stream on processing time or arrival order cannot be recomputed."),
+				errhint(NEW_STREAM_HINT));
+
+	if (old->source.relid != new->source.relid)
+		refuse(stream, "change its source", NEW_STREAM_HINT);
+	if (old->shape->kind != new->shape->kind ||
+		!same_meaning(old, spec_expand_arguments((FuncExpr *) old->spec->call.item), new,
+					  spec_expand_arguments((FuncExpr *) new->spec->call.item)))
+		refuse(stream, "change its window", NEW_STREAM_HINT);
+	if (!same_meaning(old, old->spec->keys, new, new->spec->keys))
+		refuse(stream, "change its keys",
+			   "Group by the same expressions in the same order, or create a new stream.");
+	check_columns(stream, old, new);
+	check_roles(stream, old, new);
+	if (old->shape->kind->counts && stream->progress.backfilled)
+		check_numbering(stream, old, new);
+}

@@ -1,0 +1,353 @@
+/*
+ * definition.c
+ *		Finds the window, the keys and the result's columns in a stream's query.
+ *
+ * The query is stored as a view, so it follows renames and survives a dump by itself. Each pass
+ * takes it apart again, which leaves nothing to cache or to invalidate.
+ */
+#include "postgres.h"
+
+#include "access/relation.h"
+#include "executor/executor.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "rewrite/rewriteHandler.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/fmgroids.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "stream/catalog/stream.h"
+#include "stream/definition/definition.h"
+#include "support/nodes.h"
+
+typedef struct Inlining
+{
+	const CommonTableExpr *with;
+	int depth;
+} Inlining;
+
+static bool
+inline_with_query(Node *node, Inlining *inlining)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+	{
+		Inlining inner = {inlining->with, inlining->depth + 1};
+
+		return query_tree_walker((Query *) node, inline_with_query, &inner, QTW_EXAMINE_RTES_AFTER);
+	}
+	if (IsA(node, RangeTblEntry))
+	{
+		RangeTblEntry *entry = (RangeTblEntry *) node;
+
+		if (entry->rtekind == RTE_CTE && (int) entry->ctelevelsup == inlining->depth &&
+			strcmp(entry->ctename, inlining->with->ctename) == 0)
+		{
+			*entry = (RangeTblEntry){.type = T_RangeTblEntry,
+									 .rtekind = RTE_SUBQUERY,
+									 .subquery = (Query *) copyObject(inlining->with->ctequery),
+									 .alias = entry->alias,
+									 .eref = entry->eref,
+									 .inFromCl = true};
+			IncrementVarSublevelsUp((Node *) entry->subquery, inlining->depth, 1);
+		}
+		return false;
+	}
+	return expression_tree_walker(node, inline_with_query, inlining);
+}
+
+/* Makes WITH queries into subqueries, at each level of FROM, so that one can hold the source. */
+static void
+inline_with_queries(Query *query)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	while (query->cteList != NIL && !query->hasRecursive)
+	{
+		Inlining inlining = {llast(query->cteList), -1};
+
+		query->cteList = list_delete_last(query->cteList);
+		inline_with_query((Node *) query, &inlining);
+	}
+	foreach(cell, query->rtable)
+	{
+		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
+			inline_with_queries(lfirst_node(RangeTblEntry, cell)->subquery);
+	}
+}
+
+/* Spells out the GROUP BY expressions wherever the query refers to them. */
+static void
+ungroup(Query *query)
+{
+	ListCell *cell;
+
+	query->targetList = (List *) compat_ungroup(query, query->targetList);
+	query->havingQual = compat_ungroup(query, query->havingQual);
+	compat_forget_group_entry(query);
+	foreach(cell, query->rtable)
+	{
+		if (COMPAT_IS_GROUP_ENTRY(lfirst_node(RangeTblEntry, cell)))
+			query->rtable = foreach_delete_current(query->rtable, cell);
+	}
+}
+
+/* NULL unless the expression is the call of a window. */
+const WindowKind *
+definition_kind_of(const Node *node)
+{
+	return IsA(node, FuncExpr) ? window_kind_of(((const FuncExpr *) node)->funcid) : NULL;
+}
+
+static bool
+find_any_window(Node *node, const WindowKind **kind)
+{
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, find_any_window, kind, 0);
+	*kind = definition_kind_of(node);
+	return *kind != NULL || expression_tree_walker(node, find_any_window, kind);
+}
+
+static const char *
+hint_at_window(Query *query)
+{
+	const WindowKind *kind = NULL;
+
+	if (!find_any_window((Node *) query, &kind) || kind == NULL)
+		return "Add one, such as tumble(ts, '1 minute') or session(ts, '30 minutes').";
+	return psprintf(
+		"Make the call of %s() itself an item of the outermost GROUP BY. The select list and HAVING may compute from it.",
+		kind->name);
+}
+
+static void
+refuse_ungrouped_window(const Query *query)
+{
+	ListCell *cell;
+
+	foreach(cell, query->targetList)
+	{
+		const TargetEntry *target = lfirst(cell);
+
+		if (definition_kind_of((Node *) target->expr) != NULL && query->groupClause != NIL)
+			ereport(
+				ERROR, errcode(ERRCODE_GROUPING_ERROR),
+				errmsg("the window \"%s\" is not in GROUP BY", target->resname),
+				errdetail(
+					"In GROUP BY, a name means a column of the source if there is one, and only otherwise an alias."),
+				errhint("Group by the window's position, as in GROUP BY %d.", target->resno));
+	}
+}
+
+static WindowCall
+find_window(Query *query, List *groups)
+{
+	FuncExpr *item = NULL;
+	ListCell *cell;
+
+	foreach(cell, groups)
+	{
+		if (definition_kind_of(lfirst(cell)) == NULL || equal(item, lfirst(cell)))
+			continue;
+		if (item != NULL)
+			ereport(
+				ERROR, errcode(ERRCODE_GROUPING_ERROR),
+				errmsg("a stream's query must have only one window in its GROUP BY"),
+				errhint("Create a stream for each window. One may read the result of another."));
+		item = lfirst(cell);
+	}
+	if (item == NULL)
+	{
+		refuse_ungrouped_window(query);
+		ereport(ERROR, errcode(ERRCODE_GROUPING_ERROR),
+				errmsg("a stream's query must have a window in its GROUP BY"),
+				errhint("%s", hint_at_window(query)));
+	}
+
+	return spec_read_call(
+		definition_kind_of((Node *) item), (Expr *) item,
+		(List *) eval_const_expressions(NULL, (Node *) spec_expand_arguments(item)));
+}
+
+/* Does the stream take its watermark from the one whose result it reads? */
+bool
+definition_is_cascade(const Definition *definition)
+{
+	return definition->timing == TIMING_EVENT &&
+		   catalog_read_definition(definition->source.relid, NULL) != NULL;
+}
+
+bool
+definition_is_processing_time(const void *node)
+{
+	return IsA(node, FuncExpr) &&
+		   window_function_is(((const FuncExpr *) node)->funcid, "windowing_processing_time");
+}
+
+static bool
+is_window_start(const WindowSpec *spec, const Expr *expression)
+{
+	int bound = list_place(spec->outputs, expression) -
+				(list_length(spec->outputs) - list_length(spec->bounds));
+
+	if (IsA(expression, FuncExpr) && ((const FuncExpr *) expression)->funcid == F_LOWER_ANYRANGE)
+		return equal(linitial(((const FuncExpr *) expression)->args), spec->call.item);
+	return bound >= 0 && list_nth_int(spec->bounds, bound) == WINDOW_START;
+}
+
+static void
+find_columns(Definition *definition)
+{
+	WindowSpec *spec = definition->spec;
+	ListCell *cell;
+
+	definition->columns = ExecCleanTypeFromTL(definition->query->targetList);
+	definition->window_column = list_place(definition->expressions, spec->call.item);
+	foreach(cell, spec->keys)
+		definition->key_columns =
+			lappend_int(definition->key_columns, list_place(definition->expressions, lfirst(cell)));
+	foreach(cell, definition->expressions)
+	{
+		if (is_window_start(spec, lfirst(cell)))
+			definition->start_columns =
+				lappend_int(definition->start_columns, foreach_current_index(cell));
+	}
+}
+
+/* Takes apart a copy of an analysed query. Refuses it if that cannot be done. */
+Definition *
+definition_read(Query *query)
+{
+	Definition *definition = palloc0(sizeof(Definition));
+	List *groups;
+	WindowCall call;
+	ListCell *cell;
+
+	definition->query = query = copyObject(query);
+	ungroup(query);
+	inline_with_queries(query);
+	lift_windows(query);
+
+	groups = get_sortgrouplist_exprs(query->groupClause, query->targetList);
+	call = find_window(query, groups);
+	definition->shape = spec_define(&call);
+	if (definition->shape == NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("in a stream, the sizes of %s() must be constants", call.kind->name),
+			spec_settings_are_fixed(&call)
+				? errhint(
+					  "Write the value itself, such as '5 minutes'. A cast from text, a stable function or a subquery might give another one later.")
+				: errhint(
+					  "For windows that differ from row to row, use custom_window(ts, tumble(ts, ...))."));
+
+	if (call.time == NULL)
+		definition->timing = TIMING_ARRIVAL;
+	else if (definition_is_processing_time(call.time))
+		definition->timing = TIMING_PROCESSING;
+	definition->source = source_find(query, definition->timing == TIMING_EVENT ? call.time : NULL);
+
+	foreach(cell, query->targetList)
+	{
+		if (!lfirst_node(TargetEntry, cell)->resjunk)
+			definition->expressions =
+				lappend(definition->expressions, lfirst_node(TargetEntry, cell)->expr);
+	}
+	definition->spec = spec_create(call, list_difference(groups, list_make1(call.item)),
+								   (Node *) list_make2(definition->expressions, query->havingQual));
+	find_columns(definition);
+	return definition;
+}
+
+/* A copy of a view's query, with all that it reads locked, and the view's columns. */
+Query *
+definition_view_query(Oid view, TupleDesc *columns)
+{
+	Relation relation = relation_open(view, AccessShareLock);
+	Query *query = copyObject(get_view_query(relation));
+
+	*columns = CreateTupleDescCopy(RelationGetDescr(relation));
+	relation_close(relation, NoLock);
+	AcquireRewriteLocks(query, true, false);
+	return query;
+}
+
+/* Folding a window's sizes may run the owner's functions, so it is done as the owner. */
+Definition *
+definition_load(const Stream *stream)
+{
+	Identity caller = stream_become_owner(stream);
+	TupleDesc columns;
+	Definition *definition =
+		definition_read(definition_view_query(stream->parts[PART_QUERY_VIEW], &columns));
+	Query *captured = definition_view_query(stream->parts[PART_COLUMN_VIEW], &definition->captured);
+	ListCell *cell;
+
+	sql_return_to(caller);
+
+	/* The names in the stored query are those of its creation; the view's follow renames. */
+	definition->columns = columns;
+	foreach(cell, captured->targetList)
+	{
+		Var *column = castNode(Var, lfirst_node(TargetEntry, cell)->expr);
+
+		definition->captured_vars =
+			lappend(definition->captured_vars, var_like(1, column->varattno - 1, column));
+	}
+	return definition;
+}
+
+typedef struct Rewriting
+{
+	const List *outputs;
+	int depth;
+} Rewriting;
+
+static Node *
+refer_to_outputs(Node *node, Rewriting *rewriting)
+{
+	Node *sought = node;
+	int output = -1;
+
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Query))
+	{
+		Rewriting inner = {rewriting->outputs, rewriting->depth + 1};
+
+		return (Node *) query_tree_mutator((Query *) node, refer_to_outputs, &inner, 0);
+	}
+
+	/* A subquery can only refer to a GROUP BY item that is a plain column. */
+	if (IsA(node, Var) && (int) ((Var *) node)->varlevelsup == rewriting->depth)
+	{
+		sought = copyObject(node);
+		((Var *) sought)->varlevelsup = 0;
+	}
+	if (rewriting->depth == 0 || sought != node)
+		output = list_place(rewriting->outputs, sought);
+	if (output >= 0)
+	{
+		Var *column = var_like(1, output, sought);
+
+		column->varlevelsup = rewriting->depth;
+		return (Node *) column;
+	}
+	return expression_tree_mutator(node, refer_to_outputs, rewriting);
+}
+
+/* Rewrites part of the select list or HAVING to read the engine's output, as relation 1. */
+Expr *
+definition_over_outputs(const Definition *definition, Expr *expression)
+{
+	Rewriting rewriting = {definition->spec->outputs, 0};
+
+	return (Expr *) refer_to_outputs((Node *) expression, &rewriting);
+}

@@ -1,0 +1,75 @@
+/*
+ * definition.h
+ *		A stream's query, taken apart.
+ */
+#ifndef WINDOWING_DEFINITION_H
+#define WINDOWING_DEFINITION_H
+
+#include "nodes/parsenodes.h"
+
+#include "query/spec.h"
+#include "stream/catalog/catalog.h"
+
+typedef enum Timing
+{
+	TIMING_EVENT,
+	TIMING_PROCESSING,
+	TIMING_ARRIVAL /* a count window without order_by */
+} Timing;
+
+/* Where a query reads its source. */
+typedef struct SourceRef
+{
+	Oid relid;
+	List *path;	  /* range table indexes: of each subquery on the way down, and then of the table */
+	Query *query; /* the one whose FROM has the table */
+	RangeTblEntry *entry;
+} SourceRef;
+
+typedef struct Definition
+{
+	Query *query;
+	WindowSpec *spec;
+	WindowShape *shape;
+	Timing timing;
+	SourceRef source;
+
+	/* The result's columns, and which of them, from 0, are special. A missing one is -1. */
+	TupleDesc columns;
+	List *expressions;
+	int window_column;
+	List *key_columns;
+	List *start_columns; /* they hold the window's start */
+
+	/* Only in a definition that was loaded. */
+	TupleDesc captured;
+	List *captured_vars; /* the source's attributes, with varno 1 */
+} Definition;
+
+extern Definition *definition_read(Query *query);
+extern Definition *definition_load(const Stream *stream);
+extern Query *definition_view_query(Oid view, TupleDesc *columns);
+extern Expr *definition_over_outputs(const Definition *definition, Expr *expression);
+extern bool definition_is_cascade(const Definition *definition);
+extern bool definition_is_processing_time(const void *node);
+extern const WindowKind *definition_kind_of(const Node *node);
+
+/* lift.c */
+extern void lift_windows(Query *query);
+
+/* source.c */
+extern bool source_query_is_plain(const Query *query);
+extern SourceRef source_find(Query *query, Expr *time);
+extern Expr *source_resolve(const Definition *definition, Expr *expression);
+extern Bitmapset *source_columns_read(const SourceRef *source);
+extern List *source_time_bounds(const Definition *definition);
+extern Query *source_replace(const Definition *definition, List *expressions, List *columns,
+							 double rows);
+
+/* parse.c */
+extern Query *parse_stream_query(const char *text, const Options *options);
+
+/* check.c */
+extern void check_stream_query(const Definition *definition);
+
+#endif /* WINDOWING_DEFINITION_H */

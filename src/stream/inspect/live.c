@@ -1,0 +1,320 @@
+/*
+ * live.c
+ *		The two functions behind a stream's live view.
+ *
+ * The view is the sealed rows of the result table, and then every other window, computed from the
+ * state and the inbox. Both halves are read under the query's snapshot, so they fit together. The
+ * first is a plain scan with a filter, so a condition on the view reaches the table's indexes.
+ * The second is told which keys are wanted by live_plan.c.
+ */
+#include "postgres.h"
+
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "parser/parse_coerce.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "stream/catalog/stream.h"
+#include "stream/inspect/live.h"
+#include "stream/state/state.h"
+#include "stream/state/watermark.h"
+#include "stream/step/intake.h"
+#include "stream/step/output.h"
+#include "stream/step/result.h"
+#include "support/guard.h"
+
+/* is_sealed(stream, window, the keys) */
+#define FIRST_KEY_ARGUMENT 2
+
+PG_FUNCTION_INFO_V1(windowing_is_sealed);
+PG_FUNCTION_INFO_V1(windowing_open_windows);
+
+typedef struct SealTest
+{
+	Stream *stream;
+	Definition *definition;
+	bool by_key;
+} SealTest;
+
+typedef struct Reading
+{
+	Stream stream; /* a copy, as a step changes it */
+	bool careful;
+	FunctionCallInfo call;
+	Pass *pass;
+	Key wanted; /* a NULL stands for any value */
+	Output *output;
+	Tuplestorestate *rows;
+	TupleDesc desc;
+} Reading;
+
+/* The stream that a function's first argument names, as the query's snapshot sees it. */
+Stream *
+live_read_stream(FunctionCallInfo fcinfo)
+{
+	Oid result = stream_argument(fcinfo);
+	Stream *stream = catalog_read(result, GetActiveSnapshot());
+
+	if (stream == NULL)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("stream %s is newer than this transaction's snapshot",
+					   sql_relation_name(result)),
+				errhint("Retry the transaction."));
+	stream_require_whole(stream);
+	return stream;
+}
+
+static void
+report_wrong_columns(const Stream *stream)
+{
+	ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("the columns given do not match those of stream %s", stream_name(stream)),
+			errhint("Read the stream's live view instead."));
+}
+
+static SealTest *
+prepare_seal_test(FunctionCallInfo fcinfo)
+{
+	SealTest *test = palloc(sizeof(SealTest));
+	List *columns;
+	ListCell *cell;
+
+	test->stream = live_read_stream(fcinfo);
+	stream_require_read(test->stream);
+	test->definition = definition_load(test->stream);
+	test->by_key = watermarks_are_by_key(test->stream);
+
+	columns = lcons_int(test->definition->window_column, list_copy(test->definition->key_columns));
+	if (PG_NARGS() != list_length(columns) + 1)
+		report_wrong_columns(test->stream);
+	foreach(cell, columns)
+	{
+		if (get_fn_expr_argtype(fcinfo->flinfo, foreach_current_index(cell) + 1) !=
+			TupleDescAttr(test->definition->columns, lfirst_int(cell))->atttypid)
+			report_wrong_columns(test->stream);
+	}
+	return test;
+}
+
+/* is_sealed(stream, window, the keys): is this row of the result table sealed? */
+Datum
+windowing_is_sealed(PG_FUNCTION_ARGS)
+{
+	SealTest *test = fcinfo->flinfo->fn_extra;
+	Datum values[2][INDEX_MAX_KEYS];
+	bool isnull[2][INDEX_MAX_KEYS];
+	Key key = {values[0], isnull[0]};
+	const WindowKind *kind;
+	TimeRange range;
+	int64 sealed;
+
+	if (test == NULL || PG_ARGISNULL(0) || test->stream->parts[PART_RESULT] != PG_GETARG_OID(0))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(fcinfo->flinfo->fn_mcxt);
+
+		fcinfo->flinfo->fn_extra = test = prepare_seal_test(fcinfo);
+		MemoryContextSwitchTo(caller);
+	}
+	if (PG_ARGISNULL(1) || !time_range_read(PG_GETARG_DATUM(1), &range))
+		PG_RETURN_BOOL(true);
+	for (int i = FIRST_KEY_ARGUMENT; i < PG_NARGS(); i++)
+	{
+		key.values[i - FIRST_KEY_ARGUMENT] = PG_GETARG_DATUM(i);
+		key.isnull[i - FIRST_KEY_ARGUMENT] = PG_ARGISNULL(i);
+	}
+
+	/* Until a change of emit has been swept up, the table may hold counts that are not reached. */
+	kind = test->definition->shape->kind;
+	if (kind->counts)
+		PG_RETURN_BOOL(!(stream_emits_updates(test->stream) || test->stream->progress.resweep) ||
+					   range.end <=
+						   state_count_rows(test->stream, key, GetActiveSnapshot(), false));
+
+	sealed = test->stream->progress.clock.marks.sealed;
+	if (test->by_key)
+		sealed = watermark_set_peek(test->stream,
+									watermarks_value_of_key(test->stream, test->definition, key,
+															(Key){values[1], isnull[1]}))
+					 .sealed;
+
+	PG_RETURN_BOOL(sealed >= window_seal_point(test->definition->shape, &range));
+}
+
+/* Reads the pairs of a column's number and its value. Those that are not keys are of no help. */
+static void
+read_wanted(Reading *reading)
+{
+	FunctionCallInfo fcinfo = reading->call;
+	const Definition *definition = reading->pass->definition;
+	ListCell *cell;
+
+	reading->wanted =
+		(Key){palloc0(INDEX_MAX_KEYS * sizeof(Datum)), palloc(INDEX_MAX_KEYS * sizeof(bool))};
+	memset(reading->wanted.isnull, true, INDEX_MAX_KEYS * sizeof(bool));
+	for (int i = 1; i < PG_NARGS(); i += 2)
+	{
+		if (i + 1 == PG_NARGS() || get_fn_expr_argtype(fcinfo->flinfo, i) != INT4OID)
+			report_wrong_columns(&reading->stream);
+		foreach(cell, definition->key_columns)
+		{
+			if (lfirst_int(cell) + 1 != PG_GETARG_INT32(i))
+				continue;
+			if (!IsBinaryCoercible(TupleDescAttr(definition->columns, lfirst_int(cell))->atttypid,
+								   get_fn_expr_argtype(fcinfo->flinfo, i + 1)))
+				report_wrong_columns(&reading->stream);
+			reading->wanted.values[foreach_current_index(cell)] = PG_GETARG_DATUM(i + 1);
+			reading->wanted.isnull[foreach_current_index(cell)] = false;
+		}
+	}
+}
+
+static bool
+is_wanted(const Reading *reading, Key key)
+{
+	KeyDesc *keys = reading->pass->engine->keys;
+
+	for (int i = 0; i < keys->count; i++)
+	{
+		if (!reading->wanted.isnull[i] &&
+			ApplySortComparator(key.values[i], key.isnull[i], reading->wanted.values[i], false,
+								&keys->columns[i].sort) != 0)
+			return false;
+	}
+	return true;
+}
+
+static void
+mark_if_wanted(const Slice *slice, Key key, void *context)
+{
+	Reading *reading = context;
+
+	if (is_wanted(reading, key) && store_add_marker(reading->pass->store, key, slice))
+		store_spill(reading->pass->store);
+}
+
+static void
+mark_wanted(Reading *reading)
+{
+	Pass *pass = reading->pass;
+	int leading = 0;
+
+	if (pass->from_source)
+		return;
+	while (leading < pass->engine->keys->count && !reading->wanted.isnull[leading])
+		leading++;
+	if (leading > 0)
+		state_visit_keys(pass->stream, reading->wanted, leading, pass->snapshot, mark_if_wanted,
+						 reading);
+	else
+		state_visit_all(pass->stream, pass->snapshot, mark_if_wanted, reading);
+}
+
+/* Rows that no pass has read bring in other keys too, but not all of their slices. */
+static void
+show_window(Pass *pass, const Visit *visit, void *context)
+{
+	Reading *reading = context;
+	const char *error;
+	TupleTableSlot *row =
+		is_wanted(reading, visit->key) ? output_compute(reading->output, visit, &error) : NULL;
+
+	if (row != NULL)
+		tuplestore_putvalues(reading->rows, reading->desc, row->tts_values, row->tts_isnull);
+}
+
+/* A FROM item for a stream's unsealed windows. */
+static char *
+open_windows_item(const Stream *stream, TupleDesc columns)
+{
+	return psprintf("windowing.open_windows(%s::pg_catalog.regclass) AS open_windows (%s)",
+					quote_literal_cstr(stream_name(stream)),
+					sql_column_definitions(columns, false));
+}
+
+/* The columns that follow the result's. */
+TupleDesc
+live_own_columns(void)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(1);
+
+	TupleDescInitEntry(desc, 1, "is_final", BOOLOID, -1, 0);
+	return desc;
+}
+
+/* The query of a stream's live view. */
+char *
+live_query(const Stream *stream, const Definition *definition)
+{
+	return psprintf(
+		"SELECT %s, true AS is_final FROM ONLY %s WHERE %s UNION ALL SELECT *, false FROM %s",
+		sql_column_list(definition->columns), stream_name(stream),
+		result_sealed_condition(stream, definition),
+		open_windows_item(stream, definition->columns));
+}
+
+static void
+compute_windows(void *argument)
+{
+	Reading *reading = argument;
+	Pass *pass = reading->pass = pass_create(&reading->stream, reading->careful);
+	TupleDesc columns = pass->definition->columns;
+	Intake *intake;
+
+	if (columns->natts != reading->desc->natts)
+		report_wrong_columns(pass->stream);
+	for (int i = 0; i < columns->natts; i++)
+	{
+		if (TupleDescAttr(columns, i)->atttypid != TupleDescAttr(reading->desc, i)->atttypid)
+			report_wrong_columns(pass->stream);
+	}
+
+	read_wanted(reading);
+	step_begin(pass, true, GetActiveSnapshot());
+	intake = intake_create(pass);
+	intake_read_waiting(intake);
+	if (pass->is_cascade)
+		intake_read_query(
+			intake, open_windows_item(pass->upstream, definition_load(pass->upstream)->columns),
+			NIL);
+
+	reading->output = output_create(pass);
+	mark_wanted(reading);
+	step_sweep(pass, show_window, reading);
+	output_end(reading->output);
+	step_end(pass);
+}
+
+/*
+ * open_windows(stream, and any pairs for read_wanted): the windows that are not sealed. Those that
+ * fail are left out.
+ */
+Datum
+windowing_open_windows(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	Stream *stream = live_read_stream(fcinfo);
+	Reading reading = {.stream = *stream, .call = fcinfo};
+	Identity caller;
+
+	check_stack_depth();
+	stream_require_read(stream);
+	if (get_call_result_type(fcinfo, NULL, NULL) != TYPEFUNC_COMPOSITE)
+		report_wrong_columns(stream);
+	InitMaterializedSRF(fcinfo, 0);
+	reading.rows = set->setResult;
+	reading.desc = set->setDesc;
+
+	caller = stream_enter(stream);
+	if (guard_try(compute_windows, &reading) != NULL)
+	{
+		tuplestore_clear(reading.rows);
+		reading.stream = *stream;
+		reading.careful = true;
+		compute_windows(&reading);
+	}
+	sql_return_to(caller);
+	return (Datum) 0;
+}

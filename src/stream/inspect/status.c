@@ -1,0 +1,358 @@
+/*
+ * status.c
+ *		The function behind the view windowing.streams.
+ *
+ * People read the view when something is wrong, so no stream may hold it up or make it fail. Each
+ * look at a stream is a subtransaction that waits only briefly for a lock, and is always rolled
+ * back, which gives its locks up again. A look that fails leaves its columns NULL.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "access/xact.h"
+#include "access/xlog.h"
+#include "catalog/pg_authid.h"
+#include "catalog/pg_class.h"
+#include "commands/progress.h"
+#include "funcapi.h"
+#include "miscadmin.h"
+#include "pgstat.h"
+#include "utils/builtins.h"
+#include "utils/guc.h"
+#include "utils/resowner.h"
+#include "utils/rls.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "stream/capture/inbox.h"
+#include "stream/catalog/stream.h"
+#include "stream/inspect/status.h"
+#include "stream/pass/schedule.h"
+
+/* Long enough for a vacuum to give way, and short enough for a person. */
+#define LOCK_PATIENCE "100ms"
+
+PG_FUNCTION_INFO_V1(windowing_stream_status);
+
+enum
+{
+	STATUS_OWNER,
+	STATUS_QUERY,
+	STATUS_STATUS,
+	STATUS_WATERMARK,
+	STATUS_WATERMARK_INTEGER,
+	STATUS_LAG,
+	STATUS_PENDING_ROWS,
+	STATUS_PENDING_BYTES,
+	STATUS_STATE_BYTES,
+	STATUS_ROWS_READ,
+	STATUS_ROWS_LATE,
+	STATUS_ROWS_FAILED,
+	STATUS_WINDOWS_EMITTED,
+	STATUS_LAST_PASS_AT,
+	STATUS_LAST_ERROR,
+	STATUS_WAITING_FOR,
+	STATUS_WIDTH
+};
+
+typedef struct Report
+{
+	Status status;
+	Datum values[STATUS_WIDTH];
+	bool isnull[STATUS_WIDTH];
+	ErrorData *error; /* the first that a look has raised */
+} Report;
+
+static void
+show(Report *report, int column, Datum value)
+{
+	report->values[column] = value;
+	report->isnull[column] = false;
+}
+
+/* The relation may be dropped at any moment. */
+static bool
+may_select(Oid relation)
+{
+	bool is_missing = false;
+
+	return OidIsValid(relation) &&
+		   pg_class_aclcheck_ext(relation, GetUserId(), ACL_SELECT, &is_missing) == ACLCHECK_OK;
+}
+
+/* May the current user see every row of a table? */
+bool
+status_may_see_rows(Oid relation)
+{
+	return may_select(relation) && check_enable_rls(relation, InvalidOid, true) != RLS_ENABLED;
+}
+
+static bool
+is_listed(const Stream *stream, Oid owner)
+{
+	return has_privs_of_role(GetUserId(), owner) ||
+		   has_privs_of_role(GetUserId(), ROLE_PG_MONITOR) ||
+		   may_select(stream->parts[PART_RESULT]) || may_select(stream->parts[PART_LIVE]) ||
+		   may_select(stream->parts[PART_RECORDING]);
+}
+
+/* InvalidOid if the table is gone. */
+static Oid
+find_owner(Oid result)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(result));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		return InvalidOid;
+	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	ReleaseSysCache(tuple);
+	return owner;
+}
+
+/* How many rows a first pass that is running has read, or -1. */
+static int64
+find_backfill(Oid result)
+{
+	for (int i = 1; i <= pgstat_fetch_stat_numbackends(); i++)
+	{
+		const PgBackendStatus *backend = &pgstat_get_local_beentry_by_index(i)->backendStatus;
+
+		if (backend->st_databaseid == MyDatabaseId &&
+			backend->st_progress_command == PROGRESS_COMMAND_COPY &&
+			backend->st_progress_command_target == result)
+			return backend->st_progress_param[PROGRESS_COPY_TUPLES_PROCESSED];
+	}
+	return -1;
+}
+
+static Activity
+find_activity(const Status *status)
+{
+	const Stream *stream = status->stream;
+
+	if (status->backfill_rows >= 0)
+		return ACTIVITY_BACKFILLING;
+	if (stream->paused)
+		return ACTIVITY_PAUSED;
+	if (!option_given(&stream->options, OPTION_EVERY))
+		return ACTIVITY_MANUAL;
+	if (stream->progress.last_error != NULL)
+		return ACTIVITY_FAILING;
+	if (RecoveryInProgress() || schedule_hooks.served == NULL || !schedule_hooks.served())
+		return ACTIVITY_NO_WORKER;
+	return stream->progress.backfilled ? ACTIVITY_RUNNING : ACTIVITY_BACKFILLING;
+}
+
+/* A message may quote a row of the source or of the result (rule 12). */
+static const char *
+readable_error(const Stream *stream)
+{
+	if (stream->progress.last_error == NULL ||
+		has_privs_of_role(GetUserId(), find_owner(stream->parts[PART_RESULT])) ||
+		(status_may_see_rows(stream->parts[PART_RESULT]) &&
+		 status_may_see_rows(stream->parts[PART_SOURCE])))
+		return stream->progress.last_error;
+	return "the error is shown only to roles that may read both the source and the result";
+}
+
+static void
+show_progress(Report *report)
+{
+	static const char *const names[] = {"backfilling", "running", "manual",
+										"paused",	   "failing", "no worker"};
+	Status *status = &report->status;
+	const Progress *progress = &status->stream->progress;
+
+	status->backfill_rows =
+		progress->backfilled ? -1 : find_backfill(status->stream->parts[PART_RESULT]);
+	status->activity = find_activity(status);
+	status->last_error = readable_error(status->stream);
+
+	show(report, STATUS_STATUS, CStringGetTextDatum(names[status->activity]));
+	show(report, STATUS_ROWS_READ, Int64GetDatum(Max(progress->rows_read, status->backfill_rows)));
+	show(report, STATUS_ROWS_LATE, Int64GetDatum(progress->rows_late));
+	show(report, STATUS_ROWS_FAILED, Int64GetDatum(progress->rows_failed));
+	show(report, STATUS_WINDOWS_EMITTED, Int64GetDatum(progress->windows_emitted));
+	if (progress->last_pass_at != DT_NOBEGIN)
+		show(report, STATUS_LAST_PASS_AT, TimestampTzGetDatum(progress->last_pass_at));
+	if (status->last_error != NULL)
+		show(report, STATUS_LAST_ERROR, CStringGetTextDatum(status->last_error));
+}
+
+/* Calls one of the server's functions on a part. It gives NULL for one that has been dropped. */
+static bool
+ask_about(PGFunction function, Oid relation, Datum *answer)
+{
+	LOCAL_FCINFO(call, 1);
+
+	InitFunctionCallInfoData(*call, NULL, 1, InvalidOid, NULL, NULL);
+	call->args[0] = (NullableDatum){ObjectIdGetDatum(relation), false};
+	*answer = function(call);
+	return !call->isnull;
+}
+
+static void
+look_at_storage(Report *report)
+{
+	const Stream *stream = report->status.stream;
+	int64 rows;
+	int64 bytes;
+	Datum size;
+	ListCell *cell;
+
+	inbox_measure(stream->parts[PART_INBOX], &rows, &bytes);
+	foreach(cell, capture_unwritten(stream->parts[PART_RESULT]))
+	{
+		rows += ((Parcel *) lfirst(cell))->rows;
+		bytes += ((Parcel *) lfirst(cell))->data.len;
+	}
+	report->status.pending_rows = rows;
+	show(report, STATUS_PENDING_ROWS, Int64GetDatum(rows));
+	show(report, STATUS_PENDING_BYTES, Int64GetDatum(bytes));
+
+	bytes = 0;
+	for (Part part = PART_STATE; part <= PART_WATERMARKS; part++)
+	{
+		if (OidIsValid(stream->parts[part]) &&
+			ask_about(pg_total_relation_size, stream->parts[part], &size))
+			bytes += DatumGetInt64(size);
+	}
+	show(report, STATUS_STATE_BYTES, Int64GetDatum(bytes));
+}
+
+static void
+show_watermark(Report *report)
+{
+	const Status *status = &report->status;
+	int64 watermark = status->stream->progress.clock.marks.watermark;
+	TimestampTz wall;
+
+	if (watermark == TIME_MIN || status->definition->timing == TIMING_ARRIVAL)
+		return;
+
+	/* The stored one moves only when that closes something. */
+	if (status->definition->timing == TIMING_PROCESSING && status->activity == ACTIVITY_RUNNING)
+		watermark = Max(watermark, status->scale.now);
+	if (time_is_integer(status->scale.type))
+		show(report, STATUS_WATERMARK_INTEGER, Int64GetDatum(watermark));
+	if (!timescale_to_wall(&status->scale, watermark, &wall))
+		return;
+	show(report, STATUS_WATERMARK, TimestampTzGetDatum(wall));
+	show(report, STATUS_LAG,
+		 DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(status->scale.wall),
+							 TimestampTzGetDatum(wall)));
+}
+
+static void
+look_at_definition(Report *report)
+{
+	Status *status = &report->status;
+	Identity reader;
+
+	report->isnull[STATUS_QUERY] = !ask_about(
+		pg_get_viewdef, status->stream->parts[PART_QUERY_VIEW], &report->values[STATUS_QUERY]);
+
+	/* A timestamp is on the clock of the stream's TimeZone. */
+	reader = stream_become_owner(status->stream);
+	status->definition = definition_load(status->stream);
+	status->scale = timescale_read(status->stream, status->definition);
+	show_watermark(report);
+	sql_return_to(reader);
+}
+
+static void
+look_for_cause(Report *report)
+{
+	show(report, STATUS_WAITING_FOR, CStringGetTextDatum(waiting_for(&report->status)));
+}
+
+/* What the look allocates in the current memory context stays. */
+static void
+look(Report *report, void (*at)(Report *report))
+{
+	MemoryContext context = CurrentMemoryContext;
+	ResourceOwner owner = CurrentResourceOwner;
+	ErrorData *volatile error = NULL;
+
+	BeginInternalSubTransaction(NULL);
+	MemoryContextSwitchTo(context);
+	PG_TRY();
+	{
+		SetConfigOption("lock_timeout", LOCK_PATIENCE, PGC_USERSET, PGC_S_SESSION);
+		at(report);
+
+		/* The timeout may have struck just as a lock was granted. */
+		CHECK_FOR_INTERRUPTS();
+	}
+	PG_CATCH();
+	{
+		MemoryContextSwitchTo(context);
+		error = CopyErrorData();
+		FlushErrorState();
+	}
+	PG_END_TRY();
+	RollbackAndReleaseCurrentSubTransaction();
+	MemoryContextSwitchTo(context);
+	CurrentResourceOwner = owner;
+
+	if (error != NULL && (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
+						  ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK))
+		ReThrowError(error);
+	if (report->error == NULL)
+		report->error = error;
+}
+
+static const char *
+describe_error(const ErrorData *error)
+{
+	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE)
+		return "Another transaction has locked one of its tables; pg_locks shows which.";
+	return psprintf("The stream cannot be examined: %s.", error->message);
+}
+
+static void
+examine(Report *report)
+{
+	show_progress(report);
+	look(report, look_at_storage);
+	look(report, look_at_definition);
+	if (report->error == NULL)
+		look(report, look_for_cause);
+	if (report->error != NULL)
+		show(report, STATUS_WAITING_FOR, CStringGetTextDatum(describe_error(report->error)));
+}
+
+/* stream_status(stream): one row, or none if it is no stream that the user may read. */
+Datum
+windowing_stream_status(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	Oid result = PG_GETARG_OID(0);
+	Stream *stream = catalog_read_definition(result, GetActiveSnapshot());
+	Oid owner = find_owner(result);
+	Report report = {0};
+
+	InitMaterializedSRF(fcinfo, 0);
+	if (stream == NULL || !OidIsValid(owner))
+		return (Datum) 0;
+	stream_touch(result, false);
+	if (!is_listed(stream, owner))
+		return (Datum) 0;
+
+	memset(report.isnull, true, sizeof(report.isnull));
+	show(&report, STATUS_OWNER, ObjectIdGetDatum(owner));
+	report.status.stream = catalog_read(result, GetActiveSnapshot());
+	if (report.status.stream != NULL)
+		examine(&report);
+	else
+	{
+		show(&report, STATUS_STATUS, CStringGetTextDatum("failing"));
+		show(&report, STATUS_WAITING_FOR,
+			 CStringGetTextDatum("Its progress is missing, as it is while a restore runs."));
+	}
+	tuplestore_putvalues(set->setResult, set->setDesc, report.values, report.isnull);
+	return (Datum) 0;
+}

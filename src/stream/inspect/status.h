@@ -1,0 +1,37 @@
+/*
+ * status.h
+ *		What the view windowing.streams has found out about one stream.
+ */
+#ifndef WINDOWING_STATUS_H
+#define WINDOWING_STATUS_H
+
+#include "stream/definition/timescale.h"
+
+typedef enum Activity
+{
+	ACTIVITY_BACKFILLING,
+	ACTIVITY_RUNNING,
+	ACTIVITY_MANUAL,
+	ACTIVITY_PAUSED,
+	ACTIVITY_FAILING,
+	ACTIVITY_NO_WORKER
+} Activity;
+
+typedef struct Status
+{
+	Stream *stream;
+	Activity activity;
+	int64 backfill_rows; /* that a running first pass has read, or -1 */
+	int64 pending_rows;
+	const char *last_error; /* as the reader may see it */
+	Definition *definition;
+	Timescale scale;
+} Status;
+
+/* status.c */
+extern bool status_may_see_rows(Oid relation);
+
+/* waiting.c */
+extern char *waiting_for(const Status *status);
+
+#endif /* WINDOWING_STATUS_H */

@@ -1,0 +1,153 @@
+/*
+ * schedule.c
+ *		The streams' side of the worker.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "catalog/pg_inherits.h"
+#include "fmgr.h"
+#include "storage/bufmgr.h"
+#include "storage/lock.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "stream/catalog/restore.h"
+#include "stream/catalog/stream.h"
+#include "stream/pass/pass.h"
+#include "stream/pass/schedule.h"
+
+/* How often a stream that runs on commit is looked at while the clock alone may move it. */
+#define CLOCK_WATCH_MS 100
+
+/* About a million narrow rows. */
+#define LARGE_SOURCE_BLOCKS (32 * 1024 * 1024 / BLCKSZ)
+
+/* The kinds of advisory lock that SQL can take are 1 and 2. */
+#define BACKFILL_LOCK_KIND 0x776a
+
+PG_FUNCTION_INFO_V1(windowing_catalog_loaded);
+
+static bool
+is_scheduled(const Stream *stream)
+{
+	return stream != NULL && !stream->paused && option_given(&stream->options, OPTION_EVERY);
+}
+
+List *
+schedule_list(void)
+{
+	List *scheduled = NIL;
+	ListCell *cell;
+
+	foreach(cell, catalog_exists() ? catalog_list_all(NULL) : NIL)
+	{
+		const Stream *stream = lfirst(cell);
+		ScheduledStream *entry;
+
+		if (!is_scheduled(stream))
+			continue;
+		entry = palloc(sizeof(ScheduledStream));
+		entry->result = stream->parts[PART_RESULT];
+		entry->every = option_microseconds(&stream->options, OPTION_EVERY);
+		scheduled = lappend(scheduled, entry);
+	}
+	return scheduled;
+}
+
+static bool
+is_large(Oid source)
+{
+	uint64 blocks = 0;
+	ListCell *cell;
+
+	foreach(cell, find_all_inheritors(source, AccessShareLock, NULL))
+	{
+		Relation table = table_open(lfirst_oid(cell), AccessShareLock);
+
+		if (RELKIND_HAS_STORAGE(table->rd_rel->relkind))
+			blocks += RelationGetNumberOfBlocks(table);
+		table_close(table, AccessShareLock);
+	}
+	return blocks >= LARGE_SOURCE_BLOCKS;
+}
+
+/* Processing time skips the rows that are there. */
+static bool
+needs_large_backfill(const Stream *stream)
+{
+	Identity caller;
+	bool reads_source;
+
+	if (stream->progress.backfilled || !is_large(stream->parts[PART_SOURCE]))
+		return false;
+	caller = stream_enter(stream);
+	reads_source = definition_load(stream)->timing != TIMING_PROCESSING;
+	sql_return_to(caller);
+	return reads_source;
+}
+
+/* Takes one of the server's places for a large backfill, until the transaction ends. */
+static bool
+take_backfill_place(int places)
+{
+	for (int place = 0; place < places; place++)
+	{
+		LOCKTAG tag;
+
+		SET_LOCKTAG_ADVISORY(tag, InvalidOid, place, 0, BACKFILL_LOCK_KIND);
+		if (LockAcquire(&tag, ExclusiveLock, false, true) != LOCKACQUIRE_NOT_AVAIL)
+			return true;
+	}
+	return false;
+}
+
+ScheduledPass
+schedule_run_pass(Oid result, int max_backfills)
+{
+	ScheduledPass done = {.revisit_at = DT_NOEND};
+	Stream *stream = catalog_exists() ? stream_lock(result, false, &done.busy) : NULL;
+	PassOutcome outcome;
+
+	if (!is_scheduled(stream))
+		return done;
+
+	/* Nothing says when a restore is done, so the worker must come back. */
+	done.busy = restore_is_running() || !stream_is_whole(stream);
+	if (done.busy || restore_may_yet_load(stream))
+		return done;
+
+	done.busy = needs_large_backfill(stream) && !take_backfill_place(max_backfills);
+	if (done.busy)
+		return done;
+
+	outcome = pass_run(stream, (PassRequest){TIME_MIN});
+	done.more = outcome.more;
+	done.revisit_at = outcome.expires_at;
+	if (outcome.watch_clock)
+		done.revisit_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CLOCK_WATCH_MS);
+	return done;
+}
+
+void
+schedule_note_failure(Oid result, const char *message)
+{
+	bool busy = false;
+	Stream *stream = catalog_exists() ? stream_lock(result, false, &busy) : NULL;
+
+	if (stream == NULL ||
+		(stream->progress.last_error != NULL && strcmp(stream->progress.last_error, message) == 0))
+		return;
+	stream->progress.last_error = pstrdup(message);
+	catalog_write_progress(stream);
+}
+
+/* A trigger on the catalog, which only a restore fills through SQL. */
+Datum
+windowing_catalog_loaded(PG_FUNCTION_ARGS)
+{
+	restore_note_catalog_loaded();
+	stream_touch(InvalidOid, true);
+	return PointerGetDatum(NULL);
+}

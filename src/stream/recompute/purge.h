@@ -1,0 +1,25 @@
+/*
+ * purge.h
+ *		How far back a source still goes.
+ */
+#ifndef WINDOWING_PURGE_H
+#define WINDOWING_PURGE_H
+
+#include "stream/recompute/recompute.h"
+
+/* Which windows seem to have lost rows. */
+typedef struct Purge
+{
+	int64 starts_before; /* those that start before this */
+	int64 lies_before;	 /* and those that lie wholly before this, where only late rows are left */
+} Purge;
+
+#define NO_PURGE ((Purge){TIME_MIN, TIME_MIN})
+
+extern bool purge_has_row_before(Pass *pass, int64 until);
+extern int64 purge_oldest_upstream(Pass *pass);
+extern int64 purge_oldest_unlisted(Pass *pass);
+extern Purge purge_find(Recompute *recompute, int64 oldest_ever, int64 removed_since);
+extern bool purge_affects(Purge purge, const WindowShape *shape, const TimeRange *window);
+
+#endif /* WINDOWING_PURGE_H */

@@ -1,0 +1,72 @@
+/*
+ * state_parts.h
+ *		The inside of a State, shared by state.c, which loads slices, state_write.c and state_chunks.c.
+ */
+#ifndef WINDOWING_STATE_PARTS_H
+#define WINDOWING_STATE_PARTS_H
+
+#include "stream/state/state.h"
+
+/* Neighbouring slices that are held back, in case enough follow them to make a bundle. */
+typedef struct Run
+{
+	int count;
+	StringInfoData parts;
+	StringInfoData pending; /* an array of what is to be done with each if they are too few */
+} Run;
+
+struct State
+{
+	CellSource source;
+	SweepOwner owner;
+	Pass *pass;
+	WindowShape *shape;
+	Table table;
+	Cursor *slices;
+	Cursor *chunks;
+	MemoryContext garbage;
+	MemoryContext chunk_memory;
+	StringInfoData buffer;
+	CellSource *touches;
+	bool bundles; /* the stream can have them */
+
+	/* The current key. */
+	Key key;
+	const Watermark *watermark;
+	bool may_write;
+	int64 horizon;		/* windows that are sealed after this point are not written now */
+	int64 wanted_until; /* slices whose spans begin by this point are wanted */
+	Cell *touch;		/* the next one */
+	bool touches_done;
+	bool has_stored; /* the cursor is on a slice */
+	int skipped;
+	bool left_out;	/* a stored slice has been skipped since the last cell */
+	List *loosened; /* the parts of a bundle that have yet to be swept, last first */
+	Run run;
+	int nbundles;		   /* that the sweep is done with, and that stay */
+	SliceOutlook previous; /* of the last slice that was kept */
+	SlicePos chunks_from;
+	SlicePos chunks_until;
+};
+
+static inline SliceOutlook
+state_outlook(const State *state, Slice *slice, const Marks *marks)
+{
+	SliceOutlook outlook = {TIME_MAX, TIME_MAX};
+
+	state->shape->kind->outlook(state->shape, slice, marks, &outlook);
+	return outlook;
+}
+
+/* state_chunks.c */
+extern void state_find_chunks(void *context, SlicePos from, SlicePos until);
+extern bool state_read_chunk(void *context, ByteReader *chunk);
+extern ByteReader state_read_parts(void *context, const Cell *bundle);
+extern void state_delete_chunks(State *state, const Cell *cell);
+
+/* state_write.c */
+extern void state_retire(void *context, Sweep *sweep, Cell *cell);
+extern void state_forget(void *context, const CellOrigin *origin);
+extern void state_end_run(State *state);
+
+#endif /* WINDOWING_STATE_PARTS_H */

@@ -1,0 +1,287 @@
+/*
+ * state_table.c
+ *		Finds and reads the rows of a stream's state table.
+ *
+ * A row is a packed cell, a chunk of kept rows, or a recalled window. One index orders all by key and
+ * position. The other finds the slices that a watermark has reached, so nothing open is ever scanned
+ * for.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "access/heaptoast.h"
+#include "access/toast_compression.h"
+#include "access/toast_internals.h"
+#include "access/tableam.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+
+#include "compat.h"
+#include "stream/state/state.h"
+#include "stream/state/watermark.h"
+
+/* What an index entry may hold beside the key: a position, or a window. */
+#define INDEX_ENTRY_MARGIN 96
+
+/* A B-tree entry must be under a third of a page. */
+#define KEY_MAX_SIZE (BLCKSZ / 3 - 32 - INDEX_ENTRY_MARGIN)
+
+static int
+key_count(Relation table)
+{
+	return RelationGetNumberOfAttributes(table) - STATE_KEYS;
+}
+
+static Oid
+index_by_key(Relation table)
+{
+	return table_index(table, STATE_KEYS, key_count(table),
+					   list_make4_int(STATE_IS_CHUNK, STATE_MAJOR, STATE_MINOR, STATE_NUMBER));
+}
+
+/* A scan by key and position, to be started with state_seek. */
+Cursor *
+state_cursor(Relation table, Snapshot snapshot)
+{
+	return cursor_open(table, index_by_key(table), snapshot, key_count(table) + 1, true, true);
+}
+
+/* Starts on a key's slices or chunks whose major position is between two values. */
+void
+state_seek(Cursor *cursor, Key key, bool chunks, int64 from, int64 until)
+{
+	int nkeys = cursor->nconditions - 3;
+
+	for (int i = 0; i < nkeys; i++)
+		cursor_set(cursor, i, key.values[i], key.isnull[i]);
+	cursor_set(cursor, nkeys, BoolGetDatum(chunks), false);
+	cursor_set(cursor, nkeys + 1, Int64GetDatum(from), false);
+	cursor_set(cursor, nkeys + 2, Int64GetDatum(until), false);
+	cursor_start(cursor);
+}
+
+SlicePos
+state_row_position(const TupleTableSlot *row)
+{
+	return (SlicePos){DatumGetInt64(row->tts_values[STATE_MAJOR]),
+					  DatumGetInt64(row->tts_values[STATE_MINOR])};
+}
+
+/* It points into the row, or into the current memory context. */
+ByteReader
+state_row_data(const TupleTableSlot *row)
+{
+	struct varlena *data = PG_DETOAST_DATUM_PACKED(row->tts_values[STATE_DATA]);
+
+	return (ByteReader){VARDATA_ANY(data), (char *) data + VARSIZE_ANY(data)};
+}
+
+/* Leaves nothing in memory, and fetches little of a large cell. */
+Slice
+state_row_slice(const TupleTableSlot *row)
+{
+	struct varlena *stored = (struct varlena *) DatumGetPointer(row->tts_values[STATE_DATA]);
+	struct varlena *data = VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored)
+							   ? pg_detoast_datum_slice(stored, 0, 256)
+							   : stored;
+	Slice slice;
+
+	cell_unpack_slice(state_row_position(row),
+					  (ByteReader){VARDATA_ANY(data), (char *) data + VARSIZE_ANY(data)}, &slice);
+	if (data != stored)
+		pfree(data);
+	return slice;
+}
+
+/* Will the indexes of the state and of the result take this key? They compress long values. */
+bool
+state_key_fits(const KeyDesc *desc, Key key)
+{
+	Size size = 0;
+
+	for (int i = 0; i < desc->count; i++)
+	{
+		const KeyColumn *column = &desc->columns[i];
+		struct varlena *value;
+		Datum compressed = (Datum) 0;
+
+		if (key.isnull[i] || column->length != -1)
+		{
+			size += MAXALIGN(Max(column->length, 0));
+			continue;
+		}
+		value = PG_DETOAST_DATUM_PACKED(key.values[i]);
+		if (VARSIZE_ANY(value) > TOAST_INDEX_TARGET &&
+			get_typstorage(column->type) != TYPSTORAGE_PLAIN &&
+			get_typstorage(column->type) != TYPSTORAGE_EXTERNAL)
+			compressed = toast_compress_datum(PointerGetDatum(value), InvalidCompressionMethod);
+
+		size += MAXALIGN(compressed != (Datum) 0 ? VARSIZE(DatumGetPointer(compressed))
+												 : VARSIZE_ANY(value));
+		if (compressed != (Datum) 0)
+			pfree(DatumGetPointer(compressed));
+	}
+	return size <= KEY_MAX_SIZE;
+}
+
+static void
+visit_row(TupleTableSlot *row, MemoryContext garbage, SliceVisitor visitor, void *context)
+{
+	MemoryContext caller = MemoryContextSwitchTo(garbage);
+	Slice slice = state_row_slice(row);
+
+	visitor(&slice, (Key){row->tts_values + STATE_KEYS, row->tts_isnull + STATE_KEYS}, context);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(garbage);
+}
+
+/* A scan by watermark and due time, to be started with state_seek_due. */
+Cursor *
+state_due_cursor(Relation table, Snapshot snapshot)
+{
+	return cursor_open(table, table_index(table, STATE_WATERMARK_ID, 2, NIL), snapshot, 1, false,
+					   true);
+}
+
+void
+state_seek_due(Cursor *cursor, int64 watermark_id, int64 watermark)
+{
+	cursor_set(cursor, 0, Int64GetDatum(watermark_id), false);
+	cursor_set(cursor, 1, Int64GetDatum(watermark), false);
+	cursor_start(cursor);
+}
+
+/* Visits the slices that these Watermarks have reached in this step. */
+void
+state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
+				SliceVisitor visitor, void *context)
+{
+	MemoryContext garbage =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing due slices", ALLOCSET_SMALL_SIZES);
+	Table table = table_begin(stream->parts[PART_STATE], false);
+	Cursor *cursor = state_due_cursor(table.relation, snapshot);
+	ListCell *cell;
+
+	foreach(cell, watermarks)
+	{
+		const Watermark *watermark = lfirst(cell);
+
+		if (watermark->clock.marks.watermark == watermark->before.marks.watermark)
+			continue;
+		state_seek_due(cursor, watermark->id, watermark->clock.marks.watermark);
+		while (cursor_next(cursor, ForwardScanDirection))
+			visit_row(cursor->row, garbage, visitor, context);
+	}
+	cursor_close(cursor);
+	table_end(&table);
+	MemoryContextDelete(garbage);
+}
+
+/* Visits the slices of the keys that begin with "count" values. */
+void
+state_visit_keys(const Stream *stream, Key prefix, int count, Snapshot snapshot,
+				 SliceVisitor visitor, void *context)
+{
+	MemoryContext garbage =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing key slices", ALLOCSET_SMALL_SIZES);
+	Table table = table_begin(stream->parts[PART_STATE], false);
+	Cursor *cursor =
+		cursor_open(table.relation, index_by_key(table.relation), snapshot, count, false, false);
+
+	for (int i = 0; i < count; i++)
+		cursor_set(cursor, i, prefix.values[i], prefix.isnull[i]);
+	cursor_start(cursor);
+	while (cursor_next(cursor, ForwardScanDirection))
+	{
+		if (!DatumGetBool(cursor->row->tts_values[STATE_IS_CHUNK]))
+			visit_row(cursor->row, garbage, visitor, context);
+	}
+	cursor_close(cursor);
+	table_end(&table);
+	MemoryContextDelete(garbage);
+}
+
+/* Visits every slice, or deletes the rows if there is no visitor. */
+static void
+scan_table(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *context,
+		   bool keep_spent)
+{
+	MemoryContext garbage =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing all slices", ALLOCSET_SMALL_SIZES);
+	Table table = table_begin(stream->parts[PART_STATE], visitor == NULL);
+	TupleTableSlot *row = table_slot_create(table.relation, NULL);
+	TableScanDesc scan = table_beginscan(table.relation, snapshot, 0, NULL);
+
+	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		CHECK_FOR_INTERRUPTS();
+		slot_getallattrs(row);
+		if (state_row_is_recalled(row))
+			continue;
+		if (keep_spent && !DatumGetBool(row->tts_values[STATE_IS_CHUNK]) &&
+			state_row_slice(row).spent)
+			continue;
+		if (visitor == NULL)
+			simple_heap_delete(table.relation, &row->tts_tid);
+		else if (!DatumGetBool(row->tts_values[STATE_IS_CHUNK]))
+			visit_row(row, garbage, visitor, context);
+	}
+	table_endscan(scan);
+	ExecDropSingleTupleTableSlot(row);
+	table_end(&table);
+	MemoryContextDelete(garbage);
+}
+
+void
+state_visit_all(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *context)
+{
+	scan_table(stream, snapshot, visitor, context, false);
+}
+
+/* A spent slice has no aggregates, so it can outlive a change of them. */
+void
+state_clear(const Stream *stream, Snapshot snapshot, bool keep_spent)
+{
+	scan_table(stream, snapshot, NULL, NULL, keep_spent);
+}
+
+/* The least value of a watermark at which one of its slices is due, or TIME_MAX. */
+int64
+state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot)
+{
+	Table table = table_begin(stream->parts[PART_STATE], false);
+	Cursor *cursor = state_due_cursor(table.relation, snapshot);
+	int64 due = TIME_MAX;
+
+	state_seek_due(cursor, watermark_id, TIME_MAX - 1);
+	if (cursor_next(cursor, ForwardScanDirection))
+		due = DatumGetInt64(cursor->row->tts_values[STATE_DUE]);
+	cursor_close(cursor);
+	table_end(&table);
+	return due;
+}
+
+/* For count windows: how many rows a key has had. Those that are placed have their numbers for good. */
+int64
+state_count_rows(const Stream *stream, Key key, Snapshot snapshot, bool unplaced_too)
+{
+	Table table = table_begin(stream->parts[PART_STATE], false);
+	Cursor *cursor = state_cursor(table.relation, snapshot);
+	int64 rows = 0;
+
+	state_seek(cursor, key, false, TIME_MIN, TIME_MAX);
+	while (cursor_next(cursor, ForwardScanDirection))
+	{
+		Slice slice = state_row_slice(cursor->row);
+
+		if (slice.note < 0 && !unplaced_too)
+			break;
+		rows = (slice.note < 0 ? rows : slice.note) + slice.rows;
+	}
+	cursor_close(cursor);
+	table_end(&table);
+	return rows;
+}

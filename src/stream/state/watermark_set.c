@@ -1,0 +1,315 @@
+/*
+ * watermark_set.c
+ *		The table with a watermark for each value of watermark_by.
+ *
+ * There may be millions, so a step loads only those that it meets a row of, or that an index says
+ * are due. It writes back only those that changed.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "stream/state/state.h"
+#include "stream/state/watermark.h"
+#include "support/limit.h"
+
+enum
+{
+	COLUMN_ID,
+	COLUMN_WATERMARK,
+	COLUMN_SEALED,
+	COLUMN_GREATEST,
+	COLUMN_HELD,
+	COLUMN_LAST_ROW_AT,
+	COLUMN_FLOOR,
+	COLUMN_WAKE_AT,
+	COLUMN_VALUES
+};
+
+struct WatermarkSet
+{
+	Pass *pass;
+	MemoryContext context;
+	KeyDesc *desc;
+	Table table;
+	Cursor *by_value;
+	RBTree *tree;
+	List *members;
+	Watermark *recent;
+};
+
+/* The types of the values of watermark_by. */
+TupleDesc
+watermark_value_desc(const Stream *stream, const Definition *definition)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(list_length(stream->watermark_columns));
+	ListCell *cell;
+
+	foreach(cell, stream->watermark_columns)
+		TupleDescCopyEntry(desc, (AttrNumber) (foreach_current_index(cell) + 1),
+						   lfirst_int(cell) > 0 ? definition->columns : definition->captured,
+						   (AttrNumber) abs(lfirst_int(cell)));
+	return desc;
+}
+
+static int
+compare_nodes(const RBTNode *a, const RBTNode *b, void *set)
+{
+	return key_compare(((WatermarkSet *) set)->desc, ((const Watermark *) a)->value,
+					   ((const Watermark *) b)->value);
+}
+
+static void
+keep_existing(RBTNode *existing, const RBTNode *proposed, void *set)
+{
+}
+
+static RBTNode *
+allocate_node(void *set)
+{
+	return MemoryContextAlloc(((WatermarkSet *) set)->context, sizeof(Watermark));
+}
+
+static Cursor *
+open_by_value(Relation relation, Snapshot snapshot)
+{
+	int count = RelationGetNumberOfAttributes(relation) - COLUMN_VALUES;
+
+	return cursor_open(relation, table_index(relation, COLUMN_VALUES, count, NIL), snapshot, count,
+					   false, false);
+}
+
+static bool
+find_value(Cursor *cursor, Key value)
+{
+	for (int i = 0; i < cursor->nconditions; i++)
+		cursor_set(cursor, i, value.values[i], value.isnull[i]);
+	cursor_start(cursor);
+	return cursor_next(cursor, ForwardScanDirection);
+}
+
+WatermarkSet *
+watermark_set_open(Pass *pass)
+{
+	WatermarkSet *set = palloc0(sizeof(WatermarkSet));
+	TupleDesc values = watermark_value_desc(pass->stream, pass->definition);
+
+	set->pass = pass;
+	set->context =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing watermarks", ALLOCSET_DEFAULT_SIZES);
+	set->desc = key_desc_create(values, 0, values->natts);
+	set->table = table_begin(pass->stream->parts[PART_WATERMARKS], !pass->preview);
+	set->by_value = open_by_value(set->table.relation, pass->snapshot);
+	set->tree =
+		rbt_create(sizeof(Watermark), compare_nodes, keep_existing, allocate_node, NULL, set);
+	return set;
+}
+
+static void
+read_row(TupleTableSlot *row, Watermark *watermark)
+{
+	const Datum *values = row->tts_values;
+
+	watermark->id = DatumGetInt64(values[COLUMN_ID]);
+	watermark->clock =
+		(Clock){{DatumGetInt64(values[COLUMN_WATERMARK]), DatumGetInt64(values[COLUMN_SEALED])},
+				DatumGetInt64(values[COLUMN_GREATEST]),
+				DatumGetInt64(values[COLUMN_HELD]),
+				DatumGetTimestampTz(values[COLUMN_LAST_ROW_AT])};
+	watermark->stored = (WatermarkKeys){DatumGetInt64(values[COLUMN_FLOOR]),
+										DatumGetTimestampTz(values[COLUMN_WAKE_AT])};
+	watermark->row = row->tts_tid;
+}
+
+static Watermark *
+find_member(WatermarkSet *set, Key value)
+{
+	Watermark sought = {.value = value};
+
+	return (Watermark *) rbt_find(set->tree, &sought.node);
+}
+
+/* "row" is NULL for a value that is new. */
+static Watermark *
+add_member(WatermarkSet *set, Key value, TupleTableSlot *row)
+{
+	MemoryContext caller = MemoryContextSwitchTo(set->context);
+	Watermark member = {.value = key_copy(set->desc, value), .target = TIME_MIN};
+	Watermark *added;
+	bool is_new;
+
+	if (row != NULL)
+		read_row(row, &member);
+	else
+	{
+		member.id = ++set->pass->progress->last_number;
+		member.clock = catalog_new_progress().clock;
+		ItemPointerSetInvalid(&member.row);
+	}
+	member.before = member.clock;
+
+	added = (Watermark *) rbt_insert(set->tree, &member.node, &is_new);
+	set->members = lappend(set->members, added);
+	MemoryContextSwitchTo(caller);
+	limit_check(set->context, "the watermarks that one pass touches",
+				"use a watermark_by with fewer values");
+	return added;
+}
+
+/* A value's watermark, which is a new one if it has none. NULL if it is too large to index. */
+Watermark *
+watermark_set_get(WatermarkSet *set, Key value)
+{
+	Watermark *member;
+
+	if (set->recent != NULL && key_compare(set->desc, set->recent->value, value) == 0)
+		return set->recent;
+
+	member = find_member(set, value);
+	if (member == NULL)
+	{
+		bool found;
+
+		if (!state_key_fits(set->desc, value))
+			return NULL;
+
+		found = find_value(set->by_value, value);
+		member = add_member(set, value, found ? set->by_value->row : NULL);
+	}
+	set->recent = member;
+	return member;
+}
+
+static Key
+value_in(const TupleTableSlot *row)
+{
+	return (Key){row->tts_values + COLUMN_VALUES, row->tts_isnull + COLUMN_VALUES};
+}
+
+/* Scans the rows in which a column is at most some value, in the order of that column. */
+static Cursor *
+scan_up_to(WatermarkSet *set, int column, int64 limit)
+{
+	Relation relation = set->table.relation;
+	Cursor *cursor = cursor_open(relation, table_index(relation, column, 1, NIL),
+								 set->pass->snapshot, 0, false, true);
+
+	cursor_set(cursor, 0, Int64GetDatum(limit), false);
+	cursor_start(cursor);
+	return cursor;
+}
+
+/* Loads the watermarks that are to be woken by some time. DT_NOEND loads them all. */
+void
+watermark_set_load(WatermarkSet *set, TimestampTz due_by)
+{
+	Cursor *cursor = scan_up_to(set, COLUMN_WAKE_AT, due_by);
+
+	while (cursor_next(cursor, ForwardScanDirection))
+	{
+		if (find_member(set, value_in(cursor->row)) == NULL)
+			add_member(set, value_in(cursor->row), cursor->row);
+	}
+	cursor_close(cursor);
+}
+
+List *
+watermark_set_members(WatermarkSet *set)
+{
+	return set->members;
+}
+
+/* The least floor of the watermarks that are not loaded. */
+int64
+watermark_set_stored_floor(WatermarkSet *set)
+{
+	Cursor *cursor = scan_up_to(set, COLUMN_FLOOR, TIME_MAX - 1);
+	int64 floor = TIME_MAX;
+
+	while (floor == TIME_MAX && cursor_next(cursor, ForwardScanDirection))
+	{
+		if (find_member(set, value_in(cursor->row)) == NULL)
+			floor = DatumGetInt64(cursor->row->tts_values[COLUMN_FLOOR]);
+	}
+	cursor_close(cursor);
+	return floor;
+}
+
+void
+watermark_set_save(WatermarkSet *set, Watermark *watermark, WatermarkKeys keys)
+{
+	const Clock *clock = &watermark->clock;
+	Datum values[COLUMN_VALUES + INDEX_MAX_KEYS] = {
+		[COLUMN_ID] = Int64GetDatum(watermark->id),
+		[COLUMN_WATERMARK] = Int64GetDatum(clock->marks.watermark),
+		[COLUMN_SEALED] = Int64GetDatum(clock->marks.sealed),
+		[COLUMN_GREATEST] = Int64GetDatum(clock->greatest),
+		[COLUMN_HELD] = Int64GetDatum(clock->held),
+		[COLUMN_LAST_ROW_AT] = TimestampTzGetDatum(clock->last_row_at),
+		[COLUMN_FLOOR] = Int64GetDatum(keys.floor),
+		[COLUMN_WAKE_AT] = TimestampTzGetDatum(keys.wake_at)};
+	bool isnull[COLUMN_VALUES + INDEX_MAX_KEYS] = {0};
+
+	if (ItemPointerIsValid(&watermark->row) &&
+		memcmp(clock, &watermark->before, sizeof(Clock)) == 0 &&
+		memcmp(&keys, &watermark->stored, sizeof(keys)) == 0)
+		return;
+
+	memcpy(values + COLUMN_VALUES, watermark->value.values, set->desc->count * sizeof(Datum));
+	memcpy(isnull + COLUMN_VALUES, watermark->value.isnull, set->desc->count * sizeof(bool));
+	table_put(&set->table, &watermark->row, values, isnull);
+	set->pass->active = true;
+}
+
+void
+watermark_set_close(WatermarkSet *set)
+{
+	cursor_close(set->by_value);
+	table_end(&set->table);
+}
+
+/* One value's marks under the active snapshot, outside any pass. */
+Marks
+watermark_set_peek(const Stream *stream, Key value)
+{
+	Table table = table_begin(stream->parts[PART_WATERMARKS], false);
+	Cursor *cursor = open_by_value(table.relation, GetActiveSnapshot());
+	Watermark watermark = {.clock = catalog_new_progress().clock};
+
+	if (find_value(cursor, value))
+		read_row(cursor->row, &watermark);
+	cursor_close(cursor);
+	table_end(&table);
+	return watermark.clock.marks;
+}
+
+/* The value that holds the stream's watermark back, outside any pass. NULL if all are idle. */
+Watermark *
+watermark_set_slowest(const Stream *stream)
+{
+	Table table = table_begin(stream->parts[PART_WATERMARKS], false);
+	Cursor *cursor = cursor_open(table.relation, table_index(table.relation, COLUMN_FLOOR, 1, NIL),
+								 GetActiveSnapshot(), 0, false, true);
+	Watermark *slowest = NULL;
+
+	cursor_set(cursor, 0, Int64GetDatum(TIME_MAX - 1), false);
+	cursor_start(cursor);
+	if (cursor_next(cursor, ForwardScanDirection))
+	{
+		TupleDesc desc = RelationGetDescr(table.relation);
+		KeyDesc *values = key_desc_create(desc, COLUMN_VALUES, desc->natts - COLUMN_VALUES);
+
+		slowest = palloc0(sizeof(Watermark));
+		read_row(cursor->row, slowest);
+		slowest->value = key_copy(values, value_in(cursor->row));
+	}
+	cursor_close(cursor);
+	table_end(&table);
+	return slowest;
+}

@@ -1,0 +1,352 @@
+/*
+ * cascade.c
+ *		Hands a stream's sealed rows, and a watermark, to the streams that read its result.
+ *
+ * A result's rows change until they are sealed, and aggregates cannot take a row back. But a
+ * cascade's watermark is the least start of an unsealed upstream window, so by the time that it
+ * emits a window, every upstream row in it is sealed. It need never see any other. So there is no
+ * trigger on the result: the pass that seals a row puts it in the cascades' inboxes itself.
+ */
+#include "postgres.h"
+
+#include "access/sysattr.h"
+#include "access/xact.h"
+#include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+
+#include "compat.h"
+#include "stream/capture/capture.h"
+#include "stream/catalog/stream.h"
+#include "stream/state/state.h"
+#include "stream/state/watermark.h"
+#include "stream/step/cascade.h"
+#include "stream/step/result.h"
+
+struct Downstream
+{
+	Downstream *next;
+	CaptureSite *site; /* opened for the first row, as that wakes the worker */
+	MemoryContext context;
+	const Stream *stream;
+	int ncolumns;
+	Oid types[FUNC_MAX_ARGS];
+	int columns[FUNC_MAX_ARGS]; /* of the upstream row, for each that it captures */
+};
+
+static List *
+downstream_of(const Stream *stream)
+{
+	return catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL);
+}
+
+/* "places" says where each of the stream's columns is in its result table. NULL if none reads it. */
+Downstream *
+cascade_open(const Stream *stream, const int *places, int width)
+{
+	Downstream *first = NULL;
+	ListCell *cell;
+
+	foreach(cell, downstream_of(stream))
+	{
+		Downstream *one = palloc0(sizeof(Downstream));
+		TupleDesc captured;
+		ListCell *target;
+
+		one->next = first;
+		one->context = CurrentMemoryContext;
+		one->stream = lfirst(cell);
+		foreach(target,
+				definition_view_query(one->stream->parts[PART_COLUMN_VIEW], &captured)->targetList)
+		{
+			Var *column = castNode(Var, lfirst_node(TargetEntry, target)->expr);
+			int place = 0;
+
+			while (place < width - 1 && places[place] != column->varattno - 1)
+				place++;
+			if (places[place] != column->varattno - 1)
+				elog(ERROR, "a cascade reads a column that is not its upstream's");
+			one->types[one->ncolumns] = column->vartype;
+			one->columns[one->ncolumns++] = place;
+		}
+		first = one;
+	}
+	return first;
+}
+
+/* Passes on a row that has just been sealed. */
+void
+cascade_pass_on(Downstream *downstream, const Datum *values, const bool *isnull)
+{
+	for (Downstream *one = downstream; one != NULL; one = one->next)
+	{
+		NullableDatum row[FUNC_MAX_ARGS];
+
+		if (one->site == NULL)
+		{
+			MemoryContext caller = MemoryContextSwitchTo(one->context);
+
+			one->site = capture_site(one->stream->parts[PART_RESULT],
+									 one->stream->parts[PART_INBOX], one->types, one->ncolumns);
+			MemoryContextSwitchTo(caller);
+		}
+		for (int i = 0; i < one->ncolumns; i++)
+			row[i] = (NullableDatum){values[one->columns[i]], isnull[one->columns[i]]};
+		capture_row(one->site, row);
+	}
+}
+
+typedef struct StartSearch
+{
+	WindowShape *shape;
+	int64 sealed;
+	int64 least;
+} StartSearch;
+
+static void
+note_start(const Slice *slice, Key key, void *context)
+{
+	StartSearch *search = context;
+
+	if (!slice->spent)
+		search->least = Min(search->least,
+							search->shape->kind->open_start(search->shape, slice, search->sealed));
+}
+
+/* Where windows are known without their rows, the sealing point alone says where they start. */
+static bool
+starts_depend_on_slices(const Stream *stream, const WindowShape *shape)
+{
+	return shape->kind->tiles || shape->kind->row_arguments != ROW_ARGUMENTS_NONE ||
+		   watermarks_are_by_key(stream);
+}
+
+/* The column of the state table that rises with the start of a slice's first window. */
+static int
+start_column(const WindowShape *shape)
+{
+	return shape->kind->row_arguments == ROW_ARGUMENTS_RANGE ? STATE_MINOR : STATE_MAJOR;
+}
+
+static Oid
+find_index_of_starts(const Stream *stream, const WindowShape *shape)
+{
+	Table table = table_begin(stream->parts[PART_STATE], false);
+	Oid index = table_find_index(table.relation,
+								 list_make2_int(STATE_IS_CHUNK + 1, start_column(shape) + 1));
+
+	table_end(&table);
+	return index;
+}
+
+static void
+search_in_order(const Stream *stream, Oid index, Snapshot snapshot, StartSearch *search)
+{
+	Table table = table_begin(stream->parts[PART_STATE], false);
+	Cursor *cursor = cursor_open(table.relation, index, snapshot, 1, false, false);
+
+	cursor_set(cursor, 0, BoolGetDatum(false), false);
+	cursor_start(cursor);
+	while (search->least == TIME_MAX && cursor_next(cursor, ForwardScanDirection))
+	{
+		Slice slice = state_row_slice(cursor->row);
+
+		note_start(&slice, (Key){0}, search);
+	}
+	cursor_close(cursor);
+	table_end(&table);
+}
+
+static int64
+least_stored_start(const Stream *stream, WindowShape *shape, Snapshot snapshot)
+{
+	Oid index = find_index_of_starts(stream, shape);
+
+	/* A key's own sealing point may be behind the stream's. */
+	StartSearch search = {
+		shape, watermarks_are_by_key(stream) ? TIME_MIN : stream->progress.clock.marks.sealed,
+		TIME_MAX};
+
+	if (OidIsValid(index))
+		search_in_order(stream, index, snapshot, &search);
+	else
+		state_visit_all(stream, snapshot, note_start, &search);
+	return search.least;
+}
+
+/* The least start of the stream's unsealed windows that have a row, or TIME_MAX. */
+int64
+cascade_least_open_start(const Stream *stream, Snapshot snapshot)
+{
+	return least_stored_start(stream, definition_load(stream)->shape, snapshot);
+}
+
+/*
+ * At the end of a pass, works out the watermark of the stream's cascades, and wakes them. A cascade
+ * with provisional rows needs that of itself too, to find them without reading its history.
+ */
+void
+cascade_publish(Stream *stream, const Definition *definition)
+{
+	WindowShape *shape = definition->shape;
+	List *downstream = downstream_of(stream);
+	bool is_provisional = (stream_emits_updates(stream) || shape->immediate) &&
+						  definition->timing == TIMING_EVENT &&
+						  catalog_read_definition(stream->parts[PART_SOURCE], NULL) != NULL;
+	int64 start;
+	ListCell *cell;
+
+	foreach(cell, downstream)
+		stream_touch(((Stream *) lfirst(cell))->parts[PART_RESULT], false);
+	if ((downstream == NIL && !is_provisional) || shape->kind->counts)
+		return;
+
+	start = shape->kind->open_start(shape, NULL, stream->progress.clock.marks.sealed);
+	if (starts_depend_on_slices(stream, shape))
+	{
+		Snapshot snapshot;
+
+		CommandCounterIncrement();
+		snapshot = RegisterSnapshot(GetLatestSnapshot());
+		start = Min(start, least_stored_start(stream, shape, snapshot));
+		UnregisterSnapshot(snapshot);
+	}
+	stream->progress.open_start = start;
+}
+
+/*
+ * Readies a stream for a new cascade. Without the index, each of its passes would read all its state.
+ * The caller holds its lock.
+ */
+void
+cascade_attach(Stream *upstream)
+{
+	Definition *definition = definition_load(upstream);
+	const WindowShape *shape = definition->shape;
+
+	if (!shape->kind->counts && starts_depend_on_slices(upstream, shape) &&
+		!OidIsValid(find_index_of_starts(upstream, shape)))
+	{
+		Identity caller = sql_become(catalog_owner());
+
+		sql_run("CREATE INDEX ON %s (is_chunk, %s)", sql_relation_name(upstream->parts[PART_STATE]),
+				start_column(shape) == STATE_MINOR ? "minor" : "major");
+		sql_return_to(caller);
+	}
+	cascade_publish(upstream, definition);
+	catalog_write_progress(upstream);
+}
+
+/* Has any stream below this one a slice that is due by the time that its watermark is here? */
+bool
+cascade_is_waiting(const Stream *stream, int64 watermark, Snapshot snapshot)
+{
+	ListCell *cell;
+
+	check_stack_depth();
+	foreach(cell, downstream_of(stream))
+	{
+		const Stream *below = lfirst(cell);
+
+		if (!below->paused && stream_is_whole(below) &&
+			(state_least_due(below, 0, snapshot) <= watermark ||
+			 cascade_is_waiting(below, watermark, snapshot)))
+			return true;
+	}
+	return false;
+}
+
+/* SQL that is true for the unsealed rows of a stream that is, or has, a cascade. */
+char *
+cascade_unsealed_condition(const Stream *stream, const Definition *definition)
+{
+	TimeType type = definition->shape->range_type;
+	int64 start = stream->progress.open_start;
+	char *condition = psprintf("NOT %s", result_sealed_condition(stream, definition));
+	const char *window =
+		NameStr(TupleDescAttr(definition->columns, definition->window_column)->attname);
+
+	/* Unsealed rows are few and recent, and the index on the start finds them. */
+	if (start == TIME_MIN || start < time_least(type) || start > time_greatest(type) ||
+		definition->shape->kind->row_arguments == ROW_ARGUMENTS_RANGE)
+		return condition;
+	return psprintf(
+		"%s AND pg_catalog.lower(%s) OPERATOR(pg_catalog.>=) %s", condition,
+		quote_identifier(window),
+		quote_literal_cstr(sql_value_text(time_bound_type(type), Int64GetDatum(start))));
+}
+
+/* A FROM clause, with its WHERE, for a stream's sealed rows or for its others. */
+char *
+cascade_rows(const Stream *upstream, bool sealed)
+{
+	Definition *definition = definition_load(upstream);
+
+	return psprintf("ONLY %s WHERE %s", stream_name(upstream),
+					sealed ? result_sealed_condition(upstream, definition)
+						   : cascade_unsealed_condition(upstream, definition));
+}
+
+/* The place among a stream's columns of an attribute of its result table, or -1. */
+static int
+column_of(const Stream *stream, const Definition *definition, AttrNumber attribute)
+{
+	const char *name = get_attname(stream->parts[PART_RESULT], attribute, true);
+
+	for (int i = 0; name != NULL && i < definition->columns->natts; i++)
+	{
+		if (namestrcmp(&TupleDescAttr(definition->columns, i)->attname, name) == 0)
+			return i;
+	}
+	return -1;
+}
+
+static bool
+is_window_start(const Stream *upstream, const Definition *above, Expr *time)
+{
+	Var *column = (Var *) time;
+
+	if (time != NULL && IsA(time, FuncExpr) && ((FuncExpr *) time)->funcid == F_LOWER_ANYRANGE)
+		column = linitial(((FuncExpr *) time)->args);
+	if (column == NULL || !IsA(column, Var) || above->shape->kind->counts)
+		return false;
+	if (column != (Var *) time)
+		return column_of(upstream, above, column->varattno) == above->window_column;
+	return list_member_int(above->start_columns, column_of(upstream, above, column->varattno));
+}
+
+/* Refuses a query over a stream's result that could not follow it. */
+void
+cascade_check(const Stream *upstream, const Definition *definition)
+{
+	Definition *above = definition_load(upstream);
+	ListCell *cell;
+
+	if (definition->timing == TIMING_EVENT &&
+		!is_window_start(upstream, above, source_resolve(definition, definition->spec->call.time)))
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a stream over stream %s must be timed by the start of its windows",
+				   stream_name(upstream)),
+			above->shape->kind->counts
+				? errhint(
+					  "Count windows start at no time. Use count_window() or processing_time().")
+				: errhint("Use lower(%s) as the time.",
+						  quote_identifier(NameStr(
+							  TupleDescAttr(above->columns, above->window_column)->attname))));
+
+	foreach(cell, definition->captured_vars)
+	{
+		AttrNumber attribute = lfirst_node(Var, cell)->varattno;
+
+		if (column_of(upstream, above, attribute) < 0)
+			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+					errmsg("column \"%s\" is not one that stream %s computes",
+						   get_attname(upstream->parts[PART_RESULT], attribute, false),
+						   stream_name(upstream)),
+					errhint("Read only the columns of that stream's query."));
+	}
+}

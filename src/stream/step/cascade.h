@@ -1,0 +1,23 @@
+/*
+ * cascade.h
+ *		Streams over other streams' results (rule 10).
+ */
+#ifndef WINDOWING_CASCADE_H
+#define WINDOWING_CASCADE_H
+
+#include "stream/definition/definition.h"
+
+/* The inboxes of the streams that read one result. */
+typedef struct Downstream Downstream;
+
+extern Downstream *cascade_open(const Stream *stream, const int *places, int width);
+extern void cascade_pass_on(Downstream *downstream, const Datum *values, const bool *isnull);
+extern void cascade_attach(Stream *upstream);
+extern void cascade_publish(Stream *stream, const Definition *definition);
+extern int64 cascade_least_open_start(const Stream *stream, Snapshot snapshot);
+extern bool cascade_is_waiting(const Stream *stream, int64 watermark, Snapshot snapshot);
+extern char *cascade_unsealed_condition(const Stream *stream, const Definition *definition);
+extern char *cascade_rows(const Stream *upstream, bool sealed);
+extern void cascade_check(const Stream *upstream, const Definition *definition);
+
+#endif /* WINDOWING_CASCADE_H */

@@ -1,0 +1,132 @@
+/*
+ * emit.c
+ *		Decides, for each window that a sweep comes to, what becomes of its row.
+ *
+ * Nothing is stored about which windows have been written. It follows from the marks before the
+ * step and after it, and from whether the window has changed.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "stream/catalog/stream.h"
+#include "stream/state/watermark.h"
+#include "stream/step/cascade.h"
+#include "stream/step/emit.h"
+#include "stream/step/late.h"
+#include "stream/step/output.h"
+#include "stream/step/result.h"
+
+typedef struct Emission
+{
+	ResultWriter *result;
+	Output *output;
+	bool on_update;
+	bool afresh;	  /* nothing is known of the rows that unsealed windows have */
+	bool only_sealed; /* another step writes the rest */
+} Emission;
+
+/*
+ * A cascade's state holds only upstream's sealed rows, which never change. If it writes windows
+ * that its watermark has not passed, they need upstream's other rows too. Then a step of its own
+ * computes them, as a preview, each time that upstream has changed.
+ */
+bool
+emit_is_provisional(const Pass *pass)
+{
+	return pass->is_cascade &&
+		   (stream_emits_updates(pass->stream) || pass->definition->shape->immediate);
+}
+
+static void
+write_window(Pass *pass, Emission *emission, const Visit *visit, bool may_exist, bool is_emitted)
+{
+	const Window *window = &visit->swept.window;
+	const char *error;
+	TupleTableSlot *row = output_compute(emission->output, visit, &error);
+
+	if (row != NULL)
+		result_put(emission->result, visit->key, &window->range, row, may_exist,
+				   window->seal_at <= visit->watermark->clock.marks.sealed);
+	else if (may_exist)
+		result_remove(emission->result, visit->key, &window->range);
+
+	if (row != NULL && !pass->preview)
+		pass->progress->oldest_counted = Min(pass->progress->oldest_counted, visit->swept.first);
+
+	/* The error of a window that is still open may pass, as when its divisor is not yet known. */
+	if (error != NULL && is_emitted)
+		late_add(pass->late, LATE_ERROR,
+				 psprintf("%s: %s", output_describe(emission->output, visit), error), NULL, NULL);
+}
+
+static void
+visit_window(Pass *pass, const Visit *visit, void *context)
+{
+	Emission *emission = context;
+	const WindowShape *shape = pass->definition->shape;
+	const Window *window = &visit->swept.window;
+	const Marks *before = &visit->watermark->before.marks;
+	const Marks *after = &visit->watermark->clock.marks;
+	bool is_sealed = window->seal_at <= after->sealed;
+	bool is_emitted = window->emit_at <= after->watermark;
+	bool was_emitted = window->emit_at <= before->watermark;
+	bool changed = visit->swept.changed || emission->afresh;
+	bool written_early = emission->on_update || emission->afresh;
+
+	/* Its slices cannot be stored, so there is no later time to report it. */
+	if (!visit->key_fits)
+	{
+		write_window(pass, emission, visit, false, true);
+		return;
+	}
+	if (emission->only_sealed && !is_sealed)
+		return;
+
+	if (changed && shape->kind->tiles &&
+		(written_early || shape->immediate || before->sealed < before->watermark))
+		result_displace(emission->result, visit->key, &window->range);
+
+	if ((is_emitted && !was_emitted) || (changed && (is_emitted || emission->on_update)))
+		write_window(pass, emission, visit, written_early || was_emitted, is_emitted);
+	else if (is_sealed && result_records_seals(emission->result))
+		result_seal(emission->result, visit->key, &window->range);
+}
+
+/* SQL for the rows that were unsealed before the step. */
+static char *
+unsealed_rows(const Pass *pass)
+{
+	if (emit_is_provisional(pass))
+		return cascade_unsealed_condition(pass->stream, pass->definition);
+	return psprintf("NOT %s", result_sealed_condition(pass->stream, pass->definition));
+}
+
+void
+emit_windows(Pass *pass)
+{
+	/* A step that sees every unsealed window also knows which rows have none any more. */
+	bool sees_all = pass->preview || pass->rebuilding || pass->progress->resweep;
+	Emission emission = {.result = result_open(pass, sees_all || emit_is_provisional(pass)),
+						 .output = output_create(pass),
+						 .on_update = stream_emits_updates(pass->stream),
+						 .afresh = sees_all || emit_is_provisional(pass),
+						 .only_sealed = emit_is_provisional(pass) && !pass->preview};
+
+	pass->evaluating = true;
+	step_sweep(pass, visit_window, &emission);
+	pass->evaluating = false;
+
+	output_end(emission.output);
+
+	/*
+	 * A provisional row may be made of upstream rows that have been deleted since. Then no slice
+	 * leads to it, and it must not be left to be sealed. A count is sealed only by its own rows.
+	 */
+	if (emission.only_sealed && !pass->definition->shape->kind->counts)
+		result_prune_sealing(emission.result, unsealed_rows(pass),
+							 linitial(watermarks_governing(pass->watermarks, false)));
+	else if (sees_all && !emission.only_sealed)
+		result_prune(emission.result, unsealed_rows(pass));
+	result_close(emission.result);
+}

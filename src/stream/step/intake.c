@@ -1,0 +1,585 @@
+/*
+ * intake.c
+ *		Runs a stream's input plan over each batch, and hands its rows to admit.c.
+ *
+ * A row that raises a data error must not take others with it (rule 9), and a subtransaction for
+ * each row would cost many times the row itself. So a batch has one. If the plan is a plain scan,
+ * the row at fault is the one that was read last, and the batch goes on after it. A join may read
+ * ahead, so its output is staged before any of it is used, and a batch that fails is split.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "commands/progress.h"
+#include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "parser/parse_clause.h"
+#include "parser/parse_oper.h"
+#include "pgstat.h"
+#include "port/pg_bitutils.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/timestamp.h"
+
+#include "stream/capture/inbox.h"
+#include "stream/step/admit.h"
+#include "stream/step/cascade.h"
+#include "stream/step/intake.h"
+#include "support/guard.h"
+#include "support/nodes.h"
+#include "support/subplan.h"
+
+#define NO_ROW (-1)
+#define NOT_PICKED (-1)
+
+/* The parts of a batch that fails are planned for 1, 4, 16... rows. */
+#define PART_PLANS 10
+
+struct Intake
+{
+	RowSource source; /* the batch's rows from "from" to "until", each with its index appended */
+	int from;
+	int until;
+	int next;
+
+	Pass *pass;
+	Admission admission; /* its current row is the one that an error would be the fault of */
+	Batch *batch;
+	int64 rows;
+	MemoryContext context;
+	MemoryContext attempt; /* all of a subtransaction that may fail */
+	MemoryContext garbage;
+
+	List *columns; /* the source's, as Vars */
+	PlannedStmt *plan;
+	PlannedStmt *part_plans[PART_PLANS];
+	List *clock;			 /* the time and watermark_by of every row, filtered out or not */
+	PlannedStmt *clock_plan; /* for those, once it is needed */
+	bool failed;			 /* a row of the batch has */
+	PlannedStmt *staging_plan;
+	Tuplestorestate *staged; /* only if the plan is no plain scan */
+	TupleTableSlot *staged_row;
+	bool full;
+};
+
+static bool
+next_source_row(RowSource *source, Datum *values, bool *isnull)
+{
+	Intake *intake = (Intake *) source;
+	int width = intake->batch->desc->natts;
+
+	if (intake->next == intake->until)
+		return false;
+	intake->admission.current = intake->next++;
+	for (int i = 0, at = intake->admission.current * width; i < width; i++, at++)
+	{
+		values[i] = intake->batch->values[at];
+		isnull[i] = intake->batch->isnull[at];
+	}
+	values[width] = Int32GetDatum(intake->admission.current);
+	isnull[width] = false;
+	return true;
+}
+
+static void
+rewind_source(RowSource *source)
+{
+	((Intake *) source)->next = ((Intake *) source)->from;
+}
+
+static Node *
+fix_processing_time(Node *node, Const *time)
+{
+	if (node != NULL && definition_is_processing_time(node))
+		return (Node *) copyObject(time);
+	if (node != NULL && IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, fix_processing_time, time, 0);
+	return expression_tree_mutator(node, fix_processing_time, time);
+}
+
+/* Gives processing_time() its value for this step, which no sealed window may contain. */
+Node *
+intake_fix_processing_time(const Pass *pass, Node *node)
+{
+	int64 time = Max(pass->scale.now, pass->progress->clock.marks.sealed);
+
+	if (pass->definition->timing != TIMING_PROCESSING)
+		return node;
+	return fix_processing_time(node, makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(int64),
+											   TimestampTzGetDatum(time), false, true));
+}
+
+/* The time and the values of watermark_by from a source row alone, or NIL if that is not enough. */
+static List *
+clock_expressions(const Pass *pass)
+{
+	const Definition *definition = pass->definition;
+	List *expressions = list_make1(source_resolve(definition, definition->spec->call.time));
+	ListCell *cell;
+
+	foreach(cell, pass->stream->watermark_columns)
+	{
+		int column = lfirst_int(cell);
+
+		expressions = lappend(
+			expressions,
+			column > 0 ? source_resolve(definition, list_nth(definition->expressions, column - 1))
+					   : list_nth(definition->captured_vars, -column - 1));
+	}
+	return list_member_ptr(expressions, NULL) ? NIL : expressions;
+}
+
+/* Orders a query by its last column, which is the row's index in the batch. */
+static Query *
+in_arrival_order(Query *query)
+{
+	TargetEntry *index = llast(query->targetList);
+	SortGroupClause *order = makeNode(SortGroupClause);
+
+	order->tleSortGroupRef = assignSortGroupRef(index, query->targetList);
+	get_sort_group_operators(INT4OID, true, true, false, &order->sortop, &order->eqop, NULL,
+							 &order->hashable);
+	query->sortClause = list_make1(order);
+	return query;
+}
+
+/* Plans the stream's FROM and WHERE for about this many rows. */
+static PlannedStmt *
+plan_input(Intake *intake, double rows)
+{
+	const Definition *definition = intake->pass->definition;
+	const WindowKind *kind = definition->shape->kind;
+	Query *query = source_replace(definition, definition->spec->inputs, intake->columns, rows);
+	PlannedStmt *plan;
+
+	query = (Query *) intake_fix_processing_time(intake->pass, (Node *) query);
+	plan = subplan_plan(copyObject(query), &intake->source, intake->columns);
+
+	/* A join gives rows in any order, but counts and ties between states go by arrival. */
+	if (!rowscan_is(plan->planTree) &&
+		(kind->counts || kind->row_arguments == ROW_ARGUMENTS_STATES))
+		plan = subplan_plan(in_arrival_order(query), &intake->source, intake->columns);
+	return plan;
+}
+
+/* A whole batch's plan may read all of a lookup each time that it starts, where an index would do. */
+static PlannedStmt *
+plan_for_part(Intake *intake, int rows)
+{
+	int size = Min(pg_leftmost_one_pos32(rows) / 2, PART_PLANS - 1);
+
+	if (intake->part_plans[size] == NULL)
+		intake->part_plans[size] = plan_input(intake, 1 << (2 * size));
+	return intake->part_plans[size];
+}
+
+/* Plans for batches of about this many rows. */
+static void
+intake_plan(Intake *intake, double rows)
+{
+	Pass *pass = intake->pass;
+	AttrNumber last = 0;
+	Plan *top;
+	ListCell *cell;
+
+	foreach(cell, pass->definition->captured_vars)
+		last = Max(last, lfirst_node(Var, cell)->varattno);
+	intake->columns = lappend(list_copy(pass->definition->captured_vars),
+							  makeVar(1, (AttrNumber) (last + 1), INT4OID, -1, InvalidOid, 0));
+	intake->plan = plan_input(intake, rows);
+
+	top = intake->plan->planTree;
+	intake->admission.joins = !rowscan_is(top);
+	if (intake->admission.joins)
+	{
+		intake->staged = tuplestore_begin_heap(false, false, work_mem);
+		intake->staged_row =
+			MakeSingleTupleTableSlot(ExecTypeFromTL(top->targetlist), &TTSOpsMinimalTuple);
+	}
+
+	if (pass->definition->timing != TIMING_EVENT || pass->preview)
+		return;
+	intake->clock = clock_expressions(pass);
+	intake->admission.observes = intake->clock == NIL || (rowscan_is(top) && top->qual == NIL);
+}
+
+typedef bool (*RowUse)(Admission *admission, Datum *values, bool *isnull);
+
+static inline void
+use_row(Intake *intake, RowUse use, Datum *values, bool *isnull)
+{
+	MemoryContext caller = MemoryContextSwitchTo(intake->garbage);
+
+	intake->full = use(&intake->admission, values, isnull);
+	MemoryContextSwitchTo(caller);
+	if (!intake->garbage->isReset)
+		MemoryContextReset(intake->garbage);
+}
+
+/*
+ * If a plain scan only picks columns of the batch, returns which. The row's index, which comes
+ * last, is of no use here.
+ */
+static int *
+picked_columns(const Plan *scan, int width)
+{
+	int *columns = palloc(list_length(scan->targetlist) * sizeof(int));
+	ListCell *cell;
+
+	foreach(cell, scan->targetlist)
+	{
+		Var *column = (Var *) lfirst_node(TargetEntry, cell)->expr;
+
+		if (!IsA(column, Var) || scan->qual != NIL)
+			return NULL;
+		columns[foreach_current_index(cell)] =
+			column->varattno <= width ? column->varattno - 1 : NOT_PICKED;
+	}
+	return columns;
+}
+
+/* Most streams' plans do no more than that, and the executor would double the cost of a row. */
+static void
+pick_rows(Intake *intake, const int *columns, int count, RowUse use)
+{
+	Batch *batch = intake->batch;
+	Datum *values = palloc(count * sizeof(Datum));
+	bool *isnull = palloc(count * sizeof(bool));
+	bool in_place = true;
+
+	for (int i = 0; i < count; i++)
+		in_place &= columns[i] == i || columns[i] == NOT_PICKED;
+
+	while (!intake->full && intake->next < intake->until)
+	{
+		int at = intake->next * batch->desc->natts;
+
+		CHECK_FOR_INTERRUPTS();
+		intake->admission.current = intake->next++;
+		for (int i = 0; !in_place && i < count && columns[i] != NOT_PICKED; i++)
+		{
+			values[i] = batch->values[at + columns[i]];
+			isnull[i] = batch->isnull[at + columns[i]];
+		}
+		use_row(intake, use, in_place ? batch->values + at : values,
+				in_place ? batch->isnull + at : isnull);
+	}
+}
+
+/* Runs a plan that is a plain scan, until the store is full. */
+static void
+scan_rows(Intake *intake, PlannedStmt *plan, RowUse use)
+{
+	int *columns = picked_columns(plan->planTree, intake->batch->desc->natts);
+	QueryDesc *run;
+	TupleTableSlot *row;
+
+	if (columns != NULL)
+	{
+		intake->next = intake->from;
+		pick_rows(intake, columns, list_length(plan->planTree->targetlist), use);
+		return;
+	}
+
+	run = subplan_start(plan);
+	while (!intake->full && (row = subplan_next(run)) != NULL)
+		use_row(intake, use, row->tts_values, row->tts_isnull);
+	subplan_end(run);
+}
+
+static void
+run_clock_plan(void *intake)
+{
+	scan_rows(intake, ((Intake *) intake)->clock_plan, admit_observe);
+}
+
+static void
+run_plain_plan(void *intake)
+{
+	scan_rows(intake, ((Intake *) intake)->plan, admit_row);
+}
+
+static void
+stage_rows(void *argument)
+{
+	Intake *intake = argument;
+	QueryDesc *run = subplan_start(intake->staging_plan);
+	TupleTableSlot *row;
+
+	while ((row = subplan_next(run)) != NULL)
+	{
+		use_row(intake, admit_check, row->tts_values, row->tts_isnull);
+		tuplestore_puttupleslot(intake->staged, row);
+	}
+	subplan_end(run);
+}
+
+static void
+take_staged_rows(void *argument)
+{
+	Intake *intake = argument;
+	TupleTableSlot *row = intake->staged_row;
+
+	while (!intake->full)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(intake->context);
+		bool found = tuplestore_gettupleslot(intake->staged, true, false, row);
+
+		CHECK_FOR_INTERRUPTS();
+		MemoryContextSwitchTo(caller);
+		if (!found)
+			break;
+		slot_getallattrs(row);
+		intake->admission.current = DatumGetInt32(row->tts_values[row->tts_nvalid - 1]);
+		use_row(intake, admit_row, row->tts_values, row->tts_isnull);
+	}
+}
+
+/* Returns the error's message, which lasts until the next attempt, or NULL. */
+static char *
+attempt(Intake *intake, void (*work)(void *))
+{
+	MemoryContext caller = MemoryContextSwitchTo(intake->attempt);
+	char *error;
+
+	MemoryContextReset(intake->attempt);
+	intake->admission.current = NO_ROW;
+	error = guard_run(work, intake);
+	MemoryContextSwitchTo(caller);
+	return error;
+}
+
+static void
+list_failure(Intake *intake, const char *error)
+{
+	MemoryContext caller = MemoryContextSwitchTo(intake->attempt);
+
+	intake->failed = true;
+	admit_refuse(&intake->admission, LATE_ERROR, error);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Runs work that takes rows until it is done, going on after each that fails or fills the store. */
+static void
+run_to_end(Intake *intake, void (*work)(void *))
+{
+	for (;;)
+	{
+		char *error = attempt(intake, work);
+
+		if (error != NULL && intake->admission.current == NO_ROW)
+			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg_internal("%s", error));
+		/* A row whose time cannot be computed fails again in the plan proper, if it gets that far. */
+		if (error != NULL && work != run_clock_plan && !store_blame(intake->pass->store, error))
+			list_failure(intake, error);
+		if (error == NULL && !intake->full)
+			return;
+
+		if (intake->full)
+			store_spill(intake->pass->store);
+		intake->full = false;
+		intake->from = intake->next;
+	}
+}
+
+static void
+stage_and_take(Intake *intake, int from, int until)
+{
+	int rows = until - from;
+	int suspect;
+	char *error;
+
+	check_stack_depth();
+	if (rows == 0)
+		return;
+	intake->from = from;
+	intake->until = until;
+	intake->staging_plan =
+		rows == intake->batch->count ? intake->plan : plan_for_part(intake, rows);
+	ExecClearTuple(intake->staged_row);
+	tuplestore_clear(intake->staged);
+	error = attempt(intake, stage_rows);
+	suspect = intake->admission.current;
+
+	if (error == NULL)
+		run_to_end(intake, take_staged_rows);
+	else if (rows == 1)
+	{
+		intake->admission.current = from;
+		list_failure(intake, error);
+	}
+	else
+	{
+		/* Unless the plan has read all, the row that it read last is likely to be the one. */
+		if (suspect != NO_ROW && suspect + 1 < until)
+		{
+			stage_and_take(intake, from, suspect);
+			stage_and_take(intake, suspect, suspect + 1);
+			from = suspect + 1;
+		}
+		stage_and_take(intake, from, from + (until - from) / 2);
+		stage_and_take(intake, from + (until - from) / 2, until);
+	}
+}
+
+/* A row that is filtered out, or that fails, has been read all the same (rule 2). */
+static void
+observe_all_rows(Intake *intake)
+{
+	if (intake->clock_plan == NULL)
+		intake->clock_plan =
+			subplan_plan(subplan_select(intake->columns, copyObject(intake->clock), NULL),
+						 &intake->source, intake->columns);
+	intake->from = 0;
+	intake->until = intake->batch->count;
+	run_to_end(intake, run_clock_plan);
+}
+
+/* Starts the plan without rows, which checks the rights to all that it uses. */
+void
+intake_check(Intake *intake)
+{
+	intake_plan(intake, 1);
+	subplan_end(subplan_start(intake->plan));
+}
+
+static void
+consume_batch(Batch *batch, void *context)
+{
+	Intake *intake = context;
+	MemoryContext caller = MemoryContextSwitchTo(intake->context);
+
+	if (intake->plan == NULL)
+		intake_plan(intake, batch->count);
+	admit_begin_batch(&intake->admission, batch);
+
+	intake->from = 0;
+	intake->until = batch->count;
+	intake->failed = false;
+	if (intake->staged == NULL)
+		run_to_end(intake, run_plain_plan);
+	else
+		stage_and_take(intake, 0, batch->count);
+
+	if (intake->clock != NIL && (!intake->admission.observes || intake->failed))
+		observe_all_rows(intake);
+
+	admit_end_batch(&intake->admission);
+	intake->rows += batch->count;
+	MemoryContextSwitchTo(caller);
+
+	/* Nothing that a pass writes shows before it commits. An error in a batch ends the report. */
+	if (intake->pass->from_source && !intake->pass->preview)
+	{
+		pgstat_progress_start_command(PROGRESS_COMMAND_COPY,
+									  intake->pass->stream->parts[PART_RESULT]);
+		pgstat_progress_update_param(PROGRESS_COPY_TUPLES_PROCESSED, intake->rows);
+	}
+}
+
+Intake *
+intake_create(Pass *pass)
+{
+	Intake *intake = palloc0(sizeof(Intake));
+
+	intake->source = (RowSource){next_source_row, rewind_source};
+	intake->pass = pass;
+	intake->admission.pass = pass;
+	intake->context = CurrentMemoryContext;
+	intake->attempt =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing intake", ALLOCSET_DEFAULT_SIZES);
+	intake->garbage =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing row", ALLOCSET_DEFAULT_SIZES);
+	intake->batch = batch_create(pass->definition->captured, consume_batch, intake);
+	return intake;
+}
+
+/* Takes in the last batch, and returns how many rows there have been since "before". */
+static int64
+finish_reading(Intake *intake, int64 before)
+{
+	batch_flush(intake->batch);
+	if (intake->staged != NULL)
+	{
+		ExecClearTuple(intake->staged_row);
+		tuplestore_clear(intake->staged);
+	}
+	return intake->rows - before;
+}
+
+/* Unless the step is a preview, the rows leave the inbox. */
+int64
+intake_read_inbox(Intake *intake)
+{
+	int64 before = intake->rows;
+
+	inbox_read(intake->pass->stream, intake->batch, !intake->pass->preview);
+	return finish_reading(intake, before);
+}
+
+/* Reads the captured columns, by the source's names for them, from a FROM clause. */
+int64
+intake_read_query(Intake *intake, const char *from, List *conditions)
+{
+	Oid source = intake->pass->stream->parts[PART_SOURCE];
+	int64 before = intake->rows;
+	StringInfoData select;
+	ListCell *cell;
+
+	initStringInfo(&select);
+	appendStringInfoString(&select, "SELECT");
+	foreach(cell, intake->pass->definition->captured_vars)
+		appendStringInfo(
+			&select, "%s %s", foreach_current_index(cell) > 0 ? "," : "",
+			quote_identifier(get_attname(source, lfirst_node(Var, cell)->varattno, false)));
+	appendStringInfo(&select, " FROM %s", from);
+
+	batch_add_query(intake->batch, select.data, conditions);
+	return finish_reading(intake, before);
+}
+
+/* A FROM clause for the source's rows. Of another stream's, only sealed ones count. */
+char *
+intake_source_rows(const Pass *pass)
+{
+	Oid source = pass->definition->source.relid;
+
+	if (pass->upstream != NULL)
+		return cascade_rows(pass->upstream, true);
+	return sql_own_rows(source);
+}
+
+/* Reads the source's rows that meet some conditions. */
+int64
+intake_read_source(Intake *intake, List *conditions)
+{
+	Pass *pass = intake->pass;
+
+	if (pass->definition->timing == TIMING_EVENT)
+		conditions = list_concat(source_time_bounds(pass->definition), conditions);
+	return intake_read_query(intake, intake_source_rows(pass), conditions);
+}
+
+/*
+ * Reads the rows that no pass has. On the first pass those are the source's own, and whatever the
+ * same snapshot sees in the inbox is among them.
+ */
+void
+intake_read_waiting(Intake *intake)
+{
+	Pass *pass = intake->pass;
+	int64 rows;
+
+	if (!pass->from_source || pass->definition->timing == TIMING_PROCESSING)
+		rows = intake_read_inbox(intake);
+	else
+	{
+		rows = intake_read_source(intake, NIL);
+		if (!pass->preview)
+			inbox_read(pass->stream, NULL, true);
+	}
+	if (!pass->rebuilding)
+		pass->counts.rows_read += rows;
+}

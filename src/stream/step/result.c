@@ -1,0 +1,484 @@
+/*
+ * result.c
+ *		Writes windows to the result table and the changelog, and passes sealed ones downstream.
+ *
+ * Old rows are looked up directly, under the step's snapshot. The changes are gathered, and made at
+ * the end with one statement of each kind, as the owner, so that the user's triggers fire. A row is
+ * updated in place only while its window keeps its bounds; and a change that changes nothing is
+ * not made.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/datum.h"
+#include "utils/hsearch.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/timestamp.h"
+
+#include "compat.h"
+#include "stream/catalog/stream.h"
+#include "stream/recompute/repair.h"
+#include "stream/state/recalled.h"
+#include "stream/state/watermark.h"
+#include "stream/step/cascade.h"
+#include "stream/step/notify.h"
+#include "stream/step/result.h"
+#include "support/subplan.h"
+#include "support/table.h"
+
+enum
+{
+	CHANGE_ID,
+	CHANGE_OP,
+	CHANGE_IS_FINAL,
+	CHANGE_AT,
+	CHANGE_WIDTH
+};
+
+/* The stream's columns of one row. */
+typedef Key Row;
+
+struct ResultWriter
+{
+	Pass *pass;
+	TupleDesc columns;
+	Table table;
+	int *places;	/* of each of the stream's columns in the table, from 0 */
+	Cursor *cursor; /* by key, and then from a window on */
+	Row old;		/* the row that the cursor is on */
+	HTAB *seen;		/* places of the rows that have been dealt with, if the rest are to be pruned */
+
+	RowSink *deletes;
+	RowSink *updates;
+	RowSink *inserts;
+	RowSink *changes; /* NULL without a changelog */
+	Downstream *downstream;
+	Recalled *recalled;
+};
+
+/* The columns of the changelog that come before the result's. */
+TupleDesc
+result_change_columns(void)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(CHANGE_WIDTH);
+
+	TupleDescInitEntry(desc, CHANGE_ID + 1, "change_id", INT8OID, -1, 0);
+	TupleDescInitEntry(desc, CHANGE_OP + 1, "change_op", TEXTOID, -1, 0);
+	TupleDescInitEntry(desc, CHANGE_IS_FINAL + 1, "is_final", BOOLOID, -1, 0);
+	TupleDescInitEntry(desc, CHANGE_AT + 1, "change_at", TIMESTAMPTZOID, -1, 0);
+	return desc;
+}
+
+/* SQL that is true for the sealed rows of the result table. */
+char *
+result_sealed_condition(const Stream *stream, const Definition *definition)
+{
+	StringInfoData sql;
+	ListCell *cell;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "windowing.is_sealed(%s::pg_catalog.regclass, %s",
+					 quote_literal_cstr(stream_name(stream)),
+					 sql_column_name(definition->columns, definition->window_column));
+	foreach(cell, definition->key_columns)
+		appendStringInfo(&sql, ", %s", sql_column_name(definition->columns, lfirst_int(cell)));
+	appendStringInfoChar(&sql, ')');
+	return sql.data;
+}
+
+static int
+find_column(ResultWriter *result, Form_pg_attribute column)
+{
+	Oid relid = RelationGetRelid(result->table.relation);
+	AttrNumber number = get_attnum(relid, NameStr(column->attname));
+
+	if (number <= 0 || get_atttype(relid, number) != column->atttypid)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("the result table of stream %s has no column \"%s\" of type %s",
+					   stream_name(result->pass->stream), NameStr(column->attname),
+					   format_type_be(column->atttypid)),
+				errhint("Give the table that column again."));
+	return number - 1;
+}
+
+ResultWriter *
+result_open(Pass *pass, bool will_prune)
+{
+	ResultWriter *result = palloc0(sizeof(ResultWriter));
+	const Definition *definition = pass->definition;
+	int width = definition->columns->natts;
+	TupleDesc place = CreateTemplateTupleDesc(1);
+	List *indexed = NIL;
+	ListCell *cell;
+
+	result->pass = pass;
+	result->columns = definition->columns;
+	result->table = table_begin(pass->stream->parts[PART_RESULT], false);
+	result->places = palloc(width * sizeof(int));
+	result->old = (Row){palloc(width * sizeof(Datum)), palloc(width * sizeof(bool))};
+	for (int i = 0; i < width; i++)
+		result->places[i] = find_column(result, TupleDescAttr(result->columns, i));
+
+	foreach(cell, definition->key_columns)
+		indexed = lappend_int(indexed, result->places[lfirst_int(cell)]);
+	indexed = lappend_int(indexed, result->places[definition->window_column]);
+	result->cursor =
+		cursor_open(result->table.relation, table_index(result->table.relation, 0, 0, indexed),
+					pass->snapshot, list_length(definition->key_columns), true, false);
+
+	if (will_prune)
+	{
+		HASHCTL options = {.keysize = sizeof(ItemPointerData),
+						   .entrysize = sizeof(ItemPointerData),
+						   .hcxt = CurrentMemoryContext};
+
+		result->seen = hash_create("windowing result rows", 256, &options,
+								   HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	}
+
+	/* No column of a table can have this name. */
+	TupleDescInitEntry(place, 1, "ctid", TIDOID, -1, 0);
+	result->deletes = sink_create(place, NULL);
+	result->updates = sink_create(place, result->columns);
+	result->inserts = sink_create(NULL, result->columns);
+	if (OidIsValid(pass->stream->parts[PART_CHANGES]))
+		result->changes = sink_create(result_change_columns(), result->columns);
+	if (pass->rereading == NULL)
+		result->downstream = cascade_open(pass->stream, result->places, width);
+	if (result_records_seals(result) ||
+		(pass->rereading != NULL && definition->shape->kind->counts))
+		result->recalled = recalled_open(pass);
+	return result;
+}
+
+/* Is there anything to do when a window is sealed that has not changed? */
+bool
+result_records_seals(const ResultWriter *result)
+{
+	return result->changes != NULL || result->downstream != NULL;
+}
+
+/* Puts a row in a sink, after the columns that are the sink's own. */
+static void
+put_row(ResultWriter *result, RowSink *sink, Row row)
+{
+	int first = sink->desc->natts - result->columns->natts;
+
+	memcpy(sink->values + first, row.values, result->columns->natts * sizeof(Datum));
+	memcpy(sink->isnull + first, row.isnull, result->columns->natts * sizeof(bool));
+	sink_put(sink);
+}
+
+static void
+record_change(ResultWriter *result, const char *operation, Row row, bool is_final)
+{
+	RowSink *sink = result->changes;
+
+	if (sink == NULL)
+		return;
+	sink->values[CHANGE_ID] = Int64GetDatum(++result->pass->progress->last_change_id);
+	sink->values[CHANGE_OP] = CStringGetTextDatum(operation);
+	sink->values[CHANGE_IS_FINAL] = BoolGetDatum(is_final);
+	sink->values[CHANGE_AT] = TimestampTzGetDatum(result->pass->scale.wall);
+	put_row(result, sink, row);
+}
+
+static void
+delete_row(ResultWriter *result, ItemPointer place, Row row)
+{
+	result->deletes->values[0] = PointerGetDatum(place);
+	sink_put(result->deletes);
+	record_change(result, "delete", row, false);
+}
+
+static void
+seek(ResultWriter *result, Key key, Datum from)
+{
+	int nkeys = result->cursor->nconditions - 1;
+
+	for (int i = 0; i < nkeys; i++)
+		cursor_set(result->cursor, i, key.values[i], key.isnull[i]);
+	cursor_set(result->cursor, nkeys, from, false);
+	cursor_start(result->cursor);
+}
+
+/* Moves to the key's next row, and gives its window. */
+static bool
+next_old_row(ResultWriter *result, TimeRange *range)
+{
+	TupleTableSlot *row = result->cursor->row;
+
+	if (!cursor_next(result->cursor, ForwardScanDirection))
+		return false;
+	for (int i = 0; i < result->columns->natts; i++)
+	{
+		result->old.values[i] = row->tts_values[result->places[i]];
+		result->old.isnull[i] = row->tts_isnull[result->places[i]];
+	}
+	return time_range_read(result->old.values[result->pass->definition->window_column], range);
+}
+
+static void
+mark_seen(ResultWriter *result)
+{
+	if (result->seen != NULL)
+		(void) hash_search(result->seen, &result->cursor->row->tts_tid, HASH_ENTER, NULL);
+}
+
+static bool
+same_range(const TimeRange *a, const TimeRange *b)
+{
+	return a->start == b->start && a->end == b->end && a->flags == b->flags;
+}
+
+/* A window as a value, and as it would be read back from a row. */
+static Datum
+as_stored(ResultWriter *result, const TimeRange *range, TimeRange *stored)
+{
+	Datum value = time_range_make(result->pass->definition->shape->range_type, range);
+
+	(void) time_range_read(value, stored);
+	return value;
+}
+
+/*
+ * Hands on a row that is being sealed, and returns whether that is for the first time. A repair has
+ * taken a recalled window out of the cascades too, unless it is a count, as those are not repaired.
+ */
+static bool
+finalize(ResultWriter *result, Key key, const TimeRange *range, Row row)
+{
+	TimeRange stored;
+	bool is_first = true;
+
+	if (result->recalled != NULL)
+	{
+		(void) as_stored(result, range, &stored);
+		is_first = !recalled_has(result->recalled, key, &stored);
+	}
+	if (is_first || !result->pass->definition->shape->kind->counts)
+		cascade_pass_on(result->downstream, row.values, row.isnull);
+	return is_first;
+}
+
+static bool
+find_old_row(ResultWriter *result, Key key, const TimeRange *range)
+{
+	TimeRange sought;
+	TimeRange found;
+
+	seek(result, key, as_stored(result, range, &sought));
+	if (!next_old_row(result, &found) || !same_range(&sought, &found))
+		return false;
+	mark_seen(result);
+	return true;
+}
+
+/* Are two rows the same, byte for byte? */
+bool
+result_same_row(ResultWriter *result, Row a, Row b)
+{
+	for (int i = 0; i < result->columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(result->columns, i);
+
+		if (a.isnull[i] != b.isnull[i] ||
+			(!a.isnull[i] &&
+			 !datum_image_eq(a.values[i], b.values[i], column->attbyval, column->attlen)))
+			return false;
+	}
+	return true;
+}
+
+/* In all of these, the current memory context takes the garbage. */
+
+/* Inserts a window's row, or updates the one that it has. */
+void
+result_put(ResultWriter *result, Key key, const TimeRange *range, TupleTableSlot *slot,
+		   bool may_exist, bool is_sealed)
+{
+	Row row = {slot->tts_values, slot->tts_isnull};
+	bool is_final = is_sealed && finalize(result, key, range, row);
+
+	if (!may_exist || !find_old_row(result, key, range))
+	{
+		put_row(result, result->inserts, row);
+		record_change(result, "insert", row, is_final);
+	}
+	else if (!result_same_row(result, row, result->old))
+	{
+		result->updates->values[0] = PointerGetDatum(&result->cursor->row->tts_tid);
+		put_row(result, result->updates, row);
+		record_change(result, "update", row, is_final);
+	}
+	else if (is_final)
+		record_change(result, "seal", row, true);
+}
+
+/* Deletes a window's row, if it has one. */
+void
+result_remove(ResultWriter *result, Key key, const TimeRange *range)
+{
+	if (find_old_row(result, key, range))
+		delete_row(result, &result->cursor->row->tts_tid, result->old);
+}
+
+/* Notes that a repair has deleted a sealed row. */
+void
+result_recall(ResultWriter *result, Key key, const TimeRange *range)
+{
+	recalled_add(result->recalled, key, range);
+}
+
+/* Deletes the key's rows for other windows that start within this one. */
+void
+result_displace(ResultWriter *result, Key key, const TimeRange *range)
+{
+	TimeRange shortest = {range->start, time_add(range->start, 1), RANGE_LB_INC};
+	TimeRange own;
+	TimeRange found;
+
+	(void) as_stored(result, range, &own);
+	seek(result, key, as_stored(result, shortest.end > shortest.start ? &shortest : range, &found));
+	while (next_old_row(result, &found) && found.start < own.end)
+	{
+		if (same_range(&found, &own))
+			continue;
+		mark_seen(result);
+		delete_row(result, &result->cursor->row->tts_tid, result->old);
+	}
+}
+
+/* Records that a window is sealed as it stands. */
+void
+result_seal(ResultWriter *result, Key key, const TimeRange *range)
+{
+	if (find_old_row(result, key, range) && finalize(result, key, range, result->old))
+		record_change(result, "seal", result->old, true);
+}
+
+/* Does the step take a watermark's sealing point past a row's window? */
+static bool
+is_being_sealed(const ResultWriter *result, Row row, const Watermark *watermark)
+{
+	const Definition *definition = result->pass->definition;
+	TimeRange range;
+	int64 point;
+
+	if (!time_range_read(row.values[definition->window_column], &range))
+		return false;
+	point = window_seal_point(definition->shape, &range);
+	return point > watermark->before.marks.sealed && point <= watermark->clock.marks.sealed;
+}
+
+static void
+prune(ResultWriter *result, const char *condition, const Watermark *sealing)
+{
+	char *select =
+		psprintf("SELECT ctid, %s FROM ONLY %s WHERE %s", sql_column_list(result->columns),
+				 stream_name(result->pass->stream), condition);
+	QueryDesc *run = subplan_start(subplan_plan(subplan_parse(select), NULL, NIL));
+	MemoryContext garbage =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing prune", ALLOCSET_SMALL_SIZES);
+	TupleTableSlot *row;
+
+	while ((row = subplan_next(run)) != NULL)
+	{
+		ItemPointer place = (ItemPointer) DatumGetPointer(row->tts_values[0]);
+		Row old = {row->tts_values + 1, row->tts_isnull + 1};
+		MemoryContext caller = MemoryContextSwitchTo(garbage);
+
+		if (hash_search(result->seen, place, HASH_FIND, NULL) == NULL &&
+			(sealing == NULL || is_being_sealed(result, old, sealing)))
+			delete_row(result, place, old);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(garbage);
+	}
+	subplan_end(run);
+}
+
+/* Deletes the rows that meet an SQL condition, and that nothing above has dealt with. */
+void
+result_prune(ResultWriter *result, const char *condition)
+{
+	prune(result, condition, NULL);
+}
+
+/* The same, but only those that a watermark seals in this step. */
+void
+result_prune_sealing(ResultWriter *result, const char *condition, const Watermark *watermark)
+{
+	if (watermark->clock.marks.sealed > watermark->before.marks.sealed)
+		prune(result, condition, watermark);
+}
+
+static char *
+update_statement(const ResultWriter *result, const char *table)
+{
+	StringInfoData sql;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "UPDATE ONLY %s AS result SET ", table);
+	for (int i = 0; i < result->columns->natts; i++)
+		appendStringInfo(&sql, "%s%s = sink.%s", i > 0 ? ", " : "",
+						 sql_column_name(result->columns, i), sql_column_name(result->columns, i));
+	appendStringInfoString(&sql, " FROM sink WHERE result.ctid OPERATOR(pg_catalog.=) sink.ctid");
+	return sql.data;
+}
+
+/* Going on without a change would lose it for good, and leave the changelog wrong. */
+static void
+report_missed_rows(Pass *pass, int64 made, int64 wanted)
+{
+	pass->missed_rows = true;
+	ereport(
+		ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
+		errmsg("only " INT64_FORMAT " of " INT64_FORMAT " changes to table %s took effect", made,
+			   wanted, stream_name(pass->stream)),
+		errdetail("A trigger, rule or policy skipped a row, or the row was changed meanwhile."),
+		errhint(
+			"A BEFORE trigger on a result must not return NULL. Use HAVING to leave windows out."));
+}
+
+/* Makes the changes. */
+void
+result_close(ResultWriter *result)
+{
+	Pass *pass = result->pass;
+	char *table = stream_name(pass->stream);
+	int64 emitted = sink_count(result->inserts) + sink_count(result->updates);
+	int64 wanted = emitted + sink_count(result->deletes);
+	bool changed = wanted > 0;
+	uint64 made;
+
+	recalled_close(result->recalled);
+	cursor_close(result->cursor);
+	table_end(&result->table);
+
+	made =
+		sink_write(result->deletes, psprintf("DELETE FROM ONLY %s AS result USING sink "
+											 "WHERE result.ctid OPERATOR(pg_catalog.=) sink.ctid",
+											 table));
+	made += sink_write(result->updates, update_statement(result, table));
+	made += sink_insert(result->inserts, pass->stream->parts[PART_RESULT]);
+	if ((int64) made < wanted)
+		report_missed_rows(pass, (int64) made, wanted);
+	if (result->changes != NULL)
+	{
+		changed |= sink_count(result->changes) > 0;
+		if (pass->rereading != NULL)
+			repair_log_changes(pass, result->changes);
+		else
+			sink_insert(result->changes, pass->stream->parts[PART_CHANGES]);
+	}
+
+	pass->counts.windows_emitted += emitted;
+	if (changed)
+	{
+		pass->active = true;
+		notify_results(table);
+	}
+}

@@ -1,0 +1,366 @@
+/*
+ * retain.c
+ *		The options retain, retain_changes and retain_late.
+ *
+ * Every pass comes here, so what has expired is found by a direct look at an index. Only if there
+ * is something does a DELETE run. It goes around result.c, and so reaches neither the changelog
+ * nor a cascade.
+ */
+#include "postgres.h"
+
+#include <math.h>
+
+#include "access/xact.h"
+#include "catalog/pg_am.h"
+#include "catalog/pg_type.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/memutils.h"
+#include "utils/rel.h"
+#include "utils/snapmgr.h"
+#include "utils/timestamp.h"
+
+#include "stream/catalog/stream.h"
+#include "stream/state/watermark.h"
+#include "stream/step/retain.h"
+
+/* How soon a row that is about to expire may call for a pass. */
+#define LEAST_REVISIT USECS_PER_SEC
+
+/* A moment less an option's length: by the calendar, unless that could leave its range. */
+static TimestampTz
+moment_before(const Options *options, Option option, TimestampTz moment, PGFunction subtract)
+{
+	Datum length = options->values[option].value;
+	const Interval *parts = DatumGetIntervalP(length);
+	double reach =
+		(fabs((double) parts->month) * 31 + fabs((double) parts->day) + 2) * USECS_PER_DAY +
+		fabs((double) parts->time);
+
+	if (moment - reach < MIN_TIMESTAMP || moment + reach >= END_TIMESTAMP)
+		return time_add(moment, -option_microseconds(options, option));
+	return DatumGetTimestampTz(DirectFunctionCall2(subtract, TimestampTzGetDatum(moment), length));
+}
+
+static int64
+cutoff_of(const Stream *stream, Timing timing, const Timescale *scale, int64 watermark)
+{
+	const Options *options = &stream->options;
+	int64 length = option_microseconds(options, OPTION_RETAIN);
+	TimestampTz wall;
+
+	/* Its watermark is the wall clock, though the stored one moves only to close something. */
+	if (timing == TIMING_PROCESSING)
+		watermark = Max(watermark, scale->now);
+
+	if (!time_is_integer(scale->type))
+		return moment_before(options, OPTION_RETAIN, watermark,
+							 scale->type == TIME_TIMESTAMP ? timestamp_mi_interval
+														   : timestamptz_mi_interval);
+	if (timescale_to_wall(scale, watermark, &wall))
+		length = wall - moment_before(options, OPTION_RETAIN, wall, timestamptz_mi_interval);
+	return time_add(watermark, -timescale_span(scale, length));
+}
+
+int64
+retain_cutoff(const Stream *stream, const Definition *definition, int64 watermark)
+{
+	Timescale scale = timescale_read(stream, definition);
+
+	if (!option_given(&stream->options, OPTION_RETAIN))
+		return TIME_MIN;
+	return cutoff_of(stream, definition->timing, &scale, watermark);
+}
+
+/* The result's columns, from 0, that tell which watermark governs a row. */
+static List *
+governing_columns(const Stream *stream)
+{
+	List *columns = NIL;
+	ListCell *cell;
+
+	foreach(cell, watermarks_are_by_key(stream) ? stream->watermark_columns : NIL)
+		columns = lappend_int(columns, lfirst_int(cell) - 1);
+	return columns;
+}
+
+static const char *
+name_of(const Definition *definition, int column)
+{
+	return NameStr(TupleDescAttr(definition->columns, column)->attname);
+}
+
+static bool
+is_index_of_ends(Relation index, const Stream *stream, const Definition *definition)
+{
+	Oid result = stream->parts[PART_RESULT];
+	List *columns = governing_columns(stream);
+	List *expressions = RelationGetIndexExpressions(index);
+	FuncExpr *end = list_length(expressions) == 1 ? linitial(expressions) : NULL;
+	ListCell *cell;
+
+	if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
+		index->rd_index->indnkeyatts != list_length(columns) + 1 ||
+		RelationGetIndexPredicate(index) != NIL || end == NULL || !IsA(end, FuncExpr) ||
+		end->funcid != F_UPPER_ANYRANGE || !IsA(linitial(end->args), Var))
+		return false;
+	foreach(cell, columns)
+	{
+		if (index->rd_index->indkey.values[foreach_current_index(cell)] !=
+			get_attnum(result, name_of(definition, lfirst_int(cell))))
+			return false;
+	}
+	return linitial_node(Var, end->args)->varattno ==
+		   get_attnum(result, name_of(definition, definition->window_column));
+}
+
+static Oid
+find_index_of_ends(const Stream *stream, const Definition *definition)
+{
+	Table result = table_begin(stream->parts[PART_RESULT], false);
+	Oid found = InvalidOid;
+	ListCell *cell;
+
+	foreach(cell, RelationGetIndexList(result.relation))
+	{
+		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+
+		if (!OidIsValid(found) && is_index_of_ends(index, stream, definition))
+			found = lfirst_oid(cell);
+		index_close(index, AccessShareLock);
+	}
+	table_end(&result);
+	return found;
+}
+
+/*
+ * Gives the result the index that "retain" needs, if it is set. The one on the windows' starts
+ * would have each pass step over every long window.
+ */
+void
+retain_create_index(const Stream *stream, const Definition *definition)
+{
+	StringInfoData columns;
+	Identity caller;
+	ListCell *cell;
+
+	if (!option_given(&stream->options, OPTION_RETAIN) ||
+		OidIsValid(find_index_of_ends(stream, definition)))
+		return;
+
+	initStringInfo(&columns);
+	foreach(cell, governing_columns(stream))
+		appendStringInfo(&columns, "%s, ", quote_identifier(name_of(definition, lfirst_int(cell))));
+	caller = sql_become(stream_owner(stream));
+	sql_run("CREATE INDEX ON %s (%supper(%s))", stream_name(stream), columns.data,
+			quote_identifier(name_of(definition, definition->window_column)));
+	sql_return_to(caller);
+}
+
+static RowSink *
+create_doomed(void)
+{
+	TupleDesc place = CreateTemplateTupleDesc(1);
+
+	TupleDescInitEntry(place, 1, "place", TIDOID, -1, 0);
+	return sink_create(place, NULL);
+}
+
+static void
+doom(RowSink *doomed, TupleTableSlot *row)
+{
+	doomed->values[0] = PointerGetDatum(&row->tts_tid);
+	sink_put(doomed);
+}
+
+static void
+delete_doomed(RowSink *doomed, Oid table)
+{
+	sink_write(doomed, psprintf("DELETE FROM ONLY %s AS old_row USING sink "
+								"WHERE old_row.ctid OPERATOR(pg_catalog.=) sink.place",
+								sql_relation_name(table)));
+}
+
+static Snapshot
+register_latest_snapshot(void)
+{
+	CommandCounterIncrement();
+	return RegisterSnapshot(GetLatestSnapshot());
+}
+
+/* A cascade's first pass and its repair read the result table, so its rows must still be there. */
+static bool
+has_unread_results(const Pass *pass)
+{
+	ListCell *cell;
+
+	foreach(cell, catalog_list(PART_SOURCE, pass->stream->parts[PART_RESULT], NULL))
+	{
+		Stream *below = catalog_read(((Stream *) lfirst(cell))->parts[PART_RESULT], NULL);
+
+		if (pass->amends || below == NULL || !below->progress.backfilled)
+			return true;
+	}
+	return false;
+}
+
+static void
+find_expired(Pass *pass, const Watermark *watermark, Cursor *cursor, int window, RowSink *doomed,
+			 MemoryContext garbage)
+{
+	const Marks *marks = &watermark->clock.marks;
+	int64 cutoff =
+		cutoff_of(pass->stream, pass->definition->timing, &pass->scale, marks->watermark);
+	int64 last_end = Min(time_add(cutoff, -1), marks->sealed);
+	int nvalues = cursor->nconditions - 1;
+
+	if (last_end < time_least(pass->scale.type))
+		return;
+	for (int i = 0; i < nvalues; i++)
+		cursor_set(cursor, i, watermark->value.values[i], watermark->value.isnull[i]);
+	cursor_set(cursor, nvalues, Int64GetDatum(last_end), false);
+	cursor_start(cursor);
+
+	while (cursor_next(cursor, ForwardScanDirection))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(garbage);
+		TimeRange range;
+
+		if (time_range_read(cursor->row->tts_values[window], &range) &&
+			window_seal_point(pass->definition->shape, &range) <= marks->sealed)
+		{
+			doom(doomed, cursor->row);
+			pass->progress->deleted_until =
+				Max(pass->progress->deleted_until, time_add(range.start, 1));
+			pass->active = true;
+		}
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(garbage);
+	}
+}
+
+/*
+ * Deletes the results that have expired, once a step has written its own. A watermark that the
+ * step has not looked at has not moved, so nothing new has expired under it.
+ */
+void
+retain_results(Pass *pass)
+{
+	const Stream *stream = pass->stream;
+	const Definition *definition = pass->definition;
+	Oid result = stream->parts[PART_RESULT];
+	MemoryContext garbage;
+	Snapshot snapshot;
+	RowSink *doomed;
+	Cursor *cursor;
+	Table table;
+	Oid index;
+	int window;
+	ListCell *cell;
+
+	if (!option_given(&stream->options, OPTION_RETAIN))
+		return;
+	if (has_unread_results(pass))
+	{
+		foreach(cell, watermarks_governing(pass->watermarks, false))
+			((Watermark *) lfirst(cell))->revisit = true;
+		return;
+	}
+
+	index = find_index_of_ends(stream, definition);
+	if (!OidIsValid(index))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream %s lacks the index that retain needs", stream_name(stream)),
+				errhint("Any call of windowing.alter_stream() creates it again."));
+
+	garbage = AllocSetContextCreate(CurrentMemoryContext, "windowing retain", ALLOCSET_SMALL_SIZES);
+	window = get_attnum(result, name_of(definition, definition->window_column)) - 1;
+	doomed = create_doomed();
+	snapshot = register_latest_snapshot();
+	table = table_begin(result, false);
+	cursor = cursor_open(table.relation, index, snapshot, list_length(governing_columns(stream)),
+						 false, true);
+	foreach(cell, watermarks_governing(pass->watermarks, false))
+		find_expired(pass, lfirst(cell), cursor, window, doomed, garbage);
+	cursor_close(cursor);
+	table_end(&table);
+	UnregisterSnapshot(snapshot);
+	MemoryContextDelete(garbage);
+
+	delete_doomed(doomed, result);
+}
+
+static int
+log_column(Oid log, const char *name, Oid type)
+{
+	AttrNumber number = get_attnum(log, name);
+
+	if (number <= 0 || get_atttype(log, number) != type)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("table %s has no column \"%s\" of type %s", sql_relation_name(log), name,
+					   format_type_be(type)),
+				errhint("Give the table that column again."));
+	return number - 1;
+}
+
+/*
+ * Ids rise with time, so the expired rows of a log are at the start of its primary key. Returns
+ * when the next one expires.
+ */
+static TimestampTz
+trim_log(const Stream *stream, Part part, Option option, const char *id, const char *written_at)
+{
+	Oid log = stream->parts[part];
+	TimestampTz now = GetCurrentTimestamp();
+	TimestampTz next = DT_NOEND;
+	TimestampTz cutoff;
+	Snapshot snapshot;
+	RowSink *doomed;
+	Cursor *cursor;
+	Table table;
+	int at;
+
+	if (!OidIsValid(log) || !option_given(&stream->options, option))
+		return DT_NOEND;
+
+	cutoff = moment_before(&stream->options, option, now, timestamptz_mi_interval);
+	doomed = create_doomed();
+	table = table_begin(log, false);
+	at = log_column(log, written_at, TIMESTAMPTZOID);
+	snapshot = register_latest_snapshot();
+	cursor = cursor_open(table.relation,
+						 table_index(table.relation, log_column(log, id, INT8OID), 1, NIL),
+						 snapshot, 0, false, false);
+	cursor_start(cursor);
+	while (cursor_next(cursor, ForwardScanDirection))
+	{
+		TimestampTz written = DatumGetTimestampTz(cursor->row->tts_values[at]);
+
+		if (cursor->row->tts_isnull[at])
+			continue;
+		if (written >= cutoff)
+		{
+			next = Max(time_add(written, now - cutoff), now + LEAST_REVISIT);
+			break;
+		}
+		doom(doomed, cursor->row);
+	}
+	cursor_close(cursor);
+	table_end(&table);
+	UnregisterSnapshot(snapshot);
+
+	delete_doomed(doomed, log);
+	return next;
+}
+
+/* Deletes the changes and the late rows that have expired. Returns when the next will, or DT_NOEND. */
+TimestampTz
+retain_logs(const Stream *stream)
+{
+	TimestampTz changes =
+		trim_log(stream, PART_CHANGES, OPTION_RETAIN_CHANGES, "change_id", "change_at");
+	TimestampTz late = trim_log(stream, PART_LATE, OPTION_RETAIN_LATE, "late_id", "late_at");
+
+	return Min(changes, late);
+}
