@@ -23,7 +23,7 @@ INSERT INTO ev VALUES (8, 1, -1), (1, 1, -1);
 SELECT n, total FROM totals_live;
 SELECT rows_read FROM windowing.advance('totals');
 
--- Savepoints, with more rows than one parcel holds. The rows with v = -1 are all rolled back.
+-- Savepoints, with more rows than one row group holds. The rows with v = -1 are all rolled back.
 BEGIN;
 INSERT INTO ev VALUES (10, 1001);
 SAVEPOINT a;

@@ -9,7 +9,7 @@
 
 #include "query/path.h"
 #include "rollup/narrow.h"
-#include "stream/capture/capture.h"
+#include "stream/capture/buffer.h"
 #include "stream/capture/trigger.h"
 #include "stream/ddl/ddl.h"
 #include "stream/inspect/live.h"

@@ -1,4 +1,4 @@
--- The catalog of streams. Only the library writes to it: see src/stream/catalog.h, whose lists of
+-- The catalog of streams. Only the library writes to it: see src/stream/catalog/catalog.h, whose lists of
 -- columns follow these. There is no foreign key, which would break a parallel restore.
 
 CREATE TABLE windowing.stream_catalog (
@@ -74,7 +74,7 @@ CREATE TABLE windowing.stream_progress (
     last_error text
 ) USING heap WITH (fillfactor = 20);
 
--- A dump's rows take the place of those that its schema gave. See src/stream/restore.c.
+-- A dump's rows take the place of those that its schema gave. See src/stream/catalog/restore.c.
 CREATE FUNCTION windowing.catalog_loading()
     RETURNS trigger AS 'MODULE_PATHNAME', 'windowing_catalog_loading' LANGUAGE C;
 REVOKE ALL ON FUNCTION windowing.catalog_loading() FROM PUBLIC;

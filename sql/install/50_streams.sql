@@ -1,4 +1,4 @@
--- Streams. The options of create_stream are in the order of src/stream/options.h.
+-- Streams. The options of create_stream are in the order of src/stream/catalog/options.h.
 
 CREATE FUNCTION windowing.create_stream(name text, query text,
         watermark_delay interval DEFAULT NULL,
@@ -40,7 +40,7 @@ CREATE FUNCTION windowing.resume(stream regclass)
     RETURNS void AS 'MODULE_PATHNAME', 'windowing_resume' LANGUAGE C;
 COMMENT ON FUNCTION windowing.resume IS 'restarts the worker''s passes of a stream';
 
--- For the triggers on a source. See src/stream/trigger.c.
+-- For the triggers on a source. See src/stream/capture/trigger.c.
 
 CREATE FUNCTION windowing.capture(stream regclass, VARIADIC "any")
     RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_capture' LANGUAGE C;
@@ -51,7 +51,7 @@ CREATE FUNCTION windowing.capture_delete(stream regclass, source oid, place tid)
 CREATE FUNCTION windowing.capture_trigger()
     RETURNS trigger AS 'MODULE_PATHNAME', 'windowing_capture_trigger' LANGUAGE C;
 
--- For the live views. See src/stream/live.c.
+-- For the live views. See src/stream/inspect/live.c.
 
 CREATE FUNCTION windowing.is_sealed(stream regclass, VARIADIC "any")
     RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_is_sealed' LANGUAGE C STABLE COST 10;

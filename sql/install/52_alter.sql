@@ -1,5 +1,5 @@
 
--- The options are in the order of src/stream/options.h. NULL leaves one as it is.
+-- The options are in the order of src/stream/catalog/options.h. NULL leaves one as it is.
 
 CREATE FUNCTION windowing.alter_stream(stream regclass,
         query text DEFAULT NULL,

@@ -1,4 +1,4 @@
--- Checking a stream against its source, and mending it. See src/stream/verify.c and repair.c.
+-- Checking a stream against its source, and mending it. See src/stream/recompute/verify.c and repair.c.
 
 CREATE FUNCTION windowing.verify(stream regclass, since "any" DEFAULT NULL,
         until "any" DEFAULT NULL)

@@ -1,4 +1,4 @@
--- Streams follow changes to their relations. See src/stream/ddl.c.
+-- Streams follow changes to their relations. See src/stream/ddl/ddl.c.
 
 CREATE FUNCTION windowing.before_ddl()
     RETURNS event_trigger AS 'MODULE_PATHNAME', 'windowing_before_ddl' LANGUAGE C;

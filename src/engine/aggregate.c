@@ -296,7 +296,7 @@ AccumSet *
 accum_set_create(List *aggregates, bool portable)
 {
 	AccumSet *set = palloc0(sizeof(AccumSet));
-	ListCell *cell;
+	ListCell *lc;
 
 	set->caller = makeNode(WindowAggState);
 	set->scratch =
@@ -304,13 +304,13 @@ accum_set_create(List *aggregates, bool portable)
 	set->transitions = palloc0(list_length(aggregates) * sizeof(Transition));
 	set->finals = palloc0(list_length(aggregates) * sizeof(Final));
 
-	foreach(cell, aggregates)
+	foreach(lc, aggregates)
 	{
 		Final *final = &set->finals[set->nfinals++];
 		Transition transition = {0};
 		AggregateInfo info;
 
-		look_up(lfirst_node(Aggref, cell), &info);
+		look_up(lfirst_node(Aggref, lc), &info);
 		check_rights(&info);
 		prepare_transition(set, &info, portable, &transition);
 		prepare_final(set, &info, final);

@@ -57,7 +57,7 @@ engine_create(WindowShape *window, TupleDesc input, int nkeys, int nstates, List
 	Engine *engine = palloc0(sizeof(Engine));
 	List *combined = NIL;
 	List *kept = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
 	engine->window = window;
 	engine->input = input;
@@ -69,15 +69,15 @@ engine_create(WindowShape *window, TupleDesc input, int nkeys, int nstates, List
 					  &engine->states[i]);
 
 	engine->is_kept = palloc(list_length(aggregates) * sizeof(bool));
-	foreach(cell, aggregates)
+	foreach(lc, aggregates)
 	{
-		bool is_kept = !accum_can_combine(lfirst(cell));
+		bool is_kept = !accum_can_combine(lfirst(lc));
 
 		engine->is_kept[engine->naggregates++] = is_kept;
 		if (is_kept)
-			kept = lappend(kept, lfirst(cell));
+			kept = lappend(kept, lfirst(lc));
 		else
-			combined = lappend(combined, lfirst(cell));
+			combined = lappend(combined, lfirst(lc));
 	}
 	engine->ncombined = list_length(combined);
 	engine->accums = accum_set_create(combined, portable);

@@ -86,27 +86,27 @@ kept_set_create(List *aggregates, TupleDesc input, bool portable)
 	KeptSet *set = palloc0(sizeof(KeptSet));
 	Agg *plan = makeNode(Agg);
 	List *columns = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
 	set->source = (RowSource){next_row, rewind_rows};
 	set->context = CurrentMemoryContext;
 	set->plan = plan;
 
-	foreach(cell, aggregates)
+	foreach(lc, aggregates)
 	{
-		Aggref *aggregate = (Aggref *) renumber(lfirst(cell), set);
+		Aggref *aggregate = (Aggref *) renumber(lfirst(lc), set);
 
-		aggregate->aggno = aggregate->aggtransno = foreach_current_index(cell);
+		aggregate->aggno = aggregate->aggtransno = foreach_current_index(lc);
 		aggregate->aggtranstype = accum_state_type(aggregate);
 		compat_aggregate_must_sort(aggregate);
 		plan->plan.targetlist = targets_append(plan->plan.targetlist, aggregate);
 	}
 
 	set->codecs = palloc(list_length(set->columns) * sizeof(Codec *));
-	foreach(cell, set->columns)
+	foreach(lc, set->columns)
 	{
-		Form_pg_attribute column = TupleDescAttr(input, lfirst_int(cell));
-		int place = foreach_current_index(cell);
+		Form_pg_attribute column = TupleDescAttr(input, lfirst_int(lc));
+		int place = foreach_current_index(lc);
 
 		set->codecs[place] = codec_create(column->atttypid, portable);
 		columns =
@@ -125,12 +125,12 @@ kept_set_create(List *aggregates, TupleDesc input, bool portable)
 void
 kept_add(KeptSet *set, const Datum *values, const bool *isnull, StringInfo chunk)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	bytes_write(chunk, "", 1);
-	foreach(cell, set->columns)
-		codec_encode_nullable(set->codecs[foreach_current_index(cell)], values[lfirst_int(cell)],
-							  isnull[lfirst_int(cell)], chunk);
+	foreach(lc, set->columns)
+		codec_encode_nullable(set->codecs[foreach_current_index(lc)], values[lfirst_int(lc)],
+							  isnull[lfirst_int(lc)], chunk);
 }
 
 /* The aggregates' results over some chunks, in the current memory context. */

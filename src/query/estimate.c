@@ -20,15 +20,15 @@ static Selectivity
 share_of_times(PlannerInfo *root, const VariableStatData *time)
 {
 	List *conditions = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, time->rel->baserestrictinfo)
+	foreach(lc, time->rel->baserestrictinfo)
 	{
-		List *columns = pull_var_clause((Node *) lfirst_node(RestrictInfo, cell)->clause,
+		List *columns = pull_var_clause((Node *) lfirst_node(RestrictInfo, lc)->clause,
 										PVC_INCLUDE_PLACEHOLDERS);
 
 		if (columns != NIL && list_difference(columns, list_make1(time->var)) == NIL)
-			conditions = lappend(conditions, lfirst(cell));
+			conditions = lappend(conditions, lfirst(lc));
 	}
 	return clauselist_selectivity(root, conditions, 0, JOIN_INNER, NULL);
 }

@@ -14,10 +14,10 @@ static bool
 shows_several_relations(const ExplainState *explain)
 {
 	int count = 0;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, explain->rtable_names)
-		count += lfirst(cell) != NULL;
+	foreach(lc, explain->rtable_names)
+		count += lfirst(lc) != NULL;
 	return count > 1;
 }
 
@@ -32,7 +32,7 @@ explain_grouping(CustomScan *plan, const char *kind, int nkeys, List *ancestors,
 	List *keys = NIL;
 	StringInfoData window;
 	WindowCall call;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (swap_read_stand_in(item, &call))
 		arguments = call.arguments;
@@ -42,9 +42,9 @@ explain_grouping(CustomScan *plan, const char *kind, int nkeys, List *ancestors,
 
 	initStringInfo(&window);
 	appendStringInfo(&window, "%s(", kind);
-	foreach(cell, arguments)
-		appendStringInfo(&window, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",
-						 deparse_expression(lfirst(cell), context, qualify, false));
+	foreach(lc, arguments)
+		appendStringInfo(&window, "%s%s", foreach_current_index(lc) > 0 ? ", " : "",
+						 deparse_expression(lfirst(lc), context, qualify, false));
 	appendStringInfoChar(&window, ')');
 	ExplainPropertyText("Window", window.data, explain);
 

@@ -18,7 +18,7 @@
 
 #include "compat.h"
 #include "engine/exchange.h"
-#include "engine/lineup.h"
+#include "engine/row_sort.h"
 #include "query/explain.h"
 #include "query/node.h"
 #include "query/swap.h"
@@ -52,7 +52,7 @@ typedef struct NodeState
 	bool started;
 	Engine *engine;
 	Store *store;
-	Lineup *lineup;		/* instead of a store */
+	RowSort *row_sort;	/* instead of a store */
 	Exchange *exchange; /* unless the node is whole */
 	CellSource *cells;	/* NULL if there were no rows */
 	Sweep *sweep;
@@ -70,22 +70,22 @@ node_setup(WindowSpec *spec, bool time_in_range)
 {
 	List *arguments = NIL;
 	List *columns = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, spec->call.arguments)
+	foreach(lc, spec->call.arguments)
 	{
-		Expr *argument = lfirst(cell);
+		Expr *argument = lfirst(lc);
 
-		if (!spec_is_setting(&spec->call, foreach_current_index(cell)))
+		if (!spec_is_setting(&spec->call, foreach_current_index(lc)))
 			argument = NULL;
 		else if (!IsA(argument, Const))
 			argument = (Expr *) var_like(INDEX_VAR, spec_input_column(spec, argument), argument);
 		arguments = lappend(arguments, argument);
 	}
 
-	foreach(cell, spec->inputs)
-		columns = lappend(columns, makeNullConst(exprType(lfirst(cell)), exprTypmod(lfirst(cell)),
-												 exprCollation(lfirst(cell))));
+	foreach(lc, spec->inputs)
+		columns = lappend(columns, makeNullConst(exprType(lfirst(lc)), exprTypmod(lfirst(lc)),
+												 exprCollation(lfirst(lc))));
 
 	return lappend(
 		list_make5(makeString(pstrdup(spec->call.kind->name)),
@@ -113,12 +113,12 @@ define_window(NodeState *node, TupleTableSlot *row)
 	const WindowKind *kind = window_kind_named(strVal(list_nth(node->setup, SETUP_KIND)));
 	List *arguments = list_nth(node->setup, SETUP_ARGUMENTS);
 	NullableDatum *values = palloc0(list_length(arguments) * sizeof(NullableDatum));
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, arguments)
+	foreach(lc, arguments)
 	{
-		NullableDatum *value = &values[foreach_current_index(cell)];
-		Node *argument = lfirst(cell);
+		NullableDatum *value = &values[foreach_current_index(lc)];
+		Node *argument = lfirst(lc);
 
 		if (argument != NULL && IsA(argument, Const))
 			*value = (NullableDatum){((Const *) argument)->constvalue,
@@ -151,9 +151,9 @@ add_row(NodeState *node, bool time_in_range, TupleTableSlot *row)
 
 	slot_getallattrs(row);
 	timeless = !window->by_arrival && !read_time(window, time_in_range, row, &time);
-	if (node->lineup != NULL)
+	if (node->row_sort != NULL)
 	{
-		lineup_add(node->lineup, time, timeless, row->tts_values, row->tts_isnull);
+		row_sort_add(node->row_sort, time, timeless, row->tts_values, row->tts_isnull);
 		return false;
 	}
 	Assert(!window->by_arrival);
@@ -186,7 +186,7 @@ read_input(NodeState *node)
 		setup_number(node, NUMBER_OF_KEYS), setup_number(node, NUMBER_OF_STATES),
 		list_nth(node->setup, SETUP_AGGREGATES), false);
 	if (node->engine->window->kind->joins_previous != NULL)
-		node->lineup = lineup_create(node->engine);
+		node->row_sort = row_sort_create(node->engine);
 	else
 		node->store = store_create(node->engine, 0);
 	if (node->role != NODE_WHOLE)
@@ -204,7 +204,8 @@ read_input(NodeState *node)
 	} while (!TupIsNull(row));
 
 	MemoryContextSwitchTo(node->run_context);
-	node->cells = node->lineup != NULL ? lineup_finish(node->lineup) : store_finish(node->store);
+	node->cells =
+		node->row_sort != NULL ? row_sort_finish(node->row_sort) : store_finish(node->store);
 	if (node->role != NODE_PARTIAL)
 		node->sweep = sweep_create(node->engine, node->cells, NULL);
 	MemoryContextSwitchTo(caller);
@@ -297,10 +298,10 @@ total_usage(const NodeState *node)
 {
 	StoreUsage total = node->usage;
 
-	if (node->store != NULL || node->lineup != NULL)
+	if (node->store != NULL || node->row_sort != NULL)
 	{
 		StoreUsage run =
-			node->store != NULL ? store_usage(node->store) : lineup_usage(node->lineup);
+			node->store != NULL ? store_usage(node->store) : row_sort_usage(node->row_sort);
 
 		total.slices += run.slices;
 		total.spills += run.spills;
@@ -317,12 +318,12 @@ end_run(NodeState *node)
 		sweep_end(node->sweep);
 	if (node->store != NULL)
 		store_end(node->store);
-	if (node->lineup != NULL)
-		lineup_end(node->lineup);
+	if (node->row_sort != NULL)
+		row_sort_end(node->row_sort);
 	MemoryContextReset(node->run_context);
 	node->sweep = NULL;
 	node->store = NULL;
-	node->lineup = NULL;
+	node->row_sort = NULL;
 	node->cells = NULL;
 	node->started = node->in_key = false;
 }

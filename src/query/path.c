@@ -88,14 +88,14 @@ static bool
 offers_time(Path *input, const WindowSpec *spec)
 {
 	List *available;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (!IsA(input, ProjectionPath))
 		return false;
 	available = ((ProjectionPath *) input)->subpath->pathtarget->exprs;
-	foreach(cell, pull_var_clause(linitial(spec->inputs), PVC_INCLUDE_PLACEHOLDERS))
+	foreach(lc, pull_var_clause(linitial(spec->inputs), PVC_INCLUDE_PLACEHOLDERS))
 	{
-		if (!list_member(available, lfirst(cell)))
+		if (!list_member(available, lfirst(lc)))
 			return false;
 	}
 	return !expression_returns_set(linitial(spec->inputs));
@@ -108,14 +108,14 @@ project_input(PlannerInfo *root, WindowSpec spec, Path **input)
 	PathTarget *target = create_empty_pathtarget();
 	bool time_in_range = !offers_time(*input, &spec);
 	List *setup;
-	ListCell *cell;
+	ListCell *lc;
 
 	spec.inputs = list_copy(spec.inputs);
 	if (time_in_range)
 		linitial(spec.inputs) = spec.call.item;
 	setup = node_setup(&spec, time_in_range);
-	foreach(cell, spec.inputs)
-		add_column_to_pathtarget(target, lfirst(cell), 0);
+	foreach(lc, spec.inputs)
+		add_column_to_pathtarget(target, lfirst(lc), 0);
 	*input = (Path *) create_projection_path(root, (*input)->parent, *input,
 											 set_pathtarget_cost_width(root, target));
 	return setup;
@@ -201,11 +201,11 @@ make_parallel_path(PlannerInfo *root, const WindowSpec *spec, WindowShape *shape
 static bool
 reads_foreign_table(const Query *query)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, query->rtable)
+	foreach(lc, query->rtable)
 	{
-		const RangeTblEntry *entry = lfirst(cell);
+		const RangeTblEntry *entry = lfirst(lc);
 
 		if (entry->rtekind == RTE_RELATION && entry->relkind == RELKIND_FOREIGN_TABLE)
 			return true;
@@ -217,14 +217,14 @@ reads_foreign_table(const Query *query)
 static bool
 find_optional_window(Query *query, List *groups, WindowCall *call)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	if (!path_enable_node || query->groupingSets != NIL)
 		return false;
 
-	foreach(cell, groups)
+	foreach(lc, groups)
 	{
-		FuncExpr *item = lfirst(cell);
+		FuncExpr *item = lfirst(lc);
 		const WindowKind *kind = IsA(item, FuncExpr) ? window_kind_of(item->funcid) : NULL;
 
 		if (kind == NULL || kind->query_mode != QUERY_SCALAR)
@@ -241,11 +241,11 @@ find_optional_window(Query *query, List *groups, WindowCall *call)
 static bool
 can_combine_all(const WindowSpec *spec)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, spec->aggregates)
+	foreach(lc, spec->aggregates)
 	{
-		if (!accum_can_combine(lfirst(cell)))
+		if (!accum_can_combine(lfirst(lc)))
 			return false;
 	}
 	return true;
@@ -261,10 +261,10 @@ plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, List *ha
 	WindowShape *shape;
 	Path *serial;
 	Path *parallel = NULL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, groups)
-		required = required || swap_read_stand_in(lfirst(cell), &call);
+	foreach(lc, groups)
+		required = required || swap_read_stand_in(lfirst(lc), &call);
 	if (!required && !find_optional_window(root->parse, groups, &call))
 		return;
 

@@ -98,14 +98,14 @@ find_variadic_twin(Oid function)
 static void
 pass_conditions(const Receiver *receiver, RelOptInfo *rel, FuncExpr *call)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, rel->baserestrictinfo)
+	foreach(lc, rel->baserestrictinfo)
 	{
 		Condition condition;
 		List *arguments;
 
-		if (!read_condition(lfirst_node(RestrictInfo, cell)->clause, &condition))
+		if (!read_condition(lfirst_node(RestrictInfo, lc)->clause, &condition))
 			continue;
 		arguments = receiver->take(call, &condition);
 		if (list_length(call->args) + list_length(arguments) <= FUNC_MAX_ARGS)
@@ -119,7 +119,7 @@ static void
 plan_relation(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
 {
 	FuncExpr *call;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (previous_hook != NULL)
 		previous_hook(root, rel, index, entry);
@@ -128,9 +128,9 @@ plan_relation(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *en
 		return;
 
 	call = (FuncExpr *) linitial_node(RangeTblFunction, entry->functions)->funcexpr;
-	foreach(cell, IsA(call, FuncExpr) ? receivers : NIL)
+	foreach(lc, IsA(call, FuncExpr) ? receivers : NIL)
 	{
-		const Receiver *receiver = lfirst(cell);
+		const Receiver *receiver = lfirst(lc);
 
 		if (list_length(call->args) == receiver->nargs &&
 			window_function_is(call->funcid, receiver->symbol))

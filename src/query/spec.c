@@ -74,13 +74,13 @@ spec_is_setting(const WindowCall *call, int argument)
 bool
 spec_settings_are_fixed(const WindowCall *call)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, call->arguments)
+	foreach(lc, call->arguments)
 	{
-		Node *argument = lfirst(cell);
+		Node *argument = lfirst(lc);
 
-		if (spec_is_setting(call, foreach_current_index(cell)) &&
+		if (spec_is_setting(call, foreach_current_index(lc)) &&
 			(contain_vars_of_level(argument, 0) || contain_volatile_functions(argument) ||
 			 expression_returns_set(argument)))
 			return false;
@@ -93,17 +93,17 @@ WindowShape *
 spec_define(const WindowCall *call)
 {
 	NullableDatum *values = palloc0(list_length(call->arguments) * sizeof(NullableDatum));
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, call->arguments)
+	foreach(lc, call->arguments)
 	{
-		Const *argument = lfirst(cell);
+		Const *argument = lfirst(lc);
 
-		if (!spec_is_setting(call, foreach_current_index(cell)))
+		if (!spec_is_setting(call, foreach_current_index(lc)))
 			continue;
 		if (!IsA(argument, Const))
 			return NULL;
-		values[foreach_current_index(cell)] =
+		values[foreach_current_index(lc)] =
 			(NullableDatum){argument->constvalue, argument->constisnull};
 	}
 	return call->kind->define(exprType((Node *) call->time), values, list_length(call->arguments));
@@ -154,19 +154,19 @@ lower_aggregate(WindowSpec *spec, Aggref *original)
 {
 	Aggref *aggregate = copyObject(original);
 	Expr *filter = aggregate->aggfilter;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (filter != NULL)
 		aggregate->aggfilter =
 			(Expr *) var_like(INDEX_VAR, spec_input_column(spec, filter), filter);
-	foreach(cell, aggregate->args)
+	foreach(lc, aggregate->args)
 	{
-		TargetEntry *argument = lfirst(cell);
+		TargetEntry *argument = lfirst(lc);
 
 		argument->expr = lower_argument(spec, argument->expr, filter);
 	}
-	foreach(cell, aggregate->aggdirectargs)
-		lfirst(cell) = lower_argument(spec, lfirst(cell), NULL);
+	foreach(lc, aggregate->aggdirectargs)
+		lfirst(lc) = lower_argument(spec, lfirst(lc), NULL);
 	return aggregate;
 }
 
@@ -196,7 +196,7 @@ is_own_bound(const WindowCall *call, const Aggref *aggregate, WindowBound *bound
 {
 	HeapTuple tuple;
 	Oid final;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (call->kind != &tumble_kind || aggregate->aggfilter != NULL)
 		return false;
@@ -211,15 +211,15 @@ is_own_bound(const WindowCall *call, const Aggref *aggregate, WindowBound *bound
 	if (*bound == WINDOW_START && !window_function_is(final, "windowing_tumble_start_final"))
 		return false;
 
-	foreach(cell, call->arguments)
+	foreach(lc, call->arguments)
 	{
-		int place = foreach_current_index(cell);
+		int place = foreach_current_index(lc);
 		Expr *own = place < list_length(aggregate->args)
 						? list_nth_node(TargetEntry, aggregate->args, place)->expr
 						: NULL;
 
-		if (own == NULL ? !is_null_constant(lfirst(cell))
-						: !equal(eval_const_expressions(NULL, (Node *) own), lfirst(cell)))
+		if (own == NULL ? !is_null_constant(lfirst(lc))
+						: !equal(eval_const_expressions(NULL, (Node *) own), lfirst(lc)))
 			return false;
 	}
 	return true;
@@ -318,7 +318,7 @@ spec_create(WindowCall call, List *groups, Node *results)
 	List *row_arguments = NIL;
 	Needs needs = {spec};
 	NeedsWalk walk = {&needs};
-	ListCell *cell;
+	ListCell *lc;
 
 	spec->call = call;
 	if (call.kind->row_arguments != ROW_ARGUMENTS_NONE)
@@ -326,9 +326,9 @@ spec_create(WindowCall call, List *groups, Node *results)
 	if (call.kind->row_arguments == ROW_ARGUMENTS_STATES)
 		spec->states = list_copy(row_arguments);
 
-	foreach(cell, groups)
+	foreach(lc, groups)
 	{
-		Expr *group = lfirst(cell);
+		Expr *group = lfirst(lc);
 		int state = list_place(row_arguments, eval_const_expressions(NULL, (Node *) group));
 
 		if (state >= 0 && spec->states != NIL)
@@ -351,11 +351,11 @@ spec_create(WindowCall call, List *groups, Node *results)
 	spec->outputs =
 		list_truncate(spec->outputs, 1 + list_length(spec->keys) + list_length(spec->states));
 
-	foreach(cell, needs.aggregates)
-		spec->aggregates = lappend(spec->aggregates, lower_aggregate(spec, lfirst(cell)));
-	foreach(cell, needs.carried)
+	foreach(lc, needs.aggregates)
+		spec->aggregates = lappend(spec->aggregates, lower_aggregate(spec, lfirst(lc)));
+	foreach(lc, needs.carried)
 		spec->aggregates =
-			lappend(spec->aggregates, lower_aggregate(spec, carry(spec, lfirst(cell))));
+			lappend(spec->aggregates, lower_aggregate(spec, carry(spec, lfirst(lc))));
 	spec->outputs = list_concat(spec->outputs, needs.aggregates);
 	spec->outputs = list_concat(list_concat(spec->outputs, needs.carried), needs.bounds);
 	return spec;
@@ -366,11 +366,11 @@ void
 spec_fill_bounds(const List *bounds, const SweptWindow *swept, Datum *values, bool *isnull)
 {
 	const TimeRange *range = &swept->window.range;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, bounds)
+	foreach(lc, bounds)
 	{
 		*isnull++ = swept->timeless;
-		*values++ = Int64GetDatum(lfirst_int(cell) == WINDOW_START ? range->start : range->end);
+		*values++ = Int64GetDatum(lfirst_int(lc) == WINDOW_START ? range->start : range->end);
 	}
 }

@@ -130,12 +130,12 @@ note_roles(Query *query, List *items, const WindowCall *call)
 static void
 restore_roles(List *roles, List *targets, WindowCall *call, List **groups)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, roles)
+	foreach(lc, roles)
 	{
-		Expr *group = get_sortgroupref_tle((Index) linitial_int(lfirst(cell)), targets)->expr;
-		int argument = lsecond_int(lfirst(cell));
+		Expr *group = get_sortgroupref_tle((Index) linitial_int(lfirst(lc)), targets)->expr;
+		int argument = lsecond_int(lfirst(lc));
 
 		*groups = list_append_unique(*groups, group);
 		if (argument >= 0)
@@ -148,11 +148,11 @@ List *
 swap_release_conditions(List *conditions, List *targets, WindowCall *call, List **groups)
 {
 	List *released = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, conditions)
+	foreach(lc, conditions)
 	{
-		FuncExpr *wrapper = lfirst(cell);
+		FuncExpr *wrapper = lfirst(lc);
 
 		if (is_wrapper(wrapper))
 		{
@@ -172,11 +172,11 @@ static List *
 columns_of(Node *node)
 {
 	List *columns = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, pull_vars_of_level(node, 0))
+	foreach(lc, pull_vars_of_level(node, 0))
 	{
-		Node *column = copyObject(lfirst(cell));
+		Node *column = copyObject(lfirst(lc));
 
 		if (IsA(column, Var))
 			((Var *) column)->varlevelsup = 0;
@@ -188,11 +188,11 @@ columns_of(Node *node)
 static bool
 may_read_any(Query *query, Node *condition, List *columns)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, columns_of(compat_ungroup(query, condition)))
+	foreach(lc, columns_of(compat_ungroup(query, condition)))
 	{
-		Var *column = lfirst(cell);
+		Var *column = lfirst(lc);
 
 		/* A join's alias has yet to be resolved, and could be any column. */
 		if (!IsA(column, Var) || list_member(columns, column) ||
@@ -225,18 +225,18 @@ protect_states(Query *query, const WindowCall *call, List *groups)
 		columns_of((Node *) list_copy_tail(call->arguments, call->kind->time_argument + 1));
 	List *held = NIL;
 	List *free = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, COMPAT_HAVING_IS_LIST_AT_SWAP ? (List *) query->havingQual
-												: make_ands_implicit((Expr *) query->havingQual))
+	foreach(lc, COMPAT_HAVING_IS_LIST_AT_SWAP ? (List *) query->havingQual
+											  : make_ands_implicit((Expr *) query->havingQual))
 	{
-		if (is_wrapper(lfirst(cell)))
+		if (is_wrapper(lfirst(lc)))
 			return;
-		if (may_read_any(query, lfirst(cell), columns) ||
-			reads_ungrouped(compat_ungroup(query, lfirst(cell)), groups))
-			held = lappend(held, lfirst(cell));
+		if (may_read_any(query, lfirst(lc), columns) ||
+			reads_ungrouped(compat_ungroup(query, lfirst(lc)), groups))
+			held = lappend(held, lfirst(lc));
 		else
-			free = lappend(free, lfirst(cell));
+			free = lappend(free, lfirst(lc));
 	}
 
 	free = lappend(
@@ -288,11 +288,11 @@ kind_of_item(const Node *item)
 static bool
 has_row_dependent_item(List *items)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, items)
+	foreach(lc, items)
 	{
-		const WindowKind *kind = kind_of_item(lfirst(cell));
+		const WindowKind *kind = kind_of_item(lfirst(lc));
 
 		if (kind != NULL && kind->query_mode == QUERY_ENGINE)
 			return true;
@@ -350,11 +350,11 @@ swap(PlannerInfo *root, const WindowKind *kind, const FuncExpr *simplified)
 	Query *query = root->parse;
 	List *items = (List *) compat_ungroup(
 		query, get_sortgrouplist_exprs(query->groupClause, query->targetList));
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, items)
+	foreach(lc, items)
 	{
-		FuncExpr *item = lfirst(cell);
+		FuncExpr *item = lfirst(lc);
 		WindowCall call;
 		List *others;
 

@@ -56,21 +56,21 @@ List *
 columns_names(List *columns)
 {
 	List *names = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, columns)
-		names = lappend(names, pstrdup(((Column *) lfirst(cell))->name));
+	foreach(lc, columns)
+		names = lappend(names, pstrdup(((Column *) lfirst(lc))->name));
 	return names;
 }
 
 Column *
 column_find(List *columns, const char *name)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, columns)
+	foreach(lc, columns)
 	{
-		Column *column = lfirst(cell);
+		Column *column = lfirst(lc);
 
 		if (strcmp(column->name, name) == 0)
 			return column;
@@ -104,11 +104,11 @@ List *
 columns_pick(List *columns, ArrayType *names, const char *argument, const char *among)
 {
 	List *picked = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, sql_array_strings(names, argument))
+	foreach(lc, sql_array_strings(names, argument))
 	{
-		Column *column = column_pick(columns, lfirst(cell), argument, among);
+		Column *column = column_pick(columns, lfirst(lc), argument, among);
 
 		if (list_member_ptr(picked, column))
 			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
@@ -137,11 +137,11 @@ columns_check_names(List *names)
 {
 	List *seen =
 		list_make3(makeString("during"), makeString("window_start"), makeString("window_end"));
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, names)
+	foreach(lc, names)
 	{
-		String *name = makeString(lfirst(cell));
+		String *name = makeString(lfirst(lc));
 
 		if (list_member(seen, name))
 			ereport(

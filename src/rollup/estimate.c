@@ -46,14 +46,14 @@ static double
 spans_in_range(PlannerInfo *root, const RelOptInfo *spans)
 {
 	List *overlaps = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, spans->baserestrictinfo)
+	foreach(lc, spans->baserestrictinfo)
 	{
-		Expr *clause = lfirst_node(RestrictInfo, cell)->clause;
+		Expr *clause = lfirst_node(RestrictInfo, lc)->clause;
 
 		if (IsA(clause, OpExpr) && ((OpExpr *) clause)->opno == OID_RANGE_OVERLAP_OP)
-			overlaps = lappend(overlaps, lfirst(cell));
+			overlaps = lappend(overlaps, lfirst(lc));
 	}
 	return spans->tuples * clauselist_selectivity(root, overlaps, 0, JOIN_INNER, NULL);
 }
@@ -65,14 +65,14 @@ nested_selectivity(PlannerInfo *root, List *arguments)
 	double children = 1;
 	double spans = 0;
 	double groups;
-	ListCell *cell;
+	ListCell *lc;
 
-	for_each_from(cell, arguments, 1)
+	for_each_from(lc, arguments, 1)
 	{
 		VariableStatData column;
 		bool is_default;
 
-		examine_variable(root, lfirst(cell), 0, &column);
+		examine_variable(root, lfirst(lc), 0, &column);
 		children *= get_variable_numdistinct(&column, &is_default);
 		if (column.rel != NULL)
 			spans = spans_in_range(root, column.rel);

@@ -168,10 +168,10 @@ static List *
 typed_nulls(List *columns)
 {
 	List *nulls = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, columns)
-		nulls = lappend(nulls, psprintf("NULL::%s", sql_type(((Column *) lfirst(cell))->type)));
+	foreach(lc, columns)
+		nulls = lappend(nulls, psprintf("NULL::%s", sql_type(((Column *) lfirst(lc))->type)));
 	return nulls;
 }
 
@@ -211,16 +211,16 @@ Formula *
 formula_projection(List *items, List *segments)
 {
 	Formula *projection = palloc0(sizeof(Formula));
-	ListCell *cell;
+	ListCell *lc;
 	char *from;
 
 	projection->alias = "child";
 	projection->inputs = columns_names(segments);
 	from = inputs_sql(projection, typed_nulls(segments));
 
-	foreach(cell, items)
+	foreach(lc, items)
 	{
-		char *item = lfirst(cell);
+		char *item = lfirst(lc);
 		Query *query = analyse(column_find(segments, item) ? quote_identifier(item) : item,
 							   "segments", from, false);
 		TargetEntry *target;
@@ -260,17 +260,17 @@ formula_from_query(Query *query)
 {
 	Formula *formula = palloc0(sizeof(Formula));
 	RangeTblEntry *inputs = linitial(query->rtable);
-	ListCell *cell;
+	ListCell *lc;
 
 	if (inputs->rtekind != RTE_SUBQUERY || query->hasWindowFuncs || query->cteList != NIL)
 		return NULL;
 	formula->alias = inputs->eref->aliasname;
 	formula->has_subquery = query->hasSubLinks;
-	foreach(cell, inputs->eref->colnames)
-		formula->inputs = lappend(formula->inputs, strVal(lfirst(cell)));
-	foreach(cell, query->targetList)
-		formula->expressions = lappend(
-			formula->expressions, render(query, (Node *) lfirst_node(TargetEntry, cell)->expr));
+	foreach(lc, inputs->eref->colnames)
+		formula->inputs = lappend(formula->inputs, strVal(lfirst(lc)));
+	foreach(lc, query->targetList)
+		formula->expressions = lappend(formula->expressions,
+									   render(query, (Node *) lfirst_node(TargetEntry, lc)->expr));
 	return formula;
 }
 

@@ -77,11 +77,11 @@ level_is_call(Node *node, const char *name)
 static bool
 has_constant_arguments(FuncExpr *call)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, call->args)
+	foreach(lc, call->args)
 	{
-		Const *argument = lfirst(cell);
+		Const *argument = lfirst(lc);
 
 		if (!IsA(argument, Const) || argument->constisnull ||
 			(type_is_array(argument->consttype) &&
@@ -101,12 +101,12 @@ argument(FuncExpr *call, int position)
 static Column *
 numbered_column(List *columns, Datum number, bool *valid)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, columns)
+	foreach(lc, columns)
 	{
-		if (((Column *) lfirst(cell))->number == DatumGetInt32(number))
-			return lfirst(cell);
+		if (((Column *) lfirst(lc))->number == DatumGetInt32(number))
+			return lfirst(lc);
 	}
 	*valid = false;
 	return NULL;
@@ -266,11 +266,11 @@ find_formula(Node *node, void *context)
 		return false;
 	if (IsA(node, Query))
 	{
-		ListCell *cell;
+		ListCell *lc;
 
-		foreach(cell, ((Query *) node)->rtable)
+		foreach(lc, ((Query *) node)->rtable)
 		{
-			RangeTblEntry *entry = lfirst(cell);
+			RangeTblEntry *entry = lfirst(lc);
 			const char *alias = entry->eref->aliasname;
 
 			if (entry->rtekind != RTE_SUBQUERY)

@@ -36,11 +36,11 @@ enum
 static Column *
 indexed_column(const Level *level, int number, Oid operator_id)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, level_timeline_key(level))
+	foreach(lc, level_timeline_key(level))
 	{
-		Column *column = lfirst(cell);
+		Column *column = lfirst(lc);
 
 		if (column->number == number &&
 			op_in_opfamily(operator_id,

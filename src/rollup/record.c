@@ -84,11 +84,11 @@ pick(Source *source, FunctionCallInfo fcinfo, int position, const char *argument
 {
 	List *columns = columns_pick(source->columns, SQL_OPTIONAL_ARRAY(position), argument,
 								 "the source's columns");
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, position == ARG_TAGS ? NIL : columns)
+	foreach(lc, position == ARG_TAGS ? NIL : columns)
 	{
-		const Column *column = lfirst(cell);
+		const Column *column = lfirst(lc);
 
 		column_check_sortable(column->name, column->type, argument);
 	}
@@ -163,11 +163,11 @@ static char *
 parents_check(const Spans *roles)
 {
 	List *checks = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, roles->parents)
+	foreach(lc, roles->parents)
 	{
-		const Column *parent = lfirst(cell);
+		const Column *parent = lfirst(lc);
 
 		if (get_typlen(parent->type) == -1)
 			checks = lappend(checks, psprintf("windowing.indexable(%s)", parent->quoted));
@@ -188,11 +188,11 @@ stream_query(const Source *source, const char *schema)
 	List *groups = lappend(sql_columns(NULL, grouped), source->active);
 	List *columns = lappend(list_copy(groups), psprintf("%s.state_window(%s, %s) AS during", schema,
 														source->time->quoted, sql_join(states)));
-	ListCell *cell;
+	ListCell *lc;
 
 	groups = lappend(groups, psprintf("%d", list_length(columns)));
-	foreach(cell, tags)
-		columns = lappend(columns, tag_column(source, lfirst(cell), schema));
+	foreach(lc, tags)
+		columns = lappend(columns, tag_column(source, lfirst(lc), schema));
 
 	return psprintf(
 		"SELECT %s\nFROM (SELECT %s, (%s) IS TRUE AS %s FROM %s) observed%s\nGROUP BY %s",
@@ -246,10 +246,10 @@ static List *
 same_names(List *columns, List *model)
 {
 	List *result = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, model)
-		result = lappend(result, column_find(columns, ((Column *) lfirst(cell))->name));
+	foreach(lc, model)
+		result = lappend(result, column_find(columns, ((Column *) lfirst(lc))->name));
 	return result;
 }
 

@@ -63,17 +63,17 @@ prepare_relation(Preparation *preparation, Query *query, RangeTblEntry *entry)
 static bool
 prepare_relations(Node *node, void *context)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	if (node == NULL || IsA(node, SubLink))
 		return false;
 	if (!IsA(node, Query))
 		return expression_tree_walker(node, prepare_relations, context);
 
-	foreach(cell, ((Query *) node)->rtable)
+	foreach(lc, ((Query *) node)->rtable)
 	{
-		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_RELATION)
-			prepare_relation(context, (Query *) node, lfirst(cell));
+		if (lfirst_node(RangeTblEntry, lc)->rtekind == RTE_RELATION)
+			prepare_relation(context, (Query *) node, lfirst(lc));
 	}
 	return query_tree_walker((Query *) node, prepare_relations, context, 0);
 }
@@ -101,15 +101,15 @@ expand_query(const RangeQuery *query, Oid *types)
 	Query *tree =
 		parse_analyze_fixedparams(linitial(raw_parser(query->sql, RAW_PARSE_DEFAULT)), query->sql,
 								  types, list_length(query->parameters), NULL);
-	ListCell *cell;
+	ListCell *lc;
 
 	rollup_leave_plain_settings(saved);
 
 	/* The rewriter turns a view's entry into a subquery where it stands. */
 	prepare_relations((Node *) tree, &preparation);
 	tree = linitial(QueryRewrite(tree));
-	foreach(cell, preparation.views)
-		put_range((Node *) lfirst_node(RangeTblEntry, cell)->subquery, query->asked);
+	foreach(lc, preparation.views)
+		put_range((Node *) lfirst_node(RangeTblEntry, lc)->subquery, query->asked);
 	return tree;
 }
 

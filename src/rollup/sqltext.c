@@ -51,12 +51,12 @@ static char *
 join_with(const char *separator, List *items)
 {
 	StringInfoData text;
-	ListCell *cell;
+	ListCell *lc;
 
 	initStringInfo(&text);
-	foreach(cell, items)
-		appendStringInfo(&text, "%s%s", foreach_current_index(cell) > 0 ? separator : "",
-						 (char *) lfirst(cell));
+	foreach(lc, items)
+		appendStringInfo(&text, "%s%s", foreach_current_index(lc) > 0 ? separator : "",
+						 (char *) lfirst(lc));
 	return text.data;
 }
 
@@ -83,10 +83,10 @@ List *
 sql_each(const char *format, List *items)
 {
 	List *result = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, items)
-		result = lappend(result, psprintf(format, (char *) lfirst(cell)));
+	foreach(lc, items)
+		result = lappend(result, psprintf(format, (char *) lfirst(lc)));
 	return result;
 }
 
@@ -107,10 +107,10 @@ List *
 sql_quoted(List *names)
 {
 	List *result = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, names)
-		result = lappend(result, pstrdup(quote_identifier(lfirst(cell))));
+	foreach(lc, names)
+		result = lappend(result, pstrdup(quote_identifier(lfirst(lc))));
 	return result;
 }
 
@@ -280,10 +280,10 @@ Datum
 sql_text_array(List *strings)
 {
 	ArrayBuildState *array = initArrayResult(TEXTOID, CurrentMemoryContext, false);
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, strings)
-		accumArrayResult(array, CStringGetTextDatum(lfirst(cell)), false, TEXTOID,
+	foreach(lc, strings)
+		accumArrayResult(array, CStringGetTextDatum(lfirst(lc)), false, TEXTOID,
 						 CurrentMemoryContext);
 	return makeArrayResult(array, CurrentMemoryContext);
 }

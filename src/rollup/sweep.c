@@ -56,7 +56,7 @@ typedef struct SweepPool
 	Chunk end; /* where the next chunk goes */
 } SweepPool;
 
-typedef struct Sweep
+typedef struct RollupScan
 {
 	SweepPool *pool;
 	Change *buffer;
@@ -64,7 +64,7 @@ typedef struct Sweep
 	int capacity;
 	int64 spilled;
 	Chunk last;
-} Sweep;
+} RollupScan;
 
 /* Adds up changes that come in the order of time. */
 typedef struct Tally
@@ -109,15 +109,15 @@ close_pool(Datum argument)
 }
 
 /* The state of the timeline that a transition function was called for. */
-static Sweep *
+static RollupScan *
 current_sweep(FunctionCallInfo fcinfo)
 {
 	SweepPool *pool = fcinfo->flinfo->fn_extra;
 	MemoryContext context;
-	Sweep *sweep;
+	RollupScan *sweep;
 
 	if (!PG_ARGISNULL(0))
-		return (Sweep *) PG_GETARG_POINTER(0);
+		return (RollupScan *) PG_GETARG_POINTER(0);
 
 	if (AggCheckCallContext(fcinfo, &context) != AGG_CONTEXT_AGGREGATE)
 		elog(ERROR, "sweep called outside an aggregate");
@@ -133,7 +133,7 @@ current_sweep(FunctionCallInfo fcinfo)
 		AggRegisterCallback(fcinfo, close_pool, PointerGetDatum(pool));
 	}
 
-	sweep = MemoryContextAllocZero(context, sizeof(Sweep));
+	sweep = MemoryContextAllocZero(context, sizeof(RollupScan));
 	sweep->pool = pool;
 	sweep->capacity = FIRST_CAPACITY;
 	sweep->buffer = MemoryContextAlloc(context, FIRST_CAPACITY * sizeof(Change));
@@ -150,7 +150,7 @@ seek_chunk(BufFile *file, const Chunk *chunk)
 }
 
 static void
-spill_buffer(Sweep *sweep)
+spill_buffer(RollupScan *sweep)
 {
 	SweepPool *pool = sweep->pool;
 	MemoryContext previous = MemoryContextSwitchTo(pool->context);
@@ -185,7 +185,7 @@ read_chunk(BufFile *file, Chunk *chunk, Change *changes)
 }
 
 static void
-make_room(Sweep *sweep)
+make_room(RollupScan *sweep)
 {
 	Size size = sweep->capacity * sizeof(Change);
 
@@ -204,7 +204,7 @@ make_room(Sweep *sweep)
  * [start, end), and the view clips the result again.
  */
 static void
-add_range(Sweep *sweep, Datum value, int32 active, int32 total)
+add_range(RollupScan *sweep, Datum value, int32 active, int32 total)
 {
 	TimeRange range;
 
@@ -221,7 +221,7 @@ add_range(Sweep *sweep, Datum value, int32 active, int32 total)
 }
 
 static void
-add_multirange(Sweep *sweep, Datum value, int32 active, int32 total)
+add_multirange(RollupScan *sweep, Datum value, int32 active, int32 total)
 {
 	MultirangeType *ranges = DatumGetMultirangeTypeP(value);
 	TypeCacheEntry *type =
@@ -241,7 +241,7 @@ add_multirange(Sweep *sweep, Datum value, int32 active, int32 total)
 Datum
 windowing_sweep_range(PG_FUNCTION_ARGS)
 {
-	Sweep *sweep = current_sweep(fcinfo);
+	RollupScan *sweep = current_sweep(fcinfo);
 
 	if (!PG_ARGISNULL(1))
 		add_range(sweep, PG_GETARG_DATUM(1),
@@ -253,7 +253,7 @@ windowing_sweep_range(PG_FUNCTION_ARGS)
 Datum
 windowing_sweep_multirange(PG_FUNCTION_ARGS)
 {
-	Sweep *sweep = current_sweep(fcinfo);
+	RollupScan *sweep = current_sweep(fcinfo);
 
 	if (!PG_ARGISNULL(1))
 		add_multirange(sweep, PG_GETARG_DATUM(1), 0, 1);
@@ -284,7 +284,7 @@ tally_add(Tally *tally, Change change)
 }
 
 static void
-tally_in_memory(const Sweep *sweep, Tally *tally)
+tally_in_memory(const RollupScan *sweep, Tally *tally)
 {
 	Size count = sweep->count;
 	Change *changes = palloc((count + sweep->spilled) * sizeof(Change));
@@ -319,7 +319,7 @@ put_changes(Tuplesortstate *sort, TupleTableSlot *slot, const Change *changes, i
 }
 
 static void
-tally_on_disk(const Sweep *sweep, Tally *tally)
+tally_on_disk(const RollupScan *sweep, Tally *tally)
 {
 	TupleDesc columns = CreateTemplateTupleDesc(3);
 	Change *changes = palloc(sweep->capacity * sizeof(Change));
@@ -361,7 +361,7 @@ tally_on_disk(const Sweep *sweep, Tally *tally)
 
 /* Leaves the state as it is: a hash aggregation that is rescanned finishes it again. */
 static bytea *
-finish_sweep(const Sweep *sweep)
+finish_sweep(const RollupScan *sweep)
 {
 	int64 count = sweep->count + sweep->spilled;
 	Tally tally = {.writer = steps_begin(count)};
@@ -377,7 +377,7 @@ finish_sweep(const Sweep *sweep)
 Datum
 windowing_sweep_final(PG_FUNCTION_ARGS)
 {
-	PG_RETURN_BYTEA_P(finish_sweep((Sweep *) PG_GETARG_POINTER(0)));
+	PG_RETURN_BYTEA_P(finish_sweep((RollupScan *) PG_GETARG_POINTER(0)));
 }
 
 /* The union of the ranges, as range_agg() gives it, but in bounded memory and much sooner. */
@@ -386,6 +386,6 @@ windowing_cover_final(PG_FUNCTION_ARGS)
 {
 	if (PG_ARGISNULL(0))
 		PG_RETURN_NULL();
-	return steps_periods(finish_sweep((Sweep *) PG_GETARG_POINTER(0)),
+	return steps_periods(finish_sweep((RollupScan *) PG_GETARG_POINTER(0)),
 						 get_fn_expr_rettype(fcinfo->flinfo));
 }

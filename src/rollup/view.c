@@ -53,10 +53,10 @@ static char *
 numbers_literal(List *columns)
 {
 	List *numbers = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, columns)
-		numbers = lappend(numbers, psprintf("%d", ((Column *) lfirst(cell))->number));
+	foreach(lc, columns)
+		numbers = lappend(numbers, psprintf("%d", ((Column *) lfirst(lc))->number));
 	return psprintf("'{%s}'", sql_join(numbers));
 }
 

@@ -453,12 +453,12 @@ codec_find(Oid type)
 {
 	static List *shared;
 	MemoryContext caller;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, shared)
+	foreach(lc, shared)
 	{
-		if (((Codec *) lfirst(cell))->type == type)
-			return lfirst(cell);
+		if (((Codec *) lfirst(lc))->type == type)
+			return lfirst(lc);
 	}
 	if (!has_fixed_image(type))
 		return codec_create(type, true);

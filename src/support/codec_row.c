@@ -79,11 +79,11 @@ layout_set_tupdesc(RowLayout *layout, TupleDesc tupdesc)
 static RowLayout *
 layout_with_heading(const Codec *codec, const ByteReader *heading)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, codec->layouts)
+	foreach(lc, codec->layouts)
 	{
-		RowLayout *layout = lfirst(cell);
+		RowLayout *layout = lfirst(lc);
 
 		if (bytes_equal(heading, &layout->heading))
 			return layout;
@@ -425,12 +425,12 @@ record_layout_of_row(Codec *codec, HeapTupleHeader row)
 	Oid type = HeapTupleHeaderGetTypeId(row);
 	int32 typmod = HeapTupleHeaderGetTypMod(row);
 	RowLayout *layout;
-	ListCell *cell;
+	ListCell *lc;
 	MemoryContext caller;
 
-	foreach(cell, codec->layouts)
+	foreach(lc, codec->layouts)
 	{
-		layout = lfirst(cell);
+		layout = lfirst(lc);
 		if (layout->row_type == type && (layout->named || layout->tupdesc->tdtypmod == typmod))
 			return layout;
 	}

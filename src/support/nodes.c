@@ -27,10 +27,10 @@ List *
 targets_of(List *expressions)
 {
 	List *targets = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, expressions)
-		targets = targets_append(targets, lfirst(cell));
+	foreach(lc, expressions)
+		targets = targets_append(targets, lfirst(lc));
 	return targets;
 }
 
@@ -46,12 +46,12 @@ var_like(int varno, int column, const void *expression)
 int
 list_place(const List *list, const void *node)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, list)
+	foreach(lc, list)
 	{
-		if (equal(lfirst(cell), node))
-			return foreach_current_index(cell);
+		if (equal(lfirst(lc), node))
+			return foreach_current_index(lc);
 	}
 	return -1;
 }

@@ -43,7 +43,7 @@ void
 subplan_make_entry(RangeTblEntry *entry, List *columns, double rows)
 {
 	Alias *names = makeAlias("rows", NIL);
-	ListCell *cell;
+	ListCell *lc;
 
 	*entry = (RangeTblEntry){.type = T_RangeTblEntry};
 	entry->rtekind = RTE_NAMEDTUPLESTORE;
@@ -52,9 +52,9 @@ subplan_make_entry(RangeTblEntry *entry, List *columns, double rows)
 	entry->inFromCl = true;
 	entry->eref = names;
 
-	foreach(cell, columns)
+	foreach(lc, columns)
 	{
-		Var *column = lfirst(cell);
+		Var *column = lfirst(lc);
 
 		while (list_length(names->colnames) < column->varattno)
 		{
@@ -99,10 +99,10 @@ make_scan(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List *targe
 		  List *clauses, List *children)
 {
 	List *columns = copyObject(planning->columns);
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, columns)
-		lfirst_node(Var, cell)->varno = (int) relation->relid;
+	foreach(lc, columns)
+		lfirst_node(Var, lc)->varno = (int) relation->relid;
 	return &rowscan_make(planning->source, targets_of(columns), targetlist,
 						 extract_actual_clauses(clauses, false))
 				->scan.plan;

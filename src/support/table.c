@@ -60,16 +60,16 @@ static bool
 is_index_on(Relation index, const List *columns)
 {
 	Form_pg_index form = index->rd_index;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (index->rd_rel->relam != BTREE_AM_OID || !form->indisvalid ||
 		form->indnkeyatts != list_length(columns) || RelationGetIndexPredicate(index) != NIL)
 		return false;
-	foreach(cell, columns)
+	foreach(lc, columns)
 	{
-		int place = foreach_current_index(cell);
+		int place = foreach_current_index(lc);
 
-		if (form->indkey.values[place] != lfirst_int(cell) || index->rd_indoption[place] != 0)
+		if (form->indkey.values[place] != lfirst_int(lc) || index->rd_indoption[place] != 0)
 			return false;
 	}
 	return true;
@@ -99,13 +99,13 @@ Oid
 table_index(Relation relation, int first, int count, const List *others)
 {
 	List *columns = NIL;
-	ListCell *cell;
+	ListCell *lc;
 	Oid index;
 
 	for (int i = 0; i < count; i++)
 		columns = lappend_int(columns, first + i + 1);
-	foreach(cell, others)
-		columns = lappend_int(columns, lfirst_int(cell) + 1);
+	foreach(lc, others)
+		columns = lappend_int(columns, lfirst_int(lc) + 1);
 
 	index = table_find_index(relation, columns);
 	if (!OidIsValid(index))

@@ -341,14 +341,14 @@ format_for_heading(FmgrInfo *flinfo, const ByteReader *heading)
 {
 	List *formats = flinfo->fn_extra;
 	ByteReader in = *heading;
-	ListCell *cell;
+	ListCell *lc;
 	PickFormat *format;
 	PickTypes types;
 	MemoryContext caller;
 
-	foreach(cell, formats)
+	foreach(lc, formats)
 	{
-		format = lfirst(cell);
+		format = lfirst(lc);
 		if (bytes_equal(heading, &format->heading))
 			return format;
 	}

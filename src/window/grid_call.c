@@ -58,15 +58,15 @@ static bool
 grid_call_is_constant(const FmgrInfo *flinfo, int first_setting)
 {
 	const FuncExpr *call = (const FuncExpr *) flinfo->fn_expr;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (call == NULL || !IsA(call, FuncExpr) || call->funcid != flinfo->fn_oid ||
 		list_length(call->args) != flinfo->fn_nargs)
 		return false;
 
-	for_each_from(cell, call->args, first_setting)
+	for_each_from(lc, call->args, first_setting)
 	{
-		if (!IsA(lfirst(cell), Const))
+		if (!IsA(lfirst(lc), Const))
 			return false;
 	}
 	return true;

@@ -223,7 +223,7 @@ struct WindowKind
 
 	/*
 	 * Optional, if each row or instant is a slice: once all of a key's rows are in order, would the one
-	 * with this number be absorbed, given the same state? Queries then sort their rows (engine/lineup.c).
+	 * with this number be absorbed, given the same state? Queries then sort their rows (engine/row_sort.c).
 	 */
 	bool (*joins_previous)(WindowShape *def, int64 number);
 };

@@ -2,7 +2,7 @@
  * session.c
  *		Session windows: runs of a key's rows with no pause longer than the gap.
  *
- * Rows fall into cells one gap wide. Two rows in a cell are always in one session, so only
+ * Rows fall into buckets one gap wide. Two rows in a bucket are always in one session, so only
  * slices need ordering, never rows. A slice also takes any row within a gap of those it has, so
  * rows that come roughly in order make one slice a session.
  *

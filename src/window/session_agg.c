@@ -25,11 +25,11 @@
 #define SPANS_FORMAT_VERSION 1
 #define SPANS_INITIAL_CAPACITY 4
 
-typedef struct Span
+typedef struct SessionBounds
 {
 	int64 start;
 	int64 end;
-} Span;
+} SessionBounds;
 
 typedef struct SpanSet
 {
@@ -37,11 +37,11 @@ typedef struct SpanSet
 	bool merged; /* the spans are in order, and apart: they are the sessions */
 	size_t count;
 	size_t capacity;
-	Span *spans;
+	SessionBounds *spans;
 } SpanSet;
 
 #define ST_SORT sort_spans
-#define ST_ELEMENT_TYPE Span
+#define ST_ELEMENT_TYPE SessionBounds
 #define ST_COMPARE(a, b) (((a)->start > (b)->start) - ((a)->start < (b)->start))
 #define ST_CHECK_FOR_INTERRUPTS
 #define ST_SCOPE static
@@ -63,7 +63,7 @@ spans_create(MemoryContext context, TimeType type, size_t capacity)
 	set->merged = true;
 	set->count = 0;
 	set->capacity = Max(capacity, SPANS_INITIAL_CAPACITY);
-	set->spans = MemoryContextAllocHuge(context, mul_size(set->capacity, sizeof(Span)));
+	set->spans = MemoryContextAllocHuge(context, mul_size(set->capacity, sizeof(SessionBounds)));
 	return set;
 }
 
@@ -93,15 +93,15 @@ spans_make_room(SpanSet *set)
 	spans_merge(set);
 	if (set->count > set->capacity / 2)
 	{
-		set->spans = repalloc_huge(set->spans, mul_size(set->capacity, 2 * sizeof(Span)));
+		set->spans = repalloc_huge(set->spans, mul_size(set->capacity, 2 * sizeof(SessionBounds)));
 		set->capacity *= 2;
 	}
 }
 
 static void
-spans_add(SpanSet *set, Span span)
+spans_add(SpanSet *set, SessionBounds span)
 {
-	Span *last = set->count > 0 ? &set->spans[set->count - 1] : NULL;
+	SessionBounds *last = set->count > 0 ? &set->spans[set->count - 1] : NULL;
 
 	/* Rows in time order either extend the last span or follow it, and need no sort. */
 	if (last != NULL && span.start >= last->start && span.start <= last->end)
@@ -143,7 +143,7 @@ windowing_session_agg_step(PG_FUNCTION_ARGS)
 	TimeType *type = fcinfo->flinfo->fn_extra;
 	SpanSet *set;
 	int64 gap;
-	Span span;
+	SessionBounds span;
 
 	if (type == NULL)
 	{
@@ -194,7 +194,7 @@ windowing_session_agg_serialize(PG_FUNCTION_ARGS)
 	bytes_write_byte(&out, SPANS_FORMAT_VERSION);
 	bytes_write_varint(&out, time_bound_type(set->type));
 	for (size_t i = 0; i < set->count; i++)
-		bytes_write(&out, &set->spans[i], sizeof(Span));
+		bytes_write(&out, &set->spans[i], sizeof(SessionBounds));
 	PG_RETURN_BYTEA_P(pq_endtypsend(&out));
 }
 
@@ -210,10 +210,10 @@ windowing_session_agg_deserialize(PG_FUNCTION_ARGS)
 		codec_report_corrupt();
 	type = time_type_of(bytes_read_varint(&in));
 
-	set = spans_create(CurrentMemoryContext, type, bytes_left(&in) / sizeof(Span));
+	set = spans_create(CurrentMemoryContext, type, bytes_left(&in) / sizeof(SessionBounds));
 	do
 	{
-		Span span;
+		SessionBounds span;
 
 		bytes_read(&in, &span, sizeof(span));
 		if (span.start >= span.end || span.start < time_least(type) ||

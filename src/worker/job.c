@@ -50,17 +50,17 @@ static void
 list_streams(JobRun *run)
 {
 	List *streams;
-	ListCell *cell;
+	ListCell *lc;
 
 	report_activity(run, "listing streams");
 	streams = schedule_list();
 
 	MemoryContextSwitchTo(run->context);
-	foreach(cell, streams)
+	foreach(lc, streams)
 	{
 		ScheduledStream *copy = palloc(sizeof(ScheduledStream));
 
-		*copy = *(ScheduledStream *) lfirst(cell);
+		*copy = *(ScheduledStream *) lfirst(lc);
 		run->job->streams = lappend(run->job->streams, copy);
 	}
 }

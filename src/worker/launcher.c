@@ -170,11 +170,11 @@ refresh_databases(void)
 static Oid
 owner_of(Oid oid)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, databases)
+	foreach(lc, databases)
 	{
-		const Database *database = lfirst(cell);
+		const Database *database = lfirst(lc);
 
 		if (database->oid == oid)
 			return database->owner;
@@ -186,10 +186,10 @@ static void
 publish_databases(Instant now)
 {
 	Oid *oids = palloc(list_length(databases) * sizeof(Oid));
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, databases)
-		oids[foreach_current_index(cell)] = ((Database *) lfirst(cell))->oid;
+	foreach(lc, databases)
+		oids[foreach_current_index(lc)] = ((Database *) lfirst(lc))->oid;
 	timetable_set_databases(oids, list_length(databases), now);
 
 	foreach_slot(slot)
@@ -232,11 +232,11 @@ static Instant
 apply_notices(Instant now)
 {
 	Instant next = NEVER;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, pending_notices)
+	foreach(lc, pending_notices)
 	{
-		PendingNotice *pending = lfirst(cell);
+		PendingNotice *pending = lfirst(lc);
 		const Notice *notice = &pending->notice;
 
 		if (TransactionIdIsValid(notice->prepared) && TransactionIdIsInProgress(notice->prepared))
@@ -253,7 +253,7 @@ apply_notices(Instant now)
 			(void) bell_ring_all(notice->database);
 		(void) shared_wake_workers(notice->database);
 
-		pending_notices = foreach_delete_current(pending_notices, cell);
+		pending_notices = foreach_delete_current(pending_notices, lc);
 		pfree(pending);
 	}
 	return next;
@@ -389,10 +389,10 @@ static int
 share_of_workers(List *demands)
 {
 	int with_streams = 0;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, demands)
-		with_streams += ((Demand *) lfirst(cell))->has_streams;
+	foreach(lc, demands)
+		with_streams += ((Demand *) lfirst(lc))->has_streams;
 	return with_streams > 1 && worker_max_workers > 2 ? worker_max_workers - 1 : worker_max_workers;
 }
 
@@ -426,14 +426,14 @@ assign_workers(List *demands, int workers, Instant now)
 	int share = share_of_workers(demands);
 	int waiting = 0;
 	bool server_full = false;
-	ListCell *cell;
+	ListCell *lc;
 
 	list_sort(demands, compare_demands);
 	for (Need need = NEED_TURN; need > NEED_NONE; need--)
 	{
-		foreach(cell, demands)
+		foreach(lc, demands)
 		{
-			const Demand *demand = lfirst(cell);
+			const Demand *demand = lfirst(lc);
 
 			if (waiting >= WORKER_SLOTS || need_of(demand, share, now) != need)
 				continue;

@@ -37,7 +37,7 @@
 #define FIRST_CAPACITY 64
 #define UNCLAIMED (-1)
 
-typedef struct Entry
+typedef struct TimetableEntry
 {
 	Oid database;
 	Oid stream;
@@ -50,13 +50,13 @@ typedef struct Entry
 	uint32 failures;
 	uint32 blocks;
 	bool listening; /* its bell was armed for the last pass */
-} Entry;
+} TimetableEntry;
 
 typedef struct Timetable
 {
 	int count;
 	int capacity;
-	Entry entries[FLEXIBLE_ARRAY_MEMBER];
+	TimetableEntry entries[FLEXIBLE_ARRAY_MEMBER];
 } Timetable;
 
 static dsm_segment *segment = NULL;
@@ -66,8 +66,8 @@ static Timetable *timetable = NULL;
 
 /* NOLINTBEGIN(bugprone-macro-parentheses): the argument names a new variable */
 #define foreach_entry(entry, oid)                                                                  \
-	for (Entry *entry = seek(oid, LISTING_JOB); entry < ENTRIES_END && entry->database == (oid);   \
-		 entry++)
+	for (TimetableEntry *entry = seek(oid, LISTING_JOB);                                           \
+		 entry < ENTRIES_END && entry->database == (oid); entry++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 static void
@@ -84,8 +84,8 @@ use_segment(dsm_segment *new_segment)
 static void
 allocate(int capacity)
 {
-	dsm_segment *new_segment =
-		dsm_create(add_size(offsetof(Timetable, entries), mul_size(capacity, sizeof(Entry))), 0);
+	dsm_segment *new_segment = dsm_create(
+		add_size(offsetof(Timetable, entries), mul_size(capacity, sizeof(TimetableEntry))), 0);
 	Timetable *new_timetable = dsm_segment_address(new_segment);
 
 	dsm_pin_segment(new_segment);
@@ -94,7 +94,8 @@ allocate(int capacity)
 	if (timetable != NULL)
 	{
 		new_timetable->count = timetable->count;
-		memcpy(new_timetable->entries, timetable->entries, timetable->count * sizeof(Entry));
+		memcpy(new_timetable->entries, timetable->entries,
+			   timetable->count * sizeof(TimetableEntry));
 		dsm_unpin_segment(worker_shared->timetable);
 	}
 	worker_shared->timetable = dsm_segment_handle(new_segment);
@@ -125,15 +126,15 @@ timetable_unlock(void)
 }
 
 /* Where the entry is, or would be. */
-static Entry *
+static TimetableEntry *
 seek(Oid database, Oid stream)
 {
-	Entry *low = timetable->entries;
-	Entry *high = ENTRIES_END;
+	TimetableEntry *low = timetable->entries;
+	TimetableEntry *high = ENTRIES_END;
 
 	while (low < high)
 	{
-		Entry *middle = low + (high - low) / 2;
+		TimetableEntry *middle = low + (high - low) / 2;
 
 		if (middle->database < database ||
 			(middle->database == database && middle->stream < stream))
@@ -144,20 +145,20 @@ seek(Oid database, Oid stream)
 	return low;
 }
 
-static Entry *
+static TimetableEntry *
 find(Oid database, Oid stream)
 {
-	Entry *entry = seek(database, stream);
+	TimetableEntry *entry = seek(database, stream);
 
 	return entry < ENTRIES_END && entry->database == database && entry->stream == stream ? entry
 																						 : NULL;
 }
 
 /* A new entry is due at once. Adding one moves the others. */
-static Entry *
+static TimetableEntry *
 find_or_add(Oid database, Oid stream, Instant now)
 {
-	Entry *entry = find(database, stream);
+	TimetableEntry *entry = find(database, stream);
 
 	if (entry != NULL)
 		return entry;
@@ -165,9 +166,9 @@ find_or_add(Oid database, Oid stream, Instant now)
 		allocate(timetable->capacity * 2);
 
 	entry = seek(database, stream);
-	memmove(entry + 1, entry, (ENTRIES_END - entry) * sizeof(Entry));
+	memmove(entry + 1, entry, (ENTRIES_END - entry) * sizeof(TimetableEntry));
 	timetable->count++;
-	*entry = (Entry){
+	*entry = (TimetableEntry){
 		.database = database,
 		.stream = stream,
 		.due = now,
@@ -178,7 +179,7 @@ find_or_add(Oid database, Oid stream, Instant now)
 }
 
 static void
-stop_listening(Entry *entry)
+stop_listening(TimetableEntry *entry)
 {
 	if (entry->listening)
 		(void) bell_ring(entry->database, entry->stream);
@@ -187,11 +188,11 @@ stop_listening(Entry *entry)
 
 /* The next entry takes its place. */
 static void
-remove_entry(Entry *entry)
+remove_entry(TimetableEntry *entry)
 {
 	stop_listening(entry);
 	timetable->count--;
-	memmove(entry, entry + 1, (ENTRIES_END - entry) * sizeof(Entry));
+	memmove(entry, entry + 1, (ENTRIES_END - entry) * sizeof(TimetableEntry));
 }
 
 static bool
@@ -201,7 +202,7 @@ contains(const Oid *sorted, int count, Oid oid)
 }
 
 static bool
-has_streams(const Entry *listing)
+has_streams(const TimetableEntry *listing)
 {
 	return listing + 1 < ENTRIES_END && listing[1].database == listing->database;
 }
@@ -228,7 +229,7 @@ back_off(uint32 attempts, int64 first, int64 last)
 
 /* Makes the entry due at once, whatever its past. */
 static void
-start_afresh(Entry *entry, Instant now)
+start_afresh(TimetableEntry *entry, Instant now)
 {
 	entry->due = Min(entry->due, now);
 	entry->failures = 0;
@@ -237,7 +238,7 @@ start_afresh(Entry *entry, Instant now)
 
 /* Gives up a claim. A change of definition in the meantime keeps the entry due. */
 static void
-release(Entry *entry, Instant due, Instant not_before)
+release(TimetableEntry *entry, Instant due, Instant not_before)
 {
 	entry->claimed_by = UNCLAIMED;
 	entry->due = Min(entry->due, due);
@@ -245,7 +246,7 @@ release(Entry *entry, Instant due, Instant not_before)
 }
 
 static void
-release_failed(Entry *entry, Instant now)
+release_failed(TimetableEntry *entry, Instant now)
 {
 	Instant retry = now + back_off(++entry->failures, FIRST_RETRY_IF_FAILED, LAST_RETRY_IF_FAILED);
 
@@ -258,7 +259,7 @@ release_failed(Entry *entry, Instant now)
  * locked from the start then costs little, and a backfill is not thrown away time after time.
  */
 static void
-release_blocked(Entry *entry, Instant started, Instant now)
+release_blocked(TimetableEntry *entry, Instant started, Instant now)
 {
 	Instant retry = now + back_off(++entry->blocks, FIRST_RETRY_IF_BLOCKED, LAST_RETRY_IF_BLOCKED);
 	int64 worked = now - started - entry->lock_timeout;
@@ -268,7 +269,7 @@ release_blocked(Entry *entry, Instant started, Instant now)
 }
 
 static Instant
-next_pass(const Entry *entry, const ScheduledPass *pass, Instant started, Instant now)
+next_pass(const TimetableEntry *entry, const ScheduledPass *pass, Instant started, Instant now)
 {
 	int64 wait = entry->listening ? SLOW_POLL : POLL_WITHOUT_BELL;
 	int64 until_revisit;
@@ -284,7 +285,7 @@ next_pass(const Entry *entry, const ScheduledPass *pass, Instant started, Instan
 }
 
 static void
-release_done(Entry *entry, const Job *job, Instant started, Instant now)
+release_done(TimetableEntry *entry, const Job *job, Instant started, Instant now)
 {
 	Instant due;
 
@@ -304,12 +305,12 @@ set_streams(Oid database, List *streams, Instant now)
 {
 	Oid *listed = palloc(list_length(streams) * sizeof(Oid));
 	int count = 0;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, streams)
+	foreach(lc, streams)
 	{
-		const ScheduledStream *stream = lfirst(cell);
-		Entry *entry = find_or_add(database, stream->result, now);
+		const ScheduledStream *stream = lfirst(lc);
+		TimetableEntry *entry = find_or_add(database, stream->result, now);
 
 		if (entry->every != stream->every)
 		{
@@ -321,7 +322,7 @@ set_streams(Oid database, List *streams, Instant now)
 	}
 
 	qsort(listed, count, sizeof(Oid), oid_cmp);
-	for (Entry *entry = seek(database, LISTING_JOB) + 1;
+	for (TimetableEntry *entry = seek(database, LISTING_JOB) + 1;
 		 entry < ENTRIES_END && entry->database == database;)
 	{
 		if (contains(listed, count, entry->stream))
@@ -332,10 +333,10 @@ set_streams(Oid database, List *streams, Instant now)
 }
 
 /* The database's unclaimed entry that is due first, once its bells have been heard. */
-static Entry *
+static TimetableEntry *
 first_due(Oid database, Instant now)
 {
-	Entry *first = NULL;
+	TimetableEntry *first = NULL;
 
 	foreach_entry(entry, database)
 	{
@@ -353,7 +354,7 @@ first_due(Oid database, Instant now)
 void
 timetable_set_databases(const Oid *sorted, int count, Instant now)
 {
-	for (Entry *entry = timetable->entries; entry < ENTRIES_END;)
+	for (TimetableEntry *entry = timetable->entries; entry < ENTRIES_END;)
 	{
 		if (contains(sorted, count, entry->database))
 			entry++;
@@ -368,7 +369,7 @@ timetable_set_databases(const Oid *sorted, int count, Instant now)
 void
 timetable_relist_all(Instant now)
 {
-	for (Entry *entry = timetable->entries; entry < ENTRIES_END; entry++)
+	for (TimetableEntry *entry = timetable->entries; entry < ENTRIES_END; entry++)
 	{
 		if (entry->stream == LISTING_JOB)
 			start_afresh(entry, now);
@@ -392,9 +393,9 @@ timetable_demands(Instant now)
 {
 	List *demands = NIL;
 
-	for (Entry *listing = timetable->entries; listing < ENTRIES_END; listing++)
+	for (TimetableEntry *listing = timetable->entries; listing < ENTRIES_END; listing++)
 	{
-		Entry *first;
+		TimetableEntry *first;
 		Demand *demand;
 
 		if (listing->stream != LISTING_JOB || (!has_streams(listing) && listing->due > now))
@@ -440,7 +441,7 @@ timetable_end_turn(const WorkerSlot *slot, Instant now)
 bool
 timetable_has_work(Oid database, Instant now)
 {
-	const Entry *listing = find(database, LISTING_JOB);
+	const TimetableEntry *listing = find(database, LISTING_JOB);
 
 	return listing != NULL && (has_streams(listing) || listing->due <= now);
 }
@@ -449,7 +450,7 @@ timetable_has_work(Oid database, Instant now)
 bool
 timetable_claim(const WorkerSlot *slot, Instant now, Job *job, Instant *next_due)
 {
-	Entry *entry = first_due(slot->database, now);
+	TimetableEntry *entry = first_due(slot->database, now);
 
 	*next_due = entry != NULL ? entry->due : NEVER;
 	if (entry == NULL || entry->due > now)
@@ -471,7 +472,7 @@ timetable_claim(const WorkerSlot *slot, Instant now, Job *job, Instant *next_due
 void
 timetable_finish(const WorkerSlot *slot, Instant now, const Job *job)
 {
-	Entry *entry = find(slot->database, job->stream);
+	TimetableEntry *entry = find(slot->database, job->stream);
 
 	/* It may have left the timetable meanwhile, and even have come back. */
 	if (entry == NULL || entry->claimed_by != slot_number(slot))

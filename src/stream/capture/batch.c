@@ -63,7 +63,7 @@ reserve(Batch *batch, int rows)
 	}
 }
 
-/* Adds the rows of a parcel. */
+/* Adds the rows of a row group. */
 void
 batch_add_encoded(Batch *batch, int rows, ByteReader data)
 {

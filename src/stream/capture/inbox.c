@@ -1,6 +1,6 @@
 /*
  * inbox.c
- *		Writes parcels to an inbox, and reads them back in the order of their arrival.
+ *		Writes row groups to an inbox, and reads them back in the order of their arrival.
  *
  * A pass reads and deletes what one snapshot sees, so it does not matter in which order writers
  * commit. The table has no index for writers to contend on. (It has one that is always empty: see
@@ -34,7 +34,7 @@ enum
 	INBOX_WIDTH
 };
 
-/* A sequence numbers the parcels. It is looked up only once, as each INSERT needs it. */
+/* A sequence numbers the row groups. It is looked up only once, as each INSERT needs it. */
 static Oid arrivals;
 
 static void
@@ -59,21 +59,21 @@ inbox_next_arrival(void)
 
 /* The data leaves room for the header that makes it a bytea. */
 void
-inbox_begin_parcel(Parcel *parcel)
+inbox_begin_row_group(RowGroup *group)
 {
-	parcel->command = GetCurrentCommandId(true);
-	initStringInfo(&parcel->data);
-	parcel->data.len = VARHDRSZ;
+	group->command = GetCurrentCommandId(true);
+	initStringInfo(&group->data);
+	group->data.len = VARHDRSZ;
 }
 
 void
-inbox_write(Oid inbox, Parcel *parcel)
+inbox_write(Oid inbox, RowGroup *group)
 {
 	/* This transaction may have dropped the stream since. */
 	Relation relation = try_table_open(inbox, RowExclusiveLock);
 	bool needs_snapshot = !ActiveSnapshotSet();
-	Datum values[INBOX_WIDTH] = {Int64GetDatum(parcel->arrival), Int32GetDatum(parcel->rows),
-								 PointerGetDatum(parcel->data.data)};
+	Datum values[INBOX_WIDTH] = {Int64GetDatum(group->arrival), Int32GetDatum(group->rows),
+								 PointerGetDatum(group->data.data)};
 	bool isnull[INBOX_WIDTH] = {0};
 	HeapTuple tuple;
 
@@ -83,11 +83,11 @@ inbox_write(Oid inbox, Parcel *parcel)
 	/* At commit there is none, and toasting wants one. */
 	if (needs_snapshot)
 		PushActiveSnapshot(GetTransactionSnapshot());
-	SET_VARSIZE(parcel->data.data, parcel->data.len);
+	SET_VARSIZE(group->data.data, group->data.len);
 	tuple = heap_form_tuple(RelationGetDescr(relation), values, isnull);
 
 	/* A query that has begun since its first row, such as a cursor's, must go on seeing it. */
-	heap_insert(relation, tuple, parcel->command, 0, NULL);
+	heap_insert(relation, tuple, group->command, 0, NULL);
 	heap_freetuple(tuple);
 	if (needs_snapshot)
 		PopActiveSnapshot();
@@ -107,13 +107,13 @@ is_visible(Relation relation, TupleTableSlot *row)
 }
 
 /*
- * The arrival and the place of each parcel that the active snapshot sees, in order. NULL if none.
+ * The arrival and the place of each row group that the active snapshot sees, in order. NULL if none.
  *
  * A serializable scan would conflict with every writer, and could make one fail (rule 8). A pass
  * needs no such protection, as the next one reads what it misses, so it tests visibility itself.
  */
 static Tuplesortstate *
-sort_parcels(Relation relation, bool for_pass, TupleTableSlot *row, TupleTableSlot *entry)
+sort_row_groups(Relation relation, bool for_pass, TupleTableSlot *row, TupleTableSlot *entry)
 {
 	bool unseen = for_pass && IsolationIsSerializable();
 	TableScanDesc scan = table_beginscan_strat(relation, unseen ? SnapshotAny : GetActiveSnapshot(),
@@ -141,7 +141,7 @@ sort_parcels(Relation relation, bool for_pass, TupleTableSlot *row, TupleTableSl
 }
 
 static void
-add_stored_parcel(Batch *batch, TupleTableSlot *row)
+add_stored_row_group(Batch *batch, TupleTableSlot *row)
 {
 	struct varlena *stored;
 	struct varlena *data;
@@ -149,7 +149,7 @@ add_stored_parcel(Batch *batch, TupleTableSlot *row)
 
 	slot_getallattrs(row);
 	rows = DatumGetInt32(row->tts_values[INBOX_ROWS]);
-	if (rows < 0 || rows > PARCEL_MAX_ROWS)
+	if (rows < 0 || rows > ROW_GROUP_MAX_ROWS)
 		codec_report_corrupt();
 
 	stored = (struct varlena *) DatumGetPointer(row->tts_values[INBOX_DATA]);
@@ -160,20 +160,20 @@ add_stored_parcel(Batch *batch, TupleTableSlot *row)
 		pfree(data);
 }
 
-/* Adds the parcels of this transaction that arrived before a stored one, and returns the rest. */
+/* Adds the row groups of this transaction that arrived before a stored one, and returns the rest. */
 static List *
-add_own_parcels(Batch *batch, List *parcels, int64 before)
+add_own_row_groups(Batch *batch, List *groups, int64 before)
 {
-	while (parcels != NIL && ((Parcel *) linitial(parcels))->arrival < before)
+	while (groups != NIL && ((RowGroup *) linitial(groups))->arrival < before)
 	{
-		Parcel *parcel = linitial(parcels);
+		RowGroup *group = linitial(groups);
 
 		batch_add_encoded(
-			batch, parcel->rows,
-			(ByteReader){parcel->data.data + VARHDRSZ, parcel->data.data + parcel->data.len});
-		parcels = list_delete_first(parcels);
+			batch, group->rows,
+			(ByteReader){group->data.data + VARHDRSZ, group->data.data + group->data.len});
+		groups = list_delete_first(groups);
 	}
-	return parcels;
+	return groups;
 }
 
 /*
@@ -194,7 +194,7 @@ inbox_read(const Stream *stream, Batch *batch, bool remove)
 	TupleDescInitEntry(desc, 1, NULL, INT8OID, -1, 0);
 	TupleDescInitEntry(desc, 2, NULL, TIDOID, -1, 0);
 	entry = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	sort = sort_parcels(relation, remove, row, MakeSingleTupleTableSlot(desc, &TTSOpsVirtual));
+	sort = sort_row_groups(relation, remove, row, MakeSingleTupleTableSlot(desc, &TTSOpsVirtual));
 
 	while (sort != NULL && tuplesort_gettupleslot(sort, true, false, entry, NULL))
 	{
@@ -203,17 +203,17 @@ inbox_read(const Stream *stream, Batch *batch, bool remove)
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(entry);
 		place = *(ItemPointer) DatumGetPointer(entry->tts_values[1]);
-		own = add_own_parcels(batch, own, DatumGetInt64(entry->tts_values[0]));
+		own = add_own_row_groups(batch, own, DatumGetInt64(entry->tts_values[0]));
 		if (batch != NULL)
 		{
 			if (!table_tuple_fetch_row_version(relation, &place, SnapshotAny, row))
 				elog(ERROR, "a row of inbox \"%s\" is gone", RelationGetRelationName(relation));
-			add_stored_parcel(batch, row);
+			add_stored_row_group(batch, row);
 		}
 		if (remove)
 			simple_heap_delete(relation, &place);
 	}
-	add_own_parcels(batch, own, PG_INT64_MAX);
+	add_own_row_groups(batch, own, PG_INT64_MAX);
 
 	if (sort != NULL)
 		tuplesort_end(sort);

@@ -171,12 +171,12 @@ ends_a_move(Oid result)
 void
 trigger_read_call(const FuncExpr *expression, CaptureCall *call)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	*call = (CaptureCall){.result =
 							  DatumGetObjectId(linitial_node(Const, expression->args)->constvalue)};
-	for_each_from(cell, expression->args, FIRST_CAPTURED_ARGUMENT)
-		call->types[call->ncolumns++] = exprType(lfirst(cell));
+	for_each_from(lc, expression->args, FIRST_CAPTURED_ARGUMENT)
+		call->types[call->ncolumns++] = exprType(lfirst(lc));
 }
 
 static pg_noinline void

@@ -5,7 +5,7 @@
 #ifndef WINDOWING_TRIGGER_H
 #define WINDOWING_TRIGGER_H
 
-#include "stream/capture/capture.h"
+#include "stream/capture/buffer.h"
 
 /* capture(stream, NEW.tableoid, the captured columns) */
 #define FIRST_CAPTURED_ARGUMENT 2

@@ -60,7 +60,7 @@ compile(const char *text)
 {
 	FuncExpr *call = stringToNode(text);
 	CompiledClause *clause;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (!trigger_call_is_genuine(call, PRS2_NEW_VARNO) ||
 		!window_function_is(call->funcid, "windowing_capture"))
@@ -70,13 +70,13 @@ compile(const char *text)
 	clause->state =
 		(ExprState){.type = T_ExprState, .flags = EEO_FLAG_IS_QUAL, .evalfunc = evaluate};
 	trigger_read_call(call, &clause->call);
-	for_each_from(cell, call->args, FIRST_CAPTURED_ARGUMENT)
+	for_each_from(lc, call->args, FIRST_CAPTURED_ARGUMENT)
 	{
-		const Var *column = lfirst(cell);
+		const Var *column = lfirst(lc);
 
 		if (!IsA(column, Var) || column->varattno <= 0)
 			return NULL;
-		clause->columns[foreach_current_index(cell) - FIRST_CAPTURED_ARGUMENT] = column->varattno;
+		clause->columns[foreach_current_index(lc) - FIRST_CAPTURED_ARGUMENT] = column->varattno;
 	}
 	return clause;
 }
@@ -135,15 +135,15 @@ static void
 executor_start(QueryDesc *query, int eflags)
 {
 	MemoryContext caller;
-	ListCell *cell;
+	ListCell *lc;
 
 	(previous_hook != NULL ? previous_hook : standard_ExecutorStart)(query, eflags);
 	if (query->operation != CMD_INSERT || (eflags & EXEC_FLAG_EXPLAIN_ONLY))
 		return;
 
 	caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
-	foreach(cell, query->estate->es_opened_result_relations)
-		compile_clauses(lfirst(cell));
+	foreach(lc, query->estate->es_opened_result_relations)
+		compile_clauses(lfirst(lc));
 	MemoryContextSwitchTo(caller);
 }
 

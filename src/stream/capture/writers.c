@@ -45,17 +45,17 @@ Writer *
 writers_list(Oid source, int *count)
 {
 	Writer *writers = palloc(0);
-	ListCell *cell;
+	ListCell *lc;
 
 	*count = 0;
-	foreach(cell, tables_of(source))
+	foreach(lc, tables_of(source))
 	{
 		VirtualTransactionId *holders;
 		LOCKTAG tag;
 		int nholders;
 
 		CHECK_FOR_INTERRUPTS();
-		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(cell));
+		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(lc));
 		holders = GetLockConflicts(&tag, ShareLock, &nholders);
 		writers = repalloc(writers, (*count + nholders) * sizeof(Writer));
 

@@ -21,8 +21,8 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "stream/catalog/blueprint.h"
 #include "stream/catalog/catalog.h"
+#include "stream/catalog/dump_copy.h"
 #include "support/table.h"
 
 #define DEFINITIONS "stream_catalog"
@@ -208,10 +208,10 @@ catalog_list(Part part, Oid relation, Snapshot snapshot)
 {
 	Table table = table_begin(catalog_relation(DEFINITIONS), false);
 	List *streams = find_rows(table.relation, part, relation, snapshot);
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, streams)
-		lfirst(cell) = stream_of(table.relation, lfirst(cell));
+	foreach(lc, streams)
+		lfirst(lc) = stream_of(table.relation, lfirst(lc));
 	table_end(&table);
 	list_sort(streams, compare_results);
 	return streams;
@@ -301,7 +301,7 @@ form_definition(const Stream *stream, Datum *values, bool *isnull)
 {
 	int64 *columns = palloc(list_length(stream->watermark_columns) * sizeof(int64));
 	Datum *settings = palloc(list_length(stream->settings) * sizeof(Datum));
-	ListCell *cell;
+	ListCell *lc;
 
 	for (int i = 0; i < PART_COUNT; i++)
 	{
@@ -314,12 +314,12 @@ form_definition(const Stream *stream, Datum *values, bool *isnull)
 		isnull[DEFINITION_OPTIONS + i] = stream->options.values[i].isnull;
 	}
 
-	foreach(cell, stream->watermark_columns)
-		columns[foreach_current_index(cell)] = lfirst_int(cell);
+	foreach(lc, stream->watermark_columns)
+		columns[foreach_current_index(lc)] = lfirst_int(lc);
 	values[DEFINITION_WATERMARK_COLUMNS] =
 		array_of(columns, list_length(stream->watermark_columns));
-	foreach(cell, stream->settings)
-		settings[foreach_current_index(cell)] = CStringGetTextDatum(lfirst(cell));
+	foreach(lc, stream->settings)
+		settings[foreach_current_index(lc)] = CStringGetTextDatum(lfirst(lc));
 	values[DEFINITION_SETTINGS] = PointerGetDatum(
 		construct_array(settings, list_length(stream->settings), TEXTOID, -1, false, TYPALIGN_INT));
 	values[DEFINITION_PAUSED] = BoolGetDatum(stream->paused);
@@ -348,7 +348,7 @@ catalog_write_definition(const Stream *stream)
 	bool isnull[DEFINITION_WIDTH] = {0};
 
 	form_definition(stream, values, isnull);
-	blueprint_write(stream);
+	dump_copy_write(stream);
 	write_row(DEFINITIONS, stream->parts[PART_RESULT], values, isnull);
 }
 

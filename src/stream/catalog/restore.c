@@ -6,7 +6,7 @@
  * that it needs. A parallel one keeps that order only within each table: a stream may be whole
  * while a lookup, or a partition of its source, is still empty.
  *
- * If the schema is restored first, the triggers are there before any row, and blueprint.c has made
+ * If the schema is restored first, the triggers are there before any row, and dump_copy.c has made
  * each stream anew. It is dormant: the worker leaves it alone until someone writes to its source,
  * and until then the dump's data may take its place. The restore's own rows are never captured.
  *
@@ -27,7 +27,7 @@
 
 #include "compat.h"
 #include "stream/capture/inbox.h"
-#include "stream/catalog/blueprint.h"
+#include "stream/catalog/dump_copy.h"
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"
 
@@ -93,12 +93,12 @@ is_pg_restore(void)
 void
 restore_note_catalog_loaded(void)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	if (is_pg_restore())
 		hold_until_session_ends(InvalidOid);
-	foreach(cell, catalog_list_all(NULL))
-		blueprint_write(lfirst(cell));
+	foreach(lc, catalog_list_all(NULL))
+		dump_copy_write(lfirst(lc));
 }
 
 /* Is the restore that brought this database's streams still at work? */

@@ -153,11 +153,11 @@ stream_lock_as_owner(Oid result)
 void
 stream_lock_readers(const Stream *stream)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	check_stack_depth();
-	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
-		stream_lock_readers(lfirst(cell));
+	foreach(lc, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+		stream_lock_readers(lfirst(lc));
 	LockRelationOid(stream->parts[PART_LIVE], AccessExclusiveLock);
 }
 
@@ -166,11 +166,11 @@ List *
 stream_triggers(const Stream *stream)
 {
 	List *triggers = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, trigger_list(stream->parts[PART_SOURCE]))
+	foreach(lc, trigger_list(stream->parts[PART_SOURCE]))
 	{
-		const CaptureTrigger *trigger = lfirst(cell);
+		const CaptureTrigger *trigger = lfirst(lc);
 
 		if (trigger->result == stream->parts[PART_RESULT])
 			triggers = lappend_oid(triggers, trigger->oid);
@@ -259,7 +259,7 @@ stream_lack(const Stream *stream)
 						   [PART_RECORDING] = {"the view of its recording"}};
 	Oid source = stream->parts[PART_SOURCE];
 	const Stream *upstream;
-	ListCell *cell;
+	ListCell *lc;
 
 	check_stack_depth();
 	for (int part = 0; part < PART_COUNT; part++)
@@ -276,9 +276,9 @@ stream_lack(const Stream *stream)
 		return "the unique index of its result table";
 
 	/* A parallel restore empties an inbox before it loads it. */
-	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	foreach(lc, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
 	{
-		const Stream *below = lfirst(cell);
+		const Stream *below = lfirst(lc);
 
 		if (stream_has_part(below, PART_RESULT) &&
 			(!stream_has_part(below, PART_COLUMN_VIEW) ||

@@ -83,7 +83,7 @@ static bool
 is_well_formed(Form_pg_trigger form, Node *condition)
 {
 	FuncExpr *call = (FuncExpr *) condition;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (!is_capture_call(condition) || !IsA(linitial(call->args), Const) ||
 		form->tgfoid != internal_function("capture_trigger") ||
@@ -91,9 +91,9 @@ is_well_formed(Form_pg_trigger form, Node *condition)
 						 (call->funcid == internal_function("capture") ? TRIGGER_TYPE_INSERT
 																	   : TRIGGER_TYPE_DELETE)))
 		return false;
-	for_each_from(cell, call->args, 1)
+	for_each_from(lc, call->args, 1)
 	{
-		if (!IsA(lfirst(cell), Var))
+		if (!IsA(lfirst(lc), Var))
 			return false;
 	}
 	return true;
@@ -143,11 +143,11 @@ trigger_list(Oid table)
 {
 	Relation triggers = table_open(TriggerRelationId, AccessShareLock);
 	List *found = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, find_rows(triggers, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, table))
+	foreach(lc, find_rows(triggers, TriggerRelidNameIndexId, Anum_pg_trigger_tgrelid, table))
 	{
-		CaptureTrigger *trigger = read_row(triggers, lfirst(cell));
+		CaptureTrigger *trigger = read_row(triggers, lfirst(lc));
 
 		if (trigger != NULL)
 			found = lappend(found, trigger);
@@ -189,14 +189,14 @@ void
 trigger_follow_names(const Stream *stream)
 {
 	Oid source = stream->parts[PART_SOURCE];
-	ListCell *cell;
+	ListCell *lc;
 
 	LockRelationOid(source, ShareUpdateExclusiveLock);
-	foreach(cell, find_all_inheritors(source, ShareUpdateExclusiveLock, NULL))
+	foreach(lc, find_all_inheritors(source, ShareUpdateExclusiveLock, NULL))
 	{
 		ListCell *item;
 
-		foreach(item, trigger_list(lfirst_oid(cell)))
+		foreach(item, trigger_list(lfirst_oid(lc)))
 		{
 			const CaptureTrigger *trigger = lfirst(item);
 			char *name = get_rel_name(stream->parts[trigger->on_insert ? PART_INBOX : PART_STATE]);

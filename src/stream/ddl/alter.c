@@ -17,8 +17,8 @@
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
 #include "stream/ddl/relations.h"
-#include "stream/state/recalled.h"
-#include "stream/step/result.h"
+#include "stream/state/tombstone.h"
+#include "stream/step/result_writer.h"
 #include "stream/step/retain.h"
 
 /* alter_stream(stream, query, the options, disable) */
@@ -123,7 +123,7 @@ start_changelog(Stream *stream, const Definition *definition)
 	Identity caller;
 
 	relations_create_changes(stream, definition);
-	recalled_clear(stream);
+	tombstones_clear(stream);
 	caller = stream_become_owner(stream);
 	stream->progress.last_change_id += (int64) sql_run(
 		"INSERT INTO %s (%s, %s) SELECT " INT64_FORMAT
@@ -205,7 +205,7 @@ windowing_alter_stream(PG_FUNCTION_ARGS)
 
 	apply_options(stream, &old, definition);
 	if (query != NULL && !create_is_same_query(stream, query))
-		requery_stream(stream, query);
+		alter_query(stream, query);
 	stream_touch(result, true);
 	PG_RETURN_VOID();
 }

@@ -7,16 +7,16 @@
 
 #include "stream/pass/pass.h"
 
-/* requery.c */
-extern void requery_stream(Stream *stream, Query *query);
+/* alter_query.c */
+extern void alter_query(Stream *stream, Query *query);
 
-/* requery_check.c */
-extern QueryChange requery_compare(const Definition *old, const Definition *new);
-extern void requery_check(const Stream *stream, const Definition *old, const Definition *new);
+/* alter_query_check.c */
+extern QueryChange alter_query_compare(const Definition *old, const Definition *new);
+extern void alter_query_check(const Stream *stream, const Definition *old, const Definition *new);
 
 /* requery_source.c */
-extern void requery_check_source(Stream *stream, Snapshot before, const QueryChange *change,
-								 int64 ever_read);
+extern void alter_query_recompute(Stream *stream, const Definition *definition,
+								  const QueryChange *change);
 
 /* reshape.c */
 extern void reshape_lock(const Stream *stream);

@@ -53,16 +53,16 @@ static void
 describe_event_time(StringInfo out, const Stream *stream, const Definition *definition)
 {
 	const Options *options = &stream->options;
-	Timescale scale = timescale_read(stream, definition);
+	TimeUnits units = time_units_read(stream, definition);
 	bool is_early = definition->shape->immediate || stream_emits_updates(stream);
 
 	appendStringInfoString(out, is_early ? "A window is written as soon as it is known, and closes"
 										 : "A window closes");
 	appendStringInfoString(out, " when a row is read that is ");
-	if (scale.delay > 0)
+	if (units.delay > 0)
 		appendStringInfo(out, "%s ",
-						 scale.has_clock ? duration_text(options, OPTION_WATERMARK_DELAY)
-										 : psprintf(INT64_FORMAT, scale.delay));
+						 units.has_clock ? duration_text(options, OPTION_WATERMARK_DELAY)
+										 : psprintf(INT64_FORMAT, units.delay));
 	appendStringInfoString(out,
 						   definition->shape->kind->counts ? "past its last row" : "past its end");
 
@@ -125,13 +125,13 @@ announce_stream(const Stream *stream, const Definition *definition, bool is_casc
 	List *lookups = NIL;
 	StringInfoData joined;
 	StringInfoData closing;
-	ListCell *cell;
+	ListCell *lc;
 
 	initStringInfo(&joined);
 	list_lookups((Node *) definition->query, &lookups);
-	foreach(cell, list_delete_oid(lookups, definition->source.relid))
+	foreach(lc, list_delete_oid(lookups, definition->source.relid))
 		appendStringInfo(&joined, "%s%s", joined.len > 0 ? ", " : ", and looks up ",
-						 sql_relation_name(lfirst_oid(cell)));
+						 sql_relation_name(lfirst_oid(lc)));
 
 	initStringInfo(&closing);
 	describe_closing(&closing, stream, definition, is_cascade);

@@ -33,8 +33,8 @@
 #include "stream/ddl/relations.h"
 #include "stream/step/cascade.h"
 #include "stream/step/intake.h"
-#include "stream/step/output.h"
 #include "stream/step/retain.h"
+#include "stream/step/select_list.h"
 
 /* create_stream(name, query, the options, if_not_exists) */
 #define FIRST_OPTION_ARGUMENT 2
@@ -69,19 +69,19 @@ find_key(const Definition *definition, const char *name, AttrNumber attribute)
 {
 	const char *folded = as_sql_reads(name);
 	int found = 0;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, definition->key_columns)
+	foreach(lc, definition->key_columns)
 	{
-		Name key = &TupleDescAttr(definition->columns, lfirst_int(cell))->attname;
+		Name key = &TupleDescAttr(definition->columns, lfirst_int(lc))->attname;
 		Var *column =
-			(Var *) source_resolve(definition, list_nth(definition->expressions, lfirst_int(cell)));
+			(Var *) source_resolve(definition, list_nth(definition->expressions, lfirst_int(lc)));
 
 		if (namestrcmp(key, name) == 0)
-			return lfirst_int(cell) + 1;
+			return lfirst_int(lc) + 1;
 		if (namestrcmp(key, folded) == 0 ||
 			(column != NULL && IsA(column, Var) && column->varattno == attribute))
-			found = lfirst_int(cell) + 1;
+			found = lfirst_int(lc) + 1;
 	}
 	return found;
 }
@@ -160,12 +160,12 @@ create_choose_columns(Stream *stream, const Definition *definition, List *waterm
 					  bool is_cascade)
 {
 	Bitmapset *attributes = create_captured_columns(definition, !is_cascade);
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, watermark_by)
+	foreach(lc, watermark_by)
 	{
-		if (lfirst_int(cell) < 0)
-			attributes = bms_add_member(attributes, -lfirst_int(cell));
+		if (lfirst_int(lc) < 0)
+			attributes = bms_add_member(attributes, -lfirst_int(lc));
 	}
 	if (bms_num_members(attributes) > MAX_CAPTURED_COLUMNS)
 		ereport(
@@ -173,11 +173,11 @@ create_choose_columns(Stream *stream, const Definition *definition, List *waterm
 			errmsg("a stream cannot read more than %d columns of its source", MAX_CAPTURED_COLUMNS),
 			errhint("In a subquery, name the columns that are needed instead of *."));
 
-	foreach(cell, watermark_by)
-		stream->watermark_columns = lappend_int(
-			stream->watermark_columns,
-			lfirst_int(cell) > 0 ? lfirst_int(cell)
-								 : -(bms_member_index(attributes, -lfirst_int(cell)) + 1));
+	foreach(lc, watermark_by)
+		stream->watermark_columns =
+			lappend_int(stream->watermark_columns,
+						lfirst_int(lc) > 0 ? lfirst_int(lc)
+										   : -(bms_member_index(attributes, -lfirst_int(lc)) + 1));
 	relations_create_column_view(stream, attributes);
 }
 
@@ -288,7 +288,7 @@ current_settings(void)
 										"default_text_search_config"};
 	List *settings = NIL;
 	StringInfoData path;
-	ListCell *cell;
+	ListCell *lc;
 
 	for (size_t i = 0; i < lengthof(names); i++)
 		settings = lappend(lappend(settings, pstrdup(names[i])),
@@ -296,10 +296,10 @@ current_settings(void)
 
 	initStringInfo(&path);
 	appendStringInfoString(&path, "pg_catalog");
-	foreach(cell, fetch_search_path(false))
+	foreach(lc, fetch_search_path(false))
 	{
-		if (!isAnyTempNamespace(lfirst_oid(cell)))
-			appendStringInfo(&path, ", %s", quote_identifier(get_namespace_name(lfirst_oid(cell))));
+		if (!isAnyTempNamespace(lfirst_oid(lc)))
+			appendStringInfo(&path, ", %s", quote_identifier(get_namespace_name(lfirst_oid(lc))));
 	}
 	appendStringInfoString(&path, ", pg_temp");
 	return lappend(lappend(settings, "search_path"), path.data);
@@ -315,7 +315,7 @@ create_check_plans(Stream *stream)
 
 	step_begin(pass, true, NULL);
 	intake_check(intake_create(pass));
-	output_plan(output_create(pass));
+	select_list_plan(select_list_create(pass));
 	step_end(pass);
 	sql_return_to(caller);
 }

@@ -27,7 +27,7 @@
 
 #include "compat.h"
 #include "stream/capture/trigger.h"
-#include "stream/catalog/blueprint.h"
+#include "stream/catalog/dump_copy.h"
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"
 #include "stream/ddl/ddl.h"
@@ -138,11 +138,11 @@ readers_of(Oid table)
 {
 	List *family = OidIsValid(table) ? find_all_inheritors(table, NoLock, NULL) : NIL;
 	List *results = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, family != NIL ? catalog_list_all(NULL) : NIL)
+	foreach(lc, family != NIL ? catalog_list_all(NULL) : NIL)
 	{
-		const Stream *stream = lfirst(cell);
+		const Stream *stream = lfirst(lc);
 
 		if (list_member_oid(family, stream->parts[PART_SOURCE]))
 			results = lappend_oid(results, stream->parts[PART_RESULT]);
@@ -154,10 +154,10 @@ static void
 lock_streams_of(Oid relation, bool readers_too)
 {
 	Stream *stream = lock_for_change(stream_find(relation));
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, readers_too ? readers_of(relation) : NIL)
-		(void) lock_for_change(lfirst_oid(cell));
+	foreach(lc, readers_too ? readers_of(relation) : NIL)
+		(void) lock_for_change(lfirst_oid(lc));
 	if (stream == NULL)
 		return;
 	stream_lock_readers(stream);
@@ -170,11 +170,11 @@ lock_streams_of(Oid relation, bool readers_too)
 static bool
 has_subcommand(const Node *statement, AlterTableType type)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, IsA(statement, AlterTableStmt) ? ((AlterTableStmt *) statement)->cmds : NIL)
+	foreach(lc, IsA(statement, AlterTableStmt) ? ((AlterTableStmt *) statement)->cmds : NIL)
 	{
-		if (lfirst_node(AlterTableCmd, cell)->subtype == type)
+		if (lfirst_node(AlterTableCmd, lc)->subtype == type)
 			return true;
 	}
 	return false;
@@ -224,7 +224,7 @@ before_alter_table(AlterTableStmt *statement)
 {
 	Oid relation = owned_relation(statement->relation);
 	List *recaptures = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (has_subcommand((Node *) statement, AT_ChangeOwner))
 		lock_streams_of(relation, false);
@@ -232,9 +232,9 @@ before_alter_table(AlterTableStmt *statement)
 		!has_subcommand((Node *) statement, AT_AlterColumnType))
 		return NIL;
 
-	foreach(cell, readers_of(relation))
+	foreach(lc, readers_of(relation))
 	{
-		Recapture *recapture = recapture_begin(lfirst_oid(cell), statement);
+		Recapture *recapture = recapture_begin(lfirst_oid(lc), statement);
 
 		if (recapture != NULL)
 			recaptures = lappend(recaptures, recapture);
@@ -245,23 +245,23 @@ before_alter_table(AlterTableStmt *statement)
 static void
 before_drop(const DropStmt *statement)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, statement->objects)
+	foreach(lc, statement->objects)
 	{
 		ListCell *item;
 		Oid schema;
 
 		if (statement->removeType == OBJECT_TABLE || statement->removeType == OBJECT_VIEW)
-			lock_streams_of(owned_relation(makeRangeVarFromNameList(lfirst(cell))),
+			lock_streams_of(owned_relation(makeRangeVarFromNameList(lfirst(lc))),
 							statement->behavior == DROP_CASCADE);
 		if (statement->removeType == OBJECT_VIEW && statement->behavior == DROP_RESTRICT &&
 			!restore_is_this_session())
-			recording_drop_function(owned_relation(makeRangeVarFromNameList(lfirst(cell))));
+			recording_drop_function(owned_relation(makeRangeVarFromNameList(lfirst(lc))));
 		if (statement->removeType != OBJECT_SCHEMA || statement->behavior != DROP_CASCADE)
 			continue;
 
-		schema = get_namespace_oid(strVal(lfirst(cell)), true);
+		schema = get_namespace_oid(strVal(lfirst(lc)), true);
 		if (!OidIsValid(schema) || !compat_owns_schema(schema, GetUserId()))
 			continue;
 		foreach(item, catalog_list_all(NULL))
@@ -279,11 +279,11 @@ before_drop(const DropStmt *statement)
 static void
 before_drop_owned(const DropOwnedStmt *statement)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, statement->roles)
+	foreach(lc, statement->roles)
 	{
-		Oid role = get_rolespec_oid(lfirst(cell), true);
+		Oid role = get_rolespec_oid(lfirst(lc), true);
 		ListCell *item;
 
 		if (!OidIsValid(role) || !has_privs_of_role(GetUserId(), role))
@@ -422,34 +422,34 @@ followers(const Command *command, const Stream *stream)
 
 /* Of the streams that have one of these relations, whose names may have changed. */
 static void
-update_blueprints(const List *relations)
+update_dump_copies(const List *relations)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	CommandCounterIncrement();
-	foreach(cell, relations != NIL ? catalog_list_all(NULL) : NIL)
+	foreach(lc, relations != NIL ? catalog_list_all(NULL) : NIL)
 	{
-		const Stream *stream = lfirst(cell);
+		const Stream *stream = lfirst(lc);
 
-		if (has_part_among(stream, relations) && !blueprint_is_current(stream) &&
+		if (has_part_among(stream, relations) && !dump_copy_is_current(stream) &&
 			(stream = stream_lock(stream->parts[PART_RESULT], true, NULL)) != NULL)
-			blueprint_write(stream);
+			dump_copy_write(stream);
 	}
 }
 
-/* A blueprint names each relation with its schema. */
+/* A dump copy names each relation with its schema. */
 static void
 after_schema_rename(const char *name)
 {
 	List *relations = NIL;
 	Oid schema;
-	ListCell *cell;
+	ListCell *lc;
 
 	CommandCounterIncrement();
 	schema = get_namespace_oid(name, false);
-	foreach(cell, catalog_list_all(NULL))
+	foreach(lc, catalog_list_all(NULL))
 	{
-		const Oid *parts = ((Stream *) lfirst(cell))->parts;
+		const Oid *parts = ((Stream *) lfirst(lc))->parts;
 
 		for (int part = 0; part < PART_COUNT; part++)
 		{
@@ -457,7 +457,7 @@ after_schema_rename(const char *name)
 				relations = lappend_oid(relations, parts[part]);
 		}
 	}
-	update_blueprints(relations);
+	update_dump_copies(relations);
 }
 
 static void
@@ -466,19 +466,19 @@ after_command(const Command *command)
 	Node *statement = (Node *) command->statement;
 	bool renames = renames_table(statement) || IsA(statement, AlterObjectSchemaStmt);
 	List *renamed = renames ? list_copy(command->changed) : NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, command->triggers)
-		protect_from_new_trigger(lfirst_oid(cell));
-	foreach(cell, command->recaptures)
-		recapture_end(lfirst(cell));
+	foreach(lc, command->triggers)
+		protect_from_new_trigger(lfirst_oid(lc));
+	foreach(lc, command->recaptures)
+		recapture_end(lfirst(lc));
 	if (switches_triggers(statement))
 	{
 		protect_triggers_enabled(command->changed);
 		restore_keep_catalog_triggers(command->changed);
 	}
 	if (IsA(statement, IndexStmt) && restore_is_this_session())
-		blueprint_revive(RangeVarGetRelid(((IndexStmt *) statement)->relation, NoLock, true));
+		dump_copy_revive(RangeVarGetRelid(((IndexStmt *) statement)->relation, NoLock, true));
 	if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_SCHEMA)
 		after_schema_rename(((RenameStmt *) statement)->newname);
 	if (command->changed == NIL && command->parents == NIL)
@@ -488,9 +488,9 @@ after_command(const Command *command)
 		recording_alter_function(command->range_function, changed_aspect(statement));
 	if (command->drops && !restore_is_this_session())
 		drop_broken_streams();
-	foreach(cell, catalog_list_all(NULL))
+	foreach(lc, catalog_list_all(NULL))
 	{
-		const Stream *stream = lfirst(cell);
+		const Stream *stream = lfirst(lc);
 
 		if (list_member_oid(command->parents, stream->parts[PART_SOURCE]))
 			protect_source(stream);
@@ -503,7 +503,7 @@ after_command(const Command *command)
 		if (renames)
 			renamed = list_concat(renamed, followers(command, stream));
 	}
-	update_blueprints(renamed);
+	update_dump_copies(renamed);
 }
 
 Datum

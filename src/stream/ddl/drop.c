@@ -41,13 +41,13 @@ add_part(ObjectAddresses *objects, const Stream *stream, Part part)
 static void
 add_triggers(ObjectAddresses *objects, const Stream *stream)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, stream_triggers(stream))
+	foreach(lc, stream_triggers(stream))
 	{
 		ObjectAddress address;
 
-		ObjectAddressSet(address, TriggerRelationId, lfirst_oid(cell));
+		ObjectAddressSet(address, TriggerRelationId, lfirst_oid(lc));
 		add_exact_object_address(&address, objects);
 	}
 }
@@ -85,7 +85,7 @@ static void
 end_stream(const Stream *stream)
 {
 	bool has_result = stream_has_part(stream, PART_RESULT);
-	ListCell *cell;
+	ListCell *lc;
 
 	check_stack_depth();
 	if (has_result)
@@ -95,10 +95,9 @@ end_stream(const Stream *stream)
 			errdetail("Its results remain, as an ordinary table."));
 	dismantle(stream, !has_result, DROP_CASCADE);
 
-	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	foreach(lc, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
 	{
-		const Stream *below =
-			stream_lock(((Stream *) lfirst(cell))->parts[PART_RESULT], true, NULL);
+		const Stream *below = stream_lock(((Stream *) lfirst(lc))->parts[PART_RESULT], true, NULL);
 
 		if (below != NULL)
 			end_stream(below);
@@ -113,12 +112,12 @@ drop_broken_streams(void)
 
 	while (again)
 	{
-		ListCell *cell;
+		ListCell *lc;
 
 		again = false;
-		foreach(cell, catalog_list_all(NULL))
+		foreach(lc, catalog_list_all(NULL))
 		{
-			Stream *stream = lfirst(cell);
+			Stream *stream = lfirst(lc);
 
 			if (stream_can_run(stream))
 				continue;

@@ -18,7 +18,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/ddl/ddl.h"
 #include "stream/step/late.h"
-#include "stream/step/result.h"
+#include "stream/step/result_writer.h"
 
 static void
 report_needed(const Stream *stream, const char *what, const char *hint)
@@ -97,13 +97,13 @@ void
 protect_triggers_enabled(const List *tables)
 {
 	List *warned = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, tables)
+	foreach(lc, tables)
 	{
 		ListCell *item;
 
-		foreach(item, trigger_list(lfirst_oid(cell)))
+		foreach(item, trigger_list(lfirst_oid(lc)))
 		{
 			const CaptureTrigger *trigger = lfirst(item);
 
@@ -136,7 +136,7 @@ protect_from_new_trigger(Oid oid)
 	CaptureTrigger *trigger = trigger_read(oid);
 	bool is_own;
 	Stream *stream;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (trigger == NULL || trigger->is_clone)
 		return;
@@ -145,9 +145,9 @@ protect_from_new_trigger(Oid oid)
 	is_own = trigger->is_well_formed && get_rel_name(trigger->result) != NULL &&
 			 (stream == NULL || (stream->parts[PART_SOURCE] == trigger->table &&
 								 catalog_read_definition(trigger->table, NULL) == NULL));
-	foreach(cell, trigger_list(trigger->table))
+	foreach(lc, trigger_list(trigger->table))
 	{
-		const CaptureTrigger *other = lfirst(cell);
+		const CaptureTrigger *other = lfirst(lc);
 
 		is_own &= other->oid == oid || other->result != trigger->result ||
 				  other->on_insert != trigger->on_insert;
@@ -161,11 +161,11 @@ protect_from_new_trigger(Oid oid)
 static void
 check_replaced_trigger(const CreateTrigStmt *statement)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, trigger_list(RangeVarGetRelid(statement->relation, NoLock, true)))
+	foreach(lc, trigger_list(RangeVarGetRelid(statement->relation, NoLock, true)))
 	{
-		const CaptureTrigger *trigger = lfirst(cell);
+		const CaptureTrigger *trigger = lfirst(lc);
 		const Stream *stream = catalog_read_definition(trigger->result, NULL);
 
 		if (stream != NULL && strcmp(trigger->name, statement->trigname) == 0)

@@ -28,7 +28,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "stream/capture/capture.h"
+#include "stream/capture/buffer.h"
 #include "stream/capture/inbox.h"
 #include "stream/catalog/stream.h"
 #include "stream/ddl/create.h"
@@ -67,11 +67,11 @@ static Bitmapset *
 captured_attributes(const Stream *stream, TupleDesc *columns)
 {
 	Bitmapset *attributes = NULL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, definition_view_query(stream->parts[PART_COLUMN_VIEW], columns)->targetList)
-		attributes = bms_add_member(attributes,
-									castNode(Var, lfirst_node(TargetEntry, cell)->expr)->varattno);
+	foreach(lc, definition_view_query(stream->parts[PART_COLUMN_VIEW], columns)->targetList)
+		attributes =
+			bms_add_member(attributes, castNode(Var, lfirst_node(TargetEntry, lc)->expr)->varattno);
 	return attributes;
 }
 
@@ -81,14 +81,14 @@ needed_attributes(const Stream *stream)
 {
 	Definition *definition = definition_load(stream);
 	Bitmapset *attributes = create_captured_columns(definition, false);
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, stream->watermark_columns)
+	foreach(lc, stream->watermark_columns)
 	{
-		if (lfirst_int(cell) < 0)
+		if (lfirst_int(lc) < 0)
 			attributes = bms_add_member(
 				attributes,
-				list_nth_node(Var, definition->captured_vars, -lfirst_int(cell) - 1)->varattno);
+				list_nth_node(Var, definition->captured_vars, -lfirst_int(lc) - 1)->varattno);
 	}
 	return attributes;
 }
@@ -98,7 +98,7 @@ static void
 capture_only(Stream *stream, const Recapture *recapture, Bitmapset *attributes)
 {
 	ObjectAddress view;
-	ListCell *cell;
+	ListCell *lc;
 
 	ObjectAddressSet(view, RelationRelationId, stream->parts[PART_COLUMN_VIEW]);
 	performDeletion(&view, DROP_CASCADE, PERFORM_DELETION_INTERNAL | PERFORM_DELETION_QUIETLY);
@@ -106,14 +106,14 @@ capture_only(Stream *stream, const Recapture *recapture, Bitmapset *attributes)
 	relations_create_column_view(stream, attributes);
 
 	stream->watermark_columns = list_copy(recapture->watermark_columns);
-	foreach(cell, stream->watermark_columns)
+	foreach(lc, stream->watermark_columns)
 	{
 		int number = -1;
 
-		for (int place = lfirst_int(cell); place < 0; place++)
+		for (int place = lfirst_int(lc); place < 0; place++)
 			number = bms_next_member(recapture->attributes, number);
 		if (number > 0)
-			lfirst_int(cell) = -(bms_member_index(attributes, number) + 1);
+			lfirst_int(lc) = -(bms_member_index(attributes, number) + 1);
 	}
 	catalog_write_definition(stream);
 }
@@ -125,11 +125,11 @@ attributes_to_release(const Stream *stream, const AlterTableStmt *statement,
 {
 	Oid source = stream->parts[PART_SOURCE];
 	Bitmapset *released = NULL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, statement->cmds)
+	foreach(lc, statement->cmds)
 	{
-		const AlterTableCmd *command = lfirst(cell);
+		const AlterTableCmd *command = lfirst(lc);
 		bool drops = command->subtype == AT_DropColumn;
 		int number =
 			drops || command->subtype == AT_AlterColumnType ? get_attnum(source, command->name) : 0;
@@ -159,13 +159,12 @@ attributes_to_release(const Stream *stream, const AlterTableStmt *statement,
 static void
 lock_cascades(const Stream *stream)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	check_stack_depth();
-	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	foreach(lc, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
 	{
-		const Stream *below =
-			stream_lock(((Stream *) lfirst(cell))->parts[PART_RESULT], true, NULL);
+		const Stream *below = stream_lock(((Stream *) lfirst(lc))->parts[PART_RESULT], true, NULL);
 
 		if (below != NULL)
 			lock_cascades(below);
@@ -266,15 +265,15 @@ rewrite_batch(Batch *batch, void *context)
 
 	for (int row = 0; row < batch->count;)
 	{
-		Parcel parcel = {inbox_next_arrival()};
+		RowGroup group = {inbox_next_arrival()};
 
-		inbox_begin_parcel(&parcel);
-		for (; row < batch->count && parcel.rows < PARCEL_MAX_ROWS; row++, parcel.rows++)
+		inbox_begin_row_group(&group);
+		for (; row < batch->count && group.rows < ROW_GROUP_MAX_ROWS; row++, group.rows++)
 		{
 			for (int i = 0; i < rewrite->ncolumns; i++)
-				convert_value(&rewrite->conversions[i], batch, row, &parcel.data);
+				convert_value(&rewrite->conversions[i], batch, row, &group.data);
 		}
-		inbox_write(rewrite->inbox, &parcel);
+		inbox_write(rewrite->inbox, &group);
 	}
 	MemoryContextSwitchTo(caller);
 }

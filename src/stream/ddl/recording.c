@@ -81,12 +81,12 @@ static bool
 calls_windows(Oid function)
 {
 	Oid schema = get_namespace_oid("windowing", false);
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, linked_functions(ProcedureRelationId, function, false))
+	foreach(lc, linked_functions(ProcedureRelationId, function, false))
 	{
-		if (get_func_namespace(lfirst_oid(cell)) == schema &&
-			strcmp(get_func_name(lfirst_oid(cell)), "windows") == 0)
+		if (get_func_namespace(lfirst_oid(lc)) == schema &&
+			strcmp(get_func_name(lfirst_oid(lc)), "windows") == 0)
 			return true;
 	}
 	return false;
@@ -102,15 +102,15 @@ recording_find_function(Oid view)
 	Oid found = InvalidOid;
 	Relation relation;
 	Form_pg_class form;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (get_rel_relkind(view) != RELKIND_VIEW ||
 		(relation = try_relation_open(view, AccessExclusiveLock)) == NULL)
 		return InvalidOid;
 	form = RelationGetForm(relation);
-	foreach(cell, linked_functions(TypeRelationId, form->reltype, true))
+	foreach(lc, linked_functions(TypeRelationId, form->reltype, true))
 	{
-		HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(lfirst_oid(cell)));
+		HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(lfirst_oid(lc)));
 		Form_pg_proc function;
 
 		if (!HeapTupleIsValid(tuple))

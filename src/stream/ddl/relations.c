@@ -34,7 +34,7 @@
 #include "stream/state/state.h"
 #include "stream/state/watermark.h"
 #include "stream/step/late.h"
-#include "stream/step/result.h"
+#include "stream/step/result_writer.h"
 
 /* These tables are rewritten all the time, and stay small only if they are vacuumed as often. */
 #define EAGER_VACUUM "autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0"
@@ -119,20 +119,19 @@ relations_create_result(Stream *stream, const Definition *definition, Oid schema
 	const char *window = sql_column_name(columns, definition->window_column);
 	Identity caller = sql_become(GetUserId());
 	StringInfoData keys;
-	ListCell *cell;
+	ListCell *lc;
 
 	initStringInfo(&keys);
-	foreach(cell, definition->key_columns)
-		appendStringInfo(&keys, "%s, ", sql_column_name(columns, lfirst_int(cell)));
+	foreach(lc, definition->key_columns)
+		appendStringInfo(&keys, "%s, ", sql_column_name(columns, lfirst_int(lc)));
 
 	/* An index with NULLs cannot be the replica identity, and a published table needs one. */
 	sql_run("CREATE TABLE %s (%s) USING heap; ALTER TABLE %s REPLICA IDENTITY FULL", table.quoted,
 			sql_column_definitions(columns, false), table.quoted);
 	sql_run("CREATE UNIQUE INDEX ON %s (%s%s) NULLS NOT DISTINCT", table.quoted, keys.data, window);
 	sql_run("CREATE INDEX ON %s (lower(%s))", table.quoted, window);
-	foreach(cell, definition->start_columns)
-		sql_run("CREATE INDEX ON %s (%s)", table.quoted,
-				sql_column_name(columns, lfirst_int(cell)));
+	foreach(lc, definition->start_columns)
+		sql_run("CREATE INDEX ON %s (%s)", table.quoted, sql_column_name(columns, lfirst_int(lc)));
 	sql_return_to(caller);
 	stream->parts[PART_RESULT] = created(&table);
 }
@@ -187,13 +186,13 @@ relations_create_query_view(Stream *stream, Query *query)
 	NewRelation view = internal_relation(stream, "query");
 	CreateStmt *statement = makeNode(CreateStmt);
 	Identity caller = sql_become(catalog_owner());
-	ListCell *cell;
+	ListCell *lc;
 
 	statement->relation = makeRangeVar("windowing", view.name, -1);
 	statement->options = list_make1(makeDefElem("security_invoker", NULL, -1));
-	foreach(cell, query->targetList)
+	foreach(lc, query->targetList)
 	{
-		TargetEntry *target = lfirst(cell);
+		TargetEntry *target = lfirst(lc);
 		Node *value = (Node *) target->expr;
 
 		if (!target->resjunk)
@@ -369,14 +368,14 @@ relations_create_triggers(const Stream *stream, const Definition *definition)
 	Oid source = stream->parts[PART_SOURCE];
 	Identity caller = sql_become(catalog_owner());
 	StringInfoData arguments;
-	ListCell *cell;
+	ListCell *lc;
 
 	initStringInfo(&arguments);
 	appendStringInfoString(&arguments, "NEW.tableoid");
-	foreach(cell, definition->captured_vars)
+	foreach(lc, definition->captured_vars)
 		appendStringInfo(
 			&arguments, ", NEW.%s",
-			quote_identifier(get_attname(source, lfirst_node(Var, cell)->varattno, false)));
+			quote_identifier(get_attname(source, lfirst_node(Var, lc)->varattno, false)));
 
 	create_trigger(stream, PART_INBOX, "INSERT", "capture", arguments.data);
 	if (get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE)
@@ -387,13 +386,13 @@ relations_create_triggers(const Stream *stream, const Definition *definition)
 void
 relations_drop_triggers(const Stream *stream)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, stream_triggers(stream))
+	foreach(lc, stream_triggers(stream))
 	{
 		ObjectAddress trigger;
 
-		ObjectAddressSet(trigger, TriggerRelationId, lfirst_oid(cell));
+		ObjectAddressSet(trigger, TriggerRelationId, lfirst_oid(lc));
 		performDeletion(&trigger, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 	}
 	CommandCounterIncrement();
@@ -419,7 +418,7 @@ tie_to_result(const Stream *stream, Oid catalog, Oid object)
 void
 relations_tie_to_result(const Stream *stream)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	for (int part = PART_QUERY_VIEW; part <= PART_WATERMARKS; part++)
 	{
@@ -427,7 +426,7 @@ relations_tie_to_result(const Stream *stream)
 		if (part != PART_INBOX && stream_has_part(stream, part))
 			tie_to_result(stream, RelationRelationId, stream->parts[part]);
 	}
-	foreach(cell, stream_triggers(stream))
-		tie_to_result(stream, TriggerRelationId, lfirst_oid(cell));
+	foreach(lc, stream_triggers(stream))
+		tie_to_result(stream, TriggerRelationId, lfirst_oid(lc));
 	CommandCounterIncrement();
 }

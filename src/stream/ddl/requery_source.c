@@ -96,7 +96,7 @@ recount_key(const Slice *slice, Key key, void *context)
  * "stream" is as the new query's first pass has left it, and "before" sees its state as it was.
  * "ever_read" is the oldest time that it had read by then.
  */
-void
+static void
 requery_check_source(Stream *stream, Snapshot before, const QueryChange *change, int64 ever_read)
 {
 	Identity caller = stream_enter(stream);
@@ -116,4 +116,29 @@ requery_check_source(Stream *stream, Snapshot before, const QueryChange *change,
 		check_oldest(pass, before, change, ever_read);
 	step_end(pass);
 	sql_return_to(caller);
+}
+
+/* For the check, the pass's own oldest_time tells how far back the source still goes. */
+void
+alter_query_recompute(Stream *stream, const Definition *definition, const QueryChange *change)
+{
+	Snapshot before = RegisterSnapshot(GetLatestSnapshot());
+	int64 ever_read = stream->progress.oldest_time;
+	bool had_run = stream->progress.backfilled;
+
+	stream->progress.backfilled = false;
+	stream->progress.oldest_time = TIME_MAX;
+	catalog_write_progress(stream);
+	(void) pass_run(stream, (PassRequest){.up_to = TIME_MIN, .change = change});
+	stream = catalog_read(stream->parts[PART_RESULT], NULL);
+
+	if (definition->shape->kind->counts && had_run && stream->progress.rows_failed > 0)
+		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
+				errmsg("the new query fails on rows or windows of stream %s", stream_name(stream)),
+				errdetail("Without them, its count windows could not keep their numbers."),
+				errhint("Run the query by itself to see the error."));
+	requery_check_source(stream, before, change, ever_read);
+	UnregisterSnapshot(before);
+	stream->progress.oldest_time = Min(stream->progress.oldest_time, ever_read);
+	catalog_write_progress(stream);
 }

@@ -22,7 +22,7 @@
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/relations.h"
 #include "stream/inspect/live.h"
-#include "stream/step/result.h"
+#include "stream/step/result_writer.h"
 
 /* From 0, or -1. */
 int
@@ -95,14 +95,14 @@ complete_late_rows(const Stream *stream, const Definition *old, const Definition
 	char *in_source = "true";
 	char *added = "";
 	char *assignments = "";
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, new->captured_vars)
+	foreach(lc, new->captured_vars)
 	{
-		int i = foreach_current_index(cell);
+		int i = foreach_current_index(lc);
 		const char *name = sql_column_name(new->captured, i);
 		const char *origin =
-			quote_identifier(get_attname(source, lfirst_node(Var, cell)->varattno, false));
+			quote_identifier(get_attname(source, lfirst_node(Var, lc)->varattno, false));
 
 		if (reshape_find_column(old->captured, reshape_column_name(new->captured, i)) >= 0)
 		{
@@ -249,15 +249,15 @@ recreate_live(Stream *stream, const char *statement)
 	char *name = get_rel_name(view);
 	Oid schema = get_rel_namespace(view);
 	ObjectAddress address;
-	ListCell *cell;
+	ListCell *lc;
 
 	ObjectAddressSet(address, RelationRelationId, view);
 	performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
 	sql_run("CREATE %s", statement);
 	stream->parts[PART_LIVE] = get_relname_relid(name, schema);
-	foreach(cell, list_concat(revoke_defaults(stream->parts[PART_LIVE]), saved))
-		sql_run("%s", (char *) lfirst(cell));
+	foreach(lc, list_concat(revoke_defaults(stream->parts[PART_LIVE]), saved))
+		sql_run("%s", (char *) lfirst(lc));
 }
 
 /*

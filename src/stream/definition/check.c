@@ -135,14 +135,14 @@ static void
 check_subqueries(const Definition *definition)
 {
 	Query *query = definition->query;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, definition->source.path)
+	foreach(lc, definition->source.path)
 	{
-		RangeTblEntry *entry = rt_fetch(lfirst_int(cell), query->rtable);
+		RangeTblEntry *entry = rt_fetch(lfirst_int(lc), query->rtable);
 
 		if (entry->rtekind == RTE_SUBQUERY &&
-			query_reads_column(query, lfirst_int(cell), InvalidAttrNumber))
+			query_reads_column(query, lfirst_int(lc), InvalidAttrNumber))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("a stream cannot use the whole row of the subquery \"%s\"",
 						   entry->eref->aliasname),

@@ -64,7 +64,7 @@ inline_with_query(Node *node, Inlining *inlining)
 static void
 inline_with_queries(Query *query)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	check_stack_depth();
 	while (query->cteList != NIL && !query->hasRecursive)
@@ -74,10 +74,10 @@ inline_with_queries(Query *query)
 		query->cteList = list_delete_last(query->cteList);
 		inline_with_query((Node *) query, &inlining);
 	}
-	foreach(cell, query->rtable)
+	foreach(lc, query->rtable)
 	{
-		if (lfirst_node(RangeTblEntry, cell)->rtekind == RTE_SUBQUERY)
-			inline_with_queries(lfirst_node(RangeTblEntry, cell)->subquery);
+		if (lfirst_node(RangeTblEntry, lc)->rtekind == RTE_SUBQUERY)
+			inline_with_queries(lfirst_node(RangeTblEntry, lc)->subquery);
 	}
 }
 
@@ -85,15 +85,15 @@ inline_with_queries(Query *query)
 static void
 ungroup(Query *query)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	query->targetList = (List *) compat_ungroup(query, query->targetList);
 	query->havingQual = compat_ungroup(query, query->havingQual);
 	compat_forget_group_entry(query);
-	foreach(cell, query->rtable)
+	foreach(lc, query->rtable)
 	{
-		if (COMPAT_IS_GROUP_ENTRY(lfirst_node(RangeTblEntry, cell)))
-			query->rtable = foreach_delete_current(query->rtable, cell);
+		if (COMPAT_IS_GROUP_ENTRY(lfirst_node(RangeTblEntry, lc)))
+			query->rtable = foreach_delete_current(query->rtable, lc);
 	}
 }
 
@@ -130,11 +130,11 @@ hint_at_window(Query *query)
 static void
 refuse_ungrouped_window(const Query *query)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, query->targetList)
+	foreach(lc, query->targetList)
 	{
-		const TargetEntry *target = lfirst(cell);
+		const TargetEntry *target = lfirst(lc);
 
 		if (definition_kind_of((Node *) target->expr) != NULL && query->groupClause != NIL)
 			ereport(
@@ -150,18 +150,18 @@ static WindowCall
 find_window(Query *query, List *groups)
 {
 	FuncExpr *item = NULL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, groups)
+	foreach(lc, groups)
 	{
-		if (definition_kind_of(lfirst(cell)) == NULL || equal(item, lfirst(cell)))
+		if (definition_kind_of(lfirst(lc)) == NULL || equal(item, lfirst(lc)))
 			continue;
 		if (item != NULL)
 			ereport(
 				ERROR, errcode(ERRCODE_GROUPING_ERROR),
 				errmsg("a stream's query must have only one window in its GROUP BY"),
 				errhint("Create a stream for each window. One may read the result of another."));
-		item = lfirst(cell);
+		item = lfirst(lc);
 	}
 	if (item == NULL)
 	{
@@ -206,18 +206,18 @@ static void
 find_columns(Definition *definition)
 {
 	WindowSpec *spec = definition->spec;
-	ListCell *cell;
+	ListCell *lc;
 
 	definition->columns = ExecCleanTypeFromTL(definition->query->targetList);
 	definition->window_column = list_place(definition->expressions, spec->call.item);
-	foreach(cell, spec->keys)
+	foreach(lc, spec->keys)
 		definition->key_columns =
-			lappend_int(definition->key_columns, list_place(definition->expressions, lfirst(cell)));
-	foreach(cell, definition->expressions)
+			lappend_int(definition->key_columns, list_place(definition->expressions, lfirst(lc)));
+	foreach(lc, definition->expressions)
 	{
-		if (is_window_start(spec, lfirst(cell)))
+		if (is_window_start(spec, lfirst(lc)))
 			definition->start_columns =
-				lappend_int(definition->start_columns, foreach_current_index(cell));
+				lappend_int(definition->start_columns, foreach_current_index(lc));
 	}
 }
 
@@ -228,7 +228,7 @@ definition_read(Query *query)
 	Definition *definition = palloc0(sizeof(Definition));
 	List *groups;
 	WindowCall call;
-	ListCell *cell;
+	ListCell *lc;
 
 	definition->query = query = copyObject(query);
 	ungroup(query);
@@ -254,11 +254,11 @@ definition_read(Query *query)
 		definition->timing = TIMING_PROCESSING;
 	definition->source = source_find(query, definition->timing == TIMING_EVENT ? call.time : NULL);
 
-	foreach(cell, query->targetList)
+	foreach(lc, query->targetList)
 	{
-		if (!lfirst_node(TargetEntry, cell)->resjunk)
+		if (!lfirst_node(TargetEntry, lc)->resjunk)
 			definition->expressions =
-				lappend(definition->expressions, lfirst_node(TargetEntry, cell)->expr);
+				lappend(definition->expressions, lfirst_node(TargetEntry, lc)->expr);
 	}
 	definition->spec = spec_create(call, list_difference(groups, list_make1(call.item)),
 								   (Node *) list_make2(definition->expressions, query->havingQual));
@@ -288,15 +288,15 @@ definition_load(const Stream *stream)
 	Definition *definition =
 		definition_read(definition_view_query(stream->parts[PART_QUERY_VIEW], &columns));
 	Query *captured = definition_view_query(stream->parts[PART_COLUMN_VIEW], &definition->captured);
-	ListCell *cell;
+	ListCell *lc;
 
 	sql_return_to(caller);
 
 	/* The names in the stored query are those of its creation; the view's follow renames. */
 	definition->columns = columns;
-	foreach(cell, captured->targetList)
+	foreach(lc, captured->targetList)
 	{
-		Var *column = castNode(Var, lfirst_node(TargetEntry, cell)->expr);
+		Var *column = castNode(Var, lfirst_node(TargetEntry, lc)->expr);
 
 		definition->captured_vars =
 			lappend(definition->captured_vars, var_like(1, column->varattno - 1, column));

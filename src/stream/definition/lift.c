@@ -23,16 +23,16 @@ static bool
 is_always_joined(const Node *from, int index)
 {
 	const JoinExpr *join = (const JoinExpr *) from;
-	ListCell *cell;
+	ListCell *lc;
 
 	check_stack_depth();
 	if (IsA(from, RangeTblRef))
 		return ((const RangeTblRef *) from)->rtindex == index;
 	if (IsA(from, FromExpr))
 	{
-		foreach(cell, ((const FromExpr *) from)->fromlist)
+		foreach(lc, ((const FromExpr *) from)->fromlist)
 		{
-			if (is_always_joined(lfirst(cell), index))
+			if (is_always_joined(lfirst(lc), index))
 				return true;
 		}
 		return false;
@@ -144,7 +144,7 @@ take_call(Query *query, const Var *column)
 	Node *value = *origin;
 	bool used = is_still_used(query, column);
 	FuncExpr *call;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (!used)
 		forget_value(origin);
@@ -166,11 +166,11 @@ take_call(Query *query, const Var *column)
 				errhint("Call it in FROM."));
 
 	call->args = spec_expand_arguments(call);
-	foreach(cell, call->args)
+	foreach(lc, call->args)
 	{
-		if (!IsA(eval_const_expressions(NULL, lfirst(cell)), Const) &&
-			!definition_is_processing_time(lfirst(cell)))
-			lfirst(cell) = export_value(entry, column, lfirst(cell));
+		if (!IsA(eval_const_expressions(NULL, lfirst(lc)), Const) &&
+			!definition_is_processing_time(lfirst(lc)))
+			lfirst(lc) = export_value(entry, column, lfirst(lc));
 	}
 	inner->hasTargetSRFs = expression_returns_set((Node *) inner->targetList);
 	return call;
@@ -192,16 +192,16 @@ void
 lift_windows(Query *query)
 {
 	List *groups = get_sortgrouplist_exprs(query->groupClause, query->targetList);
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, groups)
+	foreach(lc, groups)
 	{
-		if (definition_kind_of(lfirst(cell)) != NULL)
+		if (definition_kind_of(lfirst(lc)) != NULL)
 			return;
 	}
-	foreach(cell, list_concat_unique(NIL, groups))
+	foreach(lc, list_concat_unique(NIL, groups))
 	{
-		Var *column = lfirst(cell);
+		Var *column = lfirst(lc);
 		FuncExpr *call;
 		List *pair;
 

@@ -77,22 +77,22 @@ hint_at_aliases(void *statement)
 {
 	SelectStmt *select = (SelectStmt *) ((RawStmt *) statement)->stmt;
 	ListCell *item;
-	ListCell *cell;
+	ListCell *lc;
 
 	foreach(item, geterrcode() == ERRCODE_GROUPING_ERROR ? select->groupClause : NIL)
 	{
 		List *name = IsA(lfirst(item), ColumnRef) ? lfirst_node(ColumnRef, item)->fields : NIL;
 
-		foreach(cell,
+		foreach(lc,
 				list_length(name) == 1 && IsA(linitial(name), String) ? select->targetList : NIL)
 		{
-			const char *alias = lfirst_node(ResTarget, cell)->name;
+			const char *alias = lfirst_node(ResTarget, lc)->name;
 
 			if (alias != NULL && strcmp(alias, strVal(linitial(name))) == 0)
 			{
 				errhint(
 					"If the source has a column \"%s\", GROUP BY means that. Write GROUP BY %d instead.",
-					alias, foreach_current_index(cell) + 1);
+					alias, foreach_current_index(lc) + 1);
 				return;
 			}
 		}
@@ -187,13 +187,13 @@ time_reference(const FuncExpr *call, const Options *options)
 {
 	ColumnRef *column = makeNode(ColumnRef);
 	char *schema = get_namespace_name(get_func_namespace(call->funcid));
-	ListCell *cell;
+	ListCell *lc;
 
 	if (!option_given(options, OPTION_TIME_COLUMN))
 		return (Node *) makeFuncCall(list_make2(makeString(schema), makeString("processing_time")),
 									 NIL, COERCE_EXPLICIT_CALL, -1);
-	foreach(cell, option_name_parts(TextDatumGetCString(options->values[OPTION_TIME_COLUMN].value)))
-		column->fields = lappend(column->fields, makeString(lfirst(cell)));
+	foreach(lc, option_name_parts(TextDatumGetCString(options->values[OPTION_TIME_COLUMN].value)))
+		column->fields = lappend(column->fields, makeString(lfirst(lc)));
 	column->location = -1;
 	return (Node *) column;
 }
@@ -263,21 +263,21 @@ respell_calls(RawStmt *statement, const char *text, const Options *options)
 	SelectStmt *select = (SelectStmt *) statement->stmt;
 	List *clauses = list_make3(select->targetList, select->groupClause, select->havingClause);
 	List *calls = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
 	find_sliding_calls((Node *) clauses, &calls);
-	foreach(cell, calls)
-		name_the_time(statement, lfirst(cell), text, options);
+	foreach(lc, calls)
+		name_the_time(statement, lfirst(lc), text, options);
 }
 
 static bool
 has_column(const List *targets, const char *name)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, targets)
+	foreach(lc, targets)
 	{
-		if (strcmp(lfirst_node(TargetEntry, cell)->resname, name) == 0)
+		if (strcmp(lfirst_node(TargetEntry, lc)->resname, name) == 0)
 			return true;
 	}
 	return false;
@@ -307,13 +307,13 @@ show_groups(Query *query)
 	const WindowSpec *spec = definition->spec;
 	List *shown = NIL;
 	List *hidden = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, query->targetList)
+	foreach(lc, query->targetList)
 	{
-		TargetEntry *target = lfirst(cell);
+		TargetEntry *target = lfirst(lc);
 		Expr *expression =
-			list_nth_node(TargetEntry, definition->query->targetList, foreach_current_index(cell))
+			list_nth_node(TargetEntry, definition->query->targetList, foreach_current_index(lc))
 				->expr;
 
 		if (target->resjunk && equal(expression, spec->call.item))
@@ -335,8 +335,8 @@ show_groups(Query *query)
 	}
 
 	query->targetList = list_concat(shown, hidden);
-	foreach(cell, query->targetList)
-		lfirst_node(TargetEntry, cell)->resno = (AttrNumber) (foreach_current_index(cell) + 1);
+	foreach(lc, query->targetList)
+		lfirst_node(TargetEntry, lc)->resno = (AttrNumber) (foreach_current_index(lc) + 1);
 }
 
 /* Names are looked up as the current user, on the current search path. */

@@ -79,10 +79,10 @@ trace_expression(Node *expression, List *queries, List **tables)
 	check_stack_depth();
 	for (int level = 0; level < list_length(queries); level++)
 	{
-		ListCell *cell;
+		ListCell *lc;
 
-		foreach(cell, pull_vars_of_level(expression, level))
-			trace_column(lfirst_node(Var, cell), list_copy_tail(queries, level), tables);
+		foreach(lc, pull_vars_of_level(expression, level))
+			trace_column(lfirst_node(Var, lc), list_copy_tail(queries, level), tables);
 	}
 }
 
@@ -105,7 +105,7 @@ from_of(Query *query)
 static bool
 locate(Query *query, Node *from, const RangeTblEntry *wanted, SourceRef *source)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	check_stack_depth();
 	if (IsA(from, RangeTblRef))
@@ -147,9 +147,9 @@ locate(Query *query, Node *from, const RangeTblEntry *wanted, SourceRef *source)
 		return true;
 	}
 
-	foreach(cell, castNode(FromExpr, from)->fromlist)
+	foreach(lc, castNode(FromExpr, from)->fromlist)
 	{
-		if (locate(query, lfirst(cell), wanted, source))
+		if (locate(query, lfirst(lc), wanted, source))
 			return true;
 	}
 	return false;
@@ -264,12 +264,12 @@ source_time_bounds(const Definition *definition)
 	time = (Expr *) strip_implicit_coercions((Node *) time);
 	while (time != NULL && IsA(time, Var))
 	{
-		ListCell *cell;
+		ListCell *lc;
 
-		foreach(cell, make_ands_implicit((Expr *) levels.query->jointree->quals))
+		foreach(lc, make_ands_implicit((Expr *) levels.query->jointree->quals))
 		{
 			Resolving resolving = levels;
-			OpExpr *condition = (OpExpr *) resolve(lfirst(cell), &resolving);
+			OpExpr *condition = (OpExpr *) resolve(lfirst(lc), &resolving);
 
 			if (!resolving.failed && IsA(condition, OpExpr) && list_length(condition->args) == 2 &&
 				is_lower_bound(condition, (Var *) time))

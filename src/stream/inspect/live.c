@@ -22,8 +22,8 @@
 #include "stream/state/state.h"
 #include "stream/state/watermark.h"
 #include "stream/step/intake.h"
-#include "stream/step/output.h"
-#include "stream/step/result.h"
+#include "stream/step/result_writer.h"
+#include "stream/step/select_list.h"
 #include "support/guard.h"
 
 /* is_sealed(stream, window, the keys) */
@@ -46,7 +46,7 @@ typedef struct Reading
 	FunctionCallInfo call;
 	Pass *pass;
 	Key wanted; /* a NULL stands for any value */
-	Output *output;
+	SelectList *select_list;
 	Tuplestorestate *rows;
 	TupleDesc desc;
 } Reading;
@@ -80,7 +80,7 @@ prepare_seal_test(FunctionCallInfo fcinfo)
 {
 	SealTest *test = palloc(sizeof(SealTest));
 	List *columns;
-	ListCell *cell;
+	ListCell *lc;
 
 	test->stream = live_read_stream(fcinfo);
 	stream_require_read(test->stream);
@@ -90,10 +90,10 @@ prepare_seal_test(FunctionCallInfo fcinfo)
 	columns = lcons_int(test->definition->window_column, list_copy(test->definition->key_columns));
 	if (PG_NARGS() != list_length(columns) + 1)
 		report_wrong_columns(test->stream);
-	foreach(cell, columns)
+	foreach(lc, columns)
 	{
-		if (get_fn_expr_argtype(fcinfo->flinfo, foreach_current_index(cell) + 1) !=
-			TupleDescAttr(test->definition->columns, lfirst_int(cell))->atttypid)
+		if (get_fn_expr_argtype(fcinfo->flinfo, foreach_current_index(lc) + 1) !=
+			TupleDescAttr(test->definition->columns, lfirst_int(lc))->atttypid)
 			report_wrong_columns(test->stream);
 	}
 	return test;
@@ -149,7 +149,7 @@ read_wanted(Reading *reading)
 {
 	FunctionCallInfo fcinfo = reading->call;
 	const Definition *definition = reading->pass->definition;
-	ListCell *cell;
+	ListCell *lc;
 
 	reading->wanted =
 		(Key){palloc0(INDEX_MAX_KEYS * sizeof(Datum)), palloc(INDEX_MAX_KEYS * sizeof(bool))};
@@ -158,15 +158,15 @@ read_wanted(Reading *reading)
 	{
 		if (i + 1 == PG_NARGS() || get_fn_expr_argtype(fcinfo->flinfo, i) != INT4OID)
 			report_wrong_columns(&reading->stream);
-		foreach(cell, definition->key_columns)
+		foreach(lc, definition->key_columns)
 		{
-			if (lfirst_int(cell) + 1 != PG_GETARG_INT32(i))
+			if (lfirst_int(lc) + 1 != PG_GETARG_INT32(i))
 				continue;
-			if (!IsBinaryCoercible(TupleDescAttr(definition->columns, lfirst_int(cell))->atttypid,
+			if (!IsBinaryCoercible(TupleDescAttr(definition->columns, lfirst_int(lc))->atttypid,
 								   get_fn_expr_argtype(fcinfo->flinfo, i + 1)))
 				report_wrong_columns(&reading->stream);
-			reading->wanted.values[foreach_current_index(cell)] = PG_GETARG_DATUM(i + 1);
-			reading->wanted.isnull[foreach_current_index(cell)] = false;
+			reading->wanted.values[foreach_current_index(lc)] = PG_GETARG_DATUM(i + 1);
+			reading->wanted.isnull[foreach_current_index(lc)] = false;
 		}
 	}
 }
@@ -218,8 +218,9 @@ show_window(Pass *pass, const Visit *visit, void *context)
 {
 	Reading *reading = context;
 	const char *error;
-	TupleTableSlot *row =
-		is_wanted(reading, visit->key) ? output_compute(reading->output, visit, &error) : NULL;
+	TupleTableSlot *row = is_wanted(reading, visit->key)
+							  ? select_list_compute(reading->select_list, visit, &error)
+							  : NULL;
 
 	if (row != NULL)
 		tuplestore_putvalues(reading->rows, reading->desc, row->tts_values, row->tts_isnull);
@@ -280,10 +281,10 @@ compute_windows(void *argument)
 			intake, open_windows_item(pass->upstream, definition_load(pass->upstream)->columns),
 			NIL);
 
-	reading->output = output_create(pass);
+	reading->select_list = select_list_create(pass);
 	mark_wanted(reading);
 	step_sweep(pass, show_window, reading);
-	output_end(reading->output);
+	select_list_end(reading->select_list);
 	step_end(pass);
 }
 

@@ -201,13 +201,13 @@ look_at_storage(Report *report)
 	int64 rows;
 	int64 bytes;
 	Datum size;
-	ListCell *cell;
+	ListCell *lc;
 
 	inbox_measure(stream->parts[PART_INBOX], &rows, &bytes);
-	foreach(cell, capture_unwritten(stream->parts[PART_RESULT]))
+	foreach(lc, capture_unwritten(stream->parts[PART_RESULT]))
 	{
-		rows += ((Parcel *) lfirst(cell))->rows;
-		bytes += ((Parcel *) lfirst(cell))->data.len;
+		rows += ((RowGroup *) lfirst(lc))->rows;
+		bytes += ((RowGroup *) lfirst(lc))->data.len;
 	}
 	report->status.pending_rows = rows;
 	show(report, STATUS_PENDING_ROWS, Int64GetDatum(rows));
@@ -235,14 +235,14 @@ show_watermark(Report *report)
 
 	/* The stored one moves only when that closes something. */
 	if (status->definition->timing == TIMING_PROCESSING && status->activity == ACTIVITY_RUNNING)
-		watermark = Max(watermark, status->scale.now);
-	if (time_is_integer(status->scale.type))
+		watermark = Max(watermark, status->units.now);
+	if (time_is_integer(status->units.type))
 		show(report, STATUS_WATERMARK_INTEGER, Int64GetDatum(watermark));
-	if (!timescale_to_wall(&status->scale, watermark, &wall))
+	if (!time_units_to_wall(&status->units, watermark, &wall))
 		return;
 	show(report, STATUS_WATERMARK, TimestampTzGetDatum(wall));
 	show(report, STATUS_LAG,
-		 DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(status->scale.wall),
+		 DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(status->units.wall),
 							 TimestampTzGetDatum(wall)));
 }
 
@@ -258,7 +258,7 @@ look_at_definition(Report *report)
 	/* A timestamp is on the clock of the stream's TimeZone. */
 	reader = stream_become_owner(status->stream);
 	status->definition = definition_load(status->stream);
-	status->scale = timescale_read(status->stream, status->definition);
+	status->units = time_units_read(status->stream, status->definition);
 	show_watermark(report);
 	sql_return_to(reader);
 }
@@ -266,7 +266,7 @@ look_at_definition(Report *report)
 static void
 look_for_cause(Report *report)
 {
-	show(report, STATUS_WAITING_FOR, CStringGetTextDatum(waiting_for(&report->status)));
+	show(report, STATUS_WAITING_FOR, CStringGetTextDatum(status_reason(&report->status)));
 }
 
 /* What the look allocates in the current memory context stays. */

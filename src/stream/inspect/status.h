@@ -5,7 +5,7 @@
 #ifndef WINDOWING_STATUS_H
 #define WINDOWING_STATUS_H
 
-#include "stream/definition/timescale.h"
+#include "stream/definition/time_units.h"
 
 typedef enum Activity
 {
@@ -25,13 +25,13 @@ typedef struct Status
 	int64 pending_rows;
 	const char *last_error; /* as the reader may see it */
 	Definition *definition;
-	Timescale scale;
+	TimeUnits units;
 } Status;
 
 /* status.c */
 extern bool status_may_see_rows(Oid relation);
 
-/* waiting.c */
-extern char *waiting_for(const Status *status);
+/* status_reason.c */
+extern char *status_reason(const Status *status);
 
 #endif /* WINDOWING_STATUS_H */

@@ -20,7 +20,7 @@ static int64
 read_up_to(const Stream *stream, FunctionCallInfo fcinfo)
 {
 	Definition *definition;
-	Timescale scale;
+	TimeUnits units;
 	Identity caller;
 	int64 up_to;
 
@@ -32,10 +32,10 @@ read_up_to(const Stream *stream, FunctionCallInfo fcinfo)
 	definition = definition_load(stream);
 	sql_return_to(caller);
 
-	scale = timescale_read(stream, definition);
-	(void) timescale_argument(&scale, fcinfo, 1, &up_to);
+	units = time_units_read(stream, definition);
+	(void) time_units_argument(&units, fcinfo, 1, &up_to);
 	if (definition->timing != TIMING_EVENT && up_to != TIME_MAX &&
-		(definition->timing == TIMING_ARRIVAL || up_to > scale.now))
+		(definition->timing == TIMING_ARRIVAL || up_to > units.now))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("stream %s has no event time to advance", stream_name(stream)),
 				errhint("Leave up_to out, or use 'infinity'."));

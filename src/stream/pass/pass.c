@@ -13,7 +13,7 @@
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
-#include "stream/capture/capture.h"
+#include "stream/capture/buffer.h"
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"
 #include "stream/recompute/repair.h"
@@ -80,15 +80,15 @@ read_stragglers(Pass *pass, Intake *intake)
 static void
 raise_all(Pass *pass, int64 up_to)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	if (up_to > pass->scale.furthest)
+	if (up_to > pass->units.furthest)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("up_to is more than max_future ahead of the clock"),
 				errdetail("Every row that came before that time would be late."),
 				errhint("Use 'infinity' to seal the windows that have rows."));
-	foreach(cell, watermarks_governing(pass->watermarks, true))
-		watermarks_raise(pass->watermarks, lfirst(cell), up_to);
+	foreach(lc, watermarks_governing(pass->watermarks, true))
+		watermarks_raise(pass->watermarks, lfirst(lc), up_to);
 }
 
 /* Ends a step that has moved the watermarks, and records what the pass has done so far. */
@@ -167,7 +167,7 @@ note_target(Pass *pass, const Visit *visit, void *context)
 {
 	int64 seal_at = visit->swept.window.seal_at;
 
-	if (seal_at != TIME_MAX && visit->swept.first <= pass->scale.furthest)
+	if (seal_at != TIME_MAX && visit->swept.first <= pass->units.furthest)
 		visit->watermark->target = Max(visit->watermark->target, seal_at);
 }
 
@@ -176,7 +176,7 @@ static void
 seal_all(Pass *pass)
 {
 	int64 limit;
-	ListCell *cell;
+	ListCell *lc;
 
 	/* A dry run finds those windows. */
 	step_begin(pass, false, NULL);
@@ -189,12 +189,12 @@ seal_all(Pass *pass)
 
 	/* Windows that upstream already has must not find ours sealed. */
 	limit = pass->is_cascade ? cascade_least_open_start(pass->upstream, pass->snapshot) : TIME_MAX;
-	foreach(cell, watermarks_governing(pass->watermarks, false))
+	foreach(lc, watermarks_governing(pass->watermarks, false))
 	{
-		Watermark *watermark = lfirst(cell);
+		Watermark *watermark = lfirst(lc);
 
 		watermarks_raise(pass->watermarks, watermark,
-						 Min(time_add(watermark->target, pass->scale.lateness), limit));
+						 Min(time_add(watermark->target, pass->units.lateness), limit));
 	}
 	emit_and_end(pass);
 }
@@ -228,7 +228,7 @@ record_progress(Pass *pass)
 	progress->rows_late += pass->counts.rows_late;
 	progress->rows_failed += pass->counts.rows_failed;
 	progress->windows_emitted += pass->counts.windows_emitted;
-	progress->last_pass_at = pass->scale.wall;
+	progress->last_pass_at = pass->units.wall;
 	progress->last_error = NULL;
 	progress->version++;
 	cascade_publish(pass->stream, pass->definition);

@@ -10,7 +10,7 @@
 #define WINDOWING_PASS_H
 
 #include "engine/store.h"
-#include "stream/definition/timescale.h"
+#include "stream/definition/time_units.h"
 
 typedef struct Watermarks Watermarks;
 typedef struct Watermark Watermark;
@@ -88,7 +88,7 @@ typedef struct Pass
 	/* The current step's. */
 	bool preview; /* it leaves the state, the watermarks and the late rows as they are */
 	Snapshot snapshot;
-	Timescale scale;
+	TimeUnits units;
 	Stream *upstream; /* if its source is a stream's result */
 	Watermarks *watermarks;
 	State *state;

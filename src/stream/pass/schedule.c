@@ -39,11 +39,11 @@ List *
 schedule_list(void)
 {
 	List *scheduled = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, catalog_exists() ? catalog_list_all(NULL) : NIL)
+	foreach(lc, catalog_exists() ? catalog_list_all(NULL) : NIL)
 	{
-		const Stream *stream = lfirst(cell);
+		const Stream *stream = lfirst(lc);
 		ScheduledStream *entry;
 
 		if (!is_scheduled(stream))
@@ -60,11 +60,11 @@ static bool
 is_large(Oid source)
 {
 	uint64 blocks = 0;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, find_all_inheritors(source, AccessShareLock, NULL))
+	foreach(lc, find_all_inheritors(source, AccessShareLock, NULL))
 	{
-		Relation table = table_open(lfirst_oid(cell), AccessShareLock);
+		Relation table = table_open(lfirst_oid(lc), AccessShareLock);
 
 		if (RELKIND_HAS_STORAGE(table->rd_rel->relkind))
 			blocks += RelationGetNumberOfBlocks(table);

@@ -15,7 +15,7 @@
 static const char *
 has_a_time(const Pass *pass)
 {
-	return time_is_integer(pass->scale.type) ? "at IS NOT NULL" : "isfinite(at)";
+	return time_is_integer(pass->units.type) ? "at IS NOT NULL" : "isfinite(at)";
 }
 
 /* Has the source a row before a time? False if that cannot be told from a column. */
@@ -45,7 +45,7 @@ least_time(const Pass *pass, const char *times)
 {
 	char *select =
 		psprintf("SELECT pg_catalog.min(at)::%s FROM (%s) AS times (at)",
-				 sql_type_name(time_bound_type(pass->scale.type), -1, InvalidOid), times);
+				 sql_type_name(time_bound_type(pass->units.type), -1, InvalidOid), times);
 	QueryDesc *run = subplan_start(subplan_plan(subplan_parse(select), NULL, NIL));
 	TupleTableSlot *row = subplan_next(run);
 	int64 oldest = row->tts_isnull[0] ? TIME_MAX : DatumGetInt64(row->tts_values[0]);

@@ -38,7 +38,7 @@ rebuild_open(Pass *pass)
 	const Definition *definition = pass->definition;
 	List *indexed = NIL;
 	Rebuild *rebuild;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (!pass->rebuilding || pass->rereading != NULL || !definition->shape->kind->tiles)
 		return NULL;
@@ -50,8 +50,8 @@ rebuild_open(Pass *pass)
 	rebuild->listing =
 		pass->change != NULL && !pass->change->same_rows ? rebuild_late_load(pass) : NULL;
 	rebuild->result = table_begin(pass->stream->parts[PART_RESULT], false);
-	foreach(cell, definition->key_columns)
-		indexed = lappend_int(indexed, place_of(pass, lfirst_int(cell)));
+	foreach(lc, definition->key_columns)
+		indexed = lappend_int(indexed, place_of(pass, lfirst_int(lc)));
 	indexed = lappend_int(indexed, rebuild->window);
 	rebuild->by_key =
 		cursor_open(rebuild->result.relation, table_index(rebuild->result.relation, 0, 0, indexed),

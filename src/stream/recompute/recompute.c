@@ -1,7 +1,7 @@
 /*
  * recompute.c
  *		Feeds the source's rows to the engine again, and enters its windows and the stored results
- *		in a ledger.
+ *		in a diff.
  *
  * Every window in scope is computed from all of its rows. Where the kind says how far a window can
  * reach, only those rows are read; the windows around them come out incomplete, and are dropped.
@@ -23,15 +23,15 @@
 #include "stream/state/watermark.h"
 #include "stream/step/intake.h"
 #include "stream/step/late.h"
-#include "stream/step/output.h"
-#include "stream/step/result.h"
+#include "stream/step/result_writer.h"
 #include "stream/step/retain.h"
+#include "stream/step/select_list.h"
 #include "support/subplan.h"
 
 typedef struct Computing
 {
 	Recompute *recompute;
-	Output *output;
+	SelectList *select_list;
 } Computing;
 
 /* Reads the arguments (stream, since, until). Literals are read under the caller's settings. */
@@ -41,7 +41,7 @@ recompute_arguments(const Stream *stream, FunctionCallInfo fcinfo, const char *c
 	Identity caller = stream_enter(stream);
 	Definition *definition = definition_load(stream);
 	Span span = {TIME_MIN, TIME_MAX};
-	Timescale scale;
+	TimeUnits units;
 
 	sql_return_to(caller);
 	if (definition->timing != TIMING_EVENT)
@@ -52,9 +52,9 @@ recompute_arguments(const Stream *stream, FunctionCallInfo fcinfo, const char *c
 					: errdetail("Its source does not record the order in which rows arrived."),
 				errhint("Only a stream whose time is in its rows can be computed again."));
 
-	scale = timescale_read(stream, definition);
-	(void) timescale_argument(&scale, fcinfo, 1, &span.since);
-	(void) timescale_argument(&scale, fcinfo, 2, &span.until);
+	units = time_units_read(stream, definition);
+	(void) time_units_argument(&units, fcinfo, 1, &span.since);
+	(void) time_units_argument(&units, fcinfo, 2, &span.until);
 	if (span.since >= span.until)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("since must be before until"),
@@ -106,7 +106,7 @@ recompute_create(Pass *pass, Span span, bool for_repair)
 							 .span = span,
 							 .needed = rows_needed(shape, span),
 							 .scope = scope,
-							 .ledger = ledger_create(pass, scope)};
+							 .diff = diff_create(pass, scope)};
 	return recompute;
 }
 
@@ -135,17 +135,17 @@ recompute_time_column(const Pass *pass, bool in_late_table)
 	Node *time = without_widening((Node *) source_resolve(definition, definition->spec->call.time));
 	bool is_start =
 		time != NULL && IsA(time, FuncExpr) && ((FuncExpr *) time)->funcid == F_LOWER_ANYRANGE;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (is_start)
 		time = linitial(((FuncExpr *) time)->args);
 
-	foreach(cell, time != NULL && IsA(time, Var) ? definition->captured_vars : NIL)
+	foreach(lc, time != NULL && IsA(time, Var) ? definition->captured_vars : NIL)
 	{
-		AttrNumber number = lfirst_node(Var, cell)->varattno;
+		AttrNumber number = lfirst_node(Var, lc)->varattno;
 		const char *name =
 			in_late_table
-				? NameStr(TupleDescAttr(definition->captured, foreach_current_index(cell))->attname)
+				? NameStr(TupleDescAttr(definition->captured, foreach_current_index(lc))->attname)
 				: get_attname(definition->source.relid, number, false);
 
 		if (number == ((Var *) time)->varattno)
@@ -256,16 +256,16 @@ enter_computed(Pass *pass, const Visit *visit, void *context)
 		(entry.touches || entry.is_gained || recompute->scope == SCOPE_CHAIN))
 	{
 		const char *error;
-		TupleTableSlot *row = output_compute(computing->output, visit, &error);
+		TupleTableSlot *row = select_list_compute(computing->select_list, visit, &error);
 
 		if (row != NULL)
 			entry.row = (Key){row->tts_values, row->tts_isnull};
 		else if (error != NULL)
 			late_add(pass->late, LATE_ERROR,
-					 psprintf("%s: %s", output_describe(computing->output, visit), error), NULL,
-					 NULL);
+					 psprintf("%s: %s", select_list_describe(computing->select_list, visit), error),
+					 NULL, NULL);
 	}
-	ledger_add(recompute->ledger, &entry);
+	diff_add(recompute->diff, &entry);
 }
 
 /* "row" has the result's columns, and then whether it is sealed. */
@@ -279,15 +279,15 @@ enter_stored(Recompute *recompute, TupleTableSlot *row)
 				   .is_sealed = DatumGetBool(row->tts_values[definition->columns->natts]),
 				   .key = {values, isnull},
 				   .row = {row->tts_values, row->tts_isnull}};
-	ListCell *cell;
+	ListCell *lc;
 
 	if (row->tts_isnull[definition->window_column] ||
 		!time_range_read(row->tts_values[definition->window_column], &entry.range))
 		return;
-	foreach(cell, definition->key_columns)
+	foreach(lc, definition->key_columns)
 	{
-		values[foreach_current_index(cell)] = row->tts_values[lfirst_int(cell)];
-		isnull[foreach_current_index(cell)] = row->tts_isnull[lfirst_int(cell)];
+		values[foreach_current_index(lc)] = row->tts_values[lfirst_int(lc)];
+		isnull[foreach_current_index(lc)] = row->tts_isnull[lfirst_int(lc)];
 	}
 
 	/* A count window's row does not say when it was. A repair asks the key's slices instead. */
@@ -296,7 +296,7 @@ enter_stored(Recompute *recompute, TupleTableSlot *row)
 						: span_overlaps(recompute->span, &entry.range);
 	entry.is_expired =
 		entry.is_sealed && recompute_is_expired(recompute, entry.key, entry.range.end);
-	ledger_add(recompute->ledger, &entry);
+	diff_add(recompute->diff, &entry);
 }
 
 static void
@@ -335,11 +335,11 @@ void
 recompute_windows(Recompute *recompute)
 {
 	Pass *pass = recompute->pass;
-	Computing computing = {recompute, output_create(pass)};
+	Computing computing = {recompute, select_list_create(pass)};
 
 	pass->evaluating = true;
 	step_sweep(pass, enter_computed, &computing);
 	pass->evaluating = false;
-	output_end(computing.output);
+	select_list_end(computing.select_list);
 	enter_results(recompute);
 }

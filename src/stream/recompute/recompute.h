@@ -5,7 +5,7 @@
 #ifndef WINDOWING_RECOMPUTE_H
 #define WINDOWING_RECOMPUTE_H
 
-#include "stream/recompute/ledger.h"
+#include "stream/recompute/diff.h"
 
 typedef struct Recompute
 {
@@ -14,7 +14,7 @@ typedef struct Recompute
 	Span span;
 	Span needed; /* the times of the rows that the span's windows may have */
 	Scope scope;
-	Ledger *ledger;
+	Diff *diff;
 } Recompute;
 
 static inline bool

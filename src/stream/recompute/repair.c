@@ -31,7 +31,7 @@
 #include "stream/recompute/purge.h"
 #include "stream/recompute/repair.h"
 #include "stream/state/state.h"
-#include "stream/step/result.h"
+#include "stream/step/result_writer.h"
 #include "support/guard.h"
 
 PG_FUNCTION_INFO_V1(windowing_repair);
@@ -70,7 +70,7 @@ enter_open_window(Pass *pass, const Visit *visit, void *context)
 	Recompute *recompute = context;
 	Entry entry = recompute_entry(recompute, ENTRY_OPEN, visit->key, &visit->swept.window.range);
 
-	ledger_add(recompute->ledger, &entry);
+	diff_add(recompute->diff, &entry);
 }
 
 /* An open window may have no row in the result, and none left in the source. */
@@ -126,11 +126,11 @@ enter_slices(Repair *repair)
 
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(row);
-		if (state_row_is_recalled(row))
+		if (state_row_is_tombstone(row))
 			continue;
 		entry.range = slice_range(pass->definition->shape, row);
 		entry.touches = span_overlaps(recompute->span, &entry.range);
-		ledger_add(recompute->ledger, &entry);
+		diff_add(recompute->diff, &entry);
 	}
 	table_endscan(scan);
 	UnregisterSnapshot(now);
@@ -206,7 +206,7 @@ mend_window(void *context, const Entry *stored, const Entry *computed)
 	{
 		result_remove(repair->result, window->key, &window->range);
 		if (was_sealed)
-			result_recall(repair->result, window->key, &window->range);
+			result_add_tombstone(repair->result, window->key, &window->range);
 		outcome->removed += was_sealed;
 	}
 	else
@@ -277,7 +277,7 @@ amend_pass(Pass *pass, Snapshot drained, void *context)
 	repair->result = result_open(pass, false);
 	repair->row = MakeSingleTupleTableSlot(pass->definition->columns, &TTSOpsVirtual);
 	repair->taken = repair_late_sink();
-	ledger_read(recompute->ledger, (LedgerReader){mend_window, mend_other, repair});
+	diff_read(recompute->diff, (DiffReader){mend_window, mend_other, repair});
 	table_end(&repair->state);
 	result_close(repair->result);
 
@@ -315,12 +315,12 @@ List *
 repair_lock_cascades(const Stream *stream, int64 owed_until)
 {
 	List *cascades = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
 	CommandCounterIncrement();
-	foreach(cell, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	foreach(lc, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
 	{
-		Stream *below = stream_lock(((Stream *) lfirst(cell))->parts[PART_RESULT], true, NULL);
+		Stream *below = stream_lock(((Stream *) lfirst(lc))->parts[PART_RESULT], true, NULL);
 
 		if (below == NULL)
 			continue;
@@ -341,7 +341,7 @@ repair_stream(Stream *stream, Repair repair)
 {
 	Span starts;
 	Span reopened;
-	ListCell *cell;
+	ListCell *lc;
 
 	check_stack_depth();
 	stream_require_whole(stream);
@@ -354,9 +354,9 @@ repair_stream(Stream *stream, Repair repair)
 	if (starts.since >= starts.until && reopened.since >= reopened.until)
 		return repair.outcome;
 
-	foreach(cell, repair_lock_cascades(stream, reopened.until))
+	foreach(lc, repair_lock_cascades(stream, reopened.until))
 	{
-		Stream *below = lfirst(cell);
+		Stream *below = lfirst(lc);
 
 		if (starts.since >= starts.until)
 			break;

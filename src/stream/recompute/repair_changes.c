@@ -2,7 +2,7 @@
  * repair_changes.c
  *		Writes a repair's changes to the changelog.
  *
- * A window that a repair adds may be one that someone deleted, which recalled.c knows nothing of.
+ * A window that a repair adds may be one that someone deleted, which tombstone.c knows nothing of.
  * Whoever acts on final changes has had it already, so it must not be final again.
  */
 #include "postgres.h"
@@ -18,11 +18,11 @@ repair_log_changes(const Pass *pass, RowSink *changes)
 	const char *window = sql_column_name(definition->columns, definition->window_column);
 	const char *identity = window;
 	char *repeated;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, definition->key_columns)
+	foreach(lc, definition->key_columns)
 		identity =
-			psprintf("%s, %s", identity, sql_column_name(definition->columns, lfirst_int(cell)));
+			psprintf("%s, %s", identity, sql_column_name(definition->columns, lfirst_int(lc)));
 
 	/* Grouping, unlike a join, takes NULL keys as equal. */
 	repeated =

@@ -63,10 +63,10 @@ enter_row(Rereading *rereading, const RowTime *row, Key key, Key captured)
 	values =
 		heap_form_tuple(recompute->pass->definition->captured, captured.values, captured.isnull);
 	entry.image = cstring_to_text(OidOutputFunctionCall(F_RECORD_OUT, HeapTupleGetDatum(values)));
-	ledger_add(recompute->ledger, &entry);
+	diff_add(recompute->diff, &entry);
 }
 
-/* Enters the listed rows in the ledger. It takes the stream's query to tell their times and keys. */
+/* Enters the listed rows in the diff. It takes the stream's query to tell their times and keys. */
 void
 repair_late_enter(Recompute *recompute)
 {
@@ -74,16 +74,16 @@ repair_late_enter(Recompute *recompute)
 	const Definition *definition = pass->definition;
 	Late *failures = pass->late;
 	StringInfoData from;
-	ListCell *cell;
+	ListCell *lc;
 
 	initStringInfo(&from);
 	appendStringInfo(&from, "(SELECT %s FROM ONLY %s) AS late (",
 					 sql_column_list(BlessTupleDesc(definition->captured)),
 					 sql_relation_name(pass->stream->parts[PART_LATE]));
-	foreach(cell, definition->captured_vars)
-		appendStringInfo(&from, "%s%s", foreach_current_index(cell) > 0 ? ", " : "",
+	foreach(lc, definition->captured_vars)
+		appendStringInfo(&from, "%s%s", foreach_current_index(lc) > 0 ? ", " : "",
 						 quote_identifier(get_attname(definition->source.relid,
-													  lfirst_node(Var, cell)->varattno, false)));
+													  lfirst_node(Var, lc)->varattno, false)));
 	appendStringInfoChar(&from, ')');
 
 	pass->late = NULL;

@@ -220,7 +220,7 @@ verify(void *argument)
 
 	recompute_begin_step(recompute, true, GetActiveSnapshot());
 	recompute_windows(recompute);
-	ledger_read(recompute->ledger, (LedgerReader){compare_window, NULL, verification});
+	diff_read(recompute->diff, (DiffReader){compare_window, NULL, verification});
 	step_end(pass);
 }
 

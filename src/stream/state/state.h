@@ -23,7 +23,7 @@ enum
 	STATE_IS_CHUNK,
 	STATE_MAJOR,
 	STATE_MINOR,
-	STATE_NUMBER, /* orders the chunks of one position; if negative, see recalled.c */
+	STATE_NUMBER, /* orders the chunks of one position; if negative, see tombstone.c */
 	STATE_WATERMARK_ID,
 	STATE_DUE, /* the watermark at which a pass must look at the slice */
 	STATE_DATA,
@@ -33,7 +33,7 @@ enum
 typedef void (*SliceVisitor)(const Slice *slice, Key key, void *context);
 
 static inline bool
-state_row_is_recalled(const TupleTableSlot *row)
+state_row_is_tombstone(const TupleTableSlot *row)
 {
 	return DatumGetInt64(row->tts_values[STATE_NUMBER]) < 0;
 }

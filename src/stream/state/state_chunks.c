@@ -31,7 +31,7 @@ next_chunk_row(State *state)
 		if (slice_pos_compare(&pos, &state->chunks_until) > 0)
 			break;
 		found = slice_pos_compare(&pos, &state->chunks_from) >= 0 &&
-				!state_row_is_recalled(state->chunks->row);
+				!state_row_is_tombstone(state->chunks->row);
 	}
 	return found;
 }

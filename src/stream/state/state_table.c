@@ -163,11 +163,11 @@ state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
 		AllocSetContextCreate(CurrentMemoryContext, "windowing due slices", ALLOCSET_SMALL_SIZES);
 	Table table = table_begin(stream->parts[PART_STATE], false);
 	Cursor *cursor = state_due_cursor(table.relation, snapshot);
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, watermarks)
+	foreach(lc, watermarks)
 	{
-		const Watermark *watermark = lfirst(cell);
+		const Watermark *watermark = lfirst(lc);
 
 		if (watermark->clock.marks.watermark == watermark->before.marks.watermark)
 			continue;
@@ -219,7 +219,7 @@ scan_table(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *
 	{
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(row);
-		if (state_row_is_recalled(row))
+		if (state_row_is_tombstone(row))
 			continue;
 		if (keep_spent && !DatumGetBool(row->tts_values[STATE_IS_CHUNK]) &&
 			state_row_slice(row).spent)

@@ -75,7 +75,7 @@ put_cell(State *state, Cell *cell, int64 due)
 static int64
 seal_due(const State *state, SliceOutlook outlook)
 {
-	return time_add(outlook.next_seal, state->pass->scale.lateness);
+	return time_add(outlook.next_seal, state->pass->units.lateness);
 }
 
 /* The watermark at which to look at a slice again. Too early does no harm. */

@@ -32,11 +32,11 @@ struct Watermarks
 bool
 watermarks_are_by_key(const Stream *stream)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, stream->watermark_columns)
+	foreach(lc, stream->watermark_columns)
 	{
-		if (lfirst_int(cell) < 0)
+		if (lfirst_int(lc) < 0)
 			return false;
 	}
 	return stream->watermark_columns != NIL;
@@ -90,20 +90,20 @@ values_of(Watermarks *all)
 static void
 advance_clock(Clock *clock, int64 time, const Pass *pass)
 {
-	const Timescale *scale = &pass->scale;
+	const TimeUnits *units = &pass->units;
 
 	/* To read old rows again does not end a pause. */
 	if (pass->rereading != NULL && time <= clock->greatest)
 		return;
-	clock->greatest = Max(clock->greatest, Min(time, scale->cap));
-	clock->last_row_at = scale->wall;
+	clock->greatest = Max(clock->greatest, Min(time, units->cap));
+	clock->last_row_at = units->wall;
 }
 
 /* Takes note of a row's time. "value" is its value of watermark_by, if the stream has that. */
 void
 watermarks_observe(Watermarks *all, int64 time, const Key *value)
 {
-	const Timescale *scale = &all->pass->scale;
+	const TimeUnits *units = &all->pass->units;
 	Progress *progress = all->pass->progress;
 	Rereading *rereading = all->pass->rereading;
 	Watermark *watermark;
@@ -116,9 +116,9 @@ watermarks_observe(Watermarks *all, int64 time, const Key *value)
 	}
 
 	progress->oldest_time = Min(progress->oldest_time, time);
-	if (time > scale->cap)
+	if (time > units->cap)
 		progress->future_time = Max(progress->future_time, time);
-	if (time > scale->furthest)
+	if (time > units->furthest)
 		return;
 
 	watermark = value != NULL ? watermark_set_get(all->set, *value) : NULL;
@@ -131,16 +131,16 @@ watermarks_observe(Watermarks *all, int64 time, const Key *value)
 Key
 watermarks_value_of_key(const Stream *stream, const Definition *definition, Key key, Key buffer)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, stream->watermark_columns)
+	foreach(lc, stream->watermark_columns)
 	{
 		int place = 0;
 
-		while (list_nth_int(definition->key_columns, place) != lfirst_int(cell) - 1)
+		while (list_nth_int(definition->key_columns, place) != lfirst_int(lc) - 1)
 			place++;
-		buffer.values[foreach_current_index(cell)] = key.values[place];
-		buffer.isnull[foreach_current_index(cell)] = key.isnull[place];
+		buffer.values[foreach_current_index(lc)] = key.values[place];
+		buffer.isnull[foreach_current_index(lc)] = key.isnull[place];
 	}
 	return buffer;
 }
@@ -180,7 +180,7 @@ watermarks_raise(Watermarks *all, Watermark *watermark, int64 to)
 	Marks *marks = &watermark->clock.marks;
 
 	marks->watermark = Max(marks->watermark, Min(to, TIME_MAX - 1));
-	marks->sealed = Max(marks->sealed, time_add(marks->watermark, -all->pass->scale.lateness));
+	marks->sealed = Max(marks->sealed, time_add(marks->watermark, -all->pass->units.lateness));
 }
 
 /* When a watermark becomes idle, if nothing more comes. */
@@ -198,8 +198,8 @@ static bool
 is_idle(const Watermarks *all, const Clock *clock)
 {
 	/* A timeout of zero does not make idle what this very step has read. */
-	return idle_at(all, clock) <= all->pass->scale.wall &&
-		   clock->last_row_at < all->pass->scale.wall;
+	return idle_at(all, clock) <= all->pass->units.wall &&
+		   clock->last_row_at < all->pass->units.wall;
 }
 
 static int64
@@ -215,10 +215,10 @@ static int64
 least_floor(Watermarks *all)
 {
 	int64 least = all->set != NULL ? watermark_set_stored_floor(all->set) : TIME_MAX;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, values_of(all))
-		least = Min(least, floor_of(all, lfirst(cell)));
+	foreach(lc, values_of(all))
+		least = Min(least, floor_of(all, lfirst(lc)));
 	return least;
 }
 
@@ -237,13 +237,13 @@ would_close(Watermarks *all, const Watermark *watermark, int64 to)
 static int64
 wanted_by_rows(Watermarks *all, const Watermark *watermark)
 {
-	const Timescale *scale = &all->pass->scale;
+	const TimeUnits *units = &all->pass->units;
 	const Clock *clock = &watermark->clock;
-	int64 wanted = time_add(Min(clock->greatest, TIME_MAX - 1), -scale->delay);
+	int64 wanted = time_add(Min(clock->greatest, TIME_MAX - 1), -units->delay);
 
 	if (is_idle(all, clock))
 	{
-		int64 run_on = time_add(wanted, (scale->wall - clock->last_row_at) / scale->tick);
+		int64 run_on = time_add(wanted, (units->wall - clock->last_row_at) / units->tick);
 
 		if (run_on > clock->marks.watermark && would_close(all, watermark, run_on))
 			return run_on;
@@ -259,7 +259,7 @@ wanted_by_stream(Watermarks *all)
 	if (floor == TIME_MAX)
 		return wanted_by_rows(all, &all->own);
 	/* By key, it only follows its values' watermarks, once those have moved. */
-	return all->by_key ? TIME_MIN : time_add(floor, -all->pass->scale.delay);
+	return all->by_key ? TIME_MIN : time_add(floor, -all->pass->units.delay);
 }
 
 static bool
@@ -282,11 +282,11 @@ release(Watermarks *all, Watermark *watermark)
 void
 watermarks_release(Watermarks *all)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	release(all, &all->own);
-	foreach(cell, values_of(all))
-		release(all, lfirst(cell));
+	foreach(lc, values_of(all))
+		release(all, lfirst(lc));
 	all->pass->progress->held_since = DT_NOBEGIN;
 	all->pass->progress->nwriters = 0;
 }
@@ -316,10 +316,10 @@ propose_event_time(Watermarks *all)
 {
 	Pass *pass = all->pass;
 	bool any;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (all->set != NULL)
-		watermark_set_load(all->set, pass->progress->resweep ? DT_NOEND : pass->scale.wall);
+		watermark_set_load(all->set, pass->progress->resweep ? DT_NOEND : pass->units.wall);
 	if (all->may_release)
 	{
 		watermarks_release(all);
@@ -329,10 +329,10 @@ propose_event_time(Watermarks *all)
 		return false;
 
 	any = hold(&all->own, wanted_by_stream(all));
-	foreach(cell, all->by_key ? values_of(all) : NIL)
+	foreach(lc, all->by_key ? values_of(all) : NIL)
 	{
 		CHECK_FOR_INTERRUPTS();
-		any |= hold(lfirst(cell), wanted_by_rows(all, lfirst(cell)));
+		any |= hold(lfirst(lc), wanted_by_rows(all, lfirst(lc)));
 	}
 	return any && begin_waiting(pass);
 }
@@ -351,8 +351,8 @@ watermarks_propose(Watermarks *all)
 		watermarks_raise(all, &all->own, store_next_arrival(pass->store));
 	else if (pass->definition->timing == TIMING_PROCESSING)
 	{
-		if (pass->counts.rows_read > 0 || would_close(all, &all->own, pass->scale.now))
-			watermarks_raise(all, &all->own, pass->scale.now);
+		if (pass->counts.rows_read > 0 || would_close(all, &all->own, pass->units.now))
+			watermarks_raise(all, &all->own, pass->units.now);
 	}
 	else if (pass->is_cascade)
 		watermarks_raise(all, &all->own, pass->upstream->progress.open_start);
@@ -366,25 +366,25 @@ void
 watermarks_settle(Watermarks *all)
 {
 	int64 floor = all->by_key ? least_floor(all) : TIME_MAX;
-	ListCell *cell;
+	ListCell *lc;
 
 	watermarks_raise(all, &all->own, floor != TIME_MAX ? floor : TIME_MIN);
-	foreach(cell, all->by_key ? values_of(all) : NIL)
-		watermarks_raise(all, lfirst(cell), TIME_MIN);
+	foreach(lc, all->by_key ? values_of(all) : NIL)
+		watermarks_raise(all, lfirst(lc), TIME_MIN);
 }
 
 /* Have rows been read that a watermark does not yet reflect? */
 static bool
 lags(const Watermarks *all, const Watermark *watermark)
 {
-	return time_add(Min(watermark->clock.greatest, TIME_MAX - 1), -all->pass->scale.delay) >
+	return time_add(Min(watermark->clock.greatest, TIME_MAX - 1), -all->pass->units.delay) >
 		   watermark->clock.marks.watermark;
 }
 
 static TimestampTz
 wake_at(Watermarks *all, const Watermark *value, Snapshot snapshot)
 {
-	const Timescale *scale = &all->pass->scale;
+	const TimeUnits *units = &all->pass->units;
 	const Clock *clock = &value->clock;
 	int64 due;
 	int64 wait;
@@ -397,8 +397,8 @@ wake_at(Watermarks *all, const Watermark *value, Snapshot snapshot)
 	/* When time, running on, will reach the first of its slices that is due. */
 	due = all->by_key ? state_least_due(all->pass->stream, value->id, snapshot) : TIME_MAX;
 	if (due == TIME_MAX ||
-		pg_sub_s64_overflow(time_add(due, scale->delay), clock->greatest, &wait) ||
-		pg_mul_s64_overflow(wait, scale->tick, &wait) ||
+		pg_sub_s64_overflow(time_add(due, units->delay), clock->greatest, &wait) ||
+		pg_mul_s64_overflow(wait, units->tick, &wait) ||
 		pg_add_s64_overflow(wait, clock->last_row_at, &wait) || !IS_VALID_TIMESTAMP(wait))
 		return DT_NOEND;
 	return wait;
@@ -409,11 +409,11 @@ void
 watermarks_close(Watermarks *all, Snapshot snapshot)
 {
 	Pass *pass = all->pass;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, pass->preview ? NIL : values_of(all))
+	foreach(lc, pass->preview ? NIL : values_of(all))
 	{
-		Watermark *value = lfirst(cell);
+		Watermark *value = lfirst(lc);
 
 		CHECK_FOR_INTERRUPTS();
 		watermark_set_save(all->set, value,

@@ -49,12 +49,12 @@ TupleDesc
 watermark_value_desc(const Stream *stream, const Definition *definition)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(list_length(stream->watermark_columns));
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, stream->watermark_columns)
-		TupleDescCopyEntry(desc, (AttrNumber) (foreach_current_index(cell) + 1),
-						   lfirst_int(cell) > 0 ? definition->columns : definition->captured,
-						   (AttrNumber) abs(lfirst_int(cell)));
+	foreach(lc, stream->watermark_columns)
+		TupleDescCopyEntry(desc, (AttrNumber) (foreach_current_index(lc) + 1),
+						   lfirst_int(lc) > 0 ? definition->columns : definition->captured,
+						   (AttrNumber) abs(lfirst_int(lc)));
 	return desc;
 }
 

@@ -155,7 +155,7 @@ observe_time(Admission *admission, int64 time)
 {
 	admission->least = Min(admission->least, time);
 	admission->greatest = Max(admission->greatest, time);
-	if (time <= admission->pass->scale.furthest)
+	if (time <= admission->pass->units.furthest)
 		admission->greatest_usable = Max(admission->greatest_usable, time);
 }
 
@@ -163,16 +163,16 @@ static pg_noinline void
 observe_by_value(Admission *admission, int64 time, const Datum *values, const bool *isnull)
 {
 	Batch *batch = admission->batch;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, admission->pass->watermark_inputs)
+	foreach(lc, admission->pass->watermark_inputs)
 	{
-		int column = lfirst_int(cell);
+		int column = lfirst_int(lc);
 		int at = admission->current * batch->desc->natts - column - 1;
 
-		admission->value.values[foreach_current_index(cell)] =
+		admission->value.values[foreach_current_index(lc)] =
 			column >= 0 ? values[column] : batch->values[at];
-		admission->value.isnull[foreach_current_index(cell)] =
+		admission->value.isnull[foreach_current_index(lc)] =
 			column >= 0 ? isnull[column] : batch->isnull[at];
 	}
 	watermarks_observe(admission->pass->watermarks, time, &admission->value);
@@ -245,7 +245,7 @@ admit_row(Admission *admission, Datum *values, bool *isnull)
 	else if (admission->observes)
 		observe_by_value(admission, time, values, isnull);
 
-	if (time > pass->scale.furthest && OidIsValid(pass->stream->parts[PART_RECORDING]))
+	if (time > pass->units.furthest && OidIsValid(pass->stream->parts[PART_RECORDING]))
 	{
 		admit_refuse(admission, LATE_ERROR, "the time is more than max_future ahead of the clock");
 		return false;

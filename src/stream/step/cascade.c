@@ -19,12 +19,12 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "stream/capture/capture.h"
+#include "stream/capture/buffer.h"
 #include "stream/catalog/stream.h"
 #include "stream/state/state.h"
 #include "stream/state/watermark.h"
 #include "stream/step/cascade.h"
-#include "stream/step/result.h"
+#include "stream/step/result_writer.h"
 
 struct Downstream
 {
@@ -48,9 +48,9 @@ Downstream *
 cascade_open(const Stream *stream, const int *places, int width)
 {
 	Downstream *first = NULL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, downstream_of(stream))
+	foreach(lc, downstream_of(stream))
 	{
 		Downstream *one = palloc0(sizeof(Downstream));
 		TupleDesc captured;
@@ -58,7 +58,7 @@ cascade_open(const Stream *stream, const int *places, int width)
 
 		one->next = first;
 		one->context = CurrentMemoryContext;
-		one->stream = lfirst(cell);
+		one->stream = lfirst(lc);
 		foreach(target,
 				definition_view_query(one->stream->parts[PART_COLUMN_VIEW], &captured)->targetList)
 		{
@@ -197,10 +197,10 @@ cascade_publish(Stream *stream, const Definition *definition)
 						  definition->timing == TIMING_EVENT &&
 						  catalog_read_definition(stream->parts[PART_SOURCE], NULL) != NULL;
 	int64 start;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, downstream)
-		stream_touch(((Stream *) lfirst(cell))->parts[PART_RESULT], false);
+	foreach(lc, downstream)
+		stream_touch(((Stream *) lfirst(lc))->parts[PART_RESULT], false);
 	if ((downstream == NIL && !is_provisional) || shape->kind->counts)
 		return;
 
@@ -244,12 +244,12 @@ cascade_attach(Stream *upstream)
 bool
 cascade_is_waiting(const Stream *stream, int64 watermark, Snapshot snapshot)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	check_stack_depth();
-	foreach(cell, downstream_of(stream))
+	foreach(lc, downstream_of(stream))
 	{
-		const Stream *below = lfirst(cell);
+		const Stream *below = lfirst(lc);
 
 		if (!below->paused && stream_is_whole(below) &&
 			(state_least_due(below, 0, snapshot) <= watermark ||
@@ -323,7 +323,7 @@ void
 cascade_check(const Stream *upstream, const Definition *definition)
 {
 	Definition *above = definition_load(upstream);
-	ListCell *cell;
+	ListCell *lc;
 
 	if (definition->timing == TIMING_EVENT &&
 		!is_window_start(upstream, above, source_resolve(definition, definition->spec->call.time)))
@@ -338,9 +338,9 @@ cascade_check(const Stream *upstream, const Definition *definition)
 						  quote_identifier(NameStr(
 							  TupleDescAttr(above->columns, above->window_column)->attname))));
 
-	foreach(cell, definition->captured_vars)
+	foreach(lc, definition->captured_vars)
 	{
-		AttrNumber attribute = lfirst_node(Var, cell)->varattno;
+		AttrNumber attribute = lfirst_node(Var, lc)->varattno;
 
 		if (column_of(upstream, above, attribute) < 0)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -14,13 +14,13 @@
 #include "stream/step/cascade.h"
 #include "stream/step/emit.h"
 #include "stream/step/late.h"
-#include "stream/step/output.h"
-#include "stream/step/result.h"
+#include "stream/step/result_writer.h"
+#include "stream/step/select_list.h"
 
 typedef struct Emission
 {
 	ResultWriter *result;
-	Output *output;
+	SelectList *select_list;
 	bool on_update;
 	bool afresh;	  /* nothing is known of the rows that unsealed windows have */
 	bool only_sealed; /* another step writes the rest */
@@ -43,7 +43,7 @@ write_window(Pass *pass, Emission *emission, const Visit *visit, bool may_exist,
 {
 	const Window *window = &visit->swept.window;
 	const char *error;
-	TupleTableSlot *row = output_compute(emission->output, visit, &error);
+	TupleTableSlot *row = select_list_compute(emission->select_list, visit, &error);
 
 	if (row != NULL)
 		result_put(emission->result, visit->key, &window->range, row, may_exist,
@@ -57,7 +57,8 @@ write_window(Pass *pass, Emission *emission, const Visit *visit, bool may_exist,
 	/* The error of a window that is still open may pass, as when its divisor is not yet known. */
 	if (error != NULL && is_emitted)
 		late_add(pass->late, LATE_ERROR,
-				 psprintf("%s: %s", output_describe(emission->output, visit), error), NULL, NULL);
+				 psprintf("%s: %s", select_list_describe(emission->select_list, visit), error),
+				 NULL, NULL);
 }
 
 static void
@@ -108,7 +109,7 @@ emit_windows(Pass *pass)
 	/* A step that sees every unsealed window also knows which rows have none any more. */
 	bool sees_all = pass->preview || pass->rebuilding || pass->progress->resweep;
 	Emission emission = {.result = result_open(pass, sees_all || emit_is_provisional(pass)),
-						 .output = output_create(pass),
+						 .select_list = select_list_create(pass),
 						 .on_update = stream_emits_updates(pass->stream),
 						 .afresh = sees_all || emit_is_provisional(pass),
 						 .only_sealed = emit_is_provisional(pass) && !pass->preview};
@@ -117,7 +118,7 @@ emit_windows(Pass *pass)
 	step_sweep(pass, visit_window, &emission);
 	pass->evaluating = false;
 
-	output_end(emission.output);
+	select_list_end(emission.select_list);
 
 	/*
 	 * A provisional row may be made of upstream rows that have been deleted since. Then no slice

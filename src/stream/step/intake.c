@@ -103,7 +103,7 @@ fix_processing_time(Node *node, Const *time)
 Node *
 intake_fix_processing_time(const Pass *pass, Node *node)
 {
-	int64 time = Max(pass->scale.now, pass->progress->clock.marks.sealed);
+	int64 time = Max(pass->units.now, pass->progress->clock.marks.sealed);
 
 	if (pass->definition->timing != TIMING_PROCESSING)
 		return node;
@@ -117,11 +117,11 @@ clock_expressions(const Pass *pass)
 {
 	const Definition *definition = pass->definition;
 	List *expressions = list_make1(source_resolve(definition, definition->spec->call.time));
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, pass->stream->watermark_columns)
+	foreach(lc, pass->stream->watermark_columns)
 	{
-		int column = lfirst_int(cell);
+		int column = lfirst_int(lc);
 
 		expressions = lappend(
 			expressions,
@@ -182,10 +182,10 @@ intake_plan(Intake *intake, double rows)
 	Pass *pass = intake->pass;
 	AttrNumber last = 0;
 	Plan *top;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, pass->definition->captured_vars)
-		last = Max(last, lfirst_node(Var, cell)->varattno);
+	foreach(lc, pass->definition->captured_vars)
+		last = Max(last, lfirst_node(Var, lc)->varattno);
 	intake->columns = lappend(list_copy(pass->definition->captured_vars),
 							  makeVar(1, (AttrNumber) (last + 1), INT4OID, -1, InvalidOid, 0));
 	intake->plan = plan_input(intake, rows);
@@ -226,15 +226,15 @@ static int *
 picked_columns(const Plan *scan, int width)
 {
 	int *columns = palloc(list_length(scan->targetlist) * sizeof(int));
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, scan->targetlist)
+	foreach(lc, scan->targetlist)
 	{
-		Var *column = (Var *) lfirst_node(TargetEntry, cell)->expr;
+		Var *column = (Var *) lfirst_node(TargetEntry, lc)->expr;
 
 		if (!IsA(column, Var) || scan->qual != NIL)
 			return NULL;
-		columns[foreach_current_index(cell)] =
+		columns[foreach_current_index(lc)] =
 			column->varattno <= width ? column->varattno - 1 : NOT_PICKED;
 	}
 	return columns;
@@ -526,14 +526,14 @@ intake_read_query(Intake *intake, const char *from, List *conditions)
 	Oid source = intake->pass->stream->parts[PART_SOURCE];
 	int64 before = intake->rows;
 	StringInfoData select;
-	ListCell *cell;
+	ListCell *lc;
 
 	initStringInfo(&select);
 	appendStringInfoString(&select, "SELECT");
-	foreach(cell, intake->pass->definition->captured_vars)
+	foreach(lc, intake->pass->definition->captured_vars)
 		appendStringInfo(
-			&select, "%s %s", foreach_current_index(cell) > 0 ? "," : "",
-			quote_identifier(get_attname(source, lfirst_node(Var, cell)->varattno, false)));
+			&select, "%s %s", foreach_current_index(lc) > 0 ? "," : "",
+			quote_identifier(get_attname(source, lfirst_node(Var, lc)->varattno, false)));
 	appendStringInfo(&select, " FROM %s", from);
 
 	batch_add_query(intake->batch, select.data, conditions);

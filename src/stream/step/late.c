@@ -116,7 +116,7 @@ late_add(Late *late, LateReason reason, const char *detail, const Datum *values,
 	sink->values[width + LATE_REASON] = CStringGetTextDatum(names[reason]);
 	sink->values[width + LATE_DETAIL] = detail != NULL ? CStringGetTextDatum(detail) : (Datum) 0;
 	sink->isnull[width + LATE_DETAIL] = detail == NULL;
-	sink->values[width + LATE_AT] = TimestampTzGetDatum(late->pass->scale.wall);
+	sink->values[width + LATE_AT] = TimestampTzGetDatum(late->pass->units.wall);
 	sink_put(sink);
 }
 

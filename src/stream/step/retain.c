@@ -3,7 +3,7 @@
  *		The options retain, retain_changes and retain_late.
  *
  * Every pass comes here, so what has expired is found by a direct look at an index. Only if there
- * is something does a DELETE run. It goes around result.c, and so reaches neither the changelog
+ * is something does a DELETE run. It goes around result_writer.c, and so reaches neither the changelog
  * nor a cascade.
  */
 #include "postgres.h"
@@ -44,7 +44,7 @@ moment_before(const Options *options, Option option, TimestampTz moment, PGFunct
 }
 
 static int64
-cutoff_of(const Stream *stream, Timing timing, const Timescale *scale, int64 watermark)
+cutoff_of(const Stream *stream, Timing timing, const TimeUnits *units, int64 watermark)
 {
 	const Options *options = &stream->options;
 	int64 length = option_microseconds(options, OPTION_RETAIN);
@@ -52,25 +52,25 @@ cutoff_of(const Stream *stream, Timing timing, const Timescale *scale, int64 wat
 
 	/* Its watermark is the wall clock, though the stored one moves only to close something. */
 	if (timing == TIMING_PROCESSING)
-		watermark = Max(watermark, scale->now);
+		watermark = Max(watermark, units->now);
 
-	if (!time_is_integer(scale->type))
+	if (!time_is_integer(units->type))
 		return moment_before(options, OPTION_RETAIN, watermark,
-							 scale->type == TIME_TIMESTAMP ? timestamp_mi_interval
+							 units->type == TIME_TIMESTAMP ? timestamp_mi_interval
 														   : timestamptz_mi_interval);
-	if (timescale_to_wall(scale, watermark, &wall))
+	if (time_units_to_wall(units, watermark, &wall))
 		length = wall - moment_before(options, OPTION_RETAIN, wall, timestamptz_mi_interval);
-	return time_add(watermark, -timescale_span(scale, length));
+	return time_add(watermark, -time_units_span(units, length));
 }
 
 int64
 retain_cutoff(const Stream *stream, const Definition *definition, int64 watermark)
 {
-	Timescale scale = timescale_read(stream, definition);
+	TimeUnits units = time_units_read(stream, definition);
 
 	if (!option_given(&stream->options, OPTION_RETAIN))
 		return TIME_MIN;
-	return cutoff_of(stream, definition->timing, &scale, watermark);
+	return cutoff_of(stream, definition->timing, &units, watermark);
 }
 
 /* The result's columns, from 0, that tell which watermark governs a row. */
@@ -78,10 +78,10 @@ static List *
 governing_columns(const Stream *stream)
 {
 	List *columns = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, watermarks_are_by_key(stream) ? stream->watermark_columns : NIL)
-		columns = lappend_int(columns, lfirst_int(cell) - 1);
+	foreach(lc, watermarks_are_by_key(stream) ? stream->watermark_columns : NIL)
+		columns = lappend_int(columns, lfirst_int(lc) - 1);
 	return columns;
 }
 
@@ -98,17 +98,17 @@ is_index_of_ends(Relation index, const Stream *stream, const Definition *definit
 	List *columns = governing_columns(stream);
 	List *expressions = RelationGetIndexExpressions(index);
 	FuncExpr *end = list_length(expressions) == 1 ? linitial(expressions) : NULL;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
 		index->rd_index->indnkeyatts != list_length(columns) + 1 ||
 		RelationGetIndexPredicate(index) != NIL || end == NULL || !IsA(end, FuncExpr) ||
 		end->funcid != F_UPPER_ANYRANGE || !IsA(linitial(end->args), Var))
 		return false;
-	foreach(cell, columns)
+	foreach(lc, columns)
 	{
-		if (index->rd_index->indkey.values[foreach_current_index(cell)] !=
-			get_attnum(result, name_of(definition, lfirst_int(cell))))
+		if (index->rd_index->indkey.values[foreach_current_index(lc)] !=
+			get_attnum(result, name_of(definition, lfirst_int(lc))))
 			return false;
 	}
 	return linitial_node(Var, end->args)->varattno ==
@@ -120,14 +120,14 @@ find_index_of_ends(const Stream *stream, const Definition *definition)
 {
 	Table result = table_begin(stream->parts[PART_RESULT], false);
 	Oid found = InvalidOid;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, RelationGetIndexList(result.relation))
+	foreach(lc, RelationGetIndexList(result.relation))
 	{
-		Relation index = index_open(lfirst_oid(cell), AccessShareLock);
+		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
 
 		if (!OidIsValid(found) && is_index_of_ends(index, stream, definition))
-			found = lfirst_oid(cell);
+			found = lfirst_oid(lc);
 		index_close(index, AccessShareLock);
 	}
 	table_end(&result);
@@ -143,15 +143,15 @@ retain_create_index(const Stream *stream, const Definition *definition)
 {
 	StringInfoData columns;
 	Identity caller;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (!option_given(&stream->options, OPTION_RETAIN) ||
 		OidIsValid(find_index_of_ends(stream, definition)))
 		return;
 
 	initStringInfo(&columns);
-	foreach(cell, governing_columns(stream))
-		appendStringInfo(&columns, "%s, ", quote_identifier(name_of(definition, lfirst_int(cell))));
+	foreach(lc, governing_columns(stream))
+		appendStringInfo(&columns, "%s, ", quote_identifier(name_of(definition, lfirst_int(lc))));
 	caller = sql_become(stream_owner(stream));
 	sql_run("CREATE INDEX ON %s (%supper(%s))", stream_name(stream), columns.data,
 			quote_identifier(name_of(definition, definition->window_column)));
@@ -193,11 +193,11 @@ register_latest_snapshot(void)
 static bool
 has_unread_results(const Pass *pass)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, catalog_list(PART_SOURCE, pass->stream->parts[PART_RESULT], NULL))
+	foreach(lc, catalog_list(PART_SOURCE, pass->stream->parts[PART_RESULT], NULL))
 	{
-		Stream *below = catalog_read(((Stream *) lfirst(cell))->parts[PART_RESULT], NULL);
+		Stream *below = catalog_read(((Stream *) lfirst(lc))->parts[PART_RESULT], NULL);
 
 		if (pass->amends || below == NULL || !below->progress.backfilled)
 			return true;
@@ -211,11 +211,11 @@ find_expired(Pass *pass, const Watermark *watermark, Cursor *cursor, int window,
 {
 	const Marks *marks = &watermark->clock.marks;
 	int64 cutoff =
-		cutoff_of(pass->stream, pass->definition->timing, &pass->scale, marks->watermark);
+		cutoff_of(pass->stream, pass->definition->timing, &pass->units, marks->watermark);
 	int64 last_end = Min(time_add(cutoff, -1), marks->sealed);
 	int nvalues = cursor->nconditions - 1;
 
-	if (last_end < time_least(pass->scale.type))
+	if (last_end < time_least(pass->units.type))
 		return;
 	for (int i = 0; i < nvalues; i++)
 		cursor_set(cursor, i, watermark->value.values[i], watermark->value.isnull[i]);
@@ -257,14 +257,14 @@ retain_results(Pass *pass)
 	Table table;
 	Oid index;
 	int window;
-	ListCell *cell;
+	ListCell *lc;
 
 	if (!option_given(&stream->options, OPTION_RETAIN))
 		return;
 	if (has_unread_results(pass))
 	{
-		foreach(cell, watermarks_governing(pass->watermarks, false))
-			((Watermark *) lfirst(cell))->revisit = true;
+		foreach(lc, watermarks_governing(pass->watermarks, false))
+			((Watermark *) lfirst(lc))->revisit = true;
 		return;
 	}
 
@@ -281,8 +281,8 @@ retain_results(Pass *pass)
 	table = table_begin(result, false);
 	cursor = cursor_open(table.relation, index, snapshot, list_length(governing_columns(stream)),
 						 false, true);
-	foreach(cell, watermarks_governing(pass->watermarks, false))
-		find_expired(pass, lfirst(cell), cursor, window, doomed, garbage);
+	foreach(lc, watermarks_governing(pass->watermarks, false))
+		find_expired(pass, lfirst(lc), cursor, window, doomed, garbage);
 	cursor_close(cursor);
 	table_end(&table);
 	UnregisterSnapshot(snapshot);

@@ -18,7 +18,7 @@
 #include "support/guard.h"
 #include "support/nodes.h"
 
-/* Raise this when stored cells, chunks or parcels can no longer be read as they were written. */
+/* Raise this when stored cells, chunks or row groups can no longer be read as they were written. */
 #define STATE_FORMAT 1
 
 /* All that the stored state depends on. If it changes, the state cannot be read. */
@@ -43,15 +43,15 @@ pass_create(Stream *stream, bool careful)
 	Definition *definition = definition_load(stream);
 	WindowSpec *spec = definition->spec;
 	bool has_run = stream->progress.layout[0] != '\0';
-	ListCell *cell;
+	ListCell *lc;
 
 	function_require_execute(castNode(FuncExpr, spec->call.item)->funcid);
 	pass->stream = stream;
 	pass->progress = &stream->progress;
 	pass->definition = definition;
-	foreach(cell, stream->watermark_columns)
+	foreach(lc, stream->watermark_columns)
 	{
-		int column = lfirst_int(cell);
+		int column = lfirst_int(lc);
 
 		pass->watermark_inputs = lappend_int(
 			pass->watermark_inputs,
@@ -86,7 +86,7 @@ step_begin(Pass *pass, bool preview, Snapshot snapshot)
 	pass->snapshot = RegisterSnapshot(snapshot);
 	PushActiveSnapshot(pass->snapshot);
 
-	pass->scale = timescale_read(pass->stream, pass->definition);
+	pass->units = time_units_read(pass->stream, pass->definition);
 	pass->upstream = catalog_read(pass->stream->parts[PART_SOURCE], pass->snapshot);
 	pass->is_cascade = pass->is_cascade && pass->upstream != NULL;
 	watermarks_attach(pass->watermarks);

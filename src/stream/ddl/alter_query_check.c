@@ -1,5 +1,5 @@
 /*
- * requery_check.c
+ * alter_query_check.c
  *		Which changes of a stream's query are allowed.
  *
  * Sealed rows stay, and others' views and cascades read them. So each of their columns must keep
@@ -96,18 +96,18 @@ check_roles(const Stream *stream, const Definition *old, const Definition *new)
 {
 	List *roles = lcons_int(old->window_column, list_copy(old->key_columns));
 	List *new_roles = lcons_int(new->window_column, list_copy(new->key_columns));
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, list_concat(roles, old->start_columns))
+	foreach(lc, list_concat(roles, old->start_columns))
 	{
-		int place = new_place(old, lfirst_int(cell), new);
-		int role = foreach_current_index(cell);
+		int place = new_place(old, lfirst_int(lc), new);
+		int role = foreach_current_index(lc);
 
 		if (role < list_length(new_roles) ? place != list_nth_int(new_roles, role)
 										  : !list_member_int(new->start_columns, place))
 			refuse(stream,
 				   psprintf("change what column \"%s\" holds",
-							reshape_column_name(old->columns, lfirst_int(cell))),
+							reshape_column_name(old->columns, lfirst_int(lc))),
 				   "The window, its start and the keys must stay in their columns.");
 	}
 }
@@ -122,7 +122,7 @@ reads_only_source(const Definition *definition)
 }
 
 QueryChange
-requery_compare(const Definition *old, const Definition *new)
+alter_query_compare(const Definition *old, const Definition *new)
 {
 	Node *filter = old->query->jointree->quals;
 	bool same_rows = reads_only_source(old) && reads_only_source(new) &&
@@ -137,7 +137,7 @@ requery_compare(const Definition *old, const Definition *new)
 static void
 check_numbering(const Stream *stream, const Definition *old, const Definition *new)
 {
-	if (!requery_compare(old, new).same_rows)
+	if (!alter_query_compare(old, new).same_rows)
 		refuse(stream, "number the rows of its count windows anew",
 			   "Keep WHERE as it is, over the source alone, or create a new stream.");
 	if (stream->progress.rows_late > 0 || stream->progress.rows_failed > 0)
@@ -146,7 +146,7 @@ check_numbering(const Stream *stream, const Definition *old, const Definition *n
 
 /* Call this as the stream's owner. */
 void
-requery_check(const Stream *stream, const Definition *old, const Definition *new)
+alter_query_check(const Stream *stream, const Definition *old, const Definition *new)
 {
 	if (OidIsValid(stream->parts[PART_RECORDING]))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

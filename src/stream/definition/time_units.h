@@ -1,15 +1,15 @@
 /*
- * timescale.h
+ * time_units.h
  *		A stream's durations and the wall clock, in the units of its own time.
  */
-#ifndef WINDOWING_TIMESCALE_H
-#define WINDOWING_TIMESCALE_H
+#ifndef WINDOWING_TIME_UNITS_H
+#define WINDOWING_TIME_UNITS_H
 
 #include "fmgr.h"
 
 #include "stream/definition/definition.h"
 
-typedef struct Timescale
+typedef struct TimeUnits
 {
 	TimeType type;
 	int64 tick;		/* microseconds in one unit */
@@ -20,13 +20,13 @@ typedef struct Timescale
 	int64 now;		/* "wall" as one of its times, if it has a clock */
 	int64 furthest; /* a later time plays no part in the watermark */
 	int64 cap;		/* a later one counts as this */
-} Timescale;
+} TimeUnits;
 
 /* Call these under the stream's settings: a timestamp is on the clock of its TimeZone. */
-extern Timescale timescale_read(const Stream *stream, const Definition *definition);
-extern int64 timescale_span(const Timescale *scale, int64 microseconds);
-extern bool timescale_to_wall(const Timescale *scale, int64 time, TimestampTz *wall);
-extern bool timescale_argument(const Timescale *scale, FunctionCallInfo fcinfo, int argument,
-							   int64 *time);
+extern TimeUnits time_units_read(const Stream *stream, const Definition *definition);
+extern int64 time_units_span(const TimeUnits *units, int64 microseconds);
+extern bool time_units_to_wall(const TimeUnits *units, int64 time, TimestampTz *wall);
+extern bool time_units_argument(const TimeUnits *units, FunctionCallInfo fcinfo, int argument,
+								int64 *time);
 
-#endif /* WINDOWING_TIMESCALE_H */
+#endif /* WINDOWING_TIME_UNITS_H */

@@ -1,5 +1,5 @@
 /*
- * blueprint.c
+ * dump_copy.c
  *		Brings a stream back from a dump of the schema alone.
  *
  * To pg_dump, the catalog's rows are data. So each stream keeps a copy of its row, as JSON, in the
@@ -18,7 +18,7 @@
 #include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 
-#include "stream/catalog/blueprint.h"
+#include "stream/catalog/dump_copy.h"
 #include "stream/catalog/stream.h"
 
 #define PREFIX "windowing stream: "
@@ -36,7 +36,7 @@ use_plain_settings(void)
 
 /* A pause is no part of a schema. */
 static char *
-blueprint_of(const Stream *stream)
+dump_copy_of(const Stream *stream)
 {
 	Stream running = *stream;
 	Identity caller = use_plain_settings();
@@ -49,20 +49,20 @@ blueprint_of(const Stream *stream)
 }
 
 bool
-blueprint_is_current(const Stream *stream)
+dump_copy_is_current(const Stream *stream)
 {
 	const char *stored = GetComment(stream->parts[PART_INBOX], RelationRelationId, 0);
 
 	return !stream_has_part(stream, PART_INBOX) ||
-		   (stored != NULL && strcmp(stored, blueprint_of(stream)) == 0);
+		   (stored != NULL && strcmp(stored, dump_copy_of(stream)) == 0);
 }
 
 /* It takes no lock on the inbox, so no writer waits. */
 void
-blueprint_write(const Stream *stream)
+dump_copy_write(const Stream *stream)
 {
-	if (!blueprint_is_current(stream))
-		CreateComments(stream->parts[PART_INBOX], RelationRelationId, 0, blueprint_of(stream));
+	if (!dump_copy_is_current(stream))
+		CreateComments(stream->parts[PART_INBOX], RelationRelationId, 0, dump_copy_of(stream));
 }
 
 /* "json" is a quoted literal. */
@@ -89,7 +89,7 @@ static void
 enter_stream(Oid inbox, const char *json)
 {
 	List *streams;
-	ListCell *cell;
+	ListCell *lc;
 
 	/* A parallel restore may be loading either table at this moment. */
 	sql_run("LOCK windowing.stream_catalog, windowing.stream_progress IN SHARE ROW EXCLUSIVE MODE");
@@ -101,9 +101,9 @@ enter_stream(Oid inbox, const char *json)
 			"WHERE inbox::oid = %u",
 			json, inbox);
 	streams = catalog_list(PART_INBOX, inbox, NULL);
-	foreach(cell, streams)
+	foreach(lc, streams)
 	{
-		Stream *stream = lfirst(cell);
+		Stream *stream = lfirst(lc);
 
 		stream->progress = catalog_new_progress();
 		stream->progress.dormant = true;
@@ -113,7 +113,7 @@ enter_stream(Oid inbox, const char *json)
 
 /* After a restore has made an index on a table, which may be an inbox. */
 void
-blueprint_revive(Oid table)
+dump_copy_revive(Oid table)
 {
 	const char *comment = GetComment(table, RelationRelationId, 0);
 	const char *json;

@@ -1,5 +1,5 @@
 /*
- * recalled.c
+ * tombstone.c
  *		Remembers the sealed windows that repairs have taken out of the result.
  *
  * Such a window can be sealed again: a count window fills up, a new filter splits a session off, or
@@ -13,12 +13,12 @@
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
-#include "stream/state/recalled.h"
 #include "stream/state/state.h"
+#include "stream/state/tombstone.h"
 
 #define NO_WATERMARK (-1)
 
-struct Recalled
+struct Tombstones
 {
 	Table table;
 	Cursor *cursor;
@@ -26,21 +26,21 @@ struct Recalled
 };
 
 /* NULL if the step can come to no such window. Only a count's can be sealed by new rows. */
-Recalled *
-recalled_open(const Pass *pass)
+Tombstones *
+tombstones_open(const Pass *pass)
 {
 	const Definition *definition = pass->definition;
-	Recalled *recalled;
+	Tombstones *tombstones;
 
 	if (definition->timing != TIMING_EVENT ||
 		(pass->rereading == NULL && !pass->rebuilding && !definition->shape->kind->counts))
 		return NULL;
 
-	recalled = palloc(sizeof(Recalled));
-	recalled->table = table_begin(pass->stream->parts[PART_STATE], pass->rereading != NULL);
-	recalled->cursor = state_cursor(recalled->table.relation, pass->snapshot);
-	recalled->nkeys = pass->engine->keys->count;
-	return recalled;
+	tombstones = palloc(sizeof(Tombstones));
+	tombstones->table = table_begin(pass->stream->parts[PART_STATE], pass->rereading != NULL);
+	tombstones->cursor = state_cursor(tombstones->table.relation, pass->snapshot);
+	tombstones->nkeys = pass->engine->keys->count;
+	return tombstones;
 }
 
 static int64
@@ -51,15 +51,15 @@ number_of(const TimeRange *range)
 
 /* In both of these, the range is as a row of the result has it, and "recalled" may be NULL. */
 bool
-recalled_has(Recalled *recalled, Key key, const TimeRange *range)
+tombstones_has(Tombstones *tombstones, Key key, const TimeRange *range)
 {
-	if (recalled == NULL)
+	if (tombstones == NULL)
 		return false;
 
-	state_seek(recalled->cursor, key, true, range->start, range->start);
-	while (cursor_next(recalled->cursor, ForwardScanDirection))
+	state_seek(tombstones->cursor, key, true, range->start, range->start);
+	while (cursor_next(tombstones->cursor, ForwardScanDirection))
 	{
-		const Datum *values = recalled->cursor->row->tts_values;
+		const Datum *values = tombstones->cursor->row->tts_values;
 
 		if (DatumGetInt64(values[STATE_MINOR]) == range->end &&
 			DatumGetInt64(values[STATE_NUMBER]) == number_of(range))
@@ -69,7 +69,7 @@ recalled_has(Recalled *recalled, Key key, const TimeRange *range)
 }
 
 void
-recalled_add(Recalled *recalled, Key key, const TimeRange *range)
+tombstones_add(Tombstones *tombstones, Key key, const TimeRange *range)
 {
 	Datum values[STATE_KEYS + INDEX_MAX_KEYS] = {[STATE_IS_CHUNK] = BoolGetDatum(true),
 												 [STATE_MAJOR] = Int64GetDatum(range->start),
@@ -80,25 +80,25 @@ recalled_add(Recalled *recalled, Key key, const TimeRange *range)
 												 [STATE_DATA] = CStringGetTextDatum("")};
 	bool isnull[STATE_KEYS + INDEX_MAX_KEYS] = {0};
 
-	if (recalled == NULL || recalled_has(recalled, key, range))
+	if (tombstones == NULL || tombstones_has(tombstones, key, range))
 		return;
-	memcpy(values + STATE_KEYS, key.values, recalled->nkeys * sizeof(Datum));
-	memcpy(isnull + STATE_KEYS, key.isnull, recalled->nkeys * sizeof(bool));
-	table_put(&recalled->table, NULL, values, isnull);
+	memcpy(values + STATE_KEYS, key.values, tombstones->nkeys * sizeof(Datum));
+	memcpy(isnull + STATE_KEYS, key.isnull, tombstones->nkeys * sizeof(bool));
+	table_put(&tombstones->table, NULL, values, isnull);
 }
 
 void
-recalled_close(Recalled *recalled)
+tombstones_close(Tombstones *tombstones)
 {
-	if (recalled == NULL)
+	if (tombstones == NULL)
 		return;
-	cursor_close(recalled->cursor);
-	table_end(&recalled->table);
+	cursor_close(tombstones->cursor);
+	table_end(&tombstones->table);
 }
 
 /* For a new changelog, in which nothing has been final. */
 void
-recalled_clear(const Stream *stream)
+tombstones_clear(const Stream *stream)
 {
 	Table table = table_begin(stream->parts[PART_STATE], true);
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());

@@ -1,9 +1,9 @@
 /*
- * capture.h
+ * buffer.h
  *		Gets inserted rows into a stream's inbox, in the writer's transaction.
  */
-#ifndef WINDOWING_CAPTURE_H
-#define WINDOWING_CAPTURE_H
+#ifndef WINDOWING_BUFFER_H
+#define WINDOWING_BUFFER_H
 
 #include "access/tupdesc.h"
 
@@ -11,16 +11,16 @@
 #include "support/codec.h"
 
 /* Rows in one row of the inbox, at most. */
-#define PARCEL_MAX_ROWS 4096
+#define ROW_GROUP_MAX_ROWS 4096
 
 /* Some rows that arrived together: each column of each, encoded. */
-typedef struct Parcel
+typedef struct RowGroup
 {
 	int64 arrival;
 	int32 rows;
 	CommandId command; /* that began it */
 	StringInfoData data;
-} Parcel;
+} RowGroup;
 
 /* A way in to one stream's inbox, for rows of known types. Good until the transaction ends. */
 typedef struct CaptureSite CaptureSite;
@@ -31,4 +31,4 @@ extern void capture_row(CaptureSite *site, const NullableDatum *values);
 extern void capture_flush(Oid result);
 extern List *capture_unwritten(Oid result);
 
-#endif /* WINDOWING_CAPTURE_H */
+#endif /* WINDOWING_BUFFER_H */

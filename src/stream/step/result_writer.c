@@ -1,5 +1,5 @@
 /*
- * result.c
+ * result_writer.c
  *		Writes windows to the result table and the changelog, and passes sealed ones downstream.
  *
  * Old rows are looked up directly, under the step's snapshot. The changes are gathered, and made at
@@ -21,11 +21,11 @@
 #include "compat.h"
 #include "stream/catalog/stream.h"
 #include "stream/recompute/repair.h"
-#include "stream/state/recalled.h"
+#include "stream/state/tombstone.h"
 #include "stream/state/watermark.h"
 #include "stream/step/cascade.h"
 #include "stream/step/notify.h"
-#include "stream/step/result.h"
+#include "stream/step/result_writer.h"
 #include "support/subplan.h"
 #include "support/table.h"
 
@@ -56,7 +56,7 @@ struct ResultWriter
 	RowSink *inserts;
 	RowSink *changes; /* NULL without a changelog */
 	Downstream *downstream;
-	Recalled *recalled;
+	Tombstones *tombstones;
 };
 
 /* The columns of the changelog that come before the result's. */
@@ -77,14 +77,14 @@ char *
 result_sealed_condition(const Stream *stream, const Definition *definition)
 {
 	StringInfoData sql;
-	ListCell *cell;
+	ListCell *lc;
 
 	initStringInfo(&sql);
 	appendStringInfo(&sql, "windowing.is_sealed(%s::pg_catalog.regclass, %s",
 					 quote_literal_cstr(stream_name(stream)),
 					 sql_column_name(definition->columns, definition->window_column));
-	foreach(cell, definition->key_columns)
-		appendStringInfo(&sql, ", %s", sql_column_name(definition->columns, lfirst_int(cell)));
+	foreach(lc, definition->key_columns)
+		appendStringInfo(&sql, ", %s", sql_column_name(definition->columns, lfirst_int(lc)));
 	appendStringInfoChar(&sql, ')');
 	return sql.data;
 }
@@ -112,7 +112,7 @@ result_open(Pass *pass, bool will_prune)
 	int width = definition->columns->natts;
 	TupleDesc place = CreateTemplateTupleDesc(1);
 	List *indexed = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
 	result->pass = pass;
 	result->columns = definition->columns;
@@ -122,8 +122,8 @@ result_open(Pass *pass, bool will_prune)
 	for (int i = 0; i < width; i++)
 		result->places[i] = find_column(result, TupleDescAttr(result->columns, i));
 
-	foreach(cell, definition->key_columns)
-		indexed = lappend_int(indexed, result->places[lfirst_int(cell)]);
+	foreach(lc, definition->key_columns)
+		indexed = lappend_int(indexed, result->places[lfirst_int(lc)]);
 	indexed = lappend_int(indexed, result->places[definition->window_column]);
 	result->cursor =
 		cursor_open(result->table.relation, table_index(result->table.relation, 0, 0, indexed),
@@ -150,7 +150,7 @@ result_open(Pass *pass, bool will_prune)
 		result->downstream = cascade_open(pass->stream, result->places, width);
 	if (result_records_seals(result) ||
 		(pass->rereading != NULL && definition->shape->kind->counts))
-		result->recalled = recalled_open(pass);
+		result->tombstones = tombstones_open(pass);
 	return result;
 }
 
@@ -182,7 +182,7 @@ record_change(ResultWriter *result, const char *operation, Row row, bool is_fina
 	sink->values[CHANGE_ID] = Int64GetDatum(++result->pass->progress->last_change_id);
 	sink->values[CHANGE_OP] = CStringGetTextDatum(operation);
 	sink->values[CHANGE_IS_FINAL] = BoolGetDatum(is_final);
-	sink->values[CHANGE_AT] = TimestampTzGetDatum(result->pass->scale.wall);
+	sink->values[CHANGE_AT] = TimestampTzGetDatum(result->pass->units.wall);
 	put_row(result, sink, row);
 }
 
@@ -254,10 +254,10 @@ finalize(ResultWriter *result, Key key, const TimeRange *range, Row row)
 	TimeRange stored;
 	bool is_first = true;
 
-	if (result->recalled != NULL)
+	if (result->tombstones != NULL)
 	{
 		(void) as_stored(result, range, &stored);
-		is_first = !recalled_has(result->recalled, key, &stored);
+		is_first = !tombstones_has(result->tombstones, key, &stored);
 	}
 	if (is_first || !result->pass->definition->shape->kind->counts)
 		cascade_pass_on(result->downstream, row.values, row.isnull);
@@ -328,9 +328,9 @@ result_remove(ResultWriter *result, Key key, const TimeRange *range)
 
 /* Notes that a repair has deleted a sealed row. */
 void
-result_recall(ResultWriter *result, Key key, const TimeRange *range)
+result_add_tombstone(ResultWriter *result, Key key, const TimeRange *range)
 {
-	recalled_add(result->recalled, key, range);
+	tombstones_add(result->tombstones, key, range);
 }
 
 /* Deletes the key's rows for other windows that start within this one. */
@@ -454,7 +454,7 @@ result_close(ResultWriter *result)
 	bool changed = wanted > 0;
 	uint64 made;
 
-	recalled_close(result->recalled);
+	tombstones_close(result->tombstones);
 	cursor_close(result->cursor);
 	table_end(&result->table);
 

@@ -1,13 +1,13 @@
 /*
- * ledger.h
+ * diff.h
  *		What a stream holds, side by side with what its source gives now.
  */
-#ifndef WINDOWING_LEDGER_H
-#define WINDOWING_LEDGER_H
+#ifndef WINDOWING_DIFF_H
+#define WINDOWING_DIFF_H
 
 #include "stream/pass/pass.h"
 
-typedef struct Ledger Ledger;
+typedef struct Diff Diff;
 
 /* Windows come first. Entries for one window are sorted in this order. */
 typedef enum EntryKind
@@ -45,14 +45,14 @@ typedef enum Scope
 } Scope;
 
 /* The current memory context takes their garbage. */
-typedef struct LedgerReader
+typedef struct DiffReader
 {
 	/* A window in scope. Either entry may be NULL. */
 	void (*window)(void *context, const Entry *stored, const Entry *computed);
 	/* Optional: any other entry. */
 	void (*other)(void *context, const Entry *entry, bool in_scope);
 	void *context;
-} LedgerReader;
+} DiffReader;
 
 static inline bool
 entry_is_window(const Entry *entry)
@@ -60,8 +60,8 @@ entry_is_window(const Entry *entry)
 	return entry->kind <= ENTRY_OPEN;
 }
 
-extern Ledger *ledger_create(Pass *pass, Scope scope);
-extern void ledger_add(Ledger *ledger, const Entry *entry);
-extern void ledger_read(Ledger *ledger, LedgerReader reader);
+extern Diff *diff_create(Pass *pass, Scope scope);
+extern void diff_add(Diff *diff, const Entry *entry);
+extern void diff_read(Diff *diff, DiffReader reader);
 
-#endif /* WINDOWING_LEDGER_H */
+#endif /* WINDOWING_DIFF_H */

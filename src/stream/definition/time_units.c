@@ -1,5 +1,5 @@
 /*
- * timescale.c
+ * time_units.c
  *		Converts between the wall clock and a stream's time, whatever its type.
  */
 #include "postgres.h"
@@ -10,85 +10,85 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "stream/definition/timescale.h"
+#include "stream/definition/time_units.h"
 
 /* From the Unix epoch to PostgreSQL's, in microseconds. */
 #define EPOCH_SHIFT ((POSTGRES_EPOCH_JDATE - UNIX_EPOCH_JDATE) * USECS_PER_DAY)
 
 /* A duration in the stream's units. It is rounded up, so that no one waits less than they asked. */
 int64
-timescale_span(const Timescale *scale, int64 microseconds)
+time_units_span(const TimeUnits *units, int64 microseconds)
 {
-	return microseconds / scale->tick + (microseconds % scale->tick > 0);
+	return microseconds / units->tick + (microseconds % units->tick > 0);
 }
 
 static int64
-from_wall(const Timescale *scale, TimestampTz wall)
+from_wall(const TimeUnits *units, TimestampTz wall)
 {
 	int64 since_epoch = time_add(wall, EPOCH_SHIFT);
 
-	if (scale->type == TIME_TIMESTAMPTZ || TIMESTAMP_NOT_FINITE(wall))
+	if (units->type == TIME_TIMESTAMPTZ || TIMESTAMP_NOT_FINITE(wall))
 		return wall;
-	if (scale->type == TIME_TIMESTAMP)
+	if (units->type == TIME_TIMESTAMP)
 		return DatumGetTimestamp(
 			DirectFunctionCall1(timestamptz_timestamp, TimestampTzGetDatum(wall)));
-	return since_epoch / scale->tick - (since_epoch % scale->tick < 0);
+	return since_epoch / units->tick - (since_epoch % units->tick < 0);
 }
 
 /* Returns false if the time stands for no moment that a timestamptz can hold. */
 bool
-timescale_to_wall(const Timescale *scale, int64 time, TimestampTz *wall)
+time_units_to_wall(const TimeUnits *units, int64 time, TimestampTz *wall)
 {
 	int overflow = 0;
 
 	*wall = time;
-	if (!scale->has_clock ||
-		(time_is_integer(scale->type) && (pg_mul_s64_overflow(time, scale->tick, wall) ||
+	if (!units->has_clock ||
+		(time_is_integer(units->type) && (pg_mul_s64_overflow(time, units->tick, wall) ||
 										  pg_sub_s64_overflow(*wall, EPOCH_SHIFT, wall))) ||
 		!IS_VALID_TIMESTAMP(*wall))
 		return false;
-	if (scale->type == TIME_TIMESTAMP)
+	if (units->type == TIME_TIMESTAMP)
 		*wall = timestamp2timestamptz_opt_overflow(time, &overflow);
 	return overflow == 0;
 }
 
-Timescale
-timescale_read(const Stream *stream, const Definition *definition)
+TimeUnits
+time_units_read(const Stream *stream, const Definition *definition)
 {
 	const Options *options = &stream->options;
-	Timescale scale = {.type = time_of_bounds(definition->shape->time_type),
+	TimeUnits units = {.type = time_of_bounds(definition->shape->time_type),
 					   .tick = 1,
 					   .has_clock = true,
 					   .wall = GetCurrentTimestamp(),
 					   .furthest = TIME_MAX,
 					   .cap = TIME_MAX};
 
-	if (time_is_integer(scale.type))
+	if (time_is_integer(units.type))
 	{
-		scale.has_clock = option_given(options, OPTION_TIME_UNIT);
-		scale.tick =
-			scale.has_clock ? option_microseconds(options, OPTION_TIME_UNIT) : USECS_PER_SEC;
+		units.has_clock = option_given(options, OPTION_TIME_UNIT);
+		units.tick =
+			units.has_clock ? option_microseconds(options, OPTION_TIME_UNIT) : USECS_PER_SEC;
 	}
-	if (scale.has_clock)
-		scale.now = from_wall(&scale, scale.wall);
+	if (units.has_clock)
+		units.now = from_wall(&units, units.wall);
 	if (definition->timing != TIMING_EVENT)
-		return scale;
+		return units;
 
-	scale.delay = timescale_span(&scale, option_microseconds(options, OPTION_WATERMARK_DELAY));
+	units.delay = time_units_span(&units, option_microseconds(options, OPTION_WATERMARK_DELAY));
 	if (!definition->shape->kind->counts)
-		scale.lateness =
-			timescale_span(&scale, option_microseconds(options, OPTION_ALLOWED_LATENESS));
-	if (scale.has_clock && option_given(options, OPTION_MAX_FUTURE))
+		units.lateness =
+			time_units_span(&units, option_microseconds(options, OPTION_ALLOWED_LATENESS));
+	if (units.has_clock && option_given(options, OPTION_MAX_FUTURE))
 	{
-		scale.cap = scale.now;
-		scale.furthest = time_add(
-			scale.now, timescale_span(&scale, option_microseconds(options, OPTION_MAX_FUTURE)));
+		units.cap = units.now;
+		units.furthest = time_add(
+			units.now, time_units_span(&units, option_microseconds(options, OPTION_MAX_FUTURE)));
 	}
-	return scale;
+	return units;
 }
 
 static int64
-read_literal(const Timescale *scale, char *text)
+read_literal(const TimeUnits *units, char *text)
 {
 	Oid input;
 	Oid parameter;
@@ -98,7 +98,7 @@ read_literal(const Timescale *scale, char *text)
 		return TIME_MAX;
 	if (pg_strcasecmp(text, "-infinity") == 0)
 		return TIME_MIN;
-	getTypeInputInfo(time_bound_type(scale->type), &input, &parameter);
+	getTypeInputInfo(time_bound_type(units->type), &input, &parameter);
 	return DatumGetInt64(OidInputFunctionCall(input, text, parameter, -1));
 }
 
@@ -107,7 +107,7 @@ read_literal(const Timescale *scale, char *text)
  * An infinite time is TIME_MIN or TIME_MAX.
  */
 bool
-timescale_argument(const Timescale *scale, FunctionCallInfo fcinfo, int argument, int64 *time)
+time_units_argument(const TimeUnits *units, FunctionCallInfo fcinfo, int argument, int64 *time)
 {
 	Oid typid = get_fn_expr_argtype(fcinfo->flinfo, argument);
 	Datum value = PG_GETARG_DATUM(argument);
@@ -117,22 +117,22 @@ timescale_argument(const Timescale *scale, FunctionCallInfo fcinfo, int argument
 		return false;
 	if (typid == UNKNOWNOID || typid == TEXTOID || typid == VARCHAROID)
 	{
-		*time = read_literal(scale, typid == UNKNOWNOID ? DatumGetCString(value)
+		*time = read_literal(units, typid == UNKNOWNOID ? DatumGetCString(value)
 														: TextDatumGetCString(value));
 		return true;
 	}
 
 	type = time_type_of(typid);
-	if (!time_from_datum(type, value, time) || time_of_bounds(type) == scale->type)
+	if (!time_from_datum(type, value, time) || time_of_bounds(type) == units->type)
 		return true;
-	if (time_is_integer(type) || !scale->has_clock)
+	if (time_is_integer(type) || !units->has_clock)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("a value of type %s is not a time of this stream", format_type_be(typid)),
-				errhint("Give a value of type %s.", format_type_be(time_bound_type(scale->type))));
+				errhint("Give a value of type %s.", format_type_be(time_bound_type(units->type))));
 
 	if (type != TIME_TIMESTAMPTZ)
 		*time = DatumGetTimestampTz(
 			DirectFunctionCall1(timestamp_timestamptz, TimestampGetDatum(*time)));
-	*time = from_wall(scale, *time);
+	*time = from_wall(units, *time);
 	return true;
 }

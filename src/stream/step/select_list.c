@@ -1,5 +1,5 @@
 /*
- * output.c
+ * select_list.c
  *		Computes one window's row at a time.
  *
  * The select list and HAVING may have subqueries, so they are planned, as a query over a relation
@@ -17,14 +17,14 @@
 
 #include "compat.h"
 #include "stream/step/intake.h"
-#include "stream/step/output.h"
+#include "stream/step/select_list.h"
 #include "support/nodes.h"
 #include "support/subplan.h"
 
 /* Of a key's value in an error's detail, in bytes. */
 #define MAX_VALUE_SHOWN 200
 
-struct Output
+struct SelectList
 {
 	RowSource source;
 	Pass *pass;
@@ -40,16 +40,16 @@ struct Output
 static bool
 next_window_row(RowSource *source, Datum *values, bool *isnull)
 {
-	Output *output = (Output *) source;
-	const Visit *visit = output->visit;
-	int width = engine_output_width(output->pass->engine);
+	SelectList *select_list = (SelectList *) source;
+	const Visit *visit = select_list->visit;
+	int width = engine_output_width(select_list->pass->engine);
 
 	if (visit == NULL)
 		return false;
-	output->visit = NULL;
+	select_list->visit = NULL;
 	sweep_identify(visit->sweep, values, isnull);
 	sweep_finish(visit->sweep, values, isnull);
-	spec_fill_bounds(output->pass->definition->spec->bounds, &visit->swept, values + width,
+	spec_fill_bounds(select_list->pass->definition->spec->bounds, &visit->swept, values + width,
 					 isnull + width);
 	return true;
 }
@@ -59,34 +59,34 @@ rewind_nothing(RowSource *source)
 {
 }
 
-Output *
-output_create(Pass *pass)
+SelectList *
+select_list_create(Pass *pass)
 {
-	Output *output = palloc0(sizeof(Output));
+	SelectList *select_list = palloc0(sizeof(SelectList));
 
-	output->source = (RowSource){next_window_row, rewind_nothing};
-	output->pass = pass;
-	output->context = CurrentMemoryContext;
-	output->executor_memory =
+	select_list->source = (RowSource){next_window_row, rewind_nothing};
+	select_list->pass = pass;
+	select_list->context = CurrentMemoryContext;
+	select_list->executor_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing output", ALLOCSET_DEFAULT_SIZES);
-	return output;
+	return select_list;
 }
 
 /* The first window does this by itself. */
 void
-output_plan(Output *output)
+select_list_plan(SelectList *select_list)
 {
-	MemoryContext caller = MemoryContextSwitchTo(output->context);
-	const Definition *definition = output->pass->definition;
+	MemoryContext caller = MemoryContextSwitchTo(select_list->context);
+	const Definition *definition = select_list->pass->definition;
 	Expr *having = definition_over_outputs(definition, (Expr *) definition->query->havingQual);
 	List *expressions =
 		(List *) definition_over_outputs(definition, (Expr *) definition->expressions);
 	List *columns = NIL;
 	Query *query;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, definition->spec->outputs)
-		columns = lappend(columns, var_like(1, foreach_current_index(cell), lfirst(cell)));
+	foreach(lc, definition->spec->outputs)
+		columns = lappend(columns, var_like(1, foreach_current_index(lc), lfirst(lc)));
 
 	/* Wrapped, HAVING can become neither a join nor a check that is made only once. */
 	if (having != NULL)
@@ -94,43 +94,44 @@ output_plan(Output *output)
 									   list_make2(having, copyObject(linitial(columns))),
 									   InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 	query = subplan_select(columns, expressions, having);
-	output->plan = subplan_plan((Query *) intake_fix_processing_time(output->pass, (Node *) query),
-								&output->source, columns);
-	if (!rowscan_is(output->plan->planTree))
+	select_list->plan =
+		subplan_plan((Query *) intake_fix_processing_time(select_list->pass, (Node *) query),
+					 &select_list->source, columns);
+	if (!rowscan_is(select_list->plan->planTree))
 		elog(ERROR, "unexpected plan for a stream's select list");
-	output->copy = MakeSingleTupleTableSlot(definition->columns, &TTSOpsVirtual);
+	select_list->copy = MakeSingleTupleTableSlot(definition->columns, &TTSOpsVirtual);
 	MemoryContextSwitchTo(caller);
 }
 
 static void
-start_executor(Output *output)
+start_executor(SelectList *select_list)
 {
-	MemoryContext caller = MemoryContextSwitchTo(output->executor_memory);
+	MemoryContext caller = MemoryContextSwitchTo(select_list->executor_memory);
 
-	MemoryContextReset(output->executor_memory);
-	output->run = subplan_start(output->plan);
+	MemoryContextReset(select_list->executor_memory);
+	select_list->run = subplan_start(select_list->plan);
 	MemoryContextSwitchTo(caller);
 }
 
 static void
 compute(void *argument)
 {
-	Output *output = argument;
+	SelectList *select_list = argument;
 
-	output->row = subplan_next(output->run);
+	select_list->row = subplan_next(select_list->run);
 }
 
 /* Subqueries hold buffers, which cannot pass from one subtransaction to the next. */
 static void
 compute_afresh(void *argument)
 {
-	Output *output = argument;
+	SelectList *select_list = argument;
 
-	start_executor(output);
-	compute(output);
-	if (output->row != NULL)
-		output->row = ExecCopySlot(output->copy, output->row);
-	output_end(output);
+	start_executor(select_list);
+	compute(select_list);
+	if (select_list->row != NULL)
+		select_list->row = ExecCopySlot(select_list->copy, select_list->row);
+	select_list_end(select_list);
 }
 
 /*
@@ -139,31 +140,31 @@ compute_afresh(void *argument)
  * spoilt a slice are only caught if the engine has a guard.
  */
 TupleTableSlot *
-output_compute(Output *output, const Visit *visit, const char **error)
+select_list_compute(SelectList *select_list, const Visit *visit, const char **error)
 {
-	Guard guard = output->pass->engine->guard;
+	Guard guard = select_list->pass->engine->guard;
 
 	*error = visit->key_fits ? sweep_merge(visit->sweep) : "the key is too large to index";
 	if (*error != NULL)
 		return NULL;
 
-	if (output->plan == NULL)
-		output_plan(output);
-	output->visit = visit;
-	if (guard != NULL && output->plan->subplans != NIL)
+	if (select_list->plan == NULL)
+		select_list_plan(select_list);
+	select_list->visit = visit;
+	if (guard != NULL && select_list->plan->subplans != NIL)
 	{
-		*error = guard(compute_afresh, output);
-		output->run = NULL;
-		return *error == NULL ? output->row : NULL;
+		*error = guard(compute_afresh, select_list);
+		select_list->run = NULL;
+		return *error == NULL ? select_list->row : NULL;
 	}
 
-	if (output->run == NULL)
-		start_executor(output);
+	if (select_list->run == NULL)
+		start_executor(select_list);
 	if (guard == NULL)
-		compute(output);
-	else if ((*error = guard(compute, output)) != NULL)
-		output_end(output);
-	return *error == NULL ? output->row : NULL;
+		compute(select_list);
+	else if ((*error = guard(compute, select_list)) != NULL)
+		select_list_end(select_list);
+	return *error == NULL ? select_list->row : NULL;
 }
 
 static void
@@ -180,9 +181,9 @@ append_value(StringInfo out, Oid type, Datum value, bool isnull)
 
 /* Says which window and key the sweep is on. */
 char *
-output_describe(Output *output, const Visit *visit)
+select_list_describe(SelectList *select_list, const Visit *visit)
 {
-	const Engine *engine = output->pass->engine;
+	const Engine *engine = select_list->pass->engine;
 	TimeType type = engine->window->range_type;
 	StringInfoData out;
 
@@ -203,9 +204,9 @@ output_describe(Output *output, const Visit *visit)
 
 /* The output can still be used after this. */
 void
-output_end(Output *output)
+select_list_end(SelectList *select_list)
 {
-	if (output->run != NULL)
-		subplan_end(output->run);
-	output->run = NULL;
+	if (select_list->run != NULL)
+		subplan_end(select_list->run);
+	select_list->run = NULL;
 }

@@ -1,5 +1,5 @@
 /*
- * waiting.c
+ * status_reason.c
  *		One sentence on why a stream's next window has not closed.
  *
  * What an operator must put right comes first, and then what the data has yet to bring. It all
@@ -43,7 +43,7 @@ typedef struct Prospect
 static char *
 time_text(const Status *status, int64 time)
 {
-	TimeType type = status->scale.type;
+	TimeType type = status->units.type;
 
 	return sql_value_text(time_bound_type(type),
 						  Int64GetDatum(Max(time_least(type), Min(time, time_greatest(type)))));
@@ -83,13 +83,13 @@ static char *
 check_capture(const Status *status)
 {
 	const Stream *stream = status->stream;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, find_all_inheritors(stream->parts[PART_SOURCE], AccessShareLock, NULL))
+	foreach(lc, find_all_inheritors(stream->parts[PART_SOURCE], AccessShareLock, NULL))
 	{
 		ListCell *item;
 
-		foreach(item, trigger_list(lfirst_oid(cell)))
+		foreach(item, trigger_list(lfirst_oid(lc)))
 		{
 			const CaptureTrigger *trigger = lfirst(item);
 
@@ -132,7 +132,7 @@ is_brisk(const Status *status)
 
 	return status->activity != ACTIVITY_MANUAL && stream->progress.rows_read > 0 &&
 		   option_microseconds(&stream->options, OPTION_EVERY) <= BRISK_PERIOD &&
-		   stream->progress.last_pass_at >= status->scale.wall - BRISK_PERIOD;
+		   stream->progress.last_pass_at >= status->units.wall - BRISK_PERIOD;
 }
 
 /* Is there work that a pass could do now, and that no pass is about to? */
@@ -194,7 +194,7 @@ find_prospect(const Status *status, int64 watermark_id, const Marks *marks)
 		prospect.any = true;
 		prospect.emit_at = Min(prospect.emit_at, outlook.next_emit);
 		prospect.seal_at =
-			Min(prospect.seal_at, time_add(outlook.next_seal, status->scale.lateness));
+			Min(prospect.seal_at, time_add(outlook.next_seal, status->units.lateness));
 	}
 	cursor_close(cursor);
 	table_end(&table);
@@ -212,7 +212,7 @@ has_state(const Status *status)
 	bool found;
 
 	cursor_start(cursor);
-	found = cursor_next(cursor, BackwardScanDirection) && !state_row_is_recalled(cursor->row);
+	found = cursor_next(cursor, BackwardScanDirection) && !state_row_is_tombstone(cursor->row);
 	cursor_close(cursor);
 	table_end(&table);
 	return found;
@@ -296,7 +296,7 @@ describe_needed_row(const Status *status, const Prospect *prospect, const Clock 
 		appendStringInfo(&text, "It is waiting for newer rows%s", sender);
 	else
 		appendStringInfo(&text, "It is waiting for a newer row%s: a time of %s or later %s", sender,
-						 time_text(status, time_add(next_point(prospect), status->scale.delay)),
+						 time_text(status, time_add(next_point(prospect), status->units.delay)),
 						 prospect->emit_at != TIME_MAX ? "closes the next window"
 													   : "seals what is open");
 	if (clock->greatest != TIME_MIN)
@@ -369,7 +369,7 @@ describe_data(const Status *status)
 }
 
 char *
-waiting_for(const Status *status)
+status_reason(const Status *status)
 {
 	static char *(*const checks[])(const Status *) = {check_capture, check_writers, check_passes};
 	const Stream *stream = status->stream;

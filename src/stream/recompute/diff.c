@@ -1,5 +1,5 @@
 /*
- * ledger.c
+ * diff.c
  *		Sorts entries by key and time, pairs stored windows with computed ones, and finds the scope.
  *
  * Whether a session is in scope may only show at the end of a chain of old and new sessions that
@@ -15,7 +15,7 @@
 #include "utils/resowner.h"
 #include "utils/tuplesort.h"
 
-#include "stream/recompute/ledger.h"
+#include "stream/recompute/diff.h"
 
 /* A tuple has the keys, then these, then the result's columns. It is sorted on all up to the rank. */
 enum
@@ -36,7 +36,7 @@ typedef struct EntryHead
 	char fields[offsetof(Entry, key)];
 } EntryHead;
 
-struct Ledger
+struct Diff
 {
 	Pass *pass;
 	ResourceOwner resources;
@@ -46,7 +46,7 @@ struct Ledger
 	TupleTableSlot *input;
 
 	/* While it is read. */
-	LedgerReader reader;
+	DiffReader reader;
 	MemoryContext garbage;
 	TupleTableSlot *waiting; /* a stored window, whose computed one may come next */
 	Tuplestorestate *group;
@@ -70,20 +70,20 @@ describe_tuples(const Pass *pass)
 	return sql_join_columns(desc, pass->definition->columns);
 }
 
-Ledger *
-ledger_create(Pass *pass, Scope scope)
+Diff *
+diff_create(Pass *pass, Scope scope)
 {
-	Ledger *ledger = palloc0(sizeof(Ledger));
+	Diff *diff = palloc0(sizeof(Diff));
 	const KeyDesc *keys = pass->engine->keys;
 	TupleDesc desc = describe_tuples(pass);
 
-	ledger->pass = pass;
-	ledger->resources = CurrentResourceOwner;
-	ledger->scope = scope;
-	ledger->nkeys = keys->count;
-	ledger->sort = key_begin_sort(keys, desc, 0, FIELD_RANK + 1);
-	ledger->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	return ledger;
+	diff->pass = pass;
+	diff->resources = CurrentResourceOwner;
+	diff->scope = scope;
+	diff->nkeys = keys->count;
+	diff->sort = key_begin_sort(keys, desc, 0, FIELD_RANK + 1);
+	diff->input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	return diff;
 }
 
 static void
@@ -98,42 +98,42 @@ copy_values(TupleTableSlot *slot, int at, Key from, int count)
 
 /* An entry that is no window comes after the windows that start where it does, or after all. */
 void
-ledger_add(Ledger *ledger, const Entry *entry)
+diff_add(Diff *diff, const Entry *entry)
 {
 	ResourceOwner caller = CurrentResourceOwner;
-	TupleTableSlot *slot = ExecClearTuple(ledger->input);
+	TupleTableSlot *slot = ExecClearTuple(diff->input);
 	bool is_window = entry_is_window(entry);
 	EntryHead head = {.has_row = entry->row.values != NULL};
 	Datum fields[FIELD_COUNT] = {
-		Int64GetDatum(is_window || ledger->scope != SCOPE_ONWARD ? entry->range.start : TIME_MAX),
+		Int64GetDatum(is_window || diff->scope != SCOPE_ONWARD ? entry->range.start : TIME_MAX),
 		Int64GetDatum(is_window ? entry->range.end : TIME_MAX),
 		Int64GetDatum((is_window ? entry->range.flags : PG_UINT8_MAX) << 8 | entry->kind),
 		PointerGetDatum(&head), PointerGetDatum(entry->image)};
 	bool isnull[FIELD_COUNT] = {[FIELD_IMAGE] = entry->image == NULL};
 
 	/* It could neither be in scope, nor bring another entry into it. */
-	if (ledger->scope == SCOPE_OVERLAP && is_window && !entry->touches)
+	if (diff->scope == SCOPE_OVERLAP && is_window && !entry->touches)
 		return;
 
 	SET_VARSIZE(&head, sizeof(head));
 	memcpy(head.fields, entry, sizeof(head.fields));
-	copy_values(slot, 0, entry->key, ledger->nkeys);
-	copy_values(slot, ledger->nkeys, (Key){fields, isnull}, FIELD_COUNT);
-	copy_values(slot, ledger->nkeys + FIELD_COUNT, entry->row,
-				ledger->pass->definition->columns->natts);
+	copy_values(slot, 0, entry->key, diff->nkeys);
+	copy_values(slot, diff->nkeys, (Key){fields, isnull}, FIELD_COUNT);
+	copy_values(slot, diff->nkeys + FIELD_COUNT, entry->row,
+				diff->pass->definition->columns->natts);
 
 	/* The sort keeps its files beyond the subtransaction that we may be in. */
-	CurrentResourceOwner = ledger->resources;
-	tuplesort_puttupleslot(ledger->sort, ExecStoreVirtualTuple(slot));
+	CurrentResourceOwner = diff->resources;
+	tuplesort_puttupleslot(diff->sort, ExecStoreVirtualTuple(slot));
 	CurrentResourceOwner = caller;
 }
 
 /* The entry points into the slot. */
 static Entry
-entry_in(const Ledger *ledger, TupleTableSlot *slot)
+entry_in(const Diff *diff, TupleTableSlot *slot)
 {
-	Datum *values = slot->tts_values + ledger->nkeys;
-	bool *isnull = slot->tts_isnull + ledger->nkeys;
+	Datum *values = slot->tts_values + diff->nkeys;
+	bool *isnull = slot->tts_isnull + diff->nkeys;
 	Entry entry = {0};
 	EntryHead head;
 
@@ -151,134 +151,134 @@ entry_in(const Ledger *ledger, TupleTableSlot *slot)
 
 /* Hands over the stored window that waits. Returns true if "next" is its computed one. */
 static bool
-release_waiting(Ledger *ledger, const Entry *next)
+release_waiting(Diff *diff, const Entry *next)
 {
 	Entry stored;
 	bool is_pair;
 
-	if (TupIsNull(ledger->waiting))
+	if (TupIsNull(diff->waiting))
 		return false;
-	stored = entry_in(ledger, ledger->waiting);
+	stored = entry_in(diff, diff->waiting);
 	is_pair = next != NULL && next->kind == ENTRY_COMPUTED &&
 			  next->range.start == stored.range.start && next->range.end == stored.range.end &&
 			  next->range.flags == stored.range.flags;
-	ledger->reader.window(ledger->reader.context, &stored, is_pair ? next : NULL);
-	ExecClearTuple(ledger->waiting);
+	diff->reader.window(diff->reader.context, &stored, is_pair ? next : NULL);
+	ExecClearTuple(diff->waiting);
 	return is_pair;
 }
 
 /* Without a slot, says that the key has ended. */
 static void
-deliver(Ledger *ledger, TupleTableSlot *slot, bool in_scope)
+deliver(Diff *diff, TupleTableSlot *slot, bool in_scope)
 {
-	MemoryContext caller = MemoryContextSwitchTo(ledger->garbage);
-	const LedgerReader *reader = &ledger->reader;
-	Entry entry = slot != NULL ? entry_in(ledger, slot) : (Entry){0};
+	MemoryContext caller = MemoryContextSwitchTo(diff->garbage);
+	const DiffReader *reader = &diff->reader;
+	Entry entry = slot != NULL ? entry_in(diff, slot) : (Entry){0};
 
 	CHECK_FOR_INTERRUPTS();
-	if (!release_waiting(ledger, slot != NULL ? &entry : NULL) && slot != NULL)
+	if (!release_waiting(diff, slot != NULL ? &entry : NULL) && slot != NULL)
 	{
 		if (entry.kind == ENTRY_STORED && in_scope)
-			ExecCopySlot(ledger->waiting, slot);
+			ExecCopySlot(diff->waiting, slot);
 		else if (entry.kind == ENTRY_COMPUTED && in_scope)
 			reader->window(reader->context, NULL, &entry);
 		else if (reader->other != NULL)
 			reader->other(reader->context, &entry, in_scope);
 	}
 	MemoryContextSwitchTo(caller);
-	MemoryContextReset(ledger->garbage);
+	MemoryContextReset(diff->garbage);
 }
 
 static void
-end_group(Ledger *ledger)
+end_group(Diff *diff)
 {
-	while (tuplestore_gettupleslot(ledger->group, true, false, ledger->member))
-		deliver(ledger, ledger->member, ledger->group_touches);
-	ExecClearTuple(ledger->member);
-	tuplestore_clear(ledger->group);
-	ledger->group_touches = false;
+	while (tuplestore_gettupleslot(diff->group, true, false, diff->member))
+		deliver(diff, diff->member, diff->group_touches);
+	ExecClearTuple(diff->member);
+	tuplestore_clear(diff->group);
+	diff->group_touches = false;
 }
 
 static void
-end_key(Ledger *ledger)
+end_key(Diff *diff)
 {
-	end_group(ledger);
-	deliver(ledger, NULL, false);
-	ledger->reach = TIME_MIN;
+	end_group(diff);
+	deliver(diff, NULL, false);
+	diff->reach = TIME_MIN;
 }
 
 static void
-take_entry(Ledger *ledger, TupleTableSlot *slot, const Entry *entry)
+take_entry(Diff *diff, TupleTableSlot *slot, const Entry *entry)
 {
-	const WindowShape *shape = ledger->pass->definition->shape;
+	const WindowShape *shape = diff->pass->definition->shape;
 
 	/* A row at a session's very end joins it. */
 	int64 beyond =
 		time_add(entry->range.end, (entry->range.flags & RANGE_UB_INC) || shape->stretch > 0);
 
-	if (ledger->scope == SCOPE_OVERLAP)
+	if (diff->scope == SCOPE_OVERLAP)
 	{
 		bool is_slice = !entry_is_window(entry) && entry->kind != ENTRY_LATE;
 
 		/* Custom windows share no slices, however they overlap. */
 		if (entry_is_window(entry) && !entry->is_sealed &&
 			shape->kind->row_arguments != ROW_ARGUMENTS_RANGE)
-			ledger->reach = Max(ledger->reach, beyond);
-		deliver(ledger, slot, entry->touches || (is_slice && entry->range.start < ledger->reach));
+			diff->reach = Max(diff->reach, beyond);
+		deliver(diff, slot, entry->touches || (is_slice && entry->range.start < diff->reach));
 		return;
 	}
 
-	if (ledger->scope == SCOPE_CHAIN && entry->range.start >= ledger->reach)
-		end_group(ledger);
+	if (diff->scope == SCOPE_CHAIN && entry->range.start >= diff->reach)
+		end_group(diff);
 	if (entry->kind != ENTRY_LATE)
-		ledger->reach = Max(ledger->reach, beyond);
-	ledger->group_touches |= entry->touches;
-	tuplestore_puttupleslot(ledger->group, slot);
+		diff->reach = Max(diff->reach, beyond);
+	diff->group_touches |= entry->touches;
+	tuplestore_puttupleslot(diff->group, slot);
 
 	/*
 	 * This window has all its rows before the span, and so have those before it. One that is gained
 	 * goes with the new slices, as no pass would come to it after them.
 	 */
-	if (ledger->scope == SCOPE_ONWARD && entry->kind == ENTRY_COMPUTED && entry->is_sealed &&
+	if (diff->scope == SCOPE_ONWARD && entry->kind == ENTRY_COMPUTED && entry->is_sealed &&
 		!entry->touches && !entry->is_gained)
 	{
-		ledger->group_touches = false;
-		end_group(ledger);
+		diff->group_touches = false;
+		end_group(diff);
 	}
 }
 
-/* Goes through all entries, and ends the ledger. */
+/* Goes through all entries, and ends the diff. */
 void
-ledger_read(Ledger *ledger, LedgerReader reader)
+diff_read(Diff *diff, DiffReader reader)
 {
-	TupleDesc desc = ledger->input->tts_tupleDescriptor;
+	TupleDesc desc = diff->input->tts_tupleDescriptor;
 	TupleTableSlot *slot = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	TupleTableSlot *first_of_key = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
 	Key key = {0};
 
-	ledger->reader = reader;
-	ledger->garbage =
+	diff->reader = reader;
+	diff->garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing entry", ALLOCSET_DEFAULT_SIZES);
-	ledger->waiting = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	ledger->member = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	ledger->group = tuplestore_begin_heap(false, false, work_mem);
+	diff->waiting = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	diff->member = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	diff->group = tuplestore_begin_heap(false, false, work_mem);
 
-	tuplesort_performsort(ledger->sort);
-	while (tuplesort_gettupleslot(ledger->sort, true, false, slot, NULL))
+	tuplesort_performsort(diff->sort);
+	while (tuplesort_gettupleslot(diff->sort, true, false, slot, NULL))
 	{
-		Entry entry = entry_in(ledger, slot);
+		Entry entry = entry_in(diff, slot);
 
 		CHECK_FOR_INTERRUPTS();
-		if (key.values == NULL || key_compare(ledger->pass->engine->keys, key, entry.key) != 0)
+		if (key.values == NULL || key_compare(diff->pass->engine->keys, key, entry.key) != 0)
 		{
-			end_key(ledger);
-			key = entry_in(ledger, ExecCopySlot(first_of_key, slot)).key;
+			end_key(diff);
+			key = entry_in(diff, ExecCopySlot(first_of_key, slot)).key;
 		}
-		take_entry(ledger, slot, &entry);
+		take_entry(diff, slot, &entry);
 	}
-	end_key(ledger);
+	end_key(diff);
 
-	tuplestore_end(ledger->group);
-	tuplesort_end(ledger->sort);
-	MemoryContextDelete(ledger->garbage);
+	tuplestore_end(diff->group);
+	tuplesort_end(diff->sort);
+	MemoryContextDelete(diff->garbage);
 }

@@ -1,27 +1,27 @@
 /*
- * capture.c
- *		Buffers a transaction's captured rows, and writes them to the inbox a parcel at a time.
+ * buffer.c
+ *		Buffers a transaction's captured rows, and writes them to the inbox a row group at a time.
  *
  * The inbox is an ordinary table, so a row commits or rolls back with the insert that it came
- * from. The buffer must do the same. Each parcel belongs to the subtransaction that filled it, and
+ * from. The buffer must do the same. Each row group belongs to the subtransaction that filled it, and
  * is written by that subtransaction, at the latest just before it commits. Only a pass writes the
- * parcels of outer levels early; those are kept, in case the level that wrote them rolls back.
+ * row groups of outer levels early; those are kept, in case the level that wrote them rolls back.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "utils/memutils.h"
 
-#include "stream/capture/capture.h"
+#include "stream/capture/buffer.h"
 #include "stream/capture/inbox.h"
 #include "stream/catalog/stream.h"
 
-/* A parcel should fit a page, to stay out of the TOAST table. */
-#define PARCEL_TARGET_SIZE (BLCKSZ - 128)
+/* A row group should fit a page, to stay out of the TOAST table. */
+#define ROW_GROUP_TARGET_SIZE (BLCKSZ - 128)
 
 typedef struct RowBuffer
 {
-	Parcel parcel;
+	RowGroup group;
 	SubTransactionId owner;
 	SubTransactionId written_by;
 } RowBuffer;
@@ -48,12 +48,12 @@ static List *captures;
 static Capture *
 find_capture(Oid result)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, captures)
+	foreach(lc, captures)
 	{
-		if (((Capture *) lfirst(cell))->result == result)
-			return lfirst(cell);
+		if (((Capture *) lfirst(lc))->result == result)
+			return lfirst(lc);
 	}
 	return NULL;
 }
@@ -86,18 +86,18 @@ capture_site(Oid result, Oid inbox, const Oid *types, int ntypes)
 static void
 release_buffers(Capture *capture, SubTransactionId aborted)
 {
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, capture->buffers)
+	foreach(lc, capture->buffers)
 	{
-		RowBuffer *buffer = lfirst(cell);
+		RowBuffer *buffer = lfirst(lc);
 
 		if (buffer->owner != buffer->written_by && buffer->owner != aborted)
 			continue;
 		if (buffer == capture->open)
 			capture->open = NULL;
-		capture->buffers = foreach_delete_current(capture->buffers, cell);
-		pfree(buffer->parcel.data.data);
+		capture->buffers = foreach_delete_current(capture->buffers, lc);
+		pfree(buffer->group.data.data);
 		pfree(buffer);
 	}
 }
@@ -107,16 +107,16 @@ static void
 write_buffers(Capture *capture, bool outer_too)
 {
 	SubTransactionId current = GetCurrentSubTransactionId();
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, capture->buffers)
+	foreach(lc, capture->buffers)
 	{
-		RowBuffer *buffer = lfirst(cell);
+		RowBuffer *buffer = lfirst(lc);
 
 		if (buffer->written_by != InvalidSubTransactionId ||
 			(buffer->owner != current && !outer_too))
 			continue;
-		inbox_write(capture->inbox, &buffer->parcel);
+		inbox_write(capture->inbox, &buffer->group);
 		buffer->written_by = current;
 		if (buffer == capture->open)
 			capture->open = NULL;
@@ -138,8 +138,8 @@ open_buffer(Capture *capture)
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	buffer = palloc0(sizeof(RowBuffer));
 	buffer->owner = GetCurrentSubTransactionId();
-	buffer->parcel.arrival = arrival;
-	inbox_begin_parcel(&buffer->parcel);
+	buffer->group.arrival = arrival;
+	inbox_begin_row_group(&buffer->group);
 	capture->buffers = lappend(capture->buffers, buffer);
 	capture->open = buffer;
 	MemoryContextSwitchTo(caller);
@@ -150,19 +150,19 @@ void
 capture_row(CaptureSite *site, const NullableDatum *values)
 {
 	Capture *capture = site->capture;
-	Parcel *parcel;
+	RowGroup *group;
 	int start;
 
 	if (capture->open == NULL || capture->open->owner != GetCurrentSubTransactionId())
 		open_buffer(capture);
 
-	parcel = &capture->open->parcel;
-	start = parcel->data.len;
-	codec_encode_row(site->codecs, site->ncolumns, values, &parcel->data);
+	group = &capture->open->group;
+	start = group->data.len;
+	codec_encode_row(site->codecs, site->ncolumns, values, &group->data);
 
 	/* The next row is likely to be about as long as this one. */
-	if (++parcel->rows == PARCEL_MAX_ROWS ||
-		parcel->data.len + 2 * (int64) (parcel->data.len - start) > PARCEL_TARGET_SIZE)
+	if (++group->rows == ROW_GROUP_MAX_ROWS ||
+		group->data.len + 2 * (int64) (group->data.len - start) > ROW_GROUP_TARGET_SIZE)
 		write_buffers(capture, false);
 }
 
@@ -176,47 +176,47 @@ capture_flush(Oid result)
 		write_buffers(capture, true);
 }
 
-/* The Parcels of this transaction that are not in the inbox. */
+/* The RowGroups of this transaction that are not in the inbox. */
 List *
 capture_unwritten(Oid result)
 {
 	Capture *capture = find_capture(result);
-	List *parcels = NIL;
-	ListCell *cell;
+	List *groups = NIL;
+	ListCell *lc;
 
-	foreach(cell, capture != NULL ? capture->buffers : NIL)
+	foreach(lc, capture != NULL ? capture->buffers : NIL)
 	{
-		RowBuffer *buffer = lfirst(cell);
+		RowBuffer *buffer = lfirst(lc);
 
 		if (buffer->written_by == InvalidSubTransactionId)
-			parcels = lappend(parcels, &buffer->parcel);
+			groups = lappend(groups, &buffer->group);
 	}
-	return parcels;
+	return groups;
 }
 
 static void
 at_transaction_event(XactEvent event, void *argument)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
 		captures = NIL;
-	foreach(cell, captures)
-		write_buffers(lfirst(cell), true);
+	foreach(lc, captures)
+		write_buffers(lfirst(lc), true);
 }
 
 static void
 at_subtransaction_event(SubXactEvent event, SubTransactionId level, SubTransactionId parent,
 						void *argument)
 {
-	ListCell *cell;
+	ListCell *lc;
 
 	if (event == SUBXACT_EVENT_START_SUB)
 		return;
 
-	foreach(cell, captures)
+	foreach(lc, captures)
 	{
-		Capture *capture = lfirst(cell);
+		Capture *capture = lfirst(lc);
 		bool aborted = event == SUBXACT_EVENT_ABORT_SUB;
 		ListCell *item;
 

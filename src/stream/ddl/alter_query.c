@@ -1,5 +1,5 @@
 /*
- * requery.c
+ * alter_query.c
  *		Gives a stream a new query.
  *
  * With the source locked, a pass under the old query empties the inbox, so no captured row has the
@@ -33,11 +33,11 @@ static List *
 find_watermark_by(const Stream *stream, const Definition *old, const Definition *new)
 {
 	List *columns = NIL;
-	ListCell *cell;
+	ListCell *lc;
 
-	foreach(cell, stream->watermark_columns)
+	foreach(lc, stream->watermark_columns)
 	{
-		int column = lfirst_int(cell);
+		int column = lfirst_int(lc);
 
 		if (column > 0)
 			column =
@@ -72,42 +72,18 @@ replace_views(Stream *stream, Query *query, const Definition *old, const Definit
 	catalog_write_definition(stream);
 }
 
-/* For the check, the pass's own oldest_time tells how far back the source still goes. */
-static void
-recompute(Stream *stream, const Definition *definition, const QueryChange *change)
-{
-	Snapshot before = RegisterSnapshot(GetLatestSnapshot());
-	int64 ever_read = stream->progress.oldest_time;
-	bool had_run = stream->progress.backfilled;
-
-	stream->progress.backfilled = false;
-	stream->progress.oldest_time = TIME_MAX;
-	catalog_write_progress(stream);
-	stream = run_pass(stream, change);
-
-	if (definition->shape->kind->counts && had_run && stream->progress.rows_failed > 0)
-		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
-				errmsg("the new query fails on rows or windows of stream %s", stream_name(stream)),
-				errdetail("Without them, its count windows could not keep their numbers."),
-				errhint("Run the query by itself to see the error."));
-	requery_check_source(stream, before, change, ever_read);
-	UnregisterSnapshot(before);
-	stream->progress.oldest_time = Min(stream->progress.oldest_time, ever_read);
-	catalog_write_progress(stream);
-}
-
 /* The caller has locked the stream, and has stored it as it is given. */
 void
-requery_stream(Stream *stream, Query *query)
+alter_query(Stream *stream, Query *query)
 {
 	Identity caller = stream_enter(stream);
 	Definition *old = definition_load(stream);
 	Definition *new = definition_read(query);
-	QueryChange change = requery_compare(old, new);
+	QueryChange change = alter_query_compare(old, new);
 	Stream *upstream;
 
 	check_stream_query(new);
-	requery_check(stream, old, new);
+	alter_query_check(stream, old, new);
 	upstream = create_lock_source(stream->parts[PART_SOURCE]);
 
 	/* One that has never run would only seal its history without the new columns. */
@@ -116,7 +92,7 @@ requery_stream(Stream *stream, Query *query)
 		stream = run_pass(stream, NULL);
 
 		/* That pass may have found late rows. */
-		requery_check(stream, old, new);
+		alter_query_check(stream, old, new);
 
 		/* With other rows, an open session may start earlier than its cascades have been told. */
 		if (old->shape->kind->tiles && !change.same_rows)
@@ -140,5 +116,5 @@ requery_stream(Stream *stream, Query *query)
 	sql_return_to(caller);
 
 	create_check_plans(stream);
-	recompute(stream, new, &change);
+	alter_query_recompute(stream, new, &change);
 }
