@@ -1,8 +1,11 @@
--- The catalog of streams. Only the library writes to it: see src/stream/catalog/catalog.h, whose lists of
--- columns follow these. There is no foreign key, which would break a parallel restore.
+-- The catalog of streams. Only the library writes to it: see src/stream/catalog/catalog.c. There is
+-- no foreign key, which would break a parallel restore.
+--
+-- There is no primary key or NOT NULL on "result" either, so that pg_repack leaves these tables
+-- alone. It follows writes with a trigger, and the library's fire none.
 
 CREATE TABLE windowing.stream_catalog (
-    result regclass PRIMARY KEY,
+    result regclass UNIQUE CHECK (result IS NOT NULL),
     source regclass NOT NULL,
     query_view regclass NOT NULL,
     column_view regclass NOT NULL,
@@ -32,6 +35,7 @@ CREATE TABLE windowing.stream_catalog (
     settings text[] NOT NULL,
     paused boolean NOT NULL
 ) USING heap;
+ALTER TABLE windowing.stream_catalog REPLICA IDENTITY FULL;
 
 -- Tells the worker of the streams that a restore brings.
 CREATE FUNCTION windowing.catalog_loaded()
@@ -42,7 +46,7 @@ CREATE TRIGGER catalog_loaded AFTER INSERT ON windowing.stream_catalog
 ALTER TABLE windowing.stream_catalog ENABLE ALWAYS TRIGGER catalog_loaded;
 
 CREATE TABLE windowing.stream_progress (
-    result regclass PRIMARY KEY,
+    result regclass UNIQUE CHECK (result IS NOT NULL),
     watermark bigint NOT NULL,
     sealed bigint NOT NULL,
     greatest_time bigint NOT NULL,
@@ -73,6 +77,7 @@ CREATE TABLE windowing.stream_progress (
     layout text NOT NULL,
     last_error text
 ) USING heap WITH (fillfactor = 20);
+ALTER TABLE windowing.stream_progress REPLICA IDENTITY FULL;
 
 -- A dump's rows take the place of those that its schema gave. See src/stream/catalog/restore.c.
 CREATE FUNCTION windowing.catalog_loading()

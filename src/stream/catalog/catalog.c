@@ -4,6 +4,10 @@
  *
  * Users have no rights on these tables. A stream's rows in them are changed only by a transaction
  * that holds the stream's lock (see stream.c), so writes never conflict.
+ *
+ * Until ALTER EXTENSION UPDATE, the tables are those of an earlier version, and writers must still
+ * find their inboxes. So columns are found by name, and one that is not there yet reads as NULL.
+ * A later version may append columns. Each needs a default, for the dumps of earlier versions.
  */
 #include "postgres.h"
 
@@ -11,46 +15,80 @@
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
+#include "commands/comment.h"
 #include "commands/extension.h"
+#include "miscadmin.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "compat.h"
 #include "stream/catalog/catalog.h"
-#include "stream/catalog/dump_copy.h"
+#include "stream/catalog/version.h"
 #include "support/table.h"
 
 #define DEFINITIONS "stream_catalog"
 #define PROGRESS "stream_progress"
 
-enum
-{
-	DEFINITION_OPTIONS = PART_COUNT,
-	DEFINITION_WATERMARK_COLUMNS = DEFINITION_OPTIONS + OPTION_COUNT,
-	DEFINITION_SETTINGS,
-	DEFINITION_PAUSED,
-	DEFINITION_WIDTH
+static const char *const part_columns[PART_COUNT] = {
+	[PART_RESULT] = "result",
+	[PART_SOURCE] = "source",
+	[PART_QUERY_VIEW] = "query_view",
+	[PART_COLUMN_VIEW] = "column_view",
+	[PART_INBOX] = "inbox",
+	[PART_STATE] = "state",
+	[PART_WATERMARKS] = "watermarks",
+	[PART_LIVE] = "live",
+	[PART_LATE] = "late",
+	[PART_CHANGES] = "changes",
+	[PART_RECORDING] = "recording",
 };
 
-#define PROGRESS_NUMBER_COUNT (offsetof(Progress, backfilled) / sizeof(int64))
-
-enum
+/* The fields of Progress that are stored as a bigint or a timestamptz. */
+static const struct
 {
-	PROGRESS_RESULT,
-	PROGRESS_NUMBERS,
-	PROGRESS_BACKFILLED = PROGRESS_NUMBERS + PROGRESS_NUMBER_COUNT,
-	PROGRESS_RESWEEP,
-	PROGRESS_DORMANT,
-	PROGRESS_WRITERS,
-	PROGRESS_LAYOUT,
-	PROGRESS_LAST_ERROR,
-	PROGRESS_WIDTH
+	const char *column;
+	size_t offset;
+} progress_numbers[] = {
+	{"watermark", offsetof(Progress, clock.marks.watermark)},
+	{"sealed", offsetof(Progress, clock.marks.sealed)},
+	{"greatest_time", offsetof(Progress, clock.greatest)},
+	{"held_watermark", offsetof(Progress, clock.held)},
+	{"last_row_at", offsetof(Progress, clock.last_row_at)},
+	{"held_since", offsetof(Progress, held_since)},
+	{"oldest_time", offsetof(Progress, oldest_time)},
+	{"oldest_counted", offsetof(Progress, oldest_counted)},
+	{"future_time", offsetof(Progress, future_time)},
+	{"open_start", offsetof(Progress, open_start)},
+	{"version", offsetof(Progress, version)},
+	{"upstream_version", offsetof(Progress, upstream_version)},
+	{"owed_until", offsetof(Progress, owed_until)},
+	{"deleted_until", offsetof(Progress, deleted_until)},
+	{"last_number", offsetof(Progress, last_number)},
+	{"next_arrival", offsetof(Progress, next_arrival)},
+	{"last_change_id", offsetof(Progress, last_change_id)},
+	{"last_late_id", offsetof(Progress, last_late_id)},
+	{"rows_read", offsetof(Progress, rows_read)},
+	{"rows_late", offsetof(Progress, rows_late)},
+	{"rows_failed", offsetof(Progress, rows_failed)},
+	{"windows_emitted", offsetof(Progress, windows_emitted)},
+	{"last_pass_at", offsetof(Progress, last_pass_at)},
 };
+
+/* A row of either table, taken apart. */
+typedef struct Row
+{
+	TupleDesc desc;
+	Datum *values;
+	bool *isnull;
+	int next; /* where the search for a name begins, as names mostly come in the table's order */
+} Row;
 
 static Oid
 find_relation(const char *name)
@@ -119,22 +157,62 @@ find_row(Relation relation, Oid result, Snapshot snapshot)
 	return rows != NIL ? linitial(rows) : NULL;
 }
 
-/* Takes a row apart, into values that depend on no toasted data. */
-static void
-deform(Relation relation, HeapTuple tuple, int width, Datum *values, bool *isnull)
+static Row
+empty_row(Relation relation)
 {
 	TupleDesc desc = RelationGetDescr(relation);
+	Row row = {desc, palloc0(desc->natts * sizeof(Datum)), palloc(desc->natts * sizeof(bool))};
 
-	if (desc->natts != width)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("the windowing library does not match the installed extension"),
-				errhint("Run ALTER EXTENSION windowing UPDATE."));
-	heap_deform_tuple(tuple, desc, values, isnull);
-	for (int i = 0; i < width; i++)
+	memset(row.isnull, true, desc->natts * sizeof(bool));
+	return row;
+}
+
+static Row
+row_of(Relation relation, HeapTuple tuple)
+{
+	Row row = empty_row(relation);
+
+	heap_deform_tuple(tuple, row.desc, row.values, row.isnull);
+	return row;
+}
+
+/* Counted from 0, or -1 if the table has no such column. */
+static int
+find_column(Row *row, const char *name)
+{
+	for (int tried = 0; tried < row->desc->natts; tried++)
 	{
-		if (!isnull[i] && TupleDescAttr(desc, i)->attlen == -1)
-			values[i] = PointerGetDatum(PG_DETOAST_DATUM(values[i]));
+		int column = row->next;
+
+		row->next = (column + 1) % row->desc->natts;
+		if (strcmp(NameStr(TupleDescAttr(row->desc, column)->attname), name) == 0)
+			return column;
 	}
+	return -1;
+}
+
+/* The value depends on no toasted data. That of a NULL is zero. */
+static NullableDatum
+get_value(Row *row, const char *name)
+{
+	int column = find_column(row, name);
+
+	if (column < 0 || row->isnull[column])
+		return (NullableDatum){(Datum) 0, true};
+	if (TupleDescAttr(row->desc, column)->attlen == -1)
+		return (NullableDatum){PointerGetDatum(PG_DETOAST_DATUM(row->values[column])), false};
+	return (NullableDatum){row->values[column], false};
+}
+
+static void
+set_value(Row *row, const char *name, Datum value)
+{
+	int column = find_column(row, name);
+
+	if (column < 0)
+		elog(ERROR, "the catalog of streams has no column \"%s\"", name);
+	row->values[column] = value;
+	row->isnull[column] = false;
 }
 
 static int64 *
@@ -166,27 +244,24 @@ static Stream *
 stream_of(Relation relation, HeapTuple tuple)
 {
 	Stream *stream = palloc0(sizeof(Stream));
-	Datum values[DEFINITION_WIDTH];
-	bool isnull[DEFINITION_WIDTH];
+	Row row = row_of(relation, tuple);
 	Datum *settings;
 	int64 *columns;
 	int count;
 
-	deform(relation, tuple, DEFINITION_WIDTH, values, isnull);
 	for (int i = 0; i < PART_COUNT; i++)
-		stream->parts[i] = isnull[i] ? InvalidOid : DatumGetObjectId(values[i]);
+		stream->parts[i] = DatumGetObjectId(get_value(&row, part_columns[i]).value);
 	for (int i = 0; i < OPTION_COUNT; i++)
-		stream->options.values[i] =
-			(NullableDatum){values[DEFINITION_OPTIONS + i], isnull[DEFINITION_OPTIONS + i]};
+		stream->options.values[i] = get_value(&row, option_name(i));
 
-	columns = numbers_of(values[DEFINITION_WATERMARK_COLUMNS], &count);
+	columns = numbers_of(get_value(&row, "watermark_columns").value, &count);
 	for (int i = 0; i < count; i++)
 		stream->watermark_columns = lappend_int(stream->watermark_columns, (int) columns[i]);
-	deconstruct_array(DatumGetArrayTypeP(values[DEFINITION_SETTINGS]), TEXTOID, -1, false,
+	deconstruct_array(DatumGetArrayTypeP(get_value(&row, "settings").value), TEXTOID, -1, false,
 					  TYPALIGN_INT, &settings, NULL, &count);
 	for (int i = 0; i < count; i++)
 		stream->settings = lappend(stream->settings, TextDatumGetCString(settings[i]));
-	stream->paused = DatumGetBool(values[DEFINITION_PAUSED]);
+	stream->paused = DatumGetBool(get_value(&row, "paused").value);
 	return stream;
 }
 
@@ -207,7 +282,9 @@ List *
 catalog_list(Part part, Oid relation, Snapshot snapshot)
 {
 	Table table = table_begin(catalog_relation(DEFINITIONS), false);
-	List *streams = find_rows(table.relation, part, relation, snapshot);
+	Row names = empty_row(table.relation);
+	int column = find_column(&names, part_columns[part]);
+	List *streams = column >= 0 ? find_rows(table.relation, column, relation, snapshot) : NIL;
 	ListCell *lc;
 
 	foreach(lc, streams)
@@ -232,37 +309,53 @@ catalog_read_definition(Oid result, Snapshot snapshot)
 	return streams != NIL ? linitial(streams) : NULL;
 }
 
-static bool
-read_progress(Oid result, Snapshot snapshot, Progress *progress)
+static Progress
+progress_of(Relation relation, HeapTuple tuple)
 {
-	Table table = table_begin(catalog_relation(PROGRESS), false);
-	HeapTuple tuple = find_row(table.relation, result, snapshot);
-	Datum values[PROGRESS_WIDTH];
-	bool isnull[PROGRESS_WIDTH];
+	Progress progress = {0};
+	Row row = row_of(relation, tuple);
+	NullableDatum error;
 
-	if (tuple != NULL)
-	{
-		deform(table.relation, tuple, PROGRESS_WIDTH, values, isnull);
-		for (size_t i = 0; i < PROGRESS_NUMBER_COUNT; i++)
-			((int64 *) progress)[i] = DatumGetInt64(values[PROGRESS_NUMBERS + i]);
-		progress->backfilled = DatumGetBool(values[PROGRESS_BACKFILLED]);
-		progress->resweep = DatumGetBool(values[PROGRESS_RESWEEP]);
-		progress->dormant = DatumGetBool(values[PROGRESS_DORMANT]);
-		progress->writers = numbers_of(values[PROGRESS_WRITERS], &progress->nwriters);
-		progress->layout = TextDatumGetCString(values[PROGRESS_LAYOUT]);
-		progress->last_error =
-			isnull[PROGRESS_LAST_ERROR] ? NULL : TextDatumGetCString(values[PROGRESS_LAST_ERROR]);
-	}
-	table_end(&table);
-	return tuple != NULL;
+	for (size_t i = 0; i < lengthof(progress_numbers); i++)
+		*(int64 *) ((char *) &progress + progress_numbers[i].offset) =
+			DatumGetInt64(get_value(&row, progress_numbers[i].column).value);
+	progress.backfilled = DatumGetBool(get_value(&row, "backfilled").value);
+	progress.resweep = DatumGetBool(get_value(&row, "resweep").value);
+	progress.dormant = DatumGetBool(get_value(&row, "dormant").value);
+	progress.writers = numbers_of(get_value(&row, "writers").value, &progress.nwriters);
+	progress.layout = TextDatumGetCString(get_value(&row, "layout").value);
+	error = get_value(&row, "last_error");
+	progress.last_error = error.isnull ? NULL : TextDatumGetCString(error.value);
+	return progress;
 }
 
+/* As catalog_read, for the writers of a source, who do not wait for ALTER EXTENSION UPDATE. */
+Stream *
+catalog_read_any_version(Oid result, Snapshot snapshot)
+{
+	Stream *stream = catalog_read_definition(result, snapshot);
+	Table table;
+	HeapTuple tuple;
+
+	if (stream == NULL)
+		return NULL;
+	table = table_begin(catalog_relation(PROGRESS), false);
+	tuple = find_row(table.relation, result, snapshot);
+	if (tuple != NULL)
+		stream->progress = progress_of(table.relation, tuple);
+	table_end(&table);
+	return tuple != NULL ? stream : NULL;
+}
+
+/* Whatever runs, shows or changes a stream begins here, so this refuses an outdated extension. */
 Stream *
 catalog_read(Oid result, Snapshot snapshot)
 {
-	Stream *stream = catalog_read_definition(result, snapshot);
+	Stream *stream = catalog_read_any_version(result, snapshot);
 
-	return stream != NULL && read_progress(result, snapshot, &stream->progress) ? stream : NULL;
+	if (stream != NULL)
+		version_require_current();
+	return stream;
 }
 
 /* Of a stream that has read nothing. */
@@ -281,103 +374,142 @@ catalog_new_progress(void)
 					  .layout = ""};
 }
 
-/* Inserts or replaces a stream's row, or deletes it if there are no values. */
-static void
-write_row(const char *name, Oid result, Datum *values, bool *isnull)
-{
-	Table table = table_begin(catalog_relation(name), true);
-	HeapTuple old = find_row(table.relation, result, NULL);
+typedef Row (*FormRow)(Relation relation, const Stream *stream);
 
-	if (values != NULL)
-		table_put(&table, old != NULL ? &old->t_self : NULL, values, isnull);
-	else if (old != NULL)
-		CatalogTupleDelete(table.relation, &old->t_self);
-	table_end(&table);
-	CommandCounterIncrement();
-}
-
-static void
-form_definition(const Stream *stream, Datum *values, bool *isnull)
+static Row
+form_definition(Relation relation, const Stream *stream)
 {
+	Row row = empty_row(relation);
 	int64 *columns = palloc(list_length(stream->watermark_columns) * sizeof(int64));
 	Datum *settings = palloc(list_length(stream->settings) * sizeof(Datum));
 	ListCell *lc;
 
 	for (int i = 0; i < PART_COUNT; i++)
 	{
-		values[i] = ObjectIdGetDatum(stream->parts[i]);
-		isnull[i] = !OidIsValid(stream->parts[i]);
+		if (OidIsValid(stream->parts[i]))
+			set_value(&row, part_columns[i], ObjectIdGetDatum(stream->parts[i]));
 	}
 	for (int i = 0; i < OPTION_COUNT; i++)
 	{
-		values[DEFINITION_OPTIONS + i] = stream->options.values[i].value;
-		isnull[DEFINITION_OPTIONS + i] = stream->options.values[i].isnull;
+		if (option_given(&stream->options, i))
+			set_value(&row, option_name(i), stream->options.values[i].value);
 	}
 
 	foreach(lc, stream->watermark_columns)
 		columns[foreach_current_index(lc)] = lfirst_int(lc);
-	values[DEFINITION_WATERMARK_COLUMNS] =
-		array_of(columns, list_length(stream->watermark_columns));
+	set_value(&row, "watermark_columns", array_of(columns, list_length(stream->watermark_columns)));
 	foreach(lc, stream->settings)
 		settings[foreach_current_index(lc)] = CStringGetTextDatum(lfirst(lc));
-	values[DEFINITION_SETTINGS] = PointerGetDatum(
-		construct_array(settings, list_length(stream->settings), TEXTOID, -1, false, TYPALIGN_INT));
-	values[DEFINITION_PAUSED] = BoolGetDatum(stream->paused);
+	set_value(&row, "settings",
+			  PointerGetDatum(construct_array(settings, list_length(stream->settings), TEXTOID, -1,
+											  false, TYPALIGN_INT)));
+	set_value(&row, "paused", BoolGetDatum(stream->paused));
+	return row;
 }
 
-/* A stream as a value of the catalog's row type. */
-Datum
-catalog_definition_row(const Stream *stream)
+static Row
+form_progress(Relation relation, const Stream *stream)
+{
+	const Progress *progress = &stream->progress;
+	Row row = empty_row(relation);
+
+	set_value(&row, "result", ObjectIdGetDatum(stream->parts[PART_RESULT]));
+	for (size_t i = 0; i < lengthof(progress_numbers); i++)
+		set_value(
+			&row, progress_numbers[i].column,
+			Int64GetDatum(*(const int64 *) ((const char *) progress + progress_numbers[i].offset)));
+	set_value(&row, "backfilled", BoolGetDatum(progress->backfilled));
+	set_value(&row, "resweep", BoolGetDatum(progress->resweep));
+	set_value(&row, "dormant", BoolGetDatum(progress->dormant && !progress->backfilled));
+	set_value(&row, "writers", array_of(progress->writers, progress->nwriters));
+	set_value(&row, "layout", CStringGetTextDatum(progress->layout));
+	if (progress->last_error != NULL)
+		set_value(&row, "last_error", CStringGetTextDatum(progress->last_error));
+	return row;
+}
+
+/* Inserts or replaces a stream's row. */
+static void
+write_row(const char *name, FormRow form, const Stream *stream)
+{
+	Table table = table_begin(catalog_relation(name), true);
+	HeapTuple old = find_row(table.relation, stream->parts[PART_RESULT], NULL);
+	Row row;
+
+	version_require_current();
+	row = form(table.relation, stream);
+	table_put(&table, old != NULL ? &old->t_self : NULL, row.values, row.isnull);
+	table_end(&table);
+	CommandCounterIncrement();
+}
+
+/* The comment on a stream's inbox: see dump_copy.c. A pause is no part of a schema. */
+static char *
+dump_copy_of(const Stream *stream)
 {
 	Table table = table_begin(catalog_relation(DEFINITIONS), false);
-	TupleDesc desc = RelationGetDescr(table.relation);
-	Datum values[DEFINITION_WIDTH];
-	bool isnull[DEFINITION_WIDTH] = {0};
-	Datum row;
+	Identity caller = catalog_use_plain_settings();
+	HeapTuple tuple;
+	Datum json;
+	Row row;
 
-	form_definition(stream, values, isnull);
-	row = heap_copy_tuple_as_datum(heap_form_tuple(desc, values, isnull), desc);
+	version_require_current();
+	row = form_definition(table.relation, stream);
+	set_value(&row, "paused", BoolGetDatum(false));
+	tuple = heap_form_tuple(row.desc, row.values, row.isnull);
+	json = DirectFunctionCall1(row_to_json, heap_copy_tuple_as_datum(tuple, row.desc));
+	sql_return_to(caller);
 	table_end(&table);
-	return row;
+	return psprintf(DUMP_COPY_PREFIX "%s", TextDatumGetCString(json));
+}
+
+/* Names come out qualified, and intervals in the style that every session reads alike. */
+Identity
+catalog_use_plain_settings(void)
+{
+	Identity caller = sql_become(GetUserId());
+
+	sql_set("IntervalStyle", "postgres");
+	sql_set("quote_all_identifiers", "off");
+	return caller;
+}
+
+bool
+dump_copy_is_current(const Stream *stream)
+{
+	Oid inbox = stream->parts[PART_INBOX];
+	const char *stored = GetComment(inbox, RelationRelationId, 0);
+
+	return !SearchSysCacheExists1(RELOID, ObjectIdGetDatum(inbox)) ||
+		   (stored != NULL && strcmp(stored, dump_copy_of(stream)) == 0);
+}
+
+/* It takes no lock on the inbox, so no writer waits. */
+void
+dump_copy_write(const Stream *stream)
+{
+	if (!dump_copy_is_current(stream))
+		CreateComments(stream->parts[PART_INBOX], RelationRelationId, 0, dump_copy_of(stream));
 }
 
 void
 catalog_write_definition(const Stream *stream)
 {
-	Datum values[DEFINITION_WIDTH];
-	bool isnull[DEFINITION_WIDTH] = {0};
-
-	form_definition(stream, values, isnull);
 	dump_copy_write(stream);
-	write_row(DEFINITIONS, stream->parts[PART_RESULT], values, isnull);
+	write_row(DEFINITIONS, form_definition, stream);
 }
 
 void
 catalog_write_progress(const Stream *stream)
 {
-	const Progress *progress = &stream->progress;
-	Datum values[PROGRESS_WIDTH] = {0};
-	bool isnull[PROGRESS_WIDTH] = {0};
-
-	values[PROGRESS_RESULT] = ObjectIdGetDatum(stream->parts[PART_RESULT]);
-	for (size_t i = 0; i < PROGRESS_NUMBER_COUNT; i++)
-		values[PROGRESS_NUMBERS + i] = Int64GetDatum(((const int64 *) progress)[i]);
-	values[PROGRESS_BACKFILLED] = BoolGetDatum(progress->backfilled);
-	values[PROGRESS_RESWEEP] = BoolGetDatum(progress->resweep);
-	values[PROGRESS_DORMANT] = BoolGetDatum(progress->dormant && !progress->backfilled);
-	values[PROGRESS_WRITERS] = array_of(progress->writers, progress->nwriters);
-	values[PROGRESS_LAYOUT] = CStringGetTextDatum(progress->layout);
-	isnull[PROGRESS_LAST_ERROR] = progress->last_error == NULL;
-	if (progress->last_error != NULL)
-		values[PROGRESS_LAST_ERROR] = CStringGetTextDatum(progress->last_error);
-	write_row(PROGRESS, stream->parts[PART_RESULT], values, isnull);
+	write_row(PROGRESS, form_progress, stream);
 }
 
 void
 catalog_remove(Oid result)
 {
-	write_row(DEFINITIONS, result, NULL, NULL);
-	write_row(PROGRESS, result, NULL, NULL);
+	catalog_remove_row(catalog_relation(DEFINITIONS), result);
+	catalog_remove_row(catalog_relation(PROGRESS), result);
 }
 
 /* "table" is either of the catalog's two, which a restore loads one at a time. */
@@ -394,7 +526,13 @@ catalog_has_row(Oid table, Oid result)
 void
 catalog_remove_row(Oid table, Oid result)
 {
-	write_row(get_rel_name(table), result, NULL, NULL);
+	Table opened = table_begin(table, true);
+	HeapTuple row = find_row(opened.relation, result, NULL);
+
+	if (row != NULL)
+		CatalogTupleDelete(opened.relation, &row->t_self);
+	table_end(&opened);
+	CommandCounterIncrement();
 }
 
 /* Has a pass committed that a snapshot does not see? */

@@ -13,7 +13,10 @@
 #include "support/sql.h"
 #include "window/kind.h"
 
-/* A stream's relations, in the order of the catalog's columns. */
+/* What the comment on an inbox begins with: see dump_copy.c. */
+#define DUMP_COPY_PREFIX "windowing stream: "
+
+/* A stream's relations. */
 typedef enum Part
 {
 	PART_RESULT,
@@ -39,7 +42,7 @@ typedef struct Clock
 	TimestampTz last_row_at;
 } Clock;
 
-/* What passes change. The fields up to "backfilled" are all 64 bits wide, and stored in this order. */
+/* What passes change. */
 typedef struct Progress
 {
 	Clock clock;
@@ -87,17 +90,21 @@ extern Oid catalog_relation(const char *name);
 
 /* A NULL snapshot reads what is committed now. These return NULL or NIL if there is none. */
 extern Stream *catalog_read(Oid result, Snapshot snapshot);
+extern Stream *catalog_read_any_version(Oid result, Snapshot snapshot);
 extern Stream *catalog_read_definition(Oid result, Snapshot snapshot);
 extern List *catalog_list(Part part, Oid relation, Snapshot snapshot);
 extern List *catalog_list_all(Snapshot snapshot);
 
 extern Progress catalog_new_progress(void);
-extern Datum catalog_definition_row(const Stream *stream);
 extern void catalog_write_definition(const Stream *stream);
 extern void catalog_write_progress(const Stream *stream);
 extern void catalog_remove(Oid result);
 extern bool catalog_has_row(Oid table, Oid result);
 extern void catalog_remove_row(Oid table, Oid result);
 extern bool catalog_changed_since(Oid result, Snapshot snapshot);
+
+extern Identity catalog_use_plain_settings(void);
+extern bool dump_copy_is_current(const Stream *stream);
+extern void dump_copy_write(const Stream *stream);
 
 #endif /* WINDOWING_CATALOG_H */

@@ -3,8 +3,10 @@
  *		Brings a stream back from a dump of the schema alone.
  *
  * To pg_dump, the catalog's rows are data. So each stream keeps a copy of its row, as JSON, in the
- * comment on its inbox. When a restore makes the inbox's one index, all relations exist and all
- * comments are set. If the catalog lacks the stream then, it is entered from that copy.
+ * comment on its inbox, which catalog.c writes with the row.
+ *
+ * When a restore makes the inbox's one index, all relations exist and all comments are set. If the
+ * catalog lacks the stream then, it is entered from that copy.
  *
  * The dump's data may yet follow, so such a stream is dormant: see restore.c.
  */
@@ -15,55 +17,9 @@
 #include "miscadmin.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
-#include "utils/fmgrprotos.h"
 #include "utils/lsyscache.h"
 
 #include "stream/catalog/dump_copy.h"
-#include "stream/catalog/stream.h"
-
-#define PREFIX "windowing stream: "
-
-/* Names come out qualified, and intervals in the style that every session reads alike. */
-static Identity
-use_plain_settings(void)
-{
-	Identity caller = sql_become(GetUserId());
-
-	sql_set("IntervalStyle", "postgres");
-	sql_set("quote_all_identifiers", "off");
-	return caller;
-}
-
-/* A pause is no part of a schema. */
-static char *
-dump_copy_of(const Stream *stream)
-{
-	Stream running = *stream;
-	Identity caller = use_plain_settings();
-	Datum json;
-
-	running.paused = false;
-	json = DirectFunctionCall1(row_to_json, catalog_definition_row(&running));
-	sql_return_to(caller);
-	return psprintf(PREFIX "%s", TextDatumGetCString(json));
-}
-
-bool
-dump_copy_is_current(const Stream *stream)
-{
-	const char *stored = GetComment(stream->parts[PART_INBOX], RelationRelationId, 0);
-
-	return !stream_has_part(stream, PART_INBOX) ||
-		   (stored != NULL && strcmp(stored, dump_copy_of(stream)) == 0);
-}
-
-/* It takes no lock on the inbox, so no writer waits. */
-void
-dump_copy_write(const Stream *stream)
-{
-	if (!dump_copy_is_current(stream))
-		CreateComments(stream->parts[PART_INBOX], RelationRelationId, 0, dump_copy_of(stream));
-}
 
 /* "json" is a quoted literal. */
 static bool
@@ -85,9 +41,29 @@ is_in_catalog(const char *json)
 				   json) > 0;
 }
 
-static void
-enter_stream(Oid inbox, const char *json)
+/* The catalog's columns that a copy has values for. That of an earlier version has fewer. */
+static char *
+columns_in(const char *json)
 {
+	StringInfoData columns;
+	Oid catalog = catalog_relation("stream_catalog");
+	Datum value = DirectFunctionCall1(jsonb_in, CStringGetDatum(json));
+	const char *name;
+
+	initStringInfo(&columns);
+	for (AttrNumber number = 1; (name = get_attname(catalog, number, true)) != NULL; number++)
+	{
+		if (DatumGetBool(DirectFunctionCall2(jsonb_exists, value, CStringGetTextDatum(name))))
+			appendStringInfo(&columns, "%s%s", columns.len > 0 ? ", " : "", quote_identifier(name));
+	}
+	return columns.data;
+}
+
+static void
+enter_stream(Oid inbox, const char *copy)
+{
+	const char *json = quote_literal_cstr(copy);
+	const char *columns = columns_in(copy);
 	List *streams;
 	ListCell *lc;
 
@@ -96,10 +72,10 @@ enter_stream(Oid inbox, const char *json)
 	if (is_in_catalog(json))
 		return;
 
-	sql_run("INSERT INTO windowing.stream_catalog "
-			"SELECT * FROM json_populate_record(NULL::windowing.stream_catalog, %s) "
+	sql_run("INSERT INTO windowing.stream_catalog (%s) "
+			"SELECT %s FROM json_populate_record(NULL::windowing.stream_catalog, %s) "
 			"WHERE inbox::oid = %u",
-			json, inbox);
+			columns, columns, json, inbox);
 	streams = catalog_list(PART_INBOX, inbox, NULL);
 	foreach(lc, streams)
 	{
@@ -120,19 +96,19 @@ dump_copy_revive(Oid table)
 	Identity caller;
 
 	/* Anyone can write such a comment on a table of their own. */
-	if (comment == NULL || strncmp(comment, PREFIX, strlen(PREFIX)) != 0 ||
+	if (comment == NULL || strncmp(comment, DUMP_COPY_PREFIX, strlen(DUMP_COPY_PREFIX)) != 0 ||
 		get_rel_namespace(table) != get_rel_namespace(catalog_relation("stream_catalog")) ||
 		!has_privs_of_role(GetUserId(), catalog_owner()))
 		return;
 
-	json = quote_literal_cstr(comment + strlen(PREFIX));
-	caller = use_plain_settings();
+	json = quote_literal_cstr(comment + strlen(DUMP_COPY_PREFIX));
+	caller = catalog_use_plain_settings();
 	if (names_missing_relations(json))
 		ereport(WARNING, errcode(ERRCODE_UNDEFINED_TABLE),
 				errmsg("the stream of %s is not restored, as some of its relations are missing",
 					   sql_relation_name(table)),
 				errhint("Dump the whole database."));
 	else if (!is_in_catalog(json))
-		enter_stream(table, json);
+		enter_stream(table, comment + strlen(DUMP_COPY_PREFIX));
 	sql_return_to(caller);
 }

@@ -7,8 +7,6 @@
 
 #include "stream/catalog/catalog.h"
 
-extern bool dump_copy_is_current(const Stream *stream);
-extern void dump_copy_write(const Stream *stream);
 extern void dump_copy_revive(Oid table);
 
 #endif /* WINDOWING_DUMP_COPY_H */

@@ -26,8 +26,6 @@
 #include "utils/rls.h"
 
 #include "compat.h"
-#include "stream/capture/inbox.h"
-#include "stream/catalog/dump_copy.h"
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"
 
@@ -112,12 +110,12 @@ restore_is_running(void)
 static bool
 keep_dormant(Oid result)
 {
-	const Stream *stream = catalog_read(result, NULL);
+	const Stream *stream = catalog_read_any_version(result, NULL);
 
 	if (stream == NULL || !stream->progress.dormant)
 		return false;
 	LockRelationOid(stream->parts[PART_QUERY_VIEW], RowShareLock);
-	stream = catalog_read(result, NULL);
+	stream = catalog_read_any_version(result, NULL);
 	return stream != NULL && stream->progress.dormant;
 }
 
@@ -169,23 +167,6 @@ restore_keep_catalog_triggers(const List *tables)
 		sql_run("ALTER TABLE windowing.stream_progress ENABLE ALWAYS TRIGGER catalog_loading");
 }
 
-/* Is this a dormant stream that nothing has written to, so that the worker must let it be? */
-bool
-restore_may_yet_load(const Stream *stream)
-{
-	const Stream *upstream;
-	int64 rows;
-	int64 bytes;
-
-	if (!stream->progress.dormant)
-		return false;
-	upstream = catalog_read(stream->parts[PART_SOURCE], NULL);
-	if (upstream != NULL)
-		return !upstream->progress.backfilled;
-	inbox_measure(stream->parts[PART_INBOX], &rows, &bytes);
-	return rows == 0;
-}
-
 /* Before a pass, as the owner. A dormant stream starts from nothing, and would write these again. */
 void
 restore_require_no_results(const Stream *stream)
@@ -235,6 +216,6 @@ restore_brings_old_rows(Oid result, Oid table)
 	if (!is_held(result) && !is_emptied_partition(table))
 		return false;
 
-	stream = catalog_read(result, NULL);
+	stream = catalog_read_any_version(result, NULL);
 	return stream == NULL || stream->progress.backfilled;
 }

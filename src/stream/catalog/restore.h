@@ -11,7 +11,6 @@ extern bool restore_is_this_session(void);
 extern void restore_note_catalog_loaded(void);
 extern bool restore_is_running(void);
 extern void restore_keep_catalog_triggers(const List *tables);
-extern bool restore_may_yet_load(const Stream *stream);
 extern void restore_require_no_results(const Stream *stream);
 extern bool restore_brings_old_rows(Oid result, Oid table);
 

@@ -28,6 +28,7 @@
 
 #include "compat.h"
 #include "stream/catalog/stream.h"
+#include "stream/catalog/version.h"
 #include "stream/ddl/announce.h"
 #include "stream/ddl/create.h"
 #include "stream/ddl/relations.h"
@@ -431,6 +432,7 @@ windowing_create_stream(PG_FUNCTION_ARGS)
 	Oid relation;
 
 	PreventCommandIfReadOnly("create_stream()");
+	version_require_current();
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
 				errmsg("%s must not be null", PG_ARGISNULL(0) ? "name" : "query"),

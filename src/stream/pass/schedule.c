@@ -13,8 +13,10 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "stream/capture/inbox.h"
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"
+#include "stream/catalog/version.h"
 #include "stream/pass/pass.h"
 #include "stream/pass/schedule.h"
 
@@ -41,7 +43,7 @@ schedule_list(void)
 	List *scheduled = NIL;
 	ListCell *lc;
 
-	foreach(lc, catalog_exists() ? catalog_list_all(NULL) : NIL)
+	foreach(lc, version_is_current() ? catalog_list_all(NULL) : NIL)
 	{
 		const Stream *stream = lfirst(lc);
 		ScheduledStream *entry;
@@ -103,11 +105,28 @@ take_backfill_place(int places)
 	return false;
 }
 
+/* The worker leaves a dormant stream alone until something writes to it. See restore.c. */
+static bool
+awaits_restored_data(const Stream *stream)
+{
+	const Stream *upstream;
+	int64 rows;
+	int64 bytes;
+
+	if (!stream->progress.dormant)
+		return false;
+	upstream = catalog_read(stream->parts[PART_SOURCE], NULL);
+	if (upstream != NULL)
+		return !upstream->progress.backfilled;
+	inbox_measure(stream->parts[PART_INBOX], &rows, &bytes);
+	return rows == 0;
+}
+
 ScheduledPass
 schedule_run_pass(Oid result, int max_backfills)
 {
 	ScheduledPass done = {.revisit_at = DT_NOEND};
-	Stream *stream = catalog_exists() ? stream_lock(result, false, &done.busy) : NULL;
+	Stream *stream = version_is_current() ? stream_lock(result, false, &done.busy) : NULL;
 	PassOutcome outcome;
 
 	if (!is_scheduled(stream))
@@ -115,7 +134,7 @@ schedule_run_pass(Oid result, int max_backfills)
 
 	/* Nothing says when a restore is done, so the worker must come back. */
 	done.busy = restore_is_running() || !stream_is_whole(stream);
-	if (done.busy || restore_may_yet_load(stream))
+	if (done.busy || awaits_restored_data(stream))
 		return done;
 
 	done.busy = needs_large_backfill(stream) && !take_backfill_place(max_backfills);
@@ -134,7 +153,7 @@ void
 schedule_note_failure(Oid result, const char *message)
 {
 	bool busy = false;
-	Stream *stream = catalog_exists() ? stream_lock(result, false, &busy) : NULL;
+	Stream *stream = version_is_current() ? stream_lock(result, false, &busy) : NULL;
 
 	if (stream == NULL ||
 		(stream->progress.last_error != NULL && strcmp(stream->progress.last_error, message) == 0))
