@@ -20,6 +20,12 @@
 #include "varatt.h"
 #endif
 
+/* Before 15.4, a database whose DROP had been interrupted was not marked. */
+#include "catalog/pg_database.h"
+#ifndef DATCONNLIMIT_INVALID_DB
+#define DATCONNLIMIT_INVALID_DB (-2)
+#endif
+
 /* Virtual generated columns came with 18. */
 #if PG_VERSION_NUM < 180000
 #define ATTRIBUTE_GENERATED_VIRTUAL 'v'

@@ -16,6 +16,7 @@
 #include "tcop/tcopprot.h"
 #include "utils/guc.h"
 
+#include "compat.h"
 #include "worker/process.h"
 
 #define LONGEST_SLEEP SECONDS(60)
