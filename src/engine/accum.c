@@ -2,27 +2,27 @@
  * accum.c
  *		Drives aggregates' own transition, combine, serial and final functions.
  *
- * An "internal" state can be neither copied nor freed, and slices need both. So once a slice has
- * all its rows, its accumulators are closed: such a state is serialised, and from then on is
- * brought back to life only for a moment, in a scratch context.
+ * An accumulator is "open" while its slice takes rows, and holds the state as an Agg node would.
+ * Once the slice has all its rows, the accumulator is "closed": it holds a flat value, which can be
+ * copied, freed and stored. A state of type "internal" allows none of that, so it is closed by
+ * serialising it, and is deserialised again for just one merge or one final call.
  */
 #include "postgres.h"
 
 #include "utils/array.h"
 #include "utils/datum.h"
+#include "utils/expandeddatum.h"
 #include "utils/float.h"
 #include "utils/memutils.h"
 
 #include "engine/aggregate.h"
 
-/* "context" is where the function is to keep its state. */
-static inline Datum
-invoke(AccumSet *set, FunctionCallInfo call, MemoryContext context)
+/* Callbacks that a transition function has registered for one slice's states. */
+typedef struct Shutdown
 {
-	set->caller->curaggcontext = context;
-	call->isnull = false;
-	return FunctionCallInvoke(call);
-}
+	const Accums *accums;
+	ExprContext_CB *callbacks;
+} Shutdown;
 
 /* A flat copy, which does not depend on toasted data either. */
 static inline Datum
@@ -55,8 +55,49 @@ replace(Accum *accum, Datum value, bool isnull, bool byval, int16 length, Memory
 	accum->awaits_value = false;
 }
 
+/*
+ * The same for an open accumulator, whose state may stay an expanded object. array_append relies
+ * on that: to flatten its array after each row would take quadratic time.
+ */
+static inline void
+replace_open(const Transition *transition, Accum *accum, Datum value, bool isnull,
+			 MemoryContext context)
+{
+	if (!transition->byval && (isnull || accum->isnull || value != accum->value))
+	{
+		int16 length = transition->length;
+
+		if (!isnull && !(DatumIsReadWriteExpandedObject(value, false, length) &&
+						 MemoryContextGetParent(DatumGetEOHP(value)->eoh_context) == context))
+			value = own_copy(value, false, length, context);
+
+		if (DatumIsReadWriteExpandedObject(accum->value, accum->isnull, length))
+			DeleteExpandedObject(accum->value);
+		else if (!accum->isnull)
+			pfree(DatumGetPointer(accum->value));
+	}
+	*accum = (Accum){.value = value, .isnull = isnull};
+}
+
+/*
+ * Call this before calling any of an aggregate's functions. Callbacks that are still there are from
+ * a call that failed, and the executor does not run those either.
+ */
+static inline void
+forget_callbacks(AccumSet *set)
+{
+	(void) caller_take_callbacks(&set->caller);
+}
+
+/* The count and the sum in a state of avg(float8). We never compute the term for variances. */
+static inline float8 *
+mean_sums(Datum state)
+{
+	return (float8 *) (DatumGetPointer(state) + ARR_OVERHEAD_NONULLS(1));
+}
+
 void
-accum_open(AccumSet *set, Accums *accums, MemoryContext context)
+accum_open(AccumSet *set, Accums *accums, AccumMemory *memory)
 {
 	char *room = (char *) accums + accum_size(set);
 
@@ -74,14 +115,41 @@ accum_open(AccumSet *set, Accums *accums, MemoryContext context)
 			room += MEAN_STATE_SIZE;
 		}
 		else if (!accum->isnull)
-			accum->value = own_copy(accum->value, transition->byval, transition->length, context);
+			accum->value =
+				own_copy(accum->value, transition->byval, transition->length, memory->context);
 	}
 }
 
 static pg_noinline void
-step(AccumSet *set, const Transition *transition, Accum *accum, const Datum *values,
-	 const bool *isnull, MemoryContext context)
+hold_callbacks(AccumMemory *memory, const Accums *accums, ExprContext_CB *callbacks)
 {
+	MemoryContext caller = MemoryContextSwitchTo(memory->context);
+	Shutdown *shutdown = palloc(sizeof(Shutdown));
+
+	*shutdown = (Shutdown){accums, callbacks};
+	memory->shutdowns = lappend(memory->shutdowns, shutdown);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Tells the open states in this memory that they are about to go, unless an error spoilt them. */
+void
+accum_shut_down(AccumMemory *memory)
+{
+	while (memory->shutdowns != NIL)
+	{
+		const Shutdown *shutdown = llast(memory->shutdowns);
+
+		memory->shutdowns = list_delete_last(memory->shutdowns);
+		if (shutdown->accums->error == NULL)
+			caller_run_callbacks(shutdown->callbacks);
+	}
+}
+
+static pg_noinline void
+step(AccumSet *set, const Transition *transition, Accums *accums, Accum *accum, const Datum *values,
+	 const bool *isnull, AccumMemory *memory)
+{
+	ExprContext_CB *callbacks;
 	FunctionCallInfo call = transition->step;
 	bool any_null = false;
 	Datum result;
@@ -101,8 +169,7 @@ step(AccumSet *set, const Transition *transition, Accum *accum, const Datum *val
 			return;
 		if (accum->awaits_value)
 		{
-			replace(accum, call->args[1].value, false, transition->byval, transition->length,
-					context);
+			replace_open(transition, accum, call->args[1].value, false, memory->context);
 			return;
 		}
 		if (accum->isnull)
@@ -110,8 +177,13 @@ step(AccumSet *set, const Transition *transition, Accum *accum, const Datum *val
 	}
 
 	call->args[0] = (NullableDatum){accum->value, accum->isnull};
-	result = invoke(set, call, context);
-	replace(accum, result, call->isnull, transition->byval, transition->length, context);
+	forget_callbacks(set);
+	result = caller_invoke(&set->caller, call, memory->context);
+	replace_open(transition, accum, result, call->isnull, memory->context);
+
+	callbacks = caller_take_callbacks(&set->caller);
+	if (unlikely(callbacks != NULL))
+		hold_callbacks(memory, accums, callbacks);
 }
 
 /* The accumulator and the value are not NULL. */
@@ -136,8 +208,7 @@ step_shortcut(Shortcut shortcut, Accum *accum, Datum value)
 			return;
 		case SHORTCUT_MEAN_FLOAT8:
 		{
-			/* The count and the sum. The third element is only for variances. */
-			float8 *sums = (float8 *) (DatumGetPointer(state) + ARR_OVERHEAD_NONULLS(1));
+			float8 *sums = mean_sums(state);
 
 			sums[1] = float8_pl(sums[1], DatumGetFloat8(value));
 			sums[0] += 1.0;
@@ -165,10 +236,10 @@ step_shortcut(Shortcut shortcut, Accum *accum, Datum value)
 	accum->value = better ? value : state;
 }
 
-/* Adds a row. The current memory context takes the garbage, and "context" the states. */
+/* Adds a row. The current memory context takes the garbage. */
 void
 accum_add(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull,
-		  MemoryContext context)
+		  AccumMemory *memory)
 {
 	const Transition *end = set->transitions + set->ntransitions;
 	Accum *accum = accums->items;
@@ -180,7 +251,7 @@ accum_add(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull
 			continue;
 
 		if (unlikely(transition->shortcut == SHORTCUT_NONE || accum->isnull))
-			step(set, transition, accum, values, isnull, context);
+			step(set, transition, accums, accum, values, isnull, memory);
 		else if (transition->shortcut == SHORTCUT_COUNT_ROWS)
 			step_shortcut(SHORTCUT_COUNT_ROWS, accum, (Datum) 0);
 		else if (likely(!isnull[transition->first]))
@@ -196,20 +267,56 @@ serialise(AccumSet *set, const Transition *transition, Datum state, Accum *accum
 	Datum bytes;
 
 	transition->serial->args[0] = (NullableDatum){state, false};
-	bytes = invoke(set, transition->serial, CurrentMemoryContext);
+	bytes = caller_invoke(&set->caller, transition->serial, CurrentMemoryContext);
 	replace(accum, bytes, transition->serial->isnull, false, -1, context);
 }
 
 /* A live internal state, in the current memory context. */
 static NullableDatum
-revive(AccumSet *set, const Transition *transition, const Accum *accum)
+deserialise(AccumSet *set, const Transition *transition, const Accum *accum)
 {
 	Datum state;
 
 	/* The state may point into the bytes, and later be modified. */
 	transition->deserial->args[0].value = datumCopy(accum->value, false, -1);
-	state = invoke(set, transition->deserial, CurrentMemoryContext);
+	state = caller_invoke(&set->caller, transition->deserial, CurrentMemoryContext);
 	return (NullableDatum){state, transition->deserial->isnull};
+}
+
+/*
+ * The same, but fit to be finished or to be merged into. The executor passes a deserialised state
+ * only as a combine function's second argument, and an extension may rely on that.
+ */
+static NullableDatum
+revive(AccumSet *set, const Transition *transition, const Accum *accum)
+{
+	FunctionCallInfo call = transition->combine;
+	NullableDatum state = deserialise(set, transition, accum);
+
+	if (transition->is_foreign && !state.isnull)
+	{
+		call->args[0] = (NullableDatum){(Datum) 0, true};
+		call->args[1] = state;
+		state.value = caller_invoke(&set->caller, call, CurrentMemoryContext);
+		state.isnull = call->isnull;
+	}
+	return state;
+}
+
+/* Between these two, states that are needed only for a moment live in the scratch context. */
+static inline MemoryContext
+enter_scratch(AccumSet *set)
+{
+	forget_callbacks(set);
+	return MemoryContextSwitchTo(set->scratch);
+}
+
+static inline void
+leave_scratch(AccumSet *set, MemoryContext caller)
+{
+	caller_run_callbacks(caller_take_callbacks(&set->caller));
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(set->scratch);
 }
 
 /* Accumulators that hold nothing yet, or nothing but an error. */
@@ -228,7 +335,7 @@ Accums *
 accum_close(AccumSet *set, Accums *open)
 {
 	Accums *closed = allocate(set, open->error);
-	MemoryContext context = MemoryContextSwitchTo(set->scratch);
+	MemoryContext context = enter_scratch(set);
 
 	for (int i = 0; i < set->ntransitions && open->error == NULL; i++)
 	{
@@ -244,8 +351,7 @@ accum_close(AccumSet *set, Accums *open)
 					context);
 	}
 
-	MemoryContextSwitchTo(context);
-	MemoryContextReset(set->scratch);
+	leave_scratch(set, context);
 	return closed;
 }
 
@@ -276,6 +382,20 @@ accum_free(AccumSet *set, Accums *accums)
 	pfree(accums);
 }
 
+/*
+ * float8_combine would compute the term for variances from ours, which is not kept up, and would
+ * report an overflow for an infinite or a huge mean.
+ */
+static void
+combine_means(Accum *target, const Accum *later)
+{
+	float8 *sums = mean_sums(target->value);
+	const float8 *more = mean_sums(later->value);
+
+	sums[1] = float8_pl(sums[1], more[1]);
+	sums[0] += more[0];
+}
+
 static void
 combine(AccumSet *set, const Transition *transition, Accum *target, const Accum *later,
 		MemoryContext context)
@@ -283,7 +403,15 @@ combine(AccumSet *set, const Transition *transition, Accum *target, const Accum 
 	FunctionCallInfo call = transition->combine;
 	Datum result;
 
-	if ((target->isnull || later->isnull) && (call->flinfo->fn_strict || transition->internal))
+	if (transition->shortcut == SHORTCUT_MEAN_FLOAT8)
+		combine_means(target, later);
+	else if ((target->isnull || later->isnull) && transition->step->flinfo->fn_strict &&
+			 !transition->initial.isnull)
+	{
+		/* This NULL is not "no rows yet": a strict function returned it, so it would stay. */
+		replace(target, (Datum) 0, true, transition->byval, transition->length, context);
+	}
+	else if ((target->isnull || later->isnull) && (call->flinfo->fn_strict || transition->internal))
 	{
 		if (target->isnull)
 			replace(target, later->value, later->isnull, transition->closed_byval,
@@ -291,9 +419,11 @@ combine(AccumSet *set, const Transition *transition, Accum *target, const Accum 
 	}
 	else if (transition->internal)
 	{
-		call->args[0] = revive(set, transition, target);
-		call->args[1] = revive(set, transition, later);
-		result = invoke(set, call, set->scratch);
+		NullableDatum state = revive(set, transition, target);
+
+		call->args[0] = state;
+		call->args[1] = deserialise(set, transition, later);
+		result = caller_invoke(&set->caller, call, set->scratch);
 		if (call->isnull)
 			replace(target, (Datum) 0, true, false, -1, context);
 		else
@@ -303,7 +433,7 @@ combine(AccumSet *set, const Transition *transition, Accum *target, const Accum 
 	{
 		call->args[0] = (NullableDatum){target->value, target->isnull};
 		call->args[1] = (NullableDatum){later->value, later->isnull};
-		result = invoke(set, call, set->scratch);
+		result = caller_invoke(&set->caller, call, set->scratch);
 		replace(target, result, call->isnull, transition->byval, transition->length, context);
 	}
 }
@@ -320,11 +450,10 @@ accum_merge(AccumSet *set, Accums *target, const Accums *later)
 	if (target->error != NULL)
 		return;
 
-	caller = MemoryContextSwitchTo(set->scratch);
+	caller = enter_scratch(set);
 	for (int i = 0; i < set->ntransitions; i++)
 		combine(set, &set->transitions[i], &target->items[i], &later->items[i], context);
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(set->scratch);
+	leave_scratch(set, caller);
 }
 
 /*
@@ -334,6 +463,7 @@ accum_merge(AccumSet *set, Accums *target, const Accums *later)
 void
 accum_finish(AccumSet *set, const Accums *accums, Datum *values, bool *isnull)
 {
+	forget_callbacks(set);
 	for (int i = 0; i < set->nfinals; i++)
 	{
 		const Final *final = &set->finals[i];
@@ -341,6 +471,7 @@ accum_finish(AccumSet *set, const Accums *accums, Datum *values, bool *isnull)
 		const Accum *accum = &accums->items[final->transition];
 		FunctionCallInfo call = final->call;
 		NullableDatum state = {accum->value, accum->isnull};
+		ExprContext_CB *callbacks;
 
 		if (!state.isnull && transition->internal)
 			state = revive(set, transition, accum);
@@ -352,12 +483,21 @@ accum_finish(AccumSet *set, const Accums *accums, Datum *values, bool *isnull)
 		else if (call != NULL)
 		{
 			call->args[0] = state;
-			state.value = invoke(set, call, CurrentMemoryContext);
+			state.value = caller_invoke(&set->caller, call, CurrentMemoryContext);
 			state.isnull = call->isnull;
 		}
-		values[i] = state.value;
+
+		/* A callback may free what the result points into. */
+		callbacks = caller_take_callbacks(&set->caller);
+		if (callbacks != NULL && !state.isnull)
+			state.value = datumCopy(state.value, final->result_byval, final->result_length);
+		caller_run_callbacks(callbacks);
+
+		/* The query may use the result twice, so the first use must not change or free it. */
+		values[i] = MakeExpandedObjectReadOnly(state.value, state.isnull, final->result_length);
 		isnull[i] = state.isnull;
 	}
+	MemoryContextReset(set->scratch);
 }
 
 /* The length of the error message, the message, and then each state unless there is one. */
@@ -365,7 +505,7 @@ void
 accum_pack(AccumSet *set, const Accums *accums, StringInfo out)
 {
 	uint32 length = accums->error != NULL ? strlen(accums->error) + 1 : 0;
-	MemoryContext caller = MemoryContextSwitchTo(set->scratch);
+	MemoryContext caller = enter_scratch(set);
 
 	bytes_write(out, &length, sizeof(length));
 	if (length > 0)
@@ -374,8 +514,7 @@ accum_pack(AccumSet *set, const Accums *accums, StringInfo out)
 		codec_encode_nullable(set->transitions[i].codec, accums->items[i].value,
 							  accums->items[i].isnull, out);
 
-	MemoryContextSwitchTo(caller);
-	MemoryContextReset(set->scratch);
+	leave_scratch(set, caller);
 }
 
 Accums *
@@ -392,7 +531,7 @@ accum_unpack(AccumSet *set, ByteReader *in)
 		return accums;
 	}
 
-	context = MemoryContextSwitchTo(set->scratch);
+	context = enter_scratch(set);
 	for (int i = 0; i < set->ntransitions; i++)
 	{
 		const Transition *transition = &set->transitions[i];
@@ -402,7 +541,6 @@ accum_unpack(AccumSet *set, ByteReader *in)
 		replace(&accums->items[i], value, isnull, transition->closed_byval,
 				transition->closed_length, context);
 	}
-	MemoryContextSwitchTo(context);
-	MemoryContextReset(set->scratch);
+	leave_scratch(set, context);
 	return accums;
 }

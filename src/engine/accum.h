@@ -19,23 +19,33 @@ typedef struct Accum
 	bool awaits_value; /* a strict function takes its first input as the state */
 } Accum;
 
+/* An Accum for each transition state of an AccumSet. */
 typedef struct Accums
 {
-	char *error; /* a data error has spoilt these, and so any window that they are part of */
+	char *error; /* if not NULL, a row raised this error, and any window with these has no value */
 	Accum items[FLEXIBLE_ARRAY_MEMBER];
 } Accums;
 
+/* Where open accumulators live. Call accum_shut_down before resetting or deleting the context. */
+typedef struct AccumMemory
+{
+	MemoryContext context;
+	List *shutdowns; /* the callbacks that transition functions have registered */
+} AccumMemory;
+
 extern bool accum_can_combine(const Aggref *aggregate);
+extern void accum_check_rights(const Aggref *aggregate);
 extern Oid accum_state_type(const Aggref *aggregate);
 extern AccumSet *accum_set_create(List *aggregates, bool portable);
 extern Size accum_size(const AccumSet *set);
 extern Size accum_open_size(const AccumSet *set);
 extern void accum_describe(const AccumSet *set, StringInfo out);
 
-/* Open accumulators take rows. They live in a memory context that is reset as a whole. */
-extern void accum_open(AccumSet *set, Accums *accums, MemoryContext context);
+/* Open accumulators take rows. They cannot be freed one by one. */
+extern void accum_open(AccumSet *set, Accums *accums, AccumMemory *memory);
 extern void accum_add(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull,
-					  MemoryContext context);
+					  AccumMemory *memory);
+extern void accum_shut_down(AccumMemory *memory);
 
 /* Closed accumulators are plain values, in the current memory context, and can be freed. */
 extern Accums *accum_close(AccumSet *set, Accums *open);

@@ -2,8 +2,9 @@
  * aggregate.c
  *		Reads from the catalog how to run a combinable aggregate.
  *
- * Aggregates come "lowered": each argument, and the filter, is a constant or a column of the
- * engine's input.
+ * Aggregates come "lowered" by query/spec.c: their arguments and filters no longer refer to the
+ * query's tables, but to the columns of the engine's input. In those that can be combined, each is
+ * just a constant or one column.
  */
 #include "postgres.h"
 
@@ -23,11 +24,13 @@
 
 #include "compat.h"
 #include "engine/aggregate.h"
+#include "window/kind.h"
 
 /* What the catalog says of one call of an aggregate. */
 typedef struct AggregateInfo
 {
 	const Aggref *call;
+	Node *caller; /* what its functions get as fcinfo->context */
 	FormData_pg_aggregate form;
 	char *initial; /* NULL if there is none */
 	Oid state_type;
@@ -64,6 +67,28 @@ accum_state_type(const Aggref *aggregate)
 	return info.state_type;
 }
 
+/* Is the state an internal one of some other extension, so that we know nothing of its ways? */
+static bool
+has_foreign_state(const AggregateInfo *info)
+{
+	Oid deserial = info->form.aggdeserialfn;
+
+	return info->state_type == INTERNALOID && deserial >= FirstGenbkiObjectId &&
+		   !window_function_is(deserial, "windowing_pick_deserialize") &&
+		   !window_function_is(deserial, "windowing_session_agg_deserialize");
+}
+
+static bool
+takes_whole_rows(const AggregateInfo *info)
+{
+	for (int i = 0; i < info->nargs; i++)
+	{
+		if (type_is_rowtype(info->argtypes[i]))
+			return true;
+	}
+	return false;
+}
+
 /* Can the aggregate be computed from the states of parts of its input? */
 bool
 accum_can_combine(const Aggref *aggregate)
@@ -74,7 +99,18 @@ accum_can_combine(const Aggref *aggregate)
 		aggregate->aggkind != AGGKIND_NORMAL)
 		return false;
 
+	/* A volatile filter comes packed with the arguments, and only an Agg node can unpack them. */
+	if (aggregate->aggfilter != NULL && !IsA(aggregate->aggfilter, Var))
+		return false;
+
+	/*
+	 * A state that reads rows, as ST_AsMVT's does, may keep their descriptor pinned from its first
+	 * row to its end. A pin belongs to one subtransaction, and a stream's slice outlives several.
+	 */
 	look_up(aggregate, &info);
+	if (has_foreign_state(&info) && takes_whole_rows(&info))
+		return false;
+
 	switch (info.form.aggtransfn)
 	{
 		/*
@@ -103,12 +139,10 @@ require_execute(Oid function, Oid role, ObjectType type)
 	InvokeFunctionExecuteHook(function);
 }
 
-/* As the executor has it: the user must be able to call the aggregate, and its owner its parts. */
+/* As in the executor, an aggregate's functions are called with the rights of its owner. */
 static void
-check_rights(const AggregateInfo *info)
+check_rights_on_parts(const AggregateInfo *info, const Oid *parts, int nparts)
 {
-	const Oid parts[] = {info->form.aggtransfn, info->form.aggcombinefn, info->form.aggserialfn,
-						 info->form.aggdeserialfn, info->form.aggfinalfn};
 	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(info->call->aggfnoid));
 	Oid owner;
 
@@ -117,24 +151,34 @@ check_rights(const AggregateInfo *info)
 	owner = ((Form_pg_proc) GETSTRUCT(tuple))->proowner;
 	ReleaseSysCache(tuple);
 
-	require_execute(info->call->aggfnoid, GetUserId(), OBJECT_AGGREGATE);
-	for (size_t i = 0; i < lengthof(parts); i++)
+	for (int i = 0; i < nparts; i++)
 	{
 		if (OidIsValid(parts[i]))
 			require_execute(parts[i], owner, OBJECT_FUNCTION);
 	}
 }
 
+/* The checks that an Agg node makes when it starts. Any aggregate may be given. */
+void
+accum_check_rights(const Aggref *aggregate)
+{
+	AggregateInfo info;
+
+	look_up(aggregate, &info);
+	require_execute(aggregate->aggfnoid, GetUserId(), OBJECT_AGGREGATE);
+	check_rights_on_parts(&info, (Oid[]){info.form.aggtransfn, info.form.aggfinalfn}, 2);
+}
+
 /* "expression" lets a polymorphic function learn its argument types. */
 static FunctionCallInfo
-prepare_call(AccumSet *set, Oid function, Expr *expression, int nargs, Oid collation)
+prepare_call(const AggregateInfo *info, Oid function, Expr *expression, int nargs, Oid collation)
 {
 	FmgrInfo *flinfo = palloc(sizeof(FmgrInfo));
 	FunctionCallInfo call = palloc0(SizeForFunctionCallInfo(nargs));
 
 	fmgr_info(function, flinfo);
 	fmgr_info_set_expr((Node *) expression, flinfo);
-	InitFunctionCallInfoData(*call, flinfo, (short) nargs, collation, (Node *) set->caller, NULL);
+	InitFunctionCallInfoData(*call, flinfo, (short) nargs, collation, info->caller, NULL);
 	return call;
 }
 
@@ -182,7 +226,7 @@ shortcut_for(const AggregateInfo *info)
 }
 
 static void
-prepare_step(AccumSet *set, AggregateInfo *info, Transition *transition)
+prepare_step(AggregateInfo *info, Transition *transition)
 {
 	const Aggref *call = info->call;
 	Expr *expression;
@@ -191,7 +235,7 @@ prepare_step(AccumSet *set, AggregateInfo *info, Transition *transition)
 								 info->state_type, call->inputcollid, info->form.aggtransfn,
 								 InvalidOid, &expression, NULL);
 	transition->step =
-		prepare_call(set, info->form.aggtransfn, expression, info->nargs + 1, call->inputcollid);
+		prepare_call(info, info->form.aggtransfn, expression, info->nargs + 1, call->inputcollid);
 
 	transition->filter = column_of(call->aggfilter);
 	transition->nargs = info->nargs;
@@ -214,7 +258,7 @@ prepare_step(AccumSet *set, AggregateInfo *info, Transition *transition)
 }
 
 static void
-prepare_transition(AccumSet *set, AggregateInfo *info, bool portable, Transition *transition)
+prepare_transition(AggregateInfo *info, bool portable, Transition *transition)
 {
 	const Aggref *call = info->call;
 	Oid closed_type = info->state_type;
@@ -223,8 +267,9 @@ prepare_transition(AccumSet *set, AggregateInfo *info, bool portable, Transition
 	transition->aggregate = call;
 	transition->type = info->state_type;
 	transition->internal = info->state_type == INTERNALOID;
+	transition->is_foreign = has_foreign_state(info);
 	get_typlenbyval(info->state_type, &transition->length, &transition->byval);
-	prepare_step(set, info, transition);
+	prepare_step(info, transition);
 
 	transition->initial.isnull = transition->initial.awaits_value = info->initial == NULL;
 	if (info->initial != NULL)
@@ -236,19 +281,22 @@ prepare_transition(AccumSet *set, AggregateInfo *info, bool portable, Transition
 		transition->initial.value = OidInputFunctionCall(input, info->initial, parameter, -1);
 	}
 
+	check_rights_on_parts(
+		info, (Oid[]){info->form.aggcombinefn, info->form.aggserialfn, info->form.aggdeserialfn},
+		3);
 	build_aggregate_transfn_expr(&info->state_type, 1, 0, false, info->state_type,
 								 call->inputcollid, info->form.aggcombinefn, InvalidOid,
 								 &expression, NULL);
 	transition->combine =
-		prepare_call(set, info->form.aggcombinefn, expression, 2, call->inputcollid);
+		prepare_call(info, info->form.aggcombinefn, expression, 2, call->inputcollid);
 
 	if (transition->internal)
 	{
 		build_aggregate_serialfn_expr(info->form.aggserialfn, &expression);
-		transition->serial = prepare_call(set, info->form.aggserialfn, expression, 1, InvalidOid);
+		transition->serial = prepare_call(info, info->form.aggserialfn, expression, 1, InvalidOid);
 		build_aggregate_deserialfn_expr(info->form.aggdeserialfn, &expression);
 		transition->deserial =
-			prepare_call(set, info->form.aggdeserialfn, expression, 2, InvalidOid);
+			prepare_call(info, info->form.aggdeserialfn, expression, 2, InvalidOid);
 		closed_type = BYTEAOID;
 	}
 	get_typlenbyval(closed_type, &transition->closed_length, &transition->closed_byval);
@@ -267,40 +315,45 @@ can_share(const Transition *a, const Transition *b)
 		   a->shortcut == b->shortcut && a->filter == b->filter &&
 		   a->aggregate->inputcollid == b->aggregate->inputcollid &&
 		   equal(a->aggregate->args, b->aggregate->args) &&
-		   (!a->internal || a->serial->flinfo->fn_oid == b->serial->flinfo->fn_oid) &&
+		   (!a->internal || (a->serial->flinfo->fn_oid == b->serial->flinfo->fn_oid &&
+							 a->deserial->flinfo->fn_oid == b->deserial->flinfo->fn_oid)) &&
 		   a->initial.isnull == b->initial.isnull &&
 		   (a->initial.isnull ||
 			datumIsEqual(a->initial.value, b->initial.value, a->byval, a->length));
 }
 
 static void
-prepare_final(AccumSet *set, AggregateInfo *info, Final *final)
+prepare_final(AggregateInfo *info, Final *final)
 {
 	int nargs = info->form.aggfinalextra ? info->nargs + 1 : 1;
 	Expr *expression;
 
+	get_typlenbyval(info->call->aggtype, &final->result_length, &final->result_byval);
 	if (!OidIsValid(info->form.aggfinalfn))
 		return;
 
 	build_aggregate_finalfn_expr(info->argtypes, nargs, info->state_type, info->call->aggtype,
 								 info->call->inputcollid, info->form.aggfinalfn, &expression);
 	final->call =
-		prepare_call(set, info->form.aggfinalfn, expression, nargs, info->call->inputcollid);
+		prepare_call(info, info->form.aggfinalfn, expression, nargs, info->call->inputcollid);
 	final->modifies_state = info->form.aggfinalmodify != AGGMODIFY_READ_ONLY;
 	for (int i = 1; i < nargs; i++)
 		final->call->args[i].isnull = true;
 }
 
-/* With "portable", packed accumulators can be stored. */
+/*
+ * The aggregates must be combinable, and have passed accum_check_rights. With "portable", packed
+ * accumulators can be stored.
+ */
 AccumSet *
 accum_set_create(List *aggregates, bool portable)
 {
 	AccumSet *set = palloc0(sizeof(AccumSet));
 	ListCell *lc;
 
-	set->caller = makeNode(WindowAggState);
 	set->scratch =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing aggregates", ALLOCSET_DEFAULT_SIZES);
+	caller_init(&set->caller, set->scratch);
 	set->transitions = palloc0(list_length(aggregates) * sizeof(Transition));
 	set->finals = palloc0(list_length(aggregates) * sizeof(Final));
 
@@ -311,9 +364,9 @@ accum_set_create(List *aggregates, bool portable)
 		AggregateInfo info;
 
 		look_up(lfirst_node(Aggref, lc), &info);
-		check_rights(&info);
-		prepare_transition(set, &info, portable, &transition);
-		prepare_final(set, &info, final);
+		info.caller = caller_for_aggregate(&set->caller, info.call);
+		prepare_transition(&info, portable, &transition);
+		prepare_final(&info, final);
 
 		while (final->transition < set->ntransitions &&
 			   !can_share(&set->transitions[final->transition], &transition))
@@ -330,7 +383,7 @@ accum_size(const AccumSet *set)
 	return offsetof(Accums, items) + set->ntransitions * sizeof(Accum);
 }
 
-/* Open accumulators are followed by the states that are only ever changed in place. */
+/* The states of avg(float8) follow the open accumulators, which saves an allocation for each. */
 Size
 accum_open_size(const AccumSet *set)
 {
@@ -342,8 +395,8 @@ accum_open_size(const AccumSet *set)
 }
 
 /*
- * Says what packed accumulators hold, in words that survive a dump and restore and the renaming of
- * a user's types. Two sets with one description can read each other's.
+ * Describes the format of packed accumulators. Two sets with the same description can read each
+ * other's. It has no OID or name of a user's type, so a restore or a rename does not change it.
  */
 void
 accum_describe(const AccumSet *set, StringInfo out)

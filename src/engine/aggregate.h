@@ -5,14 +5,14 @@
 #ifndef WINDOWING_AGGREGATE_H
 #define WINDOWING_AGGREGATE_H
 
-#include "nodes/execnodes.h"
 #include "utils/array.h"
 
 #include "engine/accum.h"
+#include "engine/caller.h"
 
 #define NO_COLUMN (-1)
 
-/* Transition functions that are simple enough to do in line. The state stays their own. */
+/* Transition functions that we compute in line, for speed. The state keeps its usual type. */
 typedef enum Shortcut
 {
 	SHORTCUT_NONE,
@@ -41,6 +41,7 @@ typedef struct Transition
 	const Aggref *aggregate;
 	Oid type;
 	bool internal;
+	bool is_foreign; /* its internal state is that of another extension */
 	bool byval;
 	int16 length;
 	Accum initial;
@@ -61,9 +62,11 @@ typedef struct Final
 	int transition;
 	FunctionCallInfo call; /* NULL if the state is the result */
 	bool modifies_state;
+	bool result_byval;
+	int16 result_length;
 } Final;
 
-/* The state of avg(float8): an array of three. */
+/* The state of avg(float8) is an array of the count, the sum, and a term for variances. */
 #define MEAN_STATE_SIZE (ARR_OVERHEAD_NONULLS(1) + 3 * sizeof(float8))
 
 struct AccumSet
@@ -72,7 +75,7 @@ struct AccumSet
 	Transition *transitions;
 	int nfinals;
 	Final *finals;
-	WindowAggState *caller; /* what AggCheckCallContext looks at */
+	Caller caller;
 	MemoryContext scratch;
 };
 

@@ -73,6 +73,7 @@ engine_create(WindowShape *window, TupleDesc input, int nkeys, int nstates, List
 	{
 		bool is_kept = !accum_can_combine(lfirst(lc));
 
+		accum_check_rights(lfirst(lc));
 		engine->is_kept[engine->naggregates++] = is_kept;
 		if (is_kept)
 			kept = lappend(kept, lfirst(lc));

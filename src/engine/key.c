@@ -27,6 +27,18 @@ key_collation(Oid collation)
 	return collation;
 }
 
+/* Two values of this column are then equal if the operator puts neither before the other. */
+void
+key_set_order(KeyDesc *desc, int place, Oid less, Oid collation)
+{
+	KeyColumn *column = &desc->columns[place];
+
+	column->less = less;
+	column->collation = collation;
+	column->sort = (SortSupportData){.ssup_cxt = CurrentMemoryContext, .ssup_collation = collation};
+	PrepareSortSupportFromOrderingOp(less, &column->sort);
+}
+
 /* Describes "count" columns of a row, from the one at index "first". */
 KeyDesc *
 key_desc_create(TupleDesc row, int first, int count)
@@ -38,20 +50,16 @@ key_desc_create(TupleDesc row, int first, int count)
 	{
 		Form_pg_attribute attribute = TupleDescAttr(row, first + i);
 		KeyColumn *column = &desc->columns[i];
+		Oid less = lookup_type_cache(attribute->atttypid, TYPECACHE_LT_OPR)->lt_opr;
 
 		column->type = attribute->atttypid;
-		column->collation = key_collation(attribute->attcollation);
 		column->length = attribute->attlen;
 		column->byval = attribute->attbyval;
-		column->less = lookup_type_cache(column->type, TYPECACHE_LT_OPR)->lt_opr;
-		if (!OidIsValid(column->less))
+		if (!OidIsValid(less))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("a key of type %s cannot be indexed", format_type_be(column->type)),
 					errhint("Cast it to a type that can be sorted, such as text."));
-
-		column->sort.ssup_cxt = CurrentMemoryContext;
-		column->sort.ssup_collation = column->collation;
-		PrepareSortSupportFromOrderingOp(column->less, &column->sort);
+		key_set_order(desc, i, less, key_collation(attribute->attcollation));
 	}
 	return desc;
 }

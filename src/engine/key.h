@@ -32,6 +32,7 @@ typedef struct Key
 } Key;
 
 extern KeyDesc *key_desc_create(TupleDesc row, int first, int count);
+extern void key_set_order(KeyDesc *desc, int place, Oid less, Oid collation);
 extern Oid key_collation(Oid collation);
 extern int key_compare(KeyDesc *desc, Key a, Key b);
 extern Tuplesortstate *key_begin_sort(const KeyDesc *desc, TupleDesc row, int first, int nnumbers);

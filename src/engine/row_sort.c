@@ -55,7 +55,7 @@ struct RowSort
 
 	MemoryContext context;
 	MemoryContext key_context;
-	MemoryContext slice_context;
+	AccumMemory slice;
 	MemoryContext garbage;
 
 	Row rows[2];
@@ -95,7 +95,7 @@ row_sort_create(Engine *engine)
 	row_sort->context = CurrentMemoryContext;
 	row_sort->key_context =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing sorted key", ALLOCSET_SMALL_SIZES);
-	row_sort->slice_context =
+	row_sort->slice.context =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing slice", ALLOCSET_DEFAULT_SIZES);
 	row_sort->garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing row", ALLOCSET_DEFAULT_SIZES);
@@ -273,7 +273,7 @@ add_row(RowSort *row_sort, Cell *cell, Accums *open)
 	cell->slice.rows++;
 	if (engine->kept != NULL)
 		kept_add(engine->kept, values_of(row), nulls_of(row), &row_sort->chunk);
-	accum_add(engine->accums, open, values_of(row), nulls_of(row), row_sort->slice_context);
+	accum_add(engine->accums, open, values_of(row), nulls_of(row), &row_sort->slice);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -303,9 +303,9 @@ row_sort_next_cell(CellSource *source)
 	if (TTS_EMPTY(row_sort->row->slot))
 		return NULL;
 
-	MemoryContextReset(row_sort->slice_context);
-	open = MemoryContextAlloc(row_sort->slice_context, accum_open_size(set));
-	accum_open(set, open, row_sort->slice_context);
+	MemoryContextReset(row_sort->slice.context);
+	open = MemoryContextAlloc(row_sort->slice.context, accum_open_size(set));
+	accum_open(set, open, &row_sort->slice);
 	resetStringInfo(&row_sort->chunk);
 	cell = begin_cell(row_sort->row);
 	tied = is_tied(row_sort);
@@ -316,6 +316,7 @@ row_sort_next_cell(CellSource *source)
 	} while (!tied && row_joins(row_sort, cell));
 
 	cell->accums = accum_close(set, open);
+	accum_shut_down(&row_sort->slice);
 	cell->chunk = (ByteReader){row_sort->chunk.data, row_sort->chunk.data + row_sort->chunk.len};
 	row_sort->slices++;
 	return cell;

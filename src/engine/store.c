@@ -42,6 +42,7 @@ store_create(Engine *engine, int64 first_arrival)
 	store->memory = AllocSetContextCreate(context, "windowing slices", ALLOCSET_DEFAULT_MINSIZE,
 										  ALLOCSET_DEFAULT_INITSIZE,
 										  Max(block_size, (Size) ALLOCSET_DEFAULT_INITSIZE));
+	store->states.context = store->memory;
 	store_start_afresh(store);
 	return store;
 }
@@ -89,7 +90,7 @@ add_to_slice(Store *store, OpenSlice *slice, const Datum *values, const bool *is
 	if (extra != NULL)
 		add_extra(store, extra, values, isnull);
 	if (ACCUMS_OF(slice)->error == NULL)
-		accum_add(store->engine->accums, ACCUMS_OF(slice), values, isnull, store->memory);
+		accum_add(store->engine->accums, ACCUMS_OF(slice), values, isnull, &store->states);
 	store->adding = NULL;
 
 	/* A chunk must stay well within the largest allocation, however large work_mem is. */
@@ -180,6 +181,7 @@ store_usage(const Store *store)
 void
 store_end(Store *store)
 {
+	accum_shut_down(&store->states);
 	if (store->spill != NULL)
 		spill_end(store->spill);
 	MemoryContextDelete(store->context);

@@ -120,6 +120,7 @@ same_key(const KeyDesc *desc, const Datum *a, const Datum *b)
 void
 store_start_afresh(Store *store)
 {
+	accum_shut_down(&store->states);
 	MemoryContextReset(store->memory);
 	store->arena_left = 0;
 	store->keys = keys_create(store->memory, 32, store->engine->keys);
@@ -220,7 +221,7 @@ create_slice(Store *store, OpenKey *key, OpenSlice **link, SlicePos pos, int64 t
 	key->room_left--;
 
 	*slice = (OpenSlice){.older = *link, .pos = pos, .first = time, .last = time, .note = note};
-	accum_open(store->engine->accums, ACCUMS_OF(slice), store->memory);
+	accum_open(store->engine->accums, ACCUMS_OF(slice), &store->states);
 	*link = slice;
 	key->nslices++;
 	store->usage.slices++;

@@ -50,6 +50,7 @@ struct Store
 	Engine *engine;
 	MemoryContext context; /* the store's own */
 	MemoryContext memory;  /* keys and slices */
+	AccumMemory states;	   /* in that same context */
 	Size limit;
 	Size extra_size; /* of each slice's SliceExtra, or 0 */
 	Size slice_size; /* with that, and with its accumulators */
