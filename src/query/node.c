@@ -32,6 +32,7 @@ enum
 	SETUP_ARGUMENTS, /* a Const, or a Var for an input column, for each setting; else NULL */
 	SETUP_AGGREGATES,
 	SETUP_BOUNDS,
+	SETUP_KEY_ORDERS,
 	SETUP_COLUMNS /* a NULL of each input column's type */
 };
 
@@ -87,12 +88,12 @@ node_setup(WindowSpec *spec, bool time_in_range)
 		columns = lappend(columns, makeNullConst(exprType(lfirst(lc)), exprTypmod(lfirst(lc)),
 												 exprCollation(lfirst(lc))));
 
-	return lappend(
+	return list_concat(
 		list_make5(makeString(pstrdup(spec->call.kind->name)),
 				   list_make4_int(list_length(spec->keys), list_length(spec->states),
 								  (int) exprType((Node *) spec->call.time), time_in_range),
 				   arguments, spec->aggregates, spec->bounds),
-		columns);
+		list_make2(spec->key_orders, columns));
 }
 
 static int
@@ -168,6 +169,26 @@ add_cell(NodeState *node, TupleTableSlot *row)
 	return exchange_receive(node->exchange, DatumGetByteaPP(row->tts_values[0]), node->store);
 }
 
+static Engine *
+create_engine(NodeState *node, TupleTableSlot *first_row)
+{
+	TupleDesc input = ExecTypeFromExprList(list_nth(node->setup, SETUP_COLUMNS));
+	Engine *engine = engine_create(
+		define_window(node, first_row), input, setup_number(node, NUMBER_OF_KEYS),
+		setup_number(node, NUMBER_OF_STATES), list_nth(node->setup, SETUP_AGGREGATES), false);
+	ListCell *lc;
+
+	foreach(lc, (List *) list_nth(node->setup, SETUP_KEY_ORDERS))
+	{
+		int key = foreach_current_index(lc);
+
+		if (OidIsValid(lfirst_oid(lc)))
+			key_set_order(engine->keys, key, lfirst_oid(lc),
+						  TupleDescAttr(input, ENGINE_FIRST_KEY + key)->attcollation);
+	}
+	return engine;
+}
+
 static void
 read_input(NodeState *node)
 {
@@ -181,10 +202,7 @@ read_input(NodeState *node)
 		return;
 
 	caller = MemoryContextSwitchTo(node->run_context);
-	node->engine = engine_create(
-		define_window(node, row), ExecTypeFromExprList(list_nth(node->setup, SETUP_COLUMNS)),
-		setup_number(node, NUMBER_OF_KEYS), setup_number(node, NUMBER_OF_STATES),
-		list_nth(node->setup, SETUP_AGGREGATES), false);
+	node->engine = create_engine(node, row);
 	if (node->engine->window->kind->joins_previous != NULL)
 		node->row_sort = row_sort_create(node->engine);
 	else
@@ -269,10 +287,16 @@ node_next(ScanState *scan)
 	return found ? ExecStoreVirtualTuple(slot) : slot;
 }
 
+/*
+ * When an UPDATE rechecks a row that another transaction has changed, it runs its subqueries again.
+ * Older minor releases then take our node for a pushed-down join, and call this in place of
+ * node_next, to fill the slot.
+ */
 static bool
 node_recheck(ScanState *scan, TupleTableSlot *slot)
 {
-	return true;
+	Assert(slot == scan->ss_ScanTupleSlot);
+	return !TTS_EMPTY(node_next(scan));
 }
 
 static TupleTableSlot *
@@ -286,8 +310,14 @@ node_begin(CustomScanState *base, EState *estate, int eflags)
 {
 	NodeState *node = (NodeState *) base;
 	CustomScan *plan = (CustomScan *) base->ss.ps.plan;
+	ListCell *lc;
 
 	node->setup = plan->custom_private;
+
+	/* The engine checks these too, but it is not made unless there are rows. */
+	foreach(lc, (List *) list_nth(node->setup, SETUP_AGGREGATES))
+		accum_check_rights(lfirst(lc));
+
 	node->run_context =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing node", ALLOCSET_DEFAULT_SIZES);
 	base->custom_ps = list_make1(ExecInitNode(linitial(plan->custom_plans), estate, eflags));

@@ -19,19 +19,18 @@
 #include "optimizer/pathnode.h"
 #include "optimizer/planner.h"
 #include "optimizer/tlist.h"
-#include "utils/guc.h"
 
 #include "compat.h"
+#include "query/equality.h"
 #include "query/estimate.h"
 #include "query/node.h"
+#include "query/optional.h"
 #include "query/path.h"
 #include "query/swap.h"
 #include "support/nodes.h"
 
 /* What the engine spends on a key or an aggregate of a row, beside what a hashed Agg does. */
 #define ENGINE_COST_FACTOR 0.5
-
-bool path_enable_node = true;
 
 static create_upper_paths_hook_type previous_hook;
 
@@ -43,21 +42,6 @@ enum
 	PATH_SETUP,
 	PATH_ROLE
 };
-
-static bool
-is_grouping_function(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	return IsA(node, GroupingFunc) || expression_tree_walker(node, is_grouping_function, context);
-}
-
-/* Only the stock Agg node can compute GROUPING(). */
-bool
-path_uses_grouping_function(Query *query)
-{
-	return is_grouping_function((Node *) list_make2(query->targetList, query->havingQual), NULL);
-}
 
 static Plan *
 make_plan(PlannerInfo *root, RelOptInfo *relation, CustomPath *path, List *targetlist,
@@ -219,9 +203,6 @@ find_optional_window(Query *query, List *groups, WindowCall *call)
 {
 	ListCell *lc;
 
-	if (!path_enable_node || query->groupingSets != NIL)
-		return false;
-
 	foreach(lc, groups)
 	{
 		FuncExpr *item = lfirst(lc);
@@ -233,7 +214,7 @@ find_optional_window(Query *query, List *groups, WindowCall *call)
 
 		/* Shards may do the grouping themselves, which no estimate of ours should outbid. */
 		if (spec_settings_are_fixed(call))
-			return !reads_foreign_table(query) && !path_uses_grouping_function(query);
+			return !reads_foreign_table(query) && optional_node_is_allowed(query);
 	}
 	return false;
 }
@@ -277,6 +258,8 @@ plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, List *ha
 	having = swap_release_conditions(having, root->processed_tlist, &call, &groups);
 	spec = spec_create(call, list_difference(groups, list_make1(call.item)),
 					   (Node *) list_make2(output->reltarget->exprs, having));
+	spec->key_orders =
+		equality_key_orders(spec->keys, root->parse->groupClause, root->processed_tlist);
 	if (!required && !can_combine_all(spec))
 		return;
 
@@ -306,11 +289,7 @@ upper_paths(PlannerInfo *root, UpperRelationKind stage, RelOptInfo *input, RelOp
 void
 path_init(void)
 {
-	DefineCustomBoolVariable("windowing.enable_node",
-							 "Enables the windowing node for tumble, hop and cumulate.",
-							 "Windows that depend on other rows use it whatever this says.",
-							 &path_enable_node, true, PGC_USERSET, GUC_EXPLAIN, NULL, NULL, NULL);
-
+	optional_init();
 	node_init();
 	previous_hook = create_upper_paths_hook;
 	create_upper_paths_hook = upper_paths;

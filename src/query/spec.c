@@ -122,6 +122,31 @@ spec_input_column(WindowSpec *spec, Expr *expression)
 	return list_length(spec->inputs) - 1;
 }
 
+/* CASE WHEN filter THEN value END */
+static Expr *
+only_where(Expr *filter, Expr *value)
+{
+	CaseExpr *guarded = makeNode(CaseExpr);
+	CaseWhen *branch = makeNode(CaseWhen);
+
+	branch->expr = filter;
+	branch->result = value;
+	branch->location = guarded->location = -1;
+	guarded->casetype = exprType((Node *) value);
+	guarded->casecollid = exprCollation((Node *) value);
+	guarded->args = list_make1(branch);
+	guarded->defresult =
+		(Expr *) makeNullConst(guarded->casetype, exprTypmod((Node *) value), guarded->casecollid);
+	return (Expr *) guarded;
+}
+
+/* Such an argument may fail, or have an effect, in a row that the filter rejects. */
+static bool
+is_computed(const Expr *argument)
+{
+	return !IsA(argument, Const) && !IsA(argument, Var);
+}
+
 /* A constant stays as it is. Anything else becomes a column, computed only where "filter" holds. */
 static Expr *
 lower_argument(WindowSpec *spec, Expr *argument, Expr *filter)
@@ -131,24 +156,81 @@ lower_argument(WindowSpec *spec, Expr *argument, Expr *filter)
 	if (IsA(argument, Const))
 		return argument;
 
-	if (filter != NULL && !IsA(argument, Var))
-	{
-		CaseExpr *guarded = makeNode(CaseExpr);
-		CaseWhen *branch = makeNode(CaseWhen);
-
-		branch->expr = filter;
-		branch->result = argument;
-		branch->location = guarded->location = -1;
-		guarded->casetype = exprType((Node *) argument);
-		guarded->casecollid = exprCollation((Node *) argument);
-		guarded->args = list_make1(branch);
-		guarded->defresult = (Expr *) makeNullConst(
-			guarded->casetype, exprTypmod((Node *) argument), guarded->casecollid);
-		input = (Expr *) guarded;
-	}
+	if (filter != NULL && is_computed(argument))
+		input = only_where(filter, argument);
 	return (Expr *) var_like(INDEX_VAR, spec_input_column(spec, input), argument);
 }
 
+static bool
+has_subplan(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	return IsA(node, SubPlan) || IsA(node, AlternativeSubPlan) ||
+		   expression_tree_walker(node, has_subplan, context);
+}
+
+/*
+ * lower_argument repeats the filter for each computed argument. Could the copies disagree? Once a
+ * subquery has been planned, we can no longer see whether it is volatile.
+ */
+static bool
+must_filter_once(const Aggref *aggregate)
+{
+	Node *filter = (Node *) aggregate->aggfilter;
+	ListCell *lc;
+
+	foreach(lc, aggregate->args)
+	{
+		if (is_computed(lfirst_node(TargetEntry, lc)->expr))
+			return contain_volatile_functions(filter) || has_subplan(filter, NULL);
+	}
+	return false;
+}
+
+/*
+ * Puts the filter and the arguments in one column, CASE WHEN filter THEN ROW(arguments) END. The
+ * aggregate then takes that column's fields, where the column is not NULL.
+ */
+static void
+lower_as_one_column(WindowSpec *spec, Aggref *aggregate)
+{
+	RowExpr *row = makeNode(RowExpr);
+	NullTest *passed = makeNode(NullTest);
+	Expr *column;
+	ListCell *lc;
+
+	row->row_typeid = RECORDOID;
+	row->row_format = COERCE_EXPLICIT_CALL;
+	row->location = passed->location = -1;
+	column = (Expr *) var_like(
+		INDEX_VAR, spec_input_column(spec, only_where(aggregate->aggfilter, (Expr *) row)), row);
+
+	foreach(lc, aggregate->args)
+	{
+		TargetEntry *argument = lfirst(lc);
+		FieldSelect *field;
+
+		if (IsA(argument->expr, Const))
+			continue;
+		row->args = lappend(row->args, argument->expr);
+		row->colnames = lappend(row->colnames, makeString(psprintf("f%d", list_length(row->args))));
+
+		field = makeNode(FieldSelect);
+		field->arg = column;
+		field->fieldnum = (AttrNumber) list_length(row->args);
+		field->resulttype = exprType((Node *) argument->expr);
+		field->resulttypmod = exprTypmod((Node *) argument->expr);
+		field->resultcollid = exprCollation((Node *) argument->expr);
+		argument->expr = (Expr *) field;
+	}
+
+	passed->arg = column;
+	passed->nulltesttype = IS_NOT_NULL;
+	aggregate->aggfilter = (Expr *) passed;
+}
+
+/* Rewrites an aggregate to read the engine's input, and adds the columns that it needs there. */
 static Aggref *
 lower_aggregate(WindowSpec *spec, Aggref *original)
 {
@@ -156,14 +238,19 @@ lower_aggregate(WindowSpec *spec, Aggref *original)
 	Expr *filter = aggregate->aggfilter;
 	ListCell *lc;
 
-	if (filter != NULL)
-		aggregate->aggfilter =
-			(Expr *) var_like(INDEX_VAR, spec_input_column(spec, filter), filter);
-	foreach(lc, aggregate->args)
+	if (must_filter_once(aggregate))
+		lower_as_one_column(spec, aggregate);
+	else
 	{
-		TargetEntry *argument = lfirst(lc);
+		if (filter != NULL)
+			aggregate->aggfilter =
+				(Expr *) var_like(INDEX_VAR, spec_input_column(spec, filter), filter);
+		foreach(lc, aggregate->args)
+		{
+			TargetEntry *argument = lfirst(lc);
 
-		argument->expr = lower_argument(spec, argument->expr, filter);
+			argument->expr = lower_argument(spec, argument->expr, filter);
+		}
 	}
 	foreach(lc, aggregate->aggdirectargs)
 		lfirst(lc) = lower_argument(spec, lfirst(lc), NULL);

@@ -28,6 +28,7 @@ typedef struct WindowSpec
 {
 	WindowCall call;
 	List *keys;
+	List *key_orders; /* an operator or InvalidOid for each key; NIL if all have their default */
 	List *states;
 	List *inputs;	  /* an expression for each column of the engine's input */
 	List *aggregates; /* lowered onto those columns */

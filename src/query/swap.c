@@ -24,7 +24,7 @@
 #include "utils/builtins.h"
 
 #include "compat.h"
-#include "query/path.h"
+#include "query/optional.h"
 #include "query/swap.h"
 #include "support/nodes.h"
 
@@ -325,11 +325,10 @@ check_row_dependent(Query *query, const WindowCall *call, List *others)
 static bool
 can_replace_set(Query *query, const WindowCall *call, List *others)
 {
-	return path_enable_node && query->groupingSets == NIL && !has_row_dependent_item(others) &&
+	return optional_node_is_allowed(query) && !has_row_dependent_item(others) &&
 		   !expression_returns_set((Node *) others) &&
 		   !expression_returns_set((Node *) call->time) && spec_settings_are_fixed(call) &&
-		   is_only_a_group_item(query, others, (FuncExpr *) call->item) &&
-		   !path_uses_grouping_function(query);
+		   is_only_a_group_item(query, others, (FuncExpr *) call->item);
 }
 
 static Node *
