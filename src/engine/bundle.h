@@ -7,7 +7,7 @@
 
 #include "engine/engine.h"
 
-/* A bundle's note is the major position of its first part. */
+/* In a bundle, Slice.note holds the major position of its first part. */
 static inline bool
 bundle_starts_before(const Slice *slice, int64 time)
 {

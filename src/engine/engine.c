@@ -104,7 +104,10 @@ engine_output_width(const Engine *engine)
 	return ENGINE_FIRST_KEY + engine->keys->count + engine->nstates + engine->naggregates;
 }
 
-/* Words that change if this engine could misread what another packed for the same query. */
+/*
+ * Describes the format of packed cells. A stream stores this, and computes its state again if the
+ * description has changed, as it may with a new version of PostgreSQL or of an aggregate.
+ */
 char *
 engine_describe(const Engine *engine)
 {
@@ -125,7 +128,7 @@ run_merge(void *argument)
 	accum_merge(job->set, job->target, job->later);
 }
 
-/* As accum_merge. If the engine has a guard, a data error only spoils the target. */
+/* As accum_merge. With a guard, a data error is recorded in the target instead of being raised. */
 void
 engine_merge(const Engine *engine, Accums *target, const Accums *later)
 {
@@ -200,7 +203,7 @@ read_slice(SlicePos pos, ByteReader *in, Slice *slice)
 	return flags;
 }
 
-/* Reads only what kinds see of a packed cell, which is cheap. */
+/* Reads only the Slice of a packed cell. That is cheap, and is all that a kind of window sees. */
 void
 cell_unpack_slice(SlicePos pos, ByteReader in, Slice *slice)
 {

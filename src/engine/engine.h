@@ -8,6 +8,22 @@
  *
  * An input row is: the time, the keys, the window's row arguments, and whatever the aggregates
  * read. An output row is: the window, the keys, the state values, and the aggregates' results.
+ *
+ * The words that this folder uses:
+ *
+ *	slice			Some rows of one key, which are always in the same windows.
+ *	position		What orders a key's slices: a SlicePos, chosen by the kind of window.
+ *	cell			A slice together with its data: accumulators, state values and kept rows.
+ *	packed			Written as bytes, to be spilled, sent to another process, or stored.
+ *	portable		Packed in a way that survives a dump and restore. Streams need this.
+ *	accumulator		The transition state of an aggregate that can be combined (accum.h).
+ *	kept rows		The arguments of the other aggregates, which need every row (kept.h).
+ *	chunk			A run of kept rows, as bytes.
+ *	state values	The expressions that a state window compares. They are not transition states.
+ *	spent			Of a slice: only its position and times are left, and its data is gone.
+ *	marker			A cell with no rows, which makes the sweep look for windows at its position.
+ *	bundle			Neighbouring slices that a stream stores as one cell (bundle.h).
+ *	timeless		Of a row: its time is NULL or infinite, so it is in its key's NULL window.
  */
 #ifndef WINDOWING_ENGINE_H
 #define WINDOWING_ENGINE_H
@@ -61,19 +77,19 @@ typedef struct CellOrigin
 /* A slice that has all its rows, with everything in it. */
 typedef struct Cell
 {
-	Slice slice;	/* with no rows, it is only a marker: a call to look at that place */
-	SlicePos reach; /* the greatest position that it has absorbed */
+	Slice slice;	/* a marker if it has no rows */
+	SlicePos reach; /* the greatest position among the cells merged into it */
 	int64 arrival;	/* of its last row */
 	Accums *accums; /* NULL if it is spent, or a marker */
 	char *states;	/* encoded */
 	uint32 states_length;
-	bool merged;	  /* it has absorbed another */
+	bool merged;	  /* another cell has been merged into it */
 	ByteReader chunk; /* kept rows that are not yet in the sweep's log */
 	ChunkSpan logged; /* and those that are */
 	CellOrigin origin;
 	bool after_gap; /* stored slices just before it were left out of the sweep */
-	Accums *suffix; /* the sweep's: this cell and some that follow it */
-	List *tails;	/* the sweep's, for a bundle that a window starts within */
+	Accums *suffix; /* its merge with the rest of the sweep's front stack */
+	List *tails;	/* from bundle_tails, once a window starts within this bundle */
 } Cell;
 
 /* Gives a sweep its cells, by key and position. Cells with one position come in arrival order. */

@@ -58,7 +58,7 @@ hot_narrow_image(const KeyDesc *desc, const Datum *values, const bool *isnull, u
 	return true;
 }
 
-/* Fills a word for each 8 bytes, without reading beyond them. Returns the next word. */
+/* Copies bytes into whole words, without reading beyond the bytes. Returns the next free word. */
 static inline uint64 *
 hot_copy_bytes(uint64 *word, const char *bytes, Size length)
 {
@@ -76,8 +76,8 @@ hot_copy_bytes(uint64 *word, const char *bytes, Size length)
 }
 
 /*
- * The image of any other key. A value of varying length begins with a word for that. There is none
- * if a value is NULL or toasted, or if they do not all fit.
+ * The image of any other key. A varlena takes a word for its length, and then its bytes. Returns
+ * false if a value is NULL or toasted, or if the values do not all fit.
  */
 static inline bool
 hot_wide_image(const KeyDesc *desc, const Datum *values, const bool *isnull, uint64 *image)

@@ -173,7 +173,7 @@ kept_finish(KeptSet *set, ChunkReader reader, void *context, Datum *values, bool
 	set->running = false;
 }
 
-/* Gives up the executor. The set can still be used, and starts another. */
+/* Shuts the Agg node down. The set can still be used: kept_finish starts a new one. */
 void
 kept_release(KeptSet *set)
 {

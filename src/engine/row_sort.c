@@ -2,9 +2,10 @@
  * row_sort.c
  *		Sorts a query's rows, and gives them to the sweep as a few long slices.
  *
- * A store makes a slice for each row of a state or count window, as another might yet come between
- * any two. A query has all its rows before it needs a window. So it sorts the rows themselves, which
- * are far smaller than slices, and aggregates together those that the kind would join anyway.
+ * For a state or count window, a store must make a slice for each row, because a row that arrives
+ * later may fall between any two. But a query has all its rows before it needs a window. So it
+ * sorts the rows themselves, which are far smaller than slices, and puts neighbours in one slice if
+ * the kind of window would put them in the same windows.
  *
  * Rows are sorted by key, and then each key's by time. A single sort would have to look inside the
  * rows for most comparisons, and wait for memory each time.
@@ -21,7 +22,7 @@
 #include "compat.h"
 #include "engine/row_sort.h"
 
-/* These bound the memory of a slice. The sweep joins it to the next. */
+/* A slice ends at these sizes, to bound its memory. The sweep then merges it with the next. */
 #define MAX_SLICE_ROWS 1024
 #define MAX_SLICE_CHUNK (32 * 1024)
 
@@ -48,7 +49,7 @@ struct RowSort
 	Tuplesortstate *by_key; /* NULL if there are no keys */
 	Tuplesortstate *by_time;
 	TupleTableSlot *input;
-	TupleTableSlot *first_of_key; /* of the next one */
+	TupleTableSlot *first_of_key; /* the first row of the next key */
 	bool more_keys;
 	int64 arrival;
 	int64 slices;
@@ -241,7 +242,10 @@ row_sort_next_key(CellSource *source, Key *key)
 	return true;
 }
 
-/* Does the next row share this one's place, and so decide its state? That is left to the sweep. */
+/*
+ * Has the next row the same position as this one? The last of such rows decides the state values of
+ * them all. The sweep sees to that, so each must be given to it in a slice of its own.
+ */
 static inline bool
 is_tied(const RowSort *row_sort)
 {

@@ -5,8 +5,8 @@
  * A slice may be spilled many times, each time with the rows that came since. Its parts come back
  * side by side, and the sweep merges them.
  *
- * A merge holds a tuple of each run, and counts on their being small. A cell may have work_mem of
- * kept rows, so a large one goes through the sort in pieces.
+ * When a tuplesort merges, it holds one tuple from each run in memory, and assumes that tuples are
+ * small. A cell may have work_mem of kept rows, so a large one goes through the sort in pieces.
  */
 #include "postgres.h"
 
@@ -21,7 +21,7 @@
 
 #define PIECE_SIZE (32 * 1024)
 
-/* A cell is whole, or its pieces are numbered from 1, but for the last. */
+/* A cell's pieces are numbered from 1. These mark a cell in one piece, and a cell's last piece. */
 #define PIECE_WHOLE 0
 #define PIECE_LAST PG_INT64_MAX
 

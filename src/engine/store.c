@@ -13,7 +13,7 @@
 #include "compat.h"
 #include "engine/store_parts.h"
 
-/* Rows between looks at the memory that aggregates hold in contexts of their own. */
+/* Aggregates may make contexts of their own. Those are slow to count, so it is done this seldom. */
 #define ROWS_BETWEEN_AUDITS 256
 
 /* Rows get consecutive arrival numbers, from "first_arrival". */

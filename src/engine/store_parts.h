@@ -9,7 +9,7 @@
 #include "engine/spill.h"
 #include "engine/store.h"
 
-/* What only some queries need of a slice. */
+/* The part of a slice that is there only with state values or kept rows. */
 typedef struct SliceExtra
 {
 	StringInfoData states; /* of its last row */
@@ -36,7 +36,7 @@ typedef struct OpenKey
 	Key key;
 	OpenSlice *newest;
 	Size nslices;
-	char *room; /* for its next slices, side by side */
+	char *room; /* free space, which keeps its slices close together in memory */
 	uint16 room_left;
 	uint32 number;		   /* in order of first appearance */
 	bool hashed;		   /* its slices are in the hash table; until then, they are in order */
@@ -61,7 +61,7 @@ struct Store
 	HotKeys hot;
 	Datum *probe;		 /* the key that is being looked up; its null flags follow */
 	OpenSlice *adding;	 /* the slice that a row is going into */
-	int64 greatest_time; /* a slice never stretches beyond this, so the kind can refuse the row */
+	int64 greatest_time; /* a later row always goes to the kind, to be checked for overflow */
 	int64 arrival;
 	Spill *spill;
 	StoreUsage usage;

@@ -2,11 +2,18 @@
  * sweep.c
  *		Feeds a kind of window one key's slices, and aggregates the queue that it keeps.
  *
- * The queue is aggregated as two stacks. Each cell of the front one has the merge of itself and
- * the rest of that stack; the back one has a single running merge. A window is then one more
- * merge, and when the front runs out, the back becomes the front. So a window costs a constant
- * number of merges on average, with no inverse function, and so no drift. All of this happens
- * only when a window's value is asked for.
+ * The kind pushes slices onto the end of the queue and pops them off its start, so that the queue
+ * holds exactly the current window. To merge the whole queue for each window would be slow when
+ * windows overlap, so the queue is treated as two stacks:
+ *
+ * - The front stack has the older cells. Each has a "suffix": the merge of itself and all later
+ *   cells of that stack. Popping a cell therefore needs no work.
+ * - The back stack has the newer cells, and one running merge of them all.
+ *
+ * A window's value is the first suffix merged with the back. When a cell of the back stack is
+ * popped, the queue is "turned over": all its cells become the front stack. So a window costs a
+ * constant number of merges on average. Nothing is ever subtracted, so float sums do not drift.
+ * Merges are put off until a window's value is asked for.
  */
 #include "postgres.h"
 
@@ -17,7 +24,10 @@
 #include "engine/sweep.h"
 #include "support/limit.h"
 
-/* Cells between looks at the memory, and then a share of the queue, as a look may cost as much. */
+/*
+ * Memory is measured after this many cells plus a share of the queue's length, because measuring
+ * takes time in proportion to the memory.
+ */
 #define CELLS_BETWEEN_AUDITS 256
 #define AUDITS_FOR_EACH_QUEUE 16
 
@@ -28,7 +38,7 @@ struct Sweep
 	CellSource *source;
 	const SweepOwner *owner;
 	MemoryContext context;
-	MemoryContext cells; /* and their merges: all that grows with a window */
+	MemoryContext cells; /* cells and their merges: all that grows with a window */
 	MemoryContext scratch;
 	ChunkLog *log;
 
@@ -52,7 +62,7 @@ struct Sweep
 	Accums *both;		 /* the last window, if that took a merge of its own */
 	const Accums *value; /* the last window */
 
-	bool reading_stored; /* chunks; those in the log come after */
+	bool reading_stored; /* the owner's stored chunks are read first, then the log's */
 	ChunkSpan reading;
 	Datum *results;
 	bool *results_isnull;
@@ -108,7 +118,7 @@ peek_cell(Sweep *sweep)
 	while ((sweep->beyond = read_cell(sweep)) != NULL &&
 		   slice_pos_compare(&sweep->beyond->slice.pos, &sweep->next->slice.pos) == 0)
 	{
-		/* The last row to arrive sets the state. The old values go when that part is freed. */
+		/* The last row to arrive sets the state values. The old ones are freed with "beyond". */
 		char *states = sweep->next->states;
 
 		sweep->next->states = sweep->beyond->states;
@@ -319,7 +329,10 @@ sweep_limit(Sweep *sweep, int64 after, int64 until, int64 fixed)
 	sweep->feed.fixed = fixed;
 }
 
-/* Lets the slices go by that the kind had no use for. Returns true at the NULL window's. */
+/*
+ * Once the kind has made a key's last window, passes the remaining slices through the queue, for
+ * the owner to see. Returns true if the key has timeless rows, whose slice is then in the queue.
+ */
 static bool
 pass_the_rest(Sweep *sweep)
 {
@@ -358,7 +371,7 @@ sweep_next_window(Sweep *sweep, SweptWindow *swept)
 	return found;
 }
 
-/* What a queued cell adds to the window. */
+/* What a queued cell adds to the window: for a trimmed bundle, only its remaining parts. */
 static inline const Accums *
 share_at(const Sweep *sweep, int index)
 {

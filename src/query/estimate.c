@@ -61,7 +61,7 @@ time_spanned(PlannerInfo *root, Expr *time, TimeType type)
 	return span;
 }
 
-/* The kind must have a slice_width. Dates are few, so the number of distinct ones will do. */
+/* The kind must have a slice_width. For a date, the planner's count of distinct values is used. */
 double
 estimate_slices(PlannerInfo *root, const WindowSpec *spec, WindowShape *shape, double rows)
 {

@@ -65,8 +65,9 @@ static const CustomPathMethods path_methods = {
 };
 
 /*
- * Can the time itself be had from this input? Often the window, or its stand-in, is computed by a
- * projection on top, which ours then replaces. Under an Append or a Gather, it is too late.
+ * Can we compute the row's time from this input? We can if the window, or its stand-in, is computed
+ * by a projection at the top, which ours then replaces. If it is computed below an Append or a
+ * Gather, the time's columns are gone, and the node must read the time out of the window's range.
  */
 static bool
 offers_time(Path *input, const WindowSpec *spec)
@@ -105,7 +106,7 @@ project_input(PlannerInfo *root, WindowSpec spec, Path **input)
 	return setup;
 }
 
-/* "private" is as for PATH_OUTPUTS and what follows it. The costs so far are those of the input. */
+/* "private" has the parts from PATH_OUTPUTS on. The caller adds the cost of the output rows. */
 static Path *
 make_node_path(const WindowSpec *spec, Path *input, RelOptInfo *output, List *private)
 {
@@ -212,7 +213,7 @@ find_optional_window(Query *query, List *groups, WindowCall *call)
 			continue;
 		*call = spec_read_call(kind, (Expr *) item, item->args);
 
-		/* Shards may do the grouping themselves, which no estimate of ours should outbid. */
+		/* A foreign server may do the grouping itself, and our path must not displace that plan. */
 		if (spec_settings_are_fixed(call))
 			return !reads_foreign_table(query) && optional_node_is_allowed(query);
 	}

@@ -113,7 +113,7 @@ spec_define(const WindowCall *call)
 int
 spec_input_column(WindowSpec *spec, Expr *expression)
 {
-	/* The first column is the caller's to replace. */
+	/* The first column is never shared, as the caller may put another form of the time there. */
 	int column = list_place(list_copy_tail(spec->inputs, 1), expression) + 1;
 
 	if (column > 0 && !contain_volatile_functions((Node *) expression))
@@ -258,8 +258,10 @@ lower_aggregate(WindowSpec *spec, Aggref *original)
 }
 
 /*
- * An aggregate that gives an expression's value in one of the group's rows. The first is the
- * cheapest, but only the last is sure to have a state window's state.
+ * The select list may read a column that is not a key, if it depends on a primary key in GROUP BY.
+ * We "carry" such an expression through the engine as an aggregate, which gives its value in one of
+ * the group's rows. The first row is the cheapest. A state window needs the last, because of rows
+ * with the same time, only the last is sure to have the window's state values.
  */
 static Aggref *
 carry(const WindowSpec *spec, Expr *expression)
@@ -355,7 +357,7 @@ find_needs(Node *node, NeedsWalk *walk)
 				errmsg("GROUPING cannot be used with %s()", needs->spec->call.kind->name),
 				errhint("Without grouping sets it is always 0, so leave it out."));
 
-	/* A column that depends on a primary key, or part of a key that the planner has taken apart */
+	/* A column outside any aggregate that is not a key itself must be carried. */
 	if (IsA(node, PlaceHolderVar) ||
 		(IsA(node, Var) && (int) ((Var *) node)->varlevelsup == walk->depth))
 	{
@@ -376,7 +378,7 @@ find_needs(Node *node, NeedsWalk *walk)
 	return expression_tree_walker(node, find_needs, walk);
 }
 
-/* The engine sorts keys. One that can only be hashed, such as an xid, is sorted as text. */
+/* The engine sorts keys. One that can only be hashed is sorted as text: see equality.c. */
 static Expr *
 sortable(Expr *key)
 {
@@ -432,7 +434,7 @@ spec_create(WindowCall call, List *groups, Node *results)
 	spec->inputs = list_concat(list_concat(spec->inputs, spec->keys), row_arguments);
 	spec->outputs = list_concat(list_concat(list_make1(call.item), spec->keys), spec->states);
 
-	/* What is carried for a key stands for it whole, so its parts are not needed. */
+	/* A key that is sorted as text is carried whole, so find_needs must not look inside it. */
 	spec->outputs = list_concat(spec->outputs, needs.carried);
 	find_needs(results, &walk);
 	spec->outputs =

@@ -27,11 +27,11 @@ typedef enum WindowBound
 typedef struct WindowSpec
 {
 	WindowCall call;
-	List *keys;
+	List *keys;		  /* the GROUP BY expressions other than the window and its states */
 	List *key_orders; /* an operator or InvalidOid for each key; NIL if all have their default */
-	List *states;
+	List *states;	  /* the expressions that a state window compares */
 	List *inputs;	  /* an expression for each column of the engine's input */
-	List *aggregates; /* lowered onto those columns */
+	List *aggregates; /* "lowered": rewritten to read those columns */
 	List *bounds;	  /* WindowBounds, for each tumble_start or tumble_end of this very window */
 	List *outputs;	  /* what each column of the engine's output stands for; then the bounds */
 } WindowSpec;

@@ -35,7 +35,7 @@ PG_FUNCTION_INFO_V1(windowing_window_support);
 PG_FUNCTION_INFO_V1(windowing_window_time);
 PG_FUNCTION_INFO_V1(windowing_after_grouping);
 
-/* A call that a user typed never has the format that ours are given. */
+/* Our own calls are marked with COERCE_SQL_SYNTAX, which a call that a user typed never has. */
 static bool
 is_our_call(const void *node, const char *symbol)
 {
@@ -89,8 +89,9 @@ make_stand_in(const WindowKind *kind, const FuncExpr *call, List *arguments)
 }
 
 /*
- * Wraps a condition so that the planner leaves it where it is. It will also bring "columns" up to
- * the grouping, since the condition seems to need them. "roles" rides along as a constant.
+ * Wraps a condition of HAVING in a volatile function, so that the planner cannot move it to WHERE.
+ * The wrapper's other arguments take two things to path.c: "roles", from note_roles, as a constant;
+ * and "columns", which the planner makes available to the grouping since HAVING seems to read them.
  */
 static Expr *
 after_grouping(Expr *condition, List *roles, List *columns)
@@ -103,9 +104,10 @@ after_grouping(Expr *condition, List *roles, List *columns)
 }
 
 /*
- * For each GROUP BY item, its sortgroupref and the window's argument that it repeats, or -1. This
- * cannot be told later: two copies of a subquery are no longer equal, and 15 drops the items that
- * depend on a primary key, even if that is a state.
+ * Notes which GROUP BY items are states of the window, and which are keys. For each item, gives its
+ * sortgroupref, and the number of the window's argument that it repeats, or -1. This cannot be
+ * worked out later in planning: by then two copies of a subquery are no longer equal, and version
+ * 15 has dropped the items that depend on a primary key, even if that key is a state.
  */
 static List *
 note_roles(Query *query, List *items, const WindowCall *call)
@@ -143,7 +145,7 @@ restore_roles(List *roles, List *targets, WindowCall *call, List **groups)
 	}
 }
 
-/* Unwraps HAVING's conditions, and mends the call and the groups from what rode along. */
+/* Undoes after_grouping, and restores the groups and the call's states from the noted roles. */
 List *
 swap_release_conditions(List *conditions, List *targets, WindowCall *call, List **groups)
 {
@@ -214,9 +216,10 @@ reads_ungrouped(Node *node, List *groups)
 }
 
 /*
- * A state may be in GROUP BY without being a key, which the planner does not know. So a condition
- * on it, or on a column that depends on it, must not be moved to WHERE. And if it is not in GROUP
- * BY, nothing else would bring its columns up to the node.
+ * The planner moves a condition on a GROUP BY item from HAVING to WHERE. For a window's state that
+ * would be wrong: without the rows between them, two runs of one state would become one. So we wrap
+ * the conditions that read a state, or a column that depends on one. The wrapper is added even if
+ * there are none, because it also brings the states' columns up to the node.
  */
 static void
 protect_states(Query *query, const WindowCall *call, List *groups)
@@ -321,7 +324,7 @@ check_row_dependent(Query *query, const WindowCall *call, List *others)
 				errhint("Use constants or parameters."));
 }
 
-/* The node only speeds a set-returning window up, so it stands aside unless all is plain. */
+/* hop and cumulate also work as set-returning functions, and are left so in any unusual query. */
 static bool
 can_replace_set(Query *query, const WindowCall *call, List *others)
 {

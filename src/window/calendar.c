@@ -99,7 +99,7 @@ calendar_first_number(const Calendar *calendar, const ZonePeriod *period)
 	int64 new_clock = period->start + period->offset;
 	bool is_long = calendar->length.in_months || calendar->length.count >= USECS_PER_DAY;
 
-	/* Of the boundaries that the clock jumps over or lands on, the last stands for them all. */
+	/* If the clock jumps over or onto several boundaries, only the last of them begins a window. */
 	if (new_clock > old_clock)
 		return Max(calendar_number(calendar, old_clock - 1) + 1,
 				   calendar_number(calendar, new_clock));
@@ -127,7 +127,8 @@ calendar_run(const Calendar *calendar, Zone *zone, int64 time)
 
 /*
  * The boundary that is a number of steps after the last one at or before a valid timestamp. Steps
- * may be negative. A result outside the range of timestamps is only good for seeing that it is.
+ * may be negative. The caller must check the result against the range of timestamps: outside
+ * that range it is not exact.
  */
 int64
 calendar_boundary(const Calendar *calendar, Zone *zone, int64 time, int64 steps)

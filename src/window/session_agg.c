@@ -67,7 +67,7 @@ spans_create(MemoryContext context, TimeType type, size_t capacity)
 	return set;
 }
 
-/* This leaves the set's meaning as it was, so the final function may do it too. */
+/* Merging does not change which times are covered, so the final function may do it too. */
 static void
 spans_merge(SpanSet *set)
 {
