@@ -92,7 +92,8 @@ FROM samples, generate_series(0, least(length(bytes) - 1, 400)) n;
 -- So is a value of another type.
 SELECT unpack(pack(1::bigint), NULL::float8);
 
--- An enum's label and the type itself may be renamed. A label that is gone is an error.
+-- An enum's label and the type itself may be renamed. Another type that takes the name is not taken
+-- for it, unless it is gone. A label that is gone is an error.
 SELECT pack('sad'::mood) AS sad, pack('x'::short) AS x \gset
 ALTER TYPE mood RENAME VALUE 'sad' TO 'blue';
 ALTER TYPE mood RENAME TO feeling;
@@ -100,7 +101,9 @@ SELECT unpack(:'sad', NULL::feeling);
 CREATE TYPE stored_objects.mood AS ENUM ('other');
 SELECT unpack(:'sad', NULL::mood);
 SET client_min_messages = warning;
-DROP TYPE mood, feeling CASCADE;
+DROP TYPE feeling CASCADE;
+SELECT unpack(:'sad', NULL::mood);
+DROP TYPE mood;
 SELECT unpack(:'sad', NULL::text);
 
 -- A domain's checks are not run again.

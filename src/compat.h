@@ -189,18 +189,13 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #endif
 
-/* Backend ids became process numbers in 17. */
-#include "storage/proc.h"
+/* Backend ids became process numbers in 17. These take a LockInstanceData. */
 #if PG_VERSION_NUM >= 170000
-#include "storage/procarray.h"
-#define compat_backend_of(vxid) ((vxid).procNumber)
-#define compat_process_of(vxid) ProcNumberGetProc((vxid).procNumber)
-#define compat_local_xid_of(process) ((process)->vxid.lxid)
+#define compat_lock_backend(lock) ((lock)->vxid.procNumber)
+#define compat_lock_local_xid(lock) ((lock)->vxid.localTransactionId)
 #else
-#include "storage/sinvaladt.h"
-#define compat_backend_of(vxid) ((vxid).backendId)
-#define compat_process_of(vxid) BackendIdGetProc((vxid).backendId)
-#define compat_local_xid_of(process) ((process)->lxid)
+#define compat_lock_backend(lock) ((lock)->backend)
+#define compat_lock_local_xid(lock) ((lock)->lxid)
 #endif
 
 /* From 16, the columns that a query reads of a table are kept apart from its range table. */

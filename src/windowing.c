@@ -10,6 +10,7 @@
 #include "query/path.h"
 #include "rollup/narrow.h"
 #include "stream/capture/buffer.h"
+#include "stream/capture/move.h"
 #include "stream/capture/trigger.h"
 #include "stream/ddl/ddl.h"
 #include "stream/inspect/live.h"
@@ -28,6 +29,7 @@ _PG_init(void)
 	subplan_init();
 	path_init();
 	capture_init();
+	move_init();
 	trigger_cache_init();
 	ddl_init();
 	live_init();

@@ -1,10 +1,11 @@
 /*
  * codec.c
- *		Values of any type as bytes: the format, images, arrays and ranges.
+ *		Values of any type as bytes: the format, and the reading and writing of values and rows.
  *
  * The portable form is a stored format: it may be added to, never changed. It assumes the
- * writer's byte order and database encoding. Encoding reads the catalogs but calls no function of
- * the type's and no setting, because it runs in writers' transactions.
+ * writer's byte order, and its text is in the writer's database encoding. Encoding reads the
+ * catalogs but calls no function of the type's and no setting, because it runs in writers'
+ * transactions. codec_create.c chooses a type's form, and the other codec_*.c files have the forms.
  *
  *	varint		an unsigned 32-bit number, 7 bits a byte, low bits first; the top bit means "more"
  *	string		a varint length, then that many bytes
@@ -14,12 +15,13 @@
  *	Tag			Body
  *	0			none: NULL
  *	1			a base type that is not built in: 4 bytes that identify it, then an image
- *	2			enum: the label as a string, then its OID as a varint
+ *	2			enum: see codec_enum.c
  *	3			array: varint dimensions; for each, varint length and lower bound; the values
  *	4			range: a byte of RANGE_* flags, then a value for each finite bound
  *	5			multirange: a varint count, then a value for each range
  *	6			composite type: see codec_row.c
  *	7			anonymous record: see codec_row.c
+ *	8 to 15		never used, so that a format that holds values can mark other things with them
  *	16 and up	the OID of a built-in type. A reg* type is an object. An aclitem is two objects
  *				(grantee, grantor) and two varints (privileges, grant options). Any other is an
  *				image, as are the built-in arrays, ranges and multiranges of those others.
@@ -34,18 +36,9 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "access/tupmacs.h"
-#include "catalog/pg_proc.h"
-#include "catalog/pg_type.h"
-#include "common/hashfn.h"
+#include "access/detoast.h"
 #include "miscadmin.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/lsyscache.h"
-#include "utils/memutils.h"
-#include "utils/multirangetypes.h"
-#include "utils/syscache.h"
 
 #include "compat.h"
 #include "support/codec_parts.h"
@@ -53,18 +46,6 @@
 /* Varlenas with no more bytes than this are decoded side by side, into blocks of that size. */
 #define SHORT_IMAGE 44
 #define SHORT_IMAGES_BLOCK 512
-
-typedef enum CodecTag
-{
-	TAG_NULL = 0,
-	TAG_USER_BASE = 1,
-	TAG_ENUM = 2,
-	TAG_ARRAY = 3,
-	TAG_RANGE = 4,
-	TAG_MULTIRANGE = 5,
-	TAG_COMPOSITE = 6,
-	TAG_RECORD = 7
-} CodecTag;
 
 void
 codec_report_corrupt(void)
@@ -118,8 +99,8 @@ write_tagged_word(const Codec *codec, Datum value, StringInfo out)
 	out->len += codec->tag_length + codec->typlen;
 }
 
-static void
-encode_image(Codec *codec, Datum value, StringInfo out)
+void
+codec_encode_image(Codec *codec, Datum value, StringInfo out)
 {
 	if (codec->typlen == -1)
 	{
@@ -135,8 +116,8 @@ encode_image(Codec *codec, Datum value, StringInfo out)
 		bytes_write(out, DatumGetPointer(value), codec->typlen);
 }
 
-static Datum
-decode_image(Codec *codec, ByteReader *in)
+Datum
+codec_decode_image(Codec *codec, ByteReader *in)
 {
 	ByteReader contents;
 	char *image;
@@ -156,317 +137,6 @@ decode_image(Codec *codec, ByteReader *in)
 	SET_VARSIZE(image, VARHDRSZ + bytes_left(&contents));
 	memcpy(VARDATA(image), contents.next, bytes_left(&contents));
 	return PointerGetDatum(image);
-}
-
-/* Arrays */
-
-static void
-encode_array(Codec *codec, Datum value, StringInfo out)
-{
-	ArrayType *array = DatumGetArrayTypeP(value);
-	ArrayIterator iterator = array_create_iterator(array, 0, NULL);
-	Datum item;
-	bool isnull;
-
-	bytes_write_varint(out, ARR_NDIM(array));
-	for (int i = 0; i < ARR_NDIM(array); i++)
-	{
-		bytes_write_varint(out, (uint32) ARR_DIMS(array)[i]);
-		bytes_write_varint(out, (uint32) ARR_LBOUND(array)[i]);
-	}
-	while (array_iterate(iterator, &item, &isnull))
-	{
-		CHECK_FOR_INTERRUPTS();
-		codec_encode_nullable(codec->element, item, isnull, out);
-	}
-	array_free_iterator(iterator);
-}
-
-static Datum
-decode_array(Codec *codec, ByteReader *in)
-{
-	Codec *element = codec->element;
-	uint32 ndim = bytes_read_varint(in);
-	int dims[MAXDIM];
-	int lower_bounds[MAXDIM];
-	uint64 count = 1;
-	Datum *items;
-	bool *nulls;
-
-	if (ndim == 0)
-		return PointerGetDatum(construct_empty_array(codec->element_type));
-	if (ndim > MAXDIM)
-		codec_report_corrupt();
-	for (uint32 i = 0; i < ndim; i++)
-	{
-		uint32 length = bytes_read_varint(in);
-
-		/* Each element takes a byte at least, which bounds what is allocated below. */
-		count *= length;
-		if (count > bytes_left(in))
-			codec_report_corrupt();
-		dims[i] = (int) length;
-		lower_bounds[i] = (int) bytes_read_varint(in);
-	}
-
-	items = palloc(count * sizeof(Datum));
-	nulls = palloc(count * sizeof(bool));
-	for (uint64 i = 0; i < count; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		items[i] = codec_decode_nullable(element, in, &nulls[i]);
-	}
-	return PointerGetDatum(construct_md_array(items, nulls, (int) ndim, dims, lower_bounds,
-											  codec->element_type, element->typlen,
-											  element->typbyval, element->typalign));
-}
-
-/* Ranges and multiranges */
-
-static void
-encode_range(Codec *codec, Datum value, StringInfo out)
-{
-	RangeType *range = DatumGetRangeTypeP(value);
-	RangeBound lower;
-	RangeBound upper;
-	bool empty;
-
-	range_deserialize(codec->typcache, range, &lower, &upper, &empty);
-	bytes_write_byte(out, (uint8) range_get_flags(range));
-	if (!empty && !lower.infinite)
-		codec_encode(codec->element, lower.val, out);
-	if (!empty && !upper.infinite)
-		codec_encode(codec->element, upper.val, out);
-}
-
-static Datum
-decode_range(Codec *codec, ByteReader *in)
-{
-	uint8 flags = bytes_read_byte(in);
-	bool empty = (flags & RANGE_EMPTY) != 0;
-	RangeBound lower = {.infinite = (flags & RANGE_LB_INF) != 0,
-						.inclusive = (flags & RANGE_LB_INC) != 0,
-						.lower = true};
-	RangeBound upper = {.infinite = (flags & RANGE_UB_INF) != 0,
-						.inclusive = (flags & RANGE_UB_INC) != 0,
-						.lower = false};
-
-	if (!empty && !lower.infinite)
-		lower.val = codec_decode(codec->element, in);
-	if (!empty && !upper.infinite)
-		upper.val = codec_decode(codec->element, in);
-
-	/* It was canonical when it was written. */
-	return RangeTypePGetDatum(compat_range_serialize(codec->typcache, &lower, &upper, empty));
-}
-
-static void
-encode_multirange(Codec *codec, Datum value, StringInfo out)
-{
-	int32 count;
-	RangeType **ranges;
-
-	multirange_deserialize(codec->typcache, DatumGetMultirangeTypeP(value), &count, &ranges);
-	bytes_write_varint(out, (uint32) count);
-	for (int i = 0; i < count; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		codec_encode(codec->element, RangeTypePGetDatum(ranges[i]), out);
-	}
-}
-
-static Datum
-decode_multirange(Codec *codec, ByteReader *in)
-{
-	uint32 count = bytes_read_varint(in);
-	RangeType **ranges;
-
-	if (count > bytes_left(in))
-		codec_report_corrupt();
-	ranges = palloc(count * sizeof(RangeType *));
-	for (uint32 i = 0; i < count; i++)
-	{
-		CHECK_FOR_INTERRUPTS();
-		ranges[i] = DatumGetRangeTypeP(codec_decode(codec->element, in));
-	}
-	return MultirangeTypePGetDatum(
-		make_multirange(codec->type, codec->typcache, (int32) count, ranges));
-}
-
-/* Choosing the form */
-
-/* Is this a built-in type whose image means the same in every cluster? */
-static bool
-has_fixed_image(Oid type)
-{
-	Oid element = get_element_type(type);
-
-	if (!codec_oid_is_fixed(type) || type == ACLITEMOID || OidIsValid(codec_reg_catalog(type)))
-		return false;
-	if (OidIsValid(element))
-		return has_fixed_image(element);
-
-	switch (get_typtype(type))
-	{
-		case TYPTYPE_BASE:
-		case TYPTYPE_RANGE:
-		case TYPTYPE_MULTIRANGE:
-			return true;
-		default:
-			return type == CSTRINGOID || type == UNKNOWNOID || type == VOIDOID;
-	}
-}
-
-/*
- * Identifies a base type that is not built in. The symbol of its input function stands for the
- * layout of its image, and neither a restore nor a rename changes it.
- */
-static uint32
-base_type_signature(const Codec *codec)
-{
-	Oid input;
-	Oid ioparam;
-	HeapTuple tuple;
-	bool isnull;
-	char *symbol;
-
-	getTypeInputInfo(codec->type, &input, &ioparam);
-	tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(input));
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for function %u", input);
-	symbol = TextDatumGetCString(SysCacheGetAttr(PROCOID, tuple, Anum_pg_proc_prosrc, &isnull));
-	ReleaseSysCache(tuple);
-
-	return hash_bytes((unsigned char *) symbol, (int) strlen(symbol)) ^ (uint16) codec->typlen;
-}
-
-/* Gives a codec the methods that its type needs to be portable, and returns its tag. */
-static uint32
-choose_portable_form(Codec *codec)
-{
-	Oid type = codec->type;
-
-	if (has_fixed_image(type))
-		return type;
-
-	codec->catalog = codec_reg_catalog(type);
-	if (OidIsValid(codec->catalog))
-	{
-		codec->encode = codec_encode_reg;
-		codec->decode = codec_decode_reg;
-		return type;
-	}
-	if (type == ACLITEMOID)
-	{
-		codec->encode = codec_encode_aclitem;
-		codec->decode = codec_decode_aclitem;
-		return type;
-	}
-	if (type == RECORDOID)
-	{
-		codec->encode = codec_encode_record;
-		codec->decode = codec_decode_record;
-		return TAG_RECORD;
-	}
-
-	codec->element_type = get_element_type(type);
-	if (OidIsValid(codec->element_type))
-	{
-		codec->element = codec_create(codec->element_type, true);
-		codec->encode = encode_array;
-		codec->decode = decode_array;
-		return TAG_ARRAY;
-	}
-
-	switch (get_typtype(type))
-	{
-		case TYPTYPE_BASE:
-			return TAG_USER_BASE;
-		case TYPTYPE_ENUM:
-			codec->encode = codec_encode_enum;
-			codec->decode = codec_decode_enum;
-			return TAG_ENUM;
-		case TYPTYPE_RANGE:
-			codec->typcache = lookup_type_cache(type, TYPECACHE_RANGE_INFO);
-			codec->element = codec_create(get_range_subtype(type), true);
-			codec->encode = encode_range;
-			codec->decode = decode_range;
-			return TAG_RANGE;
-		case TYPTYPE_MULTIRANGE:
-			codec->element = codec_create(get_multirange_range(type), true);
-			codec->typcache = codec->element->typcache;
-			codec->encode = encode_multirange;
-			codec->decode = decode_multirange;
-			return TAG_MULTIRANGE;
-		case TYPTYPE_COMPOSITE:
-			codec->typcache = lookup_type_cache(type, 0);
-			codec->encode = codec_encode_composite;
-			codec->decode = codec_decode_composite;
-			return TAG_COMPOSITE;
-		default:
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("values of type %s cannot be stored", format_type_be(type)),
-					errhint("Cast the value to a type that a table's column could have."));
-	}
-	pg_unreachable();
-}
-
-Codec *
-codec_create(Oid type, bool portable)
-{
-	Codec *codec = palloc0(sizeof(Codec));
-
-	check_stack_depth();
-
-	codec->type = getBaseType(type);
-	get_typlenbyvalalign(codec->type, &codec->typlen, &codec->typbyval, &codec->typalign);
-	codec->context = CurrentMemoryContext;
-	codec->encode = encode_image;
-	codec->decode = decode_image;
-
-	if (portable)
-	{
-		uint32 tag = choose_portable_form(codec);
-		StringInfoData bytes;
-
-		initStringInfo(&bytes);
-		bytes_write_varint(&bytes, tag);
-		if (tag == TAG_USER_BASE)
-		{
-			uint32 signature = base_type_signature(codec);
-
-			bytes_write(&bytes, &signature, sizeof(signature));
-		}
-		Assert(bytes.len <= CODEC_TAG_SIZE);
-		memcpy(codec->tag, bytes.data, bytes.len);
-		codec->tag_length = (uint8) bytes.len;
-		pfree(bytes.data);
-	}
-
-	codec->is_word = codec->typbyval && codec->encode == encode_image;
-	codec->is_varlena = codec->typlen == -1 && codec->encode == encode_image;
-	return codec;
-}
-
-Codec *
-codec_find(Oid type)
-{
-	static List *shared;
-	MemoryContext caller;
-	ListCell *lc;
-
-	foreach(lc, shared)
-	{
-		if (((Codec *) lfirst(lc))->type == type)
-			return lfirst(lc);
-	}
-	if (!has_fixed_image(type))
-		return codec_create(type, true);
-
-	caller = MemoryContextSwitchTo(TopMemoryContext);
-	shared = lappend(shared, codec_create(type, true));
-	MemoryContextSwitchTo(caller);
-	return llast(shared);
 }
 
 /* Values */
@@ -553,6 +223,20 @@ codec_decode_nullable(Codec *codec, ByteReader *in, bool *isnull)
 	if (codec->tag_length > 0)
 		in->next--;
 	return codec_decode(codec, in);
+}
+
+/* About how many bytes a row's values of varying length have, once they are detoasted. */
+Size
+codec_row_size(Codec *const *codecs, int width, const NullableDatum *row)
+{
+	Size size = 0;
+
+	for (int i = 0; i < width; i++)
+	{
+		if (codecs[i]->typlen == -1 && !row[i].isnull)
+			size += toast_raw_datum_size(row[i].value);
+	}
+	return size;
 }
 
 void

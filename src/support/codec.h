@@ -11,6 +11,9 @@
 
 #include "lib/stringinfo.h"
 
+/* No value in the portable form begins with this byte, or with one of the next seven. */
+#define CODEC_FIRST_FREE_TAG 8
+
 typedef struct Codec Codec;
 
 typedef struct ByteReader
@@ -21,6 +24,9 @@ typedef struct ByteReader
 
 /* The codec and all that it caches live in the current memory context. */
 extern Codec *codec_create(Oid type, bool portable);
+
+/* A portable codec for reading what was written in a database of this encoding. */
+extern Codec *codec_create_reader(Oid type, int encoding);
 
 /* A portable codec. Those of most built-in types are made only once, and shared. */
 extern Codec *codec_find(Oid type);
@@ -40,6 +46,8 @@ extern void codec_encode_row(Codec *const *codecs, int width, const NullableDatu
 							 StringInfo out);
 extern void codec_decode_rows(Codec *const *codecs, int width, int rows, ByteReader *in,
 							  Datum *values, bool *isnull);
+
+extern Size codec_row_size(Codec *const *codecs, int width, const NullableDatum *row);
 
 extern void codec_report_corrupt(void) pg_attribute_cold;
 

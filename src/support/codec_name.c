@@ -1,33 +1,39 @@
 /*
  * codec_name.c
- *		The OIDs in stored values, written as names: catalog objects and enum labels.
+ *		Catalog objects in stored values: types, collations, and the values of the reg* types.
  *
- * A restore keeps names and changes OIDs; a rename does the opposite. So both are stored, and the
- * OID is used only if the name finds nothing. An object is a varint OID and then, unless that is
- * zero or a built-in type or collation, a byte for its form:
+ * A restore keeps names and changes OIDs; a rename does the opposite. So both are stored, with a
+ * stamp of the database. In the database that wrote it, an object is found by its OID, as its name
+ * may have gone to another. Elsewhere it is found by its name. Either falls back on the other.
+ *
+ * An object is a varint OID and then, unless that is zero or a built-in type or collation, a byte
+ * for its form:
  *
  *	0	nothing more: there was no such object
  *	1	its name as a string; its schema as an object, if it has one; and for a function or an
  *		operator, a varint count and each argument's type as an object
  *	2	an array type, whose own name a restore may change: its element type as an object
+ *	3	a 4-byte stamp, and then as in form 1, which is now only read
  *
  * Names are looked up directly in the catalogs, so the search path and rights play no part.
  */
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/xlog.h"
 #include "catalog/pg_authid.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_collation.h"
-#include "catalog/pg_enum.h"
 #include "catalog/pg_namespace.h"
 #include "catalog/pg_operator.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_ts_config.h"
 #include "catalog/pg_ts_dict.h"
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
+#include "parser/scansup.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
@@ -39,7 +45,8 @@ typedef enum ObjectForm
 {
 	FORM_DANGLING = 0,
 	FORM_NAMED = 1,
-	FORM_ARRAY = 2
+	FORM_ARRAY = 2,
+	FORM_STAMPED = 3
 } ObjectForm;
 
 typedef struct NamedCatalog
@@ -81,6 +88,18 @@ static const NamedCatalog named_catalogs[] = {
 /* Every one of those catalogs has its OID first. */
 #define OID_COLUMN 1
 
+/*
+ * Stands for an object of this cluster. A restore gives the object another OID or puts it in another
+ * cluster, so while its stamp is the same, so are the OIDs and the numbers of its parts.
+ */
+uint32
+codec_stamp(Oid object)
+{
+	uint64 cluster = GetSystemIdentifier();
+
+	return hash_bytes((unsigned char *) &cluster, sizeof(cluster)) ^ object;
+}
+
 void
 codec_write_name(StringInfo out, const char *name)
 {
@@ -88,14 +107,23 @@ codec_write_name(StringInfo out, const char *name)
 }
 
 void
-codec_read_name(ByteReader *in, Name name)
+codec_read_name(ByteReader *in, int encoding, Name name)
 {
 	ByteReader bytes = bytes_take_string(in);
+	char *converted;
 
 	if (bytes_left(&bytes) >= NAMEDATALEN)
 		codec_report_corrupt();
 	memset(name, 0, sizeof(NameData));
 	memcpy(NameStr(*name), bytes.next, bytes_left(&bytes));
+
+	converted = codec_convert_text(NameStr(*name), encoding);
+	if (converted != NameStr(*name))
+	{
+		/* A restore cuts short a name that has grown too long, too. */
+		truncate_identifier(converted, (int) strlen(converted), false);
+		namestrcpy(name, converted);
+	}
 }
 
 /* Objects */
@@ -178,20 +206,23 @@ codec_write_object(StringInfo out, Oid catalog, Oid object)
 
 	named = named_catalog(catalog);
 	tuple = SearchSysCache1(named->by_oid, ObjectIdGetDatum(object));
-	bytes_write_byte(out, HeapTupleIsValid(tuple) ? FORM_NAMED : FORM_DANGLING);
+	bytes_write_byte(out, HeapTupleIsValid(tuple) ? FORM_STAMPED : FORM_DANGLING);
 	if (HeapTupleIsValid(tuple))
 	{
+		uint32 stamp = codec_stamp(MyDatabaseId);
+
+		bytes_write(out, &stamp, sizeof(stamp));
 		write_object_name(out, named, tuple);
 		ReleaseSysCache(tuple);
 	}
 }
 
 static void
-read_object_name(ByteReader *in, const NamedCatalog *named, ObjectName *name)
+read_object_name(ByteReader *in, int encoding, const NamedCatalog *named, ObjectName *name)
 {
-	codec_read_name(in, &name->name);
+	codec_read_name(in, encoding, &name->name);
 	if (named->schema_column != 0)
-		name->schema = codec_read_object(in, NamespaceRelationId, false);
+		name->schema = codec_read_object_in(in, encoding, NamespaceRelationId, false);
 
 	if (named->catalog == ProcedureRelationId || named->catalog == OperatorRelationId)
 	{
@@ -199,7 +230,7 @@ read_object_name(ByteReader *in, const NamedCatalog *named, ObjectName *name)
 		if (name->nargs > FUNC_MAX_ARGS)
 			codec_report_corrupt();
 		for (uint32 i = 0; i < name->nargs; i++)
-			name->args[i] = codec_read_object(in, TypeRelationId, false);
+			name->args[i] = codec_read_object_in(in, encoding, TypeRelationId, false);
 	}
 }
 
@@ -235,12 +266,13 @@ find_object(const NamedCatalog *named, const ObjectName *object)
 
 /* An object that is gone is an error if it must exist, and otherwise keeps the OID that it had. */
 Oid
-codec_read_object(ByteReader *in, Oid catalog, bool must_exist)
+codec_read_object_in(ByteReader *in, int encoding, Oid catalog, bool must_exist)
 {
 	Oid stored = bytes_read_varint(in);
 	Oid found = InvalidOid;
 	const NamedCatalog *named;
 	ObjectName name = {0};
+	uint32 stamp;
 
 	if (!needs_name(catalog, stored))
 		return stored;
@@ -252,13 +284,21 @@ codec_read_object(ByteReader *in, Oid catalog, bool must_exist)
 		case FORM_DANGLING:
 			break;
 		case FORM_NAMED:
-			read_object_name(in, named, &name);
+			read_object_name(in, encoding, named, &name);
+			found = find_object(named, &name);
+			break;
+		case FORM_STAMPED:
+			bytes_read(in, &stamp, sizeof(stamp));
+			read_object_name(in, encoding, named, &name);
+			if (stamp == codec_stamp(MyDatabaseId) &&
+				SearchSysCacheExists1(named->by_oid, ObjectIdGetDatum(stored)))
+				return stored;
 			found = find_object(named, &name);
 			break;
 		case FORM_ARRAY:
 			if (catalog != TypeRelationId)
 				codec_report_corrupt();
-			found = get_array_type(codec_read_object(in, catalog, must_exist));
+			found = get_array_type(codec_read_object_in(in, encoding, catalog, must_exist));
 			break;
 		default:
 			codec_report_corrupt();
@@ -274,57 +314,11 @@ codec_read_object(ByteReader *in, Oid catalog, bool must_exist)
 	return stored;
 }
 
-/* Enums */
-
-void
-codec_encode_enum(Codec *codec, Datum value, StringInfo out)
+/* The same, for what was written in this database's encoding. */
+Oid
+codec_read_object(ByteReader *in, Oid catalog, bool must_exist)
 {
-	HeapTuple tuple = SearchSysCache1(ENUMOID, value);
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for enum value %u", DatumGetObjectId(value));
-	codec_write_name(out, NameStr(((Form_pg_enum) GETSTRUCT(tuple))->enumlabel));
-	bytes_write_varint(out, DatumGetObjectId(value));
-	ReleaseSysCache(tuple);
-}
-
-static bool
-enum_has_member(Oid type, Oid member)
-{
-	HeapTuple tuple = SearchSysCache1(ENUMOID, ObjectIdGetDatum(member));
-	bool belongs;
-
-	if (!HeapTupleIsValid(tuple))
-		return false;
-	belongs = ((Form_pg_enum) GETSTRUCT(tuple))->enumtypid == type;
-	ReleaseSysCache(tuple);
-	return belongs;
-}
-
-Datum
-codec_decode_enum(Codec *codec, ByteReader *in)
-{
-	NameData label;
-	Oid stored;
-	Oid found;
-
-	codec_read_name(in, &label);
-	stored = bytes_read_varint(in);
-
-	found = GetSysCacheOid2(ENUMTYPOIDNAME, Anum_pg_enum_oid, ObjectIdGetDatum(codec->type),
-							NameGetDatum(&label));
-	if (OidIsValid(found))
-		return ObjectIdGetDatum(found);
-
-	if (!enum_has_member(codec->type, stored))
-		ereport(
-			ERROR, errcode(ERRCODE_UNDEFINED_OBJECT),
-			errmsg("stored value \"%s\" is not a label of enum %s", NameStr(label),
-				   format_type_be(codec->type)),
-			errdetail(
-				"The label may have been renamed, and the database dumped and restored, since the value was stored."),
-			errhint("If it belongs to a stream, repair the stream or create it again."));
-	return ObjectIdGetDatum(stored);
+	return codec_read_object_in(in, GetDatabaseEncoding(), catalog, must_exist);
 }
 
 /* The reg* types and aclitem */
@@ -369,7 +363,7 @@ codec_encode_reg(Codec *codec, Datum value, StringInfo out)
 Datum
 codec_decode_reg(Codec *codec, ByteReader *in)
 {
-	return ObjectIdGetDatum(codec_read_object(in, codec->catalog, false));
+	return ObjectIdGetDatum(codec_read_object_in(in, codec->encoding, codec->catalog, false));
 }
 
 /* The two sets of bits are written apart because their width depends on the server's version. */
@@ -391,8 +385,8 @@ codec_decode_aclitem(Codec *codec, ByteReader *in)
 	uint32 privileges;
 	uint32 grant_options;
 
-	item->ai_grantee = codec_read_object(in, AuthIdRelationId, false);
-	item->ai_grantor = codec_read_object(in, AuthIdRelationId, false);
+	item->ai_grantee = codec_read_object_in(in, codec->encoding, AuthIdRelationId, false);
+	item->ai_grantor = codec_read_object_in(in, codec->encoding, AuthIdRelationId, false);
 	privileges = bytes_read_varint(in);
 	grant_options = bytes_read_varint(in);
 	ACLITEM_SET_PRIVS_GOPTIONS(*item, privileges, grant_options);

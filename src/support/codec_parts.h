@@ -14,11 +14,26 @@
 /* The most bytes that a tag takes. */
 #define CODEC_TAG_SIZE 8
 
+typedef enum CodecTag
+{
+	TAG_NULL = 0,
+	TAG_USER_BASE = 1,
+	TAG_ENUM = 2,
+	TAG_ARRAY = 3,
+	TAG_RANGE = 4,
+	TAG_MULTIRANGE = 5,
+	TAG_COMPOSITE = 6,
+	TAG_RECORD = 7
+} CodecTag;
+
 struct Codec
 {
 	/* These deal with what follows the tag. */
 	void (*encode)(Codec *codec, Datum value, StringInfo out);
 	Datum (*decode)(Codec *codec, ByteReader *in);
+
+	/* Makes the codec of a field, for a row whose fields are known only once it is met. */
+	Codec *(*create_part)(const Codec *whole, Oid type);
 
 	char tag[CODEC_TAG_SIZE];
 	uint8 tag_length; /* 0 if the codec is not portable */
@@ -29,6 +44,7 @@ struct Codec
 	int16 typlen;
 	bool typbyval;
 	char typalign;
+	int encoding; /* of the text that it reads */
 	MemoryContext context;
 
 	Oid catalog;			  /* reg* types: what the value is an OID of */
@@ -36,6 +52,8 @@ struct Codec
 	Codec *element;			  /* arrays, ranges and multiranges */
 	TypeCacheEntry *typcache; /* ranges, multiranges and composite types */
 	List *layouts;			  /* rows: the layouts met so far */
+	List *renames;			  /* enums: the type's EnumRenames, if has_renames */
+	bool has_renames;
 };
 
 /* Is this an object whose OID is the same in every cluster? */
@@ -121,14 +139,33 @@ bytes_equal(const ByteReader *bytes, const StringInfoData *other)
 
 /* codec.c */
 extern bool codec_tag_matches(const Codec *codec, const ByteReader *in);
+extern void codec_encode_image(Codec *codec, Datum value, StringInfo out);
+extern Datum codec_decode_image(Codec *codec, ByteReader *in);
 
-/* codec_name.c */
-extern void codec_write_name(StringInfo out, const char *name);
-extern void codec_read_name(ByteReader *in, Name name);
-extern void codec_write_object(StringInfo out, Oid catalog, Oid object);
-extern Oid codec_read_object(ByteReader *in, Oid catalog, bool must_exist);
+/* codec_container.c */
+extern void codec_encode_array(Codec *codec, Datum value, StringInfo out);
+extern Datum codec_decode_array(Codec *codec, ByteReader *in);
+extern void codec_encode_range(Codec *codec, Datum value, StringInfo out);
+extern Datum codec_decode_range(Codec *codec, ByteReader *in);
+extern void codec_encode_multirange(Codec *codec, Datum value, StringInfo out);
+extern Datum codec_decode_multirange(Codec *codec, ByteReader *in);
+
+/* codec_convert.c */
+extern char *codec_convert_text(char *string, int encoding);
+extern bool codec_may_hold_text(const Codec *codec);
+extern Datum codec_decode_converting(Codec *codec, ByteReader *in);
+
+/* codec_enum.c */
 extern void codec_encode_enum(Codec *codec, Datum value, StringInfo out);
 extern Datum codec_decode_enum(Codec *codec, ByteReader *in);
+
+/* codec_name.c */
+extern uint32 codec_stamp(Oid object);
+extern void codec_write_name(StringInfo out, const char *name);
+extern void codec_read_name(ByteReader *in, int encoding, Name name);
+extern void codec_write_object(StringInfo out, Oid catalog, Oid object);
+extern Oid codec_read_object(ByteReader *in, Oid catalog, bool must_exist);
+extern Oid codec_read_object_in(ByteReader *in, int encoding, Oid catalog, bool must_exist);
 extern Oid codec_reg_catalog(Oid type);
 extern void codec_encode_reg(Codec *codec, Datum value, StringInfo out);
 extern Datum codec_decode_reg(Codec *codec, ByteReader *in);

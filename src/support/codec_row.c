@@ -18,11 +18,10 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
-#include "access/xlog.h"
 #include "catalog/pg_collation.h"
 #include "catalog/pg_type.h"
-#include "common/hashfn.h"
 #include "funcapi.h"
+#include "mb/pg_wchar.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -65,14 +64,14 @@ typedef struct RowFields
 
 /* Call in the codec's memory context. */
 static void
-layout_set_tupdesc(RowLayout *layout, TupleDesc tupdesc)
+layout_set_tupdesc(const Codec *codec, RowLayout *layout, TupleDesc tupdesc)
 {
 	layout->tupdesc = tupdesc;
 	layout->codecs = palloc0(tupdesc->natts * sizeof(Codec *));
 	for (int i = 0; i < tupdesc->natts; i++)
 	{
 		if (!TupleDescAttr(tupdesc, i)->attisdropped)
-			layout->codecs[i] = codec_create(TupleDescAttr(tupdesc, i)->atttypid, true);
+			layout->codecs[i] = codec->create_part(codec, TupleDescAttr(tupdesc, i)->atttypid);
 	}
 }
 
@@ -126,15 +125,6 @@ fields_into_row(const RowLayout *layout, RowFields fields)
 }
 
 /* Composite types */
-
-/* While this stays the same, no restore has renumbered the type's attributes. */
-static uint32
-composite_stamp(Oid type)
-{
-	uint64 cluster = GetSystemIdentifier();
-
-	return hash_bytes((unsigned char *) &cluster, sizeof(cluster)) ^ type;
-}
 
 static int
 attribute_named(TupleDesc tupdesc, Name name)
@@ -217,7 +207,7 @@ match_around_namesakes(RowLayout *layout)
 
 /* Works out from the heading where each stored field belongs. */
 static void
-composite_match_fields(RowLayout *layout, Oid type)
+composite_match_fields(RowLayout *layout, Oid type, int encoding)
 {
 	ByteReader in = {layout->heading.data, layout->heading.data + layout->heading.len};
 	uint32 stamp;
@@ -225,7 +215,7 @@ composite_match_fields(RowLayout *layout, Oid type)
 	bool same_stamp;
 
 	bytes_read(&in, &stamp, sizeof(stamp));
-	same_stamp = stamp == composite_stamp(type);
+	same_stamp = stamp == codec_stamp(type);
 	natts = bytes_read_varint(&in);
 	if (natts > MaxTupleAttributeNumber)
 		codec_report_corrupt();
@@ -236,7 +226,7 @@ composite_match_fields(RowLayout *layout, Oid type)
 	{
 		StoredField *field = &layout->stored[layout->nstored];
 
-		codec_read_name(&in, &field->name);
+		codec_read_name(&in, encoding, &field->name);
 		if (NameStr(field->name)[0] == '\0')
 			continue;
 		field->position = (int) i;
@@ -283,16 +273,16 @@ composite_current_layout(Codec *codec)
 	layout = palloc0(sizeof(RowLayout));
 	layout->version = assign_record_type_identifier(codec->type, -1);
 	tupdesc = lookup_rowtype_tupdesc_copy(codec->type, -1);
-	layout_set_tupdesc(layout, tupdesc);
+	layout_set_tupdesc(codec, layout, tupdesc);
 
-	stamp = composite_stamp(codec->type);
+	stamp = codec_stamp(codec->type);
 	initStringInfo(&layout->heading);
 	bytes_write(&layout->heading, &stamp, sizeof(stamp));
 	bytes_write_varint(&layout->heading, (uint32) tupdesc->natts);
 	for (int i = 0; i < tupdesc->natts; i++)
 		codec_write_name(&layout->heading,
 						 layout->codecs[i] ? NameStr(TupleDescAttr(tupdesc, i)->attname) : "");
-	composite_match_fields(layout, codec->type);
+	composite_match_fields(layout, codec->type, GetDatabaseEncoding());
 
 	codec->layouts = list_make1(layout);
 	MemoryContextSwitchTo(caller);
@@ -314,7 +304,7 @@ composite_stored_layout(Codec *codec, const ByteReader *heading)
 	*layout = *current;
 	initStringInfo(&layout->heading);
 	bytes_write(&layout->heading, heading->next, bytes_left(heading));
-	composite_match_fields(layout, codec->type);
+	composite_match_fields(layout, codec->type, codec->encoding);
 	codec->layouts = lappend(codec->layouts, layout);
 	MemoryContextSwitchTo(caller);
 	return layout;
@@ -389,7 +379,7 @@ record_write_attributes(StringInfo out, TupleDesc tupdesc)
 }
 
 static TupleDesc
-record_read_attributes(ByteReader *in)
+record_read_attributes(ByteReader *in, int encoding)
 {
 	uint32 natts = bytes_read_varint(in);
 	TupleDesc tupdesc;
@@ -403,13 +393,13 @@ record_read_attributes(ByteReader *in)
 		Oid type;
 		int32 typmod;
 
-		codec_read_name(in, &name);
-		type = codec_read_object(in, TypeRelationId, true);
+		codec_read_name(in, encoding, &name);
+		type = codec_read_object_in(in, encoding, TypeRelationId, true);
 		typmod = (int32) (bytes_read_varint(in) - 1);
 		TupleDescInitEntry(tupdesc, number, NameStr(name), OidIsValid(type) ? type : INT4OID,
 						   typmod, 0);
 		TupleDescInitEntryCollation(tupdesc, number,
-									codec_read_object(in, CollationRelationId, true));
+									codec_read_object_in(in, encoding, CollationRelationId, true));
 		if (!OidIsValid(type))
 		{
 			TupleDescAttr(tupdesc, number - 1)->attisdropped = true;
@@ -442,11 +432,11 @@ record_layout_of_row(Codec *codec, HeapTupleHeader row)
 	codec_write_object(&layout->heading, TypeRelationId, type);
 	if (type == RECORDOID)
 	{
-		layout_set_tupdesc(layout, lookup_rowtype_tupdesc_copy(type, typmod));
+		layout_set_tupdesc(codec, layout, lookup_rowtype_tupdesc_copy(type, typmod));
 		record_write_attributes(&layout->heading, layout->tupdesc);
 	}
 	else
-		layout->named = codec_create(type, true);
+		layout->named = codec->create_part(codec, type);
 	codec->layouts = lappend(codec->layouts, layout);
 	MemoryContextSwitchTo(caller);
 	return layout;
@@ -465,11 +455,11 @@ record_stored_layout(Codec *codec, ByteReader heading)
 	layout = palloc0(sizeof(RowLayout));
 	initStringInfo(&layout->heading);
 	bytes_write(&layout->heading, heading.next, bytes_left(&heading));
-	layout->row_type = codec_read_object(&heading, TypeRelationId, true);
+	layout->row_type = codec_read_object_in(&heading, codec->encoding, TypeRelationId, true);
 	if (layout->row_type == RECORDOID)
-		layout_set_tupdesc(layout, record_read_attributes(&heading));
+		layout_set_tupdesc(codec, layout, record_read_attributes(&heading, codec->encoding));
 	else if (type_is_rowtype(layout->row_type))
-		layout->named = codec_create(layout->row_type, true);
+		layout->named = codec->create_part(codec, layout->row_type);
 	else
 		codec_report_corrupt();
 	bytes_expect_end(&heading);

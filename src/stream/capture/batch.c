@@ -7,16 +7,32 @@
  */
 #include "postgres.h"
 
+#include "access/toast_compression.h"
+#include "access/toast_internals.h"
+#include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "utils/datum.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 
+#include "compat.h"
 #include "stream/capture/batch.h"
 #include "support/subplan.h"
 
 #define BATCH_MAX_VALUES 131072
 #define BATCH_MAX_BYTES (4 * (Size) 1024 * 1024)
+
+static void
+create_codecs(Batch *batch, int encoding)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(batch));
+
+	for (int i = 0; i < batch->desc->natts; i++)
+		batch->codecs[i] = codec_create_reader(TupleDescAttr(batch->desc, i)->atttypid, encoding);
+	batch->encoding = encoding;
+	MemoryContextSwitchTo(caller);
+}
 
 Batch *
 batch_create(TupleDesc desc, void (*consume)(Batch *batch, void *context), void *context)
@@ -32,8 +48,7 @@ batch_create(TupleDesc desc, void (*consume)(Batch *batch, void *context), void 
 	batch->values = palloc(0);
 	batch->isnull = palloc(0);
 	batch->codecs = palloc(desc->natts * sizeof(Codec *));
-	for (int i = 0; i < desc->natts; i++)
-		batch->codecs[i] = codec_create(TupleDescAttr(desc, i)->atttypid, true);
+	create_codecs(batch, GetDatabaseEncoding());
 	return batch;
 }
 
@@ -63,18 +78,44 @@ reserve(Batch *batch, int rows)
 	}
 }
 
-/* Adds the rows of a row group. */
+/*
+ * A pass may put a row in a tuple, as for the late table, and a tuple must be under 1 GB. So a huge
+ * row's values are compressed, as they would be if they were read from the source.
+ */
+static void
+compress_huge_row(const Batch *batch, Datum *values, const bool *isnull)
+{
+	for (int i = 0; i < batch->desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(batch->desc, i);
+		Datum compressed;
+
+		if (isnull[i] || column->attlen != -1 || !TypeIsToastable(column->atttypid) ||
+			VARSIZE(DatumGetPointer(values[i])) < BATCH_MAX_BYTES)
+			continue;
+		compressed = toast_compress_datum(values[i], InvalidCompressionMethod);
+		if (DatumGetPointer(compressed) != NULL)
+			values[i] = compressed;
+	}
+}
+
+/* Adds rows in the codec's portable form, that were written in a database of this encoding. */
 void
-batch_add_encoded(Batch *batch, int rows, ByteReader data)
+batch_add_encoded(Batch *batch, int rows, int encoding, ByteReader data)
 {
 	int width = batch->desc->natts;
+	bool is_huge = rows == 1 && (Size) (data.end - data.next) > MaxAllocSize / 2;
 	MemoryContext caller;
 	int at;
 
+	if (encoding != batch->encoding)
+		create_codecs(batch, encoding);
 	reserve(batch, rows);
 	caller = MemoryContextSwitchTo(batch->memory);
 	at = batch->count * width;
 	codec_decode_rows(batch->codecs, width, rows, &data, batch->values + at, batch->isnull + at);
+	if (is_huge)
+		compress_huge_row(batch, batch->values + at, batch->isnull + at);
 	MemoryContextSwitchTo(caller);
 
 	if (data.next != data.end)

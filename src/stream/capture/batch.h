@@ -20,13 +20,14 @@ struct Batch
 	bool *isnull;
 	MemoryContext memory; /* for what the values point to */
 	Codec **codecs;
+	int encoding; /* of the text that the codecs read */
 	void (*consume)(Batch *batch, void *context);
 	void *context;
 };
 
 extern Batch *batch_create(TupleDesc desc, void (*consume)(Batch *batch, void *context),
 						   void *context);
-extern void batch_add_encoded(Batch *batch, int rows, ByteReader data);
+extern void batch_add_encoded(Batch *batch, int rows, int encoding, ByteReader data);
 extern void batch_add_query(Batch *batch, const char *select, List *conditions);
 extern void batch_flush(Batch *batch);
 

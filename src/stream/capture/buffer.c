@@ -3,9 +3,12 @@
  *		Buffers a transaction's captured rows, and writes them to the inbox a row group at a time.
  *
  * The inbox is an ordinary table, so a row commits or rolls back with the insert that it came
- * from. The buffer must do the same. Each row group belongs to the subtransaction that filled it, and
- * is written by that subtransaction, at the latest just before it commits. Only a pass writes the
- * row groups of outer levels early; those are kept, in case the level that wrote them rolls back.
+ * from. The buffer must do the same. Each row group belongs to the subtransaction that filled it,
+ * which writes it, at the latest just before it commits.
+ *
+ * There is one exception. A pass that runs inside a savepoint needs all of the transaction's rows in
+ * the inbox, so it also writes those of the levels above. If the savepoint is rolled back, that
+ * write is undone though the rows stay in the source. So they are kept here, to be written again.
  */
 #include "postgres.h"
 
@@ -13,17 +16,20 @@
 #include "utils/memutils.h"
 
 #include "stream/capture/buffer.h"
-#include "stream/capture/inbox.h"
+#include "stream/capture/inbox_write.h"
 #include "stream/catalog/stream.h"
 
 /* A row group should fit a page, to stay out of the TOAST table. */
 #define ROW_GROUP_TARGET_SIZE (BLCKSZ - 128)
 
+/* A row whose values take more than this, uncompressed, is written at once and in pieces. */
+#define LARGE_ROW_SIZE ((Size) 4 * 1024 * 1024)
+
 typedef struct RowBuffer
 {
 	RowGroup group;
-	SubTransactionId owner;
-	SubTransactionId written_by;
+	SubTransactionId owner;		 /* captured the rows */
+	SubTransactionId written_by; /* wrote them to the inbox, if one has */
 } RowBuffer;
 
 /* This transaction's rows for one stream. */
@@ -129,29 +135,35 @@ open_buffer(Capture *capture)
 {
 	MemoryContext caller;
 	RowBuffer *buffer;
-	int64 arrival;
 
-	/* Rows that an inner level's have come after cannot be added to, so they may as well go. */
+	/* No row is ever added to a buffer once a later one exists, so this level's can be written. */
 	write_buffers(capture, false);
-	arrival = inbox_next_arrival();
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	buffer = palloc0(sizeof(RowBuffer));
 	buffer->owner = GetCurrentSubTransactionId();
-	buffer->group.arrival = arrival;
-	inbox_begin_row_group(&buffer->group);
+	row_group_begin(&buffer->group);
 	capture->buffers = lappend(capture->buffers, buffer);
 	capture->open = buffer;
 	MemoryContextSwitchTo(caller);
 }
 
-/* The current memory context takes the garbage. */
+/* Leaves garbage in the current memory context. */
 void
 capture_row(CaptureSite *site, const NullableDatum *values)
 {
 	Capture *capture = site->capture;
 	RowGroup *group;
 	int start;
+
+	if (unlikely(codec_row_size(site->codecs, site->ncolumns, values) > LARGE_ROW_SIZE))
+	{
+		/* Later rows must go in a row group that is later than this row's pieces. */
+		write_buffers(capture, false);
+		capture->open = NULL;
+		inbox_write_large_row(capture->inbox, site->codecs, site->ncolumns, values);
+		return;
+	}
 
 	if (capture->open == NULL || capture->open->owner != GetCurrentSubTransactionId())
 		open_buffer(capture);
@@ -222,7 +234,10 @@ at_subtransaction_event(SubXactEvent event, SubTransactionId level, SubTransacti
 
 		if (event == SUBXACT_EVENT_PRE_COMMIT_SUB)
 		{
-			/* The server would keep this level's own context to the end, once anything had used it. */
+			/*
+			 * The server frees a committed level's memory context only if it is empty. Garbage in
+			 * it would add up over a transaction with many savepoints.
+			 */
 			MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
 			write_buffers(capture, false);

@@ -7,22 +7,10 @@
 
 #include "access/tupdesc.h"
 
+#include "stream/capture/row_group.h"
 #include "stream/catalog/catalog.h"
-#include "support/codec.h"
 
-/* Rows in one row of the inbox, at most. */
-#define ROW_GROUP_MAX_ROWS 4096
-
-/* Some rows that arrived together: each column of each, encoded. */
-typedef struct RowGroup
-{
-	int64 arrival;
-	int32 rows;
-	CommandId command; /* that began it */
-	StringInfoData data;
-} RowGroup;
-
-/* A way in to one stream's inbox, for rows of known types. Good until the transaction ends. */
+/* What capture_row needs to know of a stream and its columns. Valid until the transaction ends. */
 typedef struct CaptureSite CaptureSite;
 
 extern void capture_init(void);

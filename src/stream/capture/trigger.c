@@ -12,21 +12,15 @@
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
 #include "access/sysattr.h"
-#include "access/table.h"
 #include "catalog/partition.h"
-#include "catalog/pg_am.h"
 #include "commands/trigger.h"
-#include "lib/ilist.h"
 #include "nodes/nodeFuncs.h"
-#include "storage/bufmgr.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
-#include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "stream/capture/move.h"
 #include "stream/capture/trigger.h"
 #include "stream/catalog/restore.h"
 
@@ -36,7 +30,7 @@ PG_FUNCTION_INFO_V1(windowing_capture);
 PG_FUNCTION_INFO_V1(windowing_capture_delete);
 PG_FUNCTION_INFO_V1(windowing_capture_trigger);
 
-/* A table that was found to feed a stream. Single-row inserts could not afford to look each time. */
+/* Caches which inbox a table feeds. To read the catalog for each INSERT would slow small ones. */
 typedef struct KnownTable
 {
 	Oid table;
@@ -45,21 +39,6 @@ typedef struct KnownTable
 } KnownTable;
 
 static KnownTable known_tables[KNOWN_TABLES];
-
-/*
- * A stream that is about to see the insert half of an UPDATE that moves a row. That half may never
- * come: the row may leave the source, or a trigger may call it off. So a move is kept in the memory
- * that the executor resets before its next row, and ends with it.
- */
-typedef struct Move
-{
-	dlist_node node;
-	Oid result; /* InvalidOid once the insert has come */
-	MemoryContext row_memory;
-	MemoryContextCallback end;
-} Move;
-
-static dlist_head moves = DLIST_STATIC_INIT(moves);
 
 static void
 forget_tables(Datum argument, Oid relid)
@@ -82,8 +61,9 @@ report_misuse(void)
 }
 
 /*
- * "row" is OUTER_VAR for NEW and INNER_VAR for OLD: in any other kind of expression, such a Var is
- * never a system column, so this tableoid cannot be forged.
+ * Is the call's second argument NEW.tableoid or OLD.tableoid in a trigger's WHEN clause? "row" is
+ * the varno that stands for NEW or OLD there. No other kind of expression has a system column with
+ * that varno, so a query cannot claim that a row came from the source.
  */
 bool
 trigger_call_is_genuine(const FuncExpr *call, int row)
@@ -104,6 +84,18 @@ check_call(FunctionCallInfo fcinfo, int row)
 		report_misuse();
 }
 
+/*
+ * Is this the source or one of its partitions? One that is being detached concurrently counts until
+ * the command ends: it keeps the trigger until then, and older transactions still route rows to it.
+ */
+static bool
+belongs_to_source(Oid table, Oid source)
+{
+	while (table != source && get_rel_relispartition(table))
+		table = get_partition_parent(table, true);
+	return table == source;
+}
+
 /* InvalidOid if the stream is not in the catalog, as when only its source was restored. */
 static Oid
 find_inbox(Oid result, Oid table)
@@ -122,49 +114,11 @@ find_inbox(Oid result, Oid table)
 	stream = catalog_read_definition(result, NULL);
 	if (stream == NULL)
 		return InvalidOid;
-	if (table != stream->parts[PART_SOURCE] &&
-		!list_member_oid(get_rel_relispartition(table) ? get_partition_ancestors(table) : NIL,
-						 stream->parts[PART_SOURCE]))
+	if (!belongs_to_source(table, stream->parts[PART_SOURCE]))
 		report_misuse();
 
 	*known = (KnownTable){table, result, stream->parts[PART_INBOX]};
 	return known->inbox;
-}
-
-static void
-forget_move(void *move)
-{
-	dlist_delete(&((Move *) move)->node);
-}
-
-static void
-begin_move(Oid result)
-{
-	Move *move = palloc(sizeof(Move));
-
-	*move =
-		(Move){.result = result, .row_memory = CurrentMemoryContext, .end = {forget_move, move}};
-	dlist_push_head(&moves, &move->node);
-	MemoryContextRegisterResetCallback(CurrentMemoryContext, &move->end);
-}
-
-/* Is this insert the second half of a move? Statements that run in between have other memory. */
-static bool
-ends_a_move(Oid result)
-{
-	dlist_iter each;
-
-	dlist_foreach(each, &moves)
-	{
-		Move *move = dlist_container(Move, node, each.cur);
-
-		if (move->result == result && move->row_memory == CurrentMemoryContext)
-		{
-			move->result = InvalidOid;
-			return true;
-		}
-	}
-	return false;
 }
 
 /* The expression must be genuine. The caller has yet to set the table and the memory. */
@@ -200,7 +154,7 @@ trigger_capture(CaptureCall *call, const NullableDatum *values)
 {
 	if (!call->prepared)
 		prepare_call(call);
-	if (call->site != NULL && !ends_a_move(call->result))
+	if (call->site != NULL && !move_ends_with_insert(call->result, call->table))
 		capture_row(call->site, values);
 }
 
@@ -226,24 +180,6 @@ windowing_capture(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(false);
 }
 
-static bool
-has_moved(Oid relid, ItemPointer place)
-{
-	Relation relation = table_open(relid, NoLock);
-	HeapTupleData tuple = {.t_self = *place};
-	Buffer buffer;
-	bool moved = false;
-
-	if (relation->rd_rel->relam == HEAP_TABLE_AM_OID &&
-		heap_fetch(relation, SnapshotAny, &tuple, &buffer, false))
-	{
-		moved = HeapTupleHeaderIndicatesMovedPartitions(tuple.t_data);
-		ReleaseBuffer(buffer);
-	}
-	table_close(relation, NoLock);
-	return moved;
-}
-
 /*
  * capture_delete(stream, OLD.tableoid, OLD.ctid), on a partitioned source. An UPDATE that moves a
  * row to another partition fires the triggers of a delete and an insert. That row is not new.
@@ -260,8 +196,7 @@ windowing_capture_delete(PG_FUNCTION_ARGS)
 	if (!IsA(place, Var) || place->varattno != SelfItemPointerAttributeNumber)
 		report_misuse();
 
-	if (has_moved(PG_GETARG_OID(1), (ItemPointer) PG_GETARG_POINTER(2)))
-		begin_move(PG_GETARG_OID(0));
+	move_note_delete(PG_GETARG_OID(0), PG_GETARG_OID(1), (ItemPointer) PG_GETARG_POINTER(2));
 	PG_RETURN_BOOL(false);
 }
 

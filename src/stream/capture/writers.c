@@ -2,9 +2,9 @@
  * writers.c
  *		Lists a source's writers by their locks, without waiting for them.
  *
- * A writer has its lock from before it computes its first row, and perhaps no transaction id yet.
- * Virtual ids start again when the server does. One that was stored before a restart can at worst
- * make a watermark wait for a writer that it need not have.
+ * A writer locks the table before it computes its first row, but gets a transaction id only when it
+ * stores one. So writers are found by their locks, and known by their virtual transaction ids.
+ * Those are used again after a restart, which at worst makes a watermark wait for a later writer.
  */
 #include "postgres.h"
 
@@ -12,7 +12,6 @@
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
-#include "storage/proc.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
@@ -41,41 +40,42 @@ has_writer(const Writer *writers, int count, int64 id)
 	return false;
 }
 
+/* INSERT, COPY and MERGE take this lock. Maintenance and DDL take others, and add no rows. */
+static bool
+is_write_lock(const LockInstanceData *lock, const List *tables)
+{
+	return lock->locktag.locktag_type == LOCKTAG_RELATION &&
+		   (lock->holdMask & LOCKBIT_ON(RowExclusiveLock)) != 0 &&
+		   lock->locktag.locktag_field1 == MyDatabaseId &&
+		   list_member_oid(tables, lock->locktag.locktag_field2);
+}
+
+/* GetLockConflicts would not do: each mode that conflicts with a writer does with ANALYZE too. */
 Writer *
 writers_list(Oid source, int *count)
 {
+	List *tables = tables_of(source);
+	LockData *locks = GetLockStatusData();
 	Writer *writers = palloc(0);
-	ListCell *lc;
 
 	*count = 0;
-	foreach(lc, tables_of(source))
+	for (int i = 0; i < locks->nelements; i++)
 	{
-		VirtualTransactionId *holders;
-		LOCKTAG tag;
-		int nholders;
+		const LockInstanceData *lock = &locks->locks[i];
+		int64 id =
+			(int64) compat_lock_backend(lock) * (INT64CONST(1) << 32) + compat_lock_local_xid(lock);
 
 		CHECK_FOR_INTERRUPTS();
-		SET_LOCKTAG_RELATION(tag, MyDatabaseId, lfirst_oid(lc));
-		holders = GetLockConflicts(&tag, ShareLock, &nholders);
-		writers = repalloc(writers, (*count + nholders) * sizeof(Writer));
 
-		for (int i = 0; i < nholders; i++)
-		{
-			int64 id = (int64) compat_backend_of(holders[i]) * (INT64CONST(1) << 32) +
-					   holders[i].localTransactionId;
-			PGPROC *process = compat_process_of(holders[i]);
-
-			/* A prepared transaction keeps its id, while its backend goes on to other work. */
-			if (process != NULL && compat_local_xid_of(process) != holders[i].localTransactionId)
-				process = NULL;
-
-			/* A vacuum's lock conflicts too, but it inserts nothing. */
-			if (process != NULL && (process->statusFlags & (PROC_IS_AUTOVACUUM | PROC_IN_VACUUM)))
-				continue;
-			if (!has_writer(writers, *count, id))
-				writers[(*count)++] = (Writer){id, process != NULL ? process->pid : 0};
-		}
+		/* A transaction that has just ended gives up its id before its locks. */
+		if (lock->pid == MyProcPid || !LocalTransactionIdIsValid(compat_lock_local_xid(lock)) ||
+			!is_write_lock(lock, tables) || has_writer(writers, *count, id))
+			continue;
+		writers = repalloc(writers, (*count + 1) * sizeof(Writer));
+		writers[(*count)++] = (Writer){id, lock->pid};
 	}
+	pfree(locks->locks);
+	pfree(locks);
 	return writers;
 }
 

@@ -24,7 +24,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "stream/capture/trigger.h"
+#include "stream/catalog/trigger_catalog.h"
 #include "stream/catalog/stream.h"
 #include "stream/pass/schedule.h"
 

@@ -24,7 +24,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "stream/capture/trigger.h"
+#include "stream/catalog/trigger_catalog.h"
 #include "support/nodes.h"
 
 /* Copies of the rows of pg_trigger with this OID in the first column of an index. */

@@ -26,7 +26,7 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
-#include "stream/capture/trigger.h"
+#include "stream/catalog/trigger_catalog.h"
 #include "stream/catalog/dump_copy.h"
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"

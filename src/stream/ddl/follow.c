@@ -25,7 +25,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "stream/capture/trigger.h"
+#include "stream/catalog/trigger_catalog.h"
 #include "stream/catalog/stream.h"
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/relations.h"

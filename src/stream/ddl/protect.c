@@ -14,7 +14,7 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "stream/capture/trigger.h"
+#include "stream/catalog/trigger_catalog.h"
 #include "stream/catalog/stream.h"
 #include "stream/ddl/ddl.h"
 #include "stream/step/late.h"

@@ -51,14 +51,13 @@ typedef struct Conversion
 {
 	int from;		 /* -1 if it cannot be converted */
 	ExprState *cast; /* NULL if it needs none */
-	Codec *codec;
 	ExprContext *context;
 	NullableDatum value;
 } Conversion;
 
 typedef struct Rewrite
 {
-	Oid inbox;
+	CaptureSite *site;
 	int ncolumns;
 	Conversion *conversions;
 } Rewrite;
@@ -241,8 +240,8 @@ run_cast(void *argument)
 }
 
 /* A value that does not fit the new type is of a row that has since been deleted or changed. */
-static void
-convert_value(Conversion *conversion, const Batch *batch, int row, StringInfo out)
+static NullableDatum
+convert_value(Conversion *conversion, const Batch *batch, int row)
 {
 	int at = row * batch->desc->natts + conversion->from;
 
@@ -252,8 +251,7 @@ convert_value(Conversion *conversion, const Batch *batch, int row, StringInfo ou
 	if (!conversion->value.isnull && conversion->cast != NULL &&
 		guard_try(run_cast, conversion) != NULL)
 		conversion->value.isnull = true;
-	codec_encode_nullable(conversion->codec, conversion->value.value, conversion->value.isnull,
-						  out);
+	return conversion->value;
 }
 
 /* The rows come in the order of their arrival, and no others can come in between. */
@@ -263,17 +261,13 @@ rewrite_batch(Batch *batch, void *context)
 	const Rewrite *rewrite = context;
 	MemoryContext caller = MemoryContextSwitchTo(batch->memory);
 
-	for (int row = 0; row < batch->count;)
+	for (int row = 0; row < batch->count; row++)
 	{
-		RowGroup group = {inbox_next_arrival()};
+		NullableDatum values[FUNC_MAX_ARGS];
 
-		inbox_begin_row_group(&group);
-		for (; row < batch->count && group.rows < ROW_GROUP_MAX_ROWS; row++, group.rows++)
-		{
-			for (int i = 0; i < rewrite->ncolumns; i++)
-				convert_value(&rewrite->conversions[i], batch, row, &group.data);
-		}
-		inbox_write(rewrite->inbox, &group);
+		for (int i = 0; i < rewrite->ncolumns; i++)
+			values[i] = convert_value(&rewrite->conversions[i], batch, row);
+		capture_row(rewrite->site, values);
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -321,8 +315,8 @@ static void
 convert_rows(const Stream *stream, const Recapture *recapture, const Definition *definition)
 {
 	TupleDesc columns = definition->captured;
-	Rewrite rewrite = {stream->parts[PART_INBOX], columns->natts,
-					   palloc0(columns->natts * sizeof(Conversion))};
+	Rewrite rewrite = {NULL, columns->natts, palloc0(columns->natts * sizeof(Conversion))};
+	Oid types[FUNC_MAX_ARGS];
 	ExprContext *context = CreateStandaloneExprContext();
 	Batch *batch = batch_create(recapture->columns, rewrite_batch, &rewrite);
 
@@ -335,7 +329,8 @@ convert_rows(const Stream *stream, const Recapture *recapture, const Definition 
 		Form_pg_attribute new = TupleDescAttr(columns, i);
 		Expr *cast;
 
-		*conversion = (Conversion){from, NULL, codec_create(new->atttypid, true), context};
+		*conversion = (Conversion){from, NULL, context};
+		types[i] = new->atttypid;
 		if (same_type(old, new))
 			continue;
 		cast = find_cast(old, new);
@@ -344,10 +339,13 @@ convert_rows(const Stream *stream, const Recapture *recapture, const Definition 
 		follow_in_late_table(stream, new, cast != NULL);
 	}
 
+	rewrite.site =
+		capture_site(stream->parts[PART_RESULT], stream->parts[PART_INBOX], types, columns->natts);
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetLatestSnapshot());
 	inbox_read(stream, batch, true);
 	batch_flush(batch);
+	capture_flush(stream->parts[PART_RESULT]);
 	PopActiveSnapshot();
 	FreeExprContext(context, true);
 	CommandCounterIncrement();

@@ -20,7 +20,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "stream/capture/trigger.h"
+#include "stream/catalog/trigger_catalog.h"
 #include "stream/capture/writers.h"
 #include "stream/catalog/stream.h"
 #include "stream/inspect/status.h"
