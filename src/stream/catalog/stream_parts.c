@@ -1,0 +1,172 @@
+/*
+ * stream_parts.c
+ *		Whether a stream has all its parts. It may not during a restore, or after a DROP.
+ */
+#include "postgres.h"
+
+#include "access/genam.h"
+#include "access/htup_details.h"
+#include "access/table.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_index.h"
+#include "miscadmin.h"
+#include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
+#include "utils/rel.h"
+#include "utils/syscache.h"
+
+#include "stream/catalog/trigger_catalog.h"
+#include "stream/catalog/stream.h"
+
+/* The OIDs of the source's triggers that capture rows for a stream. */
+List *
+stream_triggers(const Stream *stream)
+{
+	List *triggers = NIL;
+	ListCell *lc;
+
+	foreach(lc, trigger_list(stream->parts[PART_SOURCE]))
+	{
+		const CaptureTrigger *trigger = lfirst(lc);
+
+		if (trigger->result == stream->parts[PART_RESULT])
+			triggers = lappend_oid(triggers, trigger->oid);
+	}
+	return triggers;
+}
+
+/* Has it such a part, which has not been dropped? */
+bool
+stream_has_part(const Stream *stream, Part part)
+{
+	return OidIsValid(stream->parts[part]) &&
+		   SearchSysCacheExists1(RELOID, ObjectIdGetDatum(stream->parts[part]));
+}
+
+/* False once it has lost something that only creating it again could bring back. */
+bool
+stream_can_run(const Stream *stream)
+{
+	for (int part = 0; part <= PART_WATERMARKS; part++)
+	{
+		if (OidIsValid(stream->parts[part]) && !stream_has_part(stream, part))
+			return false;
+	}
+	return true;
+}
+
+/*
+ * How many valid indexes a table has, or with "unique", how many like a result table's own. It
+ * takes no lock on the table, as a reader of the live view would take it out of order with DDL.
+ */
+static int
+count_indexes(Oid table, bool unique, Oid without)
+{
+	Relation indexes = table_open(IndexRelationId, AccessShareLock);
+	ScanKeyData key;
+	SysScanDesc scan;
+	HeapTuple tuple;
+	int count = 0;
+
+	ScanKeyInit(&key, Anum_pg_index_indrelid, BTEqualStrategyNumber, F_OIDEQ,
+				ObjectIdGetDatum(table));
+	scan = systable_beginscan(indexes, IndexIndrelidIndexId, true, NULL, 1, &key);
+	while ((tuple = systable_getnext(scan)) != NULL)
+	{
+		Form_pg_index index = (Form_pg_index) GETSTRUCT(tuple);
+
+		count += index->indisvalid && index->indexrelid != without &&
+				 (!unique || (index->indisunique && index->indnullsnotdistinct));
+	}
+	systable_endscan(scan);
+	table_close(indexes, AccessShareLock);
+	return count;
+}
+
+/* Has the result table a unique index like the one that it was given, other than "without"? */
+bool
+stream_result_is_indexed(const Stream *stream, Oid without)
+{
+	return count_indexes(stream->parts[PART_RESULT], true, without) > 0;
+}
+
+/*
+ * Names something that a stream needs and does not have, or returns NULL.
+ *
+ * A restore makes a table's indexes and triggers after it has loaded its rows. So each of our
+ * tables has an index, and once all are there, nothing that a pass needs is still on its way.
+ */
+const char *
+stream_lack(const Stream *stream)
+{
+	static const struct
+	{
+		const char *name;
+		int indexes;
+	} parts[PART_COUNT] = {[PART_RESULT] = {"its result table"},
+						   [PART_SOURCE] = {"its source"},
+						   [PART_QUERY_VIEW] = {"the view of its query"},
+						   [PART_COLUMN_VIEW] = {"the view of its source's columns"},
+						   [PART_INBOX] = {"its inbox", 1},
+						   [PART_STATE] = {"its state table", 2},
+						   [PART_WATERMARKS] = {"its table of watermarks", 3},
+						   [PART_LIVE] = {"its live view"},
+						   [PART_LATE] = {"its late table", 1},
+						   [PART_CHANGES] = {"its changelog", 1},
+						   [PART_RECORDING] = {"the view of its recording"}};
+	Oid source = stream->parts[PART_SOURCE];
+	const Stream *upstream;
+	ListCell *lc;
+
+	check_stack_depth();
+	for (int part = 0; part < PART_COUNT; part++)
+	{
+		if (!OidIsValid(stream->parts[part]))
+			continue;
+		if (!stream_has_part(stream, part))
+			return parts[part].name;
+		if (parts[part].indexes > 0 &&
+			count_indexes(stream->parts[part], false, InvalidOid) < parts[part].indexes)
+			return psprintf("the indexes of %s", parts[part].name);
+	}
+	if (!stream_result_is_indexed(stream, InvalidOid))
+		return "the unique index of its result table";
+
+	/* A parallel restore empties an inbox before it loads it. */
+	foreach(lc, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	{
+		const Stream *below = lfirst(lc);
+
+		if (stream_has_part(below, PART_RESULT) &&
+			(!stream_has_part(below, PART_COLUMN_VIEW) ||
+			 count_indexes(below->parts[PART_INBOX], false, InvalidOid) == 0))
+			return "the inbox of a stream that reads it";
+	}
+
+	upstream = catalog_read_definition(source, NULL);
+	if (upstream != NULL)
+		return stream_is_whole(upstream) ? NULL : "all the parts of the stream that it reads";
+	if (list_length(stream_triggers(stream)) <
+		(get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE ? 2 : 1))
+		return "its triggers on the source";
+	return NULL;
+}
+
+bool
+stream_is_whole(const Stream *stream)
+{
+	return stream_lack(stream) == NULL;
+}
+
+void
+stream_require_whole(const Stream *stream)
+{
+	const char *lack = stream_lack(stream);
+
+	if (lack != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream %s is not complete", stream_name(stream)),
+				errdetail("It lacks %s.", lack),
+				errhint("If a restore is running, wait for it to end. Otherwise, drop the stream "
+						"and create it again."));
+}

@@ -1,0 +1,101 @@
+/*
+ * stream_rights.c
+ *		Who may do what with a stream, and acting as its owner.
+ */
+#include "postgres.h"
+
+#include "access/htup_details.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_class.h"
+#include "miscadmin.h"
+#include "utils/lsyscache.h"
+#include "utils/rls.h"
+#include "utils/syscache.h"
+
+#include "compat.h"
+#include "stream/catalog/stream.h"
+
+void
+stream_require_ownership(Oid result)
+{
+	if (!object_ownercheck(RelationRelationId, result, GetUserId()))
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(result));
+}
+
+static bool
+may_select(Oid relation)
+{
+	return OidIsValid(relation) &&
+		   pg_class_aclcheck(relation, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+}
+
+/* For what shows a stream's windows other than through its result table. */
+void
+stream_require_read(const Stream *stream)
+{
+	Oid result = stream->parts[PART_RESULT];
+
+	if (!may_select(result) && !may_select(stream->parts[PART_LIVE]))
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(result));
+	if (check_enable_rls(result, InvalidOid, true) == RLS_ENABLED)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("open windows of stream %s cannot be shown under row security",
+					   stream_name(stream)),
+				errhint("Read the result table instead."));
+}
+
+/* Capture sees every row of the source, so the current user must be allowed to. */
+void
+stream_check_source_rights(Oid source)
+{
+	if (!may_select(source))
+		aclcheck_error(ACLCHECK_NO_PRIV, OBJECT_TABLE, get_rel_name(source));
+	if (check_enable_rls(source, InvalidOid, true) == RLS_ENABLED)
+		ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("row security on \"%s\" applies to the owner of the stream",
+					   get_rel_name(source)),
+				errdetail("A stream reads every row that is inserted."),
+				errhint("Let a role that bypasses the table's row security own the stream."));
+}
+
+Oid
+stream_part_owner(const Stream *stream, Part part)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(stream->parts[part]));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		stream_report_missing(stream->parts[part]);
+	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
+	ReleaseSysCache(tuple);
+	return owner;
+}
+
+Oid
+stream_owner(const Stream *stream)
+{
+	return stream_part_owner(stream, PART_RESULT);
+}
+
+/*
+ * Goes on as the stream's owner, with the stream's settings, so that it makes no difference who
+ * starts a pass. End with sql_return_to.
+ */
+Identity
+stream_become_owner(const Stream *stream)
+{
+	Identity caller = sql_become(stream_owner(stream));
+
+	stream_apply_settings(stream);
+	return caller;
+}
+
+/* As stream_become_owner, for what reads the source's rows: the owner must still be allowed to. */
+Identity
+stream_enter(const Stream *stream)
+{
+	Identity caller = stream_become_owner(stream);
+
+	stream_check_source_rights(stream->parts[PART_SOURCE]);
+	return caller;
+}
