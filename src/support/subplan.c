@@ -158,22 +158,25 @@ subplan_plan(Query *query, RowSource *source, List *columns)
 	return plan;
 }
 
-/* Starts a plan under the active snapshot. Other extensions' hooks would make nothing of it. */
+/*
+ * Starts a plan under the active snapshot. It must go through other extensions' executor hooks:
+ * their planner hooks have seen it, and the executor calls their hook for the check of rights.
+ */
 QueryDesc *
 subplan_start(PlannedStmt *plan)
 {
 	QueryDesc *run = CreateQueryDesc(plan, "", GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
 									 NULL, NULL, 0);
 
-	standard_ExecutorStart(run, 0);
+	ExecutorStart(run, 0);
 	return run;
 }
 
 void
 subplan_end(QueryDesc *run)
 {
-	standard_ExecutorFinish(run);
-	standard_ExecutorEnd(run);
+	ExecutorFinish(run);
+	ExecutorEnd(run);
 	FreeQueryDesc(run);
 }
 

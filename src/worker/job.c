@@ -2,18 +2,24 @@
  * job.c
  *		A worker's transactions.
  *
- * No error in one ends the worker. Waiting too long for a lock is not a failure, and is not logged.
+ * No error in one ends the worker. Giving way to another transaction is not a failure, and is not
+ * logged. To other extensions' hooks a job looks like a client's statement: it has a start time, a
+ * text and a snapshot.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "miscadmin.h"
 #include "pgstat.h"
+#include "storage/latch.h"
+#include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
 
+#include "support/lock_wait.h"
+#include "worker/database_settings.h"
 #include "worker/job.h"
 #include "worker/shared.h"
 
@@ -28,12 +34,22 @@ typedef struct JobRun
 	const char *failure;
 } JobRun;
 
-typedef void (*JobStep)(JobRun *run);
+static volatile sig_atomic_t interrupted;
+
+void
+job_interrupt(void)
+{
+	interrupted = true;
+	QueryCancelPending = true;
+	InterruptPending = true;
+	SetLatch(MyLatch);
+}
 
 static void
 report_activity(JobRun *run, const char *activity)
 {
 	run->activity = MemoryContextStrdup(run->context, activity);
+	debug_query_string = run->activity;
 	pgstat_report_activity(STATE_RUNNING, activity);
 }
 
@@ -47,8 +63,9 @@ describe_error(void *argument)
 }
 
 static void
-list_streams(JobRun *run)
+list_streams(void *argument)
 {
+	JobRun *run = argument;
 	List *streams;
 	ListCell *lc;
 
@@ -66,8 +83,9 @@ list_streams(JobRun *run)
 }
 
 static void
-run_pass(JobRun *run)
+run_pass(void *argument)
 {
+	JobRun *run = argument;
 	Oid stream = run->job->stream;
 	const char *schema = get_namespace_name(get_rel_namespace(stream));
 	const char *name = get_rel_name(stream);
@@ -79,8 +97,10 @@ run_pass(JobRun *run)
 }
 
 static void
-note_failure(JobRun *run)
+note_failure(void *argument)
 {
+	const JobRun *run = argument;
+
 	schedule_note_failure(run->job->stream, run->failure);
 }
 
@@ -89,7 +109,7 @@ note_failure(JobRun *run)
  * there would only waste the work.
  */
 static void
-run_transaction(JobRun *run, JobStep step)
+run_transaction(JobRun *run, LockingWork step)
 {
 	int guc_level;
 
@@ -100,16 +120,26 @@ run_transaction(JobRun *run, JobStep step)
 							 PGC_S_SESSION, GUC_ACTION_SAVE, true, 0, false);
 	PushActiveSnapshot(GetTransactionSnapshot());
 
-	step(run);
+	run->job->outdated = database_settings_have_changed();
+	if (!run->job->outdated)
+		lock_wait_watch(step, run);
 
 	PopActiveSnapshot();
 	AtEOXact_GUC(false, guc_level);
 	CommitTransactionCommand();
 }
 
+static bool
+gave_way(const ErrorData *error)
+{
+	return error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ||
+		   error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
+		   (error->sqlerrcode == ERRCODE_QUERY_CANCELED && interrupted);
+}
+
 /* Unless the outcome is JOB_DONE, run->failure says why. */
 static JobOutcome
-try_transaction(JobRun *run, JobStep step)
+try_transaction(JobRun *run, LockingWork step)
 {
 	volatile JobOutcome outcome = JOB_DONE;
 
@@ -125,7 +155,7 @@ try_transaction(JobRun *run, JobStep step)
 		MemoryContextSwitchTo(run->context);
 		error = CopyErrorData();
 		run->failure = error->message;
-		outcome = error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE ? JOB_BLOCKED : JOB_FAILED;
+		outcome = gave_way(error) ? JOB_BLOCKED : JOB_FAILED;
 		if (outcome == JOB_FAILED)
 			EmitErrorReport();
 
@@ -136,7 +166,7 @@ try_transaction(JobRun *run, JobStep step)
 	PG_END_TRY();
 
 	MemoryContextSwitchTo(run->context);
-	return outcome;
+	return run->job->outdated ? JOB_BLOCKED : outcome;
 }
 
 void
@@ -161,6 +191,8 @@ job_run(Job *job)
 			job->outcome = JOB_BLOCKED;
 	}
 	error_context_stack = callback.previous;
+	debug_query_string = NULL;
+	interrupted = false;
 
 	/* Autovacuum goes by these counts. What is held back now goes out after a later job. */
 	(void) pgstat_report_stat(false);

@@ -13,7 +13,7 @@
 typedef enum JobOutcome
 {
 	JOB_DONE,
-	JOB_BLOCKED, /* by another transaction's lock */
+	JOB_BLOCKED, /* by another transaction's lock, or interrupted */
 	JOB_FAILED
 } JobOutcome;
 
@@ -26,10 +26,14 @@ typedef struct Job
 	/* Set by job_run. */
 	JobOutcome outcome;
 	ScheduledPass pass; /* of a pass that is done */
+	bool outdated;		/* the worker's settings are, so it has left the job to its successor */
 	List *streams;		/* of a listing that is done */
 } Job;
 
 /* Runs it in a transaction of its own, and raises no error. Results are in the caller's context. */
 extern void job_run(Job *job);
+
+/* Ends the current job, as blocked. For a signal handler. */
+extern void job_interrupt(void);
 
 #endif /* WINDOWING_JOB_H */

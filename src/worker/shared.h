@@ -43,6 +43,10 @@ typedef struct WorkerSlot
 	Instant busy_since;
 	Instant dismissed_at; /* when it was told to get out of a command's way, or NEVER */
 
+	/* Read and written without the lock: see interrupt_pass in wake.c. */
+	volatile Oid stream;	  /* whose pass it is running, or InvalidOid */
+	volatile Oid interrupted; /* the stream whose pass a session wants rolled back */
+
 	/* The worker clears these as it exits, without the lock. */
 	pid_t pid;
 	Latch *latch;

@@ -1,11 +1,14 @@
 /*
  * wake.c
- *		What ordinary sessions do for the worker: start the launcher, announce their commits.
+ *		What ordinary sessions do for the worker: start the launcher, announce their commits, and
+ *		interrupt a pass.
  *
- * This is the writers' path. After a session's first transaction it allocates nothing and cannot
+ * Announcing is on the writers' path. After a session's first transaction it allocates nothing and cannot
  * fail, and a commit that wakes nobody only reads shared memory.
  */
 #include "postgres.h"
+
+#include <signal.h>
 
 #include "access/xact.h"
 #include "access/xlog.h"
@@ -164,6 +167,25 @@ database_served(void)
 	return may_serve && !worker_shared->starved;
 }
 
+/* The worker checks that it is still in that pass when the signal arrives. */
+static void
+interrupt_pass(Oid result)
+{
+	if (!can_run_workers())
+		return;
+
+	foreach_slot(slot)
+	{
+		pid_t pid = slot->pid;
+
+		if (pid == 0 || slot->database != MyDatabaseId || slot->stream != result)
+			continue;
+		slot->interrupted = result;
+		pg_write_barrier();
+		(void) kill(pid, SIGUSR2);
+	}
+}
+
 void
 worker_init(void)
 {
@@ -174,6 +196,7 @@ worker_init(void)
 
 	schedule_hooks.touched = stream_touched;
 	schedule_hooks.served = database_served;
+	schedule_hooks.interrupt = interrupt_pass;
 	RegisterXactCallback(at_transaction_event, NULL);
 
 	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)

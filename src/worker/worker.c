@@ -42,6 +42,17 @@ let_database_owner_signal(void)
 	MyProc->roleId = my_slot->database_owner;
 }
 
+/* The request may be for a pass that has ended since. Outside a job, a cancel is ignored. */
+static void
+handle_interrupt_request(SIGNAL_ARGS)
+{
+	int saved_errno = errno;
+
+	if (OidIsValid(my_slot->stream) && my_slot->interrupted == my_slot->stream)
+		job_interrupt();
+	errno = saved_errno;
+}
+
 /* Returns false if a new launcher has taken the slot back. */
 static bool
 enter_slot(WorkerSlot *slot)
@@ -114,11 +125,18 @@ serve(void)
 
 	if (state == SLOT_BUSY)
 	{
+		my_slot->interrupted = InvalidOid;
+		my_slot->stream = job.stream;
 		job_run(&job);
+		my_slot->stream = InvalidOid;
 
 		timetable_lock();
 		timetable_finish(my_slot, process_now(), &job);
+		if (job.outdated)
+			my_slot->state = SLOT_LEAVING;
 		timetable_unlock();
+		if (job.outdated)
+			return false;
 	}
 
 	turn_ends = Min(turn_ends, process_now() + TURN);
@@ -134,6 +152,7 @@ windowing_worker_main(Datum slot_number)
 	(void) shared_attach(ERROR);
 	if (!enter_slot(&worker_shared->slots[DatumGetInt32(slot_number)]))
 		return;
+	pqsignal(SIGUSR2, handle_interrupt_request);
 	process_connect(my_slot->database);
 
 	context = AllocSetContextCreate(TopMemoryContext, "windowing worker", ALLOCSET_DEFAULT_SIZES);

@@ -18,8 +18,10 @@ extern void stream_touch(Oid result, bool definition_changed);
 
 /* stream_lock.c */
 extern Stream *stream_lock(Oid result, bool wait, bool *busy);
+extern Stream *stream_lock_at_once(Oid result);
 extern void stream_require_current(const Stream *stream);
 extern Stream *stream_lock_as_owner(Oid result);
+extern Stream *stream_stop_as_owner(Oid result);
 extern void stream_lock_readers(const Stream *stream);
 
 /* stream_parts.c */

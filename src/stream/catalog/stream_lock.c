@@ -13,6 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/catalog/stream.h"
+#include "stream/pass/schedule.h"
 
 /*
  * Locks a stream until the transaction ends, and reads it as it is then. Returns NULL if it is
@@ -41,6 +42,23 @@ stream_lock(Oid result, bool wait, bool *busy)
 	}
 }
 
+/*
+ * As stream_lock, for a call that stops the stream. The worker's pass might never end, and only a
+ * superuser can cancel it, so it is interrupted. The caller has checked the user's right.
+ */
+Stream *
+stream_lock_at_once(Oid result)
+{
+	bool busy = false;
+	Stream *stream = stream_lock(result, false, &busy);
+
+	if (!busy)
+		return stream;
+	if (schedule_hooks.interrupt != NULL)
+		schedule_hooks.interrupt(result);
+	return stream_lock(result, true, NULL);
+}
+
 /* After a pass that it cannot see, a transaction would write the same results again. */
 void
 stream_require_current(const Stream *stream)
@@ -67,6 +85,15 @@ stream_lock_as_owner(Oid result)
 	stream_require_ownership(result);
 	stream_require_current(stream);
 	return stream;
+}
+
+/* As stream_lock_as_owner, but it interrupts the worker's pass. */
+Stream *
+stream_stop_as_owner(Oid result)
+{
+	stream_require_ownership(result);
+	(void) stream_lock_at_once(result);
+	return stream_lock_as_owner(result);
 }
 
 /*

@@ -10,6 +10,7 @@
 
 #include "stream/catalog/stream.h"
 #include "stream/pass/pass.h"
+#include "support/lock_wait.h"
 
 PG_FUNCTION_INFO_V1(windowing_advance);
 PG_FUNCTION_INFO_V1(windowing_pause);
@@ -42,18 +43,33 @@ read_up_to(const Stream *stream, FunctionCallInfo fcinfo)
 	return up_to;
 }
 
+typedef struct Advance
+{
+	FunctionCallInfo fcinfo;
+	PassCounts counts;
+} Advance;
+
+static void
+run_advance(void *argument)
+{
+	Advance *call = argument;
+	Stream *stream = stream_lock_as_owner(stream_argument(call->fcinfo));
+
+	stream_require_whole(stream);
+	call->counts = pass_run(stream, (PassRequest){read_up_to(stream, call->fcinfo)}).counts;
+	stream_touch(stream->parts[PART_RESULT], false);
+}
+
 Datum
 windowing_advance(PG_FUNCTION_ARGS)
 {
-	Stream *stream;
+	Advance call = {fcinfo};
 	PassCounts counts;
 	TupleDesc desc;
 
 	PreventCommandIfReadOnly("advance()");
-	stream = stream_lock_as_owner(stream_argument(fcinfo));
-	stream_require_whole(stream);
-	counts = pass_run(stream, (PassRequest){read_up_to(stream, fcinfo)}).counts;
-	stream_touch(stream->parts[PART_RESULT], false);
+	lock_wait_retry(GIVE_WAY_IN_DEADLOCK, run_advance, &call);
+	counts = call.counts;
 
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "advance() must return a row");
@@ -68,9 +84,11 @@ static void
 set_paused(FunctionCallInfo fcinfo, bool paused)
 {
 	Stream *stream;
+	Oid result;
 
 	PreventCommandIfReadOnly(paused ? "pause()" : "resume()");
-	stream = stream_lock_as_owner(stream_argument(fcinfo));
+	result = stream_argument(fcinfo);
+	stream = paused ? stream_stop_as_owner(result) : stream_lock_as_owner(result);
 	stream->paused = paused;
 	catalog_write_definition(stream);
 	stream_touch(stream->parts[PART_RESULT], true);

@@ -34,6 +34,9 @@ typedef struct ScheduleHooks
 
 	/* Is a worker serving this database, or about to? */
 	bool (*served)(void);
+
+	/* If a worker is in a pass of this stream, has it roll that back. Does not wait. */
+	void (*interrupt)(Oid result);
 } ScheduleHooks;
 
 extern ScheduleHooks schedule_hooks;
