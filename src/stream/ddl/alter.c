@@ -2,8 +2,8 @@
  * alter.c
  *		windowing.alter_stream: a stream's options.
  *
- * A changed option takes effect at the next pass. No mark is touched here, and passes only raise
- * them, so nothing that is sealed opens again.
+ * A changed option takes effect at the next pass. No watermark is touched here, and passes only
+ * raise them, so nothing that is sealed opens again.
  */
 #include "postgres.h"
 
@@ -20,6 +20,7 @@
 #include "stream/state/tombstone.h"
 #include "stream/step/result_writer.h"
 #include "stream/step/retain.h"
+#include "support/lock_wait.h"
 
 /* alter_stream(stream, query, the options, disable) */
 #define QUERY_ARGUMENT 1
@@ -179,16 +180,16 @@ apply_options(Stream *stream, const Options *old, const Definition *definition)
 	retain_create_index(stream, definition);
 }
 
-Datum
-windowing_alter_stream(PG_FUNCTION_ARGS)
+static void
+alter_stream(void *argument)
 {
+	FunctionCallInfo fcinfo = argument;
 	Query *query = NULL;
 	Definition *definition;
 	Stream *stream;
 	Options old;
 	Oid result;
 
-	PreventCommandIfReadOnly("alter_stream()");
 	result = stream_argument(fcinfo);
 	stream = stream_lock_as_owner(result);
 	pass_refuse_reentry(stream);
@@ -207,5 +208,15 @@ windowing_alter_stream(PG_FUNCTION_ARGS)
 	if (query != NULL && !create_is_same_query(stream, query))
 		alter_query(stream, query);
 	stream_touch(result, true);
+}
+
+Datum
+windowing_alter_stream(PG_FUNCTION_ARGS)
+{
+	PreventCommandIfReadOnly("alter_stream()");
+
+	/* Only a new query locks writers out. */
+	lock_wait_retry(PG_ARGISNULL(QUERY_ARGUMENT) ? GIVE_WAY_IN_DEADLOCK : GIVE_WAY_IF_BLOCKED,
+					alter_stream, fcinfo);
 	PG_RETURN_VOID();
 }

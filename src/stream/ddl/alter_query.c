@@ -2,9 +2,9 @@
  * alter_query.c
  *		Gives a stream a new query.
  *
- * With the source locked, a pass under the old query empties the inbox, so no captured row has the
- * old columns. Then the relations follow, and a pass under the new query computes the unsealed
- * windows again from the source. It is all one transaction.
+ * With the source and its partitions locked, a pass under the old query empties the inbox, so no
+ * captured row has the old columns. Then the relations follow, and a pass under the new query
+ * computes the unsealed windows again from the source. It is all one transaction.
  */
 #include "postgres.h"
 
@@ -16,6 +16,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
+#include "stream/ddl/locks.h"
 #include "stream/ddl/relations.h"
 #include "stream/recompute/repair.h"
 #include "stream/step/cascade.h"
@@ -50,7 +51,7 @@ find_watermark_by(const Stream *stream, const Definition *old, const Definition 
 	return columns;
 }
 
-/* Without SQL's DROP, after which drop.c would take the stream for broken. */
+/* SQL's DROP VIEW would fire our event trigger, which would take the stream for broken. */
 static void
 replace_views(Stream *stream, Query *query, const Definition *old, const Definition *new,
 			  bool has_upstream)
@@ -72,7 +73,16 @@ replace_views(Stream *stream, Query *query, const Definition *old, const Definit
 	catalog_write_definition(stream);
 }
 
-/* The caller has locked the stream, and has stored it as it is given. */
+/* To capture other columns takes new triggers, and to drop the old ones takes the strongest lock. */
+static LOCKMODE
+source_lock_mode(const Definition *old, const Definition *new)
+{
+	return bms_equal(create_captured_columns(old, true), create_captured_columns(new, true))
+			   ? ShareRowExclusiveLock
+			   : AccessExclusiveLock;
+}
+
+/* The caller has locked and stored the stream, and runs under lock_wait_retry. */
 void
 alter_query(Stream *stream, Query *query)
 {
@@ -84,9 +94,12 @@ alter_query(Stream *stream, Query *query)
 
 	check_stream_query(new);
 	alter_query_check(stream, old, new);
+	locks_take_cascades(stream);
+	locks_take_results(stream);
 	upstream = create_lock_source(stream->parts[PART_SOURCE]);
+	locks_take_source(stream, source_lock_mode(old, new));
 
-	/* One that has never run would only seal its history without the new columns. */
+	/* A first pass now would seal the source's history without the new columns. */
 	if (stream->progress.backfilled)
 	{
 		stream = run_pass(stream, NULL);
@@ -99,7 +112,6 @@ alter_query(Stream *stream, Query *query)
 			(void) repair_lock_cascades(stream, stream->progress.open_start);
 	}
 
-	reshape_lock(stream);
 	replace_views(stream, query, old, new, upstream != NULL);
 	new = definition_load(stream);
 	if (upstream != NULL)

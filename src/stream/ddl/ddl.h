@@ -30,6 +30,9 @@ extern void protect_triggers_enabled(const List *tables);
 extern void protect_from_new_trigger(Oid oid);
 extern void protect_from_statement(Node *statement);
 
+/* protect_types.c */
+extern void protect_row_types(const List *relations);
+
 /* recapture.c */
 typedef struct Recapture Recapture;
 

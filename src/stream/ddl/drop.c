@@ -2,7 +2,9 @@
  * drop.c
  *		windowing.drop_stream, and what follows any DROP that takes a part of a stream.
  *
- * Dependencies that we record ourselves do not survive a dump, so ddl.c calls on us instead.
+ * A dump does not keep the dependencies between a stream's parts, so the server cannot drop them
+ * together. Instead ddl.c calls this file after each DROP.
+ *
  * If the result table goes, all goes. If the query can no longer be run, as when its source is
  * dropped with CASCADE, the stream ends, and the tables that hold the user's results stay.
  */
@@ -14,7 +16,6 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_trigger.h"
 #include "miscadmin.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/varlena.h"
@@ -23,8 +24,10 @@
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"
 #include "stream/ddl/ddl.h"
+#include "stream/ddl/locks.h"
 #include "stream/ddl/recording.h"
 #include "stream/pass/pass.h"
+#include "support/lock_wait.h"
 
 PG_FUNCTION_INFO_V1(windowing_drop_stream);
 
@@ -62,10 +65,7 @@ dismantle(const Stream *stream, bool results_too, DropBehavior behavior)
 	ObjectAddresses *objects = new_object_addresses();
 
 	pass_refuse_reentry(stream);
-
-	/* Writers lock the source and then the inbox. The other order could make one of them fail. */
-	if (stream_triggers(stream) != NIL)
-		LockRelationOid(stream->parts[PART_SOURCE], AccessExclusiveLock);
+	locks_take_for_drop(stream, results_too);
 	catalog_remove(stream->parts[PART_RESULT]);
 	if (results_too && behavior == DROP_RESTRICT && stream_has_part(stream, PART_RECORDING))
 		recording_drop_function(stream->parts[PART_RECORDING]);
@@ -88,6 +88,7 @@ end_stream(const Stream *stream)
 	ListCell *lc;
 
 	check_stack_depth();
+	locks_take_for_drop(stream, !has_result);
 	if (has_result)
 		ereport(
 			NOTICE,
@@ -123,7 +124,7 @@ drop_broken_streams(void)
 				continue;
 
 			/* Another transaction may have dropped it, catalog row and all, since we looked. */
-			stream = stream_lock(stream->parts[PART_RESULT], true, NULL);
+			stream = stream_lock_at_once(stream->parts[PART_RESULT]);
 			if (stream == NULL || stream_can_run(stream))
 				continue;
 
@@ -156,23 +157,23 @@ drop_follow(const Stream *stream, Node *statement)
 	if (OidIsValid(stream->parts[PART_RECORDING]) && !stream_has_part(stream, PART_RECORDING) &&
 		IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_VIEW)
 	{
-		dismantle(stream_lock_as_owner(result), true, ((DropStmt *) statement)->behavior);
+		dismantle(stream_stop_as_owner(result), true, ((DropStmt *) statement)->behavior);
 		drop_broken_streams();
 		return true;
 	}
 	return false;
 }
 
-Datum
-windowing_drop_stream(PG_FUNCTION_ARGS)
+static void
+drop_stream(void *argument)
 {
+	FunctionCallInfo fcinfo = argument;
 	bool if_exists = !PG_ARGISNULL(1) && PG_GETARG_BOOL(1);
 	bool cascade = !PG_ARGISNULL(2) && PG_GETARG_BOOL(2);
 	RangeVar *name;
 	Oid relation;
 	Oid result;
 
-	PreventCommandIfReadOnly("drop_stream()");
 	if (PG_ARGISNULL(0))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED), errmsg("name must not be null"),
 				errhint("The view windowing.streams lists the streams."));
@@ -182,7 +183,7 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 	result = stream_find(relation);
 	if (OidIsValid(result))
 	{
-		Stream *stream = stream_lock_as_owner(result);
+		Stream *stream = stream_stop_as_owner(result);
 		List *readers = cascade ? NIL : catalog_list(PART_SOURCE, result, NULL);
 
 		if (readers != NIL)
@@ -200,5 +201,12 @@ windowing_drop_stream(PG_FUNCTION_ARGS)
 				if_exists ? errmsg("stream \"%s\" does not exist, skipping", name->relname)
 						  : errmsg("stream \"%s\" does not exist", name->relname),
 				if_exists ? 0 : errhint("The view windowing.streams lists the streams."));
+}
+
+Datum
+windowing_drop_stream(PG_FUNCTION_ARGS)
+{
+	PreventCommandIfReadOnly("drop_stream()");
+	lock_wait_retry(GIVE_WAY_IF_BLOCKED, drop_stream, fcinfo);
 	PG_RETURN_VOID();
 }

@@ -12,7 +12,7 @@
 #include "access/sysattr.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
-#include "catalog/pg_inherits.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
@@ -21,7 +21,6 @@
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -33,9 +32,11 @@
 #include "stream/catalog/stream.h"
 #include "stream/ddl/create.h"
 #include "stream/ddl/ddl.h"
+#include "stream/ddl/locks.h"
 #include "stream/ddl/relations.h"
 #include "stream/pass/pass.h"
 #include "support/guard.h"
+#include "support/lock_wait.h"
 
 /* In TopTransactionContext. */
 struct Recapture
@@ -117,10 +118,13 @@ capture_only(Stream *stream, const Recapture *recapture, Bitmapset *attributes)
 	catalog_write_definition(stream);
 }
 
-/* The captured attributes that a statement drops or retypes, and that the stream can do without. */
+/*
+ * The captured attributes that a statement drops or retypes, and that the stream can do without.
+ * Sets "ends" if it drops one that the stream needs, with CASCADE.
+ */
 static Bitmapset *
 attributes_to_release(const Stream *stream, const AlterTableStmt *statement,
-					  const Bitmapset *captured)
+					  const Bitmapset *captured, bool *ends)
 {
 	Oid source = stream->parts[PART_SOURCE];
 	Bitmapset *released = NULL;
@@ -137,7 +141,9 @@ attributes_to_release(const Stream *stream, const AlterTableStmt *statement,
 			continue;
 		if (!bms_is_member(number, needed_attributes(stream)))
 			released = bms_add_member(released, number);
-		else if (!drops || command->behavior != DROP_CASCADE)
+		else if (drops && command->behavior == DROP_CASCADE)
+			*ends = true;
+		else
 			ereport(
 				ERROR,
 				errcode(drops ? ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST
@@ -155,21 +161,6 @@ attributes_to_release(const Stream *stream, const AlterTableStmt *statement,
 	return released;
 }
 
-static void
-lock_cascades(const Stream *stream)
-{
-	ListCell *lc;
-
-	check_stack_depth();
-	foreach(lc, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
-	{
-		const Stream *below = stream_lock(((Stream *) lfirst(lc))->parts[PART_RESULT], true, NULL);
-
-		if (below != NULL)
-			lock_cascades(below);
-	}
-}
-
 /* Before ALTER TABLE on a stream's source. NULL if there will be nothing to do afterwards. */
 Recapture *
 recapture_begin(Oid result, const AlterTableStmt *statement)
@@ -180,21 +171,25 @@ recapture_begin(Oid result, const AlterTableStmt *statement)
 	TupleDesc columns;
 	Bitmapset *captured;
 	Bitmapset *released;
+	bool ends = false;
 
 	if (stream == NULL || !stream_is_whole(stream))
 		return NULL;
 	captured = captured_attributes(stream, &columns);
-	released = attributes_to_release(stream, statement, captured);
+	released = attributes_to_release(stream, statement, captured, &ends);
+	if (ends)
+		locks_take_for_drop(stream, false);
 	if (released == NULL)
 		return NULL;
 
 	pass_refuse_reentry(stream);
 
 	/* A cascade's pass reads this stream's definition too. */
-	lock_cascades(stream);
+	locks_take_cascades(stream);
 	stream_lock_readers(stream);
-	LockRelationOid(stream->parts[PART_SOURCE], AccessExclusiveLock);
-	(void) find_all_inheritors(stream->parts[PART_SOURCE], AccessExclusiveLock, NULL);
+	locks_take_part(stream, PART_LATE);
+	locks_take_part(stream, PART_COLUMN_VIEW);
+	lock_wait_take_table(stream->parts[PART_SOURCE], AccessExclusiveLock);
 	capture_flush(result);
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);

@@ -1,0 +1,313 @@
+/*
+ * command.c
+ *		What streams need done before a DDL command starts.
+ *
+ * That is mostly to take locks. The command would lock a source and only then let us change the
+ * stream's relations, so writers would wait for as long as anyone reads those. So all the locks,
+ * the command's own on the source included, are taken here, where they can still be given back.
+ */
+#include "postgres.h"
+
+#include "catalog/namespace.h"
+#include "catalog/pg_class.h"
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/lsyscache.h"
+
+#include "compat.h"
+#include "stream/catalog/restore.h"
+#include "stream/catalog/stream.h"
+#include "stream/ddl/command.h"
+#include "stream/ddl/ddl.h"
+#include "stream/ddl/locks.h"
+#include "stream/ddl/relations.h"
+#include "stream/pass/pass.h"
+#include "support/lock_wait.h"
+
+bool
+command_has_subcommand(const Node *statement, AlterTableType type)
+{
+	ListCell *lc;
+
+	foreach(lc, IsA(statement, AlterTableStmt) ? ((AlterTableStmt *) statement)->cmds : NIL)
+	{
+		if (lfirst_node(AlterTableCmd, lc)->subtype == type)
+			return true;
+	}
+	return false;
+}
+
+bool
+command_renames_column(const Node *statement)
+{
+	return IsA(statement, RenameStmt) &&
+		   (((RenameStmt *) statement)->renameType == OBJECT_COLUMN ||
+			((RenameStmt *) statement)->renameType == OBJECT_ATTRIBUTE);
+}
+
+/* ALTER INDEX may rename a table too. */
+bool
+command_renames_table(const Node *statement)
+{
+	return IsA(statement, RenameStmt) && (((RenameStmt *) statement)->renameType == OBJECT_TABLE ||
+										  ((RenameStmt *) statement)->renameType == OBJECT_VIEW ||
+										  ((RenameStmt *) statement)->renameType == OBJECT_INDEX);
+}
+
+Aspect
+command_changed_aspect(const Node *statement)
+{
+	if (command_renames_table(statement))
+		return ASPECT_NAME;
+	if (IsA(statement, AlterObjectSchemaStmt))
+		return ASPECT_SCHEMA;
+	return command_has_subcommand(statement, AT_ChangeOwner) ? ASPECT_OWNER : ASPECT_NONE;
+}
+
+/* For a statement that changes an aspect. NULL if it is not about a relation. */
+static const RangeVar *
+altered_name(const Node *statement)
+{
+	if (IsA(statement, RenameStmt))
+		return ((RenameStmt *) statement)->relation;
+	if (IsA(statement, AlterObjectSchemaStmt))
+		return ((AlterObjectSchemaStmt *) statement)->relation;
+	return ((AlterTableStmt *) statement)->relation;
+}
+
+/* Only its owner may alter or drop a relation. Anyone else must not get to lock a stream. */
+static Oid
+owned_relation(const RangeVar *name)
+{
+	Oid relation = name != NULL ? RangeVarGetRelid(name, NoLock, true) : InvalidOid;
+
+	return OidIsValid(relation) && object_ownercheck(RelationRelationId, relation, GetUserId())
+			   ? relation
+			   : InvalidOid;
+}
+
+/* NULL if the stream is gone. */
+Stream *
+command_lock_stream(Oid result)
+{
+	Stream *stream = stream_lock(result, true, NULL);
+
+	if (stream != NULL)
+		pass_refuse_reentry(stream);
+	return stream;
+}
+
+/* The streams that read a table, or a partition or child of it. */
+static List *
+readers_of(Oid table)
+{
+	List *family = OidIsValid(table) ? find_all_inheritors(table, NoLock, NULL) : NIL;
+	List *results = NIL;
+	ListCell *lc;
+
+	foreach(lc, family != NIL ? catalog_list_all(NULL) : NIL)
+	{
+		const Stream *stream = lfirst(lc);
+
+		if (list_member_oid(family, stream->parts[PART_SOURCE]))
+			results = lappend_oid(results, stream->parts[PART_RESULT]);
+	}
+	return results;
+}
+
+/* If the relation is a stream's result or a recording's view, keeps passes and queries out of it. */
+static void
+lock_stream_named(Oid relation)
+{
+	Stream *stream = command_lock_stream(stream_find(relation));
+
+	if (stream == NULL)
+		return;
+	stream_lock_readers(stream);
+	locks_take_part(stream, PART_RECORDING);
+}
+
+static void
+lock_for_drop(Oid result, bool results_too)
+{
+	Stream *stream = stream_lock_at_once(result);
+
+	if (stream == NULL)
+		return;
+	pass_refuse_reentry(stream);
+	locks_take_for_drop(stream, results_too);
+}
+
+/* Before a relation gets another name or schema, or one of its columns another name. */
+static void
+before_rename(const Node *statement)
+{
+	Oid relation = owned_relation(altered_name(statement));
+	List *readers = readers_of(relation);
+	ListCell *lc;
+
+	lock_stream_named(relation);
+	foreach(lc, readers)
+	{
+		const Stream *stream = command_lock_stream(lfirst_oid(lc));
+
+		if (stream != NULL && command_renames_column(statement))
+		{
+			locks_take_part(stream, PART_LATE);
+			locks_take_part(stream, PART_COLUMN_VIEW);
+		}
+	}
+	if (readers != NIL && command_renames_column(statement))
+		lock_wait_take_table(relation, AccessExclusiveLock);
+	else if (readers != NIL)
+		LockRelationOid(relation, AccessExclusiveLock);
+}
+
+/* Returns the recaptures that it has begun. */
+static List *
+before_alter_table(AlterTableStmt *statement)
+{
+	Oid relation = owned_relation(statement->relation);
+	List *recaptures = NIL;
+	List *readers;
+	ListCell *lc;
+
+	if (command_has_subcommand((Node *) statement, AT_ChangeOwner))
+		lock_stream_named(relation);
+	if (!command_has_subcommand((Node *) statement, AT_DropColumn) &&
+		!command_has_subcommand((Node *) statement, AT_AlterColumnType))
+		return NIL;
+
+	readers = readers_of(relation);
+	foreach(lc, readers)
+	{
+		Recapture *recapture = recapture_begin(lfirst_oid(lc), statement);
+
+		if (recapture != NULL)
+			recaptures = lappend(recaptures, recapture);
+	}
+	if (readers != NIL)
+		lock_wait_take_table(relation, AccessExclusiveLock);
+	return recaptures;
+}
+
+static void
+before_drop_relation(const DropStmt *statement, Oid relation)
+{
+	Oid result = stream_find(relation);
+	bool cascades = statement->behavior == DROP_CASCADE;
+	ListCell *lc;
+
+	/* Without CASCADE, a recording's view takes its stream along, but a result cannot be dropped. */
+	if (OidIsValid(result) && (cascades || result != relation))
+		lock_for_drop(result, true);
+	else
+		lock_stream_named(relation);
+
+	foreach(lc, cascades ? readers_of(relation) : NIL)
+		lock_for_drop(lfirst_oid(lc), false);
+	if (statement->removeType == OBJECT_VIEW && !cascades && !restore_is_this_session())
+		recording_drop_function(relation);
+}
+
+static void
+before_drop_schema(Oid schema)
+{
+	ListCell *lc;
+
+	if (!OidIsValid(schema) || !compat_owns_schema(schema, GetUserId()))
+		return;
+	foreach(lc, catalog_list_all(NULL))
+	{
+		const Oid *parts = ((Stream *) lfirst(lc))->parts;
+		bool has_result = get_rel_namespace(parts[PART_RESULT]) == schema;
+
+		if (has_result || get_rel_namespace(parts[PART_SOURCE]) == schema)
+			lock_for_drop(parts[PART_RESULT], has_result);
+	}
+}
+
+static void
+before_drop_extension(const char *name)
+{
+	ListCell *lc;
+
+	if (strcmp(name, "windowing") != 0 || !has_privs_of_role(GetUserId(), catalog_owner()))
+		return;
+	foreach(lc, catalog_list_all(NULL))
+		lock_for_drop(((Stream *) lfirst(lc))->parts[PART_RESULT], false);
+}
+
+static void
+before_drop(const DropStmt *statement)
+{
+	ObjectType type = statement->removeType;
+	ListCell *lc;
+
+	foreach(lc, statement->objects)
+	{
+		if (type == OBJECT_TABLE || type == OBJECT_VIEW)
+			before_drop_relation(statement, owned_relation(makeRangeVarFromNameList(lfirst(lc))));
+		else if (type == OBJECT_SCHEMA && statement->behavior == DROP_CASCADE)
+			before_drop_schema(get_namespace_oid(strVal(lfirst(lc)), true));
+		else if (type == OBJECT_EXTENSION && statement->behavior == DROP_CASCADE)
+			before_drop_extension(strVal(lfirst(lc)));
+	}
+}
+
+/*
+ * Our views on a role's source would make DROP OWNED fail, unless they go with the role's result
+ * table. A dump does not keep that dependency, so it is made again here.
+ */
+static void
+before_drop_owned(const DropOwnedStmt *statement)
+{
+	ListCell *lc;
+
+	foreach(lc, statement->roles)
+	{
+		Oid role = get_rolespec_oid(lfirst(lc), true);
+		ListCell *item;
+
+		if (!OidIsValid(role) || !has_privs_of_role(GetUserId(), role))
+			continue;
+		foreach(item, catalog_list_all(NULL))
+		{
+			Stream *stream = lfirst(item);
+
+			if (!stream_has_part(stream, PART_RESULT) || stream_owner(stream) != role)
+				continue;
+			lock_for_drop(stream->parts[PART_RESULT], true);
+			stream = catalog_read(stream->parts[PART_RESULT], NULL);
+			if (stream != NULL)
+				relations_tie_to_result(stream);
+		}
+	}
+}
+
+static void
+prepare(void *argument)
+{
+	Command *command = argument;
+	const Node *statement = command->statement;
+
+	if (command_renames_table(statement) || command_renames_column(statement) ||
+		IsA(statement, AlterObjectSchemaStmt))
+		before_rename(statement);
+	else if (IsA(statement, AlterTableStmt))
+		command->recaptures = before_alter_table((AlterTableStmt *) statement);
+	else if (IsA(statement, DropStmt))
+		before_drop((DropStmt *) statement);
+	else if (IsA(statement, DropOwnedStmt))
+		before_drop_owned((DropOwnedStmt *) statement);
+
+	if (command_changed_aspect(statement) != ASPECT_NONE)
+		command->range_function = recording_find_function(owned_relation(altered_name(statement)));
+}
+
+void
+command_prepare(Command *command)
+{
+	lock_wait_retry(GIVE_WAY_IF_BLOCKED, prepare, command);
+}

@@ -1,0 +1,34 @@
+/*
+ * command.h
+ *		A DDL command that is under way, and what streams need done before it starts.
+ */
+#ifndef WINDOWING_COMMAND_H
+#define WINDOWING_COMMAND_H
+
+#include "nodes/parsenodes.h"
+
+#include "stream/catalog/catalog.h"
+#include "stream/ddl/recording.h"
+
+/* A command that has started and not ended. One may run others. */
+typedef struct Command
+{
+	struct Command *outer;
+	const Node *statement;
+	SubTransactionId level;
+	bool drops;
+	List *changed;	/* relations, with repeats */
+	List *parents;	/* that have gained or lost a child */
+	List *triggers; /* that were created */
+	List *recaptures;
+	Oid range_function; /* of the view that it alters */
+} Command;
+
+extern bool command_has_subcommand(const Node *statement, AlterTableType type);
+extern bool command_renames_column(const Node *statement);
+extern bool command_renames_table(const Node *statement);
+extern Aspect command_changed_aspect(const Node *statement);
+extern Stream *command_lock_stream(Oid result);
+extern void command_prepare(Command *command);
+
+#endif /* WINDOWING_COMMAND_H */
