@@ -1,25 +1,29 @@
 EXTENSION = windowing
 EXTVERSION = 0.2.0
 
+# The build may be in another folder, as with "make -f /path/to/Makefile".
+top := $(patsubst %/,%,$(dir $(firstword $(MAKEFILE_LIST))))
+sources = $(patsubst $(top)/%,%,$(sort $(wildcard $(addprefix $(top)/,$(1)))))
+
 MODULE_big = windowing
-OBJS = $(patsubst %.c,%.o,$(sort $(wildcard src/*.c src/*/*.c src/*/*/*.c)))
+OBJS := $(patsubst %.c,%.o,$(call sources,src/*.c src/*/*.c src/*/*/*.c))
 SHLIB_EXPORTS = src/exports.txt
-PG_CPPFLAGS = -Isrc -include src/textdomain.h
+PG_CPPFLAGS = -I$(top)/src -include $(top)/src/textdomain.h
 
 # Released scripts are files of their own. This version's two are joined from their parts.
 INSTALL_SQL = sql/$(EXTENSION)--$(EXTVERSION).sql
 UPDATE_SQL = sql/$(EXTENSION)--0.1.0--$(EXTVERSION).sql
 DATA_built = $(INSTALL_SQL) $(UPDATE_SQL)
-DATA = $(filter-out $(DATA_built),$(wildcard sql/$(EXTENSION)--*.sql))
+DATA = $(filter-out $(DATA_built),$(call sources,sql/$(EXTENSION)--*.sql))
 
-REGRESS := $(basename $(notdir $(filter-out sql/$(EXTENSION)--%,$(sort $(wildcard sql/*.sql)))))
+REGRESS := $(basename $(notdir $(filter-out sql/$(EXTENSION)--%,$(call sources,sql/*.sql))))
 REGRESS_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8
 REGRESS_PREP = output_iso/specs
-ISOLATION := $(basename $(notdir $(sort $(wildcard test/specs/*.spec))))
+ISOLATION := $(basename $(notdir $(call sources,test/specs/*.spec)))
 ISOLATION_OPTS = --load-extension=$(EXTENSION) --encoding=UTF8
-PROVE_TESTS := $(sort $(wildcard test/t/*.pl))
+PROVE_TESTS := $(call sources,test/t/*.pl)
 TAP_TESTS := $(if $(PROVE_TESTS),1)
-EXTRA_CLEAN = results output_iso $(EXTENSION)-$(EXTVERSION).zip
+EXTRA_CLEAN = $(OBJS:.o=.d) results output_iso $(EXTENSION)-$(EXTVERSION).zip
 
 # There may be no PostgreSQL yet: "make test", "make demo" and "make bench" install it.
 PG_CONFIG ?= pg_config
@@ -40,35 +44,40 @@ PG_PROVE_FLAGS += -I test/perl
 # For the exports. PGXS names the one that the server was built with, which may not be here.
 AWK = awk
 
-$(OBJS): $(wildcard src/*.h src/*/*.h src/*/*/*.h)
+# Each object depends on the headers that it includes.
+$(OBJS): override CFLAGS += -MMD -MP -MF $(@:.o=.d)
+-include $(wildcard $(OBJS:.o=.d))
+
+# A build in another folder needs its own src/ and sql/. As targets, VPATH would find the sources'.
+$(shell mkdir -p sql $(sort $(dir $(OBJS))))
 
 # The folder is a prerequisite so that removing a part rebuilds the script too.
-$(INSTALL_SQL): $(sort $(wildcard sql/install/*.sql)) sql/install
-$(UPDATE_SQL): $(sort $(wildcard sql/update/*.sql)) sql/update
+$(INSTALL_SQL): $(call sources,sql/install/*.sql) sql/install
+$(UPDATE_SQL): $(call sources,sql/update/*.sql) sql/update
 $(DATA_built):
 	cat $(filter %.sql,$^) > $@
 
 # The isolation tester wants specs/ beside expected/, or else in its output folder.
 output_iso/specs:
-	mkdir -p output_iso && ln -sfn ../test/specs $@
+	mkdir -p output_iso && ln -sfn $(abspath $(top))/test/specs $@
 endif
 
 # Each of these builds a copy of the sources. The head of its script lists its options.
 test:
-	@bash test/run
+	@bash $(top)/test/run
 demo:
-	@bash test/demo
+	@bash $(top)/test/demo
 bench:
-	@bash test/bench/run
+	@bash $(top)/test/bench/run
 distcheck:
-	@bash test/package
+	@bash $(top)/test/package
 lint:
-	@bash test/lint
+	@bash $(top)/test/lint
 format:
-	@bash test/lint --format
+	@bash $(top)/test/lint --format
 
 dist:
-	git archive --format=zip --prefix=$(EXTENSION)-$(EXTVERSION)/ \
-		--output=$(EXTENSION)-$(EXTVERSION).zip HEAD
+	git -C $(top) archive --format=zip --prefix=$(EXTENSION)-$(EXTVERSION)/ \
+		--output=$(CURDIR)/$(EXTENSION)-$(EXTVERSION).zip HEAD
 
 .PHONY: test demo bench distcheck lint format dist

@@ -78,16 +78,16 @@ sandbox_create() {
 
 	mkdir "$sandbox/source" "$sandbox/tmp"
 	export TMPDIR=$sandbox/tmp HOME=$sandbox
-	tar -C "$checkout" -c --exclude={.git,./results,./tmp_check,./output_iso,'*.o','*.list'} . |
+	tar -C "$checkout" -c --exclude={.git,./results,./tmp_check,./output_iso,'*.o','*.d','*.list'} . |
 		tar -C "$sandbox/source" -x --no-same-owner
 	cd "$sandbox/source"
 	chmod -R u+w .
 	quietly make clean PG_CONFIG="$PG_CONFIG"
 }
 
-# PostgreSQL finds its files relative to its programs, so a copy that keeps the layout works.
+# copy_postgres ROOT: it finds its files relative to its programs, so a copy with the layout works.
 copy_postgres() {
-	local root=$sandbox/postgres bindir=${PG_CONFIG%/*} folder
+	local root=$1 bindir=${PG_CONFIG%/*} folder
 
 	mkdir -p "$root$bindir"
 	# The folder may be /usr/bin, so only PostgreSQL's own programs are taken.
@@ -110,8 +110,8 @@ sandbox_install() {
 	local root=
 	say "Building for $("$PG_CONFIG" --version)"
 	if [[ ${PG_DISPOSABLE-} != 1 ]]; then
-		copy_postgres
 		root=$sandbox/postgres
+		copy_postgres "$root"
 	fi
 	make -s -j "$(getconf _NPROCESSORS_ONLN)" install \
 		PG_CONFIG="$PG_CONFIG" DESTDIR="$root" >&2 || die "the build failed"
