@@ -12,13 +12,16 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use Time::HiRes qw(time usleep);
 
-our @EXPORT_OK = qw(start_node create_database eventually wait_for difference);
+our @EXPORT_OK = qw(start_node needs_extension create_database eventually wait_for difference);
+
+my $LIBRARIES = join ',', $ENV{OTHER_LIBRARIES} // (), 'windowing';
 
 # start_node(name, option => value, ...) returns a running server that has the extension in the
 # database "postgres".
 #
-#   preload   put the library in shared_preload_libraries
-#   conf      more lines for postgresql.conf
+#   preload       put the library in shared_preload_libraries
+#   conf          more lines for postgresql.conf
+#   install_path  another PostgreSQL than the one on PATH
 #
 # Other options, such as allows_streaming, go to PostgreSQL::Test::Cluster's init.
 sub start_node
@@ -26,17 +29,28 @@ sub start_node
 	my ($name, %options) = @_;
 	my $preload = delete $options{preload};
 	my $conf = delete $options{conf};
-	my $node = PostgreSQL::Test::Cluster->new($name);
+	my $node = PostgreSQL::Test::Cluster->new($name, install_path => delete $options{install_path});
 
 	$node->init(%options);
 
 	# Polling would fill the log with statements.
 	$node->append_conf('postgresql.conf', "log_statement = none\ntimezone = 'UTC'");
-	$node->append_conf('postgresql.conf', "shared_preload_libraries = 'windowing'") if $preload;
+	$node->append_conf('postgresql.conf', "shared_preload_libraries = '$LIBRARIES'") if $preload;
 	$node->append_conf('postgresql.conf', $conf) if defined $conf;
 	$node->start;
 	$node->safe_psql('postgres', 'CREATE EXTENSION windowing');
 	return $node;
+}
+
+# needs_extension(node, name) skips the whole test if that other extension is not installed.
+sub needs_extension
+{
+	my ($node, $name) = @_;
+
+	return
+	  if $node->safe_psql('postgres',
+		"SELECT count(*) FROM pg_available_extensions WHERE name = '$name'");
+	return plan skip_all => "$name is not installed";
 }
 
 # create_database(node, name) makes another database that has the extension.

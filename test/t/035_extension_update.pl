@@ -1,8 +1,8 @@
 #!/usr/bin/perl
 # Each earlier version, after ALTER EXTENSION UPDATE, is the same as a fresh install.
 #
-# To begin the next version, commit the released sql/windowing--OLD.sql, and write
-# sql/windowing--OLD--NEW.sql. "make install" installs both, and this test then finds them.
+# To begin the next version, commit the released scripts, add their checksums to
+# test/lib/released.sha256, name the release's commit in test/run, and begin sql/update/ anew.
 
 use strict;
 use warnings FATAL => 'all';
