@@ -1,7 +1,9 @@
 # The workload that faults are thrown at: writers, the streams that follow them, and the check that
 # each row was counted once.
 #
-# Time is a sequence, so no two rows share one, and only a slow commit puts them out of order.
+# Time is a sequence, so no two rows share one, and only a slow commit puts them out of order. Each
+# transaction writes either through the partitioned table or straight into one partition. One that
+# did both could deadlock with DDL even without a stream.
 package FaultTest;
 
 use strict;
@@ -15,7 +17,8 @@ use WindowingTest qw(wait_for difference);
 use WorkerTest qw(gate_sql);
 
 our @EXPORT_OK = qw(
-  create_workload stream_names backfill_sql start_writers stop_writers caught_up_sql check_results);
+  create_workload stream_names exact_stream_names backfill_sql new_query_sql start_writers
+  stop_writers caught_up_sql check_results);
 
 my $PATIENT = q{max_commit_wait => '1 hour'};
 
@@ -47,6 +50,14 @@ sub stream_names
 	return (sort(keys %streams), qw(hasty cascaded outages_spans));
 }
 
+# Those that read the source and miss no row, so that computing them again changes nothing.
+sub exact_stream_names
+{
+	my @names = sort keys %streams;
+
+	return @names;
+}
+
 # Has the passes of a stream obey the table "mishaps".
 sub mishap_trigger_sql
 {
@@ -55,16 +66,32 @@ sub mishap_trigger_sql
 	return "CREATE TRIGGER mishap AFTER INSERT ON $name FOR EACH ROW EXECUTE FUNCTION mishap();";
 }
 
+sub query_sql
+{
+	my ($name, $value) = @_;
+
+	return qq{\$\$
+		SELECT k, $streams{$name}{window} AS during, count(*) AS n, sum($value) AS total,
+			count(DISTINCT v) AS kinds
+		FROM events GROUP BY 1, 2\$\$};
+}
+
 sub stream_sql
 {
 	my ($name) = @_;
+	my $query = query_sql($name, 'v');
 
-	return qq{
-		SELECT windowing.create_stream('$name', \$\$
-			SELECT k, $streams{$name}{window} AS during, count(*) AS n, sum(v) AS total,
-				count(DISTINCT v) AS kinds
-			FROM events GROUP BY 1, 2
-		\$\$, $PATIENT, $streams{$name}{options});};
+	return "SELECT windowing.create_stream('$name', $query, $PATIENT, $streams{$name}{options});";
+}
+
+# SQL that gives a stream another query with the same answer. Every other one reads one more column,
+# so that the triggers on the source are replaced.
+sub new_query_sql
+{
+	my ($name) = @_;
+	my $query = query_sql($name, ++$streams{$name}{queries} % 2 ? 'v + 0 * shelf' : 'v');
+
+	return "SELECT windowing.alter_stream('$name', query => $query);";
 }
 
 # SQL that makes one more stream, which has all the rows so far to read in its first pass.
@@ -83,9 +110,10 @@ sub create_workload
 
 	$node->safe_psql(
 		'postgres', q{
-		CREATE TABLE events (ts bigserial PRIMARY KEY, k integer, v integer) PARTITION BY HASH (ts);
-		CREATE TABLE events_0 PARTITION OF events FOR VALUES WITH (MODULUS 2, REMAINDER 0);
-		CREATE TABLE events_1 PARTITION OF events FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+		CREATE TABLE events (ts bigserial, k integer, v integer, shelf integer DEFAULT 0,
+			PRIMARY KEY (ts, shelf)) PARTITION BY LIST (shelf);
+		CREATE TABLE events_0 PARTITION OF events FOR VALUES IN (0);
+		CREATE TABLE events_1 PARTITION OF events FOR VALUES IN (1);
 
 		CREATE TABLE mishaps (stream text, kind text);
 		CREATE FUNCTION mishap() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -114,12 +142,17 @@ my $WRITER = q{
 	\set k random(0, 4)
 	\set v random(0, 19)
 	\set fate random(1, 100)
+	\set shelf random(0, 1)
 	BEGIN;
-	INSERT INTO events (k, v) SELECT :k, :v FROM generate_series(0, :fate % 3);
-	\if :fate % 7 = 0
-		SAVEPOINT undone;
-		INSERT INTO events (k, v) VALUES (:k, -1);
-		ROLLBACK TO undone;
+	\if random(0, 2) = 0
+		INSERT INTO events_:shelf (k, v, shelf) SELECT :k, :v, :shelf FROM generate_series(0, :fate % 3);
+	\else
+		INSERT INTO events (k, v, shelf) SELECT :k, :v, i % 2 FROM generate_series(0, :fate % 3) i;
+		\if :fate % 7 = 0
+			SAVEPOINT undone;
+			INSERT INTO events (k, v) VALUES (:k, -1);
+			ROLLBACK TO undone;
+		\endif
 	\endif
 	\if :fate % 10 = 0
 		\sleep :fate ms

@@ -1,6 +1,6 @@
 #!/usr/bin/perl
-# Faults strike while writers write. The streams recover from each one unaided, and in the end have
-# counted every committed row once.
+# Faults, DDL, maintenance, repairs and new queries strike while writers write. No writer gets an
+# error. The streams recover unaided, and in the end have counted every committed row once.
 #
 #   FAULTS=n  how many (default: one of each kind)
 #   SEED=n    decides their order, their targets and the rows, though not the timing
@@ -8,8 +8,8 @@
 use strict;
 use warnings FATAL => 'all';
 
-use FaultTest
-  qw(create_workload stream_names backfill_sql start_writers stop_writers caught_up_sql check_results);
+use FaultTest qw(create_workload stream_names exact_stream_names backfill_sql new_query_sql
+  start_writers stop_writers caught_up_sql check_results);
 use List::Util qw(shuffle);
 use PostgreSQL::Test::Utils;
 use Test::More;
@@ -121,7 +121,83 @@ sub kill_worker
 	return;
 }
 
+# For DDL that locks the source and then its partitions. The server itself has a partition's writer
+# take the two in the other order, so this gives way before either finds a deadlock.
+sub patiently
+{
+	my ($statement) = @_;
+
+	wait_for(
+		$node, 'postgres', qq{
+		SET lock_timeout = '200 ms';
+		$statement;
+		SELECT true}
+	);
+	return;
+}
+
+# Runs a command on each table of the source and of one stream, and on the catalog's.
+sub on_each_table
+{
+	my ($command) = @_;
+	my $name = one_of(@targets);
+
+	sql(
+		qq{SELECT '$command ' || t FROM windowing.stream_catalog, unnest(ARRAY['events_0', 'events_1',
+			'windowing.stream_catalog', 'windowing.stream_progress', result, inbox, state, watermarks,
+			late, changes]::regclass[]) t
+		WHERE result = '$name'::regclass AND t IS NOT NULL \\gexec}
+	);
+	return;
+}
+
 my %faults = (
+	'VACUUM' => sub { on_each_table('VACUUM (ANALYZE, FREEZE)') },
+	'VACUUM FULL' => sub { on_each_table('VACUUM FULL') },
+	'REINDEX' => sub { on_each_table('REINDEX TABLE') },
+	'REINDEX CONCURRENTLY' => sub { on_each_table('REINDEX TABLE CONCURRENTLY') },
+	'CLUSTER' => sub { sql("CLUSTER events_$_ USING events_${_}_pkey") for 0, 1 },
+	'index builds' => sub {
+		sql('CREATE INDEX by_key ON events (k)');
+		sql('CREATE INDEX CONCURRENTLY by_value ON events_1 (v); DROP INDEX CONCURRENTLY by_value');
+		patiently('DROP INDEX by_key');
+	},
+	'partitions that come and go' => sub {
+		sql(
+			q{CREATE TABLE events_2 PARTITION OF events FOR VALUES IN (2);
+			ALTER TABLE events DETACH PARTITION events_2 CONCURRENTLY;
+			ALTER TABLE events ATTACH PARTITION events_2 FOR VALUES IN (2);
+			ALTER TABLE events DETACH PARTITION events_2;
+			ALTER TABLE events ATTACH PARTITION events_2 FOR VALUES IN (2);
+			DROP TABLE events_2}
+		);
+	},
+	'columns that come and go' => sub {
+		patiently("ALTER TABLE events $_")
+		  for 'ADD note text', 'RENAME note TO remark', 'ALTER remark TYPE integer USING 0',
+		  'DROP remark';
+	},
+	'a renamed stream' => sub {
+		my $name = one_of(exact_stream_names());
+
+		sql("ALTER TABLE $name RENAME TO renamed; ALTER TABLE renamed RENAME TO $name");
+	},
+	'a stream that comes and goes' => sub {
+		sql(
+			q{SELECT windowing.create_stream('brief', 'SELECT session(ts, 3) FROM events GROUP BY 1')}
+		);
+		let_rows_come();
+		sql(q{SELECT windowing.drop_stream('brief')});
+	},
+	'repairs' => sub {
+		my $since = int rand newest_time();
+
+		sql("SELECT windowing.repair('$_', $since, $since + 500)") for exact_stream_names();
+		sql(    "SELECT windowing.repair('"
+			  . one_of(exact_stream_names(), 'outages', 'cascaded')
+			  . "')");
+	},
+	'new queries' => sub { sql(new_query_sql($_)) for exact_stream_names() },
 	'SIGKILL' => sub { kill_worker(victim()) },
 	'SIGTERM' => sub { strike('TERM', victim(), qr/FATAL:  terminating|exited with exit code/) },
 	'an immediate shutdown' => sub {
@@ -198,15 +274,11 @@ for my $number (1 .. $ENV{FAULTS} // scalar keys %faults)
 stop_writers($node);
 check_results($node);
 
-my $harmless = qr/out of order|canceling statement due to user request|autovacuum|by signal 9/;
-is_deeply(
-	[
-		grep { /ERROR|WARNING|PANIC|TRAP|by signal/ && !/$harmless/ } split /\n/,
-		log_since($node, 0)
-	],
-	[],
-	'nothing else went wrong, for a writer or a pass'
-);
+my @trouble = grep { /ERROR|WARNING|PANIC|TRAP|by signal/ } split /\n/, log_since($node, 0);
+my $provoked = qr/out of order|due to user request|021_faults.* due to lock timeout|by signal 9/;
+
+is(join("\n", grep { /\] writer ERROR/ } @trouble), '', 'no writer had an error');
+is(join("\n", grep { !/$provoked|autovacuum/ } @trouble), '', 'nothing else went wrong');
 
 $node->stop;
 done_testing();
