@@ -18,6 +18,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "storage/ipc.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "utils/guc.h"
@@ -64,8 +65,13 @@ static volatile int unchecked_ms;
 static void
 tick(void)
 {
-	const LOCK *lock = ((volatile PGPROC *) MyProc)->waitLock;
+	const LOCK *lock;
 
+	/* A FATAL error skips PG_FINALLY, so the timer runs on after the process has given up MyProc. */
+	if (proc_exit_inprogress)
+		return;
+
+	lock = ((volatile PGPROC *) MyProc)->waitLock;
 	if (lock == NULL)
 		return;
 	last_wait = (Wait){lock->tag, MyProc->waitLockMode};
