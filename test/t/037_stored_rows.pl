@@ -10,8 +10,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use WindowingTest qw(start_node create_database eventually difference);
 
-my $node =
-  start_node('main', allows_streaming => 'logical', extra => [ '-E', 'UTF8', '--locale=C' ]);
+my @cluster = ('--encoding=UTF8', '--locale=C');
+my $node = start_node('main', allows_streaming => 'logical', extra => \@cluster);
 my $folder = PostgreSQL::Test::Utils::tempdir;
 
 sub copy_database
@@ -95,6 +95,24 @@ for my $database (qw(latin back))
 	is($node->safe_psql($database, $garbled), 0, "$database: a pass reads them");
 }
 
+# Version 0.1.0 stored no encoding, and of an enum value only the label and the OID (here 20000).
+create_database($node, 'former');
+$node->safe_psql(
+	'former', q{
+	CREATE TYPE plan AS ENUM ('pro');
+	CREATE TABLE ev (t text, plan plan);
+	SELECT windowing.create_stream('s', $$
+		SELECT tumble(processing_time(), '1 day'), t, plan FROM ev GROUP BY 1, t, plan$$, every => NULL);
+	SELECT windowing.advance('s');
+	INSERT INTO windowing.s_inbox VALUES (1, 1, '\x19 02 c3a9  02 03 70726f a09c01');
+	ALTER TYPE plan RENAME VALUE 'pro' TO 'legacy';
+	ALTER TYPE plan ADD VALUE 'pro';}
+);
+copy_database('former', 'former_latin', 'LATIN1');
+is($node->safe_psql($_, q{SELECT t = U&'\00e9', plan FROM s_live}),
+	't|legacy', "$_: a row of 0.1.0 is read")
+  for qw(former former_latin);
+
 create_database($node, $_) for qw(publisher subscriber);
 $node->safe_psql($_, 'CREATE TABLE ev (ts int)') for qw(publisher subscriber);
 $node->safe_psql('publisher',
@@ -112,5 +130,30 @@ $node->safe_psql(
 );
 $node->safe_psql('publisher', 'INSERT INTO ev VALUES (1), (2), (3)');
 eventually($node, 'subscriber', 'SELECT count FROM s_live', 3, 'a read-only subscriber captures');
+
+$node->safe_psql('subscriber', 'SET default_transaction_read_only = off; DROP SUBSCRIPTION sub');
+
+# pg_upgrade keeps the OIDs of enum members, but makes another cluster.
+my $upgraded = PostgreSQL::Test::Cluster->new('upgraded');
+my $bindir = $node->config_data('--bindir');
+
+$upgraded->init(extra => \@cluster);
+$node->stop;
+chdir $folder or die "could not enter $folder: $!";
+command_ok(
+	[
+		'pg_upgrade', '--no-sync', '-b', $bindir,
+		'-B', $bindir, '-d', $node->data_dir,
+		'-D', $upgraded->data_dir, '-s', $upgraded->host,
+		'-p', $node->port, '-P', $upgraded->port
+	],
+	'pg_upgrade'
+);
+chdir '/' or die "could not leave $folder: $!";
+$upgraded->start;
+$upgraded->safe_psql('labels',
+	"ALTER TYPE plan RENAME VALUE 'free' TO 'trial'; ALTER TYPE plan ADD VALUE 'free'");
+is($upgraded->safe_psql('labels', 'SELECT plans FROM s_live'),
+	'{legacy,legacy,trial,pro}', 'labels were renamed before and after pg_upgrade');
 
 done_testing();
