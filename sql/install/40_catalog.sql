@@ -90,7 +90,7 @@ CREATE TRIGGER catalog_loading BEFORE INSERT ON windowing.stream_progress
 ALTER TABLE windowing.stream_catalog ENABLE ALWAYS TRIGGER catalog_loading;
 ALTER TABLE windowing.stream_progress ENABLE ALWAYS TRIGGER catalog_loading;
 
--- Numbers the rows of all inboxes, which gives the order of arrival.
+-- Not used. The dumps of version 0.1.0 set its value, and would fail to restore without it.
 CREATE SEQUENCE windowing.arrivals;
 
 SELECT pg_catalog.pg_extension_config_dump('windowing.stream_catalog', '');
