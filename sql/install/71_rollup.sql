@@ -13,7 +13,7 @@ COMMENT ON FUNCTION windowing.drop_rollup IS 'removes a roll-up''s view and func
 CREATE FUNCTION windowing.windows(view anyelement, during anycompatiblerange,
         key jsonb DEFAULT NULL)
     RETURNS SETOF anyelement
-    AS 'MODULE_PATHNAME', 'windowing_windows' LANGUAGE C STABLE PARALLEL RESTRICTED
+    AS 'MODULE_PATHNAME', 'windowing_windows' LANGUAGE C STABLE
     SUPPORT windowing.pushdown_support;
 COMMENT ON FUNCTION windowing.windows IS
     'the windows of a recording or a roll-up in a range, for one key or for all';
@@ -21,7 +21,7 @@ COMMENT ON FUNCTION windowing.windows IS
 -- The planner's form of it, with a query's conditions. See src/rollup/narrow.c.
 CREATE FUNCTION windowing.windows(anyelement, anycompatiblerange, jsonb, VARIADIC "any")
     RETURNS SETOF anyelement
-    AS 'MODULE_PATHNAME', 'windowing_windows' LANGUAGE C STABLE PARALLEL RESTRICTED;
+    AS 'MODULE_PATHNAME', 'windowing_windows' LANGUAGE C STABLE;
 
 CREATE FUNCTION windowing.describe(view regclass)
     RETURNS TABLE (name text, child text, key text[], rule text, segments text[],

@@ -104,7 +104,7 @@ view_create(const ViewName *name, const Level *level, List *names)
 						 level->child == NULL ? recording_query(spans) : rollup_query(level),
 						 description(level)));
 	sql_execute(psprintf("CREATE FUNCTION %1$s(during %2$s DEFAULT NULL) RETURNS SETOF %1$s "
-						 "LANGUAGE sql STABLE PARALLEL RESTRICTED "
+						 "LANGUAGE sql STABLE "
 						 "BEGIN ATOMIC SELECT * FROM windowing.windows(NULL::%1$s, $1); END",
 						 name->qualified, sql_type(spans->during->type)));
 	return get_relname_relid(name->name, name->namespace);
