@@ -131,7 +131,7 @@ SELECT windowing.create_stream('overall',
 SELECT rows_read FROM windowing.advance('overall');
 SELECT * FROM overall_live;
 
--- Row security on the result shuts the live view and the cascade. So does a REVOKE.
+-- Row security on the result empties the live view, and shuts the cascade. So does a REVOKE.
 SET ROLE regress_analyst;
 ALTER TABLE takings ENABLE ROW LEVEL SECURITY;
 SET ROLE regress_visitor;

@@ -164,6 +164,19 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 #define compat_check_as_user(query, entry, role) ((entry)->checkAsUser = (role))
 #endif
 
+/* The same: does an entry stand for a check of rights, and for whose? InvalidOid is the user. */
+#if PG_VERSION_NUM >= 160000
+#define compat_entry_is_checked(entry) ((entry)->perminfoindex != 0)
+#define compat_checked_user(query, entry)                                                          \
+	(getRTEPermissionInfo((query)->rteperminfos, entry)->checkAsUser)
+#define compat_take_range_table(query, parser)                                                     \
+	((query)->rtable = (parser)->p_rtable, (query)->rteperminfos = (parser)->p_rteperminfos)
+#else
+#define compat_entry_is_checked(entry) ((entry)->requiredPerms != 0)
+#define compat_checked_user(query, entry) ((entry)->checkAsUser)
+#define compat_take_range_table(query, parser) ((query)->rtable = (parser)->p_rtable)
+#endif
+
 /* Before 16, a view's query begins with two unused entries, which change how it is deparsed. */
 #if PG_VERSION_NUM >= 160000
 #define compat_forget_old_and_new(query) ((void) 0)

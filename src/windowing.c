@@ -8,12 +8,14 @@
 #include "utils/guc.h"
 
 #include "query/path.h"
+#include "rollup/level.h"
 #include "rollup/narrow.h"
 #include "stream/capture/buffer.h"
 #include "stream/capture/move.h"
 #include "stream/capture/trigger.h"
 #include "stream/ddl/ddl.h"
 #include "stream/inspect/live.h"
+#include "stream/inspect/policies.h"
 #include "support/limit.h"
 #include "support/subplan.h"
 #include "worker/worker.h"
@@ -32,7 +34,10 @@ _PG_init(void)
 	move_init();
 	trigger_cache_init();
 	ddl_init();
-	live_init();
+	live_plan_init();
+	live_scan_init();
+	policies_init();
+	level_init();
 	narrow_init();
 	worker_init();
 	MarkGUCPrefixReserved("windowing");

@@ -53,11 +53,16 @@ CREATE FUNCTION windowing.capture_trigger()
 
 -- For the live views. See src/stream/inspect/live.c.
 
-CREATE FUNCTION windowing.is_sealed(stream regclass, VARIADIC "any")
-    RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_is_sealed' LANGUAGE C STABLE COST 10;
-
 CREATE FUNCTION windowing.pushdown_support(internal)
     RETURNS internal AS 'MODULE_PATHNAME', 'windowing_pushdown_support' LANGUAGE C STRICT;
+
+CREATE FUNCTION windowing.is_sealed(stream regclass, VARIADIC "any")
+    RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_is_sealed' LANGUAGE C STABLE COST 10
+    SUPPORT windowing.pushdown_support;
+
+CREATE FUNCTION windowing.scan_open_windows(result oid)
+    RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_scan_open_windows' LANGUAGE C STABLE
+    SUPPORT windowing.pushdown_support;
 
 CREATE FUNCTION windowing.open_windows(stream regclass)
     RETURNS SETOF record AS 'MODULE_PATHNAME', 'windowing_open_windows' LANGUAGE C STABLE STRICT

@@ -4,11 +4,11 @@
 -- A view says what it is by a call of one of these two. The numbers are columns of the spans.
 CREATE FUNCTION windowing.recording_of(spans regclass, key int[], partition_by int[],
         segments int[], parents int[], tags int[], active int, during int, active_when text)
-    RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN true;
+    RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_level_of' LANGUAGE C IMMUTABLE PARALLEL SAFE;
 
 CREATE FUNCTION windowing.rollup_of(spans regclass, child regclass, key int[], rule text,
         segments text[])
-    RETURNS boolean LANGUAGE sql IMMUTABLE PARALLEL SAFE RETURN true;
+    RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_level_of' LANGUAGE C IMMUTABLE PARALLEL SAFE;
 
 -- Marks the places in a view where a range function puts its range.
 CREATE FUNCTION windowing.asked(anyrange) RETURNS anyrange

@@ -51,8 +51,9 @@ read_operands(Node *left, Node *value, Oid collation, Condition *condition)
 		   is_pseudo_constant_clause(value) && !contain_subplans(value);
 }
 
-static bool
-read_condition(Expr *clause, Condition *condition)
+/* Returns false if the clause has another form than a Condition. */
+bool
+pushdown_read_condition(Expr *clause, Condition *condition)
 {
 	OpExpr *test = (OpExpr *) clause;
 
@@ -105,7 +106,7 @@ pass_conditions(const Receiver *receiver, RelOptInfo *rel, FuncExpr *call)
 		Condition condition;
 		List *arguments;
 
-		if (!read_condition(lfirst_node(RestrictInfo, lc)->clause, &condition))
+		if (!pushdown_read_condition(lfirst_node(RestrictInfo, lc)->clause, &condition))
 			continue;
 		arguments = receiver->take(call, &condition);
 		if (list_length(call->args) + list_length(arguments) <= FUNC_MAX_ARGS)

@@ -20,6 +20,7 @@ typedef struct Condition
 /* The arguments to add to a call for one of its conditions, or NIL. */
 typedef List *(*ConditionTaker)(const FuncExpr *call, const Condition *condition);
 
+extern bool pushdown_read_condition(Expr *clause, Condition *condition);
 extern void pushdown_register(const char *symbol, int nargs, ConditionTaker take);
 
 #endif /* WINDOWING_PUSHDOWN_H */

@@ -26,6 +26,7 @@
 #include "rollup/formula.h"
 #include "rollup/level.h"
 #include "rollup/sqltext.h"
+#include "stream/inspect/policies.h"
 
 /* The arguments of windowing.recording_of() */
 enum
@@ -58,6 +59,7 @@ typedef struct FormulaSearch
 } FormulaSearch;
 
 PG_FUNCTION_INFO_V1(windowing_describe);
+PG_FUNCTION_INFO_V1(windowing_level_of);
 
 static Level *read_level(Oid view, List *above);
 
@@ -346,4 +348,28 @@ windowing_describe(PG_FUNCTION_ARGS)
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}
 	return (Datum) 0;
+}
+
+/*
+ * recording_of() and rollup_of(). They are in C so that planning a view loads the library, which
+ * must then apply the policies of the spans.
+ */
+Datum
+windowing_level_of(PG_FUNCTION_ARGS)
+{
+	PG_RETURN_BOOL(true);
+}
+
+static bool
+is_level_on(Oid view, Oid spans)
+{
+	const Level *level = level_try_read(view);
+
+	return level != NULL && level->spans->table == spans;
+}
+
+void
+level_init(void)
+{
+	policies_register_views(is_level_on);
 }

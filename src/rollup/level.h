@@ -73,6 +73,7 @@ typedef struct Level
 	Formula *projection;
 } Level;
 
+extern void level_init(void);
 extern Level *level_try_read(Oid view);
 extern Level *level_read(Oid view);
 extern void level_read_formulas(Level *level);

@@ -19,7 +19,9 @@
 #include "parser/analyze.h"
 #include "parser/parse_relation.h"
 #include "parser/parser.h"
+#include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
+#include "rewrite/rewriteManip.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
 #include "utils/jsonb.h"
@@ -30,6 +32,7 @@
 #include "rollup/narrow.h"
 #include "rollup/run.h"
 #include "rollup/sqltext.h"
+#include "stream/inspect/policies.h"
 
 typedef struct Preparation
 {
@@ -45,9 +48,20 @@ run_spans_alias(const Level *level)
 	return psprintf("spans_%d", level->height);
 }
 
+/* The spans are read as the level's view reads them: with its owner's rights, and under policies. */
 static void
-prepare_relation(Preparation *preparation, Query *query, RangeTblEntry *entry)
+lend_rights(Query *query, RangeTblEntry *entry, Index index, Oid owner)
 {
+	compat_check_as_user(query, entry, owner);
+	entry->securityQuals = policies_conditions(entry->relid, index, InvalidOid);
+	query->hasSubLinks |= checkExprHasSubLink((Node *) entry->securityQuals);
+}
+
+static void
+prepare_relation(Preparation *preparation, Query *query, Index index)
+{
+	RangeTblEntry *entry = rt_fetch(index, query->rtable);
+
 	if (level_try_read(entry->relid) != NULL)
 		preparation->views = lappend(preparation->views, entry);
 
@@ -55,7 +69,7 @@ prepare_relation(Preparation *preparation, Query *query, RangeTblEntry *entry)
 	{
 		if (entry->relid == level->spans->table && !level->security_invoker &&
 			strcmp(entry->eref->aliasname, run_spans_alias(level)) == 0)
-			compat_check_as_user(query, entry, level->owner);
+			lend_rights(query, entry, index, level->owner);
 	}
 }
 
@@ -73,7 +87,7 @@ prepare_relations(Node *node, void *context)
 	foreach(lc, ((Query *) node)->rtable)
 	{
 		if (lfirst_node(RangeTblEntry, lc)->rtekind == RTE_RELATION)
-			prepare_relation(context, (Query *) node, lfirst(lc));
+			prepare_relation(context, (Query *) node, foreach_current_index(lc) + 1);
 	}
 	return query_tree_walker((Query *) node, prepare_relations, context, 0);
 }

@@ -11,6 +11,7 @@
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
+#include "utils/lsyscache.h"
 
 #include "stream/catalog/stream.h"
 #include "stream/ddl/alter.h"
@@ -60,6 +61,19 @@ new_place(const Definition *old, int column, const Definition *new)
 	return reshape_find_column(new->columns, reshape_column_name(old->columns, column));
 }
 
+/* A column may have the base type in place of a domain: see definition.c. */
+static bool
+has_type_of(Form_pg_attribute column, Node *value)
+{
+	Oid type = exprType(value);
+	int32 typmod = exprTypmod(value);
+
+	if (type != column->atttypid)
+		type = getBaseTypeAndTypmod(type, &typmod);
+	return type == column->atttypid && typmod == column->atttypmod &&
+		   exprCollation(value) == column->attcollation;
+}
+
 static void
 check_columns(const Stream *stream, const Definition *old, const Definition *new)
 {
@@ -70,7 +84,6 @@ check_columns(const Stream *stream, const Definition *old, const Definition *new
 		Form_pg_attribute before = TupleDescAttr(old->columns, i);
 		const char *name = NameStr(before->attname);
 		int place = new_place(old, i, new);
-		Form_pg_attribute after;
 
 		if (place < 0)
 			refuse(stream, psprintf("remove column \"%s\"", name),
@@ -80,9 +93,7 @@ check_columns(const Stream *stream, const Definition *old, const Definition *new
 				   "Keep the columns that there are in their order.");
 		previous = place;
 
-		after = TupleDescAttr(new->columns, place);
-		if (before->atttypid != after->atttypid || before->atttypmod != after->atttypmod ||
-			before->attcollation != after->attcollation)
+		if (!has_type_of(before, list_nth(new->expressions, place)))
 			refuse(
 				stream, psprintf("change the type of column \"%s\"", name),
 				psprintf("Cast it to %s, or add a column with another name.",

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
@@ -12,22 +11,6 @@
 #include "stream/catalog/stream.h"
 #include "stream/ddl/announce.h"
 #include "stream/state/watermark.h"
-
-static bool
-list_lookups(Node *node, List **lookups)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, RangeTblEntry))
-	{
-		if (((RangeTblEntry *) node)->rtekind == RTE_RELATION && ((RangeTblEntry *) node)->inFromCl)
-			*lookups = list_append_unique_oid(*lookups, ((RangeTblEntry *) node)->relid);
-		return false;
-	}
-	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, list_lookups, lookups, QTW_EXAMINE_RTES_BEFORE);
-	return expression_tree_walker(node, list_lookups, lookups);
-}
 
 static char *
 duration_text(const Options *options, Option option)
@@ -122,13 +105,12 @@ describe_closing(StringInfo out, const Stream *stream, const Definition *definit
 void
 announce_stream(const Stream *stream, const Definition *definition, bool is_cascade)
 {
-	List *lookups = NIL;
+	List *lookups = tables_named_in_query(definition->query);
 	StringInfoData joined;
 	StringInfoData closing;
 	ListCell *lc;
 
 	initStringInfo(&joined);
-	list_lookups((Node *) definition->query, &lookups);
 	foreach(lc, list_delete_oid(lookups, definition->source.relid))
 		appendStringInfo(&joined, "%s%s", joined.len > 0 ? ", " : ", and looks up ",
 						 sql_relation_name(lfirst_oid(lc)));

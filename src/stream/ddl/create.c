@@ -11,6 +11,7 @@
 #include "access/relation.h"
 #include "access/sysattr.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
@@ -32,6 +33,7 @@
 #include "stream/ddl/announce.h"
 #include "stream/ddl/create.h"
 #include "stream/ddl/relations.h"
+#include "stream/ddl/row_security.h"
 #include "stream/step/cascade.h"
 #include "stream/step/intake.h"
 #include "stream/step/retain.h"
@@ -133,6 +135,15 @@ read_watermark_by(const Options *options, const Definition *definition)
 	return columns;
 }
 
+/* Numbered as in source_columns_read. The relation cache leaves out a key that is deferrable. */
+static Bitmapset *
+primary_key_columns(Oid table)
+{
+	Oid constraint;
+
+	return get_primary_key_attnos(table, true, &constraint);
+}
+
 /* The numbers of the source's attributes that a query reads, and perhaps of its primary key. */
 Bitmapset *
 create_captured_columns(const Definition *definition, bool with_primary_key)
@@ -143,8 +154,7 @@ create_captured_columns(const Definition *definition, bool with_primary_key)
 	Bitmapset *attributes = NULL;
 
 	if (with_primary_key)
-		wanted =
-			bms_union(wanted, RelationGetIndexAttrBitmap(source, INDEX_ATTR_BITMAP_PRIMARY_KEY));
+		wanted = bms_union(wanted, primary_key_columns(definition->source.relid));
 	for (int number = 1; number <= RelationGetNumberOfAttributes(source); number++)
 	{
 		if (!TupleDescAttr(RelationGetDescr(source), number - 1)->attisdropped &&
@@ -381,6 +391,7 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 		cascade_attach(upstream);
 	create_check_plans(stream);
 	announce_stream(stream, definition, is_cascade);
+	row_security_pass_on(stream, definition);
 }
 
 /* Spelling, comments and layout make no difference. */

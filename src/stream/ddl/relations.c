@@ -30,14 +30,20 @@
 #include "stream/capture/inbox.h"
 #include "stream/catalog/stream.h"
 #include "stream/ddl/relations.h"
+#include "stream/ddl/row_security.h"
 #include "stream/inspect/live.h"
 #include "stream/state/state.h"
 #include "stream/state/watermark.h"
 #include "stream/step/late.h"
 #include "stream/step/result_writer.h"
 
-/* These tables are rewritten all the time, and stay small only if they are vacuumed as often. */
-#define EAGER_VACUUM "autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0"
+/*
+ * These tables are rewritten all the time, and stay small only if they are vacuumed as often. But
+ * to cut a table's file short takes a lock for which a standby cancels the queries that read it.
+ */
+#define VACUUM_OPTIONS                                                                             \
+	"autovacuum_vacuum_scale_factor = 0.02, autovacuum_vacuum_cost_delay = 0, "                    \
+	"vacuum_truncate = off, toast.vacuum_truncate = off"
 
 /* A relation that is about to be created. */
 typedef struct NewRelation
@@ -59,6 +65,27 @@ created(const NewRelation *relation)
 {
 	CommandCounterIncrement();
 	return get_relname_relid(relation->name, relation->schema);
+}
+
+/* ALTER DEFAULT PRIVILEGES for the extension's owner must not open a stream's rows to others. */
+static void
+revoke_default_rights(const NewRelation *table)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(created(table)));
+	bool isnull;
+	Datum rights = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relacl, &isnull);
+	Oid *roles = NULL;
+	int count = isnull ? 0 : aclmembers(DatumGetAclP(rights), &roles);
+
+	ReleaseSysCache(tuple);
+	if (!isnull)
+		sql_run("REVOKE ALL ON %s FROM PUBLIC", table->quoted);
+	for (int i = 0; i < count; i++)
+	{
+		if (roles[i] != GetUserId())
+			sql_run("REVOKE ALL ON %s FROM %s", table->quoted,
+					quote_identifier(GetUserNameFromId(roles[i], false)));
+	}
 }
 
 /* Refuses a name for a stream that its other relations' names could not be made from. */
@@ -165,6 +192,7 @@ relations_create_changes(Stream *stream, const Definition *definition)
 {
 	stream->parts[PART_CHANGES] =
 		create_log(stream, "_changes", definition->columns, result_change_columns(), true);
+	row_security_pass_on_to(stream, definition, PART_CHANGES);
 }
 
 void
@@ -204,8 +232,9 @@ relations_create_query_view(Stream *stream, Query *query)
 	(void) DefineRelation(statement, RELKIND_VIEW, InvalidOid, NULL, NULL);
 	stream->parts[PART_QUERY_VIEW] = created(&view);
 	StoreViewQuery(stream->parts[PART_QUERY_VIEW], copyObject(query), false);
-	CommandCounterIncrement();
+	revoke_default_rights(&view);
 	sql_return_to(caller);
+	temporary_refuse_in_view(stream->parts[PART_QUERY_VIEW]);
 }
 
 /* To capture a virtual column is to compute it, which could fail a writer (rule 8). */
@@ -237,29 +266,10 @@ relations_create_column_view(Stream *stream, const Bitmapset *attributes)
 						 captured_item(source, (AttrNumber) number));
 	sql_run("CREATE VIEW %s WITH (security_invoker) AS SELECT %s FROM %s", view.quoted,
 			columns.data, sql_relation_name(source));
+	revoke_default_rights(&view);
 	sql_return_to(caller);
 	stream->parts[PART_COLUMN_VIEW] = created(&view);
-}
-
-/* ALTER DEFAULT PRIVILEGES for the extension's owner must not open a stream's rows to others. */
-static void
-revoke_default_rights(const NewRelation *table)
-{
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(created(table)));
-	bool isnull;
-	Datum rights = SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relacl, &isnull);
-	Oid *roles = NULL;
-	int count = isnull ? 0 : aclmembers(DatumGetAclP(rights), &roles);
-
-	ReleaseSysCache(tuple);
-	if (!isnull)
-		sql_run("REVOKE ALL ON %s FROM PUBLIC", table->quoted);
-	for (int i = 0; i < count; i++)
-	{
-		if (roles[i] != GetUserId())
-			sql_run("REVOKE ALL ON %s FROM %s", table->quoted,
-					quote_identifier(GetUserNameFromId(roles[i], false)));
-	}
+	temporary_refuse_in_view(stream->parts[PART_COLUMN_VIEW]);
 }
 
 /* A table with some columns of its own, and then key1, key2... Returns a list of those names. */
@@ -280,7 +290,7 @@ create_keyed_table(const NewRelation *table, const char *own, TupleDesc keys, in
 			sql_type_name(getBaseType(key->atttypid), -1, key_collation(key->attcollation)));
 		appendStringInfo(&names, "%skey%d", i > 0 ? ", " : "", i + 1);
 	}
-	sql_run("CREATE TABLE %s (%s%s) USING heap WITH (fillfactor = %d, " EAGER_VACUUM ");"
+	sql_run("CREATE TABLE %s (%s%s) USING heap WITH (fillfactor = %d, " VACUUM_OPTIONS ");"
 			"ALTER TABLE %s REPLICA IDENTITY FULL",
 			table->quoted, own, columns.data, fillfactor, table->quoted);
 
@@ -299,7 +309,7 @@ create_inbox(Stream *stream)
 
 	sql_run(
 		"CREATE TABLE %s (" INBOX_COLUMNS
-		") USING heap WITH (toast_tuple_target = %d, " EAGER_VACUUM ");"
+		") USING heap WITH (toast_tuple_target = %d, " VACUUM_OPTIONS ");"
 		"ALTER TABLE %s REPLICA IDENTITY FULL, ALTER data SET STORAGE EXTERNAL, ALTER data SET STATISTICS 0;"
 		"CREATE INDEX ON %s (arrival) WHERE false",
 		table.quoted, (int) TOAST_TUPLE_TARGET_MAIN, table.quoted, table.quoted);

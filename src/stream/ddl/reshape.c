@@ -21,6 +21,7 @@
 #include "stream/ddl/alter.h"
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/relations.h"
+#include "stream/ddl/row_security.h"
 #include "stream/inspect/live.h"
 #include "stream/step/result_writer.h"
 
@@ -150,6 +151,7 @@ reshape_tables(const Stream *stream, const Definition *old, const Definition *ne
 	}
 	reshape_late(stream, new);
 	complete_late_rows(stream, old, new);
+	row_security_pass_on(stream, new);
 }
 
 /* The values in the first column of what a query gives. It may use the server's own names only. */

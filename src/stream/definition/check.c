@@ -17,6 +17,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "stream/catalog/stream.h"
 #include "stream/definition/definition.h"
 #include "support/nodes.h"
 
@@ -95,6 +96,31 @@ survey_query(Node *node, Survey *survey)
 	return expression_tree_walker(node, survey_query, survey);
 }
 
+/* Rows reach these tables without firing their triggers. */
+static void
+refuse_unseen_inserts(Oid source)
+{
+	const char *kind = managed_table_kind(source);
+
+	if (kind != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("\"%s\" cannot be the source of a stream", get_rel_name(source)),
+			errdetail("It is %s, whose rows cannot be followed.", kind),
+			errhint("Use a plain or a partitioned table. Windows in queries work on any table."));
+	for (Part part = PART_INBOX; part <= PART_WATERMARKS; part++)
+	{
+		List *streams = catalog_list(part, source, NULL);
+
+		if (streams != NIL)
+			ereport(
+				ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("\"%s\" cannot be the source of a stream", get_rel_name(source)),
+				errdetail("It is an internal table of stream %s.", stream_name(linitial(streams))),
+				errhint("Read that stream's result table."));
+	}
+}
+
 static void
 check_source(const Definition *definition)
 {
@@ -115,6 +141,7 @@ check_source(const Definition *definition)
 				errmsg("\"%s\" cannot be the source of a stream", name),
 				errdetail("Only the inserts into a plain or a partitioned table can be followed."),
 				errhint("Read the table itself. A view's query can go in FROM as a subquery."));
+	refuse_unseen_inserts(source->relid);
 	if (kind == RELKIND_RELATION && source->entry->inh &&
 		find_inheritance_children(source->relid, NoLock) != NIL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "nodes/makefuncs.h"
@@ -16,7 +17,9 @@
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
 #include "utils/fmgroids.h"
+#include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "stream/catalog/stream.h"
@@ -202,6 +205,40 @@ is_window_start(const WindowSpec *spec, const Expr *expression)
 	return bound >= 0 && list_nth_int(spec->bounds, bound) == WINDOW_START;
 }
 
+/*
+ * A query can give a value that its domain forbids: the NULL of an outer join, or a row older than
+ * a NOT VALID constraint. A table that held it could not be restored from a dump.
+ */
+static void
+drop_constrained_domains(TupleDesc columns)
+{
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+
+		if (DomainHasConstraints(column->atttypid))
+			column->atttypid = getBaseTypeAndTypmod(column->atttypid, &column->atttypmod);
+	}
+}
+
+/* Whether a domain had constraints when the result table got its column shows only in that table. */
+static void
+take_stored_types(TupleDesc columns, Oid result)
+{
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(columns, i);
+		AttrNumber number;
+
+		if (get_typtype(column->atttypid) != TYPTYPE_DOMAIN)
+			continue;
+		number = get_attnum(result, NameStr(column->attname));
+		if (number > 0 ? get_atttype(result, number) != column->atttypid
+					   : DomainHasConstraints(column->atttypid))
+			column->atttypid = getBaseTypeAndTypmod(column->atttypid, &column->atttypmod);
+	}
+}
+
 static void
 find_columns(Definition *definition)
 {
@@ -209,6 +246,7 @@ find_columns(Definition *definition)
 	ListCell *lc;
 
 	definition->columns = ExecCleanTypeFromTL(definition->query->targetList);
+	drop_constrained_domains(definition->columns);
 	definition->window_column = list_place(definition->expressions, spec->call.item);
 	foreach(lc, spec->keys)
 		definition->key_columns =
@@ -294,6 +332,7 @@ definition_load(const Stream *stream)
 
 	/* The names in the stored query are those of its creation; the view's follow renames. */
 	definition->columns = columns;
+	take_stored_types(columns, stream->parts[PART_RESULT]);
 	foreach(lc, captured->targetList)
 	{
 		Var *column = castNode(Var, lfirst_node(TargetEntry, lc)->expr);

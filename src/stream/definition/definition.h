@@ -66,6 +66,16 @@ extern List *source_time_bounds(const Definition *definition);
 extern Query *source_replace(const Definition *definition, List *expressions, List *columns,
 							 double rows);
 
+/* tables.c */
+extern List *tables_named_in_query(Query *query);
+extern List *tables_behind_query(Query *query);
+
+/* temporary.c */
+extern void temporary_refuse_in_view(Oid view);
+
+/* managed.c */
+extern const char *managed_table_kind(Oid table);
+
 /* parse.c */
 extern Query *parse_stream_query(const char *text, const Options *options);
 

@@ -1,18 +1,20 @@
 /*
  * live.c
- *		The two functions behind a stream's live view.
+ *		What a stream's live view is made of.
  *
  * The view is the sealed rows of the result table, and then every other window, computed from the
  * state and the inbox. Both halves are read under the query's snapshot, so they fit together. The
  * first is a plain scan with a filter, so a condition on the view reaches the table's indexes.
- * The second is told which keys are wanted by live_plan.c.
+ * The second is the plan node of live_scan.c, and live_plan.c tells it which keys are wanted.
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "funcapi.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -22,7 +24,6 @@
 #include "stream/state/state.h"
 #include "stream/state/watermark.h"
 #include "stream/step/intake.h"
-#include "stream/step/result_writer.h"
 #include "stream/step/select_list.h"
 #include "support/guard.h"
 
@@ -43,7 +44,7 @@ typedef struct Reading
 {
 	Stream stream; /* a copy, as a step changes it */
 	bool careful;
-	FunctionCallInfo call;
+	const NullableDatum *wanted_columns;
 	Pass *pass;
 	Key wanted; /* a NULL stands for any value */
 	SelectList *select_list;
@@ -51,13 +52,14 @@ typedef struct Reading
 	TupleDesc desc;
 } Reading;
 
-/* The stream that a function's first argument names, as the query's snapshot sees it. */
+/* The stream with this result table, as the query's snapshot sees it. */
 Stream *
-live_read_stream(FunctionCallInfo fcinfo)
+live_read_result(Oid result)
 {
-	Oid result = stream_argument(fcinfo);
 	Stream *stream = catalog_read(result, GetActiveSnapshot());
 
+	if (stream == NULL && stream_find(result) != result)
+		stream_report_missing(result);
 	if (stream == NULL)
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("stream %s is newer than this transaction's snapshot",
@@ -65,6 +67,13 @@ live_read_stream(FunctionCallInfo fcinfo)
 				errhint("Retry the transaction."));
 	stream_require_whole(stream);
 	return stream;
+}
+
+/* The same for the stream that a function's first argument names. */
+Stream *
+live_read_stream(FunctionCallInfo fcinfo)
+{
+	return live_read_result(stream_argument(fcinfo));
 }
 
 static void
@@ -75,6 +84,37 @@ report_wrong_columns(const Stream *stream)
 			errhint("Read the stream's live view instead."));
 }
 
+/*
+ * Are a call's arguments tableoid and then these columns of one row, in a scan of the result table?
+ * The server has then checked the right to that row, as the role that the table is read as. Other
+ * arguments could probe for keys and their watermarks.
+ */
+static bool
+is_given_scanned_row(FunctionCallInfo fcinfo, const SealTest *test, List *columns)
+{
+	const FuncExpr *call = (FuncExpr *) fcinfo->flinfo->fn_expr;
+	const Var *table;
+	ListCell *lc;
+
+	if (!IsA(call, FuncExpr))
+		return false;
+	table = linitial(call->args);
+	if (IsA(table, RelabelType))
+		table = (Var *) ((RelabelType *) table)->arg;
+	if (!IsA(table, Var) || table->varattno != TableOidAttributeNumber)
+		return false;
+	foreach(lc, columns)
+	{
+		const Var *given = list_nth(call->args, foreach_current_index(lc) + 1);
+		Name name = &TupleDescAttr(test->definition->columns, lfirst_int(lc))->attname;
+
+		if (!IsA(given, Var) || given->varno != table->varno ||
+			given->varattno != get_attnum(test->stream->parts[PART_RESULT], NameStr(*name)))
+			return false;
+	}
+	return true;
+}
+
 static SealTest *
 prepare_seal_test(FunctionCallInfo fcinfo)
 {
@@ -83,7 +123,6 @@ prepare_seal_test(FunctionCallInfo fcinfo)
 	ListCell *lc;
 
 	test->stream = live_read_stream(fcinfo);
-	stream_require_read(test->stream);
 	test->definition = definition_load(test->stream);
 	test->by_key = watermarks_are_by_key(test->stream);
 
@@ -96,6 +135,8 @@ prepare_seal_test(FunctionCallInfo fcinfo)
 			TupleDescAttr(test->definition->columns, lfirst_int(lc))->atttypid)
 			report_wrong_columns(test->stream);
 	}
+	if (!is_given_scanned_row(fcinfo, test, columns))
+		stream_require_read(test->stream);
 	return test;
 }
 
@@ -143,31 +184,20 @@ windowing_is_sealed(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(sealed >= window_seal_point(test->definition->shape, &range));
 }
 
-/* Reads the pairs of a column's number and its value. Those that are not keys are of no help. */
+/* Wanted values of columns that are not keys are of no help. */
 static void
 read_wanted(Reading *reading)
 {
-	FunctionCallInfo fcinfo = reading->call;
-	const Definition *definition = reading->pass->definition;
 	ListCell *lc;
 
 	reading->wanted =
-		(Key){palloc0(INDEX_MAX_KEYS * sizeof(Datum)), palloc(INDEX_MAX_KEYS * sizeof(bool))};
-	memset(reading->wanted.isnull, true, INDEX_MAX_KEYS * sizeof(bool));
-	for (int i = 1; i < PG_NARGS(); i += 2)
+		(Key){palloc(INDEX_MAX_KEYS * sizeof(Datum)), palloc(INDEX_MAX_KEYS * sizeof(bool))};
+	foreach(lc, reading->pass->definition->key_columns)
 	{
-		if (i + 1 == PG_NARGS() || get_fn_expr_argtype(fcinfo->flinfo, i) != INT4OID)
-			report_wrong_columns(&reading->stream);
-		foreach(lc, definition->key_columns)
-		{
-			if (lfirst_int(lc) + 1 != PG_GETARG_INT32(i))
-				continue;
-			if (!IsBinaryCoercible(TupleDescAttr(definition->columns, lfirst_int(lc))->atttypid,
-								   get_fn_expr_argtype(fcinfo->flinfo, i + 1)))
-				report_wrong_columns(&reading->stream);
-			reading->wanted.values[foreach_current_index(lc)] = PG_GETARG_DATUM(i + 1);
-			reading->wanted.isnull[foreach_current_index(lc)] = false;
-		}
+		NullableDatum value = reading->wanted_columns[lfirst_int(lc)];
+
+		reading->wanted.values[foreach_current_index(lc)] = value.value;
+		reading->wanted.isnull[foreach_current_index(lc)] = value.isnull;
 	}
 }
 
@@ -249,11 +279,18 @@ live_own_columns(void)
 char *
 live_query(const Stream *stream, const Definition *definition)
 {
-	return psprintf(
-		"SELECT %s, true AS is_final FROM ONLY %s WHERE %s UNION ALL SELECT *, false FROM %s",
-		sql_column_list(definition->columns), stream_name(stream),
-		result_sealed_condition(stream, definition),
-		open_windows_item(stream, definition->columns));
+	StringInfoData keys;
+	ListCell *lc;
+
+	initStringInfo(&keys);
+	foreach(lc, definition->key_columns)
+		appendStringInfo(&keys, ", %s", sql_column_name(definition->columns, lfirst_int(lc)));
+	return psprintf("SELECT %1$s, true AS is_final FROM ONLY %2$s "
+					"WHERE windowing.is_sealed(tableoid, %3$s%4$s) "
+					"UNION ALL SELECT %1$s, false FROM ONLY %2$s AS open_windows "
+					"WHERE windowing.scan_open_windows(tableoid)",
+					sql_column_list(definition->columns), stream_name(stream),
+					sql_column_name(definition->columns, definition->window_column), keys.data);
 }
 
 static void
@@ -288,27 +325,29 @@ compute_windows(void *argument)
 	step_end(pass);
 }
 
-/*
- * open_windows(stream, and any pairs for read_wanted): the windows that are not sealed. Those that
- * fail are left out.
- */
-Datum
-windowing_open_windows(PG_FUNCTION_ARGS)
+/* For live_compute: a wanted value for each column, all NULL, which stands for any value. */
+NullableDatum *
+live_want_any(TupleDesc desc)
 {
-	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-	Stream *stream = live_read_stream(fcinfo);
-	Reading reading = {.stream = *stream, .call = fcinfo};
-	Identity caller;
+	NullableDatum *wanted = palloc(desc->natts * sizeof(NullableDatum));
+
+	for (int i = 0; i < desc->natts; i++)
+		wanted[i] = (NullableDatum){.isnull = true};
+	return wanted;
+}
+
+/*
+ * Puts the windows that are not sealed into an empty store, less those that fail, and perhaps less
+ * those without the wanted values. The caller has checked the right to see them.
+ */
+void
+live_compute(const Stream *stream, const NullableDatum *wanted, TupleDesc desc,
+			 Tuplestorestate *rows)
+{
+	Reading reading = {.stream = *stream, .wanted_columns = wanted, .desc = desc, .rows = rows};
+	Identity caller = stream_enter(stream);
 
 	check_stack_depth();
-	stream_require_read(stream);
-	if (get_call_result_type(fcinfo, NULL, NULL) != TYPEFUNC_COMPOSITE)
-		report_wrong_columns(stream);
-	InitMaterializedSRF(fcinfo, 0);
-	reading.rows = set->setResult;
-	reading.desc = set->setDesc;
-
-	caller = stream_enter(stream);
 	if (guard_try(compute_windows, &reading) != NULL)
 	{
 		tuplestore_clear(reading.rows);
@@ -317,5 +356,36 @@ windowing_open_windows(PG_FUNCTION_ARGS)
 		compute_windows(&reading);
 	}
 	sql_return_to(caller);
+}
+
+/*
+ * open_windows(stream, and any pairs of a column's number and its wanted value). A cascade reads its
+ * upstream with this, and so do the live views that version 0.1.0 made.
+ */
+Datum
+windowing_open_windows(PG_FUNCTION_ARGS)
+{
+	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
+	Stream *stream = live_read_stream(fcinfo);
+	NullableDatum *wanted;
+
+	stream_require_read(stream);
+	if (get_call_result_type(fcinfo, NULL, NULL) != TYPEFUNC_COMPOSITE)
+		report_wrong_columns(stream);
+	InitMaterializedSRF(fcinfo, 0);
+
+	wanted = live_want_any(set->setDesc);
+	for (int i = 1; i < PG_NARGS(); i += 2)
+	{
+		int number = PG_GETARG_INT32(i);
+
+		if (i + 1 == PG_NARGS() || get_fn_expr_argtype(fcinfo->flinfo, i) != INT4OID ||
+			number < 1 || number > set->setDesc->natts ||
+			!IsBinaryCoercible(TupleDescAttr(set->setDesc, number - 1)->atttypid,
+							   get_fn_expr_argtype(fcinfo->flinfo, i + 1)))
+			report_wrong_columns(stream);
+		wanted[number - 1] = fcinfo->args[i + 1];
+	}
+	live_compute(stream, wanted, set->setDesc, set->setResult);
 	return (Datum) 0;
 }

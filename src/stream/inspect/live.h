@@ -6,15 +6,24 @@
 #define WINDOWING_LIVE_H
 
 #include "fmgr.h"
+#include "utils/tuplestore.h"
 
 #include "stream/definition/definition.h"
 
 /* live.c */
+extern Stream *live_read_result(Oid result);
 extern Stream *live_read_stream(FunctionCallInfo fcinfo);
 extern TupleDesc live_own_columns(void);
 extern char *live_query(const Stream *stream, const Definition *definition);
+extern NullableDatum *live_want_any(TupleDesc desc);
+extern void live_compute(const Stream *stream, const NullableDatum *wanted, TupleDesc desc,
+						 Tuplestorestate *rows);
 
 /* live_plan.c */
-extern void live_init(void);
+extern void live_plan_init(void);
+extern List *live_wanted_pair(Expr *clause);
+
+/* live_scan.c */
+extern void live_scan_init(void);
 
 #endif /* WINDOWING_LIVE_H */

@@ -1,8 +1,9 @@
 /*
  * live_plan.c
- *		Tells open_windows() which keys a query asks for.
+ *		Finds the keys that a query asks for, so that no other open windows need be computed.
  *
- * Each "column = value" on its rows is added to the call as two more arguments: see pushdown.c.
+ * Each "column = value" becomes a pair of the column's number and the value. The pairs go to the
+ * plan node of live_scan.c, or become further arguments of open_windows(): see pushdown.c.
  */
 #include "postgres.h"
 
@@ -49,8 +50,18 @@ as_arguments(const FuncExpr *call, const Condition *condition)
 					  value);
 }
 
+/* The pair for a condition on a scan, or NIL. */
+List *
+live_wanted_pair(Expr *clause)
+{
+	Condition condition;
+
+	return pushdown_read_condition(clause, &condition) ? copyObject(as_arguments(NULL, &condition))
+													   : NIL;
+}
+
 void
-live_init(void)
+live_plan_init(void)
 {
 	pushdown_register("windowing_open_windows", 1, as_arguments);
 }
