@@ -38,4 +38,11 @@ CREATE TYPE unsortable AS (x xid, v numeric);
 SELECT count(*) FROM paid GROUP BY ROW('7', (r).v)::unsortable, session(t, 10);
 SELECT count(*) FROM paid GROUP BY ROW('7', (r).v)::unsortable, hop(t, 10, 10);
 
+-- A stream ignores its query's ORDER BY, and so refuses one that changes the groups.
+SELECT windowing.create_stream('by_image',
+    'SELECT r, session(t, 10), count(*) FROM paid GROUP BY 1, 2 ORDER BY 1 USING *<', every => NULL);
+SELECT windowing.create_stream('by_value',
+    'SELECT r, session(t, 10), count(*) FROM paid GROUP BY 1, 2 ORDER BY 1 USING >', every => NULL);
+SELECT session, count FROM by_value_live;
+
 DROP SCHEMA key_equality CASCADE;

@@ -21,6 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
+#include "query/equality.h"
 #include "stream/definition/definition.h"
 #include "support/nodes.h"
 
@@ -67,7 +68,6 @@ parse_select(const char *text)
 	if (select->distinctClause != NIL)
 		refuse("DISTINCT",
 			   "Each window and key has one row already. Put DISTINCT in a view on the result.");
-	select->sortClause = NIL;
 	return statement;
 }
 
@@ -120,6 +120,37 @@ analyse(RawStmt *statement, const char *text)
 	if (query->hasRecursive)
 		refuse("WITH RECURSIVE", "Put the recursion in a view, and join that as a lookup.");
 	return query;
+}
+
+/* Takes the ORDER BY out of a statement. A stream's result is a table, so it has no order. */
+static List *
+take_order_by(RawStmt *statement)
+{
+	SelectStmt *select = (SelectStmt *) statement->stmt;
+	List *order_by = select->sortClause;
+
+	select->sortClause = NIL;
+	return order_by;
+}
+
+/* USING also sets the equality that GROUP BY uses, and a stream's indexes know only the default. */
+static void
+check_order_by(RawStmt *statement, List *order_by, const char *text)
+{
+	bool has_using = false;
+	ListCell *lc;
+
+	foreach(lc, order_by)
+		has_using |= lfirst_node(SortBy, lc)->sortby_dir == SORTBY_USING;
+	if (!has_using)
+		return;
+
+	statement = copyObject(statement);
+	((SelectStmt *) statement->stmt)->sortClause = order_by;
+	if (!equality_is_usual(analyse(statement, text)))
+		refuse(
+			"an ORDER BY ... USING that changes which keys are equal",
+			"Leave out the ORDER BY, and group by an expression that has the equality you want.");
 }
 
 static Const *
@@ -346,11 +377,14 @@ parse_stream_query(const char *text, const Options *options)
 	ErrorContextCallback context = {error_context_stack, point_into_query,
 									unconstify(char *, text)};
 	RawStmt *statement;
+	List *order_by;
 	Query *query;
 
 	error_context_stack = &context;
 	statement = parse_select(text);
+	order_by = take_order_by(statement);
 	respell_calls(statement, text, options);
+	check_order_by(statement, order_by, text);
 	query = analyse(statement, text);
 	error_context_stack = context.previous;
 
