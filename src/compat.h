@@ -12,6 +12,7 @@
 #error "windowing needs PostgreSQL 15, 16, 17 or 18"
 #endif
 
+#include "catalog/pg_namespace.h"
 #include "utils/acl.h"
 #include "utils/datetime.h"
 #include "utils/rangetypes.h"
