@@ -157,6 +157,17 @@ TABLE secured;
 SELECT windowing.alter_stream('rings', changelog => true);
 TABLE secured;
 
+-- An error may quote a lookup's row, so it takes the right to all that the query reads.
+ALTER TABLE rings DISABLE ROW LEVEL SECURITY;
+RESET ROLE;
+UPDATE windowing.stream_progress SET last_error = 'south' WHERE result = 'rings'::regclass;
+SET ROLE regress_ann;
+SELECT last_error FROM windowing.streams WHERE stream = 'rings'::regclass;
+SET ROLE regress_landlord;
+ALTER TABLE meters DISABLE ROW LEVEL SECURITY;
+SET ROLE regress_ann;
+SELECT last_error FROM windowing.streams WHERE stream = 'rings'::regclass;
+
 RESET ROLE;
 SET client_min_messages = warning;
 DROP SCHEMA flats CASCADE;

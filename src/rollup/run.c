@@ -29,7 +29,6 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
-#include "rollup/narrow.h"
 #include "rollup/run.h"
 #include "rollup/sqltext.h"
 #include "stream/inspect/policies.h"
@@ -39,8 +38,6 @@ typedef struct Preparation
 	const RangeQuery *query;
 	List *views; /* the range table entries of recordings and roll-ups */
 } Preparation;
-
-PG_FUNCTION_INFO_V1(windowing_windows);
 
 char *
 run_spans_alias(const Level *level)
@@ -246,26 +243,4 @@ run_key_filter(const Level *level, const char *alias, Const *key, int parameter)
 							: sql_equal(columns, sql_columns(alias, columns), list_make1(value)));
 	}
 	return sql_and(conditions);
-}
-
-/* windows(NULL::view, during, key), and then the conditions of narrow.c */
-Datum
-windowing_windows(PG_FUNCTION_ARGS)
-{
-	Oid type = get_fn_expr_argtype(fcinfo->flinfo, 0);
-	Const *key = run_constant(JSONBOID, fcinfo->args[2]);
-	RangeQuery query = {.parameters = list_make1(key)};
-	Level *level;
-	List *conditions;
-
-	if (!OidIsValid(get_typ_typrelid(type)))
-		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
-				errmsg("type %s is not that of a recording or a roll-up", format_type_be(type)),
-				errhint("Give a row of the view, as in NULL::zone_offline."));
-	level = level_read(get_typ_typrelid(type));
-	query.asked = run_range_argument(fcinfo, 1, level->view, level->during->type, false);
-	conditions = lcons(run_key_filter(level, "windows", key, 1),
-					   narrow_conditions(fcinfo, level, "windows", &query.parameters));
-	query.sql = psprintf("SELECT * FROM %s windows WHERE %s", level->name, sql_and(conditions));
-	return run_range_query(fcinfo, &query);
 }

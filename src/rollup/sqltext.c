@@ -129,8 +129,11 @@ sql_numbered(const char *prefix, int count)
 List *
 sql_columns(const char *alias, List *columns)
 {
-	List *names = sql_quoted(columns_names(columns));
+	List *names = NIL;
+	ListCell *lc;
 
+	foreach(lc, columns)
+		names = lappend(names, pstrdup(((Column *) lfirst(lc))->quoted));
 	return alias == NULL ? names : sql_each(psprintf("%s.%%s", alias), names);
 }
 

@@ -23,6 +23,7 @@
 #include "stream/capture/move.h"
 #include "stream/capture/trigger.h"
 #include "stream/catalog/restore.h"
+#include "support/managed.h"
 
 #define KNOWN_TABLES 64
 
@@ -96,7 +97,11 @@ belongs_to_source(Oid table, Oid source)
 	return table == source;
 }
 
-/* InvalidOid if the stream is not in the catalog, as when only its source was restored. */
+/*
+ * InvalidOid if the stream is not in the catalog, as when only its source was restored. Also for a
+ * chunk that got our trigger from a source that has become a hypertable: there the stream's passes
+ * fail, but writers must not.
+ */
 static Oid
 find_inbox(Oid result, Oid table)
 {
@@ -114,10 +119,12 @@ find_inbox(Oid result, Oid table)
 	stream = catalog_read_definition(result, NULL);
 	if (stream == NULL)
 		return InvalidOid;
-	if (!belongs_to_source(table, stream->parts[PART_SOURCE]))
+	if (belongs_to_source(table, stream->parts[PART_SOURCE]))
+		*known = (KnownTable){table, result, stream->parts[PART_INBOX]};
+	else if (managed_table_kind(table) != NULL)
+		*known = (KnownTable){table, result, InvalidOid};
+	else
 		report_misuse();
-
-	*known = (KnownTable){table, result, stream->parts[PART_INBOX]};
 	return known->inbox;
 }
 

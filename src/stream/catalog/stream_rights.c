@@ -14,6 +14,7 @@
 
 #include "compat.h"
 #include "stream/catalog/stream.h"
+#include "support/managed.h"
 
 void
 stream_require_ownership(Oid result)
@@ -90,6 +91,20 @@ stream_become_owner(const Stream *stream)
 	return caller;
 }
 
+/* A source can become such a table by a function call, which no event trigger could refuse. */
+static void
+refuse_managed_source(const Stream *stream)
+{
+	Oid source = stream->parts[PART_SOURCE];
+	const char *kind = managed_table_kind(source);
+
+	if (kind != NULL)
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream %s cannot follow \"%s\", which has become %s", stream_name(stream),
+					   get_rel_name(source), kind),
+				errhint("Copy the results that you need, and drop the stream."));
+}
+
 /* As stream_become_owner, for what reads the source's rows: the owner must still be allowed to. */
 Identity
 stream_enter(const Stream *stream)
@@ -97,5 +112,6 @@ stream_enter(const Stream *stream)
 	Identity caller = stream_become_owner(stream);
 
 	stream_check_source_rights(stream->parts[PART_SOURCE]);
+	refuse_managed_source(stream);
 	return caller;
 }

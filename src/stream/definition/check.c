@@ -19,6 +19,7 @@
 #include "compat.h"
 #include "stream/catalog/stream.h"
 #include "stream/definition/definition.h"
+#include "support/managed.h"
 #include "support/nodes.h"
 
 /* The state table's index has the keys and four more columns. */

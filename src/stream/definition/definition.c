@@ -100,13 +100,6 @@ ungroup(Query *query)
 	}
 }
 
-/* NULL unless the expression is the call of a window. */
-const WindowKind *
-definition_kind_of(const Node *node)
-{
-	return IsA(node, FuncExpr) ? window_kind_of(((const FuncExpr *) node)->funcid) : NULL;
-}
-
 static bool
 find_any_window(Node *node, const WindowKind **kind)
 {
@@ -185,13 +178,6 @@ definition_is_cascade(const Definition *definition)
 {
 	return definition->timing == TIMING_EVENT &&
 		   catalog_read_definition(definition->source.relid, NULL) != NULL;
-}
-
-bool
-definition_is_processing_time(const void *node)
-{
-	return IsA(node, FuncExpr) &&
-		   window_function_is(((const FuncExpr *) node)->funcid, "windowing_processing_time");
 }
 
 static bool

@@ -51,6 +51,8 @@ extern Definition *definition_load(const Stream *stream);
 extern Query *definition_view_query(Oid view, TupleDesc *columns);
 extern Expr *definition_over_outputs(const Definition *definition, Expr *expression);
 extern bool definition_is_cascade(const Definition *definition);
+
+/* calls.c */
 extern bool definition_is_processing_time(const void *node);
 extern const WindowKind *definition_kind_of(const Node *node);
 
@@ -72,9 +74,6 @@ extern List *tables_behind_query(Query *query);
 
 /* temporary.c */
 extern void temporary_refuse_in_view(Oid view);
-
-/* managed.c */
-extern const char *managed_table_kind(Oid table);
 
 /* parse.c */
 extern Query *parse_stream_query(const char *text, const Options *options);

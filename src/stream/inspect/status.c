@@ -83,8 +83,8 @@ may_select(Oid relation)
 }
 
 /* May the current user see every row of a table? */
-bool
-status_may_see_rows(Oid relation)
+static bool
+may_see_rows(Oid relation)
 {
 	return may_select(relation) && check_enable_rls(relation, InvalidOid, true) != RLS_ENABLED;
 }
@@ -146,16 +146,31 @@ find_activity(const Status *status)
 	return stream->progress.backfilled ? ACTIVITY_RUNNING : ACTIVITY_BACKFILLING;
 }
 
-/* A message may quote a row of the source or of the result (rule 12). */
-static const char *
-readable_error(const Stream *stream)
+static void
+show_error(Report *report, const char *message)
 {
-	if (stream->progress.last_error == NULL ||
-		has_privs_of_role(GetUserId(), find_owner(stream->parts[PART_RESULT])) ||
-		(status_may_see_rows(stream->parts[PART_RESULT]) &&
-		 status_may_see_rows(stream->parts[PART_SOURCE])))
-		return stream->progress.last_error;
-	return "the error is shown only to roles that may read both the source and the result";
+	report->status.last_error = message;
+	show(report, STATUS_LAST_ERROR, CStringGetTextDatum(message));
+}
+
+/* A message may quote a row of the result, or of any table that the query reads. */
+static void
+reveal_error(Report *report)
+{
+	const Stream *stream = report->status.stream;
+	TupleDesc columns;
+	Identity reader = stream_become_owner(stream);
+	List *tables =
+		tables_behind_query(definition_view_query(stream->parts[PART_QUERY_VIEW], &columns));
+	ListCell *lc;
+
+	sql_return_to(reader);
+	foreach(lc, lappend_oid(tables, stream->parts[PART_RESULT]))
+	{
+		if (!may_see_rows(lfirst_oid(lc)))
+			return;
+	}
+	show_error(report, stream->progress.last_error);
 }
 
 static void
@@ -169,7 +184,8 @@ show_progress(Report *report)
 	status->backfill_rows =
 		progress->backfilled ? -1 : find_backfill(status->stream->parts[PART_RESULT]);
 	status->activity = find_activity(status);
-	status->last_error = readable_error(status->stream);
+	status->sees_result = may_see_rows(status->stream->parts[PART_RESULT]);
+	status->sees_source = may_see_rows(status->stream->parts[PART_SOURCE]);
 
 	show(report, STATUS_STATUS, CStringGetTextDatum(names[status->activity]));
 	show(report, STATUS_ROWS_READ, Int64GetDatum(Max(progress->rows_read, status->backfill_rows)));
@@ -178,8 +194,6 @@ show_progress(Report *report)
 	show(report, STATUS_WINDOWS_EMITTED, Int64GetDatum(progress->windows_emitted));
 	if (progress->last_pass_at != DT_NOBEGIN)
 		show(report, STATUS_LAST_PASS_AT, TimestampTzGetDatum(progress->last_pass_at));
-	if (status->last_error != NULL)
-		show(report, STATUS_LAST_ERROR, CStringGetTextDatum(status->last_error));
 }
 
 /* Calls one of the server's functions on a part. It gives NULL for one that has been dropped. */
@@ -314,9 +328,27 @@ describe_error(const ErrorData *error)
 }
 
 static void
+look_at_error(Report *report)
+{
+	const Stream *stream = report->status.stream;
+
+	if (has_privs_of_role(GetUserId(), find_owner(stream->parts[PART_RESULT])))
+	{
+		show_error(report, stream->progress.last_error);
+		return;
+	}
+	show_error(
+		report,
+		"the error is shown only to roles that may read the source, the lookups and the result");
+	look(report, reveal_error);
+}
+
+static void
 examine(Report *report)
 {
 	show_progress(report);
+	if (report->status.stream->progress.last_error != NULL)
+		look_at_error(report);
 	look(report, look_at_storage);
 	look(report, look_at_definition);
 	if (report->error == NULL)

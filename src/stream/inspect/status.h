@@ -24,12 +24,11 @@ typedef struct Status
 	int64 backfill_rows; /* that a running first pass has read, or -1 */
 	int64 pending_rows;
 	const char *last_error; /* as the reader may see it */
+	bool sees_result;		/* the reader may see every row of it */
+	bool sees_source;
 	Definition *definition;
 	TimeUnits units;
 } Status;
-
-/* status.c */
-extern bool status_may_see_rows(Oid relation);
 
 /* status_reason.c */
 extern char *status_reason(const Status *status);

@@ -255,8 +255,7 @@ describe_value(const Status *status, Key value)
 	TupleDesc columns = watermark_value_desc(stream, status->definition);
 	StringInfoData text;
 
-	if (!status_may_see_rows(stream->parts[PART_RESULT]) ||
-		!(watermarks_are_by_key(stream) || status_may_see_rows(stream->parts[PART_SOURCE])))
+	if (!status->sees_result || !(watermarks_are_by_key(stream) || status->sees_source))
 		return "";
 
 	initStringInfo(&text);

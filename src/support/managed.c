@@ -14,6 +14,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
@@ -21,7 +22,7 @@
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 
-#include "stream/definition/definition.h"
+#include "support/managed.h"
 
 typedef struct Wanted
 {
@@ -74,7 +75,8 @@ managed_table_kind(Oid table)
 	namestrcpy(&name, get_rel_name(table));
 	if (is_listed("_timescaledb_catalog", "hypertable", by_name, lengthof(by_name)))
 		return "a TimescaleDB hypertable";
-	if (is_listed("_timescaledb_catalog", "chunk", by_name, lengthof(by_name)))
+	if (has_superclass(table) &&
+		is_listed("_timescaledb_catalog", "chunk", by_name, lengthof(by_name)))
 		return "a chunk of a TimescaleDB hypertable";
 	if (is_listed("pg_catalog", "pg_dist_partition", &by_oid, 1))
 		return "a Citus table";
