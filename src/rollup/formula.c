@@ -105,6 +105,7 @@ analyse(const char *text, const char *argument, const char *from, bool is_condit
 {
 	RawStmt *statement = linitial(raw_parser(psprintf("SELECT FROM %s", from), RAW_PARSE_DEFAULT));
 	SelectStmt *select = castNode(SelectStmt, statement->stmt);
+	ParseState *state = make_parsestate(NULL);
 	ParsedText parsed;
 	ResTarget *item;
 	Query *query;
@@ -115,7 +116,14 @@ analyse(const char *text, const char *argument, const char *from, bool is_condit
 		select->whereClause = item->val;
 	else
 		select->targetList = list_make1(item);
-	query = parse_analyze_fixedparams(statement, text, NULL, 0, NULL);
+
+	/*
+	 * Not parse_analyze_fixedparams. Its hook lets pg_stat_statements cut the constants out of the
+	 * text by their positions, and those of "from" are positions in another text.
+	 */
+	state->p_sourcetext = text;
+	query = transformTopLevelStmt(state, statement);
+	free_parsestate(state);
 	end_parsing(&parsed);
 
 	if (contain_volatile_functions((Node *) query->targetList) ||
