@@ -475,7 +475,7 @@ catalog_use_plain_settings(void)
 }
 
 bool
-dump_copy_is_current(const Stream *stream)
+catalog_dump_copy_is_current(const Stream *stream)
 {
 	Oid inbox = stream->parts[PART_INBOX];
 	const char *stored = GetComment(inbox, RelationRelationId, 0);
@@ -486,16 +486,16 @@ dump_copy_is_current(const Stream *stream)
 
 /* It takes no lock on the inbox, so no writer waits. */
 void
-dump_copy_write(const Stream *stream)
+catalog_write_dump_copy(const Stream *stream)
 {
-	if (!dump_copy_is_current(stream))
+	if (!catalog_dump_copy_is_current(stream))
 		CreateComments(stream->parts[PART_INBOX], RelationRelationId, 0, dump_copy_of(stream));
 }
 
 void
 catalog_write_definition(const Stream *stream)
 {
-	dump_copy_write(stream);
+	catalog_write_dump_copy(stream);
 	write_row(DEFINITIONS, form_definition, stream);
 }
 

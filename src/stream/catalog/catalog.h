@@ -104,7 +104,7 @@ extern void catalog_remove_row(Oid table, Oid result);
 extern bool catalog_changed_since(Oid result, Snapshot snapshot);
 
 extern Identity catalog_use_plain_settings(void);
-extern bool dump_copy_is_current(const Stream *stream);
-extern void dump_copy_write(const Stream *stream);
+extern bool catalog_dump_copy_is_current(const Stream *stream);
+extern void catalog_write_dump_copy(const Stream *stream);
 
 #endif /* WINDOWING_CATALOG_H */

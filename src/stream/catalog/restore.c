@@ -96,7 +96,7 @@ restore_note_catalog_loaded(void)
 	if (is_pg_restore())
 		hold_until_session_ends(InvalidOid);
 	foreach(lc, catalog_list_all(NULL))
-		dump_copy_write(lfirst(lc));
+		catalog_write_dump_copy(lfirst(lc));
 }
 
 /* Is the restore that brought this database's streams still at work? */

@@ -214,9 +214,9 @@ update_dump_copies(const List *relations)
 	{
 		const Stream *stream = lfirst(lc);
 
-		if (has_part_among(stream, relations) && !dump_copy_is_current(stream) &&
+		if (has_part_among(stream, relations) && !catalog_dump_copy_is_current(stream) &&
 			(stream = stream_lock(stream->parts[PART_RESULT], true, NULL)) != NULL)
-			dump_copy_write(stream);
+			catalog_write_dump_copy(stream);
 	}
 }
 
