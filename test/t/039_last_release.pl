@@ -277,7 +277,12 @@ sub goes_on
 	return;
 }
 
-my $old = start_node('old', preload => 1, install_path => dirname($bindir));
+# No other library is preloaded, since the worker of 0.1.0 crashes beside pgaudit.
+my $old = start_node(
+	'old',
+	conf => 'shared_preload_libraries = windowing',
+	install_path => dirname($bindir)
+);
 my $folder = PostgreSQL::Test::Utils::tempdir;
 my $version = q{SELECT extversion FROM pg_extension WHERE extname = 'windowing'};
 
