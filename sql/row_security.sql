@@ -87,7 +87,7 @@ SELECT * FROM windowing.open_windows('bills') AS w (during int8range, tenant tex
 SELECT windowing.is_sealed(tableoid, during, 'regress_bob'::text) FROM bills;
 SELECT * FROM bills WHERE windowing.scan_open_windows(tableoid);
 SELECT windowing.scan_open_windows('bills'::regclass);
-SELECT * FROM meters WHERE windowing.scan_open_windows(tableoid);
+SELECT * FROM pg_am WHERE windowing.scan_open_windows(tableoid);
 SET row_security = off;
 SELECT * FROM bills_live;
 RESET row_security;

@@ -7,9 +7,10 @@
  *
  *		SELECT region, zone FROM spans GROUP BY region, zone HAVING nested(count(*), zone)
  *
- * nested() is always true, and its selectivity leaves as many groups as there are zones, times the
- * share of the spans that the query reads. A range does not count for that, as it has some spans of
- * every key. The aggregate keeps the call above the grouping.
+ * nested() is always true. It is there for its selectivity, which brings the estimate down to one
+ * group for each zone, times the share of the spans that the query reads. A limit on the time does
+ * not lower that share, since any period has spans of every key. The argument count(*) only stops
+ * the planner from moving the call from HAVING to WHERE.
  */
 #include "postgres.h"
 

@@ -90,7 +90,7 @@ has_argument(FunctionCallInfo fcinfo, int position, Oid type)
 	return get_fn_expr_argtype(fcinfo->flinfo, position) == type && !PG_ARGISNULL(position);
 }
 
-/* Anyone can make such a call. */
+/* Anyone can call windows() with arguments of their own, so none is trusted. */
 static Column *
 column_argument(FunctionCallInfo fcinfo, int first, const Level *level)
 {

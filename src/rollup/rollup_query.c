@@ -2,6 +2,11 @@
  * rollup_query.c
  *		The query of a roll-up's view.
  *
+ * A timeline is the history of one key, partition and set of segments. A sweep goes through the
+ * children of a timeline in time order, and counts how many are there and how many are active. A
+ * level's height is 0 for the recording, and one more for each roll-up above it. A span "names" the
+ * keys that are in its parent columns.
+ *
  * A child's view has only its active windows, while a parent must know which children it had at
  * each instant. So every roll-up reads the spans, and repeats the sweeps of the levels below it.
  * For regions over zones over devices:

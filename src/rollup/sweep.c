@@ -90,7 +90,7 @@ PG_FUNCTION_INFO_V1(windowing_sweep_multirange);
 PG_FUNCTION_INFO_V1(windowing_sweep_final);
 PG_FUNCTION_INFO_V1(windowing_cover_final);
 
-/* Half for the buffers, and half for sorting one timeline. */
+/* Half of the memory is for the buffers, and half for sorting one timeline. */
 static Size
 allowance(void)
 {

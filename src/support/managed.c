@@ -65,8 +65,8 @@ is_listed(const char *schema, const char *name, const Wanted *wanted, int count)
 const char *
 managed_table_kind(Oid table)
 {
-	NameData schema;
-	NameData name;
+	NameData schema = {0};
+	NameData name = {0};
 	const Wanted by_name[] = {{"schema_name", NAMEOID, F_NAMEEQ, NameGetDatum(&schema)},
 							  {"table_name", NAMEOID, F_NAMEEQ, NameGetDatum(&name)}};
 	const Wanted by_oid = {"logicalrelid", REGCLASSOID, F_OIDEQ, ObjectIdGetDatum(table)};

@@ -346,6 +346,30 @@ isnt($node->safe_psql('postgres', $version), $old_version, "$old_version is upda
 eventually($node, 'postgres', $caught_up, 't', 'the worker goes on by itself');
 goes_on($node, 'postgres', 'in place');
 
+is(
+	$node->safe_psql(
+		'postgres', q{
+		SELECT bool_and(coalesce('vacuum_truncate=off' = ANY (reloptions), false)) FROM pg_class
+		WHERE relnamespace = 'windowing'::regnamespace AND relkind = 'r'
+			AND relname ~ '_(inbox|state|watermarks|progress)$';
+		SELECT string_agg(proparallel, '') FROM pg_proc WHERE proname LIKE '%spending'}
+	),
+	"t\nuu",
+	'its tables are not truncated by vacuum, and its range functions are parallel unsafe'
+);
+
+# The old live view cannot apply a policy to open windows, so it refuses.
+my (undef, $shown, $refusal) = $node->psql(
+	'postgres', q{
+	BEGIN; CREATE ROLE tenant; GRANT SELECT ON spending, runs_live TO tenant;
+	ALTER TABLE spending_spans ENABLE ROW LEVEL SECURITY; ALTER TABLE runs ENABLE ROW LEVEL SECURITY;
+	CREATE POLICY own ON spending_spans USING (mood = 'sad');
+	SET ROLE tenant; SELECT DISTINCT mood FROM spending; TABLE runs_live}
+);
+
+is($shown, 'sad', q{a recording's view obeys the policies of its spans});
+like($refusal, qr/cannot be shown under row security/, 'and a live view bypasses none');
+
 for my $way (
 	[ 'serial', '--single-transaction' ],
 	[ 'parallel', '--jobs=2' ],

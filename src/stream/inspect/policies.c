@@ -115,7 +115,7 @@ find_readers(const PlannerInfo *root, const Stream *stream, Oid owner)
 	return readers;
 }
 
-/* Catches up on what the planner has already done to the conditions that came with the query. */
+/* The planner has already simplified the query's own conditions and planned their subqueries. */
 static void
 add_conditions(PlannerInfo *root, RangeTblEntry *entry, List *conditions)
 {
