@@ -23,6 +23,7 @@
 #include "rollup/view.h"
 #include "stream/ddl/create.h"
 #include "stream/ddl/recording.h"
+#include "support/lock_wait.h"
 #include "window/timetype.h"
 
 enum
@@ -314,9 +315,17 @@ is_same_recording(Oid view, const ViewName *spans, const Source *source)
 		   strcmp(roles_text(level->spans), roles_text(&source->roles)) == 0;
 }
 
-Datum
-windowing_record(PG_FUNCTION_ARGS)
+typedef struct RecordCall
 {
+	FunctionCallInfo fcinfo;
+	Oid view;
+} RecordCall;
+
+static void
+create_recording(void *argument)
+{
+	RecordCall *call = argument;
+	FunctionCallInfo fcinfo = call->fcinfo;
 	static const char *const required[] = {"name", "source", "time_column", "key", "active_when"};
 	bool if_not_exists = !PG_ARGISNULL(ARG_IF_NOT_EXISTS) && PG_GETARG_BOOL(ARG_IF_NOT_EXISTS);
 	Source source = {0};
@@ -325,7 +334,6 @@ windowing_record(PG_FUNCTION_ARGS)
 	ViewName spans_name;
 	Oid view;
 
-	PreventCommandIfReadOnly("record()");
 	for (int i = 0; i < (int) lengthof(required); i++)
 		sql_require_argument(fcinfo, i, required[i]);
 	name = view_name(PG_GETARG_TEXT_PP(ARG_NAME));
@@ -337,7 +345,8 @@ windowing_record(PG_FUNCTION_ARGS)
 	if (OidIsValid(view) && if_not_exists && is_same_recording(view, &spans_name, &source))
 	{
 		create_spans(fcinfo, &spans_name, &source);
-		PG_RETURN_OID(view);
+		call->view = view;
+		return;
 	}
 	if (OidIsValid(view) || OidIsValid(get_relname_relid(spans_name.name, spans_name.namespace)))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
@@ -353,5 +362,15 @@ windowing_record(PG_FUNCTION_ARGS)
 	index_spans(level.spans);
 	view = view_create(&name, &level, shown_names(level.spans));
 	stream_make_recording(level.spans->table, view);
-	PG_RETURN_OID(view);
+	call->view = view;
+}
+
+Datum
+windowing_record(PG_FUNCTION_ARGS)
+{
+	RecordCall call = {fcinfo};
+
+	PreventCommandIfReadOnly("record()");
+	lock_wait_retry(GIVE_WAY_IF_BLOCKED, create_recording, &call);
+	PG_RETURN_OID(call.view);
 }

@@ -40,6 +40,12 @@
  */
 #define FIRST_PATIENCE_MS (2 * TICK_MS)
 
+/*
+ * Transactions that always overlap, and take two of our locks in both orders, leave no moment at
+ * which we could have both. After this many deadlocks the user gets the error.
+ */
+#define MAX_DEADLOCKS 50
+
 typedef struct Wait
 {
 	LOCKTAG tag;
@@ -52,6 +58,7 @@ typedef struct Attempt
 	void *argument;
 	int patience_ms; /* 0 to leave lock_timeout as it is */
 	Wait blocker;	 /* what the attempt before this one gave way to */
+	int deadlocks;
 } Attempt;
 
 static bool watching;
@@ -195,7 +202,8 @@ try_attempt(Attempt *attempt)
 
 	if (error == NULL)
 		return true;
-	if (!started || !gave_way(attempt, error))
+	attempt->deadlocks += error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED;
+	if (!started || !gave_way(attempt, error) || attempt->deadlocks == MAX_DEADLOCKS)
 		ReThrowError(error);
 	FreeErrorData(error);
 	attempt->blocker = last_wait;
@@ -203,7 +211,7 @@ try_attempt(Attempt *attempt)
 }
 
 /*
- * Runs the work in a subtransaction, as often as it takes. So it must start from its argument each
+ * Runs the work in a subtransaction, again if it gives way. So it must start from its argument each
  * time, and should take the locks that it knows of before it does anything slow.
  */
 void

@@ -13,7 +13,8 @@ my $node = start_node('main');
 my $directory =
   $node->safe_psql('postgres', "SELECT setting FROM pg_config WHERE name = 'PKGLIBDIR'");
 my %installed =
-  map { $_ => 1 } grep { -e "$directory/$_.so" || -e "$directory/$_.dylib" }
+  map { $_ => 1 }
+  grep { -e "$directory/$_.so" || -e "$directory/$_.dylib" }
   qw(pgaudit pg_stat_statements auto_explain);
 
 plan skip_all => 'none of pgaudit, pg_stat_statements and auto_explain is installed'
@@ -31,19 +32,21 @@ $node->append_conf(
 	auto_explain.log_min_duration = 0
 	auto_explain.log_nested_statements = on
 	auto_explain.log_analyze = on
-	auto_explain.log_verbose = on});
+	auto_explain.log_verbose = on}
+);
 $node->restart;
 $node->safe_psql('postgres', "CREATE EXTENSION $_")
   for grep { $installed{$_} } qw(pgaudit pg_stat_statements);
 
 $node->safe_psql('postgres',
 		stream_sql('s', '50 ms')
-	  . trigger_sql('s', 'CREATE TABLE IF NOT EXISTS archive AS SELECT current_query() AS query;')
-);
+	  . trigger_sql('s', 'CREATE TABLE IF NOT EXISTS archive AS SELECT current_query() AS query;'));
 flows($node, 'postgres', 's', 'a stream runs, with DDL in its trigger');
-is( $node->safe_psql('postgres', 'TABLE archive'),
+is(
+	$node->safe_psql('postgres', 'TABLE archive'),
 	'pass of stream public.s',
-	'a pass has a query text');
+	'a pass has a query text'
+);
 
 # A backfill, a lookup, a row that fails, a changelog and a cascade.
 $node->safe_psql(
@@ -56,7 +59,8 @@ $node->safe_psql(
 		GROUP BY 1, 2 $$, every => '50 ms', changelog => true, emit => 'on_update');
 	SELECT windowing.create_stream('totals',
 		'SELECT tumble(lower(during), 100) AS during, sum(n) FROM visits GROUP BY 1');
-	INSERT INTO ev VALUES (3, 1), (50, 1), (1000, 1), (2000, 1);});
+	INSERT INTO ev VALUES (3, 1), (50, 1), (1000, 1), (2000, 1);}
+);
 eventually($node, 'postgres', 'SELECT sum FROM totals WHERE lower(during) = 0',
 	'30', 'so do a join and a cascade');
 is($node->safe_psql('postgres', "SELECT count(*) FROM windowing.verify('visits')"),

@@ -26,18 +26,24 @@ $node->safe_psql(
 	GRANT CREATE ON SCHEMA public TO owner;
 	ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO owner;
 	SET ROLE owner;}
-	  . join '', map { stream_sql($_, '50 ms') } qw(s t u));
+	  . join '', map { stream_sql($_, '50 ms') } qw(s t u)
+);
 
 begin_long_pass($node, 'postgres', $_) for qw(s t);
 like(as_role('stranger', "SELECT windowing.pause('s')"), qr/must be owner/, 'a stranger cannot');
 is(as_role('owner', "SELECT windowing.pause('s')"), '', 'pause stops a pass');
-is( $node->safe_psql('postgres', held_workers_sql('query')),
+is(
+	$node->safe_psql('postgres', held_workers_sql('query')),
 	'pass of stream public.t',
-	'and no other');
-is( $node->safe_psql(
-		'postgres', "SELECT status, last_error FROM windowing.streams WHERE stream = 's'::regclass"),
+	'and no other'
+);
+is(
+	$node->safe_psql(
+		'postgres', "SELECT status, last_error FROM windowing.streams WHERE stream = 's'::regclass"
+	),
 	'paused|',
-	'which is no failure');
+	'which is no failure'
+);
 end_long_pass($node, 'postgres', 's');
 as_role('owner', "SELECT windowing.resume('s')");
 eventually($node, 'postgres', caught_up_sql('s'), 't', 'its rows are read after resume');
@@ -53,7 +59,8 @@ $node->safe_psql('postgres',
 for my $change (
 	[ "ALTER DATABASE postgres SET work_mem = '5MB'", '5MB' ],
 	[ "ALTER ROLE CURRENT_USER SET work_mem = '6MB'", '6MB' ],
-	[ 'ALTER ROLE CURRENT_USER RESET ALL; ALTER DATABASE postgres RESET ALL', '4MB' ])
+	[ 'ALTER ROLE CURRENT_USER RESET ALL; ALTER DATABASE postgres RESET ALL', '4MB' ]
+  )
 {
 	$node->safe_psql('postgres', $change->[0]);
 	flows($node, 'postgres', 's', "passes go on after $change->[0]");

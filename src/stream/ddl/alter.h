@@ -19,7 +19,6 @@ extern void alter_query_recompute(Stream *stream, const Definition *definition,
 								  const QueryChange *change);
 
 /* reshape.c */
-extern void reshape_lock(const Stream *stream);
 extern void reshape_tables(const Stream *stream, const Definition *old, const Definition *new);
 extern void reshape_live(Stream *stream, const Definition *definition);
 extern int reshape_find_column(TupleDesc columns, const char *name);

@@ -73,13 +73,25 @@ replace_views(Stream *stream, Query *query, const Definition *old, const Definit
 	catalog_write_definition(stream);
 }
 
-/* To capture other columns takes new triggers, and to drop the old ones takes the strongest lock. */
+/*
+ * To capture other columns takes new triggers, and to drop the old ones takes the strongest lock.
+ * It must be asked for at once: to raise a weaker one could fail a reader that then writes.
+ */
 static LOCKMODE
-source_lock_mode(const Definition *old, const Definition *new)
+source_lock_mode(const Stream *stream, const Definition *old, const Definition *new)
 {
-	return bms_equal(create_captured_columns(old, true), create_captured_columns(new, true))
-			   ? ShareRowExclusiveLock
-			   : AccessExclusiveLock;
+	Bitmapset *captured = NULL;
+	Bitmapset *wanted = create_captured_columns(new, true);
+	ListCell *lc;
+
+	foreach(lc, old->captured_vars)
+		captured = bms_add_member(captured, lfirst_node(Var, lc)->varattno);
+	foreach(lc, find_watermark_by(stream, old, new))
+	{
+		if (lfirst_int(lc) < 0)
+			wanted = bms_add_member(wanted, -lfirst_int(lc));
+	}
+	return bms_equal(captured, wanted) ? ShareRowExclusiveLock : AccessExclusiveLock;
 }
 
 /* The caller has locked and stored the stream, and runs under lock_wait_retry. */
@@ -96,8 +108,7 @@ alter_query(Stream *stream, Query *query)
 	alter_query_check(stream, old, new);
 	locks_take_cascades(stream);
 	locks_take_results(stream);
-	upstream = create_lock_source(stream->parts[PART_SOURCE]);
-	locks_take_source(stream, source_lock_mode(old, new));
+	upstream = create_lock_source(stream->parts[PART_SOURCE], source_lock_mode(stream, old, new));
 
 	/* A first pass now would seal the source's history without the new columns. */
 	if (stream->progress.backfilled)

@@ -15,10 +15,8 @@
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
-#include "storage/lmgr.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
@@ -38,6 +36,7 @@
 #include "stream/step/intake.h"
 #include "stream/step/retain.h"
 #include "stream/step/select_list.h"
+#include "support/lock_wait.h"
 
 /* create_stream(name, query, the options, if_not_exists) */
 #define FIRST_OPTION_ARGUMENT 2
@@ -288,34 +287,6 @@ complete_options(Options *options, const Definition *definition)
 		options->values[OPTION_MAX_FUTURE].isnull = true;
 }
 
-/*
- * The creator's settings that a query's meaning may depend on. Functions and triggers find their
- * names on the creator's search path, but never in the temporary schema of whoever runs a pass.
- */
-static List *
-current_settings(void)
-{
-	static const char *const names[] = {"TimeZone", "DateStyle", "IntervalStyle",
-										"default_text_search_config"};
-	List *settings = NIL;
-	StringInfoData path;
-	ListCell *lc;
-
-	for (size_t i = 0; i < lengthof(names); i++)
-		settings = lappend(lappend(settings, pstrdup(names[i])),
-						   pstrdup(GetConfigOption(names[i], false, false)));
-
-	initStringInfo(&path);
-	appendStringInfoString(&path, "pg_catalog");
-	foreach(lc, fetch_search_path(false))
-	{
-		if (!isAnyTempNamespace(lfirst_oid(lc)))
-			appendStringInfo(&path, ", %s", quote_identifier(get_namespace_name(lfirst_oid(lc))));
-	}
-	appendStringInfoString(&path, ", pg_temp");
-	return lappend(lappend(settings, "search_path"), path.data);
-}
-
 /* Sets up all that a pass would, so that what would fail each time fails now. */
 void
 create_check_plans(Stream *stream)
@@ -333,7 +304,7 @@ create_check_plans(Stream *stream)
 
 /* Returns the source's own stream, if it is a result. */
 Stream *
-create_lock_source(Oid source)
+create_lock_source(Oid source, LOCKMODE mode)
 {
 	Stream *upstream;
 
@@ -343,7 +314,7 @@ create_lock_source(Oid source)
 
 	upstream = stream_lock(source, true, NULL);
 	if (upstream == NULL)
-		LockRelationOid(source, ShareRowExclusiveLock);
+		lock_wait_take_table(source, mode);
 	else
 		pass_refuse_reentry(upstream);
 	return upstream;
@@ -362,10 +333,10 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 	watermark_by = read_watermark_by(&stream->options, definition);
 
 	stream->parts[PART_SOURCE] = definition->source.relid;
-	upstream = create_lock_source(definition->source.relid);
+	upstream = create_lock_source(definition->source.relid, ShareRowExclusiveLock);
 	complete_options(&stream->options, definition);
 	is_cascade = definition_is_cascade(definition);
-	stream->settings = current_settings();
+	stream->settings = stream_current_settings();
 	stream->progress = catalog_new_progress();
 
 	relations_create_result(stream, definition, schema, name);
@@ -431,9 +402,17 @@ creation_schema(RangeVar *name)
 	return schema;
 }
 
-Datum
-windowing_create_stream(PG_FUNCTION_ARGS)
+typedef struct Creation
 {
+	FunctionCallInfo fcinfo;
+	Oid result;
+} Creation;
+
+static void
+run_creation(void *argument)
+{
+	Creation *call = argument;
+	FunctionCallInfo fcinfo = call->fcinfo;
 	const int last = FIRST_OPTION_ARGUMENT + OPTION_COUNT;
 	Stream stream = {0};
 	Stream *existing;
@@ -442,7 +421,6 @@ windowing_create_stream(PG_FUNCTION_ARGS)
 	Oid schema;
 	Oid relation;
 
-	PreventCommandIfReadOnly("create_stream()");
 	version_require_current();
 	if (PG_ARGISNULL(0) || PG_ARGISNULL(1))
 		ereport(ERROR, errcode(ERRCODE_NULL_VALUE_NOT_ALLOWED),
@@ -459,7 +437,8 @@ windowing_create_stream(PG_FUNCTION_ARGS)
 	if (existing != NULL && !PG_ARGISNULL(last) && PG_GETARG_BOOL(last))
 	{
 		check_same_query(existing, query);
-		PG_RETURN_OID(relation);
+		call->result = relation;
+		return;
 	}
 	if (OidIsValid(relation))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
@@ -471,7 +450,17 @@ windowing_create_stream(PG_FUNCTION_ARGS)
 
 	create_stream(&stream, schema, name->relname, query);
 	stream_touch(stream.parts[PART_RESULT], true);
-	PG_RETURN_OID(stream.parts[PART_RESULT]);
+	call->result = stream.parts[PART_RESULT];
+}
+
+Datum
+windowing_create_stream(PG_FUNCTION_ARGS)
+{
+	Creation call = {fcinfo};
+
+	PreventCommandIfReadOnly("create_stream()");
+	lock_wait_retry(GIVE_WAY_IF_BLOCKED, run_creation, &call);
+	PG_RETURN_OID(call.result);
 }
 
 /* From now on the view's name stands for the stream, and rows beyond max_future are errors. */

@@ -5,6 +5,8 @@
 #ifndef WINDOWING_CREATE_H
 #define WINDOWING_CREATE_H
 
+#include "storage/lockdefs.h"
+
 #include "stream/definition/definition.h"
 
 extern bool create_would_cascade(const char *query);
@@ -12,7 +14,7 @@ extern void create_check_options(const Stream *stream, const Definition *definit
 extern Bitmapset *create_captured_columns(const Definition *definition, bool with_primary_key);
 extern void create_choose_columns(Stream *stream, const Definition *definition, List *watermark_by,
 								  bool is_cascade);
-extern Stream *create_lock_source(Oid source);
+extern Stream *create_lock_source(Oid source, LOCKMODE mode);
 extern bool create_is_same_query(const Stream *stream, Query *query);
 extern void create_check_plans(Stream *stream);
 extern void stream_make_recording(Oid result, Oid view);

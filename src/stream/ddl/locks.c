@@ -50,14 +50,6 @@ locks_take_results(const Stream *stream)
 	locks_take_part(stream, PART_LATE);
 }
 
-/* A cascade has no triggers and no writers to lock out: passes upstream fill its inbox. */
-void
-locks_take_source(const Stream *stream, LOCKMODE mode)
-{
-	if (stream_triggers(stream) != NIL)
-		lock_wait_take_table(stream->parts[PART_SOURCE], mode);
-}
-
 /* The streams that read this one's result end with it, but keep their own results. */
 void
 locks_take_for_drop(const Stream *stream, bool results_too)
@@ -80,6 +72,9 @@ locks_take_for_drop(const Stream *stream, bool results_too)
 	locks_take_part(stream, PART_COLUMN_VIEW);
 	locks_take_part(stream, PART_STATE);
 	locks_take_part(stream, PART_WATERMARKS);
-	locks_take_source(stream, AccessExclusiveLock);
+
+	/* A cascade has no triggers and no writers to lock out: passes upstream fill its inbox. */
+	if (stream_triggers(stream) != NIL)
+		lock_wait_take_table(stream->parts[PART_SOURCE], AccessExclusiveLock);
 	locks_take_part(stream, PART_INBOX);
 }

@@ -5,14 +5,11 @@
 #ifndef WINDOWING_LOCKS_H
 #define WINDOWING_LOCKS_H
 
-#include "storage/lockdefs.h"
-
 #include "stream/catalog/catalog.h"
 
 extern void locks_take_cascades(const Stream *stream);
 extern void locks_take_part(const Stream *stream, Part part);
 extern void locks_take_results(const Stream *stream);
-extern void locks_take_source(const Stream *stream, LOCKMODE mode);
 extern void locks_take_for_drop(const Stream *stream, bool results_too);
 
 #endif /* WINDOWING_LOCKS_H */

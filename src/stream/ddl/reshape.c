@@ -12,7 +12,6 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_class.h"
 #include "executor/spi.h"
-#include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -35,14 +34,6 @@ reshape_find_column(TupleDesc columns, const char *name)
 			return i;
 	}
 	return -1;
-}
-
-/* In the order in which a reader of the live view takes them, so that neither waits for the other. */
-void
-reshape_lock(const Stream *stream)
-{
-	LockRelationOid(stream->parts[PART_LIVE], AccessExclusiveLock);
-	LockRelationOid(stream->parts[PART_RESULT], AccessExclusiveLock);
 }
 
 static void
