@@ -225,6 +225,7 @@ create_plan(PlannerInfo *root, RelOptInfo *rel, CustomPath *path, List *targets,
 	ListCell *lc;
 
 	plan->methods = &plan_methods;
+	plan->flags = path->flags;
 	plan->scan.scanrelid = rel->relid;
 	plan->scan.plan.targetlist = targets;
 	foreach(lc, extract_actual_clauses(clauses, false))

@@ -56,6 +56,7 @@ policies_conditions(Oid table, Index index, Oid reader)
 	table_close(relation, NoLock);
 	reference->rtindex = 1;
 	query->commandType = CMD_SELECT;
+	query->canSetTag = true;
 	query->jointree = makeFromExpr(list_make1(reference), NULL);
 	compat_take_range_table(query, parser);
 	compat_check_as_user(query, entry, reader);
