@@ -302,11 +302,11 @@ BEGIN
         '(change_op = ''insert'') <> (previous = ''delete'') OR is_final AND next IS NOT NULL' ||
         CASE WHEN written_once THEN ' OR NOT is_final' ELSE '' END), '{}');
 
-    -- Kept rows go with their slice.
+    -- Kept rows go with their slice. A row with a negative number is a note, and has none.
     IF l.depth = 1 THEN
         EXECUTE format('SELECT count(*) FILTER (WHERE NOT is_chunk), count(*) FILTER (WHERE NOT '
             'follows_slice) FROM (SELECT is_chunk, bool_or(NOT is_chunk) OVER (PARTITION BY key1 '
-            'ORDER BY major, minor) AS follows_slice FROM %s) s',
+            'ORDER BY major, minor) AS follows_slice FROM %s WHERE number >= 0) s',
             (SELECT state FROM windowing.stream_catalog WHERE result = l.name::regclass))
         INTO slices, strays;
         IF slices > slices_needed(l) OR strays > 0 THEN
@@ -525,7 +525,7 @@ CALL trial(5, 'lookahead', 'lookahead', 'hop');
 -- The trials did reach the cases that matter.
 SELECT what FROM seen ORDER BY what COLLATE "C";
 
--- On a long run, the state of every kind stays level: here, in rows, after 15 passes and after 60.
+-- On a long run, the slices of every kind stay level: here, in rows, after 15 passes and after 60.
 CREATE TABLE ticks (ts int, k int);
 CREATE FUNCTION state_growth(call text) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
@@ -538,7 +538,7 @@ BEGIN
     FOR pass IN 1..60 LOOP
         INSERT INTO ticks SELECT 10 * pass + i, k FROM generate_series(0, 4) i, generate_series(1, 2) k;
         PERFORM windowing.advance(stream);
-        EXECUTE format('SELECT count(*) FROM %s',
+        EXECUTE format('SELECT count(*) FROM %s WHERE number >= 0',
                        (SELECT state FROM windowing.stream_catalog WHERE result = stream)) INTO size;
         sizes := sizes || size;
     END LOOP;

@@ -226,4 +226,11 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 #define pgstat_get_local_beentry_by_index(index) pgstat_fetch_stat_local_beentry(index)
 #endif
 
+/* Does this backend hold a lock in just this mode? */
+#if PG_VERSION_NUM >= 170000
+#define compat_lock_is_held(tag, mode) LockHeldByMe(tag, mode, false)
+#else
+#define compat_lock_is_held(tag, mode) LockHeldByMe(tag, mode)
+#endif
+
 #endif /* WINDOWING_COMPAT_H */

@@ -75,7 +75,8 @@ CREATE TABLE windowing.stream_progress (
     dormant boolean NOT NULL,
     writers bigint[] NOT NULL,
     layout text NOT NULL,
-    last_error text
+    last_error text,
+    longest_window bigint NOT NULL DEFAULT 9223372036854775807
 ) USING heap WITH (fillfactor = 20);
 ALTER TABLE windowing.stream_progress REPLICA IDENTITY FULL;
 

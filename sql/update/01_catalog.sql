@@ -6,3 +6,6 @@ ALTER TABLE windowing.stream_catalog ALTER result DROP NOT NULL,
 ALTER TABLE windowing.stream_progress DROP CONSTRAINT stream_progress_pkey;
 ALTER TABLE windowing.stream_progress ALTER result DROP NOT NULL,
     ADD UNIQUE (result), ADD CHECK (result IS NOT NULL), REPLICA IDENTITY FULL;
+
+ALTER TABLE windowing.stream_progress
+    ADD longest_window bigint NOT NULL DEFAULT 9223372036854775807;

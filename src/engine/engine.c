@@ -191,8 +191,9 @@ read_number(ByteReader *in, bool is_there, int64 number)
 
 /* Returns the flags. */
 static uint8
-read_slice(SlicePos pos, ByteReader *in, Slice *slice)
+read_outline(SlicePos pos, ByteReader *in, Cell *cell)
 {
+	Slice *slice = &cell->slice;
 	uint8 flags = (uint8) *bytes_take(in, 1);
 
 	*slice = (Slice){.pos = pos, .spent = flags & CELL_SPENT, .bundle = flags & CELL_BUNDLE};
@@ -200,25 +201,25 @@ read_slice(SlicePos pos, ByteReader *in, Slice *slice)
 	slice->last = read_number(in, flags & CELL_LAST, slice->first);
 	slice->rows = read_number(in, flags & CELL_ROWS, 1);
 	slice->note = read_number(in, flags & CELL_NOTE, 0);
+	cell->reach = pos;
+	if (flags & CELL_REACH)
+		bytes_read(in, &cell->reach, sizeof(SlicePos));
 	return flags;
 }
 
-/* Reads only the Slice of a packed cell. That is cheap, and is all that a kind of window sees. */
+/* Reads only a packed cell's slice and its reach, which is cheap, and needs no engine. */
 void
-cell_unpack_slice(SlicePos pos, ByteReader in, Slice *slice)
+cell_unpack_outline(SlicePos pos, ByteReader in, Cell *cell)
 {
-	(void) read_slice(pos, &in, slice);
+	(void) read_outline(pos, &in, cell);
 }
 
 Cell *
 cell_unpack(Engine *engine, SlicePos pos, ByteReader *in)
 {
 	Cell *cell = palloc0(sizeof(Cell));
-	uint8 flags = read_slice(pos, in, &cell->slice);
+	uint8 flags = read_outline(pos, in, cell);
 
-	cell->reach = pos;
-	if (flags & CELL_REACH)
-		bytes_read(in, &cell->reach, sizeof(SlicePos));
 	if (flags & CELL_STATES)
 	{
 		const char *states;

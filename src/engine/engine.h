@@ -102,6 +102,17 @@ struct CellSource
 	Cell *(*next_cell)(CellSource *source);
 };
 
+/* What a kind of window needs of an input row, to place it. */
+static inline RowTime
+engine_row_time(const Engine *engine, int64 time, const Datum *values, const bool *isnull)
+{
+	int argument = ENGINE_FIRST_KEY + engine->keys->count;
+
+	if (engine->window->kind->row_arguments != ROW_ARGUMENTS_RANGE)
+		return (RowTime){.time = time};
+	return (RowTime){time, 0, values[argument], isnull[argument]};
+}
+
 extern Engine *engine_create(WindowShape *window, TupleDesc input, int nkeys, int nstates,
 							 List *aggregates, bool portable);
 extern int engine_output_width(const Engine *engine);
@@ -112,7 +123,7 @@ extern void engine_merge(const Engine *engine, Accums *target, const Accums *lat
 
 extern void cell_pack(Engine *engine, const Cell *cell, StringInfo out);
 extern Cell *cell_unpack(Engine *engine, SlicePos pos, ByteReader *in);
-extern void cell_unpack_slice(SlicePos pos, ByteReader in, Slice *slice);
+extern void cell_unpack_outline(SlicePos pos, ByteReader in, Cell *cell);
 extern void cell_free(Engine *engine, Cell *cell);
 
 #endif /* WINDOWING_ENGINE_H */

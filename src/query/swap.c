@@ -376,7 +376,7 @@ swap(PlannerInfo *root, const WindowKind *kind, const FuncExpr *simplified)
 		root->glob->dependsOnRole = true;
 
 		/* These windows depend on the order in which rows arrive, which workers would shuffle. */
-		if (kind->counts || kind->row_arguments == ROW_ARGUMENTS_STATES)
+		if (window_numbers_rows(kind) || kind->row_arguments == ROW_ARGUMENTS_STATES)
 			root->glob->parallelModeOK = false;
 
 		/* By the time that HAVING is simplified, the item may no longer look like its repeats. */
@@ -487,7 +487,7 @@ prepare_stand_in(FunctionCallInfo fcinfo)
 		stand_in->time_argument = -1;
 	stand_in->time_type = type == UNKNOWNOID ? TIME_INT8 : time_type_of(type);
 	stand_in->range =
-		DatumGetPointer(time_range_make(kind->counts ? TIME_INT8 : stand_in->time_type,
+		DatumGetPointer(time_range_make(window_numbers_rows(kind) ? TIME_INT8 : stand_in->time_type,
 										&(TimeRange){0, 0, RANGE_LB_INC | RANGE_UB_INF}));
 	MemoryContextSwitchTo(caller);
 	return stand_in;

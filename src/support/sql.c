@@ -100,15 +100,29 @@ sql_column_definitions(TupleDesc desc, bool base_types)
 	return list.data;
 }
 
+static void
+register_sink(RowSink *sink, char *name)
+{
+	EphemeralNamedRelation rows;
+
+	if (sink == NULL)
+		return;
+	rows = palloc(sizeof(EphemeralNamedRelationData));
+	*rows = (EphemeralNamedRelationData){
+		.md = {name, InvalidOid, sink->desc, ENR_NAMED_TUPLESTORE, (double) sink_count(sink)},
+		.reldata = sink->rows};
+	SPI_register_relation(rows);
+}
+
 static uint64
-execute(const char *statement, EphemeralNamedRelation rows)
+execute(const char *statement, RowSink *sink, RowSink *other)
 {
 	uint64 count;
 	int result;
 
 	SPI_connect();
-	if (rows != NULL)
-		SPI_register_relation(rows);
+	register_sink(sink, "sink");
+	register_sink(other, "other_sink");
 	result = SPI_execute(statement, false, 0);
 	if (result < 0)
 		elog(ERROR, "could not run \"%s\": %s", statement, SPI_result_code_string(result));
@@ -134,7 +148,7 @@ sql_run(const char *format, ...)
 		va_end(arguments);
 		enlargeStringInfo(&statement, needed);
 	} while (needed > 0);
-	return execute(statement.data, NULL);
+	return execute(statement.data, NULL, NULL);
 }
 
 /*
@@ -210,11 +224,14 @@ sink_count(RowSink *sink)
 uint64
 sink_run(RowSink *sink, const char *statement)
 {
-	EphemeralNamedRelationData rows = {
-		.md = {"sink", InvalidOid, sink->desc, ENR_NAMED_TUPLESTORE, (double) sink_count(sink)},
-		.reldata = sink->rows};
+	return execute(statement, sink, NULL);
+}
 
-	return execute(statement, &rows);
+/* The same with a second relation, "other_sink". */
+uint64
+sinks_run(RowSink *sink, RowSink *other, const char *statement)
+{
+	return execute(statement, sink, other);
 }
 
 /* As sink_run, but only if there are any rows. Ends the sink. */

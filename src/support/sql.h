@@ -44,6 +44,7 @@ extern RowSink *sink_create(TupleDesc before, TupleDesc after);
 extern void sink_put(RowSink *sink);
 extern int64 sink_count(RowSink *sink);
 extern uint64 sink_run(RowSink *sink, const char *statement);
+extern uint64 sinks_run(RowSink *sink, RowSink *other, const char *statement);
 extern uint64 sink_write(RowSink *sink, const char *statement);
 extern uint64 sink_insert(RowSink *sink, Oid table);
 

@@ -7,10 +7,13 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
+#include "access/heaptoast.h"
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -202,4 +205,43 @@ cursor_close(Cursor *cursor)
 	index_endscan(cursor->scan);
 	index_close(cursor->index, NoLock);
 	pfree(cursor);
+}
+
+/* Could a row with these columns, and "extra" bytes beside them, be too large for a page? */
+bool
+table_row_may_not_fit(TupleDesc desc, Size extra)
+{
+	Size size = MAXALIGN(SizeofHeapTupleHeader + BITMAPLEN(desc->natts + extra)) + extra;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+
+		if (column->attlen < 0 && column->attstorage == TYPSTORAGE_PLAIN)
+			return true;
+		size += MAXALIGN(column->attlen < 0 ? TOAST_POINTER_SIZE : column->attlen);
+	}
+	return size > MaxHeapTupleSize;
+}
+
+/* Does such a row fit, once all values have been toasted that can be? */
+bool
+table_row_fits(TupleDesc desc, const Datum *values, const bool *isnull, Size extra)
+{
+	Size size = MAXALIGN(SizeofHeapTupleHeader + BITMAPLEN(desc->natts + extra)) + extra;
+
+	for (int i = 0; i < desc->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(desc, i);
+		Size length;
+
+		if (isnull[i])
+			continue;
+		length =
+			column->attlen == -1 ? toast_raw_datum_size(values[i]) : (Size) Max(column->attlen, 0);
+		if (column->attlen == -1 && column->attstorage != TYPSTORAGE_PLAIN)
+			length = Min(length, MAXALIGN(TOAST_POINTER_SIZE));
+		size = att_align_nominal(size, column->attalign) + length;
+	}
+	return size <= MaxHeapTupleSize;
 }

@@ -38,6 +38,8 @@ extern Table table_begin(Oid relid, bool for_writing);
 extern void table_put(Table *table, ItemPointer old, Datum *values, bool *isnull);
 extern void table_end(Table *table);
 
+extern bool table_row_may_not_fit(TupleDesc desc, Size extra);
+extern bool table_row_fits(TupleDesc desc, const Datum *values, const bool *isnull, Size extra);
 extern Oid table_find_index(Relation relation, const List *columns);
 extern Oid table_index(Relation relation, int first, int count, const List *others);
 

@@ -147,6 +147,8 @@ count_next(WindowShape *base, SliceFeed *feed, Window *window)
 
 	window->emit_at = window->seal_at =
 		cursor->index >= end ? placed_at(feed->at(feed, feed->length - 1)) : TIME_MAX;
+	window->decided_by = feed->at(feed, feed->length - 1)->last;
+
 	/* A row that comes in between gives new numbers to all that follow. */
 	window->moved = true;
 	return window->emit_at <= feed->until;
@@ -157,6 +159,19 @@ count_outlook(WindowShape *def, Slice *slice, const Marks *marks, SliceOutlook *
 {
 	if (slice->note == NOT_PLACED)
 		outlook->next_seal = placed_at(slice);
+}
+
+/* A row more or less gives new numbers to all that follow. */
+static Span
+count_affected(WindowShape *def, Span rows)
+{
+	return (Span){rows.since, TIME_MAX};
+}
+
+static int64
+count_first_number(const Slice *slice)
+{
+	return slice->note;
 }
 
 static bool
@@ -170,13 +185,18 @@ const WindowKind count_kind = {
 	.symbol = "windowing_count_window",
 	.query_mode = QUERY_ENGINE,
 	.time_argument = 2,
-	.counts = true,
+	.follows_rows = true,
+	.closes_past = "its last row",
+	.waits_for = "No key has enough rows to reach the count of its next window.",
 	.define = count_define,
 	.place = count_place,
 	.next = count_next,
-	.span = window_span_onward,
+	.seal_points = window_seal_points_onward,
 	.reach = window_reach_all,
 	.outlook = count_outlook,
+	.extent = window_extent_onward,
+	.affected = count_affected,
+	.first_number = count_first_number,
 	.is_late = window_is_late_at_once,
 	.joins_previous = count_joins_previous,
 };

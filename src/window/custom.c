@@ -71,12 +71,13 @@ custom_next(WindowShape *def, SliceFeed *feed, Window *window)
 
 	window->range = range_of(slice);
 	window->emit_at = window->seal_at = slice->pos.major;
+	window->decided_by = slice->first;
 	feed->push(feed);
 	return true;
 }
 
 static void
-custom_span(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest)
+custom_seal_points(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest)
 {
 	*least = *greatest = slice->pos.major;
 }
@@ -104,18 +105,30 @@ custom_open_start(WindowShape *def, const Slice *slice, int64 sealed)
 	return slice != NULL ? range_of(slice).start : sealed;
 }
 
+static Span
+custom_extent(WindowShape *def, const Slice *slice)
+{
+	return (Span){slice->pos.minor, slice->pos.major};
+}
+
 const WindowKind custom_kind = {
 	.name = "custom_window",
 	.symbol = "windowing_custom_window",
 	.query_mode = QUERY_STOCK_ONLY,
 	.row_arguments = ROW_ARGUMENTS_RANGE,
+	.follows_rows = true,
+	.start_in_minor = true,
+	.waits_for = "Its open windows have no end, and so never close; the live view shows them.",
+	.starts_unforeseen = "a custom window that spans two of them can still come late, unless "
+						 "allowed_lateness covers its length",
 	.define = custom_define,
 	.place = custom_place,
 	.next = custom_next,
-	.span = custom_span,
+	.seal_points = custom_seal_points,
 	.reach = custom_reach,
 	.outlook = custom_outlook,
 	.open_start = custom_open_start,
+	.extent = custom_extent,
 };
 
 PG_FUNCTION_INFO_V1(windowing_custom_window);

@@ -76,15 +76,18 @@ grid_slice_of_row(Grid *grid, int64 time)
 /* The callbacks that the three kinds share, in grid_kind.c. */
 extern void grid_place(WindowShape *def, const RowTime *row, Placement *placement);
 extern bool grid_next(WindowShape *def, SliceFeed *feed, Window *window);
-extern void grid_span(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest);
+extern void grid_seal_points(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest);
 extern int64 grid_reach(WindowShape *def, int64 point);
 extern void grid_outlook(WindowShape *def, Slice *slice, const Marks *marks, SliceOutlook *outlook);
 extern int64 grid_open_start(WindowShape *def, const Slice *slice, int64 sealed);
+extern Span grid_extent(WindowShape *def, const Slice *slice);
+extern Span grid_rows_needed(WindowShape *def, Span windows);
 extern double grid_slice_width(WindowShape *def);
 extern bool grid_is_settled(WindowShape *def, const Slice *slice, int64 sealed);
 
 #define GRID_CALLBACKS                                                                             \
-	.place = grid_place, .next = grid_next, .span = grid_span, .reach = grid_reach,                \
-	.outlook = grid_outlook, .open_start = grid_open_start, .slice_width = grid_slice_width
+	.place = grid_place, .next = grid_next, .seal_points = grid_seal_points, .reach = grid_reach,  \
+	.outlook = grid_outlook, .open_start = grid_open_start, .extent = grid_extent,                 \
+	.rows_needed = grid_rows_needed, .slice_width = grid_slice_width
 
 #endif /* WINDOWING_GRID_H */

@@ -82,12 +82,13 @@ grid_next(WindowShape *def, SliceFeed *feed, Window *window)
 	feed->cursor = (WindowCursor){.started = true, .start = bounds.start, .end = bounds.end};
 	*window = (Window){.range = {bounds.start, bounds.end, RANGE_LB_INC},
 					   .emit_at = bounds.end,
-					   .seal_at = bounds.end};
+					   .seal_at = bounds.end,
+					   .decided_by = feed->at(feed, 0)->first};
 	return true;
 }
 
 void
-grid_span(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest)
+grid_seal_points(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest)
 {
 	const GridSlice *windows = grid_slice_at((Grid *) def, slice->pos.major);
 
@@ -137,6 +138,27 @@ grid_open_start(WindowShape *def, const Slice *slice, int64 sealed)
 	if (sealed == TIME_MIN || sealed == TIME_MAX)
 		return sealed;
 	return grid_slice_at(grid, sealed)->first.start;
+}
+
+Span
+grid_extent(WindowShape *def, const Slice *slice)
+{
+	const GridSlice *times = grid_slice_at((Grid *) def, slice->pos.major);
+
+	return (Span){times->from, time_add(times->until, 1)};
+}
+
+Span
+grid_rows_needed(WindowShape *def, Span windows)
+{
+	TimeType type = time_of_bounds(def->time_type);
+	Span rows = windows;
+
+	if (windows.since > time_least(type) && windows.since < time_greatest(type))
+		rows.since = grid_slice_at((Grid *) def, windows.since)->first.start;
+	if (windows.until > time_least(type) && windows.until < time_greatest(type))
+		rows.until = grid_slice_at((Grid *) def, windows.until - 1)->last.end;
+	return rows;
 }
 
 double

@@ -74,39 +74,3 @@ window_kind_named(const char *name)
 	}
 	return NULL;
 }
-
-/* The error for a window that depends on other rows, anywhere but in GROUP BY. */
-void
-window_report_misplaced(const WindowKind *kind)
-{
-	ereport(
-		ERROR, errcode(ERRCODE_GROUPING_ERROR),
-		errmsg("%s() is only allowed as an item of GROUP BY", kind->name),
-		errdetail("A row's window depends on the other rows of its key."),
-		errhint(
-			"Put the call in GROUP BY by itself. The select list, HAVING and ORDER BY may repeat it."));
-}
-
-/*
- * Callbacks for the kinds in which a row may change any later window of its key, and so must come
- * before the sealing point does.
- */
-
-void
-window_span_onward(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest)
-{
-	*least = time_add(slice->first, 1);
-	*greatest = TIME_MAX;
-}
-
-int64
-window_reach_all(WindowShape *def, int64 point)
-{
-	return TIME_MIN;
-}
-
-bool
-window_is_late_at_once(WindowShape *def, int64 time, const Slice *before, int64 sealed)
-{
-	return time < sealed;
-}

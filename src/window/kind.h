@@ -15,7 +15,7 @@
 #ifndef WINDOWING_KIND_H
 #define WINDOWING_KIND_H
 
-#include "window/timetype.h"
+#include "window/span.h"
 
 #define MAX_WINDOWS_OF_ROW 1000000
 
@@ -90,9 +90,10 @@ typedef struct Placement
 typedef struct Window
 {
 	TimeRange range;
-	int64 emit_at; /* a point of the watermark */
-	int64 seal_at; /* a point of the sealing point */
-	bool moved;	   /* this pass may have changed it, though it has no fresh slice */
+	int64 emit_at;	  /* a point of the watermark */
+	int64 seal_at;	  /* a point of the sealing point */
+	int64 decided_by; /* the time of the last row that must be there for it to be sealed */
+	bool moved;		  /* this pass may have changed it, though it has no fresh slice */
 } Window;
 
 /* What a kind remembers from one window of a key to the next. Zeroed for each key. */
@@ -164,9 +165,19 @@ struct WindowKind
 	QueryMode query_mode;
 	int time_argument; /* its place among the arguments, from 0 */
 	RowArguments row_arguments;
-	bool tiles;		  /* a key's windows never overlap, and a revision may move their bounds */
-	bool shared_ends; /* neighbouring slices are often due together, for the same window */
-	bool counts;	  /* bounds are row numbers, and windows are sealed when they are emitted */
+	bool has_unit_spelling; /* a stream may give it a unit in place of the time */
+
+	/* What streams may not take for granted about its windows. All are false for tumble. */
+	bool follows_rows;	 /* which windows there are can only be found out from the rows */
+	bool bounds_move;	 /* a key's windows never overlap, so a row may move, split or merge them */
+	bool ends_at_next;	 /* a window lasts until the key's next one begins */
+	bool shared_ends;	 /* neighbouring slices are often due together, for the same window */
+	bool start_in_minor; /* windows start in the order of pos.minor, not of pos.major */
+
+	/* For the messages of streams. Each may be NULL. */
+	const char *closes_past;	   /* what the watermark must pass, if not "its end" */
+	const char *waits_for;		   /* a sentence on open windows that no watermark could close */
+	const char *starts_unforeseen; /* why a cascade may get one of its windows late */
 
 	/*
 	 * Reads and checks the call's arguments, which come by position with defaults filled in.
@@ -184,12 +195,12 @@ struct WindowKind
 	bool (*next)(WindowShape *def, SliceFeed *feed, Window *window);
 
 	/*
-	 * The least and the greatest seal_at of the windows that could contain a slice. Slices whose
-	 * spans do not meet have nothing to do with each other. Spans rise with position.
+	 * The least and the greatest seal_at of the windows that could contain a slice. Both rise with
+	 * position. Two slices share no window if the greatest of one is below the least of the other.
 	 */
-	void (*span)(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest);
+	void (*seal_points)(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest);
 
-	/* A lower bound for pos.major of the slices whose spans reach a point, but for the first. */
+	/* A lower bound for pos.major of the slices with a seal point at or after this one, but for the first. */
 	int64 (*reach)(WindowShape *def, int64 point);
 
 	/* Decides the slice's fate under the new marks, and when it next matters. */
@@ -201,10 +212,31 @@ struct WindowKind
 	 */
 	int64 (*open_start)(WindowShape *def, const Slice *slice, int64 sealed);
 
+	/* The times of the rows that, added or removed, could change a slice or what follows from it. */
+	Span (*extent)(WindowShape *def, const Slice *slice);
+
+	/*
+	 * Optional: if rows in this span change, every window that changes overlaps the result, or
+	 * overlaps one that does. Without this, it is the same span.
+	 */
+	Span (*affected)(WindowShape *def, Span rows);
+
+	/*
+	 * Optional: the rows to read in order to compute the windows that overlap a span, as far as can
+	 * be told without looking at any. Without this, it is the same span.
+	 */
+	Span (*rows_needed)(WindowShape *def, Span windows);
+
+	/*
+	 * Optional: the number of a slice's first row among its key's, or -1 while that may still change.
+	 * The windows of a kind that has this are ranges of row numbers, and are sealed when emitted.
+	 */
+	int64 (*first_number)(const Slice *slice);
+
 	/*
 	 * Optional: is a row late, given the last stored slice of its key that begins no later than
-	 * the row (or NULL)? Without this, a row is late if its whole span is sealed, and partly late
-	 * if some of it is. Either way, only rows before the sealing point are judged.
+	 * the row (or NULL)? Without this, a row is late if all its windows are sealed, and partly late
+	 * if some are. Either way, only rows before the sealing point are judged.
 	 */
 	bool (*is_late)(WindowShape *def, int64 time, const Slice *before, int64 sealed);
 
@@ -236,14 +268,48 @@ slice_pos_compare(const SlicePos *a, const SlicePos *b)
 	return (a->minor > b->minor) - (a->minor < b->minor);
 }
 
+/* Are the bounds of its windows row numbers, and not times? */
+static inline bool
+window_numbers_rows(const WindowKind *kind)
+{
+	return kind->first_number != NULL;
+}
+
+/* Does it matter in which order rows of one key and time come? */
+static inline bool
+window_needs_arrival_order(const WindowKind *kind)
+{
+	return kind->joins_previous != NULL;
+}
+
 /*
- * The seal_at of a window that is known only by its bounds, unless they are counts. A row at its
- * very end may change it if that end is included, or may move.
+ * The seal_at of a window that is known only by its bounds, which must be times. A row at its very
+ * end may change it if that end is included, or may move.
  */
 static inline int64
 window_seal_point(const WindowShape *def, const TimeRange *range)
 {
-	return time_add(range->end, (range->flags & RANGE_UB_INC) || def->kind->tiles);
+	return time_add(range->end, (range->flags & RANGE_UB_INC) || def->kind->bounds_move);
+}
+
+/* The times at which a row would be part of a window. */
+static inline Span
+window_times(const WindowShape *def, const TimeRange *range)
+{
+	return (Span){time_add(range->start, !(range->flags & RANGE_LB_INC)),
+				  time_add(range->end, (range->flags & RANGE_UB_INC) || def->stretch > 0)};
+}
+
+static inline Span
+window_affected(WindowShape *def, Span rows)
+{
+	return def->kind->affected != NULL ? def->kind->affected(def, rows) : rows;
+}
+
+static inline Span
+window_rows_needed(WindowShape *def, Span windows)
+{
+	return def->kind->rows_needed != NULL ? def->kind->rows_needed(def, windows) : windows;
 }
 
 static inline void
@@ -267,7 +333,10 @@ extern const WindowKind *window_kind_named(const char *name);
 extern bool window_function_is(Oid funcid, const char *symbol);
 extern void window_report_misplaced(const WindowKind *kind) pg_attribute_cold;
 
-extern void window_span_onward(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest);
+extern Slice window_slice_of_row(WindowShape *def, const RowTime *row);
+extern void window_seal_points_onward(WindowShape *def, const Slice *slice, int64 *least,
+									  int64 *greatest);
+extern Span window_extent_onward(WindowShape *def, const Slice *slice);
 extern int64 window_reach_all(WindowShape *def, int64 point);
 extern bool window_is_late_at_once(WindowShape *def, int64 time, const Slice *before, int64 sealed);
 

@@ -66,11 +66,12 @@ session_next(WindowShape *def, SliceFeed *feed, Window *window)
 
 	window->range = (TimeRange){session->first, session->last + def->stretch, RANGE_LB_INC};
 	window->emit_at = window->seal_at = session_seal_at(def, session);
+	window->decided_by = session->last;
 	return true;
 }
 
 static void
-session_span(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest)
+session_seal_points(WindowShape *def, const Slice *slice, int64 *least, int64 *greatest)
 {
 	*least = time_add(slice->first, 1);
 	*greatest = session_seal_at(def, slice);
@@ -111,6 +112,19 @@ session_open_start(WindowShape *def, const Slice *slice, int64 sealed)
 	return session_seal_at(def, slice) > sealed ? slice->first : TIME_MAX;
 }
 
+static Span
+session_extent(WindowShape *def, const Slice *slice)
+{
+	return (Span){slice->first, session_seal_at(def, slice)};
+}
+
+/* Without a row, the rest of its session may begin up to a gap later. */
+static Span
+session_affected(WindowShape *def, Span rows)
+{
+	return (Span){rows.since, time_add(rows.until, def->stretch)};
+}
+
 static bool
 session_is_late(WindowShape *def, int64 time, const Slice *before, int64 sealed)
 {
@@ -129,14 +143,17 @@ const WindowKind session_kind = {
 	.name = "session",
 	.symbol = "windowing_session",
 	.query_mode = QUERY_ENGINE,
-	.tiles = true,
+	.follows_rows = true,
+	.bounds_move = true,
 	.define = session_define,
 	.place = session_place,
 	.next = session_next,
-	.span = session_span,
+	.seal_points = session_seal_points,
 	.reach = session_reach,
 	.outlook = session_outlook,
 	.open_start = session_open_start,
+	.extent = session_extent,
+	.affected = session_affected,
 	.is_late = session_is_late,
 	.slice_width = session_slice_width,
 };

@@ -62,6 +62,7 @@ sliding_window_at(const SlidingDef *def, int64 time, Window *window)
 		(TimeRange){time - def->lookback, time + def->lookahead, RANGE_LB_INC | RANGE_UB_INC};
 	window->emit_at = def->base.immediate ? TIME_MIN : window->range.end;
 	window->seal_at = window->range.end + 1;
+	window->decided_by = time;
 }
 
 /* The cursor's index is the place in the queue of the instant whose window comes next. */
@@ -90,7 +91,7 @@ sliding_next(WindowShape *base, SliceFeed *feed, Window *window)
 }
 
 static void
-sliding_span(WindowShape *base, const Slice *slice, int64 *least, int64 *greatest)
+sliding_seal_points(WindowShape *base, const Slice *slice, int64 *least, int64 *greatest)
 {
 	SlidingDef *def = (SlidingDef *) base;
 
@@ -114,7 +115,7 @@ sliding_outlook(WindowShape *base, Slice *slice, const Marks *marks, SliceOutloo
 	int64 forget_at;
 
 	sliding_window_at((SlidingDef *) base, slice->pos.major, &own);
-	sliding_span(base, slice, &least, &forget_at);
+	sliding_seal_points(base, slice, &least, &forget_at);
 
 	if (marks->sealed >= forget_at)
 		slice->fate = SLICE_DROP;
@@ -138,6 +139,21 @@ sliding_open_start(WindowShape *base, const Slice *slice, int64 sealed)
 	}
 }
 
+static Span
+sliding_extent(WindowShape *base, const Slice *slice)
+{
+	return span_of_instant(slice->pos.major);
+}
+
+static Span
+sliding_rows_needed(WindowShape *base, Span windows)
+{
+	SlidingDef *def = (SlidingDef *) base;
+	int64 length = time_add(def->lookback, def->lookahead);
+
+	return (Span){time_add(windows.since, -length), time_add(windows.until, length)};
+}
+
 static bool
 sliding_is_settled(WindowShape *base, const Slice *slice, int64 sealed)
 {
@@ -151,13 +167,16 @@ const WindowKind sliding_kind = {
 	.name = "slidingwindow",
 	.symbol = "windowing_slidingwindow",
 	.query_mode = QUERY_ENGINE,
+	.has_unit_spelling = true,
 	.define = sliding_define,
 	.place = sliding_place,
 	.next = sliding_next,
-	.span = sliding_span,
+	.seal_points = sliding_seal_points,
 	.reach = sliding_reach,
 	.outlook = sliding_outlook,
 	.open_start = sliding_open_start,
+	.extent = sliding_extent,
+	.rows_needed = sliding_rows_needed,
 	.is_settled = sliding_is_settled,
 };
 

@@ -63,6 +63,7 @@ state_next(WindowShape *def, SliceFeed *feed, Window *window)
 								next != NULL ? RANGE_LB_INC : RANGE_LB_INC | RANGE_UB_INF};
 	window->emit_at = next != NULL ? TIME_MIN : TIME_MAX;
 	window->seal_at = time_add(feed->cursor.end, 1);
+	window->decided_by = feed->cursor.end;
 	window->moved = after_fresh || (next != NULL && next->fresh);
 	return true;
 }
@@ -80,6 +81,20 @@ state_open_start(WindowShape *def, const Slice *slice, int64 sealed)
 	return slice != NULL ? slice->first : sealed;
 }
 
+/* The first of the rows may have ended the run before it. */
+static Span
+state_affected(WindowShape *def, Span rows)
+{
+	return (Span){time_add(rows.since, -1), rows.until};
+}
+
+/* The first row of the next run says where the last one ends. */
+static Span
+state_rows_needed(WindowShape *def, Span windows)
+{
+	return (Span){windows.since, time_add(windows.until, 1)};
+}
+
 static bool
 state_joins_previous(WindowShape *def, int64 number)
 {
@@ -91,14 +106,20 @@ const WindowKind state_kind = {
 	.symbol = "windowing_state_window",
 	.query_mode = QUERY_ENGINE,
 	.row_arguments = ROW_ARGUMENTS_STATES,
-	.tiles = true,
+	.follows_rows = true,
+	.bounds_move = true,
+	.ends_at_next = true,
+	.waits_for = "Each key's last window stays open until a row with another state arrives.",
 	.define = state_define,
 	.place = state_place,
 	.next = state_next,
-	.span = window_span_onward,
+	.seal_points = window_seal_points_onward,
 	.reach = window_reach_all,
 	.outlook = state_outlook,
 	.open_start = state_open_start,
+	.extent = window_extent_onward,
+	.affected = state_affected,
+	.rows_needed = state_rows_needed,
 	.is_late = window_is_late_at_once,
 	.joins_previous = state_joins_previous,
 };

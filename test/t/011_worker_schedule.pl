@@ -108,7 +108,7 @@ my $writes =
   'BEGIN;' . feed_sql('manual') . "SAVEPOINT s; SELECT windowing.advance('manual', 'infinity');";
 like(
 	($node->psql('postgres', "$writes RELEASE s; PREPARE TRANSACTION 'p'"))[2],
-	qr/cannot PREPARE a transaction in which a stream has written results/,
+	qr/cannot PREPARE a transaction that has executed LISTEN, UNLISTEN, or NOTIFY/,
 	'a pass that has sent its NOTIFY cannot be prepared'
 );
 succeeds("$writes ROLLBACK TO s; PREPARE TRANSACTION 'p'; ROLLBACK PREPARED 'p'",

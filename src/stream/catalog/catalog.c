@@ -68,7 +68,7 @@ static const struct
 	{"open_start", offsetof(Progress, open_start)},
 	{"version", offsetof(Progress, version)},
 	{"upstream_version", offsetof(Progress, upstream_version)},
-	{"owed_until", offsetof(Progress, owed_until)},
+	{"owed_until", offsetof(Progress, reopened_until)},
 	{"deleted_until", offsetof(Progress, deleted_until)},
 	{"last_number", offsetof(Progress, last_number)},
 	{"next_arrival", offsetof(Progress, next_arrival)},
@@ -79,6 +79,7 @@ static const struct
 	{"rows_failed", offsetof(Progress, rows_failed)},
 	{"windows_emitted", offsetof(Progress, windows_emitted)},
 	{"last_pass_at", offsetof(Progress, last_pass_at)},
+	{"longest_window", offsetof(Progress, longest_window)},
 };
 
 /* A row of either table, taken apart. */
@@ -368,7 +369,7 @@ catalog_new_progress(void)
 					  .oldest_counted = TIME_MAX,
 					  .future_time = TIME_MIN,
 					  .open_start = TIME_MIN,
-					  .owed_until = TIME_MIN,
+					  .reopened_until = TIME_MIN,
 					  .deleted_until = TIME_MIN,
 					  .last_pass_at = DT_NOBEGIN,
 					  .layout = ""};

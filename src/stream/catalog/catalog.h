@@ -53,8 +53,9 @@ typedef struct Progress
 	int64 open_start;		/* no unsealed window starts earlier; kept up only if it is needed */
 	int64 version;			/* counts the passes that changed the result or open_start */
 	int64 upstream_version; /* that a cascade last saw */
-	int64 owed_until;		/* upstream's repair has reopened windows that start before this */
+	int64 reopened_until;	/* upstream's repair has reopened windows that start before this */
 	int64 deleted_until;	/* the windows that "retain" has deleted start before this */
+	int64 longest_window;	/* of those whose length follows from their rows; TIME_MAX if unknown */
 	int64 last_number;		/* given to a watermark or a chunk */
 	int64 next_arrival;
 	int64 last_change_id;

@@ -32,6 +32,7 @@ extern bool stream_result_is_indexed(const Stream *stream, Oid without);
 extern const char *stream_lack(const Stream *stream);
 extern bool stream_is_whole(const Stream *stream);
 extern void stream_require_whole(const Stream *stream);
+extern Stream *stream_read_in_query(Oid result);
 
 /* stream_rights.c */
 extern void stream_require_ownership(Oid result);

@@ -13,10 +13,11 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
-#include "stream/catalog/trigger_catalog.h"
 #include "stream/catalog/stream.h"
+#include "stream/catalog/trigger_catalog.h"
 
 /* The OIDs of the source's triggers that capture rows for a stream. */
 List *
@@ -169,4 +170,21 @@ stream_require_whole(const Stream *stream)
 				errdetail("It lacks %s.", lack),
 				errhint("If a restore is running, wait for it to end. Otherwise, drop the stream "
 						"and create it again."));
+}
+
+/* The stream with this result table, as the query's snapshot sees it. */
+Stream *
+stream_read_in_query(Oid result)
+{
+	Stream *stream = catalog_read(result, GetActiveSnapshot());
+
+	if (stream == NULL && stream_find(result) != result)
+		stream_report_missing(result);
+	if (stream == NULL)
+		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
+				errmsg("stream %s is newer than this transaction's snapshot",
+					   sql_relation_name(result)),
+				errhint("Retry the transaction."));
+	stream_require_whole(stream);
+	return stream;
 }

@@ -17,9 +17,10 @@
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
 #include "stream/ddl/relations.h"
-#include "stream/state/tombstone.h"
+#include "stream/state/note.h"
 #include "stream/step/result_writer.h"
 #include "stream/step/retain.h"
+#include "stream/step/sealed_rows.h"
 #include "support/lock_wait.h"
 
 /* alter_stream(stream, query, the options, disable) */
@@ -124,7 +125,7 @@ start_changelog(Stream *stream, const Definition *definition)
 	Identity caller;
 
 	relations_create_changes(stream, definition);
-	tombstones_clear(stream);
+	notes_delete_up_to(stream, NOTE_TOMBSTONE, TIME_MAX);
 	caller = stream_become_owner(stream);
 	stream->progress.last_change_id += (int64) sql_run(
 		"INSERT INTO %s (%s, %s) SELECT " INT64_FORMAT

@@ -7,6 +7,13 @@
 
 #include "stream/pass/pass.h"
 
+/* How a new query differs from the old one. */
+typedef struct QueryChange
+{
+	bool same_rows;	   /* FROM and WHERE are as they were */
+	bool may_add_rows; /* they are not, and may have left rows out */
+} QueryChange;
+
 /* alter_query.c */
 extern void alter_query(Stream *stream, Query *query);
 

@@ -18,16 +18,8 @@
 #include "stream/ddl/create.h"
 #include "stream/ddl/locks.h"
 #include "stream/ddl/relations.h"
-#include "stream/recompute/repair.h"
+#include "stream/pass/repair.h"
 #include "stream/step/cascade.h"
-
-/* Returns the stream as the pass has left it. */
-static Stream *
-run_pass(Stream *stream, const QueryChange *change)
-{
-	(void) pass_run(stream, (PassRequest){.up_to = TIME_MIN, .change = change});
-	return catalog_read(stream->parts[PART_RESULT], NULL);
-}
 
 /* The columns of watermark_by as create_choose_columns wants them, for the new query. */
 static List *
@@ -113,13 +105,14 @@ alter_query(Stream *stream, Query *query)
 	/* A first pass now would seal the source's history without the new columns. */
 	if (stream->progress.backfilled)
 	{
-		stream = run_pass(stream, NULL);
+		(void) pass_run(stream, (PassRequest){TIME_MIN});
+		stream = catalog_read(stream->parts[PART_RESULT], NULL);
 
 		/* That pass may have found late rows. */
 		alter_query_check(stream, old, new);
 
 		/* With other rows, an open session may start earlier than its cascades have been told. */
-		if (old->shape->kind->tiles && !change.same_rows)
+		if (old->shape->kind->bounds_move && !change.same_rows)
 			(void) repair_lock_cascades(stream, stream->progress.open_start);
 	}
 

@@ -140,8 +140,7 @@ alter_query_compare(const Definition *old, const Definition *new)
 					 same_meaning(old, filter, new, new->query->jointree->quals);
 
 	return (QueryChange){.same_rows = same_rows,
-						 .may_add_rows = !same_rows && (filter != NULL || !reads_only_source(old)),
-						 .old_captured = old->captured};
+						 .may_add_rows = !same_rows && (filter != NULL || !reads_only_source(old))};
 }
 
 /* A row more or less would change the numbers of all later ones, and so of sealed windows. */
@@ -180,6 +179,6 @@ alter_query_check(const Stream *stream, const Definition *old, const Definition 
 			   "Group by the same expressions in the same order, or create a new stream.");
 	check_columns(stream, old, new);
 	check_roles(stream, old, new);
-	if (old->shape->kind->counts && stream->progress.backfilled)
+	if (window_numbers_rows(old->shape->kind) && stream->progress.backfilled)
 		check_numbering(stream, old, new);
 }

@@ -46,8 +46,10 @@ describe_event_time(StringInfo out, const Stream *stream, const Definition *defi
 		appendStringInfo(out, "%s ",
 						 units.has_clock ? duration_text(options, OPTION_WATERMARK_DELAY)
 										 : psprintf(INT64_FORMAT, units.delay));
-	appendStringInfoString(out,
-						   definition->shape->kind->counts ? "past its last row" : "past its end");
+	appendStringInfo(out, "past %s",
+					 definition->shape->kind->closes_past != NULL
+						 ? definition->shape->kind->closes_past
+						 : "its end");
 
 	if (stream->watermark_columns != NIL)
 		appendStringInfoString(out, watermarks_are_by_key(stream)
@@ -64,14 +66,15 @@ describe_event_time(StringInfo out, const Stream *stream, const Definition *defi
 static void
 describe_cascade(StringInfo out, const Stream *upstream)
 {
+	const char *unforeseen = definition_load(upstream)->shape->kind->starts_unforeseen;
+
 	appendStringInfoString(out, "Windows close as that stream seals its own");
 	if (watermarks_are_by_key(upstream))
 		appendStringInfoString(out,
 							   "; a new or idle value of its watermark_by can still come late, "
 							   "unless allowed_lateness covers its backlog");
-	else if (definition_load(upstream)->shape->kind->row_arguments == ROW_ARGUMENTS_RANGE)
-		appendStringInfoString(out, "; a custom window that spans two of them can still come late, "
-									"unless allowed_lateness covers its length");
+	else if (unforeseen != NULL)
+		appendStringInfo(out, "; %s", unforeseen);
 }
 
 /* The rules give these options no part in some streams. That is no error, but may be a surprise. */
@@ -79,7 +82,7 @@ static void
 describe_unused_options(StringInfo out, const Options *options, const Definition *definition)
 {
 	if (option_microseconds(options, OPTION_ALLOWED_LATENESS) > 0 &&
-		(definition->shape->kind->counts || definition->timing != TIMING_EVENT))
+		(window_numbers_rows(definition->shape->kind) || definition->timing != TIMING_EVENT))
 		appendStringInfoString(out, " allowed_lateness has no effect on this stream.");
 	if (option_given(options, OPTION_IDLE_TIMEOUT) && definition->timing != TIMING_EVENT)
 		appendStringInfoString(out, " idle_timeout has no effect on this stream.");

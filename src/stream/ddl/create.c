@@ -32,6 +32,7 @@
 #include "stream/ddl/create.h"
 #include "stream/ddl/relations.h"
 #include "stream/ddl/row_security.h"
+#include "stream/pass/pass.h"
 #include "stream/step/cascade.h"
 #include "stream/step/intake.h"
 #include "stream/step/retain.h"
@@ -241,10 +242,10 @@ create_check_options(const Stream *stream, const Definition *definition)
 	if (definition->timing != TIMING_EVENT || !time_is_integer(definition->shape->time_type))
 		refuse_option(options, OPTION_TIME_UNIT, "a stream whose time is not an integer",
 					  "Leave the option out.");
-	if (definition->shape->kind->counts)
+	if (window_numbers_rows(definition->shape->kind))
 		refuse_option(options, OPTION_RETAIN, "count windows",
 					  "They end at no time. Delete old rows from the result table yourself.");
-	if (definition->shape->kind != &sliding_kind)
+	if (!definition->shape->kind->has_unit_spelling)
 		refuse_option(
 			options, OPTION_TIME_COLUMN, "this kind of window",
 			"It is for slidingwindow(unit, ...). Other windows name their time themselves.");
@@ -293,12 +294,11 @@ create_check_plans(Stream *stream)
 {
 	Stream copy = *stream;
 	Identity caller = stream_enter(&copy);
-	Pass *pass = pass_create(&copy, false);
+	Step *step = step_begin(execution_create(&copy, false), (StepPolicy){.read_only = true}, NULL);
 
-	step_begin(pass, true, NULL);
-	intake_check(intake_create(pass));
-	select_list_plan(select_list_create(pass));
-	step_end(pass);
+	intake_check(intake_create(step, NULL, NULL));
+	select_list_plan(select_list_create(step));
+	step_end(step);
 	sql_return_to(caller);
 }
 

@@ -25,8 +25,8 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "stream/catalog/trigger_catalog.h"
 #include "stream/catalog/stream.h"
+#include "stream/catalog/trigger_catalog.h"
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/relations.h"
 #include "stream/step/late.h"

@@ -14,8 +14,8 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "stream/catalog/trigger_catalog.h"
 #include "stream/catalog/stream.h"
+#include "stream/catalog/trigger_catalog.h"
 #include "stream/ddl/ddl.h"
 #include "stream/step/late.h"
 #include "stream/step/result_writer.h"

@@ -16,6 +16,7 @@
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
 #include "rewrite/rewriteManip.h"
+#include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
@@ -375,4 +376,13 @@ definition_over_outputs(const Definition *definition, Expr *expression)
 	Rewriting rewriting = {definition->spec->outputs, 0};
 
 	return (Expr *) refer_to_outputs((Node *) expression, &rewriting);
+}
+
+/* The source's name for a captured column, quoted. */
+const char *
+definition_source_column(const Definition *definition, int column)
+{
+	return quote_identifier(
+		get_attname(definition->source.relid,
+					list_nth_node(Var, definition->captured_vars, column)->varattno, false));
 }

@@ -246,12 +246,18 @@ analyse_in(RawStmt *statement, Node *expression, const char *text)
 }
 
 static bool
+has_unit_spelling(const WindowKind *kind)
+{
+	return kind != NULL && kind->has_unit_spelling;
+}
+
+static bool
 find_sliding_calls(Node *node, List **calls)
 {
 	if (node == NULL || IsA(node, SelectStmt))
 		return false;
 	if (IsA(node, FuncCall) &&
-		strcmp(strVal(llast(((FuncCall *) node)->funcname)), sliding_kind.name) == 0)
+		has_unit_spelling(window_kind_named(strVal(llast(((FuncCall *) node)->funcname)))))
 		*calls = lappend(*calls, node);
 	return raw_expression_tree_walker(node, find_sliding_calls, calls);
 }
@@ -265,7 +271,7 @@ name_the_time(RawStmt *statement, FuncCall *written, const char *text, const Opt
 	Node *time;
 	int64 tick = 0;
 
-	if (definition_kind_of((Node *) call) != &sliding_kind)
+	if (!has_unit_spelling(definition_kind_of((Node *) call)))
 		return;
 	first = linitial(spec_expand_arguments(call));
 	time = time_reference(call, options);

@@ -75,7 +75,7 @@ time_units_read(const Stream *stream, const Definition *definition)
 		return units;
 
 	units.delay = time_units_span(&units, option_microseconds(options, OPTION_WATERMARK_DELAY));
-	if (!definition->shape->kind->counts)
+	if (!window_numbers_rows(definition->shape->kind))
 		units.lateness =
 			time_units_span(&units, option_microseconds(options, OPTION_ALLOWED_LATENESS));
 	if (units.has_clock && option_given(options, OPTION_MAX_FUTURE))

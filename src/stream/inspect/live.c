@@ -25,7 +25,6 @@
 #include "stream/state/watermark.h"
 #include "stream/step/intake.h"
 #include "stream/step/select_list.h"
-#include "support/guard.h"
 
 /* is_sealed(stream, window, the keys) */
 #define FIRST_KEY_ARGUMENT 2
@@ -42,39 +41,13 @@ typedef struct SealTest
 
 typedef struct Reading
 {
-	Stream stream; /* a copy, as a step changes it */
-	bool careful;
 	const NullableDatum *wanted_columns;
-	Pass *pass;
+	Step *step;
 	Key wanted; /* a NULL stands for any value */
 	SelectList *select_list;
 	Tuplestorestate *rows;
 	TupleDesc desc;
 } Reading;
-
-/* The stream with this result table, as the query's snapshot sees it. */
-Stream *
-live_read_result(Oid result)
-{
-	Stream *stream = catalog_read(result, GetActiveSnapshot());
-
-	if (stream == NULL && stream_find(result) != result)
-		stream_report_missing(result);
-	if (stream == NULL)
-		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
-				errmsg("stream %s is newer than this transaction's snapshot",
-					   sql_relation_name(result)),
-				errhint("Retry the transaction."));
-	stream_require_whole(stream);
-	return stream;
-}
-
-/* The same for the stream that a function's first argument names. */
-Stream *
-live_read_stream(FunctionCallInfo fcinfo)
-{
-	return live_read_result(stream_argument(fcinfo));
-}
 
 static void
 report_wrong_columns(const Stream *stream)
@@ -122,7 +95,7 @@ prepare_seal_test(FunctionCallInfo fcinfo)
 	List *columns;
 	ListCell *lc;
 
-	test->stream = live_read_stream(fcinfo);
+	test->stream = stream_read_in_query(stream_argument(fcinfo));
 	test->definition = definition_load(test->stream);
 	test->by_key = watermarks_are_by_key(test->stream);
 
@@ -169,10 +142,10 @@ windowing_is_sealed(PG_FUNCTION_ARGS)
 
 	/* Until a change of emit has been swept up, the table may hold counts that are not reached. */
 	kind = test->definition->shape->kind;
-	if (kind->counts)
+	if (window_numbers_rows(kind))
 		PG_RETURN_BOOL(!(stream_emits_updates(test->stream) || test->stream->progress.resweep) ||
 					   range.end <=
-						   state_count_rows(test->stream, key, GetActiveSnapshot(), false));
+						   state_count_rows(test->stream, kind, key, GetActiveSnapshot(), false));
 
 	sealed = test->stream->progress.clock.marks.sealed;
 	if (test->by_key)
@@ -192,7 +165,7 @@ read_wanted(Reading *reading)
 
 	reading->wanted =
 		(Key){palloc(INDEX_MAX_KEYS * sizeof(Datum)), palloc(INDEX_MAX_KEYS * sizeof(bool))};
-	foreach(lc, reading->pass->definition->key_columns)
+	foreach(lc, reading->step->definition->key_columns)
 	{
 		NullableDatum value = reading->wanted_columns[lfirst_int(lc)];
 
@@ -204,7 +177,7 @@ read_wanted(Reading *reading)
 static bool
 is_wanted(const Reading *reading, Key key)
 {
-	KeyDesc *keys = reading->pass->engine->keys;
+	KeyDesc *keys = reading->step->engine->keys;
 
 	for (int i = 0; i < keys->count; i++)
 	{
@@ -221,30 +194,30 @@ mark_if_wanted(const Slice *slice, Key key, void *context)
 {
 	Reading *reading = context;
 
-	if (is_wanted(reading, key) && store_add_marker(reading->pass->store, key, slice))
-		store_spill(reading->pass->store);
+	if (is_wanted(reading, key))
+		step_add_marker(slice, key, reading->step);
 }
 
 static void
 mark_wanted(Reading *reading)
 {
-	Pass *pass = reading->pass;
+	Step *step = reading->step;
 	int leading = 0;
 
-	if (pass->from_source)
+	if (step->policy.ignores_state)
 		return;
-	while (leading < pass->engine->keys->count && !reading->wanted.isnull[leading])
+	while (leading < step->engine->keys->count && !reading->wanted.isnull[leading])
 		leading++;
 	if (leading > 0)
-		state_visit_keys(pass->stream, reading->wanted, leading, pass->snapshot, mark_if_wanted,
+		state_visit_keys(step->stream, reading->wanted, leading, step->snapshot, mark_if_wanted,
 						 reading);
 	else
-		state_visit_all(pass->stream, pass->snapshot, mark_if_wanted, reading);
+		state_visit_all(step->stream, step->snapshot, mark_if_wanted, reading);
 }
 
 /* Rows that no pass has read bring in other keys too, but not all of their slices. */
 static void
-show_window(Pass *pass, const Visit *visit, void *context)
+show_window(Step *step, const Visit *visit, void *context)
 {
 	Reading *reading = context;
 	const char *error;
@@ -294,35 +267,38 @@ live_query(const Stream *stream, const Definition *definition)
 }
 
 static void
-compute_windows(void *argument)
+compute_windows(Execution *execution, void *argument)
 {
 	Reading *reading = argument;
-	Pass *pass = reading->pass = pass_create(&reading->stream, reading->careful);
-	TupleDesc columns = pass->definition->columns;
+	TupleDesc columns = execution->definition->columns;
 	Intake *intake;
+	Step *step;
 
 	if (columns->natts != reading->desc->natts)
-		report_wrong_columns(pass->stream);
+		report_wrong_columns(execution->stream);
 	for (int i = 0; i < columns->natts; i++)
 	{
 		if (TupleDescAttr(columns, i)->atttypid != TupleDescAttr(reading->desc, i)->atttypid)
-			report_wrong_columns(pass->stream);
+			report_wrong_columns(execution->stream);
 	}
+	tuplestore_clear(reading->rows);
 
+	step = reading->step = step_begin(
+		execution,
+		(StepPolicy){.read_only = true, .ignores_state = !execution_has_state(execution)},
+		GetActiveSnapshot());
 	read_wanted(reading);
-	step_begin(pass, true, GetActiveSnapshot());
-	intake = intake_create(pass);
+	intake = intake_create(step, NULL, NULL);
 	intake_read_waiting(intake);
-	if (pass->is_cascade)
+	if (execution->is_cascade)
 		intake_read_query(
-			intake, open_windows_item(pass->upstream, definition_load(pass->upstream)->columns),
-			NIL);
+			intake, open_windows_item(step->upstream, definition_load(step->upstream)->columns));
 
-	reading->select_list = select_list_create(pass);
+	reading->select_list = select_list_create(step);
 	mark_wanted(reading);
-	step_sweep(pass, show_window, reading);
+	step_sweep(step, (SweepVisitor){.window = show_window, .context = reading});
 	select_list_end(reading->select_list);
-	step_end(pass);
+	step_end(step);
 }
 
 /* For live_compute: a wanted value for each column, all NULL, which stands for any value. */
@@ -344,18 +320,10 @@ void
 live_compute(const Stream *stream, const NullableDatum *wanted, TupleDesc desc,
 			 Tuplestorestate *rows)
 {
-	Reading reading = {.stream = *stream, .wanted_columns = wanted, .desc = desc, .rows = rows};
-	Identity caller = stream_enter(stream);
+	Reading reading = {.wanted_columns = wanted, .desc = desc, .rows = rows};
 
 	check_stack_depth();
-	if (guard_try(compute_windows, &reading) != NULL)
-	{
-		tuplestore_clear(reading.rows);
-		reading.stream = *stream;
-		reading.careful = true;
-		compute_windows(&reading);
-	}
-	sql_return_to(caller);
+	execution_run(stream, true, compute_windows, &reading);
 }
 
 /*
@@ -366,7 +334,7 @@ Datum
 windowing_open_windows(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
-	Stream *stream = live_read_stream(fcinfo);
+	Stream *stream = stream_read_in_query(stream_argument(fcinfo));
 	NullableDatum *wanted;
 
 	stream_require_read(stream);

@@ -11,8 +11,6 @@
 #include "stream/definition/definition.h"
 
 /* live.c */
-extern Stream *live_read_result(Oid result);
-extern Stream *live_read_stream(FunctionCallInfo fcinfo);
 extern TupleDesc live_own_columns(void);
 extern char *live_query(const Stream *stream, const Definition *definition);
 extern NullableDatum *live_want_any(TupleDesc desc);

@@ -104,7 +104,7 @@ compute_windows(LiveScan *scan)
 {
 	PlanState *state = &scan->base.ss.ps;
 	List *pairs = ((CustomScan *) state->plan)->custom_exprs;
-	Stream *stream = live_read_result(RelationGetRelid(scan->base.ss.ss_currentRelation));
+	Stream *stream = stream_read_in_query(RelationGetRelid(scan->base.ss.ss_currentRelation));
 	Tuplestorestate *windows = tuplestore_begin_heap(true, false, work_mem);
 	NullableDatum *wanted;
 	TupleDesc desc;

@@ -20,9 +20,9 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "stream/catalog/trigger_catalog.h"
 #include "stream/capture/writers.h"
 #include "stream/catalog/stream.h"
+#include "stream/catalog/trigger_catalog.h"
 #include "stream/inspect/status.h"
 #include "stream/state/state.h"
 #include "stream/state/watermark.h"
@@ -201,7 +201,7 @@ find_prospect(const Status *status, int64 watermark_id, const Marks *marks)
 	return prospect;
 }
 
-/* Recalled windows are not open. They come first in this index. */
+/* Notes are no open windows. They come first in this index. */
 static bool
 has_state(const Status *status)
 {
@@ -212,7 +212,7 @@ has_state(const Status *status)
 	bool found;
 
 	cursor_start(cursor);
-	found = cursor_next(cursor, BackwardScanDirection) && !state_row_is_tombstone(cursor->row);
+	found = cursor_next(cursor, BackwardScanDirection) && !state_row_is_note(cursor->row);
 	cursor_close(cursor);
 	table_end(&table);
 	return found;
@@ -332,13 +332,9 @@ describe_event_time(const Status *status, Prospect prospect)
 
 	if (!prospect.any && (!watermarks_are_by_key(stream) || !has_state(status)))
 		return describe_nothing_open(status);
-	if (prospect.any && prospect.emit_at == TIME_MAX && kind->row_arguments == ROW_ARGUMENTS_STATES)
-		return "Each key's last window stays open until a row with another state arrives.";
-	if (prospect.any && next_point(&prospect) == TIME_MAX && kind->counts)
-		return "No key has enough rows to reach the count of its next window.";
-	if (prospect.any && next_point(&prospect) == TIME_MAX &&
-		kind->row_arguments == ROW_ARGUMENTS_RANGE)
-		return "Its open windows have no end, and so never close; the live view shows them.";
+	if (prospect.any && kind->waits_for != NULL &&
+		(kind->ends_at_next ? prospect.emit_at : next_point(&prospect)) == TIME_MAX)
+		return pstrdup(kind->waits_for);
 	return describe_needed_row(status, &prospect, clock, sender);
 }
 
@@ -347,6 +343,7 @@ describe_data(const Status *status)
 {
 	const Stream *stream = status->stream;
 	Timing timing = status->definition->timing;
+	const WindowKind *kind = status->definition->shape->kind;
 	Prospect prospect = find_prospect(status, 0, &stream->progress.clock.marks);
 	int64 point = next_point(&prospect);
 
@@ -359,10 +356,8 @@ describe_data(const Status *status)
 		return describe_event_time(status, prospect);
 	if (!prospect.any)
 		return describe_nothing_open(status);
-	if (status->definition->shape->kind->counts)
-		return "No key has enough rows to reach the count of its next window.";
-	if (point == TIME_MAX)
-		return "Each key's last window stays open until a row with another state arrives.";
+	if (kind->waits_for != NULL && (window_numbers_rows(kind) || point == TIME_MAX))
+		return pstrdup(kind->waits_for);
 	return psprintf("The next window closes at the first pass after the clock reaches %s.",
 					time_text(status, point));
 }

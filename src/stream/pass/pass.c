@@ -2,40 +2,33 @@
  * pass.c
  *		One pass: read the rows that wait, move the watermarks, and emit (rule 1).
  *
- * It is all one transaction, under the stream's lock. A subtransaction for each window would cost
- * more than the window does, so a pass first runs without them. If a window then raises a data
- * error, the pass is rolled back and runs again with care.
+ * It is all one transaction, under the stream's lock, and is made of a few steps: see the README.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "pgstat.h"
-#include "utils/memutils.h"
+#include "utils/backend_progress.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "stream/capture/buffer.h"
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"
-#include "stream/recompute/repair.h"
-#include "stream/state/state.h"
-#include "stream/state/watermark.h"
+#include "stream/pass/pass.h"
+#include "stream/pass/repair.h"
+#include "stream/recompute/recompute.h"
 #include "stream/step/cascade.h"
 #include "stream/step/emit.h"
 #include "stream/step/intake.h"
 #include "stream/step/retain.h"
-#include "support/guard.h"
+#include "stream/step/sealed_rows.h"
 
-/* How often a pass starts again because someone else changed a result row under it. */
-#define MAX_RESTARTS 3
-
-typedef struct Attempt
+typedef struct Pass
 {
-	Stream stream; /* a copy, as the pass changes it */
 	PassRequest request;
-	bool careful;
-	Pass *pass;
 	PassOutcome outcome;
-} Attempt;
+	bool has_warned;
+} Pass;
 
 /* The passes that this backend is inside of. One may start another through a user's trigger. */
 typedef struct Running
@@ -60,249 +53,299 @@ pass_refuse_reentry(const Stream *stream)
 
 /* Reads the rows of the writers that have ended since the step's snapshot. */
 static int64
-read_stragglers(Pass *pass, Intake *intake)
+read_stragglers(Step *step, Intake *intake)
 {
 	Snapshot latest;
 	int64 rows;
 
 	CommandCounterIncrement();
 	latest = GetLatestSnapshot();
-	if (latest->xmax == pass->snapshot->xmax && latest->xcnt == pass->snapshot->xcnt)
+	if (latest->xmax == step->snapshot->xmax && latest->xcnt == step->snapshot->xcnt)
 		return 0;
 
 	PushActiveSnapshot(latest);
 	rows = intake_read_inbox(intake);
 	PopActiveSnapshot();
-	pass->counts.rows_read += rows;
+	step->execution->counts.rows_read += rows;
 	return rows;
 }
 
 static void
-raise_all(Pass *pass, int64 up_to)
+raise_all(Step *step, int64 up_to)
 {
 	ListCell *lc;
 
-	if (up_to > pass->units.furthest)
+	if (up_to > step->units.furthest)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("up_to is more than max_future ahead of the clock"),
 				errdetail("Every row that came before that time would be late."),
 				errhint("Use 'infinity' to seal the windows that have rows."));
-	foreach(lc, watermarks_governing(pass->watermarks, true))
-		watermarks_raise(pass->watermarks, lfirst(lc), up_to);
+	foreach(lc, watermarks_governing(step->watermarks, true))
+		watermarks_raise(step->watermarks, lfirst(lc), up_to);
 }
 
-/* Ends a step that has moved the watermarks, and records what the pass has done so far. */
-static void
-emit_and_end(Pass *pass)
-{
-	watermarks_settle(pass->watermarks);
-	state_mark(pass->state, pass->progress->resweep || pass->unbundles);
-	emit_windows(pass);
-	retain_results(pass);
-	step_end(pass);
-
-	pass->active |= pass->from_source || pass->progress->resweep || pass->counts.rows_read > 0;
-	pass->progress->backfilled = true;
-	pass->progress->layout = pass_layout(pass);
-	pass->progress->resweep = pass->from_source = pass->rebuilding = false;
-}
-
+/* Returns true if it has read rows that the watermarks do not reflect. */
 static bool
-read_and_emit(Pass *pass, int64 up_to)
+move_watermarks(Step *step, Intake *intake, bool wait_is_over)
 {
-	Intake *intake;
+	Watermarks *all = step->watermarks;
+	Watermark *own = watermarks_own(all);
 	bool more = false;
 
-	step_begin(pass, false, NULL);
-	if (pass->rebuilding)
-		state_clear(pass->stream, pass->snapshot, pass->rebuild != NULL);
-
-	intake = intake_create(pass);
-	intake_read_waiting(intake);
-	if (pass->is_cascade && pass->upstream->progress.open_start >= pass->progress->owed_until)
-		pass->progress->owed_until = TIME_MIN;
-	if (watermarks_propose(pass->watermarks))
+	if (step->definition->timing == TIMING_ARRIVAL)
+		watermarks_raise(all, own, store_next_arrival(step->store));
+	else if (step->definition->timing == TIMING_PROCESSING)
 	{
-		more = read_stragglers(pass, intake) > 0;
-		watermarks_release(pass->watermarks);
+		if (step->execution->counts.rows_read > 0 ||
+			watermarks_would_close(all, own, step->units.now))
+			watermarks_raise(all, own, step->units.now);
 	}
-	if (up_to != TIME_MIN && up_to != TIME_MAX)
-		raise_all(pass, up_to);
-
-	emit_and_end(pass);
+	else if (step->execution->is_cascade)
+	{
+		watermarks_raise(all, own, step->upstream->progress.open_start);
+		if (step->upstream->progress.open_start >= step->progress->reopened_until)
+			step->progress->reopened_until = TIME_MIN;
+	}
+	else if (watermarks_propose(all, wait_is_over))
+	{
+		more = read_stragglers(step, intake) > 0;
+		watermarks_release(all);
+	}
 	return more;
 }
 
-/* See PassRequest. The next step then brings the rows of all open windows in line with the state. */
+/* Ends a step that has read rows or moved the watermarks. */
 static void
-drain_and_amend(Pass *pass, const PassRequest *request)
+emit_and_end(Pass *pass, Step *step)
 {
-	Snapshot drained;
+	Execution *execution = step->execution;
+	Progress *progress = step->progress;
 
-	pass->amends = pass->unbundles = true;
-	if (pass->from_source)
-	{
-		(void) read_and_emit(pass, TIME_MIN);
+	watermarks_settle(step->watermarks);
+	if (progress->resweep && !step->policy.ignores_state)
+		state_visit_all(step->stream, step->snapshot, step_add_marker, step);
+	else if (!step->policy.ignores_state)
+		state_visit_due(step->stream, watermarks_governing(step->watermarks, false), step->snapshot,
+						step_add_marker, step);
+	emit_windows(step);
+	retain_results(step, pass->request.amend != NULL);
+	step_end(step);
 
-		/* A trigger on the result may have written to the source. */
-		capture_flush(pass->stream->parts[PART_RESULT]);
-		catalog_write_progress(pass->stream);
-	}
+	execution->active |=
+		!progress->backfilled || progress->resweep || execution->counts.rows_read > 0;
+	progress->backfilled = true;
+	progress->layout = execution_layout(execution);
+	progress->resweep = false;
+}
 
-	step_begin(pass, false, NULL);
-	drained = RegisterSnapshot(pass->snapshot);
-	pass->counts.rows_read += intake_read_inbox(intake_create(pass));
-	emit_and_end(pass);
+/* The step that every pass has. The first is the backfill. */
+static void
+read_and_emit(Pass *pass, Execution *execution, int64 up_to)
+{
+	bool is_backfill = !execution->stream->progress.backfilled;
+	bool wait_is_over = watermarks_wait_is_over(execution->stream);
+	Step *step = step_begin(
+		execution, (StepPolicy){.reads_source = is_backfill, .ignores_state = is_backfill}, NULL);
+	Intake *intake = intake_create(step, NULL, NULL);
 
-	/* Its steps must find the marks as they now are. */
-	catalog_write_progress(pass->stream);
-	request->amend(pass, drained, request->context);
-	UnregisterSnapshot(drained);
-	pass->unbundles = false;
-	pass->progress->resweep = true;
+	execution->counts.rows_read += intake_read_waiting(intake);
+	pass->outcome.more = move_watermarks(step, intake, wait_is_over);
+	if (up_to != TIME_MIN && up_to != TIME_MAX)
+		raise_all(step, up_to);
+	emit_and_end(pass, step);
+	if (is_backfill)
+		pgstat_progress_end_command();
+}
+
+typedef struct LateOnly
+{
+	RowJudge judge;
+	Step *step;
+} LateOnly;
+
+static uint8
+judge_by_marks(RowJudge *judge, const InputRow *row)
+{
+	return admit_fate_by_marks(((LateOnly *) judge)->step, row);
 }
 
 static void
-note_target(Pass *pass, const Visit *visit, void *context)
+list_if_late(RowJudge *judge, Key source, uint8 fate)
 {
-	int64 seal_at = visit->swept.window.seal_at;
+	admit_list_if_late(((LateOnly *) judge)->step, source, fate);
+}
 
-	if (seal_at != TIME_MAX && visit->swept.first <= pass->units.furthest)
-		visit->watermark->target = Max(visit->watermark->target, seal_at);
+/*
+ * Empties the inbox, and returns the snapshot under which it did, registered. If the stored slices are
+ * about to be replaced, the rows are only counted and judged, as they will be read from the source.
+ */
+static Snapshot
+drain(Pass *pass, Execution *execution, bool has_state)
+{
+	Step *step = step_begin(execution, (StepPolicy){.reads_source = true}, NULL);
+	Snapshot drained = RegisterSnapshot(step->snapshot);
+	LateOnly late_only = {{.judge = judge_by_marks,
+						   .settle = list_if_late,
+						   .lists_failures = true,
+						   .observed = ALL_TIME},
+						  step};
+
+	if (has_state || execution->definition->timing != TIMING_PROCESSING)
+		execution->counts.rows_read +=
+			intake_read_inbox(intake_create(step, has_state ? NULL : &late_only.judge, NULL));
+	if (has_state)
+		emit_and_end(pass, step);
+	else
+		step_end(step);
+	return drained;
+}
+
+static void
+replace_unreadable_state(Pass *pass, Execution *execution, Snapshot drained)
+{
+	Scope *scope = scope_create(execution);
+
+	if (!pass->has_warned)
+		ereport(
+			WARNING, errcode(ERRCODE_WARNING),
+			errmsg("the open windows of stream %s are computed again from its source",
+				   stream_name(execution->stream)),
+			errdetail(
+				"Their state was stored by aggregates, or in an encoding, that have changed since."));
+	pass->has_warned = true;
+	scope_add_all(scope, ALL_TIME);
+	(void) recompute(execution, scope, &(RecomputePolicy){.keeps_sealed = true}, drained);
+}
+
+/* The steps that compute windows again. They move no watermark. */
+static void
+drain_and_recompute(Pass *pass, Execution *execution)
+{
+	const PassRequest *request = &pass->request;
+	Stream *stream = execution->stream;
+	bool has_state;
+	Snapshot drained;
+
+	if (!stream->progress.backfilled)
+	{
+		read_and_emit(pass, execution, TIME_MIN);
+
+		/* A trigger on the result may have written to the source. */
+		capture_flush(stream->parts[PART_RESULT]);
+	}
+	has_state = execution_has_state(execution) && !request->has_new_query;
+	drained = drain(pass, execution, has_state);
+
+	/* Queries on the result, ours and those of triggers, must find the marks as they now are. */
+	catalog_write_progress(stream);
+	if (!has_state && !request->has_new_query)
+		replace_unreadable_state(pass, execution, drained);
+	stream->progress.layout = execution_layout(execution);
+	if (request->amend != NULL)
+		request->amend(execution, drained, request->context);
+	UnregisterSnapshot(drained);
+}
+
+/* A window that a row beyond max_future decides would take the watermark there. */
+static void
+note_target(Step *step, const Visit *visit, void *context)
+{
+	const Window *window = &visit->swept.window;
+
+	if (window->seal_at != TIME_MAX && window->decided_by <= step->units.furthest)
+		visit->watermark->target = Max(visit->watermark->target, window->seal_at);
 }
 
 /* Raises each watermark just far enough to seal the windows that have a row and can close. */
 static void
-seal_all(Pass *pass)
+seal_all(Pass *pass, Execution *execution)
 {
-	int64 limit;
+	Step *step = step_begin(execution, (StepPolicy){0}, NULL);
+	int64 limit = TIME_MAX;
 	ListCell *lc;
 
-	/* A dry run finds those windows. */
-	step_begin(pass, false, NULL);
-	pass->preview = true;
-	state_mark(pass->state, true);
-	step_sweep(pass, note_target, NULL);
-	store_end(pass->store);
-	pass->store = store_create(pass->engine, pass->progress->next_arrival);
-	pass->preview = false;
+	step_preview(step, (SweepVisitor){.window = note_target});
 
 	/* Windows that upstream already has must not find ours sealed. */
-	limit = pass->is_cascade ? cascade_least_open_start(pass->upstream, pass->snapshot) : TIME_MAX;
-	foreach(lc, watermarks_governing(pass->watermarks, false))
+	if (execution->is_cascade)
+		limit = cascade_least_open_start(step->upstream, step->snapshot);
+	foreach(lc, watermarks_governing(step->watermarks, false))
 	{
 		Watermark *watermark = lfirst(lc);
 
-		watermarks_raise(pass->watermarks, watermark,
-						 Min(time_add(watermark->target, pass->units.lateness), limit));
+		watermarks_raise(step->watermarks, watermark,
+						 Min(time_add(watermark->target, step->units.lateness), limit));
 	}
-	emit_and_end(pass);
+	emit_and_end(pass, step);
 }
 
 /* See emit_is_provisional. */
 static void
-follow_upstream(Pass *pass)
+follow_upstream(Execution *execution)
 {
+	Stream *stream = execution->stream;
 	Intake *intake;
+	Step *step;
 
-	/* The step must find the marks as they now are. */
-	catalog_write_progress(pass->stream);
-	step_begin(pass, true, NULL);
+	if (!execution->active && catalog_read(stream->parts[PART_SOURCE], NULL)->progress.version ==
+								  stream->progress.upstream_version)
+		return;
+
+	/* The step's queries must find the marks as they now are. */
+	catalog_write_progress(stream);
+	step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
 
 	/* Upstream may have sealed more since our last step. */
-	intake = intake_create(pass);
+	intake = intake_create(step, NULL, NULL);
 	intake_read_inbox(intake);
-	intake_read_query(intake, cascade_rows(pass->upstream, false), NIL);
-	state_mark(pass->state, true);
-	emit_windows(pass);
-	pass->progress->upstream_version = pass->upstream->progress.version;
-	step_end(pass);
+	intake_read_query(intake, result_rows(step->upstream, false));
+	state_visit_all(stream, step->snapshot, step_add_marker, step);
+	emit_windows(step);
+	stream->progress.upstream_version = step->upstream->progress.version;
+	step_end(step);
+	execution->active = true;
 }
 
 static void
-record_progress(Pass *pass)
+record_progress(Execution *execution)
 {
-	Progress *progress = pass->progress;
+	Progress *progress = &execution->stream->progress;
 
-	progress->rows_read += pass->counts.rows_read;
-	progress->rows_late += pass->counts.rows_late;
-	progress->rows_failed += pass->counts.rows_failed;
-	progress->windows_emitted += pass->counts.windows_emitted;
-	progress->last_pass_at = pass->units.wall;
+	progress->rows_read += execution->counts.rows_read;
+	progress->rows_late += execution->counts.rows_late;
+	progress->rows_failed += execution->counts.rows_failed;
+	progress->windows_emitted += execution->counts.windows_emitted;
+	progress->last_pass_at = GetCurrentTimestamp();
 	progress->last_error = NULL;
 	progress->version++;
-	cascade_publish(pass->stream, pass->definition);
-	catalog_write_progress(pass->stream);
+	cascade_publish(execution->stream, execution->definition);
+	catalog_write_progress(execution->stream);
 }
 
 static void
-attempt_pass(void *argument)
+run_steps(Execution *execution, void *argument)
 {
-	Attempt *attempt = argument;
-	Pass *pass = attempt->pass = pass_create(&attempt->stream, attempt->careful);
-	bool from_source = pass->from_source;
+	Pass *pass = argument;
+	const Stream *stream = execution->stream;
 
-	pass->change = attempt->request.change;
-	pass->owed = EMPTY_SPAN;
-	if (pass->rebuilding && pass->progress->backfilled && !attempt->careful)
-		ereport(
-			WARNING, errcode(ERRCODE_WARNING),
-			errmsg("the open windows of stream %s are computed again from its source",
-				   stream_name(pass->stream)),
-			errdetail(
-				"Their state was stored by aggregates, or in an encoding, that have changed since."));
+	restore_require_no_results(stream);
+	if (pass->request.amend != NULL ||
+		(stream->progress.backfilled && !execution_has_state(execution)))
+		drain_and_recompute(pass, execution);
+	read_and_emit(pass, execution, pass->request.up_to);
+	if (pass->request.up_to == TIME_MAX)
+		seal_all(pass, execution);
+	if (emit_is_provisional(execution))
+		follow_upstream(execution);
+	if (execution->active || stream->progress.last_error != NULL)
+		record_progress(execution);
 
-	if (attempt->request.amend != NULL)
-		drain_and_amend(pass, &attempt->request);
-	attempt->outcome.more = read_and_emit(pass, attempt->request.up_to);
-	if (attempt->request.up_to == TIME_MAX)
-		seal_all(pass);
-
-	/* Upstream's unsealed rows may be late too, but no repair could take them in yet. */
-	attempt->outcome.owed = pass->owed;
-	if (emit_is_provisional(pass) &&
-		(pass->active || pass->upstream->progress.version != pass->progress->upstream_version))
-	{
-		follow_upstream(pass);
-		pass->active = true;
-	}
-	if (pass->active || pass->progress->last_error != NULL)
-		record_progress(pass);
-	if (from_source)
-		pgstat_progress_end_command();
-
-	attempt->outcome.expires_at = retain_logs(pass->stream);
-	attempt->outcome.counts = pass->counts;
-	attempt->outcome.watch_clock = pass->progress->held_since != DT_NOBEGIN ||
-								   pass->definition->timing == TIMING_PROCESSING ||
-								   option_given(&pass->stream->options, OPTION_IDLE_TIMEOUT);
-}
-
-static PassOutcome
-run_with_retry(Stream *stream, PassRequest request)
-{
-	MemoryContext memory =
-		AllocSetContextCreate(CurrentMemoryContext, "windowing pass", ALLOCSET_DEFAULT_SIZES);
-	MemoryContext caller = MemoryContextSwitchTo(memory);
-	Attempt attempt = {*stream, request};
-	ErrorData *error;
-	int restarts = 0;
-
-	while ((error = guard_try(attempt_pass, &attempt)) != NULL)
-	{
-		bool careful = attempt.careful;
-
-		if (attempt.pass != NULL && attempt.pass->evaluating && !careful)
-			careful = true;
-		else if (attempt.pass == NULL || !attempt.pass->missed_rows || restarts++ == MAX_RESTARTS)
-			ReThrowError(error);
-		MemoryContextReset(memory);
-		attempt = (Attempt){*stream, request, careful};
-	}
-
-	MemoryContextSwitchTo(caller);
-	MemoryContextDelete(memory);
-	return attempt.outcome;
+	pass->outcome.expires_at = retain_logs(stream);
+	pass->outcome.counts = execution->counts;
+	pass->outcome.reopened = execution->reopened;
+	pass->outcome.watch_clock = stream->progress.held_since != DT_NOBEGIN ||
+								execution->definition->timing == TIMING_PROCESSING ||
+								option_given(&stream->options, OPTION_IDLE_TIMEOUT);
 }
 
 /*
@@ -313,18 +356,14 @@ PassOutcome
 pass_run(Stream *stream, PassRequest request)
 {
 	Running this_pass = {stream->parts[PART_RESULT], running};
-	PassOutcome outcome;
-	Identity caller;
+	Pass pass = {request};
 
 	pass_refuse_reentry(stream);
 	capture_flush(stream->parts[PART_RESULT]);
-	caller = stream_enter(stream);
-	restore_require_no_results(stream);
-
 	running = &this_pass;
 	PG_TRY();
 	{
-		outcome = run_with_retry(stream, request);
+		execution_run(stream, false, run_steps, &pass);
 	}
 	PG_FINALLY();
 	{
@@ -332,8 +371,7 @@ pass_run(Stream *stream, PassRequest request)
 	}
 	PG_END_TRY();
 
-	sql_return_to(caller);
-	if (outcome.owed.since < outcome.owed.until)
-		repair_owed_rows(stream->parts[PART_RESULT], outcome.owed);
-	return outcome;
+	if (!span_is_empty(pass.outcome.reopened))
+		repair_reopened_rows(stream->parts[PART_RESULT], pass.outcome.reopened);
+	return pass.outcome;
 }

@@ -5,63 +5,44 @@
 #ifndef WINDOWING_DIFF_H
 #define WINDOWING_DIFF_H
 
-#include "stream/pass/pass.h"
+#include "stream/step/step.h"
 
 typedef struct Diff Diff;
 
-/* Windows come first. Entries for one window are sorted in this order. */
-typedef enum EntryKind
+/* The entries for one window are sorted in this order. */
+typedef enum DiffSide
 {
-	ENTRY_STORED,	 /* a row of the result table */
-	ENTRY_COMPUTED,	 /* a window of the source's rows */
-	ENTRY_OPEN,		 /* a window of the stored slices */
-	ENTRY_OLD_SLICE, /* a row of the state table, from before the source was read */
-	ENTRY_NEW_SLICE, /* one that was made from the source */
-	ENTRY_LATE		 /* a row of the late table */
-} EntryKind;
+	SIDE_COMPUTED, /* a window of the source's rows */
+	SIDE_STORED,   /* a row of the result table */
+	SIDE_FAILED	   /* a note that the window is listed as failed */
+} DiffSide;
 
-typedef struct Entry
+typedef struct DiffEntry
 {
-	EntryKind kind;
-	TimeRange range; /* a window, or the times that the entry covers */
+	DiffSide side;
+	TimeRange range; /* as a row of the result has it */
 	int64 first;	 /* the time of a computed window's first row */
-	bool touches;	 /* the span, by itself */
+	bool in_scope;	 /* a computed window that is not hides the other entries for it */
 	bool is_sealed;
-	bool is_gained;		   /* a sealed count window that the stored slices had not reached */
 	bool is_expired;	   /* "retain" has deleted it, or is about to */
-	ItemPointerData place; /* of a slice */
+	ItemPointerData place; /* of a note */
 
 	Key key;
-	Key row;	 /* a window's columns; the arrays are NULL if it has no row */
-	text *image; /* of a late row */
-} Entry;
-
-/* Which entries a span stands for. */
-typedef enum Scope
-{
-	SCOPE_OVERLAP, /* the windows that overlap it, and the slices of those that are open */
-	SCOPE_CHAIN,   /* and whatever overlaps those, and so on: for windows that merge and split */
-	SCOPE_ONWARD   /* all from there on: for windows that are numbered */
-} Scope;
+	Key row;	  /* a window's columns; no arrays if it has no row */
+	text *detail; /* of a note */
+} DiffEntry;
 
 /* The current memory context takes their garbage. */
 typedef struct DiffReader
 {
-	/* A window in scope. Either entry may be NULL. */
-	void (*window)(void *context, const Entry *stored, const Entry *computed);
-	/* Optional: any other entry. */
-	void (*other)(void *context, const Entry *entry, bool in_scope);
+	/* Either entry may be NULL. */
+	void (*window)(void *context, const DiffEntry *stored, const DiffEntry *computed);
+	void (*failure)(void *context, const DiffEntry *note);
 	void *context;
 } DiffReader;
 
-static inline bool
-entry_is_window(const Entry *entry)
-{
-	return entry->kind <= ENTRY_OPEN;
-}
-
-extern Diff *diff_create(Pass *pass, Scope scope);
-extern void diff_add(Diff *diff, const Entry *entry);
+extern Diff *diff_create(const Step *step);
+extern void diff_add(Diff *diff, const DiffEntry *entry);
 extern void diff_read(Diff *diff, DiffReader reader);
 
 #endif /* WINDOWING_DIFF_H */

@@ -5,7 +5,7 @@
 #ifndef WINDOWING_PURGE_H
 #define WINDOWING_PURGE_H
 
-#include "stream/recompute/recompute.h"
+#include "stream/step/step.h"
 
 /* Which windows seem to have lost rows. */
 typedef struct Purge
@@ -16,10 +16,11 @@ typedef struct Purge
 
 #define NO_PURGE ((Purge){TIME_MIN, TIME_MIN})
 
-extern bool purge_has_row_before(Pass *pass, int64 until);
-extern int64 purge_oldest_upstream(Pass *pass);
-extern int64 purge_oldest_unlisted(Pass *pass);
-extern Purge purge_find(Recompute *recompute, int64 oldest_ever, int64 removed_since);
+extern bool purge_has_row_before(Step *step, int64 until);
+extern int64 purge_oldest_upstream(Step *step);
+extern int64 purge_oldest_late(Step *step);
+extern int64 purge_oldest_unlisted(Step *step);
+extern Purge purge_find(Step *step, int64 oldest, int64 oldest_ever, int64 read_since);
 extern bool purge_affects(Purge purge, const WindowShape *shape, const TimeRange *window);
 
 #endif /* WINDOWING_PURGE_H */

@@ -1,345 +1,366 @@
 /*
  * recompute.c
- *		Feeds the source's rows to the engine again, and enters its windows and the stored results
- *		in a diff.
+ *		Feeds the source's rows in a scope to the engine again, in place of the slices that it has there.
  *
- * Every window in scope is computed from all of its rows. Where the kind says how far a window can
- * reach, only those rows are read; the windows around them come out incomplete, and are dropped.
+ * The stored results, and the windows that the sweep makes, go into a diff. See the README for the steps.
  */
 #include "postgres.h"
 
-#include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
-#include "utils/builtins.h"
-#include "utils/fmgroids.h"
-#include "utils/json.h"
-#include "utils/lsyscache.h"
+#include "access/xact.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
 #include "stream/catalog/stream.h"
-#include "stream/recompute/recompute.h"
-#include "stream/state/state.h"
-#include "stream/state/watermark.h"
+#include "stream/recompute/recompute_parts.h"
+#include "stream/recompute/scope_read.h"
+#include "stream/recompute/search.h"
+#include "stream/step/emit.h"
 #include "stream/step/intake.h"
-#include "stream/step/late.h"
 #include "stream/step/result_writer.h"
-#include "stream/step/retain.h"
 #include "stream/step/select_list.h"
-#include "support/subplan.h"
 
 typedef struct Computing
 {
-	Recompute *recompute;
+	RowJudge judge;
+	Recomputation *recomputation;
+	Notes *notes;
 	SelectList *select_list;
+
+	/* The key whose slices were discarded last. */
+	Key discarded;
+	MemoryContext key_memory;
+
+	/* The key that is being swept. */
+	const Region *region;
+	int64 rows_placed;
 } Computing;
 
-/* Reads the arguments (stream, since, until). Literals are read under the caller's settings. */
-Span
-recompute_arguments(const Stream *stream, FunctionCallInfo fcinfo, const char *call)
+static uint8
+judge_row(RowJudge *judge, const InputRow *row)
 {
-	Identity caller = stream_enter(stream);
-	Definition *definition = definition_load(stream);
-	Span span = {TIME_MIN, TIME_MAX};
-	TimeUnits units;
-
-	sql_return_to(caller);
-	if (definition->timing != TIMING_EVENT)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot %s stream %s", call, stream_name(stream)),
-				definition->timing == TIMING_PROCESSING
-					? errdetail("Its source does not record the processing time of a row.")
-					: errdetail("Its source does not record the order in which rows arrived."),
-				errhint("Only a stream whose time is in its rows can be computed again."));
-
-	units = time_units_read(stream, definition);
-	(void) time_units_argument(&units, fcinfo, 1, &span.since);
-	(void) time_units_argument(&units, fcinfo, 2, &span.until);
-	if (span.since >= span.until)
-		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("since must be before until"),
-				errhint("The span includes since, but not until. Leave a bound out to have none."));
-	return span;
+	return readmit_fate(((Computing *) judge)->recomputation, row);
 }
 
-static bool
-is_a_time(const WindowShape *shape, int64 time)
+/* Rows that were never captured, as those of an attached partition, move the watermark too. */
+static void
+read_source(Computing *computing, Snapshot source)
 {
-	TimeType type = time_of_bounds(shape->time_type);
-
-	return time > time_least(type) && time < time_greatest(type);
-}
-
-static Span
-rows_needed(WindowShape *shape, Span span)
-{
-	const WindowKind *kind = shape->kind;
-	Span needed = {TIME_MIN, TIME_MAX};
-
-	if (kind->tiles || kind->counts || kind->row_arguments != ROW_ARGUMENTS_NONE)
-		return needed;
-	if (is_a_time(shape, span.since))
-		needed.since = kind->reach(shape, span.since + 1);
-	if (is_a_time(shape, span.until))
-	{
-		Slice last = {.pos = {span.until - 1}, .first = span.until - 1, .last = span.until - 1};
-		int64 least;
-
-		kind->span(shape, &last, &least, &needed.until);
-	}
-	return needed;
-}
-
-Recompute *
-recompute_create(Pass *pass, Span span, bool for_repair)
-{
-	Recompute *recompute = palloc(sizeof(Recompute));
-	WindowShape *shape = pass->definition->shape;
-	Scope scope = shape->kind->counts				 ? SCOPE_ONWARD
-				  : shape->kind->tiles && for_repair ? SCOPE_CHAIN
-													 : SCOPE_OVERLAP;
-
-	if (scope == SCOPE_ONWARD)
-		span.until = TIME_MAX;
-	*recompute = (Recompute){.rereading = {span.since, span.until, TIME_MAX},
-							 .pass = pass,
-							 .span = span,
-							 .needed = rows_needed(shape, span),
-							 .scope = scope,
-							 .diff = diff_create(pass, scope)};
-	return recompute;
-}
-
-/* Strips the casts that leave a time as it is: from a domain, a shorter integer or a date. */
-static Node *
-without_widening(Node *time)
-{
-	Oid function = time != NULL && IsA(time, FuncExpr) ? ((FuncExpr *) time)->funcid : InvalidOid;
-
-	if (time != NULL && IsA(time, RelabelType))
-		return without_widening((Node *) ((RelabelType *) time)->arg);
-	if (function == F_INT8_INT4 || function == F_INT8_INT2 || function == F_INT4_INT2 ||
-		function == F_TIMESTAMP_DATE)
-		return without_widening(linitial(((FuncExpr *) time)->args));
-	return time;
-}
-
-/*
- * SQL for the time of a row of the source, or of the late table. NULL unless it is a column or the
- * start of one: any other expression might fail on some row.
- */
-char *
-recompute_time_column(const Pass *pass, bool in_late_table)
-{
-	const Definition *definition = pass->definition;
-	Node *time = without_widening((Node *) source_resolve(definition, definition->spec->call.time));
-	bool is_start =
-		time != NULL && IsA(time, FuncExpr) && ((FuncExpr *) time)->funcid == F_LOWER_ANYRANGE;
+	Recomputation *recomputation = computing->recomputation;
+	Step *step = recomputation->step;
+	Intake *intake;
 	ListCell *lc;
 
-	if (is_start)
-		time = linitial(((FuncExpr *) time)->args);
+	computing->judge = (RowJudge){
+		.judge = judge_row, .stores = true, .lists_failures = true, .observed = EMPTY_SPAN};
+	foreach(lc, recomputation->scope->regions)
+		computing->judge.observed =
+			span_union(computing->judge.observed, ((KeyRegion *) lfirst(lc))->region.changed);
+	intake = intake_create(step, &computing->judge, NULL);
 
-	foreach(lc, time != NULL && IsA(time, Var) ? definition->captured_vars : NIL)
+	/* The source does not say when its rows were processed. */
+	if (step->definition->timing != TIMING_PROCESSING)
 	{
-		AttrNumber number = lfirst_node(Var, lc)->varattno;
-		const char *name =
-			in_late_table
-				? NameStr(TupleDescAttr(definition->captured, foreach_current_index(lc))->attname)
-				: get_attname(definition->source.relid, number, false);
-
-		if (number == ((Var *) time)->varattno)
-			return psprintf("%s(%s)", is_start ? "pg_catalog.lower" : "", quote_identifier(name));
+		PushActiveSnapshot(source);
+		intake_read_source(intake, scope_source_condition(step, recomputation->scope, readmit_rows,
+														  recomputation));
+		PopActiveSnapshot();
 	}
-	return NULL;
+	recomputation->outcome.oldest_read = intake_oldest(intake);
 }
 
-/* A DateStyle other than ISO would write a time zone that may not be read back as the same. */
-static char *
-time_literal(TimeType type, int64 time)
+/* Was a window sealed before the step? Its key's stored slices tell, if its bounds are no times. */
+static bool
+was_sealed(const Step *step, Key key, const TimeRange *range)
 {
-	Oid typid = time_bound_type(type);
-
-	return psprintf("'%s'::%s",
-					time_is_integer(type)
-						? psprintf(INT64_FORMAT, time)
-						: JsonEncodeDateTime(NULL, Int64GetDatum(time), typid, NULL),
-					sql_type_name(typid, -1, InvalidOid));
+	if (window_numbers_rows(step->shape->kind))
+		return range->end <=
+			   state_count_rows(step->stream, step->shape->kind, key, step->snapshot, false);
+	return window_seal_point(step->shape, range) <=
+		   watermarks_of_key(step->watermarks, key)->before.marks.sealed;
 }
 
-/* SQL that is true if a time is in a span. A bound that the type cannot hold is left out. */
-char *
-recompute_condition(const Pass *pass, const char *time, Span span)
+/* A cascade that writes open windows has a step of its own for those. */
+static bool
+is_wanted(const Recomputation *recomputation, bool is_sealed)
 {
-	const WindowShape *shape = pass->definition->shape;
-	TimeType type = time_of_bounds(shape->time_type);
-	char *sql = "true";
-
-	if (is_a_time(shape, span.since))
-		sql = psprintf("%s AND %s >= %s", sql, time, time_literal(type, span.since));
-	if (is_a_time(shape, span.until))
-		sql = psprintf("%s AND %s < %s", sql, time, time_literal(type, span.until));
-	return sql;
+	if (is_sealed)
+		return !recomputation->policy->keeps_sealed;
+	return recomputation->policy->compare == NULL &&
+		   !emit_is_provisional(recomputation->step->execution);
 }
 
-/* Is a window that ends here too old for the stream to retain? */
-bool
-recompute_is_expired(Recompute *recompute, Key key, int64 end)
+/* Fills in whether the entry of a result row or of a note is sealed, and returns whether it is in scope. */
+static bool
+place_stored(const Recomputation *recomputation, const Region *region, DiffEntry *entry)
 {
-	Pass *pass = recompute->pass;
-	int64 watermark;
+	const Step *step = recomputation->step;
 
-	if (!option_given(&pass->stream->options, OPTION_RETAIN))
-		return false;
-	watermark = watermarks_of_key(pass->watermarks, key)->before.marks.watermark;
-	return end < retain_cutoff(pass->stream, pass->definition, watermark);
+	entry->is_sealed = was_sealed(step, entry->key, &entry->range);
+	entry->is_expired =
+		entry->is_sealed && readmit_is_expired(recomputation, entry->key, entry->range.end);
+	entry->in_scope =
+		is_wanted(recomputation, entry->is_sealed) &&
+		(window_numbers_rows(step->shape->kind)
+			 ? entry->range.start >= region->start.rows && region->rows.since == region->start.time
+			 : region_has_window(region, step->shape, &entry->range, entry->is_sealed));
+	return entry->in_scope;
 }
 
-/* The entry for a window, with its bounds as a row of the result would have them. */
-Entry
-recompute_entry(Recompute *recompute, EntryKind kind, Key key, const TimeRange *range)
+/* An unsealed window may have all its slices outside the region. A marker makes the sweep come to it. */
+static void
+enter_stored(const StoredWindow *window, Region *region, void *context)
 {
-	TimeType type = recompute->pass->definition->shape->range_type;
-	Entry entry = {.kind = kind, .key = key};
+	Recomputation *recomputation = context;
+	DiffEntry entry = {
+		.side = SIDE_STORED, .range = window->range, .key = window->key, .row = window->row};
 
-	(void) time_range_read(time_range_make(type, range), &entry.range);
-	entry.touches = recompute->scope != SCOPE_ONWARD && span_overlaps(recompute->span, range);
-	return entry;
-}
-
-/* Begins a step, and puts in its store the rows of the source that a snapshot sees. */
-void
-recompute_begin_step(Recompute *recompute, bool preview, Snapshot source)
-{
-	Pass *pass = recompute->pass;
-	char *time = recompute_time_column(pass, false);
-	List *conditions = NIL;
-
-	pass->rereading = &recompute->rereading;
-	pass->from_source = true;
-	step_begin(pass, preview, preview ? source : NULL);
-
-	PushActiveSnapshot(source);
-	if (time != NULL)
-		conditions =
-			list_make1(subplan_parse(psprintf("SELECT FROM %s WHERE %s",
-											  sql_relation_name(pass->definition->source.relid),
-											  recompute_condition(pass, time, recompute->needed)))
-						   ->jointree->quals);
-	intake_read_source(intake_create(pass), conditions);
-	PopActiveSnapshot();
+	if (!place_stored(recomputation, region, &entry))
+		return;
+	diff_add(recomputation->diff, &entry);
+	if (!entry.is_sealed)
+		step_add_marker(&(Slice){0}, window->key, recomputation->step);
 }
 
 static void
-enter_computed(Pass *pass, const Visit *visit, void *context)
+enter_failure(const Note *note, void *context)
+{
+	Recomputation *recomputation = context;
+	const Region *region = scope_find(recomputation->scope, note->key);
+	DiffEntry entry = {
+		.side = SIDE_FAILED, .place = note->place, .key = note->key, .detail = (text *) note->data};
+
+	entry.range = result_range(recomputation->step->shape, &note->range);
+	if (region != NULL && place_stored(recomputation, region, &entry))
+		diff_add(recomputation->diff, &entry);
+}
+
+/* Has a region that does not reach to the key's last row no part in the state? See take_in. */
+static bool
+leaves_state_alone(const WindowShape *shape, const Region *region)
+{
+	if (window_numbers_rows(shape->kind))
+		return region->rows.since != region->start.time;
+	return shape->kind->ends_at_next && region->rows.until != TIME_MAX;
+}
+
+static Span
+replaced_slices(const Region *region, const void *computing)
+{
+	return leaves_state_alone(((const Computing *) computing)->recomputation->step->shape, region)
+			   ? EMPTY_SPAN
+			   : region->rows;
+}
+
+/* At a key's first slice in its region, discards them all. */
+static void
+discard_slices(const Slice *slice, Key key, Region *region, void *context)
 {
 	Computing *computing = context;
-	Recompute *recompute = computing->recompute;
+	const RecomputePolicy *policy = computing->recomputation->policy;
+	Step *step = computing->recomputation->step;
+	WindowShape *shape = step->shape;
+	Span extent = shape->kind->extent(shape, slice);
+	bool numbers = window_numbers_rows(shape->kind);
+	MemoryContext caller;
+
+	if (slice->bundle)
+		extent.since = slice->note;
+	if (!span_overlaps(replaced_slices(region, computing), extent))
+		return;
+	if (policy->check != NULL && !slice->spent)
+		policy->check(policy->context, step,
+					  &(TimeRange){numbers ? 0 : shape->kind->open_start(shape, slice, TIME_MIN),
+								   extent.until, RANGE_LB_INC},
+					  computing->recomputation->outcome.oldest_read);
+	if (computing->discarded.values != NULL &&
+		key_compare(step->engine->keys, computing->discarded, key) == 0)
+		return;
+
+	MemoryContextReset(computing->key_memory);
+	caller = MemoryContextSwitchTo(computing->key_memory);
+	computing->discarded = key_copy(step->engine->keys, key);
+	MemoryContextSwitchTo(caller);
+
+	/* A spent session has no aggregates, and must go on keeping rows out that would join it. */
+	state_discard(step->state, key, watermarks_of_key(step->watermarks, key), region->rows,
+				  policy->keeps_sealed && !numbers);
+	if (numbers)
+		checkpoints_delete_after(computing->notes, key, region->start.time);
+	step_add_marker(slice, key, step);
+}
+
+static KeyPlan
+enter_key(Step *step, Key key, void *context)
+{
+	Computing *computing = context;
+	const Region *region = computing->region = scope_find(computing->recomputation->scope, key);
+
+	if (window_numbers_rows(step->shape->kind))
+		computing->rows_placed =
+			state_count_rows(step->stream, step->shape->kind, key, step->snapshot, false);
+	return (KeyPlan){step->policy.read_only || leaves_state_alone(step->shape, region)
+						 ? STORED_UNTOUCHED
+						 : STORED_ALL,
+					 region->start};
+}
+
+/*
+ * With keeps_sealed, an open window may fall apart into some that end before the sealing point. Their
+ * rows have not been written for good, so they still must be.
+ */
+static bool
+was_part_of_open_window(Recomputation *recomputation, const Visit *visit)
+{
+	Slice before;
+
+	return recomputation->step->shape->kind->bounds_move &&
+		   state_find_before(recomputation->old_state, visit->key,
+							 time_add(visit->swept.window.range.end, -1), &before) &&
+		   !before.spent;
+}
+
+static bool
+is_computed_again(Computing *computing, const Visit *visit, bool is_sealed)
+{
+	Recomputation *recomputation = computing->recomputation;
+	const WindowShape *shape = recomputation->step->shape;
 	const Window *window = &visit->swept.window;
-	Entry entry = recompute_entry(recompute, ENTRY_COMPUTED, visit->key, &window->range);
+	bool wanted = is_wanted(recomputation, is_sealed);
 
-	entry.first = visit->swept.first;
-	entry.is_sealed = window->seal_at <= visit->watermark->before.marks.sealed;
+	/* One that the key's rows did not fill before goes with the new slices: no pass would come to it. */
+	if (window_numbers_rows(shape->kind))
+		return window->range.start >= computing->region->start.rows &&
+			   (!is_sealed ? wanted
+						   : window->range.end > computing->rows_placed ||
+								 (wanted && window->seal_at > computing->region->changed.since));
+	return region_has_window(computing->region, shape, &window->range, is_sealed) &&
+		   (wanted || (is_sealed && was_part_of_open_window(recomputation, visit)));
+}
+
+static void
+enter_computed(Step *step, const Visit *visit, void *context)
+{
+	Computing *computing = context;
+	Recomputation *recomputation = computing->recomputation;
+	const Window *window = &visit->swept.window;
+	const Marks *marks = &visit->watermark->before.marks;
+	bool is_emitted = window->emit_at <= marks->watermark;
+	DiffEntry entry = {.side = SIDE_COMPUTED,
+					   .first = visit->swept.first,
+					   .is_sealed = window->seal_at <= marks->sealed,
+					   .key = visit->key};
+
+	entry.in_scope = is_computed_again(computing, visit, entry.is_sealed);
+
+	/* Numbered windows are in scope from one on that is only known now, so the others must hide theirs. */
+	if (!entry.in_scope && !window_numbers_rows(step->shape->kind))
+		return;
+	entry.range = result_range(step->shape, &window->range);
 	entry.is_expired =
-		entry.is_sealed && recompute_is_expired(recompute, visit->key, entry.range.end);
+		entry.is_sealed && readmit_is_expired(recomputation, visit->key, entry.range.end);
 
-	/* A count window is sealed just after its last row. */
-	if (recompute->scope == SCOPE_ONWARD)
-	{
-		entry.touches = window->seal_at != TIME_MAX && window->seal_at > recompute->span.since;
-		entry.is_gained =
-			entry.is_sealed && !entry.touches && !pass->preview &&
-			entry.range.end > state_count_rows(pass->stream, visit->key, pass->snapshot, false);
-	}
-
-	if (entry.is_sealed && !entry.is_expired &&
-		(entry.touches || entry.is_gained || recompute->scope == SCOPE_CHAIN))
+	if (entry.in_scope && !entry.is_expired &&
+		(is_emitted || stream_emits_updates(step->stream) || !visit->key_fits))
 	{
 		const char *error;
 		TupleTableSlot *row = select_list_compute(computing->select_list, visit, &error);
 
 		if (row != NULL)
 			entry.row = (Key){row->tts_values, row->tts_isnull};
-		else if (error != NULL)
-			late_add(pass->late, LATE_ERROR,
-					 psprintf("%s: %s", select_list_describe(computing->select_list, visit), error),
-					 NULL, NULL);
+		else if (error != NULL && (is_emitted || !visit->key_fits))
+			select_list_report(computing->select_list, visit, error);
 	}
-	diff_add(recompute->diff, &entry);
-}
-
-/* "row" has the result's columns, and then whether it is sealed. */
-static void
-enter_stored(Recompute *recompute, TupleTableSlot *row)
-{
-	const Definition *definition = recompute->pass->definition;
-	Datum values[INDEX_MAX_KEYS];
-	bool isnull[INDEX_MAX_KEYS];
-	Entry entry = {.kind = ENTRY_STORED,
-				   .is_sealed = DatumGetBool(row->tts_values[definition->columns->natts]),
-				   .key = {values, isnull},
-				   .row = {row->tts_values, row->tts_isnull}};
-	ListCell *lc;
-
-	if (row->tts_isnull[definition->window_column] ||
-		!time_range_read(row->tts_values[definition->window_column], &entry.range))
-		return;
-	foreach(lc, definition->key_columns)
-	{
-		values[foreach_current_index(lc)] = row->tts_values[lfirst_int(lc)];
-		isnull[foreach_current_index(lc)] = row->tts_isnull[lfirst_int(lc)];
-	}
-
-	/* A count window's row does not say when it was. A repair asks the key's slices instead. */
-	entry.touches = recompute->scope == SCOPE_ONWARD
-						? recompute->pass->preview || recompute->span.since == TIME_MIN
-						: span_overlaps(recompute->span, &entry.range);
-	entry.is_expired =
-		entry.is_sealed && recompute_is_expired(recompute, entry.key, entry.range.end);
-	diff_add(recompute->diff, &entry);
+	diff_add(recomputation->diff, &entry);
 }
 
 static void
-enter_results(Recompute *recompute)
+ignore_failure(void *context, const DiffEntry *note)
 {
-	Pass *pass = recompute->pass;
-	const Definition *definition = pass->definition;
-	const char *window = quote_identifier(
-		NameStr(TupleDescAttr(definition->columns, definition->window_column)->attname));
-	char *select =
-		psprintf("SELECT %s, %s FROM ONLY %s WHERE %s", sql_column_list(definition->columns),
-				 result_sealed_condition(pass->stream, definition), stream_name(pass->stream),
-				 recompute_condition(pass, psprintf("lower(%s)", window), recompute->needed));
-	QueryDesc *run = subplan_start(subplan_plan(subplan_parse(select), NULL, NIL));
-	MemoryContext garbage =
-		AllocSetContextCreate(CurrentMemoryContext, "windowing result row", ALLOCSET_SMALL_SIZES);
-	TupleTableSlot *row;
+}
 
-	while ((row = subplan_next(run)) != NULL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(garbage);
+static void
+sweep_windows(Computing *computing)
+{
+	Step *step = computing->recomputation->step;
 
-		enter_stored(recompute, row);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(garbage);
-	}
-	subplan_end(run);
-	MemoryContextDelete(garbage);
+	computing->select_list = select_list_create(step);
+	step_sweep(step, (SweepVisitor){enter_computed, enter_key, computing});
+	select_list_end(computing->select_list);
+}
+
+/* Replaces the slices in scope, and writes what has changed. Returns a snapshot to unregister. */
+static Snapshot
+replace_and_mend(Computing *computing)
+{
+	Recomputation *recomputation = computing->recomputation;
+	Step *step = recomputation->step;
+	StepContext context = step_context(step);
+	Listed *listed = listed_open(recomputation);
+	Snapshot discarded;
+
+	computing->notes = notes_open(&context);
+	computing->key_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing key", ALLOCSET_SMALL_SIZES);
+	notes_visit_all(computing->notes, NOTE_FAILURE, enter_failure, recomputation);
+	scope_visit_slices(step, recomputation->scope, replaced_slices, discard_slices, computing);
+	notes_close(computing->notes);
+
+	CommandCounterIncrement();
+	discarded = RegisterSnapshot(GetLatestSnapshot());
+	step_renew_state(step, discarded);
+	sweep_windows(computing);
+	mend_results(recomputation, listed);
+	listed_close(listed);
+	return discarded;
 }
 
 /*
- * Enters the windows of the step's rows, and the stored results. Unless the step is a preview, this
- * also writes the slices of open windows to the state, beside those that it has.
+ * Unless the policy only compares, the stream must have read exactly the source rows that "source" sees:
+ * its inbox was drained under that snapshot. Then each row is either read here or still to come, never
+ * both. No watermark moves. The scope is widened as needed.
  */
-void
-recompute_windows(Recompute *recompute)
+RecomputeOutcome
+recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy, Snapshot source)
 {
-	Pass *pass = recompute->pass;
-	Computing computing = {recompute, select_list_create(pass)};
+	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "windowing recomputation",
+												 ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(memory);
+	const WindowKind *kind = scope->shape->kind;
+	bool read_only = policy->compare != NULL;
+	Recomputation recomputation = {
+		.scope = scope,
+		.policy = policy,
+		.outcome = {.starts = EMPTY_SPAN, .reopened = EMPTY_SPAN, .expired_until = TIME_MIN}};
+	Computing computing = {.recomputation = &recomputation};
+	Snapshot discarded = NULL;
+	Step *step;
 
-	pass->evaluating = true;
-	step_sweep(pass, enter_computed, &computing);
-	pass->evaluating = false;
-	select_list_end(computing.select_list);
-	enter_results(recompute);
+	if (kind->follows_rows && (!policy->keeps_sealed || window_numbers_rows(kind)))
+		search_whole_windows(execution, scope, source, read_only);
+
+	step = recomputation.step =
+		step_begin(execution, (StepPolicy){.read_only = read_only, .rereads = true},
+				   read_only ? source : NULL);
+	recomputation.diff = diff_create(step);
+	readmit_open(&recomputation);
+	read_source(&computing, source);
+	scope_visit_results(step, scope, readmit_rows, enter_stored, &recomputation);
+	if (read_only)
+	{
+		sweep_windows(&computing);
+		diff_read(recomputation.diff,
+				  (DiffReader){policy->compare, ignore_failure, policy->context});
+	}
+	else
+	{
+		discarded = replace_and_mend(&computing);
+		execution->active = true;
+	}
+	readmit_close(&recomputation);
+	step_end(step);
+	UnregisterSnapshot(discarded);
+
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(memory);
+	return recomputation.outcome;
 }

@@ -1,43 +1,44 @@
 /*
  * recompute.h
- *		Computing a span of a stream again from its source: what verify and repair share.
+ *		Computes windows again from the source: the one way in which that is done.
  */
 #ifndef WINDOWING_RECOMPUTE_H
 #define WINDOWING_RECOMPUTE_H
 
 #include "stream/recompute/diff.h"
+#include "stream/recompute/scope.h"
 
-typedef struct Recompute
+typedef struct RecomputePolicy
 {
-	Rereading rereading;
-	Pass *pass;
-	Span span;
-	Span needed; /* the times of the rows that the span's windows may have */
-	Scope scope;
-	Diff *diff;
-} Recompute;
+	/* Sealed windows stay as they are, and rows that are late for them stay out. */
+	bool keeps_sealed;
 
-static inline bool
-span_overlaps(Span span, const TimeRange *range)
+	/* With that: a new query may count rows that the old one left out. */
+	bool has_new_filter;
+
+	/* If set, nothing is written, and this is shown the sealed windows. Either entry may be NULL. */
+	void (*compare)(void *context, const DiffEntry *stored, const DiffEntry *computed);
+
+	/* Optional: may refuse a window before it is written. The source has no older row than "oldest". */
+	void (*check)(void *context, Step *step, const TimeRange *window, int64 oldest);
+	void *context;
+} RecomputePolicy;
+
+typedef struct RecomputeOutcome
 {
-	return time_add(range->start, !(range->flags & RANGE_LB_INC)) < span.until &&
-		   time_add(range->end, (range->flags & RANGE_UB_INC) != 0) > span.since;
-}
+	/* Of sealed windows. */
+	int64 added;
+	int64 changed;
+	int64 removed;
+	Span starts; /* of the windows that those count */
 
-/* recompute.c */
-extern Span recompute_arguments(const Stream *stream, FunctionCallInfo fcinfo, const char *call);
-extern Recompute *recompute_create(Pass *pass, Span span, bool for_repair);
-extern Entry recompute_entry(Recompute *recompute, EntryKind kind, Key key, const TimeRange *range);
-extern void recompute_begin_step(Recompute *recompute, bool preview, Snapshot source);
-extern void recompute_windows(Recompute *recompute);
-extern bool recompute_is_expired(Recompute *recompute, Key key, int64 end);
-extern char *recompute_time_column(const Pass *pass, bool in_late_table);
-extern char *recompute_condition(const Pass *pass, const char *time, Span span);
+	int64 late_cleared;
+	Span reopened;		 /* the starts of open windows that cascades may have gone past */
+	int64 expired_until; /* the windows that it left to "retain" start before this */
+	int64 oldest_read;
+} RecomputeOutcome;
 
-/* repair_late.c */
-extern void repair_late_enter(Recompute *recompute);
-extern bool repair_late_has_row_before(const Pass *pass, int64 until);
-extern RowSink *repair_late_sink(void);
-extern int64 repair_late_finish(Recompute *recompute, RowSink *taken);
+extern RecomputeOutcome recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy,
+								  Snapshot source);
 
 #endif /* WINDOWING_RECOMPUTE_H */

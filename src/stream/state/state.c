@@ -14,30 +14,33 @@
 #include "compat.h"
 #include "engine/bundle.h"
 #include "stream/state/state_parts.h"
-#include "stream/state/watermark.h"
 
 /* Stepping over this many slices costs about as much as starting the scan again further on. */
 #define SKIPS_BEFORE_SEEK 6
 
 State *
-state_open(Pass *pass)
+state_open(const StepContext *context)
 {
 	State *state = palloc0(sizeof(State));
+	const Engine *engine = context->engine;
 
-	state->pass = pass;
-	state->shape = pass->definition->shape;
-	state->table = table_begin(pass->stream->parts[PART_STATE], !pass->preview);
-	state->slices = state_cursor(state->table.relation, pass->snapshot);
-	state->bundles = state->shape->kind->is_settled != NULL && pass->engine->kept == NULL;
-	if (pass->engine->kept != NULL || state->bundles)
-		state->chunks = state_cursor(state->table.relation, pass->snapshot);
+	state->step = *context;
+	state->shape = engine->window;
+	state->table = table_begin(context->stream->parts[PART_STATE], !context->read_only);
+	state->slices = state_cursor(state->table.relation, context->snapshot);
+	state->bundles = state->shape->kind->is_settled != NULL && engine->kept == NULL;
+	state->chunks = state_cursor(state->table.relation, context->snapshot);
+
+	/* Rows in order of arrival cannot be numbered again, so checkpoints would be of no use. */
+	if (window_numbers_rows(state->shape->kind) && context->definition->timing == TIMING_EVENT)
+		state->notes = notes_open(context);
 	state->garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing state", ALLOCSET_DEFAULT_SIZES);
 	state->chunk_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing chunk", ALLOCSET_DEFAULT_SIZES);
 	initStringInfo(&state->buffer);
-	initStringInfo(&state->run.parts);
-	initStringInfo(&state->run.pending);
+	initStringInfo(&state->pending_bundle.parts);
+	initStringInfo(&state->pending_bundle.slices);
 	return state;
 }
 
@@ -52,34 +55,12 @@ state_find_before(State *state, Key key, int64 time, Slice *slice)
 	return true;
 }
 
-static void
-add_marker(const Slice *slice, Key key, void *store)
-{
-	if (store_add_marker(store, key, slice))
-		store_spill(store);
-}
-
-/* Puts markers in the store, for the slices that are due or for all. */
-void
-state_mark(State *state, bool everything)
-{
-	Pass *pass = state->pass;
-
-	if (pass->from_source)
-		return;
-	if (everything)
-		state_visit_all(pass->stream, pass->snapshot, add_marker, pass->store);
-	else
-		state_visit_due(pass->stream, watermarks_governing(pass->watermarks, false), pass->snapshot,
-						add_marker, pass->store);
-}
-
 static bool
 next_key(CellSource *source, Key *key)
 {
 	State *state = (State *) source;
 
-	state_end_run(state);
+	state_end_key(state);
 	if (!state->touches->next_key(state->touches, &state->key))
 		return false;
 	*key = state->key;
@@ -88,20 +69,24 @@ next_key(CellSource *source, Key *key)
 
 /* Call this for each key, before its first window. "until" is as for sweep_limit. */
 void
-state_enter_key(State *state, const Watermark *watermark, int64 until, bool key_fits)
+state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 until, bool key_fits)
 {
+	state->plan = plan;
 	state->watermark = watermark;
-	state->may_write = key_fits && !state->pass->preview;
+	state->key_fits = key_fits;
+	state->may_write = plan.use != STORED_UNTOUCHED && !state->step.read_only;
 
-	/* Spans are in points of sealing, which may be one after those of emission. */
+	/* The horizon is a point of sealing, which may be one after that of emission. */
 	state->horizon =
-		state->shape->immediate || state->shape->kind->tiles ? TIME_MAX : time_add(until, 1);
-	state->wanted_until = TIME_MIN;
+		state->shape->immediate || state->shape->kind->bounds_move ? TIME_MAX : time_add(until, 1);
+
+	/* A key that was stored under another compression may no longer fit. All of it must go then. */
+	state->wanted_until = plan.use == STORED_ALL || !key_fits ? TIME_MAX : TIME_MIN;
 	state->touches_done = false;
 	state->skipped = state->nbundles = 0;
 	state->previous = (SliceOutlook){TIME_MAX, TIME_MAX};
-
-	state->has_stored = key_fits && !state->pass->from_source;
+	state->numbered = (Checkpoint){TIME_MAX, -1};
+	state->has_stored = plan.use <= STORED_ALL;
 	if (state->has_stored)
 	{
 		state_seek(state->slices, state->key, false, TIME_MIN, TIME_MAX);
@@ -116,7 +101,7 @@ want_neighbours(State *state, const Slice *slice)
 	int64 least;
 	int64 greatest;
 
-	state->shape->kind->span(state->shape, slice, &least, &greatest);
+	state->shape->kind->seal_points(state->shape, slice, &least, &greatest);
 	if (least <= state->horizon)
 		state->wanted_until = Max(state->wanted_until, Min(greatest, state->horizon));
 }
@@ -140,12 +125,15 @@ load_stored(State *state, const Slice *slice)
 	Cell *cell;
 
 	MemoryContextSwitchTo(caller);
-	cell = cell_unpack(state->pass->engine, slice->pos, &data);
+	cell = cell_unpack(state->step.engine, slice->pos, &data);
 	cell->origin =
 		(CellOrigin){row->tts_tid, slice->note, DatumGetInt64(row->tts_values[STATE_DUE])};
 	MemoryContextReset(state->garbage);
 
-	/* It has no marker if it left its due time to a neighbour, but others may have left it theirs. */
+	/*
+	 * Of the slices that are due for one window, only the first has a due time, and so a marker (see
+	 * choose_due). This one may be due without a marker, and its later neighbours must be loaded too.
+	 */
 	if (state->shape->kind->shared_ends && is_reached(state, *slice))
 		want_neighbours(state, slice);
 
@@ -189,7 +177,7 @@ consider_stored(State *state)
 	int64 touch_least;
 	int64 touch_greatest;
 
-	kind->span(state->shape, &slice, &least, &greatest);
+	kind->seal_points(state->shape, &slice, &least, &greatest);
 	if (least <= state->wanted_until)
 		return load_stored(state, &slice);
 	if (state->touch == NULL)
@@ -198,7 +186,7 @@ consider_stored(State *state)
 		return NULL;
 	}
 
-	kind->span(state->shape, &state->touch->slice, &touch_least, &touch_greatest);
+	kind->seal_points(state->shape, &state->touch->slice, &touch_least, &touch_greatest);
 	if (slice_pos_compare(&slice.pos, &state->touch->slice.pos) == 0 ||
 		(touch_least <= state->horizon && greatest >= touch_least))
 		return load_stored(state, &slice);
@@ -225,19 +213,18 @@ loosen_bundle(State *state)
 	Slice slice;
 	Cell *bundle;
 
-	if ((touch->rows == 0 && !state->pass->unbundles) ||
-		state_row_position(state->slices->row).major < touch->pos.major)
+	if (touch->rows == 0 || state_row_position(state->slices->row).major < touch->pos.major)
 		return;
 	slice = state_row_slice(state->slices->row);
 	if (!slice.bundle || slice.note > touch->pos.major)
 		return;
 
 	bundle = load_stored(state, &slice);
-	state->loosened = bundle_read_parts(state->pass->engine, state_read_parts(state, bundle));
+	state->loosened = bundle_read_parts(state->step.engine, state_read_parts(state, bundle));
 	if (state->may_write)
 		state_delete_chunks(state, bundle);
 	state_forget(state, &bundle->origin);
-	cell_free(state->pass->engine, bundle);
+	cell_free(state->step.engine, bundle);
 }
 
 /* The next of those parts, unless the touch comes first. */
@@ -285,16 +272,35 @@ merge_next_cell(State *state)
 			want_neighbours(state, &cell->slice);
 		if (cell->slice.rows > 0)
 			return cell;
-		cell_free(state->pass->engine, cell);
+		cell_free(state->step.engine, cell);
 	}
+}
+
+/* A spent slice that stands for the last row before a checkpoint, and so carries the numbering on. */
+static Cell *
+cell_before(Checkpoint start)
+{
+	Cell *cell = palloc0(sizeof(Cell));
+	int64 time = start.time - 1;
+
+	cell->slice = (Slice){.pos = {time},
+						  .first = time,
+						  .last = time,
+						  .rows = 1,
+						  .note = start.rows - 1,
+						  .spent = true};
+	cell->reach = cell->slice.pos;
+	return cell;
 }
 
 static Cell *
 next_cell(CellSource *source)
 {
 	State *state = (State *) source;
-	Cell *cell = merge_next_cell(state);
+	Cell *cell =
+		state->plan.start.rows > 0 ? cell_before(state->plan.start) : merge_next_cell(state);
 
+	state->plan.start.rows = 0;
 	if (cell != NULL)
 		cell->after_gap = state->left_out;
 	state->left_out = false;
@@ -303,9 +309,9 @@ next_cell(CellSource *source)
 
 /* Ends the store's input, and starts a sweep over it and the stored slices. */
 Sweep *
-state_sweep(State *state)
+state_sweep(State *state, Store *store)
 {
-	state->touches = store_finish(state->pass->store);
+	state->touches = store_finish(store);
 	state->source = (CellSource){next_key, next_cell};
 	state->owner = (SweepOwner){.context = state,
 								.retire = state_retire,
@@ -313,7 +319,7 @@ state_sweep(State *state)
 								.find_chunks = state_find_chunks,
 								.read_chunk = state_read_chunk,
 								.read_parts = state_read_parts};
-	return sweep_create(state->pass->engine, &state->source, &state->owner);
+	return sweep_create(state->step.engine, &state->source, &state->owner);
 }
 
 void
@@ -321,5 +327,7 @@ state_close(State *state)
 {
 	cursor_close(state->slices);
 	cursor_close(state->chunks);
+	if (state->notes != NULL)
+		notes_close(state->notes);
 	table_end(&state->table);
 }

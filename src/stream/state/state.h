@@ -1,68 +1,40 @@
 /*
  * state.h
- *		The table of a stream's open slices.
+ *		The stored slices, as one side of a sweep.
  */
 #ifndef WINDOWING_STATE_H
 #define WINDOWING_STATE_H
 
-#include "stream/pass/pass.h"
-#include "support/table.h"
+#include "stream/state/checkpoint.h"
+#include "stream/state/watermark_set.h"
 
-/* The columns of the table, and of its two indexes. The keys follow the first and precede the second. */
-#define STATE_COLUMNS                                                                              \
-	"is_chunk boolean NOT NULL, major bigint NOT NULL, minor bigint NOT NULL, "                    \
-	"number bigint NOT NULL, watermark_id bigint NOT NULL, due bigint NOT NULL, "                  \
-	"data bytea NOT NULL"
-#define STATE_PLACE_COLUMNS "is_chunk, major, minor, number"
-#define STATE_DUE_COLUMNS "watermark_id, due"
+typedef struct State State;
 
-/* state_table.c: rows of the table */
-
-enum
+/* What a sweep does with a key's stored slices. */
+typedef enum StoredUse
 {
-	STATE_IS_CHUNK,
-	STATE_MAJOR,
-	STATE_MINOR,
-	STATE_NUMBER, /* orders the chunks of one position; if negative, see tombstone.c */
-	STATE_WATERMARK_ID,
-	STATE_DUE, /* the watermark at which a pass must look at the slice */
-	STATE_DATA,
-	STATE_KEYS
-};
+	STORED_AS_NEEDED, /* loads those that share a window with a slice or a marker in the store */
+	STORED_ALL,		  /* loads them all */
+	STORED_IGNORED, /* loads none, but stores the new ones: there are none, or they are unreadable */
+	STORED_UNTOUCHED /* neither loads nor stores any */
+} StoredUse;
 
-typedef void (*SliceVisitor)(const Slice *slice, Key key, void *context);
-
-static inline bool
-state_row_is_tombstone(const TupleTableSlot *row)
+/* How one key is swept. */
+typedef struct KeyPlan
 {
-	return DatumGetInt64(row->tts_values[STATE_NUMBER]) < 0;
-}
+	StoredUse use;
+	Checkpoint start; /* if its rows are numbered, and those in the store follow others */
+} KeyPlan;
 
-extern Cursor *state_cursor(Relation table, Snapshot snapshot);
-extern void state_seek(Cursor *cursor, Key key, bool chunks, int64 from, int64 until);
-extern Cursor *state_due_cursor(Relation table, Snapshot snapshot);
-extern void state_seek_due(Cursor *cursor, int64 watermark_id, int64 watermark);
-extern SlicePos state_row_position(const TupleTableSlot *row);
-extern ByteReader state_row_data(const TupleTableSlot *row);
-extern Slice state_row_slice(const TupleTableSlot *row);
-extern bool state_key_fits(const KeyDesc *desc, Key key);
-extern void state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
-							SliceVisitor visitor, void *context);
-extern void state_visit_all(const Stream *stream, Snapshot snapshot, SliceVisitor visitor,
-							void *context);
-extern void state_visit_keys(const Stream *stream, Key prefix, int count, Snapshot snapshot,
-							 SliceVisitor visitor, void *context);
-extern int64 state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot);
-extern int64 state_count_rows(const Stream *stream, Key key, Snapshot snapshot, bool unplaced_too);
-extern void state_clear(const Stream *stream, Snapshot snapshot, bool keep_spent);
-
-/* state.c: the table as part of a sweep */
-
-extern State *state_open(Pass *pass);
+extern State *state_open(const StepContext *context);
 extern bool state_find_before(State *state, Key key, int64 time, Slice *slice);
-extern void state_mark(State *state, bool everything);
-extern Sweep *state_sweep(State *state);
-extern void state_enter_key(State *state, const Watermark *watermark, int64 until, bool key_fits);
+extern Sweep *state_sweep(State *state, Store *store);
+extern void state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 until,
+							bool key_fits);
 extern void state_close(State *state);
+
+/* state_write.c */
+extern void state_discard(State *state, Key key, const Watermark *watermark, Span span,
+						  bool keep_spent);
 
 #endif /* WINDOWING_STATE_H */

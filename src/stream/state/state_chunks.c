@@ -24,14 +24,15 @@ next_chunk_row(State *state)
 {
 	bool found = false;
 
-	while (!found && !state->pass->from_source && cursor_next(state->chunks, ForwardScanDirection))
+	while (!found && state->plan.use <= STORED_ALL &&
+		   cursor_next(state->chunks, ForwardScanDirection))
 	{
 		SlicePos pos = state_row_position(state->chunks->row);
 
 		if (slice_pos_compare(&pos, &state->chunks_until) > 0)
 			break;
 		found = slice_pos_compare(&pos, &state->chunks_from) >= 0 &&
-				!state_row_is_tombstone(state->chunks->row);
+				!state_row_is_note(state->chunks->row);
 	}
 	return found;
 }
@@ -63,12 +64,17 @@ state_read_parts(void *context, const Cell *bundle)
 }
 
 void
-state_delete_chunks(State *state, const Cell *cell)
+state_delete_chunks_at(State *state, SlicePos from, SlicePos until)
 {
-	if ((state->pass->engine->kept == NULL && !cell->slice.bundle) ||
-		!ItemPointerIsValid(&cell->origin.row))
-		return;
-	state_find_chunks(state, cell->slice.pos, cell->reach);
+	state_find_chunks(state, from, until);
 	while (next_chunk_row(state))
 		simple_heap_delete(state->table.relation, &state->chunks->row->tts_tid);
+}
+
+void
+state_delete_chunks(State *state, const Cell *cell)
+{
+	if ((state->step.engine->kept != NULL || cell->slice.bundle) &&
+		ItemPointerIsValid(&cell->origin.row))
+		state_delete_chunks_at(state, cell->slice.pos, cell->reach);
 }

@@ -8,20 +8,21 @@
 #include "stream/state/state.h"
 
 /* Neighbouring slices that are held back, in case enough follow them to make a bundle. */
-typedef struct Run
+typedef struct PendingBundle
 {
 	int count;
 	StringInfoData parts;
-	StringInfoData pending; /* an array of what is to be done with each if they are too few */
-} Run;
+	StringInfoData slices; /* an array of what is to be done with each if they are too few */
+} PendingBundle;
 
 struct State
 {
 	CellSource source;
 	SweepOwner owner;
-	Pass *pass;
+	StepContext step;
 	WindowShape *shape;
 	Table table;
+	Notes *notes; /* only if rows are numbered */
 	Cursor *slices;
 	Cursor *chunks;
 	MemoryContext garbage;
@@ -34,17 +35,22 @@ struct State
 	Key key;
 	const Watermark *watermark;
 	bool may_write;
+	bool key_fits; /* in an index; if not, what is stored of it is deleted */
+	KeyPlan plan;
 	int64 horizon;		/* windows that are sealed after this point are not written now */
-	int64 wanted_until; /* slices whose spans begin by this point are wanted */
+	int64 wanted_until; /* slices whose least seal point is not after this are wanted */
 	Cell *touch;		/* the next one */
 	bool touches_done;
 	bool has_stored; /* the cursor is on a slice */
 	int skipped;
 	bool left_out;	/* a stored slice has been skipped since the last cell */
 	List *loosened; /* the parts of a bundle that have yet to be swept, last first */
-	Run run;
+	PendingBundle pending_bundle;
 	int nbundles;		   /* that the sweep is done with, and that stay */
 	SliceOutlook previous; /* of the last slice that was kept */
+	Checkpoint numbered;   /* the end of the last slice that has its numbers */
+	int64 next_checkpoint; /* the number from which another is wanted */
+	List *checkpoints;	   /* new ones */
 	SlicePos chunks_from;
 	SlicePos chunks_until;
 };
@@ -62,11 +68,12 @@ state_outlook(const State *state, Slice *slice, const Marks *marks)
 extern void state_find_chunks(void *context, SlicePos from, SlicePos until);
 extern bool state_read_chunk(void *context, ByteReader *chunk);
 extern ByteReader state_read_parts(void *context, const Cell *bundle);
+extern void state_delete_chunks_at(State *state, SlicePos from, SlicePos until);
 extern void state_delete_chunks(State *state, const Cell *cell);
 
 /* state_write.c */
 extern void state_retire(void *context, Sweep *sweep, Cell *cell);
 extern void state_forget(void *context, const CellOrigin *origin);
-extern void state_end_run(State *state);
+extern void state_end_key(State *state);
 
 #endif /* WINDOWING_STATE_PARTS_H */

@@ -2,7 +2,7 @@
  * state_table.c
  *		Finds and reads the rows of a stream's state table.
  *
- * A row is a packed cell, a chunk of kept rows, or a recalled window. One index orders all by key and
+ * A row is a packed cell, a chunk of kept rows, or a note. One index orders all by key and
  * position. The other finds the slices that a watermark has reached, so nothing open is ever scanned
  * for.
  */
@@ -20,8 +20,9 @@
 #include "utils/rel.h"
 
 #include "compat.h"
-#include "stream/state/state.h"
-#include "stream/state/watermark.h"
+#include "stream/catalog/stream.h"
+#include "stream/state/state_table.h"
+#include "stream/state/watermark_set.h"
 
 /* What an index entry may hold beside the key: a position, or a window. */
 #define INDEX_ENTRY_MARGIN 96
@@ -79,21 +80,27 @@ state_row_data(const TupleTableSlot *row)
 	return (ByteReader){VARDATA_ANY(data), (char *) data + VARSIZE_ANY(data)};
 }
 
-/* Leaves nothing in memory, and fetches little of a large cell. */
-Slice
-state_row_slice(const TupleTableSlot *row)
+/* A stored cell without its values. Leaves nothing in memory, and fetches little of a large one. */
+Cell
+state_row_outline(const TupleTableSlot *row)
 {
 	struct varlena *stored = (struct varlena *) DatumGetPointer(row->tts_values[STATE_DATA]);
 	struct varlena *data = VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored)
 							   ? pg_detoast_datum_slice(stored, 0, 256)
 							   : stored;
-	Slice slice;
+	Cell cell = {0};
 
-	cell_unpack_slice(state_row_position(row),
-					  (ByteReader){VARDATA_ANY(data), (char *) data + VARSIZE_ANY(data)}, &slice);
+	cell_unpack_outline(state_row_position(row),
+						(ByteReader){VARDATA_ANY(data), (char *) data + VARSIZE_ANY(data)}, &cell);
 	if (data != stored)
 		pfree(data);
-	return slice;
+	return cell;
+}
+
+Slice
+state_row_slice(const TupleTableSlot *row)
+{
+	return state_row_outline(row).slice;
 }
 
 /* Will the indexes of the state and of the result take this key? They compress long values. */
@@ -133,7 +140,7 @@ visit_row(TupleTableSlot *row, MemoryContext garbage, SliceVisitor visitor, void
 	MemoryContext caller = MemoryContextSwitchTo(garbage);
 	Slice slice = state_row_slice(row);
 
-	visitor(&slice, (Key){row->tts_values + STATE_KEYS, row->tts_isnull + STATE_KEYS}, context);
+	visitor(&slice, state_row_key(row), context);
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(garbage);
 }
@@ -204,14 +211,12 @@ state_visit_keys(const Stream *stream, Key prefix, int count, Snapshot snapshot,
 	MemoryContextDelete(garbage);
 }
 
-/* Visits every slice, or deletes the rows if there is no visitor. */
-static void
-scan_table(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *context,
-		   bool keep_spent)
+void
+state_visit_all(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *context)
 {
 	MemoryContext garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing all slices", ALLOCSET_SMALL_SIZES);
-	Table table = table_begin(stream->parts[PART_STATE], visitor == NULL);
+	Table table = table_begin(stream->parts[PART_STATE], false);
 	TupleTableSlot *row = table_slot_create(table.relation, NULL);
 	TableScanDesc scan = table_beginscan(table.relation, snapshot, 0, NULL);
 
@@ -219,33 +224,13 @@ scan_table(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *
 	{
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(row);
-		if (state_row_is_tombstone(row))
-			continue;
-		if (keep_spent && !DatumGetBool(row->tts_values[STATE_IS_CHUNK]) &&
-			state_row_slice(row).spent)
-			continue;
-		if (visitor == NULL)
-			simple_heap_delete(table.relation, &row->tts_tid);
-		else if (!DatumGetBool(row->tts_values[STATE_IS_CHUNK]))
+		if (!DatumGetBool(row->tts_values[STATE_IS_CHUNK]))
 			visit_row(row, garbage, visitor, context);
 	}
 	table_endscan(scan);
 	ExecDropSingleTupleTableSlot(row);
 	table_end(&table);
 	MemoryContextDelete(garbage);
-}
-
-void
-state_visit_all(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, void *context)
-{
-	scan_table(stream, snapshot, visitor, context, false);
-}
-
-/* A spent slice has no aggregates, so it can outlive a change of them. */
-void
-state_clear(const Stream *stream, Snapshot snapshot, bool keep_spent)
-{
-	scan_table(stream, snapshot, NULL, NULL, keep_spent);
 }
 
 /* The least value of a watermark at which one of its slices is due, or TIME_MAX. */
@@ -264,9 +249,10 @@ state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot)
 	return due;
 }
 
-/* For count windows: how many rows a key has had. Those that are placed have their numbers for good. */
+/* How many rows a key has had, if its kind numbers them. Placed rows have their numbers for good. */
 int64
-state_count_rows(const Stream *stream, Key key, Snapshot snapshot, bool unplaced_too)
+state_count_rows(const Stream *stream, const WindowKind *kind, Key key, Snapshot snapshot,
+				 bool unplaced_too)
 {
 	Table table = table_begin(stream->parts[PART_STATE], false);
 	Cursor *cursor = state_cursor(table.relation, snapshot);
@@ -276,12 +262,32 @@ state_count_rows(const Stream *stream, Key key, Snapshot snapshot, bool unplaced
 	while (cursor_next(cursor, ForwardScanDirection))
 	{
 		Slice slice = state_row_slice(cursor->row);
+		int64 number = kind->first_number(&slice);
 
-		if (slice.note < 0 && !unplaced_too)
+		if (number < 0 && !unplaced_too)
 			break;
-		rows = (slice.note < 0 ? rows : slice.note) + slice.rows;
+		rows = (number < 0 ? rows : number) + slice.rows;
 	}
 	cursor_close(cursor);
 	table_end(&table);
 	return rows;
+}
+
+/* Has any stream below this one a slice that is due by the time that its watermark is here? */
+bool
+state_is_due_downstream(const Stream *stream, int64 watermark, Snapshot snapshot)
+{
+	ListCell *lc;
+
+	check_stack_depth();
+	foreach(lc, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+	{
+		const Stream *below = lfirst(lc);
+
+		if (!below->paused && stream_is_whole(below) &&
+			(state_least_due(below, 0, snapshot) <= watermark ||
+			 state_is_due_downstream(below, watermark, snapshot)))
+			return true;
+	}
+	return false;
 }

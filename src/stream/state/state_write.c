@@ -13,20 +13,19 @@
 #include "compat.h"
 #include "engine/bundle.h"
 #include "stream/state/state_parts.h"
-#include "stream/state/watermark.h"
 
 /* Small chunks of one slice are written together, up to this size. So are a bundle's parts. */
 #define CHUNK_TARGET_SIZE (256 * 1024)
 
 #define MIN_BUNDLE_PARTS 16
 
-typedef struct Pending
+typedef struct PendingSlice
 {
 	ItemPointerData row;
 	bool changed;
 	int end; /* of its part */
 	int64 due;
-} Pending;
+} PendingSlice;
 
 /* Writes what is in the buffer, after room for a header, as a slice or as a chunk of one. */
 static void
@@ -36,12 +35,12 @@ put_row(State *state, ItemPointer old, SlicePos pos, bool is_chunk, int64 due)
 		[STATE_IS_CHUNK] = BoolGetDatum(is_chunk),
 		[STATE_MAJOR] = Int64GetDatum(pos.major),
 		[STATE_MINOR] = Int64GetDatum(pos.minor),
-		[STATE_NUMBER] = Int64GetDatum(is_chunk ? ++state->pass->progress->last_number : 0),
+		[STATE_NUMBER] = Int64GetDatum(is_chunk ? ++state->step.progress->last_number : 0),
 		[STATE_WATERMARK_ID] = Int64GetDatum(state->watermark->id),
 		[STATE_DUE] = Int64GetDatum(due),
 		[STATE_DATA] = PointerGetDatum(state->buffer.data)};
 	bool isnull[STATE_KEYS + INDEX_MAX_KEYS] = {0};
-	int nkeys = state->pass->engine->keys->count;
+	int nkeys = state->step.engine->keys->count;
 
 	SET_VARSIZE(state->buffer.data, state->buffer.len);
 	memcpy(values + STATE_KEYS, state->key.values, nkeys * sizeof(Datum));
@@ -68,14 +67,14 @@ static void
 put_cell(State *state, Cell *cell, int64 due)
 {
 	state->buffer.len = VARHDRSZ;
-	cell_pack(state->pass->engine, cell, &state->buffer);
+	cell_pack(state->step.engine, cell, &state->buffer);
 	put_row(state, &cell->origin.row, cell->slice.pos, false, due);
 }
 
 static int64
 seal_due(const State *state, SliceOutlook outlook)
 {
-	return time_add(outlook.next_seal, state->pass->units.lateness);
+	return time_add(outlook.next_seal, state->step.units.lateness);
 }
 
 /* The watermark at which to look at a slice again. Too early does no harm. */
@@ -100,27 +99,28 @@ choose_due(State *state, const Cell *cell, SliceOutlook outlook)
 }
 
 static void
-clear_run(State *state)
+clear_held(State *state)
 {
-	state->run.count = state->run.parts.len = state->run.pending.len = 0;
+	state->pending_bundle.count = state->pending_bundle.parts.len =
+		state->pending_bundle.slices.len = 0;
 	MemoryContextReset(state->garbage);
 }
 
 /* Writes the slices that have been held back, each by itself. */
-void
-state_end_run(State *state)
+static void
+write_held(State *state)
 {
-	Run *run = &state->run;
-	Pending *pending = (Pending *) run->pending.data;
+	PendingBundle *held = &state->pending_bundle;
+	PendingSlice *pending = (PendingSlice *) held->slices.data;
 	MemoryContext caller;
 
-	if (run->count == 0)
+	if (held->count == 0)
 		return;
 	caller = MemoryContextSwitchTo(state->garbage);
-	for (int i = 0; i < run->count; i++)
+	for (int i = 0; i < held->count; i++)
 	{
-		ByteReader part = {run->parts.data + (i > 0 ? pending[i - 1].end : 0),
-						   run->parts.data + pending[i].end};
+		ByteReader part = {held->parts.data + (i > 0 ? pending[i - 1].end : 0),
+						   held->parts.data + pending[i].end};
 		SlicePos pos = bundle_read_position(&part);
 
 		if (!pending[i].changed)
@@ -130,54 +130,115 @@ state_end_run(State *state)
 		put_row(state, &pending[i].row, pos, false, pending[i].due);
 	}
 	MemoryContextSwitchTo(caller);
-	clear_run(state);
+	clear_held(state);
 }
 
 static void
-bundle_run(State *state)
+bundle_held(State *state)
 {
-	Run *run = &state->run;
-	Pending *pending = (Pending *) run->pending.data;
+	PendingBundle *held = &state->pending_bundle;
+	PendingSlice *pending = (PendingSlice *) held->slices.data;
 	MemoryContext caller = MemoryContextSwitchTo(state->garbage);
-	Cell *bundle = bundle_create(state->pass->engine,
-								 (ByteReader){run->parts.data, run->parts.data + run->parts.len});
+	Cell *bundle = bundle_create(
+		state->step.engine, (ByteReader){held->parts.data, held->parts.data + held->parts.len});
 	SliceOutlook outlook = state_outlook(state, &bundle->slice, &state->watermark->clock.marks);
 
-	for (int i = 0; i < run->count; i++)
+	for (int i = 0; i < held->count; i++)
 	{
 		if (ItemPointerIsValid(&pending[i].row))
 			simple_heap_delete(state->table.relation, &pending[i].row);
 	}
 	put_cell(state, bundle, Min(outlook.next_emit, seal_due(state, outlook)));
-	bytes_write(&state->buffer, run->parts.data, run->parts.len);
+	bytes_write(&state->buffer, held->parts.data, held->parts.len);
 	put_row(state, NULL, bundle->slice.pos, true, TIME_MAX);
 
 	state->nbundles++;
 	MemoryContextSwitchTo(caller);
-	clear_run(state);
+	clear_held(state);
 }
 
 static void
-add_to_run(State *state, const Cell *cell, bool changed, int64 due)
+hold_for_bundle(State *state, const Cell *cell, bool changed, int64 due)
 {
-	Run *run = &state->run;
-	Pending pending = {cell->origin.row, changed, 0, due};
+	PendingBundle *held = &state->pending_bundle;
+	PendingSlice pending = {cell->origin.row, changed, 0, due};
 
-	bundle_write_part(state->pass->engine, cell, &run->parts);
-	pending.end = run->parts.len;
-	bytes_write(&run->pending, &pending, sizeof(pending));
-	if (++run->count >= Max(MIN_BUNDLE_PARTS, 2 * state->nbundles) ||
-		(run->count > 1 && run->parts.len >= CHUNK_TARGET_SIZE))
-		bundle_run(state);
+	bundle_write_part(state->step.engine, cell, &held->parts);
+	pending.end = held->parts.len;
+	bytes_write(&held->slices, &pending, sizeof(pending));
+	if (++held->count >= Max(MIN_BUNDLE_PARTS, 2 * state->nbundles) ||
+		(held->count > 1 && held->parts.len >= CHUNK_TARGET_SIZE))
+		bundle_held(state);
 }
 
 static bool
 can_bundle(const State *state, const Slice *slice)
 {
-	return state->bundles && !state->pass->unbundles && slice->fate == SLICE_KEEP &&
-		   !slice->bundle &&
+	return state->bundles && slice->fate == SLICE_KEEP && !slice->bundle &&
 		   state->shape->kind->is_settled(state->shape, slice,
 										  state->watermark->clock.marks.sealed);
+}
+
+/*
+ * Makes a checkpoint of a slice that has just got its numbers, if one is due and no row of the slice
+ * before has the same time.
+ */
+static void
+consider_checkpoint(State *state, const Cell *cell)
+{
+	const Slice *slice = &cell->slice;
+	int64 number = state->shape->kind->first_number(slice);
+	bool is_new = !ItemPointerIsValid(&cell->origin.row) || slice->note != cell->origin.note;
+
+	if (number < 0)
+		return;
+	if (state->numbered.rows < 0)
+		state->next_checkpoint = (number / ROWS_BETWEEN_CHECKPOINTS + 1) * ROWS_BETWEEN_CHECKPOINTS;
+	else if (number >= state->next_checkpoint && is_new && slice->first >= state->numbered.time)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(state->table.context);
+		Checkpoint *added = palloc(sizeof(Checkpoint));
+		List *before = list_copy(state->checkpoints);
+		List *dropped;
+
+		*added = (Checkpoint){slice->first, number};
+		state->checkpoints = checkpoints_thin(lappend(state->checkpoints, added));
+		dropped = list_difference_ptr(before, state->checkpoints);
+		list_free_deep(dropped);
+		list_free(before);
+		MemoryContextSwitchTo(caller);
+		state->next_checkpoint = (number / ROWS_BETWEEN_CHECKPOINTS + 1) * ROWS_BETWEEN_CHECKPOINTS;
+	}
+	state->numbered = (Checkpoint){time_add(slice->last, 1), number + slice->rows};
+}
+
+/* Writes what has been held back of the current key. */
+void
+state_end_key(State *state)
+{
+	write_held(state);
+	if (state->checkpoints != NIL)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(state->garbage);
+
+		checkpoints_save(state->notes, state->key, state->checkpoints);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(state->garbage);
+		list_free_deep(state->checkpoints);
+		state->checkpoints = NIL;
+	}
+}
+
+/* See Progress. A last window that has no end is left out: it is always among the stored slices. */
+static void
+note_length(State *state, const Slice *slice)
+{
+	Progress *progress = state->step.progress;
+
+	if (state->shape->kind->follows_rows && !state->shape->kind->ends_at_next &&
+		!window_numbers_rows(state->shape->kind))
+		progress->longest_window = Max(
+			progress->longest_window, span_length(state->shape->kind->extent(state->shape, slice)));
 }
 
 void
@@ -188,16 +249,21 @@ state_retire(void *context, Sweep *sweep, Cell *cell)
 	bool is_stored = ItemPointerIsValid(&cell->origin.row);
 	bool changed = !is_stored || slice->fresh || cell->merged || slice->note != cell->origin.note;
 	SliceOutlook outlook;
-	bool joins_run;
+	bool joins_bundle;
 	int64 due;
 
 	if (!state->may_write)
 		return;
 
 	outlook = state_outlook(state, slice, &state->watermark->clock.marks);
-	joins_run = can_bundle(state, slice);
-	if (!joins_run || cell->after_gap)
-		state_end_run(state);
+	note_length(state, slice);
+	if (!state->key_fits)
+		slice->fate = SLICE_DROP;
+	else if (state->notes != NULL)
+		consider_checkpoint(state, cell);
+	joins_bundle = can_bundle(state, slice);
+	if (!joins_bundle || cell->after_gap)
+		write_held(state);
 
 	if (slice->fate != SLICE_KEEP && !slice->spent)
 	{
@@ -214,8 +280,8 @@ state_retire(void *context, Sweep *sweep, Cell *cell)
 	due = choose_due(state, cell, outlook);
 	changed |= due != cell->origin.due;
 	state->nbundles += slice->bundle;
-	if (joins_run)
-		add_to_run(state, cell, changed, due);
+	if (joins_bundle)
+		hold_for_bundle(state, cell, changed, due);
 	else if (changed)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(state->garbage);
@@ -236,4 +302,52 @@ state_forget(void *context, const CellOrigin *origin)
 
 	if (state->may_write)
 		simple_heap_delete(state->table.relation, &row);
+}
+
+/* Stores each part of a bundle that lies outside a span as a slice of its own. */
+static void
+keep_parts_outside(State *state, const Cell *bundle, Span span)
+{
+	ListCell *lc;
+
+	foreach(lc, bundle_read_parts(state->step.engine, state_read_parts(state, bundle)))
+	{
+		Cell *part = lfirst(lc);
+
+		if (!span_contains(span, state->shape->kind->extent(state->shape, &part->slice)))
+			put_cell(state, part, TIME_MIN);
+	}
+}
+
+/*
+ * Deletes the key's stored slices whose extent is within a span. The slices that a bundle leaves are
+ * due at once, so the caller must go on to sweep all of the key's, under a later snapshot.
+ */
+void
+state_discard(State *state, Key key, const Watermark *watermark, Span span, bool keep_spent)
+{
+	MemoryContext caller = MemoryContextSwitchTo(state->garbage);
+
+	Assert(!state->step.read_only);
+	state->key = key;
+	state->watermark = watermark;
+	state->plan.use = STORED_ALL;
+	state_seek(state->slices, key, false, TIME_MIN, TIME_MAX);
+	while (cursor_next(state->slices, ForwardScanDirection))
+	{
+		Cell cell = state_row_outline(state->slices->row);
+		Span extent = state->shape->kind->extent(state->shape, &cell.slice);
+
+		if (cell.slice.bundle)
+			extent.since = cell.slice.note;
+		if (cell.slice.bundle ? !span_overlaps(span, extent)
+							  : !span_contains(span, extent) || (keep_spent && cell.slice.spent))
+			continue;
+		if (cell.slice.bundle && !span_contains(span, extent))
+			keep_parts_outside(state, &cell, span);
+		state_delete_chunks_at(state, cell.slice.pos, cell.reach);
+		simple_heap_delete(state->table.relation, &state->slices->row->tts_tid);
+		MemoryContextReset(state->garbage);
+	}
+	MemoryContextSwitchTo(caller);
 }

@@ -15,17 +15,16 @@
 #include "utils/timestamp.h"
 
 #include "stream/capture/writers.h"
-#include "stream/state/state.h"
+#include "stream/state/state_table.h"
 #include "stream/state/watermark.h"
-#include "stream/step/cascade.h"
 
 struct Watermarks
 {
-	Pass *pass;
+	StepContext step;
 	Watermark own;
 	bool by_key;	   /* each value's watermark governs its own windows */
 	WatermarkSet *set; /* NULL without watermark_by */
-	bool may_release;  /* the writers that were waited for had ended before the step's snapshot */
+	bool has_released; /* marks that were waiting for writers */
 	Key buffer;
 };
 
@@ -42,43 +41,47 @@ watermarks_are_by_key(const Stream *stream)
 	return stream->watermark_columns != NIL;
 }
 
-static bool
-wait_is_over(const Pass *pass)
+/*
+ * Have the writers ended that the held watermarks wait for? Their rows are then seen by any snapshot
+ * that is taken after this call.
+ */
+bool
+watermarks_wait_is_over(const Stream *stream)
 {
-	const Options *options = &pass->stream->options;
-	const Progress *progress = pass->progress;
+	const Options *options = &stream->options;
+	const Progress *progress = &stream->progress;
 
+	if (progress->held_since == DT_NOBEGIN)
+		return false;
 	if (option_given(options, OPTION_MAX_COMMIT_WAIT) &&
 		GetCurrentTimestamp() - progress->held_since >=
 			option_microseconds(options, OPTION_MAX_COMMIT_WAIT))
 		return true;
-	return writers_find_open(pass->stream->parts[PART_SOURCE], progress->writers,
-							 progress->nwriters) == NULL;
+	return writers_find_open(stream->parts[PART_SOURCE], progress->writers, progress->nwriters) ==
+		   NULL;
 }
 
-/* Call this before the step takes its snapshot. */
 Watermarks *
-watermarks_open(Pass *pass)
+watermarks_open(const StepContext *context)
 {
 	Watermarks *all = palloc0(sizeof(Watermarks));
 
-	all->pass = pass;
-	all->own.clock = all->own.before = pass->progress->clock;
+	all->step = *context;
+	all->own.clock = all->own.before = context->progress->clock;
 	all->own.target = TIME_MIN;
-	all->by_key = watermarks_are_by_key(pass->stream);
-	all->may_release =
-		!pass->preview && pass->progress->held_since != DT_NOBEGIN && wait_is_over(pass);
+	all->by_key = watermarks_are_by_key(context->stream);
 	all->buffer.values = palloc(INDEX_MAX_KEYS * sizeof(Datum));
 	all->buffer.isnull = palloc(INDEX_MAX_KEYS * sizeof(bool));
+	if (context->stream->watermark_columns != NIL)
+		all->set = watermark_set_open(context);
 	return all;
 }
 
-/* Call this once the step has its snapshot. */
-void
-watermarks_attach(Watermarks *all)
+/* The stream's, as opposed to those of its values. */
+Watermark *
+watermarks_own(Watermarks *all)
 {
-	if (all->pass->stream->watermark_columns != NIL)
-		all->set = watermark_set_open(all->pass);
+	return &all->own;
 }
 
 static List *
@@ -88,12 +91,10 @@ values_of(Watermarks *all)
 }
 
 static void
-advance_clock(Clock *clock, int64 time, const Pass *pass)
+advance_clock(Clock *clock, int64 time, const TimeUnits *units, bool is_new_row)
 {
-	const TimeUnits *units = &pass->units;
-
-	/* To read old rows again does not end a pause. */
-	if (pass->rereading != NULL && time <= clock->greatest)
+	/* A recomputation rereads old rows. They must not reset the idle timer. */
+	if (!is_new_row && time <= clock->greatest)
 		return;
 	clock->greatest = Max(clock->greatest, Min(time, units->cap));
 	clock->last_row_at = units->wall;
@@ -101,19 +102,12 @@ advance_clock(Clock *clock, int64 time, const Pass *pass)
 
 /* Takes note of a row's time. "value" is its value of watermark_by, if the stream has that. */
 void
-watermarks_observe(Watermarks *all, int64 time, const Key *value)
+watermarks_observe(Watermarks *all, int64 time, const Key *value, bool is_new_row)
 {
-	const TimeUnits *units = &all->pass->units;
-	Progress *progress = all->pass->progress;
-	Rereading *rereading = all->pass->rereading;
-	Watermark *watermark;
+	const TimeUnits *units = &all->step.units;
+	Progress *progress = all->step.progress;
 
-	if (rereading != NULL)
-	{
-		rereading->oldest = Min(rereading->oldest, time);
-		if (time < rereading->since || time >= rereading->until)
-			return;
-	}
+	Watermark *watermark;
 
 	progress->oldest_time = Min(progress->oldest_time, time);
 	if (time > units->cap)
@@ -123,8 +117,8 @@ watermarks_observe(Watermarks *all, int64 time, const Key *value)
 
 	watermark = value != NULL ? watermark_set_get(all->set, *value) : NULL;
 	if (watermark != NULL)
-		advance_clock(&watermark->clock, time, all->pass);
-	advance_clock(&all->own.clock, time, all->pass);
+		advance_clock(&watermark->clock, time, units, is_new_row);
+	advance_clock(&all->own.clock, time, units, is_new_row);
 }
 
 /* Picks the values of watermark_by out of a key, into "buffer". They must all be keys. */
@@ -153,9 +147,9 @@ watermarks_of_key(Watermarks *all, Key key)
 
 	if (!all->by_key)
 		return &all->own;
-	watermark = watermark_set_get(
-		all->set,
-		watermarks_value_of_key(all->pass->stream, all->pass->definition, key, all->buffer));
+	watermark =
+		watermark_set_get(all->set, watermarks_value_of_key(all->step.stream, all->step.definition,
+															key, all->buffer));
 	if (watermark == NULL)
 		ereport(ERROR, errcode(ERRCODE_PROGRAM_LIMIT_EXCEEDED),
 				errmsg("the value of watermark_by is too large to index"));
@@ -180,14 +174,14 @@ watermarks_raise(Watermarks *all, Watermark *watermark, int64 to)
 	Marks *marks = &watermark->clock.marks;
 
 	marks->watermark = Max(marks->watermark, Min(to, TIME_MAX - 1));
-	marks->sealed = Max(marks->sealed, time_add(marks->watermark, -all->pass->units.lateness));
+	marks->sealed = Max(marks->sealed, time_add(marks->watermark, -all->step.units.lateness));
 }
 
 /* When a watermark becomes idle, if nothing more comes. */
 static TimestampTz
 idle_at(const Watermarks *all, const Clock *clock)
 {
-	const Options *options = &all->pass->stream->options;
+	const Options *options = &all->step.stream->options;
 
 	if (!option_given(options, OPTION_IDLE_TIMEOUT) || clock->greatest == TIME_MIN)
 		return DT_NOEND;
@@ -198,8 +192,7 @@ static bool
 is_idle(const Watermarks *all, const Clock *clock)
 {
 	/* A timeout of zero does not make idle what this very step has read. */
-	return idle_at(all, clock) <= all->pass->units.wall &&
-		   clock->last_row_at < all->pass->units.wall;
+	return idle_at(all, clock) <= all->step.units.wall && clock->last_row_at < all->step.units.wall;
 }
 
 static int64
@@ -223,21 +216,21 @@ least_floor(Watermarks *all)
 }
 
 /* Would a window close, here or downstream, if a watermark rose to this? */
-static bool
-would_close(Watermarks *all, const Watermark *watermark, int64 to)
+bool
+watermarks_would_close(Watermarks *all, const Watermark *watermark, int64 to)
 {
-	Pass *pass = all->pass;
+	const StepContext *step = &all->step;
 
-	if (state_least_due(pass->stream, watermark->id, pass->snapshot) <= to)
+	if (state_least_due(step->stream, watermark->id, step->snapshot) <= to)
 		return true;
-	return watermark == &all->own && cascade_is_waiting(pass->stream, to, pass->snapshot);
+	return watermark == &all->own && state_is_due_downstream(step->stream, to, step->snapshot);
 }
 
 /* Where a watermark's own rows, or the lack of them, would put it. */
 static int64
 wanted_by_rows(Watermarks *all, const Watermark *watermark)
 {
-	const TimeUnits *units = &all->pass->units;
+	const TimeUnits *units = &all->step.units;
 	const Clock *clock = &watermark->clock;
 	int64 wanted = time_add(Min(clock->greatest, TIME_MAX - 1), -units->delay);
 
@@ -245,7 +238,7 @@ wanted_by_rows(Watermarks *all, const Watermark *watermark)
 	{
 		int64 run_on = time_add(wanted, (units->wall - clock->last_row_at) / units->tick);
 
-		if (run_on > clock->marks.watermark && would_close(all, watermark, run_on))
+		if (run_on > clock->marks.watermark && watermarks_would_close(all, watermark, run_on))
 			return run_on;
 	}
 	return wanted;
@@ -259,7 +252,7 @@ wanted_by_stream(Watermarks *all)
 	if (floor == TIME_MAX)
 		return wanted_by_rows(all, &all->own);
 	/* By key, it only follows its values' watermarks, once those have moved. */
-	return all->by_key ? TIME_MIN : time_add(floor, -all->pass->units.delay);
+	return all->by_key ? TIME_MIN : time_add(floor, -all->step.units.delay);
 }
 
 static bool
@@ -287,23 +280,23 @@ watermarks_release(Watermarks *all)
 	release(all, &all->own);
 	foreach(lc, values_of(all))
 		release(all, lfirst(lc));
-	all->pass->progress->held_since = DT_NOBEGIN;
-	all->pass->progress->nwriters = 0;
+	all->step.progress->held_since = DT_NOBEGIN;
+	all->step.progress->nwriters = 0;
 }
 
 /* Returns true if there are no writers to wait for. */
 static bool
-begin_waiting(Pass *pass)
+begin_waiting(const StepContext *step)
 {
-	Progress *progress = pass->progress;
-	const Options *options = &pass->stream->options;
+	Progress *progress = step->progress;
+	const Options *options = &step->stream->options;
 	Writer *writers;
 
 	if (option_given(options, OPTION_MAX_COMMIT_WAIT) &&
 		option_microseconds(options, OPTION_MAX_COMMIT_WAIT) == 0)
 		return true;
 
-	writers = writers_list(pass->stream->parts[PART_SOURCE], &progress->nwriters);
+	writers = writers_list(step->stream->parts[PART_SOURCE], &progress->nwriters);
 	progress->held_since = GetCurrentTimestamp();
 	progress->writers = palloc(progress->nwriters * sizeof(int64));
 	for (int i = 0; i < progress->nwriters; i++)
@@ -311,21 +304,28 @@ begin_waiting(Pass *pass)
 	return progress->nwriters == 0;
 }
 
-static bool
-propose_event_time(Watermarks *all)
+/*
+ * Moves the watermarks of event time as far as they can go at once, after the step has read its rows.
+ * "wait_is_over" is what watermarks_wait_is_over() said before those rows' snapshot was taken.
+ *
+ * Returns true if some are held that wait for no writer. A writer may still have ended since the
+ * snapshot, so the caller must read the inbox once more, and then release them.
+ */
+bool
+watermarks_propose(Watermarks *all, bool wait_is_over)
 {
-	Pass *pass = all->pass;
+	const StepContext *step = &all->step;
 	bool any;
 	ListCell *lc;
 
 	if (all->set != NULL)
-		watermark_set_load(all->set, pass->progress->resweep ? DT_NOEND : pass->units.wall);
-	if (all->may_release)
+		watermark_set_load(all->set, step->progress->resweep ? DT_NOEND : step->units.wall);
+	if (wait_is_over)
 	{
 		watermarks_release(all);
-		pass->active = true;
+		all->has_released = true;
 	}
-	if (pass->progress->held_since != DT_NOBEGIN)
+	if (step->progress->held_since != DT_NOBEGIN)
 		return false;
 
 	any = hold(&all->own, wanted_by_stream(all));
@@ -334,31 +334,7 @@ propose_event_time(Watermarks *all)
 		CHECK_FOR_INTERRUPTS();
 		any |= hold(lfirst(lc), wanted_by_rows(all, lfirst(lc)));
 	}
-	return any && begin_waiting(pass);
-}
-
-/*
- * Moves the watermarks as far as they can go at once, after the step has read its rows. Returns
- * true if some are held that wait for no writer. A writer may still have ended since the step's
- * snapshot, so the caller must read the inbox once more, and then release them.
- */
-bool
-watermarks_propose(Watermarks *all)
-{
-	Pass *pass = all->pass;
-
-	if (pass->definition->timing == TIMING_ARRIVAL)
-		watermarks_raise(all, &all->own, store_next_arrival(pass->store));
-	else if (pass->definition->timing == TIMING_PROCESSING)
-	{
-		if (pass->counts.rows_read > 0 || would_close(all, &all->own, pass->units.now))
-			watermarks_raise(all, &all->own, pass->units.now);
-	}
-	else if (pass->is_cascade)
-		watermarks_raise(all, &all->own, pass->upstream->progress.open_start);
-	else
-		return propose_event_time(all);
-	return false;
+	return any && begin_waiting(step);
 }
 
 /* The last word before the sweep. Brings the sealing points in line with allowed_lateness. */
@@ -377,14 +353,14 @@ watermarks_settle(Watermarks *all)
 static bool
 lags(const Watermarks *all, const Watermark *watermark)
 {
-	return time_add(Min(watermark->clock.greatest, TIME_MAX - 1), -all->pass->units.delay) >
+	return time_add(Min(watermark->clock.greatest, TIME_MAX - 1), -all->step.units.delay) >
 		   watermark->clock.marks.watermark;
 }
 
 static TimestampTz
 wake_at(Watermarks *all, const Watermark *value, Snapshot snapshot)
 {
-	const TimeUnits *units = &all->pass->units;
+	const TimeUnits *units = &all->step.units;
 	const Clock *clock = &value->clock;
 	int64 due;
 	int64 wait;
@@ -395,7 +371,7 @@ wake_at(Watermarks *all, const Watermark *value, Snapshot snapshot)
 		return idle_at(all, clock);
 
 	/* When time, running on, will reach the first of its slices that is due. */
-	due = all->by_key ? state_least_due(all->pass->stream, value->id, snapshot) : TIME_MAX;
+	due = all->by_key ? state_least_due(all->step.stream, value->id, snapshot) : TIME_MAX;
 	if (due == TIME_MAX ||
 		pg_sub_s64_overflow(time_add(due, units->delay), clock->greatest, &wait) ||
 		pg_mul_s64_overflow(wait, units->tick, &wait) ||
@@ -404,27 +380,28 @@ wake_at(Watermarks *all, const Watermark *value, Snapshot snapshot)
 	return wait;
 }
 
-/* Saves what has changed. "snapshot" must see the state as the step has left it. */
-void
+/*
+ * Saves what has changed, and returns whether anything has. "snapshot" must see the state as the step
+ * has left it.
+ */
+bool
 watermarks_close(Watermarks *all, Snapshot snapshot)
 {
-	Pass *pass = all->pass;
+	bool changed = all->has_released;
 	ListCell *lc;
 
-	foreach(lc, pass->preview ? NIL : values_of(all))
+	foreach(lc, all->step.read_only ? NIL : values_of(all))
 	{
 		Watermark *value = lfirst(lc);
 
 		CHECK_FOR_INTERRUPTS();
-		watermark_set_save(all->set, value,
-						   (WatermarkKeys){floor_of(all, value), wake_at(all, value, snapshot)});
+		changed |= watermark_set_save(
+			all->set, value, (WatermarkKeys){floor_of(all, value), wake_at(all, value, snapshot)});
 	}
 	if (all->set != NULL)
 		watermark_set_close(all->set);
-
-	if (!pass->preview && memcmp(&all->own.clock, &all->own.before, sizeof(Clock)) != 0)
-	{
-		pass->progress->clock = all->own.clock;
-		pass->active = true;
-	}
+	if (all->step.read_only || memcmp(&all->own.clock, &all->own.before, sizeof(Clock)) == 0)
+		return changed;
+	all->step.progress->clock = all->own.clock;
+	return true;
 }

@@ -15,8 +15,8 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "stream/state/state.h"
-#include "stream/state/watermark.h"
+#include "stream/state/state_table.h"
+#include "stream/state/watermark_set.h"
 #include "support/limit.h"
 
 enum
@@ -34,7 +34,7 @@ enum
 
 struct WatermarkSet
 {
-	Pass *pass;
+	StepContext step;
 	MemoryContext context;
 	KeyDesc *desc;
 	Table table;
@@ -95,17 +95,17 @@ find_value(Cursor *cursor, Key value)
 }
 
 WatermarkSet *
-watermark_set_open(Pass *pass)
+watermark_set_open(const StepContext *context)
 {
 	WatermarkSet *set = palloc0(sizeof(WatermarkSet));
-	TupleDesc values = watermark_value_desc(pass->stream, pass->definition);
+	TupleDesc values = watermark_value_desc(context->stream, context->definition);
 
-	set->pass = pass;
+	set->step = *context;
 	set->context =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing watermarks", ALLOCSET_DEFAULT_SIZES);
 	set->desc = key_desc_create(values, 0, values->natts);
-	set->table = table_begin(pass->stream->parts[PART_WATERMARKS], !pass->preview);
-	set->by_value = open_by_value(set->table.relation, pass->snapshot);
+	set->table = table_begin(context->stream->parts[PART_WATERMARKS], !context->read_only);
+	set->by_value = open_by_value(set->table.relation, context->snapshot);
 	set->tree =
 		rbt_create(sizeof(Watermark), compare_nodes, keep_existing, allocate_node, NULL, set);
 	return set;
@@ -148,7 +148,7 @@ add_member(WatermarkSet *set, Key value, TupleTableSlot *row)
 		read_row(row, &member);
 	else
 	{
-		member.id = ++set->pass->progress->last_number;
+		member.id = ++set->step.progress->last_number;
 		member.clock = catalog_new_progress().clock;
 		ItemPointerSetInvalid(&member.row);
 	}
@@ -198,7 +198,7 @@ scan_up_to(WatermarkSet *set, int column, int64 limit)
 {
 	Relation relation = set->table.relation;
 	Cursor *cursor = cursor_open(relation, table_index(relation, column, 1, NIL),
-								 set->pass->snapshot, 0, false, true);
+								 set->step.snapshot, 0, false, true);
 
 	cursor_set(cursor, 0, Int64GetDatum(limit), false);
 	cursor_start(cursor);
@@ -241,7 +241,8 @@ watermark_set_stored_floor(WatermarkSet *set)
 	return floor;
 }
 
-void
+/* Returns whether it had changed. */
+bool
 watermark_set_save(WatermarkSet *set, Watermark *watermark, WatermarkKeys keys)
 {
 	const Clock *clock = &watermark->clock;
@@ -259,12 +260,12 @@ watermark_set_save(WatermarkSet *set, Watermark *watermark, WatermarkKeys keys)
 	if (ItemPointerIsValid(&watermark->row) &&
 		memcmp(clock, &watermark->before, sizeof(Clock)) == 0 &&
 		memcmp(&keys, &watermark->stored, sizeof(keys)) == 0)
-		return;
+		return false;
 
 	memcpy(values + COLUMN_VALUES, watermark->value.values, set->desc->count * sizeof(Datum));
 	memcpy(isnull + COLUMN_VALUES, watermark->value.isnull, set->desc->count * sizeof(bool));
 	table_put(&set->table, &watermark->row, values, isnull);
-	set->pass->active = true;
+	return true;
 }
 
 void

@@ -7,18 +7,50 @@
 
 #include "stream/capture/batch.h"
 #include "stream/step/late.h"
+#include "stream/step/step.h"
+
+/* What became of a row in its windows, or of the rows that a join made of it. These combine. */
+#define FATE_TAKEN 1   /* some windows count it */
+#define FATE_MISSED 2  /* some are sealed without it */
+#define FATE_FAILED 4  /* it has no time, or raised an error */
+#define FATE_IGNORED 8 /* it is no concern of the step's */
+
+/* A row of the engine's input that has a time. */
+typedef struct InputRow
+{
+	RowTime time;
+	Key key;
+	Key source; /* the row of the batch that it was made of */
+	const Watermark *watermark;
+} InputRow;
+
+/* Takes the place of rule 5, for rows that are not new to the stream or are not to be stored. */
+typedef struct RowJudge RowJudge;
+struct RowJudge
+{
+	/* Returns the row's fate. The current memory context takes the garbage. */
+	uint8 (*judge)(RowJudge *judge, const InputRow *row);
+
+	/* Optional: called for each row of a batch at its end. The fate of one that was filtered out is 0. */
+	void (*settle)(RowJudge *judge, Key source, uint8 fate);
+
+	bool stores;		 /* the rows that are taken go into the store */
+	bool lists_failures; /* as they are for new rows */
+	Span observed;		 /* the rows that may move a watermark */
+};
 
 typedef struct Admission
 {
-	Pass *pass;
+	Step *step;
+	RowJudge *judge; /* NULL for new rows */
 	Batch *batch;
 	int current;   /* the row of the batch that is being dealt with */
 	bool observes; /* admitted rows move the watermark; if not, admit_observe is called for that */
 	bool joins;	   /* a row of the batch may come more than once */
+	int64 oldest;  /* the least time that has been observed */
 
 	/* The rest is admit.c's. */
-	bool *listed;	/* for each row of the batch */
-	uint8 *fates;	/* likewise, in a join or a rebuild, which judge a row at the batch's end */
+	uint8 *fates;	/* for each row of the batch */
 	Watermark *own; /* the stream's watermark, if that governs every key */
 	Key value;		/* of watermark_by */
 	int64 least;	/* of the batch's times, without watermark_by */
@@ -26,11 +58,13 @@ typedef struct Admission
 	int64 greatest_usable;
 } Admission;
 
+extern uint8 admit_fate_by_marks(Step *step, const InputRow *row);
+extern void admit_list_if_late(Step *step, Key source, uint8 fate);
 extern void admit_begin_batch(Admission *admission, Batch *batch);
 extern bool admit_check(Admission *admission, Datum *values, bool *isnull);
 extern bool admit_row(Admission *admission, Datum *values, bool *isnull);
 extern bool admit_observe(Admission *admission, Datum *values, bool *isnull);
-extern void admit_refuse(Admission *admission, LateReason reason, const char *detail);
+extern void admit_fail(Admission *admission, LateReason reason, const char *detail);
 extern void admit_end_batch(Admission *admission);
 
 #endif /* WINDOWING_ADMIT_H */

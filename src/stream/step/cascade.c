@@ -21,10 +21,9 @@
 #include "compat.h"
 #include "stream/capture/buffer.h"
 #include "stream/catalog/stream.h"
-#include "stream/state/state.h"
+#include "stream/state/state_table.h"
 #include "stream/state/watermark.h"
 #include "stream/step/cascade.h"
-#include "stream/step/result_writer.h"
 
 struct Downstream
 {
@@ -120,15 +119,14 @@ note_start(const Slice *slice, Key key, void *context)
 static bool
 starts_depend_on_slices(const Stream *stream, const WindowShape *shape)
 {
-	return shape->kind->tiles || shape->kind->row_arguments != ROW_ARGUMENTS_NONE ||
-		   watermarks_are_by_key(stream);
+	return shape->kind->follows_rows || watermarks_are_by_key(stream);
 }
 
 /* The column of the state table that rises with the start of a slice's first window. */
 static int
 start_column(const WindowShape *shape)
 {
-	return shape->kind->row_arguments == ROW_ARGUMENTS_RANGE ? STATE_MINOR : STATE_MAJOR;
+	return shape->kind->start_in_minor ? STATE_MINOR : STATE_MAJOR;
 }
 
 static Oid
@@ -201,7 +199,7 @@ cascade_publish(Stream *stream, const Definition *definition)
 
 	foreach(lc, downstream)
 		stream_touch(((Stream *) lfirst(lc))->parts[PART_RESULT], false);
-	if ((downstream == NIL && !is_provisional) || shape->kind->counts)
+	if ((downstream == NIL && !is_provisional) || window_numbers_rows(shape->kind))
 		return;
 
 	start = shape->kind->open_start(shape, NULL, stream->progress.clock.marks.sealed);
@@ -227,7 +225,7 @@ cascade_attach(Stream *upstream)
 	Definition *definition = definition_load(upstream);
 	const WindowShape *shape = definition->shape;
 
-	if (!shape->kind->counts && starts_depend_on_slices(upstream, shape) &&
+	if (!window_numbers_rows(shape->kind) && starts_depend_on_slices(upstream, shape) &&
 		!OidIsValid(find_index_of_starts(upstream, shape)))
 	{
 		Identity caller = sql_become(catalog_owner());
@@ -238,56 +236,6 @@ cascade_attach(Stream *upstream)
 	}
 	cascade_publish(upstream, definition);
 	catalog_write_progress(upstream);
-}
-
-/* Has any stream below this one a slice that is due by the time that its watermark is here? */
-bool
-cascade_is_waiting(const Stream *stream, int64 watermark, Snapshot snapshot)
-{
-	ListCell *lc;
-
-	check_stack_depth();
-	foreach(lc, downstream_of(stream))
-	{
-		const Stream *below = lfirst(lc);
-
-		if (!below->paused && stream_is_whole(below) &&
-			(state_least_due(below, 0, snapshot) <= watermark ||
-			 cascade_is_waiting(below, watermark, snapshot)))
-			return true;
-	}
-	return false;
-}
-
-/* SQL that is true for the unsealed rows of a stream that is, or has, a cascade. */
-char *
-cascade_unsealed_condition(const Stream *stream, const Definition *definition)
-{
-	TimeType type = definition->shape->range_type;
-	int64 start = stream->progress.open_start;
-	char *condition = psprintf("NOT %s", result_sealed_condition(stream, definition));
-	const char *window =
-		NameStr(TupleDescAttr(definition->columns, definition->window_column)->attname);
-
-	/* Unsealed rows are few and recent, and the index on the start finds them. */
-	if (start == TIME_MIN || start < time_least(type) || start > time_greatest(type) ||
-		definition->shape->kind->row_arguments == ROW_ARGUMENTS_RANGE)
-		return condition;
-	return psprintf(
-		"%s AND pg_catalog.lower(%s) OPERATOR(pg_catalog.>=) %s", condition,
-		quote_identifier(window),
-		quote_literal_cstr(sql_value_text(time_bound_type(type), Int64GetDatum(start))));
-}
-
-/* A FROM clause, with its WHERE, for a stream's sealed rows or for its others. */
-char *
-cascade_rows(const Stream *upstream, bool sealed)
-{
-	Definition *definition = definition_load(upstream);
-
-	return psprintf("ONLY %s WHERE %s", stream_name(upstream),
-					sealed ? result_sealed_condition(upstream, definition)
-						   : cascade_unsealed_condition(upstream, definition));
 }
 
 /* The place among a stream's columns of an attribute of its result table, or -1. */
@@ -311,7 +259,7 @@ is_window_start(const Stream *upstream, const Definition *above, Expr *time)
 
 	if (time != NULL && IsA(time, FuncExpr) && ((FuncExpr *) time)->funcid == F_LOWER_ANYRANGE)
 		column = linitial(((FuncExpr *) time)->args);
-	if (column == NULL || !IsA(column, Var) || above->shape->kind->counts)
+	if (column == NULL || !IsA(column, Var) || window_numbers_rows(above->shape->kind))
 		return false;
 	if (column != (Var *) time)
 		return column_of(upstream, above, column->varattno) == above->window_column;
@@ -331,7 +279,7 @@ cascade_check(const Stream *upstream, const Definition *definition)
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("a stream over stream %s must be timed by the start of its windows",
 				   stream_name(upstream)),
-			above->shape->kind->counts
+			window_numbers_rows(above->shape->kind)
 				? errhint(
 					  "Count windows start at no time. Use count_window() or processing_time().")
 				: errhint("Use lower(%s) as the time.",

@@ -15,9 +15,6 @@ extern void cascade_pass_on(Downstream *downstream, const Datum *values, const b
 extern void cascade_attach(Stream *upstream);
 extern void cascade_publish(Stream *stream, const Definition *definition);
 extern int64 cascade_least_open_start(const Stream *stream, Snapshot snapshot);
-extern bool cascade_is_waiting(const Stream *stream, int64 watermark, Snapshot snapshot);
-extern char *cascade_unsealed_condition(const Stream *stream, const Definition *definition);
-extern char *cascade_rows(const Stream *upstream, bool sealed);
 extern void cascade_check(const Stream *upstream, const Definition *definition);
 
 #endif /* WINDOWING_CASCADE_H */

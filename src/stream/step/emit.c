@@ -10,11 +10,9 @@
 #include "utils/builtins.h"
 
 #include "stream/catalog/stream.h"
-#include "stream/state/watermark.h"
-#include "stream/step/cascade.h"
 #include "stream/step/emit.h"
-#include "stream/step/late.h"
 #include "stream/step/result_writer.h"
+#include "stream/step/sealed_rows.h"
 #include "stream/step/select_list.h"
 
 typedef struct Emission
@@ -29,43 +27,42 @@ typedef struct Emission
 /*
  * A cascade's state holds only upstream's sealed rows, which never change. If it writes windows
  * that its watermark has not passed, they need upstream's other rows too. Then a step of its own
- * computes them, as a preview, each time that upstream has changed.
+ * computes them, storing no slices, each time that upstream has changed.
  */
 bool
-emit_is_provisional(const Pass *pass)
+emit_is_provisional(const Execution *execution)
 {
-	return pass->is_cascade &&
-		   (stream_emits_updates(pass->stream) || pass->definition->shape->immediate);
+	return execution->is_cascade &&
+		   (stream_emits_updates(execution->stream) || execution->definition->shape->immediate);
 }
 
 static void
-write_window(Pass *pass, Emission *emission, const Visit *visit, bool may_exist, bool is_emitted)
+write_window(Step *step, Emission *emission, const Visit *visit, bool may_exist, bool is_emitted)
 {
 	const Window *window = &visit->swept.window;
 	const char *error;
 	TupleTableSlot *row = select_list_compute(emission->select_list, visit, &error);
 
 	if (row != NULL)
-		result_put(emission->result, visit->key, &window->range, row, may_exist,
+		result_put(emission->result, visit->key, &window->range,
+				   (Key){row->tts_values, row->tts_isnull}, may_exist,
 				   window->seal_at <= visit->watermark->clock.marks.sealed);
 	else if (may_exist)
 		result_remove(emission->result, visit->key, &window->range);
 
-	if (row != NULL && !pass->preview)
-		pass->progress->oldest_counted = Min(pass->progress->oldest_counted, visit->swept.first);
+	if (row != NULL && !step->policy.read_only)
+		step->progress->oldest_counted = Min(step->progress->oldest_counted, visit->swept.first);
 
 	/* The error of a window that is still open may pass, as when its divisor is not yet known. */
 	if (error != NULL && is_emitted)
-		late_add(pass->late, LATE_ERROR,
-				 psprintf("%s: %s", select_list_describe(emission->select_list, visit), error),
-				 NULL, NULL);
+		select_list_report(emission->select_list, visit, error);
 }
 
 static void
-visit_window(Pass *pass, const Visit *visit, void *context)
+visit_window(Step *step, const Visit *visit, void *context)
 {
 	Emission *emission = context;
-	const WindowShape *shape = pass->definition->shape;
+	const WindowShape *shape = step->shape;
 	const Window *window = &visit->swept.window;
 	const Marks *before = &visit->watermark->before.marks;
 	const Marks *after = &visit->watermark->clock.marks;
@@ -78,45 +75,46 @@ visit_window(Pass *pass, const Visit *visit, void *context)
 	/* Its slices cannot be stored, so there is no later time to report it. */
 	if (!visit->key_fits)
 	{
-		write_window(pass, emission, visit, false, true);
+		write_window(step, emission, visit, false, true);
 		return;
 	}
 	if (emission->only_sealed && !is_sealed)
 		return;
 
-	if (changed && shape->kind->tiles &&
+	if (changed && shape->kind->bounds_move &&
 		(written_early || shape->immediate || before->sealed < before->watermark))
 		result_displace(emission->result, visit->key, &window->range);
 
 	if ((is_emitted && !was_emitted) || (changed && (is_emitted || emission->on_update)))
-		write_window(pass, emission, visit, written_early || was_emitted, is_emitted);
+		write_window(step, emission, visit, written_early || was_emitted, is_emitted);
 	else if (is_sealed && result_records_seals(emission->result))
 		result_seal(emission->result, visit->key, &window->range);
 }
 
 /* SQL for the rows that were unsealed before the step. */
 static char *
-unsealed_rows(const Pass *pass)
+unsealed_rows(const Step *step)
 {
-	if (emit_is_provisional(pass))
-		return cascade_unsealed_condition(pass->stream, pass->definition);
-	return psprintf("NOT %s", result_sealed_condition(pass->stream, pass->definition));
+	if (emit_is_provisional(step->execution))
+		return result_unsealed_condition(step->stream, step->definition);
+	return psprintf("NOT %s", result_sealed_condition(step->stream, step->definition));
 }
 
 void
-emit_windows(Pass *pass)
+emit_windows(Step *step)
 {
 	/* A step that sees every unsealed window also knows which rows have none any more. */
-	bool sees_all = pass->preview || pass->rebuilding || pass->progress->resweep;
-	Emission emission = {.result = result_open(pass, sees_all || emit_is_provisional(pass)),
-						 .select_list = select_list_create(pass),
-						 .on_update = stream_emits_updates(pass->stream),
-						 .afresh = sees_all || emit_is_provisional(pass),
-						 .only_sealed = emit_is_provisional(pass) && !pass->preview};
+	bool sees_all = step->policy.read_only || step->progress->resweep;
+	Emission emission = {
+		.result = result_open(
+			step, (ResultPolicy){.will_prune = sees_all || emit_is_provisional(step->execution),
+								 .feeds_cascades = true}),
+		.select_list = select_list_create(step),
+		.on_update = stream_emits_updates(step->stream),
+		.afresh = sees_all || emit_is_provisional(step->execution),
+		.only_sealed = emit_is_provisional(step->execution) && !step->policy.read_only};
 
-	pass->evaluating = true;
-	step_sweep(pass, visit_window, &emission);
-	pass->evaluating = false;
+	step_sweep(step, (SweepVisitor){.window = visit_window, .context = &emission});
 
 	select_list_end(emission.select_list);
 
@@ -124,10 +122,10 @@ emit_windows(Pass *pass)
 	 * A provisional row may be made of upstream rows that have been deleted since. Then no slice
 	 * leads to it, and it must not be left to be sealed. A count is sealed only by its own rows.
 	 */
-	if (emission.only_sealed && !pass->definition->shape->kind->counts)
-		result_prune_sealing(emission.result, unsealed_rows(pass),
-							 linitial(watermarks_governing(pass->watermarks, false)));
+	if (emission.only_sealed && !window_numbers_rows(step->shape->kind))
+		result_prune_sealing(emission.result, unsealed_rows(step),
+							 linitial(watermarks_governing(step->watermarks, false)));
 	else if (sees_all && !emission.only_sealed)
-		result_prune(emission.result, unsealed_rows(pass));
+		result_prune(emission.result, unsealed_rows(step));
 	result_close(emission.result);
 }

@@ -5,9 +5,9 @@
 #ifndef WINDOWING_EMIT_H
 #define WINDOWING_EMIT_H
 
-#include "stream/pass/pass.h"
+#include "stream/step/step.h"
 
-extern bool emit_is_provisional(const Pass *pass);
-extern void emit_windows(Pass *pass);
+extern bool emit_is_provisional(const Execution *execution);
+extern void emit_windows(Step *step);
 
 #endif /* WINDOWING_EMIT_H */

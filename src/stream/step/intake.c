@@ -21,12 +21,13 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "stream/capture/inbox.h"
 #include "stream/step/admit.h"
-#include "stream/step/cascade.h"
 #include "stream/step/intake.h"
+#include "stream/step/source_scan.h"
 #include "support/guard.h"
 #include "support/nodes.h"
 #include "support/subplan.h"
@@ -44,7 +45,7 @@ struct Intake
 	int until;
 	int next;
 
-	Pass *pass;
+	Step *step;
 	Admission admission; /* its current row is the one that an error would be the fault of */
 	Batch *batch;
 	int64 rows;
@@ -68,12 +69,13 @@ static bool
 next_source_row(RowSource *source, Datum *values, bool *isnull)
 {
 	Intake *intake = (Intake *) source;
-	int width = intake->batch->desc->natts;
+	int width = intake->step->definition->captured->natts;
 
 	if (intake->next == intake->until)
 		return false;
 	intake->admission.current = intake->next++;
-	for (int i = 0, at = intake->admission.current * width; i < width; i++, at++)
+	for (int i = 0, at = intake->admission.current * intake->batch->desc->natts; i < width;
+		 i++, at++)
 	{
 		values[i] = intake->batch->values[at];
 		isnull[i] = intake->batch->isnull[at];
@@ -89,37 +91,15 @@ rewind_source(RowSource *source)
 	((Intake *) source)->next = ((Intake *) source)->from;
 }
 
-static Node *
-fix_processing_time(Node *node, Const *time)
-{
-	if (node != NULL && definition_is_processing_time(node))
-		return (Node *) copyObject(time);
-	if (node != NULL && IsA(node, Query))
-		return (Node *) query_tree_mutator((Query *) node, fix_processing_time, time, 0);
-	return expression_tree_mutator(node, fix_processing_time, time);
-}
-
-/* Gives processing_time() its value for this step, which no sealed window may contain. */
-Node *
-intake_fix_processing_time(const Pass *pass, Node *node)
-{
-	int64 time = Max(pass->units.now, pass->progress->clock.marks.sealed);
-
-	if (pass->definition->timing != TIMING_PROCESSING)
-		return node;
-	return fix_processing_time(node, makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(int64),
-											   TimestampTzGetDatum(time), false, true));
-}
-
 /* The time and the values of watermark_by from a source row alone, or NIL if that is not enough. */
 static List *
-clock_expressions(const Pass *pass)
+clock_expressions(const Step *step)
 {
-	const Definition *definition = pass->definition;
+	const Definition *definition = step->definition;
 	List *expressions = list_make1(source_resolve(definition, definition->spec->call.time));
 	ListCell *lc;
 
-	foreach(lc, pass->stream->watermark_columns)
+	foreach(lc, step->stream->watermark_columns)
 	{
 		int column = lfirst_int(lc);
 
@@ -149,17 +129,16 @@ in_arrival_order(Query *query)
 static PlannedStmt *
 plan_input(Intake *intake, double rows)
 {
-	const Definition *definition = intake->pass->definition;
+	const Definition *definition = intake->step->definition;
 	const WindowKind *kind = definition->shape->kind;
 	Query *query = source_replace(definition, definition->spec->inputs, intake->columns, rows);
 	PlannedStmt *plan;
 
-	query = (Query *) intake_fix_processing_time(intake->pass, (Node *) query);
+	query = (Query *) step_fix_processing_time(intake->step, (Node *) query);
 	plan = subplan_plan(copyObject(query), &intake->source, intake->columns);
 
 	/* A join gives rows in any order, but counts and ties between states go by arrival. */
-	if (!rowscan_is(plan->planTree) &&
-		(kind->counts || kind->row_arguments == ROW_ARGUMENTS_STATES))
+	if (!rowscan_is(plan->planTree) && window_needs_arrival_order(kind))
 		plan = subplan_plan(in_arrival_order(query), &intake->source, intake->columns);
 	return plan;
 }
@@ -179,14 +158,14 @@ plan_for_part(Intake *intake, int rows)
 static void
 intake_plan(Intake *intake, double rows)
 {
-	Pass *pass = intake->pass;
+	Step *step = intake->step;
 	AttrNumber last = 0;
 	Plan *top;
 	ListCell *lc;
 
-	foreach(lc, pass->definition->captured_vars)
+	foreach(lc, step->definition->captured_vars)
 		last = Max(last, lfirst_node(Var, lc)->varattno);
-	intake->columns = lappend(list_copy(pass->definition->captured_vars),
+	intake->columns = lappend(list_copy(step->definition->captured_vars),
 							  makeVar(1, (AttrNumber) (last + 1), INT4OID, -1, InvalidOid, 0));
 	intake->plan = plan_input(intake, rows);
 
@@ -199,9 +178,10 @@ intake_plan(Intake *intake, double rows)
 			MakeSingleTupleTableSlot(ExecTypeFromTL(top->targetlist), &TTSOpsMinimalTuple);
 	}
 
-	if (pass->definition->timing != TIMING_EVENT || pass->preview)
+	if (step->definition->timing != TIMING_EVENT || step->policy.read_only ||
+		(intake->admission.judge != NULL && span_is_empty(intake->admission.judge->observed)))
 		return;
-	intake->clock = clock_expressions(pass);
+	intake->clock = clock_expressions(step);
 	intake->admission.observes = intake->clock == NIL || (rowscan_is(top) && top->qual == NIL);
 }
 
@@ -272,7 +252,7 @@ pick_rows(Intake *intake, const int *columns, int count, RowUse use)
 static void
 scan_rows(Intake *intake, PlannedStmt *plan, RowUse use)
 {
-	int *columns = picked_columns(plan->planTree, intake->batch->desc->natts);
+	int *columns = picked_columns(plan->planTree, intake->step->definition->captured->natts);
 	QueryDesc *run;
 	TupleTableSlot *row;
 
@@ -357,7 +337,7 @@ list_failure(Intake *intake, const char *error)
 	MemoryContext caller = MemoryContextSwitchTo(intake->attempt);
 
 	intake->failed = true;
-	admit_refuse(&intake->admission, LATE_ERROR, error);
+	admit_fail(&intake->admission, LATE_ERROR, error);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -372,13 +352,13 @@ run_to_end(Intake *intake, void (*work)(void *))
 		if (error != NULL && intake->admission.current == NO_ROW)
 			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg_internal("%s", error));
 		/* A row whose time cannot be computed fails again in the plan proper, if it gets that far. */
-		if (error != NULL && work != run_clock_plan && !store_blame(intake->pass->store, error))
+		if (error != NULL && work != run_clock_plan && !store_blame(intake->step->store, error))
 			list_failure(intake, error);
 		if (error == NULL && !intake->full)
 			return;
 
 		if (intake->full)
-			store_spill(intake->pass->store);
+			store_spill(intake->step->store);
 		intake->full = false;
 		intake->from = intake->next;
 	}
@@ -458,6 +438,8 @@ consume_batch(Batch *batch, void *context)
 	intake->from = 0;
 	intake->until = batch->count;
 	intake->failed = false;
+	PushActiveSnapshot(intake->step->execution->latest_lookups ? GetLatestSnapshot()
+															   : GetActiveSnapshot());
 	if (intake->staged == NULL)
 		run_to_end(intake, run_plain_plan);
 	else
@@ -466,34 +448,47 @@ consume_batch(Batch *batch, void *context)
 	if (intake->clock != NIL && (!intake->admission.observes || intake->failed))
 		observe_all_rows(intake);
 
+	PopActiveSnapshot();
 	admit_end_batch(&intake->admission);
 	intake->rows += batch->count;
 	MemoryContextSwitchTo(caller);
 
 	/* Nothing that a pass writes shows before it commits. An error in a batch ends the report. */
-	if (intake->pass->from_source && !intake->pass->preview)
+	if (intake->step->policy.ignores_state && !intake->step->policy.read_only)
 	{
 		pgstat_progress_start_command(PROGRESS_COMMAND_COPY,
-									  intake->pass->stream->parts[PART_RESULT]);
+									  intake->step->stream->parts[PART_RESULT]);
 		pgstat_progress_update_param(PROGRESS_COPY_TUPLES_PROCESSED, intake->rows);
 	}
 }
 
+/*
+ * "judge" is NULL for rows that are new to the stream. A query's rows may have "extra_columns" after
+ * the captured ones, which only the judge sees.
+ */
 Intake *
-intake_create(Pass *pass)
+intake_create(Step *step, RowJudge *judge, TupleDesc extra_columns)
 {
 	Intake *intake = palloc0(sizeof(Intake));
 
 	intake->source = (RowSource){next_source_row, rewind_source};
-	intake->pass = pass;
-	intake->admission.pass = pass;
+	intake->step = step;
+	intake->admission = (Admission){.step = step, .judge = judge, .oldest = TIME_MAX};
 	intake->context = CurrentMemoryContext;
 	intake->attempt =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing intake", ALLOCSET_DEFAULT_SIZES);
 	intake->garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing row", ALLOCSET_DEFAULT_SIZES);
-	intake->batch = batch_create(pass->definition->captured, consume_batch, intake);
+	intake->batch = batch_create(sql_join_columns(step->definition->captured, extra_columns),
+								 consume_batch, intake);
 	return intake;
+}
+
+/* The least time of the rows that it has read for a judge, also of those that were filtered out. */
+int64
+intake_oldest(const Intake *intake)
+{
+	return intake->admission.oldest;
 }
 
 /* Takes in the last batch, and returns how many rows there have been since "before". */
@@ -509,77 +504,68 @@ finish_reading(Intake *intake, int64 before)
 	return intake->rows - before;
 }
 
-/* Unless the step is a preview, the rows leave the inbox. */
+/* Unless the step is read-only, the rows leave the inbox. */
 int64
 intake_read_inbox(Intake *intake)
 {
 	int64 before = intake->rows;
 
-	inbox_read(intake->pass->stream, intake->batch, !intake->pass->preview);
+	inbox_read(intake->step->stream, intake->batch, !intake->step->policy.read_only);
 	return finish_reading(intake, before);
 }
 
-/* Reads the captured columns, by the source's names for them, from a FROM clause. */
-int64
-intake_read_query(Intake *intake, const char *from, List *conditions)
+static int64
+read_query(Intake *intake, const char *from, List *conditions)
 {
-	Oid source = intake->pass->stream->parts[PART_SOURCE];
+	const Definition *definition = intake->step->definition;
+	TupleDesc columns = intake->batch->desc;
 	int64 before = intake->rows;
 	StringInfoData select;
-	ListCell *lc;
 
 	initStringInfo(&select);
 	appendStringInfoString(&select, "SELECT");
-	foreach(lc, intake->pass->definition->captured_vars)
-		appendStringInfo(
-			&select, "%s %s", foreach_current_index(lc) > 0 ? "," : "",
-			quote_identifier(get_attname(source, lfirst_node(Var, lc)->varattno, false)));
+	for (int i = 0; i < columns->natts; i++)
+		appendStringInfo(&select, "%s %s", i > 0 ? "," : "",
+						 i < definition->captured->natts ? definition_source_column(definition, i)
+														 : sql_column_name(columns, i));
 	appendStringInfo(&select, " FROM %s", from);
-
 	batch_add_query(intake->batch, select.data, conditions);
 	return finish_reading(intake, before);
 }
 
-/* A FROM clause for the source's rows. Of another stream's, only sealed ones count. */
-char *
-intake_source_rows(const Pass *pass)
+/* Reads from a FROM clause that has the captured columns under the source's names for them. */
+int64
+intake_read_query(Intake *intake, const char *from)
 {
-	Oid source = pass->definition->source.relid;
-
-	if (pass->upstream != NULL)
-		return cascade_rows(pass->upstream, true);
-	return sql_own_rows(source);
+	return read_query(intake, from, NIL);
 }
 
-/* Reads the source's rows that meet some conditions. */
+/* Reads the source's rows that meet an SQL condition. */
 int64
-intake_read_source(Intake *intake, List *conditions)
+intake_read_source(Intake *intake, const char *condition)
 {
-	Pass *pass = intake->pass;
+	const Step *step = intake->step;
+	const Definition *definition = step->definition;
 
-	if (pass->definition->timing == TIMING_EVENT)
-		conditions = list_concat(source_time_bounds(pass->definition), conditions);
-	return intake_read_query(intake, intake_source_rows(pass), conditions);
+	return read_query(
+		intake, psprintf("%s AND (%s)", source_scan_from(definition, step->upstream), condition),
+		definition->timing == TIMING_EVENT ? source_time_bounds(definition) : NIL);
 }
 
 /*
- * Reads the rows that no pass has. On the first pass those are the source's own, and whatever the
- * same snapshot sees in the inbox is among them.
+ * Reads the rows that the state lacks. If the step ignores the state, those are the source's own, and
+ * whatever the same snapshot sees in the inbox is among them.
  */
-void
+int64
 intake_read_waiting(Intake *intake)
 {
-	Pass *pass = intake->pass;
+	Step *step = intake->step;
 	int64 rows;
 
-	if (!pass->from_source || pass->definition->timing == TIMING_PROCESSING)
-		rows = intake_read_inbox(intake);
-	else
-	{
-		rows = intake_read_source(intake, NIL);
-		if (!pass->preview)
-			inbox_read(pass->stream, NULL, true);
-	}
-	if (!pass->rebuilding)
-		pass->counts.rows_read += rows;
+	if (!step->policy.ignores_state || step->definition->timing == TIMING_PROCESSING)
+		return intake_read_inbox(intake);
+	rows = intake_read_source(intake, "true");
+	if (!step->policy.read_only)
+		inbox_read(step->stream, NULL, true);
+	return rows;
 }

@@ -10,28 +10,22 @@
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
-#include "stream/recompute/rebuild.h"
+#include "stream/state/note.h"
 #include "stream/step/late.h"
+#include "support/table.h"
 
 #define SOURCE_PREFIX "source_"
 
-enum
-{
-	LATE_ID,
-	LATE_REASON,
-	LATE_DETAIL,
-	LATE_AT,
-	LATE_WIDTH
-};
-
 struct Late
 {
-	Pass *pass;
-	bool drops; /* rows that are only late are counted, but not listed */
-	RowSink *sink;
-	RowSink *counted; /* only in a rebuild */
+	StepContext step;
+	bool drops;	   /* rows that are only late are counted, but not listed */
+	RowSink *sink; /* NULL once its rows have been taken */
+	Notes *notes;
+	PassCounts counts;
 };
 
 /* The columns that follow the captured ones. */
@@ -71,24 +65,27 @@ late_source_name(const char *column)
 }
 
 Late *
-late_open(Pass *pass)
+late_open(const StepContext *context)
 {
 	Late *late = palloc0(sizeof(Late));
+	TupleDesc captured = CreateTupleDescCopy(context->definition->captured);
 
-	late->pass = pass;
-	late->drops = option_is(&pass->stream->options, OPTION_ON_LATE, "drop");
-	late->sink = sink_create(pass->definition->captured, late_own_columns());
-	if (pass->rebuilding)
-		late->counted = rebuild_late_open(pass);
+	/* The late table has no domains, as one might refuse a NULL. */
+	for (int i = 0; i < captured->natts; i++)
+		TupleDescAttr(captured, i)->atttypid = getBaseType(TupleDescAttr(captured, i)->atttypid);
+	late->step = *context;
+	late->drops = option_is(&context->stream->options, OPTION_ON_LATE, "drop");
+	late->sink = sink_create(captured, late_own_columns());
+	late->notes = notes_open(context);
 	return late;
 }
 
 /*
- * "values" are the captured columns, or NULL for a window that failed. "late" may be NULL, and
+ * "row" has the captured columns, or no arrays if it is a window that failed. "late" may be NULL, and
  * so may "detail". The current memory context takes the garbage.
  */
 void
-late_add(Late *late, LateReason reason, const char *detail, const Datum *values, const bool *isnull)
+late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 {
 	static const char *const names[] = {"late", "partly_late", "no_time", "error"};
 	RowSink *sink;
@@ -96,12 +93,8 @@ late_add(Late *late, LateReason reason, const char *detail, const Datum *values,
 
 	if (late == NULL)
 		return;
-
-	/* A rebuild meets old rows again. Which of its errors are new is decided at the end. */
-	if (late->pass->rebuilding && reason != LATE_ERROR)
-		return;
-	late->pass->counts.rows_late += reason == LATE_LATE;
-	late->pass->counts.rows_failed += reason >= LATE_NO_TIME && !late->pass->rebuilding;
+	late->counts.rows_late += reason == LATE_LATE;
+	late->counts.rows_failed += reason >= LATE_NO_TIME;
 	if (late->drops && reason < LATE_NO_TIME)
 		return;
 
@@ -109,45 +102,60 @@ late_add(Late *late, LateReason reason, const char *detail, const Datum *values,
 	width = sink->desc->natts - LATE_WIDTH;
 	for (int i = 0; i < width; i++)
 	{
-		sink->values[i] = values != NULL ? values[i] : (Datum) 0;
-		sink->isnull[i] = values == NULL || isnull[i];
+		sink->values[i] = row.values != NULL ? row.values[i] : (Datum) 0;
+		sink->isnull[i] = row.values == NULL || row.isnull[i];
 	}
-	sink->values[width + LATE_ID] = Int64GetDatum(++late->pass->progress->last_late_id);
+	memset(sink->isnull + width, false, LATE_WIDTH);
+	sink->values[width + LATE_ID] = Int64GetDatum(++late->step.progress->last_late_id);
 	sink->values[width + LATE_REASON] = CStringGetTextDatum(names[reason]);
 	sink->values[width + LATE_DETAIL] = detail != NULL ? CStringGetTextDatum(detail) : (Datum) 0;
 	sink->isnull[width + LATE_DETAIL] = detail == NULL;
-	sink->values[width + LATE_AT] = TimestampTzGetDatum(late->pass->units.wall);
+	sink->values[width + LATE_AT] = TimestampTzGetDatum(late->step.units.wall);
+
+	/* A row that only just fitted its own table is listed without the values that cannot be toasted. */
+	for (int i = 0; i < width && !table_row_fits(sink->desc, sink->values, sink->isnull, 0); i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(sink->desc, i);
+
+		sink->isnull[i] |= !column->attbyval && column->attstorage == TYPSTORAGE_PLAIN;
+	}
 	sink_put(sink);
 }
 
-/* Instead of late_close, for a caller that chooses which rows to list. */
+/*
+ * Lists a window that failed. A note lets a recomputation find the entry by the window and its key,
+ * which is NULL if it is too large to index.
+ */
+void
+late_add_window(Late *late, const Key *key, const TimeRange *range, const char *detail)
+{
+	if (late == NULL)
+		return;
+	late_add_row(late, LATE_ERROR, detail, (Key){0});
+	if (key != NULL)
+		notes_add(late->notes,
+				  &(Note){NOTE_FAILURE, *key, *range, late->step.progress->last_late_id,
+						  (bytea *) cstring_to_text(detail)});
+}
+
+/* For a caller that chooses which of the rows to list. They are no longer counted. */
 RowSink *
 late_take_rows(Late *late)
 {
-	return late->sink;
+	RowSink *sink = late->sink;
+
+	late->sink = NULL;
+	return sink;
 }
 
-/* In a rebuild, takes note of a row that all its windows have, or some. "late" may be NULL. */
+/* Lists the rows, and adds them to the counts. */
 void
-late_note_counted(Late *late, bool is_partly, const Datum *values, const bool *isnull)
+late_close(Late *late, PassCounts *counts)
 {
-	RowSink *sink = late != NULL ? late->counted : NULL;
-	int width;
-
-	if (sink == NULL)
+	notes_close(late->notes);
+	if (late->sink == NULL)
 		return;
-	width = sink->desc->natts - 1;
-	memcpy(sink->values, values, width * sizeof(Datum));
-	memcpy(sink->isnull, isnull, width * sizeof(bool));
-	sink->values[width] = BoolGetDatum(is_partly && !late->drops);
-	sink_put(sink);
-}
-
-void
-late_close(Late *late)
-{
-	if (late != NULL && late->pass->rebuilding)
-		rebuild_late_finish(late->pass, late->counted, late->sink);
-	else if (late != NULL)
-		sink_insert(late->sink, late->pass->stream->parts[PART_LATE]);
+	sink_insert(late->sink, late->step.stream->parts[PART_LATE]);
+	counts->rows_late += late->counts.rows_late;
+	counts->rows_failed += late->counts.rows_failed;
 }

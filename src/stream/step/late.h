@@ -5,7 +5,9 @@
 #ifndef WINDOWING_LATE_H
 #define WINDOWING_LATE_H
 
-#include "stream/pass/pass.h"
+#include "stream/step/execution.h"
+
+typedef struct Late Late;
 
 typedef enum LateReason
 {
@@ -15,14 +17,23 @@ typedef enum LateReason
 	LATE_ERROR
 } LateReason;
 
+/* The late table's own columns, which follow the captured ones. */
+enum
+{
+	LATE_ID,
+	LATE_REASON,
+	LATE_DETAIL,
+	LATE_AT,
+	LATE_WIDTH
+};
+
 extern TupleDesc late_own_columns(void);
 extern const char *late_column_name(const char *in_source);
 extern const char *late_source_name(const char *column);
-extern Late *late_open(Pass *pass);
-extern void late_add(Late *late, LateReason reason, const char *detail, const Datum *values,
-					 const bool *isnull);
-extern void late_note_counted(Late *late, bool is_partly, const Datum *values, const bool *isnull);
+extern Late *late_open(const StepContext *context);
+extern void late_add_row(Late *late, LateReason reason, const char *detail, Key row);
+extern void late_add_window(Late *late, const Key *key, const TimeRange *range, const char *detail);
 extern RowSink *late_take_rows(Late *late);
-extern void late_close(Late *late);
+extern void late_close(Late *late, PassCounts *counts);
 
 #endif /* WINDOWING_LATE_H */

@@ -9,7 +9,10 @@
  */
 #include "postgres.h"
 
+#include "access/relscan.h"
+#include "access/table.h"
 #include "catalog/pg_type.h"
+#include "commands/async.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/hsearch.h"
@@ -20,11 +23,8 @@
 
 #include "compat.h"
 #include "stream/catalog/stream.h"
-#include "stream/recompute/repair.h"
-#include "stream/state/tombstone.h"
-#include "stream/state/watermark.h"
+#include "stream/state/note.h"
 #include "stream/step/cascade.h"
-#include "stream/step/notify.h"
 #include "stream/step/result_writer.h"
 #include "support/subplan.h"
 #include "support/table.h"
@@ -43,9 +43,9 @@ typedef Key Row;
 
 struct ResultWriter
 {
-	Pass *pass;
+	Step *step;
 	TupleDesc columns;
-	Table table;
+
 	int *places;	/* of each of the stream's columns in the table, from 0 */
 	Cursor *cursor; /* by key, and then from a window on */
 	Row old;		/* the row that the cursor is on */
@@ -56,7 +56,7 @@ struct ResultWriter
 	RowSink *inserts;
 	RowSink *changes; /* NULL without a changelog */
 	Downstream *downstream;
-	Tombstones *tombstones;
+	Notes *tombstones; /* NULL if it can come to no window that has one */
 };
 
 /* The columns of the changelog that come before the result's. */
@@ -72,64 +72,77 @@ result_change_columns(void)
 	return desc;
 }
 
-/* SQL that is true for the sealed rows of the result table. */
-char *
-result_sealed_condition(const Stream *stream, const Definition *definition)
+/* The place in the result table, from 0, of one of the stream's columns. */
+int
+result_place_of(const Step *step, int column)
 {
-	StringInfoData sql;
-	ListCell *lc;
+	Form_pg_attribute wanted = TupleDescAttr(step->definition->columns, column);
+	Oid relid = step->stream->parts[PART_RESULT];
+	AttrNumber number = get_attnum(relid, NameStr(wanted->attname));
 
-	initStringInfo(&sql);
-	appendStringInfo(&sql, "windowing.is_sealed(%s::pg_catalog.regclass, %s",
-					 quote_literal_cstr(stream_name(stream)),
-					 sql_column_name(definition->columns, definition->window_column));
-	foreach(lc, definition->key_columns)
-		appendStringInfo(&sql, ", %s", sql_column_name(definition->columns, lfirst_int(lc)));
-	appendStringInfoChar(&sql, ')');
-	return sql.data;
-}
-
-static int
-find_column(ResultWriter *result, Form_pg_attribute column)
-{
-	Oid relid = RelationGetRelid(result->table.relation);
-	AttrNumber number = get_attnum(relid, NameStr(column->attname));
-
-	if (number <= 0 || get_atttype(relid, number) != column->atttypid)
+	if (number <= 0 || getBaseType(get_atttype(relid, number)) != getBaseType(wanted->atttypid))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the result table of stream %s has no column \"%s\" of type %s",
-					   stream_name(result->pass->stream), NameStr(column->attname),
-					   format_type_be(column->atttypid)),
+					   stream_name(step->stream), NameStr(wanted->attname),
+					   format_type_be(wanted->atttypid)),
 				errhint("Give the table that column again."));
 	return number - 1;
 }
 
-ResultWriter *
-result_open(Pass *pass, bool will_prune)
+/* A scan of the result by key, and with "from_window", from a window on. */
+Cursor *
+result_cursor_open(const Step *step, bool from_window)
 {
-	ResultWriter *result = palloc0(sizeof(ResultWriter));
-	const Definition *definition = pass->definition;
-	int width = definition->columns->natts;
-	TupleDesc place = CreateTemplateTupleDesc(1);
+	const Definition *definition = step->definition;
+	Relation table = table_open(step->stream->parts[PART_RESULT], AccessShareLock);
 	List *indexed = NIL;
 	ListCell *lc;
 
-	result->pass = pass;
+	foreach(lc, definition->key_columns)
+		indexed = lappend_int(indexed, result_place_of(step, lfirst_int(lc)));
+	indexed = lappend_int(indexed, result_place_of(step, definition->window_column));
+	return cursor_open(table, table_index(table, 0, 0, indexed), step->snapshot,
+					   list_length(definition->key_columns), from_window, false);
+}
+
+void
+result_cursor_close(Cursor *cursor)
+{
+	Relation table = cursor->scan->heapRelation;
+
+	cursor_close(cursor);
+	table_close(table, NoLock);
+}
+
+/* A window's bounds as they would be read back from its row. */
+TimeRange
+result_range(const WindowShape *shape, const TimeRange *range)
+{
+	TimeRange stored;
+
+	(void) time_range_read(time_range_make(shape->range_type, range), &stored);
+	return stored;
+}
+
+ResultWriter *
+result_open(Step *step, ResultPolicy policy)
+{
+	ResultWriter *result = palloc0(sizeof(ResultWriter));
+	const Definition *definition = step->definition;
+	int width = definition->columns->natts;
+	TupleDesc place = CreateTemplateTupleDesc(1);
+
+	result->step = step;
 	result->columns = definition->columns;
-	result->table = table_begin(pass->stream->parts[PART_RESULT], false);
+
 	result->places = palloc(width * sizeof(int));
 	result->old = (Row){palloc(width * sizeof(Datum)), palloc(width * sizeof(bool))};
 	for (int i = 0; i < width; i++)
-		result->places[i] = find_column(result, TupleDescAttr(result->columns, i));
+		result->places[i] = result_place_of(step, i);
 
-	foreach(lc, definition->key_columns)
-		indexed = lappend_int(indexed, result->places[lfirst_int(lc)]);
-	indexed = lappend_int(indexed, result->places[definition->window_column]);
-	result->cursor =
-		cursor_open(result->table.relation, table_index(result->table.relation, 0, 0, indexed),
-					pass->snapshot, list_length(definition->key_columns), true, false);
+	result->cursor = result_cursor_open(step, true);
 
-	if (will_prune)
+	if (policy.will_prune)
 	{
 		HASHCTL options = {.keysize = sizeof(ItemPointerData),
 						   .entrysize = sizeof(ItemPointerData),
@@ -144,13 +157,21 @@ result_open(Pass *pass, bool will_prune)
 	result->deletes = sink_create(place, NULL);
 	result->updates = sink_create(place, result->columns);
 	result->inserts = sink_create(NULL, result->columns);
-	if (OidIsValid(pass->stream->parts[PART_CHANGES]))
+	if (OidIsValid(step->stream->parts[PART_CHANGES]))
 		result->changes = sink_create(result_change_columns(), result->columns);
-	if (pass->rereading == NULL)
-		result->downstream = cascade_open(pass->stream, result->places, width);
-	if (result_records_seals(result) ||
-		(pass->rereading != NULL && definition->shape->kind->counts))
-		result->tombstones = tombstones_open(pass);
+	if (policy.feeds_cascades)
+		result->downstream = cascade_open(step->stream, result->places, width);
+
+	/* New rows alone can seal a window again only if it is one of row numbers. */
+	if (window_numbers_rows(step->shape->kind)
+			? definition->timing == TIMING_EVENT &&
+				  (step->policy.rereads || result_records_seals(result))
+			: step->policy.rereads && result_records_seals(result))
+	{
+		StepContext context = step_context(step);
+
+		result->tombstones = notes_open(&context);
+	}
 	return result;
 }
 
@@ -179,10 +200,10 @@ record_change(ResultWriter *result, const char *operation, Row row, bool is_fina
 
 	if (sink == NULL)
 		return;
-	sink->values[CHANGE_ID] = Int64GetDatum(++result->pass->progress->last_change_id);
+	sink->values[CHANGE_ID] = Int64GetDatum(++result->step->progress->last_change_id);
 	sink->values[CHANGE_OP] = CStringGetTextDatum(operation);
 	sink->values[CHANGE_IS_FINAL] = BoolGetDatum(is_final);
-	sink->values[CHANGE_AT] = TimestampTzGetDatum(result->pass->units.wall);
+	sink->values[CHANGE_AT] = TimestampTzGetDatum(result->step->units.wall);
 	put_row(result, sink, row);
 }
 
@@ -218,7 +239,7 @@ next_old_row(ResultWriter *result, TimeRange *range)
 		result->old.values[i] = row->tts_values[result->places[i]];
 		result->old.isnull[i] = row->tts_isnull[result->places[i]];
 	}
-	return time_range_read(result->old.values[result->pass->definition->window_column], range);
+	return time_range_read(result->old.values[result->step->definition->window_column], range);
 }
 
 static void
@@ -238,15 +259,15 @@ same_range(const TimeRange *a, const TimeRange *b)
 static Datum
 as_stored(ResultWriter *result, const TimeRange *range, TimeRange *stored)
 {
-	Datum value = time_range_make(result->pass->definition->shape->range_type, range);
+	Datum value = time_range_make(result->step->shape->range_type, range);
 
 	(void) time_range_read(value, stored);
 	return value;
 }
 
 /*
- * Hands on a row that is being sealed, and returns whether that is for the first time. A repair has
- * taken a recalled window out of the cascades too, unless it is a count, as those are not repaired.
+ * Hands on a row that is being sealed, and returns whether that is for the first time. A window with a
+ * tombstone was taken out of the cascades too, unless its rows are numbered: no repair reaches those.
  */
 static bool
 finalize(ResultWriter *result, Key key, const TimeRange *range, Row row)
@@ -256,10 +277,10 @@ finalize(ResultWriter *result, Key key, const TimeRange *range, Row row)
 
 	if (result->tombstones != NULL)
 	{
-		(void) as_stored(result, range, &stored);
-		is_first = !tombstones_has(result->tombstones, key, &stored);
+		stored = result_range(result->step->shape, range);
+		is_first = !notes_has(result->tombstones, NOTE_TOMBSTONE, key, &stored);
 	}
-	if (is_first || !result->pass->definition->shape->kind->counts)
+	if (is_first || !window_numbers_rows(result->step->shape->kind))
 		cascade_pass_on(result->downstream, row.values, row.isnull);
 	return is_first;
 }
@@ -297,11 +318,16 @@ result_same_row(ResultWriter *result, Row a, Row b)
 
 /* Inserts a window's row, or updates the one that it has. */
 void
-result_put(ResultWriter *result, Key key, const TimeRange *range, TupleTableSlot *slot,
-		   bool may_exist, bool is_sealed)
+result_put(ResultWriter *result, Key key, const TimeRange *range, Row row, bool may_exist,
+		   bool is_sealed)
 {
-	Row row = {slot->tts_values, slot->tts_isnull};
+
 	bool is_final = is_sealed && finalize(result, key, range, row);
+	Progress *progress = result->step->progress;
+
+	if (!(range->flags & RANGE_UB_INF))
+		progress->longest_window =
+			Max(progress->longest_window, span_length(window_times(result->step->shape, range)));
 
 	if (!may_exist || !find_old_row(result, key, range))
 	{
@@ -326,11 +352,12 @@ result_remove(ResultWriter *result, Key key, const TimeRange *range)
 		delete_row(result, &result->cursor->row->tts_tid, result->old);
 }
 
-/* Notes that a repair has deleted a sealed row. */
+/* Notes that a sealed row has been deleted. The range is as the row had it. */
 void
 result_add_tombstone(ResultWriter *result, Key key, const TimeRange *range)
 {
-	tombstones_add(result->tombstones, key, range);
+	if (result->tombstones != NULL && !notes_has(result->tombstones, NOTE_TOMBSTONE, key, range))
+		notes_add(result->tombstones, &(Note){NOTE_TOMBSTONE, key, *range, TIME_MAX});
 }
 
 /* Deletes the key's rows for other windows that start within this one. */
@@ -364,7 +391,7 @@ result_seal(ResultWriter *result, Key key, const TimeRange *range)
 static bool
 is_being_sealed(const ResultWriter *result, Row row, const Watermark *watermark)
 {
-	const Definition *definition = result->pass->definition;
+	const Definition *definition = result->step->definition;
 	TimeRange range;
 	int64 point;
 
@@ -379,7 +406,7 @@ prune(ResultWriter *result, const char *condition, const Watermark *sealing)
 {
 	char *select =
 		psprintf("SELECT ctid, %s FROM ONLY %s WHERE %s", sql_column_list(result->columns),
-				 stream_name(result->pass->stream), condition);
+				 stream_name(result->step->stream), condition);
 	QueryDesc *run = subplan_start(subplan_plan(subplan_parse(select), NULL, NIL));
 	MemoryContext garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing prune", ALLOCSET_SMALL_SIZES);
@@ -431,54 +458,88 @@ update_statement(const ResultWriter *result, const char *table)
 
 /* Going on without a change would lose it for good, and leave the changelog wrong. */
 static void
-report_missed_rows(Pass *pass, int64 made, int64 wanted)
+report_missed_rows(Step *step, int64 made, int64 wanted)
 {
-	pass->missed_rows = true;
+	step->execution->missed_rows = true;
 	ereport(
 		ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
 		errmsg("only " INT64_FORMAT " of " INT64_FORMAT " changes to table %s took effect", made,
-			   wanted, stream_name(pass->stream)),
+			   wanted, stream_name(step->stream)),
 		errdetail("A trigger, rule or policy skipped a row, or the row was changed meanwhile."),
 		errhint(
 			"A BEFORE trigger on a result must not return NULL. Use HAVING to leave windows out."));
+}
+
+/*
+ * A window that a recomputation adds may be one that a user deleted, which left no tombstone. Whoever
+ * acts on final changes has had it already, so it must not be final again. Ends the sink.
+ */
+static void
+log_without_repeated_finals(const Step *step, RowSink *changes)
+{
+	const Definition *definition = step->definition;
+	char *log = sql_relation_name(step->stream->parts[PART_CHANGES]);
+	const char *window = sql_column_name(definition->columns, definition->window_column);
+	const char *identity = window;
+	char *repeated;
+	ListCell *lc;
+
+	foreach(lc, definition->key_columns)
+		identity =
+			psprintf("%s, %s", identity, sql_column_name(definition->columns, lfirst_int(lc)));
+
+	/* Grouping, unlike a join, takes NULL keys as equal. */
+	repeated =
+		psprintf("SELECT max(change_id) FROM (SELECT change_id, %1$s FROM sink WHERE is_final "
+				 "UNION ALL SELECT change_id, %1$s FROM ONLY %2$s WHERE is_final AND "
+				 "%3$s IN (SELECT %3$s FROM sink WHERE is_final)) AS finals "
+				 "WHERE EXISTS (SELECT FROM sink WHERE is_final) "
+				 "GROUP BY %1$s HAVING count(*) > 1",
+				 identity, log, window);
+	sink_write(changes,
+			   psprintf("INSERT INTO %s (%s) SELECT sink.change_id, change_op, "
+						"is_final AND repeated.change_id IS NULL, change_at, %s FROM sink "
+						"LEFT JOIN (%s) AS repeated (change_id) USING (change_id) ORDER BY 1",
+						log, sql_column_list(changes->desc), sql_column_list(definition->columns),
+						repeated));
 }
 
 /* Makes the changes. */
 void
 result_close(ResultWriter *result)
 {
-	Pass *pass = result->pass;
-	char *table = stream_name(pass->stream);
+	Step *step = result->step;
+	char *table = stream_name(step->stream);
 	int64 emitted = sink_count(result->inserts) + sink_count(result->updates);
 	int64 wanted = emitted + sink_count(result->deletes);
 	bool changed = wanted > 0;
 	uint64 made;
 
-	tombstones_close(result->tombstones);
-	cursor_close(result->cursor);
-	table_end(&result->table);
+	if (result->tombstones != NULL)
+		notes_close(result->tombstones);
+	result_cursor_close(result->cursor);
 
 	made =
 		sink_write(result->deletes, psprintf("DELETE FROM ONLY %s AS result USING sink "
 											 "WHERE result.ctid OPERATOR(pg_catalog.=) sink.ctid",
 											 table));
 	made += sink_write(result->updates, update_statement(result, table));
-	made += sink_insert(result->inserts, pass->stream->parts[PART_RESULT]);
+	made += sink_insert(result->inserts, step->stream->parts[PART_RESULT]);
 	if ((int64) made < wanted)
-		report_missed_rows(pass, (int64) made, wanted);
+		report_missed_rows(step, (int64) made, wanted);
 	if (result->changes != NULL)
 	{
 		changed |= sink_count(result->changes) > 0;
-		if (pass->rereading != NULL)
-			repair_log_changes(pass, result->changes);
+		if (step->policy.rereads)
+			log_without_repeated_finals(step, result->changes);
 		else
-			sink_insert(result->changes, pass->stream->parts[PART_CHANGES]);
+			sink_insert(result->changes, step->stream->parts[PART_CHANGES]);
 	}
 
-	pass->counts.windows_emitted += emitted;
+	step->execution->counts.windows_emitted += emitted;
 	if (changed)
 	{
-		pass->active = true;
-		notify_results(table);
+		step->execution->active = true;
+		Async_Notify("windowing", table);
 	}
 }

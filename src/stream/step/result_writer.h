@@ -7,17 +7,27 @@
 
 #include "executor/tuptable.h"
 
-#include "stream/pass/pass.h"
+#include "stream/step/step.h"
 
 typedef struct ResultWriter ResultWriter;
 
-extern TupleDesc result_change_columns(void);
-extern char *result_sealed_condition(const Stream *stream, const Definition *definition);
+typedef struct ResultPolicy
+{
+	bool will_prune;
+	bool feeds_cascades; /* with the rows that it seals */
+} ResultPolicy;
 
-extern ResultWriter *result_open(Pass *pass, bool will_prune);
+extern TupleDesc result_change_columns(void);
+
+extern int result_place_of(const Step *step, int column);
+extern Cursor *result_cursor_open(const Step *step, bool from_window);
+extern void result_cursor_close(Cursor *cursor);
+extern TimeRange result_range(const WindowShape *shape, const TimeRange *range);
+
+extern ResultWriter *result_open(Step *step, ResultPolicy policy);
 extern bool result_records_seals(const ResultWriter *result);
 extern bool result_same_row(ResultWriter *result, Key a, Key b);
-extern void result_put(ResultWriter *result, Key key, const TimeRange *range, TupleTableSlot *slot,
+extern void result_put(ResultWriter *result, Key key, const TimeRange *range, Key row,
 					   bool may_exist, bool is_sealed);
 extern void result_remove(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_add_tombstone(ResultWriter *result, Key key, const TimeRange *range);

@@ -22,7 +22,7 @@
 #include "utils/timestamp.h"
 
 #include "stream/catalog/stream.h"
-#include "stream/state/watermark.h"
+#include "stream/state/note.h"
 #include "stream/step/retain.h"
 
 /* How soon a row that is about to expire may call for a pass. */
@@ -191,31 +191,31 @@ register_latest_snapshot(void)
 
 /* A cascade's first pass and its repair read the result table, so its rows must still be there. */
 static bool
-has_unread_results(const Pass *pass)
+has_unread_results(const Step *step, bool cascades_follow)
 {
 	ListCell *lc;
 
-	foreach(lc, catalog_list(PART_SOURCE, pass->stream->parts[PART_RESULT], NULL))
+	foreach(lc, catalog_list(PART_SOURCE, step->stream->parts[PART_RESULT], NULL))
 	{
 		Stream *below = catalog_read(((Stream *) lfirst(lc))->parts[PART_RESULT], NULL);
 
-		if (pass->amends || below == NULL || !below->progress.backfilled)
+		if (cascades_follow || below == NULL || !below->progress.backfilled)
 			return true;
 	}
 	return false;
 }
 
 static void
-find_expired(Pass *pass, const Watermark *watermark, Cursor *cursor, int window, RowSink *doomed,
+find_expired(Step *step, const Watermark *watermark, Cursor *cursor, int window, RowSink *doomed,
 			 MemoryContext garbage)
 {
 	const Marks *marks = &watermark->clock.marks;
 	int64 cutoff =
-		cutoff_of(pass->stream, pass->definition->timing, &pass->units, marks->watermark);
+		cutoff_of(step->stream, step->definition->timing, &step->units, marks->watermark);
 	int64 last_end = Min(time_add(cutoff, -1), marks->sealed);
 	int nvalues = cursor->nconditions - 1;
 
-	if (last_end < time_least(pass->units.type))
+	if (last_end < time_least(step->units.type))
 		return;
 	for (int i = 0; i < nvalues; i++)
 		cursor_set(cursor, i, watermark->value.values[i], watermark->value.isnull[i]);
@@ -228,12 +228,12 @@ find_expired(Pass *pass, const Watermark *watermark, Cursor *cursor, int window,
 		TimeRange range;
 
 		if (time_range_read(cursor->row->tts_values[window], &range) &&
-			window_seal_point(pass->definition->shape, &range) <= marks->sealed)
+			window_seal_point(step->shape, &range) <= marks->sealed)
 		{
 			doom(doomed, cursor->row);
-			pass->progress->deleted_until =
-				Max(pass->progress->deleted_until, time_add(range.start, 1));
-			pass->active = true;
+			step->progress->deleted_until =
+				Max(step->progress->deleted_until, time_add(range.start, 1));
+			step->execution->active = true;
 		}
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(garbage);
@@ -242,13 +242,14 @@ find_expired(Pass *pass, const Watermark *watermark, Cursor *cursor, int window,
 
 /*
  * Deletes the results that have expired, once a step has written its own. A watermark that the
- * step has not looked at has not moved, so nothing new has expired under it.
+ * step has not looked at has not moved, so nothing new has expired under it. With "cascades_follow",
+ * the cascades are about to be computed again from the result.
  */
 void
-retain_results(Pass *pass)
+retain_results(Step *step, bool cascades_follow)
 {
-	const Stream *stream = pass->stream;
-	const Definition *definition = pass->definition;
+	const Stream *stream = step->stream;
+	const Definition *definition = step->definition;
 	Oid result = stream->parts[PART_RESULT];
 	MemoryContext garbage;
 	Snapshot snapshot;
@@ -261,9 +262,9 @@ retain_results(Pass *pass)
 
 	if (!option_given(&stream->options, OPTION_RETAIN))
 		return;
-	if (has_unread_results(pass))
+	if (has_unread_results(step, cascades_follow))
 	{
-		foreach(lc, watermarks_governing(pass->watermarks, false))
+		foreach(lc, watermarks_governing(step->watermarks, false))
 			((Watermark *) lfirst(lc))->revisit = true;
 		return;
 	}
@@ -281,8 +282,8 @@ retain_results(Pass *pass)
 	table = table_begin(result, false);
 	cursor = cursor_open(table.relation, index, snapshot, list_length(governing_columns(stream)),
 						 false, true);
-	foreach(lc, watermarks_governing(pass->watermarks, false))
-		find_expired(pass, lfirst(lc), cursor, window, doomed, garbage);
+	foreach(lc, watermarks_governing(step->watermarks, false))
+		find_expired(step, lfirst(lc), cursor, window, doomed, garbage);
 	cursor_close(cursor);
 	table_end(&table);
 	UnregisterSnapshot(snapshot);
@@ -319,6 +320,7 @@ trim_log(const Stream *stream, Part part, Option option, const char *id, const c
 	RowSink *doomed;
 	Cursor *cursor;
 	Table table;
+	int64 last_id = PG_INT64_MIN;
 	int at;
 
 	if (!OidIsValid(log) || !option_given(&stream->options, option))
@@ -345,12 +347,15 @@ trim_log(const Stream *stream, Part part, Option option, const char *id, const c
 			break;
 		}
 		doom(doomed, cursor->row);
+		last_id = DatumGetInt64(cursor->row->tts_values[log_column(log, id, INT8OID)]);
 	}
 	cursor_close(cursor);
 	table_end(&table);
 	UnregisterSnapshot(snapshot);
 
 	delete_doomed(doomed, log);
+	if (part == PART_LATE && last_id != PG_INT64_MIN)
+		notes_delete_up_to(stream, NOTE_FAILURE, last_id);
 	return next;
 }
 

@@ -5,7 +5,7 @@
 #ifndef WINDOWING_RETAIN_H
 #define WINDOWING_RETAIN_H
 
-#include "stream/pass/pass.h"
+#include "stream/step/step.h"
 
 /*
  * Sealed windows that end before the time that this returns may have been deleted. TIME_MIN
@@ -15,7 +15,7 @@
 extern int64 retain_cutoff(const Stream *stream, const Definition *definition, int64 watermark);
 
 extern void retain_create_index(const Stream *stream, const Definition *definition);
-extern void retain_results(Pass *pass);
+extern void retain_results(Step *step, bool cascades_follow);
 extern TimestampTz retain_logs(const Stream *stream);
 
 #endif /* WINDOWING_RETAIN_H */

@@ -16,23 +16,28 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
-#include "stream/step/intake.h"
+#include "stream/step/late.h"
 #include "stream/step/select_list.h"
 #include "support/nodes.h"
 #include "support/subplan.h"
+#include "support/table.h"
 
 /* Of a key's value in an error's detail, in bytes. */
 #define MAX_VALUE_SHOWN 200
 
+/* Room for the columns that the changelog has beside the result's. */
+#define LOG_COLUMNS_SIZE 48
+
 struct SelectList
 {
 	RowSource source;
-	Pass *pass;
+	Step *step;
 	const Visit *visit; /* whose row the source has yet to give */
 	MemoryContext context;
 	MemoryContext executor_memory;
 	PlannedStmt *plan;
 	QueryDesc *run;
+	bool may_be_too_large;
 	TupleTableSlot *row;  /* the last result, or NULL */
 	TupleTableSlot *copy; /* of it, when the executor is not kept */
 };
@@ -42,14 +47,14 @@ next_window_row(RowSource *source, Datum *values, bool *isnull)
 {
 	SelectList *select_list = (SelectList *) source;
 	const Visit *visit = select_list->visit;
-	int width = engine_output_width(select_list->pass->engine);
+	int width = engine_output_width(select_list->step->engine);
 
 	if (visit == NULL)
 		return false;
 	select_list->visit = NULL;
 	sweep_identify(visit->sweep, values, isnull);
 	sweep_finish(visit->sweep, values, isnull);
-	spec_fill_bounds(select_list->pass->definition->spec->bounds, &visit->swept, values + width,
+	spec_fill_bounds(select_list->step->definition->spec->bounds, &visit->swept, values + width,
 					 isnull + width);
 	return true;
 }
@@ -60,12 +65,14 @@ rewind_nothing(RowSource *source)
 }
 
 SelectList *
-select_list_create(Pass *pass)
+select_list_create(Step *step)
 {
 	SelectList *select_list = palloc0(sizeof(SelectList));
 
 	select_list->source = (RowSource){next_window_row, rewind_nothing};
-	select_list->pass = pass;
+	select_list->step = step;
+	select_list->may_be_too_large =
+		table_row_may_not_fit(step->definition->columns, LOG_COLUMNS_SIZE);
 	select_list->context = CurrentMemoryContext;
 	select_list->executor_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing output", ALLOCSET_DEFAULT_SIZES);
@@ -77,7 +84,7 @@ void
 select_list_plan(SelectList *select_list)
 {
 	MemoryContext caller = MemoryContextSwitchTo(select_list->context);
-	const Definition *definition = select_list->pass->definition;
+	const Definition *definition = select_list->step->definition;
 	Expr *having = definition_over_outputs(definition, (Expr *) definition->query->havingQual);
 	List *expressions =
 		(List *) definition_over_outputs(definition, (Expr *) definition->expressions);
@@ -95,7 +102,7 @@ select_list_plan(SelectList *select_list)
 									   InvalidOid, InvalidOid, COERCE_EXPLICIT_CALL);
 	query = subplan_select(columns, expressions, having);
 	select_list->plan =
-		subplan_plan((Query *) intake_fix_processing_time(select_list->pass, (Node *) query),
+		subplan_plan((Query *) step_fix_processing_time(select_list->step, (Node *) query),
 					 &select_list->source, columns);
 	if (!rowscan_is(select_list->plan->planTree))
 		elog(ERROR, "unexpected plan for a stream's select list");
@@ -134,15 +141,10 @@ compute_afresh(void *argument)
 	select_list_end(select_list);
 }
 
-/*
- * The row of the window that the sweep is on, which lasts until the sweep moves. NULL if HAVING
- * does not hold, or if there is a data error; "error" tells which. Errors that have not already
- * spoilt a slice are only caught if the engine has a guard.
- */
-TupleTableSlot *
-select_list_compute(SelectList *select_list, const Visit *visit, const char **error)
+static TupleTableSlot *
+compute_row(SelectList *select_list, const Visit *visit, const char **error)
 {
-	Guard guard = select_list->pass->engine->guard;
+	Guard guard = select_list->step->engine->guard;
 
 	*error = visit->key_fits ? sweep_merge(visit->sweep) : "the key is too large to index";
 	if (*error != NULL)
@@ -167,6 +169,24 @@ select_list_compute(SelectList *select_list, const Visit *visit, const char **er
 	return *error == NULL ? select_list->row : NULL;
 }
 
+/*
+ * The row of the window that the sweep is on, which lasts until the sweep moves. NULL if HAVING
+ * does not hold, or if there is a data error; "error" tells which. Errors that have not already
+ * spoilt a slice are only caught if the engine has a guard.
+ */
+TupleTableSlot *
+select_list_compute(SelectList *select_list, const Visit *visit, const char **error)
+{
+	TupleTableSlot *row = compute_row(select_list, visit, error);
+
+	if (row == NULL || !select_list->may_be_too_large ||
+		table_row_fits(row->tts_tupleDescriptor, row->tts_values, row->tts_isnull,
+					   LOG_COLUMNS_SIZE))
+		return row;
+	*error = "the row is too large for a table";
+	return NULL;
+}
+
 static void
 append_value(StringInfo out, Oid type, Datum value, bool isnull)
 {
@@ -179,11 +199,11 @@ append_value(StringInfo out, Oid type, Datum value, bool isnull)
 	appendStringInfo(out, "%.*s%s", length, text, text[length] != '\0' ? "..." : "");
 }
 
-/* Says which window and key the sweep is on. */
-char *
-select_list_describe(SelectList *select_list, const Visit *visit)
+/* Lists the window that the sweep is on as failed. */
+void
+select_list_report(SelectList *select_list, const Visit *visit, const char *error)
 {
-	const Engine *engine = select_list->pass->engine;
+	const Engine *engine = select_list->step->engine;
 	TimeType type = engine->window->range_type;
 	StringInfoData out;
 
@@ -199,7 +219,9 @@ select_list_describe(SelectList *select_list, const Visit *visit)
 	}
 	if (engine->keys->count > 0)
 		appendStringInfoChar(&out, ')');
-	return out.data;
+	appendStringInfo(&out, ": %s", error);
+	late_add_window(select_list->step->late, visit->key_fits ? &visit->key : NULL,
+					&visit->swept.window.range, out.data);
 }
 
 /* The output can still be used after this. */

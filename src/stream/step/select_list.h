@@ -7,15 +7,15 @@
 
 #include "executor/tuptable.h"
 
-#include "stream/pass/pass.h"
+#include "stream/step/step.h"
 
 typedef struct SelectList SelectList;
 
-extern SelectList *select_list_create(Pass *pass);
+extern SelectList *select_list_create(Step *step);
 extern void select_list_plan(SelectList *select_list);
 extern TupleTableSlot *select_list_compute(SelectList *select_list, const Visit *visit,
 										   const char **error);
-extern char *select_list_describe(SelectList *select_list, const Visit *visit);
+extern void select_list_report(SelectList *select_list, const Visit *visit, const char *error);
 extern void select_list_end(SelectList *select_list);
 
 #endif /* WINDOWING_SELECT_LIST_H */

@@ -1,163 +1,200 @@
 /*
  * step.c
- *		Sets a pass up, and each of its steps.
+ *		Begins a step, sweeps it, and ends it.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
-#include "executor/executor.h"
-#include "mb/pg_wchar.h"
+#include "catalog/pg_type.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "stream/catalog/stream.h"
-#include "stream/recompute/rebuild.h"
-#include "stream/state/state.h"
-#include "stream/state/watermark.h"
 #include "stream/step/late.h"
-#include "support/guard.h"
-#include "support/nodes.h"
+#include "stream/step/source_scan.h"
+#include "stream/step/step.h"
 
-/* Raise this when stored cells, chunks or row groups can no longer be read as they were written. */
-#define STATE_FORMAT 1
-
-/* All that the stored state depends on. If it changes, the state cannot be read. */
-char *
-pass_layout(const Pass *pass)
+StepContext
+step_context(const Step *step)
 {
-#ifdef WORDS_BIGENDIAN
-	const char *byte_order = "big";
-#else
-	const char *byte_order = "little";
-#endif
-
-	return psprintf("%d %s %s %s", STATE_FORMAT, byte_order, GetDatabaseEncodingName(),
-					engine_describe(pass->engine));
-}
-
-/* Call this as the stream's owner. With "careful", each window's errors are caught. */
-Pass *
-pass_create(Stream *stream, bool careful)
-{
-	Pass *pass = palloc0(sizeof(Pass));
-	Definition *definition = definition_load(stream);
-	WindowSpec *spec = definition->spec;
-	bool has_run = stream->progress.layout[0] != '\0';
-	ListCell *lc;
-
-	function_require_execute(castNode(FuncExpr, spec->call.item)->funcid);
-	pass->stream = stream;
-	pass->progress = &stream->progress;
-	pass->definition = definition;
-	foreach(lc, stream->watermark_columns)
-	{
-		int column = lfirst_int(lc);
-
-		pass->watermark_inputs = lappend_int(
-			pass->watermark_inputs,
-			column > 0 ? spec_input_column(spec, list_nth(definition->expressions, column - 1))
-					   : column);
-	}
-
-	pass->engine =
-		engine_create(definition->shape, ExecTypeFromExprList(spec->inputs),
-					  list_length(spec->keys), list_length(spec->states), spec->aggregates, true);
-	pass->engine->guard = careful ? guard_run : NULL;
-
-	pass->is_cascade = definition_is_cascade(definition);
-	pass->from_source =
-		!stream->progress.backfilled || strcmp(stream->progress.layout, pass_layout(pass)) != 0;
-	pass->rebuilding = pass->from_source && has_run;
-	return pass;
+	return (StepContext){step->stream,	 step->progress, step->definition,		step->engine,
+						 step->snapshot, step->units,	 step->policy.read_only};
 }
 
 /* Without a snapshot, the step sees all that is committed, and this transaction's own work. */
-void
-step_begin(Pass *pass, bool preview, Snapshot snapshot)
+Step *
+step_begin(Execution *execution, StepPolicy policy, Snapshot snapshot)
 {
-	pass->preview = preview;
-	pass->watermarks = watermarks_open(pass);
+	Step *step = palloc(sizeof(Step));
+	StepContext context;
 
+	*step = (Step){execution,
+				   policy,
+				   execution->stream,
+				   &execution->stream->progress,
+				   execution->definition,
+				   execution->definition->shape,
+				   execution->engine};
 	if (snapshot == NULL)
 	{
 		CommandCounterIncrement();
-		snapshot = GetLatestSnapshot();
+		snapshot = policy.reads_source ? source_scan_snapshot(step->stream) : GetLatestSnapshot();
 	}
-	pass->snapshot = RegisterSnapshot(snapshot);
-	PushActiveSnapshot(pass->snapshot);
+	step->snapshot = RegisterSnapshot(snapshot);
+	PushActiveSnapshot(step->snapshot);
 
-	pass->units = time_units_read(pass->stream, pass->definition);
-	pass->upstream = catalog_read(pass->stream->parts[PART_SOURCE], pass->snapshot);
-	pass->is_cascade = pass->is_cascade && pass->upstream != NULL;
-	watermarks_attach(pass->watermarks);
-	pass->state = state_open(pass);
-	pass->rebuild = rebuild_open(pass);
-	pass->store = store_create(pass->engine, pass->from_source ? 0 : pass->progress->next_arrival);
-	pass->late = preview ? NULL : late_open(pass);
+	step->units = time_units_read(step->stream, step->definition);
+	step->upstream = catalog_read(step->stream->parts[PART_SOURCE], step->snapshot);
+	execution->is_cascade &= step->upstream != NULL;
+
+	context = step_context(step);
+	step->watermarks = watermarks_open(&context);
+	step->state = state_open(&context);
+
+	/* The source's rows are numbered from its first, and the inbox's go on from the last pass's. */
+	step->store = store_create(
+		step->engine, policy.ignores_state || policy.rereads ? 0 : step->progress->next_arrival);
+	if (!policy.read_only)
+		step->late = late_open(&context);
+	return step;
 }
 
-/* Visits each window that the store's slices are part of, unless it was sealed before the step. */
+/* Has the sweep look at a key's stored slices around this one. It is a SliceVisitor. */
 void
-step_sweep(Pass *pass, Visitor visitor, void *context)
+step_add_marker(const Slice *slice, Key key, void *step)
+{
+	Store *store = ((Step *) step)->store;
+
+	if (store_add_marker(store, key, slice))
+		store_spill(store);
+}
+
+/* From now on the step sees its stored slices under a snapshot, which must outlast it. */
+void
+step_renew_state(Step *step, Snapshot snapshot)
+{
+	StepContext context = step_context(step);
+
+	context.snapshot = snapshot;
+	state_close(step->state);
+	step->state = state_open(&context);
+}
+
+static Node *
+fix_processing_time(Node *node, Const *time)
+{
+	if (node != NULL && definition_is_processing_time(node))
+		return (Node *) copyObject(time);
+	if (node != NULL && IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, fix_processing_time, time, 0);
+	return expression_tree_mutator(node, fix_processing_time, time);
+}
+
+/* Gives processing_time() its value for this step, which no sealed window may contain (rule 6). */
+Node *
+step_fix_processing_time(const Step *step, Node *node)
+{
+	int64 time = Max(step->units.now, step->progress->clock.marks.sealed);
+
+	if (step->definition->timing != TIMING_PROCESSING)
+		return node;
+	return fix_processing_time(node, makeConst(TIMESTAMPTZOID, -1, InvalidOid, sizeof(int64),
+											   TimestampTzGetDatum(time), false, true));
+}
+
+static void
+sweep_key(Step *step, SweepVisitor visitor, Visit *visit, MemoryContext garbage)
+{
+	const StepPolicy *policy = &step->policy;
+	const Marks *after = &visit->watermark->clock.marks;
+	bool wants_open = policy->read_only || policy->rereads || step->progress->resweep ||
+					  stream_emits_updates(step->stream) || !visit->key_fits;
+	int64 since = policy->rereads ? TIME_MIN : visit->watermark->before.marks.sealed;
+	int64 until = wants_open ? TIME_MAX : after->watermark;
+	KeyPlan plan = {policy->ignores_state ? STORED_IGNORED : STORED_AS_NEEDED};
+
+	if (visitor.key != NULL)
+		plan = visitor.key(step, visit->key, visitor.context);
+
+	/* Merging slices for good is safe only behind the sealing point, unless nothing is stored. */
+	sweep_limit(visit->sweep, since, until, policy->read_only ? TIME_MAX : after->sealed);
+	state_enter_key(step->state, plan, visit->watermark, until, visit->key_fits);
+	while (sweep_next_window(visit->sweep, &visit->swept))
+	{
+		MemoryContext caller = MemoryContextSwitchTo(garbage);
+
+		if (visit->swept.window.seal_at > since)
+			visitor.window(step, visit, visitor.context);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(garbage);
+	}
+}
+
+/*
+ * Visits each window that the store's slices and markers are part of. Unless the step rereads, that
+ * leaves out those that were sealed before it.
+ */
+void
+step_sweep(Step *step, SweepVisitor visitor)
 {
 	MemoryContext garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing window", ALLOCSET_DEFAULT_SIZES);
-	bool wants_open = pass->preview || pass->rereading != NULL || pass->progress->resweep ||
-					  stream_emits_updates(pass->stream);
-	Visit visit = {.sweep = state_sweep(pass->state)};
+	Visit visit = {.sweep = state_sweep(step->state, step->store)};
 
+	step->execution->evaluating = true;
 	while (sweep_next_key(visit.sweep, &visit.key))
 	{
-		int64 since;
-		const Marks *after;
-		int64 until;
-
-		visit.key_fits = state_key_fits(pass->engine->keys, visit.key);
-		visit.watermark = watermarks_of_key(pass->watermarks, visit.key);
-		since = pass->rereading != NULL ? TIME_MIN : visit.watermark->before.marks.sealed;
-		after = &visit.watermark->clock.marks;
-		until = wants_open || !visit.key_fits ? TIME_MAX : after->watermark;
-
-		/* What a preview merges for good is not stored, and so may be all. */
-		sweep_limit(visit.sweep, since, until, pass->preview ? TIME_MAX : after->sealed);
-		state_enter_key(pass->state, visit.watermark, until, visit.key_fits);
-
-		while (sweep_next_window(visit.sweep, &visit.swept))
-		{
-			MemoryContext caller = MemoryContextSwitchTo(garbage);
-
-			if (visit.swept.window.seal_at > since ||
-				rebuild_owes_window(pass->rebuild, visit.key, &visit.swept.window))
-				visitor(pass, &visit, context);
-			MemoryContextSwitchTo(caller);
-			MemoryContextReset(garbage);
-		}
+		visit.key_fits = state_key_fits(step->engine->keys, visit.key);
+		visit.watermark = watermarks_of_key(step->watermarks, visit.key);
+		sweep_key(step, visitor, &visit, garbage);
 	}
 	sweep_end(visit.sweep);
+	step->execution->evaluating = false;
 	MemoryContextDelete(garbage);
 }
 
-/* Saves the watermarks and the late rows, unless the step is a preview. */
+/* Visits all unsealed windows of the stored slices, and changes nothing. The store plays no part. */
 void
-step_end(Pass *pass)
+step_preview(Step *step, SweepVisitor visitor)
 {
+	Step preview = *step;
+	StepContext context;
+
+	preview.policy = (StepPolicy){.read_only = true};
+	context = step_context(&preview);
+	preview.state = state_open(&context);
+	preview.store = store_create(step->engine, step->progress->next_arrival);
+	state_visit_all(step->stream, step->snapshot, step_add_marker, &preview);
+	step_sweep(&preview, visitor);
+	store_end(preview.store);
+	state_close(preview.state);
+}
+
+/* Saves the watermarks and the late rows, unless the step is read-only. */
+void
+step_end(Step *step)
+{
+	Execution *execution = step->execution;
 	Snapshot after = NULL;
 
-	if (!pass->preview)
-		pass->progress->next_arrival = store_next_arrival(pass->store);
-	store_end(pass->store);
-	rebuild_close(pass->rebuild);
-	state_close(pass->state);
-
-	if (!pass->preview)
+	if (!step->policy.read_only)
+		step->progress->next_arrival =
+			Max(step->progress->next_arrival, store_next_arrival(step->store));
+	store_end(step->store);
+	state_close(step->state);
+	if (!step->policy.read_only)
 	{
 		CommandCounterIncrement();
 		after = RegisterSnapshot(GetLatestSnapshot());
+		late_close(step->late, &execution->counts);
 	}
-	late_close(pass->late);
-	watermarks_close(pass->watermarks, after);
+	execution->active |= watermarks_close(step->watermarks, after);
 	UnregisterSnapshot(after);
 
+	Assert(GetActiveSnapshot() == step->snapshot);
 	PopActiveSnapshot();
-	UnregisterSnapshot(pass->snapshot);
+	UnregisterSnapshot(step->snapshot);
 }

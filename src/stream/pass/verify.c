@@ -26,9 +26,9 @@
 
 #include "compat.h"
 #include "stream/catalog/stream.h"
-#include "stream/inspect/live.h"
+#include "stream/pass/arguments.h"
+#include "stream/pass/pass.h"
 #include "stream/recompute/recompute.h"
-#include "support/guard.h"
 
 /* What adding in another order may do to a sum, as a share of it. */
 #define FLOAT4_TOLERANCE 1e-4
@@ -41,11 +41,10 @@ PG_FUNCTION_INFO_V1(windowing_verify);
 
 typedef struct Verification
 {
-	Stream stream; /* a copy, as a step changes it */
 	Span span;
-	bool careful;
+
 	ReturnSetInfo *set;
-	Pass *pass;
+	const Definition *definition;
 	TupleDesc columns; /* blessed */
 	FmgrInfo to_jsonb;
 } Verification;
@@ -167,7 +166,7 @@ rows_agree(const Definition *definition, Key a, Key b)
 }
 
 static Datum
-row_as_jsonb(Verification *verification, const Entry *entry)
+row_as_jsonb(Verification *verification, const DiffEntry *entry)
 {
 	HeapTuple row = heap_form_tuple(verification->columns, entry->row.values, entry->row.isnull);
 
@@ -175,24 +174,37 @@ row_as_jsonb(Verification *verification, const Entry *entry)
 }
 
 static bool
-is_compared(const Entry *entry)
+is_compared(const DiffEntry *entry)
 {
 	return entry != NULL && entry->is_sealed && !entry->is_expired && entry->row.values != NULL;
 }
 
+/* A recomputation may go beyond the span, to the ends of the windows that cross it. */
+static bool
+is_asked_for(const Verification *verification, const DiffEntry *stored, const DiffEntry *computed)
+{
+	const WindowShape *shape = verification->definition->shape;
+	Span times;
+
+	if (window_numbers_rows(shape->kind))
+		return computed == NULL || computed->first < verification->span.until;
+	times = window_times(shape, computed != NULL ? &computed->range : &stored->range);
+	times.until = time_add(times.until, -(shape->stretch > 0));
+	return span_overlaps(verification->span, times);
+}
+
 static void
-compare_window(void *context, const Entry *stored, const Entry *computed)
+compare_window(void *context, const DiffEntry *stored, const DiffEntry *computed)
 {
 	Verification *verification = context;
 	bool is_stored = is_compared(stored);
 	bool is_expected = is_compared(computed);
 	Datum values[3] = {0};
 
-	if (computed != NULL && verification->pass->definition->shape->kind->counts &&
-		computed->first >= verification->span.until)
+	if (!is_asked_for(verification, stored, computed))
 		return;
 	if (is_stored == is_expected &&
-		(!is_stored || rows_agree(verification->pass->definition, stored->row, computed->row)))
+		(!is_stored || rows_agree(verification->definition, stored->row, computed->row)))
 		return;
 
 	values[0] = CStringGetTextDatum(!is_stored ? "missing" : !is_expected ? "extra" : "different");
@@ -205,23 +217,24 @@ compare_window(void *context, const Entry *stored, const Entry *computed)
 }
 
 static void
-verify(void *argument)
+verify(Execution *execution, void *argument)
 {
 	Verification *verification = argument;
-	Pass *pass = verification->pass = pass_create(&verification->stream, verification->careful);
-	Recompute *recompute = recompute_create(pass, verification->span, false);
+	Scope *scope = scope_create(execution);
 	List *record = list_make1(makeNullConst(RECORDOID, -1, InvalidOid));
 
-	verification->columns = BlessTupleDesc(CreateTupleDescCopy(pass->definition->columns));
+	tuplestore_clear(verification->set->setResult);
+	verification->definition = execution->definition;
+	verification->columns = BlessTupleDesc(CreateTupleDescCopy(execution->definition->columns));
 	fmgr_info(F_TO_JSONB, &verification->to_jsonb);
 	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID, record, InvalidOid, InvalidOid,
 											 COERCE_EXPLICIT_CALL),
 					   &verification->to_jsonb);
 
-	recompute_begin_step(recompute, true, GetActiveSnapshot());
-	recompute_windows(recompute);
-	diff_read(recompute->diff, (DiffReader){compare_window, NULL, verification});
-	step_end(pass);
+	scope_add_all(scope, verification->span);
+	(void) recompute(execution, scope,
+					 &(RecomputePolicy){.compare = compare_window, .context = verification},
+					 GetActiveSnapshot());
 }
 
 /* verify(stream, since, until) */
@@ -230,27 +243,14 @@ windowing_verify(PG_FUNCTION_ARGS)
 {
 	Verification verification = {.set = (ReturnSetInfo *) fcinfo->resultinfo};
 	Stream *stream;
-	ErrorData *error;
-	Identity caller;
 
 	stream_require_ownership(stream_argument(fcinfo));
-	stream = live_read_stream(fcinfo);
+	stream = stream_read_in_query(stream_argument(fcinfo));
 	pass_refuse_reentry(stream);
-	verification.span = recompute_arguments(stream, fcinfo, "verify");
-	verification.stream = *stream;
+	verification.span = span_arguments(stream, fcinfo, "verify");
+
 	InitMaterializedSRF(fcinfo, 0);
 
-	/* As in a pass, each window's errors are caught only once one has failed. */
-	caller = stream_enter(stream);
-	error = guard_try(verify, &verification);
-	if (error != NULL && (verification.pass == NULL || !verification.pass->evaluating))
-		ReThrowError(error);
-	if (error != NULL)
-	{
-		verification.stream = *stream;
-		verification.careful = true;
-		verify(&verification);
-	}
-	sql_return_to(caller);
+	execution_run(stream, true, verify, &verification);
 	return (Datum) 0;
 }

@@ -1,0 +1,180 @@
+/*
+ * readmit.c
+ *		Decides which windows of a recomputation count a row that is read again.
+ */
+#include "postgres.h"
+
+#include "utils/lsyscache.h"
+
+#include "stream/recompute/recompute_parts.h"
+#include "stream/recompute/scope_read.h"
+#include "stream/step/result_writer.h"
+#include "stream/step/retain.h"
+
+static Span
+whole_timeline(const Region *region, const void *context)
+{
+	return ALL_TIME;
+}
+
+static void
+note_open_slice(const Slice *slice, Key key, Region *region, void *context)
+{
+	Recomputation *recomputation = context;
+	WindowShape *shape = recomputation->step->shape;
+
+	if (!slice->spent)
+		recomputation->read_since =
+			Min(recomputation->read_since, shape->kind->extent(shape, slice).since);
+}
+
+/*
+ * With keeps_sealed, finds the oldest row that an unsealed window could have. Where windows follow from
+ * their rows, all of a key's unsealed ones are computed again, which needs no search.
+ */
+static void
+find_oldest_open(Recomputation *recomputation)
+{
+	Step *step = recomputation->step;
+	WindowShape *shape = step->shape;
+	ListCell *lc;
+
+	if (!watermarks_are_by_key(step->stream) &&
+		!(shape->kind->follows_rows && recomputation->policy->has_new_filter))
+		recomputation->read_since =
+			shape->kind->open_start(shape, NULL, step->progress->clock.marks.sealed);
+	if (!shape->kind->follows_rows)
+		return;
+
+	scope_visit_slices(step, recomputation->scope, whole_timeline, note_open_slice, recomputation);
+	foreach(lc, recomputation->scope->regions)
+	{
+		Region *region = &((KeyRegion *) lfirst(lc))->region;
+
+		if (region->changed.since != TIME_MIN)
+			recomputation->read_since = Min(recomputation->read_since, region->changed.since);
+		region->windows = region->rows = ALL_TIME;
+	}
+}
+
+void
+readmit_open(Recomputation *recomputation)
+{
+	Step *step = recomputation->step;
+	StepContext context = step_context(step);
+
+	context.read_only = true;
+	recomputation->old_state = state_open(&context);
+	recomputation->read_since = TIME_MIN;
+	if (!recomputation->policy->keeps_sealed || window_numbers_rows(step->shape->kind))
+		return;
+
+	find_oldest_open(recomputation);
+	if (step->shape->kind->bounds_move)
+		recomputation->results = result_cursor_open(step, false);
+	if (step->shape->kind->bounds_move && recomputation->policy->has_new_filter)
+		recomputation->listed = listed_set_load(step);
+}
+
+void
+readmit_close(Recomputation *recomputation)
+{
+	state_close(recomputation->old_state);
+	if (recomputation->results != NULL)
+		result_cursor_close(recomputation->results);
+}
+
+/* The times of a region's rows that are read. It is a RegionSpan. */
+Span
+readmit_rows(const Region *region, const void *recomputation)
+{
+	return span_intersection(region->rows,
+							 (Span){((const Recomputation *) recomputation)->read_since, TIME_MAX});
+}
+
+/* Is a window that ends here too old for the stream to retain? */
+bool
+readmit_is_expired(const Recomputation *recomputation, Key key, int64 end)
+{
+	const Step *step = recomputation->step;
+
+	return option_given(&step->stream->options, OPTION_RETAIN) &&
+		   end < retain_cutoff(step->stream, step->definition,
+							   watermarks_of_key(step->watermarks, key)->before.marks.watermark);
+}
+
+/* The first time that has no part in any of a key's sealed results. */
+static int64
+end_of_sealed(Recomputation *recomputation, Key key, int64 sealed)
+{
+	const Step *step = recomputation->step;
+	Cursor *cursor = recomputation->results;
+	int window = result_place_of(step, step->definition->window_column);
+	TimeRange range;
+
+	for (int i = 0; i < cursor->nconditions; i++)
+		cursor_set(cursor, i, key.values[i], key.isnull[i]);
+	cursor_start(cursor);
+	while (cursor_next(cursor, BackwardScanDirection))
+	{
+		if (!cursor->row->tts_isnull[window] &&
+			time_range_read(cursor->row->tts_values[window], &range) &&
+			window_seal_point(step->shape, &range) <= sealed)
+			return window_times(step->shape, &range).until;
+	}
+	return TIME_MIN;
+}
+
+/*
+ * With keeps_sealed, for a row before the sealing point, if bounds move. The source also holds rows
+ * that were late, and those could join a sealed window to an open one.
+ */
+static bool
+belongs_to_open_window(Recomputation *recomputation, const InputRow *row)
+{
+	WindowShape *shape = recomputation->step->shape;
+	int64 sealed = row->watermark->before.marks.sealed;
+	int64 time = row->time.time;
+	Slice before;
+
+	if (state_find_before(recomputation->old_state, row->key, time, &before) &&
+		time < shape->kind->extent(shape, &before).until)
+		return !before.spent;
+	if (time < end_of_sealed(recomputation, row->key, sealed))
+		return false;
+	if (!shape->kind->is_late(shape, time, NULL, sealed))
+		return true;
+
+	/* No open window had it, so it was late, unless it is one that a new filter lets in. */
+	return recomputation->listed != NULL && !listed_set_has(recomputation->listed, row->source);
+}
+
+/* Does a row's slice lie within the rows that are read? Then it is whole. */
+static bool
+is_in_region(WindowShape *shape, const Region *region, const InputRow *row)
+{
+	Slice slice;
+
+	if (shape->kind->ends_at_next)
+		return span_contains(region->rows, span_of_instant(row->time.time));
+	slice = window_slice_of_row(shape, &row->time);
+	return span_contains(region->rows, shape->kind->extent(shape, &slice));
+}
+
+/* FATE_TAKEN if the row is to be stored, and also FATE_MISSED if a sealed window stays without it. */
+uint8
+readmit_fate(Recomputation *recomputation, const InputRow *row)
+{
+	Step *step = recomputation->step;
+	WindowShape *shape = step->shape;
+	const Region *region = scope_find(recomputation->scope, row->key);
+
+	if (region == NULL || !is_in_region(shape, region, row))
+		return FATE_IGNORED;
+	if (!recomputation->policy->keeps_sealed || window_numbers_rows(shape->kind) ||
+		row->time.time >= row->watermark->before.marks.sealed)
+		return FATE_TAKEN;
+	if (shape->kind->bounds_move)
+		return belongs_to_open_window(recomputation, row) ? FATE_TAKEN : FATE_MISSED;
+	return admit_fate_by_marks(step, row);
+}

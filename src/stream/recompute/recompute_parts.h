@@ -1,0 +1,47 @@
+/*
+ * recompute_parts.h
+ *		What the files that carry out a recomputation share.
+ */
+#ifndef WINDOWING_RECOMPUTE_PARTS_H
+#define WINDOWING_RECOMPUTE_PARTS_H
+
+#include "stream/recompute/recompute.h"
+#include "stream/step/admit.h"
+
+typedef struct ListedSet ListedSet;
+
+typedef struct Recomputation
+{
+	Step *step;
+	Scope *scope;
+	const RecomputePolicy *policy;
+	int64 read_since;  /* with keeps_sealed, no older row can be in an unsealed window */
+	State *old_state;  /* as it was before any slice was discarded */
+	Cursor *results;   /* by key; only with keeps_sealed, if bounds move */
+	ListedSet *listed; /* only with has_new_filter, if bounds move */
+	Diff *diff;
+	RecomputeOutcome outcome;
+} Recomputation;
+
+/* readmit.c */
+extern void readmit_open(Recomputation *recomputation);
+extern Span readmit_rows(const Region *region, const void *recomputation);
+extern uint8 readmit_fate(Recomputation *recomputation, const InputRow *row);
+extern bool readmit_is_expired(const Recomputation *recomputation, Key key, int64 end);
+extern void readmit_close(Recomputation *recomputation);
+
+/* listed.c */
+typedef struct Listed Listed;
+
+extern Listed *listed_open(Recomputation *recomputation);
+extern void listed_add_window(Listed *listed, text *detail);
+extern void listed_close(Listed *listed);
+
+/* listed_set.c */
+extern ListedSet *listed_set_load(const Step *step);
+extern bool listed_set_has(const ListedSet *set, Key row);
+
+/* mend.c */
+extern void mend_results(Recomputation *recomputation, Listed *listed);
+
+#endif /* WINDOWING_RECOMPUTE_PARTS_H */

@@ -1,0 +1,22 @@
+/*
+ * context.h
+ *		What the state and the watermarks know of the step that uses them.
+ */
+#ifndef WINDOWING_CONTEXT_H
+#define WINDOWING_CONTEXT_H
+
+#include "engine/store.h"
+#include "stream/definition/time_units.h"
+
+typedef struct StepContext
+{
+	const Stream *stream;
+	Progress *progress; /* the stream's, which the step changes */
+	const Definition *definition;
+	Engine *engine;
+	Snapshot snapshot; /* under which the stream's own tables are read */
+	TimeUnits units;
+	bool read_only;
+} StepContext;
+
+#endif /* WINDOWING_CONTEXT_H */

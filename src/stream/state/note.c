@@ -1,0 +1,151 @@
+/*
+ * note.c
+ *		Stores notes in the state table, which has the keys' columns and their index.
+ *
+ * A note is stored as a chunk at its range's bounds. Its number is negative, which no chunk's is, and
+ * holds its kind and the range's flags. In place of a watermark's id it has a negative number for its
+ * kind, so the index of due slices finds all notes of a kind.
+ */
+#include "postgres.h"
+
+#include "access/heapam.h"
+#include "utils/builtins.h"
+#include "utils/memutils.h"
+#include "utils/snapmgr.h"
+
+#include "stream/state/note.h"
+
+#define FLAG_VALUES (PG_UINT8_MAX + 1)
+
+struct Notes
+{
+	Table table;
+	Snapshot snapshot;
+	Cursor *by_key;
+	int nkeys;
+};
+
+Notes *
+notes_open(const StepContext *context)
+{
+	Notes *notes = palloc(sizeof(Notes));
+
+	notes->table = table_begin(context->stream->parts[PART_STATE], !context->read_only);
+	notes->snapshot = context->snapshot;
+	notes->by_key = state_cursor(notes->table.relation, context->snapshot);
+	notes->nkeys = context->engine->keys->count;
+	return notes;
+}
+
+static int64
+id_of_kind(NoteKind kind)
+{
+	return -1 - (int64) kind;
+}
+
+static int64
+number_of(NoteKind kind, const TimeRange *range)
+{
+	return -1 - ((int64) kind * FLAG_VALUES + range->flags);
+}
+
+bool
+notes_has(Notes *notes, NoteKind kind, Key key, const TimeRange *range)
+{
+	state_seek(notes->by_key, key, true, range->start, range->start);
+	while (cursor_next(notes->by_key, ForwardScanDirection))
+	{
+		const Datum *values = notes->by_key->row->tts_values;
+
+		if (DatumGetInt64(values[STATE_MINOR]) == range->end &&
+			DatumGetInt64(values[STATE_NUMBER]) == number_of(kind, range))
+			return true;
+	}
+	return false;
+}
+
+static void
+visit_rows(Cursor *cursor, NoteKind kind, NoteVisitor visitor, void *context)
+{
+	while (cursor_next(cursor, ForwardScanDirection))
+	{
+		TupleTableSlot *row = cursor->row;
+		SlicePos pos = state_row_position(row);
+		Note note = {kind, state_row_key(row), {pos.major, pos.minor}};
+
+		if (DatumGetInt64(row->tts_values[STATE_WATERMARK_ID]) != id_of_kind(kind))
+			continue;
+		note.range.flags =
+			(uint8) ((-1 - DatumGetInt64(row->tts_values[STATE_NUMBER])) % FLAG_VALUES);
+		note.serial = DatumGetInt64(row->tts_values[STATE_DUE]);
+		note.data = DatumGetByteaPP(row->tts_values[STATE_DATA]);
+		note.place = row->tts_tid;
+		visitor(&note, context);
+	}
+}
+
+/* In the order of their ranges. */
+void
+notes_visit_key(Notes *notes, NoteKind kind, Key key, NoteVisitor visitor, void *context)
+{
+	state_seek(notes->by_key, key, true, TIME_MIN, TIME_MAX);
+	visit_rows(notes->by_key, kind, visitor, context);
+}
+
+void
+notes_visit_all(Notes *notes, NoteKind kind, NoteVisitor visitor, void *context)
+{
+	Cursor *cursor = state_due_cursor(notes->table.relation, notes->snapshot);
+
+	state_seek_due(cursor, id_of_kind(kind), TIME_MAX);
+	visit_rows(cursor, kind, visitor, context);
+	cursor_close(cursor);
+}
+
+/* The key must fit an index. The current memory context takes the garbage. */
+void
+notes_add(Notes *notes, const Note *note)
+{
+	Datum values[STATE_KEYS + INDEX_MAX_KEYS] = {
+		[STATE_IS_CHUNK] = BoolGetDatum(true),
+		[STATE_MAJOR] = Int64GetDatum(note->range.start),
+		[STATE_MINOR] = Int64GetDatum(note->range.end),
+		[STATE_NUMBER] = Int64GetDatum(number_of(note->kind, &note->range)),
+		[STATE_WATERMARK_ID] = Int64GetDatum(id_of_kind(note->kind)),
+		[STATE_DUE] = Int64GetDatum(note->serial),
+		[STATE_DATA] = note->data != NULL ? PointerGetDatum(note->data) : CStringGetTextDatum("")};
+	bool isnull[STATE_KEYS + INDEX_MAX_KEYS] = {0};
+
+	memcpy(values + STATE_KEYS, note->key.values, notes->nkeys * sizeof(Datum));
+	memcpy(isnull + STATE_KEYS, note->key.isnull, notes->nkeys * sizeof(bool));
+	table_put(&notes->table, NULL, values, isnull);
+}
+
+void
+notes_delete(Notes *notes, ItemPointerData place)
+{
+	simple_heap_delete(notes->table.relation, &place);
+}
+
+void
+notes_close(Notes *notes)
+{
+	cursor_close(notes->by_key);
+	table_end(&notes->table);
+}
+
+/* Outside any step. */
+void
+notes_delete_up_to(const Stream *stream, NoteKind kind, int64 serial)
+{
+	Table table = table_begin(stream->parts[PART_STATE], true);
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	Cursor *cursor = state_due_cursor(table.relation, snapshot);
+
+	state_seek_due(cursor, id_of_kind(kind), serial);
+	while (cursor_next(cursor, ForwardScanDirection))
+		simple_heap_delete(table.relation, &cursor->row->tts_tid);
+	cursor_close(cursor);
+	UnregisterSnapshot(snapshot);
+	table_end(&table);
+}

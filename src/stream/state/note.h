@@ -1,0 +1,51 @@
+/*
+ * note.h
+ *		Small facts about a key, kept in the state table beside its slices.
+ */
+#ifndef WINDOWING_NOTE_H
+#define WINDOWING_NOTE_H
+
+#include "stream/state/state_table.h"
+
+/* These numbers are stored. */
+typedef enum NoteKind
+{
+	/*
+	 * A sealed window that a recomputation took out of the result. It may come back, as when a count
+	 * window fills up again, and must not be final twice. The changelog may be trimmed by then.
+	 */
+	NOTE_TOMBSTONE = 0,
+
+	/* A window that failed, and is listed in the late table. Its data identifies that entry. */
+	NOTE_FAILURE = 1,
+
+	/* Of a key whose rows are numbered, range.end have a time before range.start. */
+	NOTE_CHECKPOINT = 2
+} NoteKind;
+
+typedef struct Note
+{
+	NoteKind kind;
+	Key key;
+	TimeRange range; /* of a window, as a row of the result has it */
+	int64 serial;	 /* by which notes_delete_up_to() finds it */
+	bytea *data;	 /* may be NULL */
+	ItemPointerData place;
+} Note;
+
+typedef struct Notes Notes;
+
+/* The note lasts until the visitor returns. The current memory context takes the garbage. */
+typedef void (*NoteVisitor)(const Note *note, void *context);
+
+extern Notes *notes_open(const StepContext *context);
+extern bool notes_has(Notes *notes, NoteKind kind, Key key, const TimeRange *range);
+extern void notes_visit_key(Notes *notes, NoteKind kind, Key key, NoteVisitor visitor,
+							void *context);
+extern void notes_visit_all(Notes *notes, NoteKind kind, NoteVisitor visitor, void *context);
+extern void notes_add(Notes *notes, const Note *note);
+extern void notes_delete(Notes *notes, ItemPointerData place);
+extern void notes_close(Notes *notes);
+extern void notes_delete_up_to(const Stream *stream, NoteKind kind, int64 serial);
+
+#endif /* WINDOWING_NOTE_H */

@@ -1,0 +1,52 @@
+/*
+ * watermark_set.h
+ *		A watermark, and the table that has one for each value of watermark_by.
+ */
+#ifndef WINDOWING_WATERMARK_SET_H
+#define WINDOWING_WATERMARK_SET_H
+
+#include "lib/rbtree.h"
+
+#include "stream/state/context.h"
+
+/* The columns of the table of watermarks. The values of watermark_by follow. */
+#define WATERMARK_COLUMNS                                                                          \
+	"id bigint NOT NULL, watermark bigint NOT NULL, sealed bigint NOT NULL, "                      \
+	"greatest_time bigint NOT NULL, held_watermark bigint NOT NULL, "                              \
+	"last_row_at timestamptz NOT NULL, floor bigint NOT NULL, wake_at timestamptz NOT NULL"
+
+/* Indexed columns, so that a pass finds the slowest watermark and the due ones without reading all. */
+typedef struct WatermarkKeys
+{
+	int64 floor;		 /* how far it lets the stream's go; TIME_MAX if it is idle */
+	TimestampTz wake_at; /* when a pass must look at it though it has no rows */
+} WatermarkKeys;
+
+typedef struct Watermark
+{
+	RBTNode node;
+	Key value;
+	int64 id; /* 0 for the stream's own */
+	Clock clock;
+	Clock before; /* as the step found it */
+	WatermarkKeys stored;
+	ItemPointerData row;
+	int64 target; /* the sealing point that its windows need, in advance(..., 'infinity') */
+	bool revisit; /* the next pass must look at it too */
+} Watermark;
+
+/* The watermarks that a step has looked at. */
+typedef struct WatermarkSet WatermarkSet;
+
+extern WatermarkSet *watermark_set_open(const StepContext *context);
+extern Watermark *watermark_set_get(WatermarkSet *set, Key value);
+extern void watermark_set_load(WatermarkSet *set, TimestampTz due_by);
+extern List *watermark_set_members(WatermarkSet *set);
+extern int64 watermark_set_stored_floor(WatermarkSet *set);
+extern bool watermark_set_save(WatermarkSet *set, Watermark *watermark, WatermarkKeys keys);
+extern void watermark_set_close(WatermarkSet *set);
+extern Marks watermark_set_peek(const Stream *stream, Key value);
+extern Watermark *watermark_set_slowest(const Stream *stream);
+extern TupleDesc watermark_value_desc(const Stream *stream, const Definition *definition);
+
+#endif /* WINDOWING_WATERMARK_SET_H */

@@ -1,0 +1,44 @@
+/*
+ * execution.h
+ *		A stream that is made ready to run, for one attempt at a pass, its live view or verify.
+ */
+#ifndef WINDOWING_EXECUTION_H
+#define WINDOWING_EXECUTION_H
+
+#include "stream/state/context.h"
+
+typedef struct PassCounts
+{
+	int64 rows_read;
+	int64 rows_late;
+	int64 rows_failed;
+	int64 windows_emitted;
+} PassCounts;
+
+typedef struct Execution
+{
+	Stream *stream; /* the attempt's own copy */
+	Definition *definition;
+	Engine *engine;
+	List *watermark_inputs; /* for each of watermark_by: n >= 0, an input column; else as stored */
+	bool is_cascade;		/* its source is a stream's result, and that gives its watermark */
+	bool latest_lookups;	/* a lookup was rewritten, and looks empty to the reader's snapshot */
+
+	/* What its steps have done. */
+	PassCounts counts;
+	bool active;   /* something that the stream's progress must record */
+	Span reopened; /* the times of rows that came late because upstream had reopened them */
+
+	/* Why an error may be worth another attempt. */
+	bool evaluating;  /* it may be one window's own */
+	bool missed_rows; /* some result rows were not as a step had found them */
+} Execution;
+
+typedef void (*ExecutionWork)(Execution *execution, void *argument);
+
+extern Execution *execution_create(Stream *stream, bool careful);
+extern char *execution_layout(const Execution *execution);
+extern bool execution_has_state(const Execution *execution);
+extern void execution_run(const Stream *stream, bool read_only, ExecutionWork work, void *argument);
+
+#endif /* WINDOWING_EXECUTION_H */

@@ -1,0 +1,61 @@
+/*
+ * sealed_rows.c
+ *		SQL that tells the sealed rows of a result table from the others.
+ *
+ * Nothing in a row says whether it is sealed. windowing.is_sealed() works that out from the marks that
+ * the query's snapshot sees.
+ */
+#include "postgres.h"
+
+#include "utils/builtins.h"
+
+#include "stream/catalog/stream.h"
+#include "stream/step/sealed_rows.h"
+
+/* SQL that is true for the sealed rows of the result table. */
+char *
+result_sealed_condition(const Stream *stream, const Definition *definition)
+{
+	StringInfoData sql;
+	ListCell *lc;
+
+	initStringInfo(&sql);
+	appendStringInfo(&sql, "windowing.is_sealed(%s::pg_catalog.regclass, %s",
+					 quote_literal_cstr(stream_name(stream)),
+					 sql_column_name(definition->columns, definition->window_column));
+	foreach(lc, definition->key_columns)
+		appendStringInfo(&sql, ", %s", sql_column_name(definition->columns, lfirst_int(lc)));
+	appendStringInfoChar(&sql, ')');
+	return sql.data;
+}
+
+/* SQL that is true for the unsealed rows of a stream that is, or has, a cascade. */
+char *
+result_unsealed_condition(const Stream *stream, const Definition *definition)
+{
+	TimeType type = definition->shape->range_type;
+	int64 start = stream->progress.open_start;
+	char *condition = psprintf("NOT %s", result_sealed_condition(stream, definition));
+	const char *window =
+		NameStr(TupleDescAttr(definition->columns, definition->window_column)->attname);
+
+	/* Unsealed rows are few and recent, and the index on the start finds them. */
+	if (start == TIME_MIN || start < time_least(type) || start > time_greatest(type) ||
+		definition->shape->kind->starts_unforeseen != NULL)
+		return condition;
+	return psprintf(
+		"%s AND pg_catalog.lower(%s) OPERATOR(pg_catalog.>=) %s", condition,
+		quote_identifier(window),
+		quote_literal_cstr(sql_value_text(time_bound_type(type), Int64GetDatum(start))));
+}
+
+/* A FROM clause, with its WHERE, for a stream's sealed rows or for its others. */
+char *
+result_rows(const Stream *stream, bool sealed)
+{
+	Definition *definition = definition_load(stream);
+
+	return psprintf("ONLY %s WHERE %s", stream_name(stream),
+					sealed ? result_sealed_condition(stream, definition)
+						   : result_unsealed_condition(stream, definition));
+}

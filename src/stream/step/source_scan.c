@@ -1,0 +1,178 @@
+/*
+ * source_scan.c
+ *		What a backfill and a recomputation need in order to read the source.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_inherits.h"
+#include "miscadmin.h"
+#include "storage/lmgr.h"
+#include "utils/builtins.h"
+#include "utils/fmgroids.h"
+#include "utils/json.h"
+#include "utils/lsyscache.h"
+#include "utils/partcache.h"
+#include "utils/ruleutils.h"
+#include "utils/snapmgr.h"
+
+#include "stream/step/sealed_rows.h"
+#include "stream/step/source_scan.h"
+
+/* How long to look for a moment at which no one is writing to a foreign partition. */
+#define QUIET_MOMENT_TRIES 2000
+#define QUIET_MOMENT_PAUSE_US 1000
+
+/* It never queues for a lock, as writers would queue behind it. */
+static void
+lock_out_writers(const List *tables)
+{
+	for (int tries = 0; tries < QUIET_MOMENT_TRIES; tries++)
+	{
+		int locked = 0;
+
+		while (locked < list_length(tables) &&
+			   ConditionalLockRelationOid(list_nth_oid(tables, locked), ShareLock))
+			locked++;
+		if (locked == list_length(tables))
+			return;
+		while (locked > 0)
+			UnlockRelationOid(list_nth_oid(tables, --locked), ShareLock);
+		CHECK_FOR_INTERRUPTS();
+		pg_usleep(QUIET_MOMENT_PAUSE_US);
+	}
+	ereport(
+		ERROR, errcode(ERRCODE_LOCK_NOT_AVAILABLE),
+		errmsg(
+			"could not read the foreign partitions of a stream's source, as they are being written to"),
+		errhint("Try again when the transactions that write to them have ended."));
+}
+
+/* It is read through the source, on which the stream's owner has the right to. */
+static char *
+partition_condition(Oid partition)
+{
+	Expr *bounds = get_partition_qual_relid(partition);
+
+	if (bounds == NULL)
+		return "true";
+	return deparse_expression((Node *) bounds, deparse_context_for("source", partition), false,
+							  false);
+}
+
+/*
+ * A new snapshot, under which each row is either in both the source and the inbox, or in neither.
+ * The caller must register it at once.
+ *
+ * A foreign server takes its own snapshot, at the first read. So that no writer commits in between,
+ * writers of foreign partitions are held up for as long as it takes to read a row of each.
+ */
+Snapshot
+source_scan_snapshot(const Stream *stream)
+{
+	List *foreign = NIL;
+	Snapshot snapshot;
+	ListCell *lc;
+
+	foreach(lc, find_all_inheritors(stream->parts[PART_SOURCE], AccessShareLock, NULL))
+	{
+		if (get_rel_relkind(lfirst_oid(lc)) == RELKIND_FOREIGN_TABLE)
+			foreign = lappend_oid(foreign, lfirst_oid(lc));
+	}
+	lock_out_writers(foreign);
+	foreach(lc, foreign)
+		sql_run(
+			"SELECT FROM %s WHERE tableoid OPERATOR(pg_catalog.=) %u::pg_catalog.oid AND %s LIMIT 1",
+			sql_relation_name(stream->parts[PART_SOURCE]), lfirst_oid(lc),
+			partition_condition(lfirst_oid(lc)));
+	snapshot = GetLatestSnapshot();
+	foreach(lc, foreign)
+		UnlockRelationOid(lfirst_oid(lc), ShareLock);
+	return snapshot;
+}
+
+/* A FROM clause for the source's rows, with a WHERE. Of another stream's, only sealed ones count. */
+char *
+source_scan_from(const Definition *definition, const Stream *upstream)
+{
+	if (upstream != NULL)
+		return result_rows(upstream, true);
+	return psprintf("%s WHERE true", sql_own_rows(definition->source.relid));
+}
+
+/* Strips the casts that leave a time as it is: from a domain, a shorter integer or a date. */
+static Node *
+without_widening(Node *time)
+{
+	Oid function = time != NULL && IsA(time, FuncExpr) ? ((FuncExpr *) time)->funcid : InvalidOid;
+
+	if (time != NULL && IsA(time, RelabelType))
+		return without_widening((Node *) ((RelabelType *) time)->arg);
+	if (function == F_INT8_INT4 || function == F_INT8_INT2 || function == F_INT4_INT2 ||
+		function == F_TIMESTAMP_DATE)
+		return without_widening(linitial(((FuncExpr *) time)->args));
+	return time;
+}
+
+/*
+ * SQL for an expression of the query, if it is a column of the source, or else NULL. No other is put in
+ * a scan's condition, as it might fail on some row.
+ */
+char *
+source_scan_column(const Definition *definition, Expr *expression)
+{
+	const Var *column = (Var *) source_resolve(definition, expression);
+
+	if (column == NULL || !IsA(column, Var))
+		return NULL;
+	return pstrdup(
+		quote_identifier(get_attname(definition->source.relid, column->varattno, false)));
+}
+
+/* The same for the query's time, which may also be the start of a column. */
+char *
+source_scan_time(const Definition *definition)
+{
+	Node *time =
+		definition->timing == TIMING_EVENT
+			? without_widening((Node *) source_resolve(definition, definition->spec->call.time))
+			: NULL;
+	bool is_start =
+		time != NULL && IsA(time, FuncExpr) && ((FuncExpr *) time)->funcid == F_LOWER_ANYRANGE;
+
+	if (is_start)
+		time = linitial(((FuncExpr *) time)->args);
+	if (time == NULL || !IsA(time, Var))
+		return NULL;
+	return psprintf(
+		"%s(%s)", is_start ? "pg_catalog.lower" : "",
+		quote_identifier(get_attname(definition->source.relid, ((Var *) time)->varattno, false)));
+}
+
+/* A DateStyle other than ISO would write a time zone that may not be read back as the same. */
+static char *
+time_literal(TimeType type, int64 time)
+{
+	Oid typid = time_bound_type(type);
+
+	return psprintf("'%s'::%s",
+					time_is_integer(type)
+						? psprintf(INT64_FORMAT, time)
+						: JsonEncodeDateTime(NULL, Int64GetDatum(time), typid, NULL),
+					sql_type_name(typid, -1, InvalidOid));
+}
+
+/* SQL that is true if a time is in a span. A bound that the type cannot hold is left out. */
+char *
+source_scan_between(TimeType type, const char *time, Span span)
+{
+	char *sql = "true";
+
+	type = time_of_bounds(type);
+	if (span.since > time_least(type) && span.since < time_greatest(type))
+		sql = psprintf("%s AND %s OPERATOR(pg_catalog.>=) %s", sql, time,
+					   time_literal(type, span.since));
+	if (span.until > time_least(type) && span.until < time_greatest(type))
+		sql = psprintf("%s AND %s OPERATOR(pg_catalog.<) %s", sql, time,
+					   time_literal(type, span.until));
+	return sql;
+}

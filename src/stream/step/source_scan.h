@@ -1,0 +1,16 @@
+/*
+ * source_scan.h
+ *		SQL for reading a stream's source itself.
+ */
+#ifndef WINDOWING_SOURCE_SCAN_H
+#define WINDOWING_SOURCE_SCAN_H
+
+#include "stream/definition/definition.h"
+
+extern Snapshot source_scan_snapshot(const Stream *stream);
+extern char *source_scan_from(const Definition *definition, const Stream *upstream);
+extern char *source_scan_column(const Definition *definition, Expr *expression);
+extern char *source_scan_time(const Definition *definition);
+extern char *source_scan_between(TimeType type, const char *time, Span span);
+
+#endif /* WINDOWING_SOURCE_SCAN_H */

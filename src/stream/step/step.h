@@ -1,0 +1,73 @@
+/*
+ * step.h
+ *		One step: rows go into the engine's store, and are swept together with the stored slices.
+ */
+#ifndef WINDOWING_STEP_H
+#define WINDOWING_STEP_H
+
+#include "stream/state/state.h"
+#include "stream/state/watermark.h"
+#include "stream/step/execution.h"
+
+typedef struct Late Late;
+
+/* What kind of step it is. It is given this when it begins, and nothing changes it. */
+typedef struct StepPolicy
+{
+	bool read_only;		/* it leaves the state, the watermarks and the late rows as they are */
+	bool reads_source;	/* it reads rows of the source itself, and not only of the inbox */
+	bool ignores_state; /* those rows take the place of all stored slices */
+	bool rereads;		/* it computes windows again, so its sweep visits the sealed ones too */
+} StepPolicy;
+
+typedef struct Step
+{
+	Execution *execution;
+	StepPolicy policy;
+
+	/* The execution's. */
+	Stream *stream;
+	Progress *progress;
+	Definition *definition;
+	WindowShape *shape;
+	Engine *engine;
+
+	Snapshot snapshot;
+	TimeUnits units;
+	Stream *upstream; /* if its source is a stream's result */
+	Watermarks *watermarks;
+	State *state;
+	Store *store;
+	Late *late; /* NULL if it is read-only */
+} Step;
+
+/* A window that a sweep has come to. */
+typedef struct Visit
+{
+	Sweep *sweep;
+	SweptWindow swept;
+	Key key;
+	bool key_fits; /* in an index */
+	Watermark *watermark;
+} Visit;
+
+typedef struct SweepVisitor
+{
+	/* The current memory context takes the garbage. */
+	void (*window)(Step *step, const Visit *visit, void *context);
+
+	/* Optional: called before each key's windows. */
+	KeyPlan (*key)(Step *step, Key key, void *context);
+	void *context;
+} SweepVisitor;
+
+extern Step *step_begin(Execution *execution, StepPolicy policy, Snapshot snapshot);
+extern StepContext step_context(const Step *step);
+extern void step_add_marker(const Slice *slice, Key key, void *step);
+extern void step_renew_state(Step *step, Snapshot snapshot);
+extern Node *step_fix_processing_time(const Step *step, Node *node);
+extern void step_sweep(Step *step, SweepVisitor visitor);
+extern void step_preview(Step *step, SweepVisitor visitor);
+extern void step_end(Step *step);
+
+#endif /* WINDOWING_STEP_H */
