@@ -1,4 +1,4 @@
--- Renamed enum labels, by which stored values are read after a restore. See src/support/enum_rename.c.
+-- Renamed enum labels, by which stored values are read after a restore. See src/codec/enum_rename.c.
 
 CREATE TABLE windowing.enum_renames (
     enum_type regtype NOT NULL,

@@ -7,7 +7,7 @@
 
 #include "nodes/primnodes.h"
 
-#include "support/codec.h"
+#include "codec/codec.h"
 
 /* How to run the aggregates. */
 typedef struct AccumSet AccumSet;

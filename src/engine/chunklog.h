@@ -5,7 +5,7 @@
 #ifndef WINDOWING_CHUNKLOG_H
 #define WINDOWING_CHUNKLOG_H
 
-#include "support/codec.h"
+#include "codec/codec.h"
 
 typedef struct ChunkLog ChunkLog;
 

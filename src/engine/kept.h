@@ -8,7 +8,7 @@
 #include "access/tupdesc.h"
 #include "nodes/pg_list.h"
 
-#include "support/codec.h"
+#include "codec/codec.h"
 
 typedef struct KeptSet KeptSet;
 

@@ -7,7 +7,7 @@
  * first is the earlier.
  *
  * Only the transition function is told the types of the arguments, so a state carries them.
- * Streams store serialised states, which are, in the terms of support/codec.c: a string that holds
+ * Streams store serialised states, which are, in the terms of codec/codec.c: a string that holds
  * a version byte and three objects (the value's type, ord's type, the collation); ord; the value.
  */
 #include "postgres.h"
@@ -21,8 +21,8 @@
 #include "utils/lsyscache.h"
 #include "utils/sortsupport.h"
 
+#include "codec/codec_parts.h"
 #include "compat.h"
-#include "support/codec_parts.h"
 
 #define PICK_FORMAT_VERSION 1
 

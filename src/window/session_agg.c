@@ -19,7 +19,7 @@
 #include "utils/multirangetypes.h"
 
 #include "compat.h"
-#include "support/codec_parts.h"
+#include "codec/codec_parts.h"
 #include "window/timetype.h"
 
 #define SPANS_FORMAT_VERSION 1

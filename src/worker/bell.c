@@ -11,7 +11,7 @@
 
 #include "common/hashfn.h"
 
-#include "worker/shared.h"
+#include "worker/bell.h"
 
 #define NO_BELL 0
 
@@ -22,11 +22,11 @@ bell_of(Oid database, Oid stream)
 }
 
 static pg_atomic_uint64 *
-bucket_of(Oid database, Oid stream)
+bucket_of(Bells *bells, Oid database, Oid stream)
 {
 	uint32 hash = murmurhash32(murmurhash32(database) ^ stream);
 
-	return worker_shared->bells.buckets[hash % BELL_BUCKETS];
+	return bells->buckets[hash % BELL_BUCKETS];
 }
 
 /* Replaces one "from" in the bucket, writing to shared memory only if there is one. */
@@ -53,16 +53,16 @@ bell_init(Bells *bells)
 
 /* Returns false if there is no room, which takes several hundred streams. */
 bool
-bell_arm(Oid database, Oid stream)
+bell_arm(Bells *bells, Oid database, Oid stream)
 {
-	return bell_is_armed(database, stream) ||
-		   replace(bucket_of(database, stream), NO_BELL, bell_of(database, stream));
+	return bell_is_armed(bells, database, stream) ||
+		   replace(bucket_of(bells, database, stream), NO_BELL, bell_of(database, stream));
 }
 
 bool
-bell_is_armed(Oid database, Oid stream)
+bell_is_armed(Bells *bells, Oid database, Oid stream)
 {
-	pg_atomic_uint64 *bucket = bucket_of(database, stream);
+	pg_atomic_uint64 *bucket = bucket_of(bells, database, stream);
 
 	for (int i = 0; i < BELLS_PER_BUCKET; i++)
 	{
@@ -73,23 +73,23 @@ bell_is_armed(Oid database, Oid stream)
 }
 
 bool
-bell_ring(Oid database, Oid stream)
+bell_ring(Bells *bells, Oid database, Oid stream)
 {
-	return replace(bucket_of(database, stream), bell_of(database, stream), NO_BELL);
+	return replace(bucket_of(bells, database, stream), bell_of(database, stream), NO_BELL);
 }
 
 bool
-bell_ring_all(Oid database)
+bell_ring_all(Bells *bells, Oid database)
 {
 	bool rung = false;
 
 	for (int bucket = 0; bucket < BELL_BUCKETS; bucket++)
 		for (int i = 0; i < BELLS_PER_BUCKET; i++)
 		{
-			uint64 bell = pg_atomic_read_u64(&worker_shared->bells.buckets[bucket][i]);
+			uint64 bell = pg_atomic_read_u64(&bells->buckets[bucket][i]);
 
 			if (bell >> 32 == database)
-				rung |= bell_ring(database, (Oid) bell);
+				rung |= bell_ring(bells, database, (Oid) bell);
 		}
 	return rung;
 }

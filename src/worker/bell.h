@@ -18,11 +18,11 @@ typedef struct Bells
 extern void bell_init(Bells *bells);
 
 /* These need the timetable's lock. */
-extern bool bell_arm(Oid database, Oid stream);
-extern bool bell_is_armed(Oid database, Oid stream);
+extern bool bell_arm(Bells *bells, Oid database, Oid stream);
+extern bool bell_is_armed(Bells *bells, Oid database, Oid stream);
 
 /* These take no lock, and return whether a bell was armed. */
-extern bool bell_ring(Oid database, Oid stream);
-extern bool bell_ring_all(Oid database);
+extern bool bell_ring(Bells *bells, Oid database, Oid stream);
+extern bool bell_ring_all(Bells *bells, Oid database);
 
 #endif /* WINDOWING_BELL_H */

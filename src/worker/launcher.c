@@ -248,9 +248,9 @@ apply_notices(Instant now)
 		if (notice->definition_changed)
 			timetable_note_change(notice->database, notice->stream, now);
 		else if (OidIsValid(notice->stream))
-			(void) bell_ring(notice->database, notice->stream);
+			(void) bell_ring(&worker_shared->bells, notice->database, notice->stream);
 		else
-			(void) bell_ring_all(notice->database);
+			(void) bell_ring_all(&worker_shared->bells, notice->database);
 		(void) shared_wake_workers(notice->database);
 
 		pending_notices = foreach_delete_current(pending_notices, lc);

@@ -183,7 +183,7 @@ static void
 stop_listening(TimetableEntry *entry)
 {
 	if (entry->listening)
-		(void) bell_ring(entry->database, entry->stream);
+		(void) bell_ring(&worker_shared->bells, entry->database, entry->stream);
 	entry->listening = false;
 }
 
@@ -343,7 +343,7 @@ first_due(Oid database, Instant now)
 	{
 		if (entry->claimed_by != UNCLAIMED)
 			continue;
-		if (entry->listening && !bell_is_armed(database, entry->stream))
+		if (entry->listening && !bell_is_armed(&worker_shared->bells, database, entry->stream))
 			entry->due = Min(entry->due, Max(now, entry->not_before));
 		if (first == NULL || entry->due < first->due)
 			first = entry;
@@ -460,7 +460,7 @@ timetable_claim(const WorkerSlot *slot, Instant now, Job *job, Instant *next_due
 	entry->claimed_by = slot_number(slot);
 	entry->due = NEVER;
 	if (entry->stream != LISTING_JOB && entry->every == 0)
-		entry->listening = bell_arm(entry->database, entry->stream);
+		entry->listening = bell_arm(&worker_shared->bells, entry->database, entry->stream);
 
 	*job = (Job){
 		.stream = entry->stream,

@@ -17,7 +17,7 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
-#include "stream/pass/schedule.h"
+#include "stream/catalog/worker_hooks.h"
 #include "worker/process.h"
 #include "worker/worker.h"
 
@@ -127,9 +127,9 @@ announce(XactEvent event)
 		else if (event == XACT_EVENT_COMMIT && notice->definition_changed)
 			shared_post_notice(notice);
 		else if (OidIsValid(notice->stream))
-			rung |= bell_ring(MyDatabaseId, notice->stream);
+			rung |= bell_ring(&worker_shared->bells, MyDatabaseId, notice->stream);
 		else
-			rung |= bell_ring_all(MyDatabaseId);
+			rung |= bell_ring_all(&worker_shared->bells, MyDatabaseId);
 	}
 
 	if (rung && !shared_wake_workers(MyDatabaseId))
@@ -194,9 +194,9 @@ worker_init(void)
 		"Databases take turns if there are more of them. Zero stops background passes.",
 		&worker_max_workers, 4, 0, WORKER_SLOTS, PGC_SIGHUP, 0, NULL, NULL, NULL);
 
-	schedule_hooks.touched = stream_touched;
-	schedule_hooks.served = database_served;
-	schedule_hooks.interrupt = interrupt_pass;
+	worker_hooks.touched = stream_touched;
+	worker_hooks.served = database_served;
+	worker_hooks.interrupt = interrupt_pass;
 	RegisterXactCallback(at_transaction_event, NULL);
 
 	if (process_shared_preload_libraries_in_progress && !IsBinaryUpgrade)

@@ -7,9 +7,9 @@
 #include "utils/lsyscache.h"
 
 #include "stream/catalog/stream.h"
-#include "stream/pass/schedule.h"
+#include "stream/catalog/worker_hooks.h"
 
-ScheduleHooks schedule_hooks;
+WorkerHooks worker_hooks;
 
 /* The stream whose result table, or whose recording's view, this is. InvalidOid if there is none. */
 Oid
@@ -75,6 +75,6 @@ stream_name(const Stream *stream)
 void
 stream_touch(Oid result, bool definition_changed)
 {
-	if (schedule_hooks.touched != NULL)
-		schedule_hooks.touched(result, definition_changed);
+	if (worker_hooks.touched != NULL)
+		worker_hooks.touched(result, definition_changed);
 }

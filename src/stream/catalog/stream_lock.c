@@ -13,7 +13,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/catalog/stream.h"
-#include "stream/pass/schedule.h"
+#include "stream/catalog/worker_hooks.h"
 
 /*
  * Locks a stream until the transaction ends, and reads it as it is then. Returns NULL if it is
@@ -54,8 +54,8 @@ stream_lock_at_once(Oid result)
 
 	if (!busy)
 		return stream;
-	if (schedule_hooks.interrupt != NULL)
-		schedule_hooks.interrupt(result);
+	if (worker_hooks.interrupt != NULL)
+		worker_hooks.interrupt(result);
 	return stream_lock(result, true, NULL);
 }
 

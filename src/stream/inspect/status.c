@@ -28,8 +28,8 @@
 #include "compat.h"
 #include "stream/capture/inbox.h"
 #include "stream/catalog/stream.h"
+#include "stream/catalog/worker_hooks.h"
 #include "stream/inspect/status.h"
-#include "stream/pass/schedule.h"
 
 /* Long enough for a vacuum to give way, and short enough for a person. */
 #define LOCK_PATIENCE "100ms"
@@ -141,7 +141,7 @@ find_activity(const Status *status)
 		return ACTIVITY_MANUAL;
 	if (stream->progress.last_error != NULL)
 		return ACTIVITY_FAILING;
-	if (RecoveryInProgress() || schedule_hooks.served == NULL || !schedule_hooks.served())
+	if (RecoveryInProgress() || worker_hooks.served == NULL || !worker_hooks.served())
 		return ACTIVITY_NO_WORKER;
 	return stream->progress.backfilled ? ACTIVITY_RUNNING : ACTIVITY_BACKFILLING;
 }

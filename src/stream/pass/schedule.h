@@ -1,6 +1,6 @@
 /*
  * schedule.h
- *		What the worker needs of streams, and what streams need of the worker.
+ *		What the worker needs of streams.
  *
  * A stream is known by the OID of its result table.
  */
@@ -22,24 +22,6 @@ typedef struct ScheduledPass
 	bool more;				/* the pass left work that the next one can do at once */
 	TimestampTz revisit_at; /* when the clock alone may bring work; DT_NOEND for never */
 } ScheduledPass;
-
-/* The worker sets these when the library is loaded. */
-typedef struct ScheduleHooks
-{
-	/*
-	 * The current transaction has written to a stream's source, or has created, changed or called
-	 * a stream (InvalidOid: any). This is on the writers' path, and must neither fail nor wait.
-	 */
-	void (*touched)(Oid result, bool definition_changed);
-
-	/* Is a worker serving this database, or about to? */
-	bool (*served)(void);
-
-	/* If a worker is in a pass of this stream, has it roll that back. Does not wait. */
-	void (*interrupt)(Oid result);
-} ScheduleHooks;
-
-extern ScheduleHooks schedule_hooks;
 
 /*
  * All of these need a transaction with an active snapshot.

@@ -15,8 +15,8 @@
 #include "mb/pg_wchar.h"
 #include "utils/lsyscache.h"
 
+#include "codec/codec_parts.h"
 #include "compat.h"
-#include "support/codec_parts.h"
 
 /* Returns its argument if that needs no conversion. */
 char *

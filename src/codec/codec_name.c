@@ -38,8 +38,8 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 
+#include "codec/codec_parts.h"
 #include "compat.h"
-#include "support/codec_parts.h"
 
 typedef enum ObjectForm
 {

@@ -22,9 +22,9 @@
 #include "utils/syscache.h"
 #include "utils/timestamp.h"
 
+#include "codec/codec_parts.h"
+#include "codec/enum_rename.h"
 #include "compat.h"
-#include "support/codec_parts.h"
-#include "support/enum_rename.h"
 #include "support/table.h"
 
 PG_FUNCTION_INFO_V1(windowing_enum_altered);

@@ -8,8 +8,8 @@
 #include "utils/array.h"
 #include "utils/multirangetypes.h"
 
+#include "codec/codec_parts.h"
 #include "compat.h"
-#include "support/codec_parts.h"
 
 /* Arrays */
 

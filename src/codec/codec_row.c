@@ -25,8 +25,8 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "codec/codec_parts.h"
 #include "compat.h"
-#include "support/codec_parts.h"
 
 /* Where a composite type's stored field belongs now. */
 typedef struct StoredField

@@ -9,7 +9,7 @@
 #include "nodes/pg_list.h"
 #include "utils/typcache.h"
 
-#include "support/codec.h"
+#include "codec/codec.h"
 
 /* The most bytes that a tag takes. */
 #define CODEC_TAG_SIZE 8

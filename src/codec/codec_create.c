@@ -15,8 +15,8 @@
 #include "utils/memutils.h"
 #include "utils/syscache.h"
 
+#include "codec/codec_parts.h"
 #include "compat.h"
-#include "support/codec_parts.h"
 
 /* Is this a built-in type whose image means the same in every cluster? */
 static bool

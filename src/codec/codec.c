@@ -40,8 +40,8 @@
 #include "miscadmin.h"
 #include "utils/builtins.h"
 
+#include "codec/codec_parts.h"
 #include "compat.h"
-#include "support/codec_parts.h"
 
 /* Varlenas with no more bytes than this are decoded side by side, into blocks of that size. */
 #define SHORT_IMAGE 44
