@@ -8,7 +8,7 @@ COMMENT ON FUNCTION windowing.verify
     IS 'lists where a stream''s sealed results differ from its query run on the source now';
 
 CREATE FUNCTION windowing.repair(stream regclass, since "any" DEFAULT NULL,
-        until "any" DEFAULT NULL, force boolean DEFAULT false,
+        until "any" DEFAULT NULL, force boolean DEFAULT false, key jsonb DEFAULT NULL,
         OUT windows_added bigint, OUT windows_changed bigint, OUT windows_removed bigint,
         OUT late_rows_cleared bigint)
     AS 'MODULE_PATHNAME', 'windowing_repair' LANGUAGE C;

@@ -39,6 +39,7 @@ PG_FUNCTION_INFO_V1(windowing_repair);
 typedef struct Repair
 {
 	Span span;
+	const KeyArgument *key; /* NULL for all keys */
 	bool force;
 	bool is_downstream; /* the span is that of the rows which upstream's repair has changed */
 	bool is_owed;		/* the span is that of rows which came late, and were owed */
@@ -97,7 +98,10 @@ amend_pass(Execution *execution, Snapshot drained, void *context)
 		span.since = Min(span.since, purge_oldest_late(step));
 	step_end(step);
 
-	scope_add_all(scope, span);
+	if (repair->key != NULL)
+		scope_add_matching(scope, repair->key->key, repair->key->is_named, span);
+	else
+		scope_add_all(scope, span);
 	repair->oldest_ever = progress->oldest_time;
 	repair->read_since =
 		scope->shape->kind->follows_rows ? TIME_MIN : scope->common->region.rows.since;
@@ -109,7 +113,7 @@ amend_pass(Execution *execution, Snapshot drained, void *context)
 		drained);
 
 	/* Under a longer "retain", windows that were deleted are back. */
-	if (span.until >= progress->deleted_until)
+	if (repair->key == NULL && span.until >= progress->deleted_until)
 		progress->deleted_until =
 			Min(progress->deleted_until,
 				Max(Max(span.since, repair->outcome.expired_until),
@@ -220,7 +224,7 @@ repair_reopened_rows(Oid cascade, Span span)
 				errdetail("It could not be repaired: %s.", error));
 }
 
-/* repair(stream, since, until, force) */
+/* repair(stream, since, until, force, key) */
 Datum
 windowing_repair(PG_FUNCTION_ARGS)
 {
@@ -230,8 +234,10 @@ windowing_repair(PG_FUNCTION_ARGS)
 
 	PreventCommandIfReadOnly("repair()");
 	stream = stream_lock_as_owner(stream_argument(fcinfo));
-	outcome = repair_stream(stream, (Repair){.span = span_arguments(stream, fcinfo, "repair"),
-											 .force = !PG_ARGISNULL(3) && PG_GETARG_BOOL(3)});
+	outcome = repair_stream(
+		stream, (Repair){.span = span_arguments(stream, fcinfo, "repair"),
+						 .key = PG_NARGS() > 4 ? key_argument(stream, fcinfo->args[4]) : NULL,
+						 .force = !PG_ARGISNULL(3) && PG_GETARG_BOOL(3)});
 
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "repair() must return a row");
