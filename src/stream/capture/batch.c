@@ -99,21 +99,33 @@ compress_huge_row(const Batch *batch, Datum *values, const bool *isnull)
 	}
 }
 
-/* Adds rows in the codec's portable form, that were written in a database of this encoding. */
+/*
+ * Adds rows in the codec's portable form, that were written in a database of this encoding. "rows"
+ * counts those that are chosen. A flush never parts them.
+ */
 void
-batch_add_encoded(Batch *batch, int rows, int encoding, ByteReader data)
+batch_add_encoded(Batch *batch, int rows, RowChoice choice, int encoding, ByteReader data)
 {
 	int width = batch->desc->natts;
+	int encoded = choice == EVERY_ROW ? rows : 2 * rows;
 	bool is_huge = rows == 1 && (Size) (data.end - data.next) > MaxAllocSize / 2;
 	MemoryContext caller;
 	int at;
 
 	if (encoding != batch->encoding)
 		create_codecs(batch, encoding);
-	reserve(batch, rows);
+	reserve(batch, encoded);
 	caller = MemoryContextSwitchTo(batch->memory);
 	at = batch->count * width;
-	codec_decode_rows(batch->codecs, width, rows, &data, batch->values + at, batch->isnull + at);
+	codec_decode_rows(batch->codecs, width, encoded, &data, batch->values + at, batch->isnull + at);
+	for (int row = 0; choice != EVERY_ROW && row < rows; row++)
+	{
+		int to = at + row * width;
+		int from = at + (2 * row + (choice == SECOND_OF_PAIR ? 1 : 0)) * width;
+
+		memmove(batch->values + to, batch->values + from, width * sizeof(Datum));
+		memmove(batch->isnull + to, batch->isnull + from, width * sizeof(bool));
+	}
 	if (is_huge)
 		compress_huge_row(batch, batch->values + at, batch->isnull + at);
 	MemoryContextSwitchTo(caller);

@@ -25,9 +25,18 @@ struct Batch
 	void *context;
 };
 
+/* Which of the encoded rows to add. */
+typedef enum RowChoice
+{
+	EVERY_ROW,
+	FIRST_OF_PAIR,
+	SECOND_OF_PAIR
+} RowChoice;
+
 extern Batch *batch_create(TupleDesc desc, void (*consume)(Batch *batch, void *context),
 						   void *context);
-extern void batch_add_encoded(Batch *batch, int rows, int encoding, ByteReader data);
+extern void batch_add_encoded(Batch *batch, int rows, RowChoice choice, int encoding,
+							  ByteReader data);
 extern void batch_add_query(Batch *batch, const char *select, List *conditions);
 extern void batch_flush(Batch *batch);
 

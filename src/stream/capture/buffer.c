@@ -2,13 +2,17 @@
  * buffer.c
  *		Buffers a transaction's captured rows, and writes them to the inbox a row group at a time.
  *
- * The inbox is an ordinary table, so a row commits or rolls back with the insert that it came
+ * The inbox is an ordinary table, so a row commits or rolls back with the write that it came
  * from. The buffer must do the same. Each row group belongs to the subtransaction that filled it,
  * which writes it, at the latest just before it commits.
  *
  * There is one exception. A pass that runs inside a savepoint needs all of the transaction's rows in
  * the inbox, so it also writes those of the levels above. If the savepoint is rolled back, that
  * write is undone though the rows stay in the source. So they are kept here, to be written again.
+ *
+ * Each kind of row fills a group of its own, as an upsert may alternate between two kinds. But what
+ * a purge means depends on the rows that came before it, so no group spans the start or the end of
+ * a run of deleted rows, or a span.
  */
 #include "postgres.h"
 
@@ -37,19 +41,20 @@ typedef struct Capture
 {
 	Oid result;
 	Oid inbox;
-	List *buffers;	 /* in order of arrival */
-	RowBuffer *open; /* the last of them, if rows may still be added to it */
+	List *buffers;				  /* in order of arrival */
+	RowBuffer *open[GROUP_KINDS]; /* those to which rows may still be added */
 } Capture;
 
 struct CaptureSite
 {
 	Capture *capture;
 	int ncolumns;
-	Codec *codecs[FLEXIBLE_ARRAY_MEMBER];
+	Codec *codecs[FLEXIBLE_ARRAY_MEMBER]; /* twice over, for an update */
 };
 
 /* In TopTransactionContext. */
 static List *captures;
+static int64 transaction; /* 0 until it is needed */
 
 static Capture *
 find_capture(Oid result)
@@ -64,28 +69,51 @@ find_capture(Oid result)
 	return NULL;
 }
 
-CaptureSite *
-capture_site(Oid result, Oid inbox, const Oid *types, int ntypes)
+static Capture *
+require_capture(Oid result, Oid inbox)
 {
-	CaptureSite *site = palloc(offsetof(CaptureSite, codecs) + ntypes * sizeof(Codec *));
+	Capture *capture = find_capture(result);
 
-	site->ncolumns = ntypes;
-	for (int i = 0; i < ntypes; i++)
-		site->codecs[i] = codec_find(types[i]);
-
-	site->capture = find_capture(result);
-	if (site->capture == NULL)
+	if (capture == NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
 
-		site->capture = palloc0(sizeof(Capture));
-		site->capture->result = result;
-		site->capture->inbox = inbox;
-		captures = lappend(captures, site->capture);
+		capture = palloc0(sizeof(Capture));
+		capture->result = result;
+		capture->inbox = inbox;
+		captures = lappend(captures, capture);
 		MemoryContextSwitchTo(caller);
 		stream_touch(result, false);
 	}
+	return capture;
+}
+
+/* What the headers of this transaction's row groups name it. */
+int64
+capture_transaction(void)
+{
+	if (transaction == 0)
+		transaction = row_group_new_transaction();
+	return transaction;
+}
+
+CaptureSite *
+capture_site(Oid result, Oid inbox, const Oid *types, int ntypes)
+{
+	CaptureSite *site = palloc(offsetof(CaptureSite, codecs) + 2 * sizeof(Codec *) * ntypes);
+
+	site->ncolumns = ntypes;
+	for (int i = 0; i < ntypes; i++)
+		site->codecs[i] = site->codecs[ntypes + i] = codec_find(types[i]);
+	site->capture = require_capture(result, inbox);
 	return site;
+}
+
+static void
+close_buffer(Capture *capture, const RowBuffer *buffer)
+{
+	if (capture->open[buffer->group.header.kind] == buffer)
+		capture->open[buffer->group.header.kind] = NULL;
 }
 
 /* Frees the buffers that no rollback could bring back, and those of a level that has rolled back. */
@@ -100,8 +128,7 @@ release_buffers(Capture *capture, SubTransactionId aborted)
 
 		if (buffer->owner != buffer->written_by && buffer->owner != aborted)
 			continue;
-		if (buffer == capture->open)
-			capture->open = NULL;
+		close_buffer(capture, buffer);
 		capture->buffers = foreach_delete_current(capture->buffers, lc);
 		pfree(buffer->group.data.data);
 		pfree(buffer);
@@ -124,58 +151,110 @@ write_buffers(Capture *capture, bool outer_too)
 			continue;
 		inbox_write(capture->inbox, &buffer->group);
 		buffer->written_by = current;
-		if (buffer == capture->open)
-			capture->open = NULL;
+		close_buffer(capture, buffer);
 	}
 	release_buffers(capture, InvalidSubTransactionId);
 }
 
-static pg_noinline void
-open_buffer(Capture *capture)
+/* Whatever is captured next arrives after all that was captured so far. */
+static void
+close_buffers(Capture *capture)
 {
+	write_buffers(capture, false);
+	memset(capture->open, 0, sizeof(capture->open));
+}
+
+static inline bool
+takes_row(const RowBuffer *buffer, const GroupHeader *header)
+{
+	return buffer != NULL && buffer->owner == GetCurrentSubTransactionId() &&
+		   buffer->group.header.transaction == header->transaction &&
+		   buffer->group.header.statement == header->statement &&
+		   buffer->group.header.mode == header->mode;
+}
+
+static pg_noinline void
+open_buffer(Capture *capture, const GroupHeader *header)
+{
+	const RowBuffer *last = capture->buffers != NIL ? llast(capture->buffers) : NULL;
 	MemoryContext caller;
 	RowBuffer *buffer;
 
-	/* No row is ever added to a buffer once a later one exists, so this level's can be written. */
-	write_buffers(capture, false);
+	if (last != NULL &&
+		(last->owner != GetCurrentSubTransactionId() || capture->open[header->kind] != NULL ||
+		 header->kind == GROUP_DELETED || capture->open[GROUP_DELETED] != NULL))
+		close_buffers(capture);
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	buffer = palloc0(sizeof(RowBuffer));
 	buffer->owner = GetCurrentSubTransactionId();
-	row_group_begin(&buffer->group);
+	row_group_begin(&buffer->group, header);
 	capture->buffers = lappend(capture->buffers, buffer);
-	capture->open = buffer;
+	capture->open[header->kind] = buffer;
 	MemoryContextSwitchTo(caller);
 }
 
-/* Leaves garbage in the current memory context. */
+/*
+ * Captures a row for a group with this header, whose arrival and count do not matter. An update is
+ * of kind GROUP_OLD, and has its new values after its old ones. Leaves garbage in the current
+ * memory context.
+ */
 void
-capture_row(CaptureSite *site, const NullableDatum *values)
+capture_row_like(CaptureSite *site, const GroupHeader *header, const NullableDatum *values)
 {
 	Capture *capture = site->capture;
+	int width = header->kind == GROUP_OLD ? 2 * site->ncolumns : site->ncolumns;
 	RowGroup *group;
 	int start;
 
-	if (unlikely(codec_row_size(site->codecs, site->ncolumns, values) > LARGE_ROW_SIZE))
+	Assert(header->kind != GROUP_NEW && header->kind <= GROUP_DELETED);
+	if (unlikely(codec_row_size(site->codecs, width, values) > LARGE_ROW_SIZE))
 	{
-		/* Later rows must go in a row group that is later than this row's pieces. */
-		write_buffers(capture, false);
-		capture->open = NULL;
-		inbox_write_large_row(capture->inbox, site->codecs, site->ncolumns, values);
+		close_buffers(capture);
+		inbox_write_large_row(capture->inbox, header, site->codecs, width, values);
 		return;
 	}
 
-	if (capture->open == NULL || capture->open->owner != GetCurrentSubTransactionId())
-		open_buffer(capture);
+	if (!takes_row(capture->open[header->kind], header))
+		open_buffer(capture, header);
 
-	group = &capture->open->group;
+	group = &capture->open[header->kind]->group;
 	start = group->data.len;
-	codec_encode_row(site->codecs, site->ncolumns, values, &group->data);
+	codec_encode_row(site->codecs, width, values, &group->data);
 
 	/* The next row is likely to be about as long as this one. */
-	if (++group->rows == ROW_GROUP_MAX_ROWS ||
+	if (++group->header.rows == ROW_GROUP_MAX_ROWS ||
 		group->data.len + 2 * (int64) (group->data.len - start) > ROW_GROUP_TARGET_SIZE)
 		write_buffers(capture, false);
+}
+
+/* The same, for a kind that needs nothing more in its header. */
+void
+capture_row(CaptureSite *site, GroupKind kind, const NullableDatum *values)
+{
+	capture_row_like(site, &(GroupHeader){.kind = kind, .transaction = capture_transaction()},
+					 values);
+}
+
+void
+capture_span_like(const Stream *stream, const GroupHeader *header)
+{
+	Capture *capture = require_capture(stream->parts[PART_RESULT], stream->parts[PART_INBOX]);
+	RowGroup group;
+
+	Assert(header->kind == GROUP_PURGED_SPAN || header->kind == GROUP_TOUCHED_SPAN);
+	close_buffers(capture);
+	row_group_begin(&group, header);
+	inbox_write(capture->inbox, &group);
+	pfree(group.data.data);
+}
+
+/* "span" is in the stream's own time scale. */
+void
+capture_span(const Stream *stream, GroupKind kind, Span span)
+{
+	capture_span_like(
+		stream, &(GroupHeader){.kind = kind, .transaction = capture_transaction(), .span = span});
 }
 
 /* Puts all of this transaction's rows in the stream's inbox. */
@@ -212,7 +291,10 @@ at_transaction_event(XactEvent event, void *argument)
 	ListCell *lc;
 
 	if (event != XACT_EVENT_PRE_COMMIT && event != XACT_EVENT_PRE_PREPARE)
+	{
 		captures = NIL;
+		transaction = 0;
+	}
 	foreach(lc, captures)
 		write_buffers(lfirst(lc), true);
 }

@@ -1,6 +1,6 @@
 /*
  * buffer.h
- *		Gets inserted rows into a stream's inbox, in the writer's transaction.
+ *		Gets captured rows into a stream's inbox, in the writer's transaction.
  */
 #ifndef WINDOWING_BUFFER_H
 #define WINDOWING_BUFFER_H
@@ -15,7 +15,12 @@ typedef struct CaptureSite CaptureSite;
 
 extern void capture_init(void);
 extern CaptureSite *capture_site(Oid result, Oid inbox, const Oid *types, int ntypes);
-extern void capture_row(CaptureSite *site, const NullableDatum *values);
+extern void capture_row(CaptureSite *site, GroupKind kind, const NullableDatum *values);
+extern void capture_row_like(CaptureSite *site, const GroupHeader *header,
+							 const NullableDatum *values);
+extern void capture_span(const Stream *stream, GroupKind kind, Span span);
+extern void capture_span_like(const Stream *stream, const GroupHeader *header);
+extern int64 capture_transaction(void);
 extern void capture_flush(Oid result);
 extern List *capture_unwritten(Oid result);
 

@@ -28,6 +28,18 @@
 #include "compat.h"
 #include "stream/capture/inbox.h"
 
+struct Inbox
+{
+	Relation relation;
+	Snapshot snapshot; /* keeps the row groups from being pruned */
+	TupleTableSlot *row;
+	Tuplesortstate *sort;  /* the arrival and the TID of each; NULL if there are none */
+	TupleTableSlot *entry; /* of the sort */
+	List *unwritten;	   /* copies of this transaction's RowGroups that are not stored yet */
+	bool has[GROUP_KINDS];
+	int default_encoding;
+};
+
 static TableScanDesc
 begin_scan(Relation relation)
 {
@@ -56,60 +68,130 @@ next_visible_row(TableScanDesc scan, TupleTableSlot *row)
 	return false;
 }
 
-/* The arrival and the TID of each visible row group, sorted by arrival. NULL if there are none. */
-static Tuplesortstate *
-sort_row_groups(Relation relation, TupleTableSlot *row, TupleTableSlot *entry)
+static ByteReader
+bytes_of(const struct varlena *data)
 {
-	TableScanDesc scan = begin_scan(relation);
-	Tuplesortstate *sort = NULL;
+	return (ByteReader){VARDATA_ANY(data), (const char *) data + VARSIZE_ANY(data)};
+}
 
-	while (next_visible_row(scan, row))
-	{
-		if (sort == NULL)
-			sort = tuplesort_begin_heap(entry->tts_tupleDescriptor, 1, (AttrNumber[]){1},
-										(Oid[]){Int8LessOperator}, (Oid[]){InvalidOid},
-										(bool[]){false}, work_mem, NULL, TUPLESORT_NONE);
-		ExecClearTuple(entry);
-		entry->tts_values[0] = slot_getattr(row, INBOX_ARRIVAL + 1, &entry->tts_isnull[0]);
-		entry->tts_values[1] = PointerGetDatum(&row->tts_tid);
-		entry->tts_isnull[1] = false;
-		tuplesort_puttupleslot(sort, ExecStoreVirtualTuple(entry));
-	}
-	table_endscan(scan);
-	if (sort != NULL)
-		tuplesort_performsort(sort);
-	return sort;
+static GroupKind
+stored_kind(Datum data)
+{
+	struct varlena *stored = (struct varlena *) DatumGetPointer(data);
+	struct varlena *start;
+	GroupKind kind;
+
+	if (!VARATT_IS_EXTERNAL(stored) && !VARATT_IS_COMPRESSED(stored))
+		return row_group_kind(bytes_of(stored));
+	start = detoast_attr_slice(stored, 0, ROW_GROUP_MAX_MARKS);
+	kind = row_group_kind(bytes_of(start));
+	pfree(start);
+	return kind;
 }
 
 static void
-add_stored_row_group(RowGroupReader *reader, TupleTableSlot *row)
+sort_row_groups(Inbox *inbox)
 {
+	TupleDesc desc = CreateTemplateTupleDesc(2);
+	TableScanDesc scan = begin_scan(inbox->relation);
+	TupleTableSlot *row = inbox->row;
+	TupleTableSlot *entry;
+
+	TupleDescInitEntry(desc, 1, NULL, INT8OID, -1, 0);
+	TupleDescInitEntry(desc, 2, NULL, TIDOID, -1, 0);
+	entry = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	inbox->entry = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+
+	while (next_visible_row(scan, row))
+	{
+		if (inbox->sort == NULL)
+			inbox->sort = tuplesort_begin_heap(
+				desc, 1, (AttrNumber[]){1}, (Oid[]){Int8LessOperator}, (Oid[]){InvalidOid},
+				(bool[]){false}, work_mem, NULL, TUPLESORT_RANDOMACCESS);
+		slot_getallattrs(row);
+		inbox->has[stored_kind(row->tts_values[INBOX_DATA])] = true;
+		ExecClearTuple(entry);
+		entry->tts_values[0] = row->tts_values[INBOX_ARRIVAL];
+		entry->tts_values[1] = PointerGetDatum(&row->tts_tid);
+		entry->tts_isnull[0] = entry->tts_isnull[1] = false;
+		tuplesort_puttupleslot(inbox->sort, ExecStoreVirtualTuple(entry));
+	}
+	ExecClearTuple(row);
+	table_endscan(scan);
+	if (inbox->sort != NULL)
+		tuplesort_performsort(inbox->sort);
+}
+
+/* Steps through the stored row groups. After the last one, it starts again. */
+static bool
+next_row_group(Inbox *inbox, int64 *arrival, ItemPointer place)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (inbox->sort == NULL)
+		return false;
+	if (!tuplesort_gettupleslot(inbox->sort, true, false, inbox->entry, NULL))
+	{
+		tuplesort_rescan(inbox->sort);
+		return false;
+	}
+	slot_getallattrs(inbox->entry);
+	*arrival = DatumGetInt64(inbox->entry->tts_values[0]);
+	*place = *(ItemPointer) DatumGetPointer(inbox->entry->tts_values[1]);
+	return true;
+}
+
+static void
+read_stored(Inbox *inbox, RowGroupReader *reader, ItemPointer place)
+{
+	TupleTableSlot *row = inbox->row;
 	struct varlena *stored;
 	struct varlena *data;
 
+	if (!table_tuple_fetch_row_version(inbox->relation, place, SnapshotAny, row))
+		elog(ERROR, "a row of inbox \"%s\" is gone", RelationGetRelationName(inbox->relation));
 	slot_getallattrs(row);
 	stored = (struct varlena *) DatumGetPointer(row->tts_values[INBOX_DATA]);
 	data = pg_detoast_datum_packed(stored);
-	row_group_read(reader, DatumGetInt32(row->tts_values[INBOX_ROWS]),
-				   (ByteReader){VARDATA_ANY(data), (char *) data + VARSIZE_ANY(data)});
+	row_group_read(reader, DatumGetInt64(row->tts_values[INBOX_ARRIVAL]),
+				   DatumGetInt32(row->tts_values[INBOX_ROWS]), bytes_of(data));
 	if (data != stored)
 		pfree(data);
 }
 
-/* Adds the row groups of this transaction that arrived before a stored one, and returns the rest. */
-static List *
-add_own_row_groups(RowGroupReader *reader, List *groups, int64 before)
+/* Reads the unwritten row groups from the nth on that arrived before some time. Returns the next n. */
+static int
+read_unwritten(const Inbox *inbox, RowGroupReader *reader, int n, int64 before)
 {
-	while (groups != NIL && ((RowGroup *) linitial(groups))->arrival < before)
+	for (; n < list_length(inbox->unwritten); n++)
 	{
-		RowGroup *group = linitial(groups);
+		const RowGroup *group = list_nth(inbox->unwritten, n);
 
+		if (group->header.arrival >= before)
+			break;
 		row_group_read(
-			reader, group->rows,
+			reader, group->header.arrival, group->header.rows,
 			(ByteReader){group->data.data + VARHDRSZ, group->data.data + group->data.len});
-		groups = list_delete_first(groups);
 	}
-	return groups;
+	return n;
+}
+
+/* The buffer may be written, and freed, while the inbox is open. */
+static void
+copy_unwritten(Inbox *inbox, Oid result)
+{
+	ListCell *lc;
+
+	foreach(lc, capture_unwritten(result))
+	{
+		const RowGroup *group = lfirst(lc);
+		RowGroup *copy = palloc(sizeof(RowGroup));
+
+		*copy = *group;
+		initStringInfo(&copy->data);
+		bytes_write(&copy->data, group->data.data, group->data.len);
+		inbox->unwritten = lappend(inbox->unwritten, copy);
+		inbox->has[group->header.kind] = true;
+	}
 }
 
 /*
@@ -129,52 +211,80 @@ encoding_of_unmarked_groups(const Stream *stream)
 }
 
 /*
- * Adds the rows that the active snapshot sees to "batch", unless that is NULL, and deletes them if
- * "remove" is set. A caller that removes must call capture_flush first. One that does not also gets
- * the rows that are still in this transaction's buffer.
+ * Opens what the active snapshot sees. A caller that may remove it must have called capture_flush
+ * before it took the snapshot. Any other also gets the rows that are still in this transaction's
+ * buffer.
+ */
+Inbox *
+inbox_open(const Stream *stream, bool may_remove)
+{
+	Inbox *inbox = palloc0(sizeof(Inbox));
+
+	inbox->relation =
+		table_open(stream->parts[PART_INBOX], may_remove ? RowExclusiveLock : AccessShareLock);
+	inbox->snapshot = RegisterSnapshot(GetActiveSnapshot());
+	inbox->row = table_slot_create(inbox->relation, NULL);
+	inbox->default_encoding = encoding_of_unmarked_groups(stream);
+	sort_row_groups(inbox);
+	if (!may_remove)
+		copy_unwritten(inbox, stream->parts[PART_RESULT]);
+	inbox->has[GROUP_NEW] = inbox->has[GROUP_OLD];
+	return inbox;
+}
+
+bool
+inbox_has(const Inbox *inbox, GroupKind kind)
+{
+	return inbox->has[kind];
+}
+
+/*
+ * Offers each group to the filter, in the order of arrival, and adds the rows of those that it wants
+ * to "batch", which may be NULL if it wants none. The caller has yet to flush the batch.
  */
 void
-inbox_read(const Stream *stream, Batch *batch, bool remove)
+inbox_read(Inbox *inbox, Batch *batch, GroupFilter filter, void *context)
 {
-	Relation relation =
-		table_open(stream->parts[PART_INBOX], remove ? RowExclusiveLock : AccessShareLock);
-	List *own = remove || batch == NULL ? NIL : capture_unwritten(stream->parts[PART_RESULT]);
-	TupleTableSlot *row = table_slot_create(relation, NULL);
-	TupleDesc desc = CreateTemplateTupleDesc(2);
-	RowGroupReader reader = {batch, encoding_of_unmarked_groups(stream), NIL};
-	TupleTableSlot *entry;
-	Tuplesortstate *sort;
+	RowGroupReader reader = {batch, filter, context, inbox->default_encoding, NIL};
+	int next_unwritten = 0;
+	int64 arrival;
+	ItemPointerData place;
 
-	TupleDescInitEntry(desc, 1, NULL, INT8OID, -1, 0);
-	TupleDescInitEntry(desc, 2, NULL, TIDOID, -1, 0);
-	entry = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
-	sort = sort_row_groups(relation, row, MakeSingleTupleTableSlot(desc, &TTSOpsVirtual));
-
-	while (sort != NULL && tuplesort_gettupleslot(sort, true, false, entry, NULL))
+	while (next_row_group(inbox, &arrival, &place))
 	{
-		ItemPointerData place;
-
-		CHECK_FOR_INTERRUPTS();
-		slot_getallattrs(entry);
-		place = *(ItemPointer) DatumGetPointer(entry->tts_values[1]);
-		own = add_own_row_groups(&reader, own, DatumGetInt64(entry->tts_values[0]));
-		if (batch != NULL)
-		{
-			if (!table_tuple_fetch_row_version(relation, &place, SnapshotAny, row))
-				elog(ERROR, "a row of inbox \"%s\" is gone", RelationGetRelationName(relation));
-			add_stored_row_group(&reader, row);
-		}
-		if (remove)
-			simple_heap_delete(relation, &place);
+		next_unwritten = read_unwritten(inbox, &reader, next_unwritten, arrival);
+		read_stored(inbox, &reader, &place);
 	}
-	add_own_row_groups(&reader, own, PG_INT64_MAX);
+	ExecClearTuple(inbox->row);
+	read_unwritten(inbox, &reader, next_unwritten, PG_INT64_MAX);
 	if (reader.large_rows != NIL)
 		codec_report_corrupt();
+}
 
-	if (sort != NULL)
-		tuplesort_end(sort);
-	ExecDropSingleTupleTableSlot(row);
-	table_close(relation, NoLock);
+/* A GroupFilter. */
+bool
+inbox_filter_inserted(const GroupHeader *header, void *context)
+{
+	return header->kind == GROUP_INSERTED;
+}
+
+/* With "remove", deletes every group, whether or not it was read. */
+void
+inbox_close(Inbox *inbox, bool remove)
+{
+	int64 arrival;
+	ItemPointerData place;
+
+	Assert(!remove || inbox->unwritten == NIL);
+	while (remove && next_row_group(inbox, &arrival, &place))
+		simple_heap_delete(inbox->relation, &place);
+
+	if (inbox->sort != NULL)
+		tuplesort_end(inbox->sort);
+	ExecDropSingleTupleTableSlot(inbox->row);
+	UnregisterSnapshot(inbox->snapshot);
+	table_close(inbox->relation, NoLock);
+	pfree(inbox);
 }
 
 /* How much is waiting, under the active snapshot. */

@@ -9,7 +9,14 @@
 #include "stream/capture/buffer.h"
 #include "stream/capture/inbox_write.h"
 
-extern void inbox_read(const Stream *stream, Batch *batch, bool remove);
+/* The row groups that one snapshot sees. They may be read several times. */
+typedef struct Inbox Inbox;
+
+extern Inbox *inbox_open(const Stream *stream, bool may_remove);
+extern bool inbox_has(const Inbox *inbox, GroupKind kind);
+extern void inbox_read(Inbox *inbox, Batch *batch, GroupFilter filter, void *context);
+extern void inbox_close(Inbox *inbox, bool remove);
+extern bool inbox_filter_inserted(const GroupHeader *header, void *context);
 extern void inbox_measure(Oid inbox, int64 *rows, int64 *bytes);
 
 #endif /* WINDOWING_INBOX_H */

@@ -26,7 +26,8 @@ insert_row_group(Oid inbox, const RowGroup *group, Datum data)
 	/* This transaction may have dropped the stream since. */
 	Relation relation = try_table_open(inbox, RowExclusiveLock);
 	bool needs_snapshot = !ActiveSnapshotSet();
-	Datum values[INBOX_WIDTH] = {Int64GetDatum(group->arrival), Int32GetDatum(group->rows), data};
+	Datum values[INBOX_WIDTH] = {Int64GetDatum(group->header.arrival),
+								 Int32GetDatum(group->header.rows), data};
 	bool isnull[INBOX_WIDTH] = {0};
 	HeapTuple tuple;
 
@@ -58,14 +59,15 @@ inbox_write(Oid inbox, RowGroup *group)
 
 /* An inbox does not compress, for speed. But a large row may take very little room in its table. */
 static void
-write_piece(Oid inbox, int64 *row_id, const char *bytes, int length, bool is_last)
+write_piece(Oid inbox, const GroupHeader *header, int64 *row_id, const char *bytes, int length,
+			bool is_last)
 {
 	RowGroup piece;
 	Datum compressed;
 
 	CHECK_FOR_INTERRUPTS();
-	row_group_begin_piece(&piece, row_id);
-	piece.rows = is_last ? 1 : 0;
+	row_group_begin_piece(&piece, header, row_id);
+	piece.header.rows = is_last ? 1 : 0;
 	bytes_write(&piece.data, bytes, length);
 	SET_VARSIZE(piece.data.data, piece.data.len);
 
@@ -82,7 +84,8 @@ write_piece(Oid inbox, int64 *row_id, const char *bytes, int length, bool is_las
 
 /* Writes one row in pieces, with only one of its values in memory at a time. */
 void
-inbox_write_large_row(Oid inbox, Codec *const *codecs, int width, const NullableDatum *row)
+inbox_write_large_row(Oid inbox, const GroupHeader *header, Codec *const *codecs, int width,
+					  const NullableDatum *row)
 {
 	int64 row_id = 0;
 
@@ -93,7 +96,7 @@ inbox_write_large_row(Oid inbox, Codec *const *codecs, int width, const Nullable
 		initStringInfo(&value);
 		codec_encode_nullable(codecs[i], row[i].value, row[i].isnull, &value);
 		for (int at = 0; at < value.len; at += PIECE_SIZE)
-			write_piece(inbox, &row_id, value.data + at, Min(PIECE_SIZE, value.len - at),
+			write_piece(inbox, header, &row_id, value.data + at, Min(PIECE_SIZE, value.len - at),
 						i == width - 1 && value.len - at <= PIECE_SIZE);
 		pfree(value.data);
 	}

@@ -18,7 +18,7 @@ enum
 };
 
 extern void inbox_write(Oid inbox, RowGroup *group);
-extern void inbox_write_large_row(Oid inbox, Codec *const *codecs, int width,
-								  const NullableDatum *row);
+extern void inbox_write_large_row(Oid inbox, const GroupHeader *header, Codec *const *codecs,
+								  int width, const NullableDatum *row);
 
 #endif /* WINDOWING_INBOX_WRITE_H */

@@ -6,7 +6,13 @@
  * A mark begins with a byte that begins no value, so a reader knows where the marks end.
  *
  *	MARK_ENCODING	a byte: the database's encoding, which a dump and restore may change
+ *	MARK_HEADER		the kind, the transaction, and what else that kind has in a GroupHeader
  *	MARK_PIECE		a LargeRowId: the rest is the next piece of that row's values
+ *
+ * Version 0.1.0 wrote no marks, and captured only inserts.
+ *
+ * An update is stored as one row of twice the width, its old values and then its new ones, in a
+ * group of kind GROUP_OLD. So nothing can part the two. It is read as two groups.
  *
  * A row may be larger than any one bytea can be, so a large one is cut into pieces. The last piece
  * has a row count of 1 and the others of 0. One command writes them all, so a snapshot sees all of
@@ -23,6 +29,9 @@
 
 #define MARK_ENCODING CODEC_FIRST_FREE_TAG
 #define MARK_PIECE (CODEC_FIRST_FREE_TAG + 1)
+#define MARK_HEADER (CODEC_FIRST_FREE_TAG + 2)
+
+#define PID_BITS 22
 
 /* Tells apart the pieces of rows that were written at the same time. */
 typedef struct LargeRowId
@@ -54,24 +63,54 @@ next_arrival(void)
 	return last;
 }
 
-void
-row_group_begin(RowGroup *group)
+/*
+ * A transaction ID would not do, since a dump takes an inbox to a cluster that has used the same
+ * ones. This number comes again only if one PID begins to capture in the same microsecond of a
+ * cycle of 50 days.
+ */
+int64
+row_group_new_transaction(void)
 {
-	const uint8 mark[] = {MARK_ENCODING, (uint8) GetDatabaseEncoding()};
+	return (int64) (((uint64) next_arrival() << PID_BITS) ^ (uint64) MyProcPid);
+}
 
-	*group = (RowGroup){.arrival = next_arrival(), .command = GetCurrentCommandId(true)};
-	initStringInfo(&group->data);
-	group->data.len = VARHDRSZ;
-	bytes_write(&group->data, mark, sizeof(mark));
+static bool
+has_span(GroupKind kind)
+{
+	return kind == GROUP_PURGED_SPAN || kind == GROUP_TOUCHED_SPAN;
+}
+
+/* The group arrives now, and has no rows yet, whatever "header" says. */
+void
+row_group_begin(RowGroup *group, const GroupHeader *header)
+{
+	const uint8 marks[] = {MARK_ENCODING, (uint8) GetDatabaseEncoding(), MARK_HEADER,
+						   (uint8) header->kind};
+	StringInfo data = &group->data;
+
+	*group = (RowGroup){.header = *header, .command = GetCurrentCommandId(true)};
+	group->header.arrival = next_arrival();
+	group->header.rows = 0;
+	initStringInfo(data);
+	data->len = VARHDRSZ;
+	bytes_write(data, marks, sizeof(marks));
+	bytes_write(data, &header->transaction, sizeof(int64));
+	if (header->kind == GROUP_DELETED)
+	{
+		appendStringInfoChar(data, (char) header->mode);
+		bytes_write(data, &header->statement, sizeof(int64));
+	}
+	else if (has_span(header->kind))
+		bytes_write(data, &header->span, sizeof(Span));
 }
 
 /* "row_id" must be 0 for a row's first piece, which sets it for the others. */
 void
-row_group_begin_piece(RowGroup *group, int64 *row_id)
+row_group_begin_piece(RowGroup *group, const GroupHeader *header, int64 *row_id)
 {
-	row_group_begin(group);
+	row_group_begin(group, header);
 	if (*row_id == 0)
-		*row_id = group->arrival;
+		*row_id = group->header.arrival;
 	appendStringInfoChar(&group->data, MARK_PIECE);
 	bytes_write(&group->data, &(LargeRowId){*row_id, MyProcPid}, sizeof(LargeRowId));
 }
@@ -83,6 +122,53 @@ take_mark(ByteReader *data, char mark)
 		return false;
 	data->next++;
 	return true;
+}
+
+/* Reads the marks, but for MARK_PIECE. Leaves "encoding" as it is if they name none. */
+static GroupHeader
+read_header(ByteReader *data, int *encoding)
+{
+	GroupHeader header = {.kind = GROUP_INSERTED, .span = EMPTY_SPAN};
+
+	if (take_mark(data, MARK_ENCODING))
+		*encoding = (uint8) *bytes_take(data, 1);
+	if (!take_mark(data, MARK_HEADER))
+		return header;
+
+	header.kind = (uint8) *bytes_take(data, 1);
+	bytes_read(data, &header.transaction, sizeof(int64));
+	if (header.kind == GROUP_DELETED)
+	{
+		header.mode = (uint8) *bytes_take(data, 1);
+		bytes_read(data, &header.statement, sizeof(int64));
+	}
+	else if (has_span(header.kind))
+		bytes_read(data, &header.span, sizeof(Span));
+	if (header.kind >= GROUP_KINDS || header.kind == GROUP_NEW || header.mode > DELETES_CORRECT)
+		codec_report_corrupt();
+	return header;
+}
+
+/* Needs only the first ROW_GROUP_MAX_MARKS bytes. */
+GroupKind
+row_group_kind(ByteReader data)
+{
+	int encoding;
+
+	return read_header(&data, &encoding).kind;
+}
+
+static void
+offer_rows(RowGroupReader *reader, GroupHeader header, int encoding, ByteReader data)
+{
+	bool is_update = header.kind == GROUP_OLD;
+
+	if (reader->filter(&header, reader->context) && header.rows > 0)
+		batch_add_encoded(reader->batch, header.rows, is_update ? FIRST_OF_PAIR : EVERY_ROW,
+						  encoding, data);
+	header.kind = GROUP_NEW;
+	if (is_update && reader->filter(&header, reader->context))
+		batch_add_encoded(reader->batch, header.rows, SECOND_OF_PAIR, encoding, data);
 }
 
 static LargeRow *
@@ -104,7 +190,7 @@ find_large_row(RowGroupReader *reader, LargeRowId id)
 }
 
 static void
-read_piece(RowGroupReader *reader, bool is_last, int encoding, ByteReader data)
+read_piece(RowGroupReader *reader, GroupHeader header, int encoding, ByteReader data)
 {
 	LargeRowId id;
 	LargeRow *row;
@@ -120,10 +206,10 @@ read_piece(RowGroupReader *reader, bool is_last, int encoding, ByteReader data)
 	}
 	bytes_read(&data, row->data + row->length, length);
 	row->length += length;
-	if (!is_last)
+	if (header.rows == 0)
 		return;
 
-	batch_add_encoded(reader->batch, 1, encoding, (ByteReader){row->data, row->data + row->length});
+	offer_rows(reader, header, encoding, (ByteReader){row->data, row->data + row->length});
 	reader->large_rows = list_delete_ptr(reader->large_rows, row);
 	pfree(row->data);
 	pfree(row);
@@ -131,17 +217,18 @@ read_piece(RowGroupReader *reader, bool is_last, int encoding, ByteReader data)
 
 /* "data" is without the bytea's header. */
 void
-row_group_read(RowGroupReader *reader, int32 rows, ByteReader data)
+row_group_read(RowGroupReader *reader, int64 arrival, int32 rows, ByteReader data)
 {
 	int encoding = reader->default_encoding;
+	GroupHeader header = read_header(&data, &encoding);
 
-	if (take_mark(&data, MARK_ENCODING))
-		encoding = (uint8) *bytes_take(&data, 1);
 	if (rows < 0 || rows > ROW_GROUP_MAX_ROWS || !PG_VALID_BE_ENCODING(encoding))
 		codec_report_corrupt();
+	header.arrival = arrival;
+	header.rows = rows;
 
-	if (take_mark(&data, MARK_PIECE))
-		read_piece(reader, rows > 0, encoding, data);
-	else
-		batch_add_encoded(reader->batch, rows, encoding, data);
+	if (take_mark(&data, MARK_PIECE) && reader->batch != NULL)
+		read_piece(reader, header, encoding, data);
+	else if (rows > 0 || has_span(header.kind))
+		offer_rows(reader, header, encoding, data);
 }

@@ -8,28 +8,72 @@
 #include "nodes/pg_list.h"
 
 #include "stream/capture/batch.h"
+#include "window/span.h"
 
 #define ROW_GROUP_MAX_ROWS 4096
+
+/* No group's data has more than this before its values. */
+#define ROW_GROUP_MAX_MARKS 64
+
+/* What happened to a group's rows. The numbers are stored. */
+typedef enum GroupKind
+{
+	GROUP_INSERTED,
+	GROUP_OLD,		   /* rows as they were before an UPDATE */
+	GROUP_NEW,		   /* the same rows after it, in the same order; always the next group */
+	GROUP_REMOVED,	   /* rows that count no longer, and are certainly not purged */
+	GROUP_ADDED,	   /* rows that count from now on, and are not new arrivals */
+	GROUP_DELETED,	   /* rows that a DELETE took: a purge or a correction */
+	GROUP_PURGED_SPAN, /* no rows: these times were purged */
+	GROUP_TOUCHED_SPAN /* no rows: anything may have changed in these times */
+} GroupKind;
+
+#define GROUP_KINDS (GROUP_TOUCHED_SPAN + 1)
+
+/* The values of windowing.deletes. The numbers are stored. */
+typedef enum DeleteMode
+{
+	DELETES_AUTO,
+	DELETES_PURGE,
+	DELETES_CORRECT
+} DeleteMode;
+
+typedef struct GroupHeader
+{
+	GroupKind kind;
+	int32 rows;
+	int64 arrival;	   /* when it was begun, as a TimestampTz */
+	int64 transaction; /* names the top transaction, in no order; 0 if version 0.1.0 wrote it */
+	int64 statement;   /* GROUP_DELETED: with "transaction", names one DELETE */
+	DeleteMode mode;   /* GROUP_DELETED */
+	Span span;		   /* the two span kinds; ALL_TIME if it is not known */
+} GroupHeader;
 
 /* Some rows that arrived together, or a piece of one large row. */
 typedef struct RowGroup
 {
-	int64 arrival;		 /* when it was begun, as a TimestampTz */
-	int32 rows;			 /* that end in it */
+	GroupHeader header;
 	CommandId command;	 /* that began it */
 	StringInfoData data; /* begins with room for a bytea's header */
 } RowGroup;
+
+/* Says whether a group's rows are wanted. It may flush the batch that they would go to. */
+typedef bool (*GroupFilter)(const GroupHeader *header, void *context);
 
 /* Turns row groups, given in the order of their arrival, into the rows of a batch. */
 typedef struct RowGroupReader
 {
 	Batch *batch;
+	GroupFilter filter;
+	void *context;
 	int default_encoding; /* of the groups that name none */
 	List *large_rows;	  /* whose last piece has not come yet */
 } RowGroupReader;
 
-extern void row_group_begin(RowGroup *group);
-extern void row_group_begin_piece(RowGroup *group, int64 *row_id);
-extern void row_group_read(RowGroupReader *reader, int32 rows, ByteReader data);
+extern int64 row_group_new_transaction(void);
+extern void row_group_begin(RowGroup *group, const GroupHeader *header);
+extern void row_group_begin_piece(RowGroup *group, const GroupHeader *header, int64 *row_id);
+extern GroupKind row_group_kind(ByteReader data);
+extern void row_group_read(RowGroupReader *reader, int64 arrival, int32 rows, ByteReader data);
 
 #endif /* WINDOWING_ROW_GROUP_H */

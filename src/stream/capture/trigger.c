@@ -162,7 +162,7 @@ trigger_capture(CaptureCall *call, const NullableDatum *values)
 	if (!call->prepared)
 		prepare_call(call);
 	if (call->site != NULL && !move_ends_with_insert(call->result, call->table))
-		capture_row(call->site, values);
+		capture_row(call->site, GROUP_INSERTED, values);
 }
 
 /* A trigger's condition is compiled for each statement and each table, and so is fn_extra. */

@@ -262,7 +262,7 @@ rewrite_batch(Batch *batch, void *context)
 
 		for (int i = 0; i < rewrite->ncolumns; i++)
 			values[i] = convert_value(&rewrite->conversions[i], batch, row);
-		capture_row(rewrite->site, values);
+		capture_row(rewrite->site, GROUP_INSERTED, values);
 	}
 	MemoryContextSwitchTo(caller);
 }
@@ -314,6 +314,7 @@ convert_rows(const Stream *stream, const Recapture *recapture, const Definition 
 	Oid types[FUNC_MAX_ARGS];
 	ExprContext *context = CreateStandaloneExprContext();
 	Batch *batch = batch_create(recapture->columns, rewrite_batch, &rewrite);
+	Inbox *inbox;
 
 	for (int i = 0; i < columns->natts; i++)
 	{
@@ -338,7 +339,9 @@ convert_rows(const Stream *stream, const Recapture *recapture, const Definition 
 		capture_site(stream->parts[PART_RESULT], stream->parts[PART_INBOX], types, columns->natts);
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetLatestSnapshot());
-	inbox_read(stream, batch, true);
+	inbox = inbox_open(stream, true);
+	inbox_read(inbox, batch, inbox_filter_inserted, NULL);
+	inbox_close(inbox, true);
 	batch_flush(batch);
 	capture_flush(stream->parts[PART_RESULT]);
 	PopActiveSnapshot();

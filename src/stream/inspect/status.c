@@ -220,7 +220,7 @@ look_at_storage(Report *report)
 	inbox_measure(stream->parts[PART_INBOX], &rows, &bytes);
 	foreach(lc, capture_unwritten(stream->parts[PART_RESULT]))
 	{
-		rows += ((RowGroup *) lfirst(lc))->rows;
+		rows += ((RowGroup *) lfirst(lc))->header.rows;
 		bytes += ((RowGroup *) lfirst(lc))->data.len;
 	}
 	report->status.pending_rows = rows;

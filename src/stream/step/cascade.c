@@ -94,7 +94,7 @@ cascade_pass_on(Downstream *downstream, const Datum *values, const bool *isnull)
 		}
 		for (int i = 0; i < one->ncolumns; i++)
 			row[i] = (NullableDatum){values[one->columns[i]], isnull[one->columns[i]]};
-		capture_row(one->site, row);
+		capture_row(one->site, GROUP_INSERTED, row);
 	}
 }
 

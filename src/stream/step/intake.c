@@ -509,8 +509,11 @@ int64
 intake_read_inbox(Intake *intake)
 {
 	int64 before = intake->rows;
+	bool remove = !intake->step->policy.read_only;
+	Inbox *inbox = inbox_open(intake->step->stream, remove);
 
-	inbox_read(intake->step->stream, intake->batch, !intake->step->policy.read_only);
+	inbox_read(inbox, intake->batch, inbox_filter_inserted, NULL);
+	inbox_close(inbox, remove);
 	return finish_reading(intake, before);
 }
 
@@ -566,6 +569,6 @@ intake_read_waiting(Intake *intake)
 		return intake_read_inbox(intake);
 	rows = intake_read_source(intake, "true");
 	if (!step->policy.read_only)
-		inbox_read(step->stream, NULL, true);
+		inbox_close(inbox_open(step->stream, true), true);
 	return rows;
 }
