@@ -3,6 +3,8 @@
 --
 -- There is no primary key or NOT NULL on "result" either, so that pg_repack leaves these tables
 -- alone. It follows writes with a trigger, and the library's fire none.
+--
+-- A column's default is what a stream of version 0.1.0 gets.
 
 CREATE TABLE windowing.stream_catalog (
     result regclass UNIQUE CHECK (result IS NOT NULL),
@@ -33,7 +35,14 @@ CREATE TABLE windowing.stream_catalog (
     time_unit interval,
     watermark_columns bigint[] NOT NULL,
     settings text[] NOT NULL,
-    paused boolean NOT NULL
+    paused boolean NOT NULL,
+    purge_after interval DEFAULT '0',
+    max_past interval,
+    ledger boolean NOT NULL DEFAULT false,
+    since bigint,
+    adopt boolean NOT NULL DEFAULT false,
+    ledger_table regclass,
+    idle_timeout_is_default boolean NOT NULL DEFAULT false
 ) USING heap;
 ALTER TABLE windowing.stream_catalog REPLICA IDENTITY FULL;
 
@@ -76,7 +85,17 @@ CREATE TABLE windowing.stream_progress (
     writers bigint[] NOT NULL,
     layout text NOT NULL,
     last_error text,
-    longest_window bigint NOT NULL DEFAULT 9223372036854775807
+    longest_window bigint NOT NULL DEFAULT 9223372036854775807,
+    last_entry_id bigint NOT NULL DEFAULT 0,
+    rows_changed bigint NOT NULL DEFAULT 0,
+    rows_deleted bigint NOT NULL DEFAULT 0,
+    rows_purged bigint NOT NULL DEFAULT 0,
+    rows_unmatched bigint NOT NULL DEFAULT 0,
+    queue_depth bigint NOT NULL DEFAULT 9223372036854775807,
+    queue_seen_at timestamptz NOT NULL DEFAULT '-infinity',
+    middle_purge bigint NOT NULL DEFAULT '-9223372036854775808',
+    frozen bigint[] NOT NULL DEFAULT '{}',
+    purges_known boolean NOT NULL DEFAULT false
 ) USING heap WITH (fillfactor = 20);
 ALTER TABLE windowing.stream_progress REPLICA IDENTITY FULL;
 

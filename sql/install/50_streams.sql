@@ -16,7 +16,12 @@ CREATE FUNCTION windowing.create_stream(name text, query text,
         retain_late interval DEFAULT NULL,
         time_column text DEFAULT NULL,
         time_unit interval DEFAULT NULL,
-        if_not_exists boolean DEFAULT false)
+        if_not_exists boolean DEFAULT false,
+        purge_after interval DEFAULT '12 hours',
+        max_past interval DEFAULT '10 years',
+        ledger boolean DEFAULT false,
+        since "any" DEFAULT NULL,
+        adopt boolean DEFAULT false)
     RETURNS regclass AS 'MODULE_PATHNAME', 'windowing_create_stream' LANGUAGE C;
 COMMENT ON FUNCTION windowing.create_stream
     IS 'keeps a table filled with the windows of a query, as they close';

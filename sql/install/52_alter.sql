@@ -18,7 +18,10 @@ CREATE FUNCTION windowing.alter_stream(stream regclass,
         retain_late interval DEFAULT NULL,
         time_column text DEFAULT NULL,
         time_unit interval DEFAULT NULL,
-        disable text[] DEFAULT NULL)
+        disable text[] DEFAULT NULL,
+        purge_after interval DEFAULT NULL,
+        max_past interval DEFAULT NULL,
+        ledger boolean DEFAULT NULL)
     RETURNS void AS 'MODULE_PATHNAME', 'windowing_alter_stream' LANGUAGE C;
 COMMENT ON FUNCTION windowing.alter_stream
     IS 'changes a stream''s query or the options given; disable sets those named to NULL';

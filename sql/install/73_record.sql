@@ -18,7 +18,11 @@ CREATE FUNCTION windowing.record(name text, source text, time_column text, key t
         retain interval DEFAULT NULL,
         retain_changes interval DEFAULT NULL,
         retain_late interval DEFAULT NULL,
-        time_unit interval DEFAULT NULL)
+        time_unit interval DEFAULT NULL,
+        purge_after interval DEFAULT '12 hours',
+        max_past interval DEFAULT '10 years',
+        ledger boolean DEFAULT false,
+        since "any" DEFAULT NULL)
     RETURNS regclass AS 'MODULE_PATHNAME', 'windowing_record' LANGUAGE C;
 COMMENT ON FUNCTION windowing.record IS
     'keeps the periods in which a condition held for each key';

@@ -8,4 +8,23 @@ ALTER TABLE windowing.stream_progress ALTER result DROP NOT NULL,
     ADD UNIQUE (result), ADD CHECK (result IS NOT NULL), REPLICA IDENTITY FULL;
 
 ALTER TABLE windowing.stream_progress
-    ADD longest_window bigint NOT NULL DEFAULT 9223372036854775807;
+    ADD longest_window bigint NOT NULL DEFAULT 9223372036854775807,
+    ADD last_entry_id bigint NOT NULL DEFAULT 0,
+    ADD rows_changed bigint NOT NULL DEFAULT 0,
+    ADD rows_deleted bigint NOT NULL DEFAULT 0,
+    ADD rows_purged bigint NOT NULL DEFAULT 0,
+    ADD rows_unmatched bigint NOT NULL DEFAULT 0,
+    ADD queue_depth bigint NOT NULL DEFAULT 9223372036854775807,
+    ADD queue_seen_at timestamptz NOT NULL DEFAULT '-infinity',
+    ADD middle_purge bigint NOT NULL DEFAULT '-9223372036854775808',
+    ADD frozen bigint[] NOT NULL DEFAULT '{}',
+    ADD purges_known boolean NOT NULL DEFAULT false;
+
+ALTER TABLE windowing.stream_catalog
+    ADD purge_after interval DEFAULT '0',
+    ADD max_past interval,
+    ADD ledger boolean NOT NULL DEFAULT false,
+    ADD since bigint,
+    ADD adopt boolean NOT NULL DEFAULT false,
+    ADD ledger_table regclass,
+    ADD idle_timeout_is_default boolean NOT NULL DEFAULT false;

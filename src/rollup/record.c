@@ -221,8 +221,13 @@ create_spans(FunctionCallInfo fcinfo, const ViewName *name, const Source *source
 	ReleaseSysCache(self);
 	for (int i = ARG_FIRST_OPTION; i < PG_NARGS(); i++)
 	{
-		types[count] = declared[i];
+		types[count] = declared[i] == ANYOID ? get_fn_expr_argtype(fcinfo->flinfo, i) : declared[i];
 		values[count] = PG_GETARG_DATUM(i);
+		if (types[count] == UNKNOWNOID)
+		{
+			types[count] = TEXTOID;
+			values[count] = PG_ARGISNULL(i) ? 0 : CStringGetTextDatum(PG_GETARG_CSTRING(i));
+		}
 		nulls[count] = PG_ARGISNULL(i) ? 'n' : ' ';
 		arguments = lappend(arguments, psprintf("%s => $%d", names[i], ++count));
 	}

@@ -27,6 +27,9 @@ sub installed
 	  s/^(?:.*binary_upgrade_set_next_|SET relfrozenxid|WHERE oid = '\d|\\(?:un)?restrict ).*\n?//gm;
 	$dump =~ s/binary_upgrade_create_empty_extension\(.*?\K'\{[\d,]+\}'//;
 
+	# A column that was added later notes its default for the rows that were there.
+	$dump =~ s/\n-- set missing value\.\n.*\n\n//g;
+
 	return split(/^--\n(?=-- Name: )/m, $dump), split /\n/, $node->safe_psql(
 		$database, q{
 		SELECT 'dumps ' || unnest(extconfig)::regclass || ' ' || unnest(extcondition)

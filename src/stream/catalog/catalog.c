@@ -47,6 +47,7 @@ static const char *const part_columns[PART_COUNT] = {
 	[PART_LIVE] = "live",
 	[PART_LATE] = "late",
 	[PART_CHANGES] = "changes",
+	[PART_LEDGER] = "ledger_table",
 	[PART_RECORDING] = "recording",
 };
 
@@ -80,6 +81,14 @@ static const struct
 	{"windows_emitted", offsetof(Progress, windows_emitted)},
 	{"last_pass_at", offsetof(Progress, last_pass_at)},
 	{"longest_window", offsetof(Progress, longest_window)},
+	{"last_entry_id", offsetof(Progress, last_entry_id)},
+	{"rows_changed", offsetof(Progress, rows_changed)},
+	{"rows_deleted", offsetof(Progress, rows_deleted)},
+	{"rows_purged", offsetof(Progress, rows_purged)},
+	{"rows_unmatched", offsetof(Progress, rows_unmatched)},
+	{"queue_depth", offsetof(Progress, queue_depth)},
+	{"queue_seen_at", offsetof(Progress, queue_seen_at)},
+	{"middle_purge", offsetof(Progress, middle_purge)},
 };
 
 /* A row of either table, taken apart. */
@@ -241,6 +250,34 @@ array_of(const int64 *numbers, int count)
 		construct_array(elements, count, INT8OID, sizeof(int64), true, TYPALIGN_DOUBLE));
 }
 
+/* Each span is stored as two numbers. */
+static void
+read_frozen(Progress *progress, NullableDatum stored)
+{
+	int count = 0;
+	const int64 *bounds = stored.isnull ? NULL : numbers_of(stored.value, &count);
+	Span *spans = palloc(count / 2 * sizeof(Span));
+
+	for (int i = 0; i + 1 < count; i += 2)
+		spans[i / 2] = (Span){bounds[i], bounds[i + 1]};
+	progress->frozen = spans;
+	progress->nfrozen = count / 2;
+}
+
+static Datum
+form_frozen(const Progress *progress)
+{
+	int64 *bounds = palloc(progress->nfrozen * sizeof(Span));
+	int count = 0;
+
+	for (int i = 0; i < progress->nfrozen; i++)
+	{
+		bounds[count++] = progress->frozen[i].since;
+		bounds[count++] = progress->frozen[i].until;
+	}
+	return array_of(bounds, count);
+}
+
 static Stream *
 stream_of(Relation relation, HeapTuple tuple)
 {
@@ -263,6 +300,8 @@ stream_of(Relation relation, HeapTuple tuple)
 	for (int i = 0; i < count; i++)
 		stream->settings = lappend(stream->settings, TextDatumGetCString(settings[i]));
 	stream->paused = DatumGetBool(get_value(&row, "paused").value);
+	stream->idle_timeout_is_default =
+		DatumGetBool(get_value(&row, "idle_timeout_is_default").value);
 	return stream;
 }
 
@@ -325,6 +364,8 @@ progress_of(Relation relation, HeapTuple tuple)
 	progress.dormant = DatumGetBool(get_value(&row, "dormant").value);
 	progress.writers = numbers_of(get_value(&row, "writers").value, &progress.nwriters);
 	progress.layout = TextDatumGetCString(get_value(&row, "layout").value);
+	read_frozen(&progress, get_value(&row, "frozen"));
+	progress.purges_known = DatumGetBool(get_value(&row, "purges_known").value);
 	error = get_value(&row, "last_error");
 	progress.last_error = error.isnull ? NULL : TextDatumGetCString(error.value);
 	return progress;
@@ -372,6 +413,10 @@ catalog_new_progress(void)
 					  .reopened_until = TIME_MIN,
 					  .deleted_until = TIME_MIN,
 					  .last_pass_at = DT_NOBEGIN,
+					  .queue_depth = TIME_MAX,
+					  .queue_seen_at = DT_NOBEGIN,
+					  .middle_purge = TIME_MIN,
+					  .purges_known = true,
 					  .layout = ""};
 }
 
@@ -405,6 +450,7 @@ form_definition(Relation relation, const Stream *stream)
 			  PointerGetDatum(construct_array(settings, list_length(stream->settings), TEXTOID, -1,
 											  false, TYPALIGN_INT)));
 	set_value(&row, "paused", BoolGetDatum(stream->paused));
+	set_value(&row, "idle_timeout_is_default", BoolGetDatum(stream->idle_timeout_is_default));
 	return row;
 }
 
@@ -424,6 +470,8 @@ form_progress(Relation relation, const Stream *stream)
 	set_value(&row, "dormant", BoolGetDatum(progress->dormant && !progress->backfilled));
 	set_value(&row, "writers", array_of(progress->writers, progress->nwriters));
 	set_value(&row, "layout", CStringGetTextDatum(progress->layout));
+	set_value(&row, "frozen", form_frozen(progress));
+	set_value(&row, "purges_known", BoolGetDatum(progress->purges_known));
 	if (progress->last_error != NULL)
 		set_value(&row, "last_error", CStringGetTextDatum(progress->last_error));
 	return row;

@@ -12,6 +12,7 @@
 #include "stream/catalog/options.h"
 #include "support/sql.h"
 #include "window/kind.h"
+#include "window/span.h"
 
 /* What the comment on an inbox begins with: see dump_copy.c. */
 #define DUMP_COPY_PREFIX "windowing stream: "
@@ -29,6 +30,7 @@ typedef enum Part
 	PART_LIVE,
 	PART_LATE,
 	PART_CHANGES,	/* only with changelog */
+	PART_LEDGER,	/* only with ledger */
 	PART_RECORDING, /* the view of the recording that this stream is, if it is one */
 	PART_COUNT
 } Part;
@@ -60,11 +62,25 @@ typedef struct Progress
 	int64 next_arrival;
 	int64 last_change_id;
 	int64 last_late_id;
+	int64 last_entry_id; /* of the ledger */
 	int64 rows_read;
 	int64 rows_late;
 	int64 rows_failed;
+	int64 rows_changed; /* updated or deleted, as corrections */
+	int64 rows_deleted; /* those of rows_changed that were deleted */
+	int64 rows_purged;
+	int64 rows_unmatched;
 	int64 windows_emitted;
 	TimestampTz last_pass_at; /* that did anything */
+
+	/* What purges have taken. Use frozen.h for the spans. */
+	int nfrozen;
+	const Span *frozen;
+	int64 queue_depth; /* the least distance behind the greatest time of a row that a purge of the
+						* oldest rows took, or TIME_MAX */
+	TimestampTz queue_seen_at; /* when that was, or DT_NOBEGIN */
+	int64 middle_purge;		   /* a time that the last purge from the middle took, or TIME_MIN */
+	bool purges_known;		   /* false if version 0.1.0 has run it, which recorded none */
 
 	bool backfilled;
 	bool resweep; /* the options have changed, so the next pass must look at every slice */
@@ -82,6 +98,7 @@ typedef struct Stream
 	List *watermark_columns; /* n > 0: the result's column n; n < 0: the captured column -n */
 	List *settings;			 /* of its creator: a name, its value, the next name... */
 	bool paused;
+	bool idle_timeout_is_default; /* no one chose it, so it follows the other options */
 	Progress progress;
 } Stream;
 

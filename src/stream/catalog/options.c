@@ -18,6 +18,7 @@ typedef enum OptionType
 	TYPE_DURATION,			/* zero or more */
 	TYPE_POSITIVE_DURATION, /* more than zero */
 	TYPE_CHOICE,
+	TYPE_BY_VALUE, /* a boolean or a bigint */
 	TYPE_OTHER
 } OptionType;
 
@@ -26,25 +27,30 @@ typedef struct OptionInfo
 	const char *name;
 	OptionType type;
 	bool required;
-	const char *choices[2];
+	const char *choices[3];
 } OptionInfo;
 
 static const OptionInfo option_info[OPTION_COUNT] = {
 	[OPTION_WATERMARK_DELAY] = {"watermark_delay", TYPE_DURATION, true},
 	[OPTION_ALLOWED_LATENESS] = {"allowed_lateness", TYPE_DURATION, true},
-	[OPTION_ON_LATE] = {"on_late", TYPE_CHOICE, true, {"side_output", "drop"}},
+	[OPTION_ON_LATE] = {"on_late", TYPE_CHOICE, true, {"apply", "side_output", "drop"}},
 	[OPTION_EMIT] = {"emit", TYPE_CHOICE, true, {"on_close", "on_update"}},
 	[OPTION_WATERMARK_BY] = {"watermark_by", TYPE_OTHER},
 	[OPTION_IDLE_TIMEOUT] = {"idle_timeout", TYPE_DURATION},
 	[OPTION_MAX_FUTURE] = {"max_future", TYPE_DURATION},
 	[OPTION_MAX_COMMIT_WAIT] = {"max_commit_wait", TYPE_DURATION},
 	[OPTION_EVERY] = {"every", TYPE_DURATION},
-	[OPTION_CHANGELOG] = {"changelog", TYPE_OTHER, true},
+	[OPTION_CHANGELOG] = {"changelog", TYPE_BY_VALUE, true},
 	[OPTION_RETAIN] = {"retain", TYPE_DURATION},
 	[OPTION_RETAIN_CHANGES] = {"retain_changes", TYPE_DURATION},
 	[OPTION_RETAIN_LATE] = {"retain_late", TYPE_DURATION},
 	[OPTION_TIME_COLUMN] = {"time_column", TYPE_OTHER},
 	[OPTION_TIME_UNIT] = {"time_unit", TYPE_POSITIVE_DURATION},
+	[OPTION_PURGE_AFTER] = {"purge_after", TYPE_DURATION},
+	[OPTION_MAX_PAST] = {"max_past", TYPE_POSITIVE_DURATION},
+	[OPTION_LEDGER] = {"ledger", TYPE_BY_VALUE, true},
+	[OPTION_SINCE] = {"since", TYPE_BY_VALUE},
+	[OPTION_ADOPT] = {"adopt", TYPE_BY_VALUE, true},
 };
 
 /* Far beyond any use, and far enough from overflow that a time can be added. */
@@ -54,6 +60,12 @@ const char *
 option_name(Option option)
 {
 	return option_info[option].name;
+}
+
+static bool
+is_duration(OptionType type)
+{
+	return type == TYPE_DURATION || type == TYPE_POSITIVE_DURATION;
 }
 
 /* A month counts as 30 days, as it does when intervals are compared. */
@@ -88,14 +100,17 @@ read_choice(const OptionInfo *info, Datum value)
 {
 	char *word = TextDatumGetCString(value);
 
-	for (size_t i = 0; i < lengthof(info->choices); i++)
+	for (size_t i = 0; i < lengthof(info->choices) && info->choices[i] != NULL; i++)
 	{
 		if (pg_strcasecmp(word, info->choices[i]) == 0)
 			return CStringGetTextDatum(info->choices[i]);
 	}
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("invalid value for %s: \"%s\"", info->name, word),
-			errhint("Use '%s' or '%s'.", info->choices[0], info->choices[1]));
+			info->choices[2] == NULL
+				? errhint("Use '%s' or '%s'.", info->choices[0], info->choices[1])
+				: errhint("Use '%s', '%s' or '%s'.", info->choices[0], info->choices[1],
+						  info->choices[2]));
 	return (Datum) 0;
 }
 
@@ -111,7 +126,7 @@ option_set(Options *options, Option option, NullableDatum value)
 
 	if (!value.isnull && info->type == TYPE_CHOICE)
 		value.value = read_choice(info, value.value);
-	else if (!value.isnull && info->type != TYPE_OTHER)
+	else if (!value.isnull && is_duration(info->type))
 		check_duration(info, value.value);
 	options->values[option] = value;
 }
@@ -154,11 +169,11 @@ option_differs(const Options *a, const Options *b, Option option)
 
 	if (!option_given(a, option) || !option_given(b, option))
 		return option_given(a, option) != option_given(b, option);
-	if (option == OPTION_CHANGELOG)
-		return DatumGetBool(first) != DatumGetBool(second);
+	if (type == TYPE_BY_VALUE)
+		return first != second;
 	if (option == OPTION_RETAIN)
 		return !datum_image_eq(first, second, false, sizeof(Interval));
-	if (type == TYPE_DURATION || type == TYPE_POSITIVE_DURATION)
+	if (is_duration(type))
 		return option_microseconds(a, option) != option_microseconds(b, option);
 	return !datum_image_eq(first, second, false, -1);
 }

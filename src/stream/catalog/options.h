@@ -7,7 +7,7 @@
 
 #include "nodes/pg_list.h"
 
-/* In the order of create_stream's arguments, and of the catalog's columns. */
+/* In the order of create_stream's arguments. alter_stream takes those before OPTION_SINCE. */
 typedef enum Option
 {
 	OPTION_WATERMARK_DELAY,
@@ -25,8 +25,17 @@ typedef enum Option
 	OPTION_RETAIN_LATE,
 	OPTION_TIME_COLUMN,
 	OPTION_TIME_UNIT,
+	OPTION_PURGE_AFTER,
+	OPTION_MAX_PAST,
+	OPTION_LEDGER,
+	OPTION_SINCE, /* a bigint: one of the stream's own times */
+	OPTION_ADOPT,
 	OPTION_COUNT
 } Option;
+
+/* if_not_exists and disable stand between the options of version 0.1.0 and the later ones. */
+#define FIRST_OPTION_ARGUMENT 2
+#define ARGUMENT_AMONG_OPTIONS (FIRST_OPTION_ARGUMENT + OPTION_PURGE_AFTER)
 
 typedef struct Options
 {
@@ -44,6 +53,19 @@ static inline bool
 option_given(const Options *options, Option option)
 {
 	return !options->values[option].isnull;
+}
+
+static inline bool
+option_is_true(const Options *options, Option option)
+{
+	return DatumGetBool(options->values[option].value);
+}
+
+/* An option's place among the arguments of create_stream and alter_stream. */
+static inline int
+option_argument(Option option)
+{
+	return FIRST_OPTION_ARGUMENT + (int) option + (option >= OPTION_PURGE_AFTER);
 }
 
 #endif /* WINDOWING_OPTIONS_H */

@@ -26,7 +26,7 @@ stream_find(Oid relation)
 static const char *
 hint_at_stream(Oid relation)
 {
-	for (Part part = PART_LIVE; OidIsValid(relation) && part <= PART_CHANGES; part++)
+	for (Part part = PART_LIVE; OidIsValid(relation) && part <= PART_LEDGER; part++)
 	{
 		List *streams = catalog_list(part, relation, NULL);
 

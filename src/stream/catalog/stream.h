@@ -53,4 +53,11 @@ stream_emits_updates(const Stream *stream)
 	return option_is(&stream->options, OPTION_EMIT, "on_update");
 }
 
+/* Do late rows and changes correct its sealed windows? */
+static inline bool
+stream_applies_late(const Stream *stream)
+{
+	return option_is(&stream->options, OPTION_ON_LATE, "apply");
+}
+
 #endif /* WINDOWING_STREAM_H */

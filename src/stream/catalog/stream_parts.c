@@ -114,6 +114,7 @@ stream_lack(const Stream *stream)
 						   [PART_LIVE] = {"its live view"},
 						   [PART_LATE] = {"its late table", 1},
 						   [PART_CHANGES] = {"its changelog", 1},
+						   [PART_LEDGER] = {"its ledger", 1},
 						   [PART_RECORDING] = {"the view of its recording"}};
 	Oid source = stream->parts[PART_SOURCE];
 	const Stream *upstream;

@@ -23,17 +23,18 @@
 #include "stream/step/sealed_rows.h"
 #include "support/lock_wait.h"
 
-/* alter_stream(stream, query, the options, disable) */
 #define QUERY_ARGUMENT 1
-#define FIRST_OPTION_ARGUMENT 2
-#define DISABLE_ARGUMENT (FIRST_OPTION_ARGUMENT + OPTION_COUNT)
+#define DISABLE_ARGUMENT ARGUMENT_AMONG_OPTIONS
+
+/* since and adopt say how a stream began. */
+#define ALTERABLE_OPTIONS OPTION_SINCE
 
 PG_FUNCTION_INFO_V1(windowing_alter_stream);
 
 static Option
 find_option(const char *name)
 {
-	for (int option = 0; option < OPTION_COUNT; option++)
+	for (int option = 0; option < ALTERABLE_OPTIONS; option++)
 	{
 		if (pg_strcasecmp(name, option_name(option)) == 0)
 			return option;
@@ -41,7 +42,7 @@ find_option(const char *name)
 	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 			errmsg("disable names \"%s\", which is not an option", name),
 			errhint("Name any of idle_timeout, max_future, max_commit_wait, every, retain, "
-					"retain_changes and retain_late."));
+					"retain_changes, retain_late, purge_after and max_past."));
 	return OPTION_COUNT;
 }
 
@@ -58,7 +59,7 @@ read_disable(FunctionCallInfo fcinfo, Options *options)
 	{
 		Option option = find_option(isnull[i] ? "NULL" : TextDatumGetCString(names[i]));
 
-		if (!PG_ARGISNULL(FIRST_OPTION_ARGUMENT + option))
+		if (!PG_ARGISNULL(option_argument(option)))
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("%s is both given and disabled", option_name(option)),
 					errhint("Leave one of the two out."));
@@ -69,10 +70,10 @@ read_disable(FunctionCallInfo fcinfo, Options *options)
 static void
 read_changes(FunctionCallInfo fcinfo, Options *options)
 {
-	for (int option = 0; option < OPTION_COUNT; option++)
+	for (int option = 0; option < ALTERABLE_OPTIONS; option++)
 	{
-		if (!PG_ARGISNULL(FIRST_OPTION_ARGUMENT + option))
-			option_set(options, option, fcinfo->args[FIRST_OPTION_ARGUMENT + option]);
+		if (!PG_ARGISNULL(option_argument(option)))
+			option_set(options, option, fcinfo->args[option_argument(option)]);
 	}
 	if (!PG_ARGISNULL(DISABLE_ARGUMENT))
 		read_disable(fcinfo, options);
@@ -83,6 +84,7 @@ check_changes(const Stream *stream, const Options *old, const Definition *defini
 {
 	static const Option fixed[] = {OPTION_WATERMARK_BY, OPTION_TIME_COLUMN, OPTION_TIME_UNIT};
 	const Options *new = &stream->options;
+	Option clocked = option_given(new, OPTION_MAX_FUTURE) ? OPTION_MAX_FUTURE : OPTION_MAX_PAST;
 
 	for (size_t i = 0; i < lengthof(fixed); i++)
 	{
@@ -97,9 +99,9 @@ check_changes(const Stream *stream, const Options *old, const Definition *defini
 				errmsg("emit of a recording cannot be changed"),
 				errhint("A recording always shows its open windows. Leave the option out."));
 	if (time_is_integer(definition->shape->time_type) && !option_given(new, OPTION_TIME_UNIT) &&
-		option_given(new, OPTION_MAX_FUTURE))
+		option_given(new, clocked))
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("max_future does not apply to integer time without time_unit"),
+				errmsg("%s does not apply to integer time without time_unit", option_name(clocked)),
 				errhint("Such times cannot be compared with the clock. Leave the option out."));
 	create_check_options(stream, definition);
 }
@@ -165,7 +167,7 @@ refuse_old_changelog(const Stream *stream)
 static void
 apply_options(Stream *stream, const Options *old, const Definition *definition)
 {
-	bool wants_changelog = DatumGetBool(stream->options.values[OPTION_CHANGELOG].value);
+	bool wants_changelog = option_is_true(&stream->options, OPTION_CHANGELOG);
 
 	if (wants_changelog && !OidIsValid(stream->parts[PART_CHANGES]))
 	{

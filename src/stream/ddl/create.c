@@ -39,8 +39,7 @@
 #include "stream/step/select_list.h"
 #include "support/lock_wait.h"
 
-/* create_stream(name, query, the options, if_not_exists) */
-#define FIRST_OPTION_ARGUMENT 2
+#define IF_NOT_EXISTS_ARGUMENT ARGUMENT_AMONG_OPTIONS
 
 /* capture() has two more arguments than there are columns. */
 #define MAX_CAPTURED_COLUMNS (FUNC_MAX_ARGS - 2)
@@ -239,6 +238,9 @@ create_check_options(const Stream *stream, const Definition *definition)
 	if (definition->timing != TIMING_EVENT)
 		refuse_option(options, OPTION_WATERMARK_BY, "a stream without event time",
 					  "No row of such a stream is ever late. Leave the option out.");
+	if (definition->timing != TIMING_EVENT)
+		refuse_option(options, OPTION_SINCE, "a stream without event time",
+					  "Its rows have no time to start from. Leave the option out.");
 	if (definition->timing != TIMING_EVENT || !time_is_integer(definition->shape->time_type))
 		refuse_option(options, OPTION_TIME_UNIT, "a stream whose time is not an integer",
 					  "Leave the option out.");
@@ -256,7 +258,7 @@ read_options(FunctionCallInfo fcinfo, Options *options)
 {
 	for (int option = 0; option < OPTION_COUNT; option++)
 	{
-		NullableDatum value = fcinfo->args[FIRST_OPTION_ARGUMENT + option];
+		NullableDatum value = fcinfo->args[option_argument(option)];
 
 		options->values[option] = value;
 		if (option != OPTION_WATERMARK_DELAY || !value.isnull)
@@ -285,7 +287,22 @@ complete_options(Options *options, const Definition *definition)
 		options->values[OPTION_WATERMARK_DELAY] = (NullableDatum){IntervalPGetDatum(delay), false};
 	}
 	if (bare_integers)
-		options->values[OPTION_MAX_FUTURE].isnull = true;
+		options->values[OPTION_MAX_FUTURE].isnull = options->values[OPTION_MAX_PAST].isnull = true;
+}
+
+/* The argument may be of any type. It becomes one of the stream's own times. */
+static void
+read_since(FunctionCallInfo fcinfo, Stream *stream, const Definition *definition)
+{
+	TimeUnits units = time_units_read(stream, definition);
+	int64 since = TIME_MIN;
+
+	(void) time_units_argument(&units, fcinfo, option_argument(OPTION_SINCE), &since);
+	if (since == TIME_MAX)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("since must not be infinity"),
+				errhint("Give the time from which the stream is to read its source."));
+	stream->options.values[OPTION_SINCE] = (NullableDatum){Int64GetDatum(since), since == TIME_MIN};
 }
 
 /* Sets up all that a pass would, so that what would fail each time fails now. */
@@ -321,7 +338,7 @@ create_lock_source(Oid source, LOCKMODE mode)
 }
 
 static void
-create_stream(Stream *stream, Oid schema, const char *name, Query *query)
+create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *name, Query *query)
 {
 	Definition *definition = definition_read(query);
 	Stream *upstream;
@@ -335,6 +352,7 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 	stream->parts[PART_SOURCE] = definition->source.relid;
 	upstream = create_lock_source(definition->source.relid, ShareRowExclusiveLock);
 	complete_options(&stream->options, definition);
+	read_since(fcinfo, stream, definition);
 	is_cascade = definition_is_cascade(definition);
 	stream->settings = stream_current_settings();
 	stream->progress = catalog_new_progress();
@@ -349,7 +367,7 @@ create_stream(Stream *stream, Oid schema, const char *name, Query *query)
 	relations_create_storage(stream, definition);
 	retain_create_index(stream, definition);
 	relations_create_late(stream, definition);
-	if (DatumGetBool(stream->options.values[OPTION_CHANGELOG].value))
+	if (option_is_true(&stream->options, OPTION_CHANGELOG))
 		relations_create_changes(stream, definition);
 	relations_create_live(stream, definition);
 	if (upstream == NULL)
@@ -413,7 +431,6 @@ run_creation(void *argument)
 {
 	Creation *call = argument;
 	FunctionCallInfo fcinfo = call->fcinfo;
-	const int last = FIRST_OPTION_ARGUMENT + OPTION_COUNT;
 	Stream stream = {0};
 	Stream *existing;
 	RangeVar *name;
@@ -434,7 +451,8 @@ run_creation(void *argument)
 
 	relation = get_relname_relid(name->relname, schema);
 	existing = catalog_read_definition(relation, NULL);
-	if (existing != NULL && !PG_ARGISNULL(last) && PG_GETARG_BOOL(last))
+	if (existing != NULL && !PG_ARGISNULL(IF_NOT_EXISTS_ARGUMENT) &&
+		PG_GETARG_BOOL(IF_NOT_EXISTS_ARGUMENT))
 	{
 		check_same_query(existing, query);
 		call->result = relation;
@@ -448,7 +466,7 @@ run_creation(void *argument)
 					? errhint("Use if_not_exists, or drop the stream first.")
 					: errhint("A stream creates its own result table. Choose another name."));
 
-	create_stream(&stream, schema, name->relname, query);
+	create_stream(fcinfo, &stream, schema, name->relname, query);
 	stream_touch(stream.parts[PART_RESULT], true);
 	call->result = stream.parts[PART_RESULT];
 }

@@ -59,6 +59,8 @@ time_units_read(const Stream *stream, const Definition *definition)
 	TimeUnits units = {.type = time_of_bounds(definition->shape->time_type),
 					   .tick = 1,
 					   .has_clock = true,
+					   .purge_after = TIME_MAX,
+					   .max_past = TIME_MAX,
 					   .wall = GetCurrentTimestamp(),
 					   .furthest = TIME_MAX,
 					   .cap = TIME_MAX};
@@ -75,6 +77,11 @@ time_units_read(const Stream *stream, const Definition *definition)
 		return units;
 
 	units.delay = time_units_span(&units, option_microseconds(options, OPTION_WATERMARK_DELAY));
+	if (option_given(options, OPTION_PURGE_AFTER))
+		units.purge_after =
+			time_units_span(&units, option_microseconds(options, OPTION_PURGE_AFTER));
+	if (units.has_clock && option_given(options, OPTION_MAX_PAST))
+		units.max_past = time_units_span(&units, option_microseconds(options, OPTION_MAX_PAST));
 	if (!window_numbers_rows(definition->shape->kind))
 		units.lateness =
 			time_units_span(&units, option_microseconds(options, OPTION_ALLOWED_LATENESS));

@@ -16,6 +16,8 @@ typedef struct TimeUnits
 	bool has_clock; /* its times can be told from the wall clock's */
 	int64 delay;
 	int64 lateness;
+	int64 purge_after; /* TIME_MAX if that is off */
+	int64 max_past;	   /* likewise */
 	TimestampTz wall;
 	int64 now;		/* "wall" as one of its times, if it has a clock */
 	int64 furthest; /* a later time plays no part in the watermark */

@@ -314,6 +314,10 @@ record_progress(Execution *execution)
 	progress->rows_read += execution->counts.rows_read;
 	progress->rows_late += execution->counts.rows_late;
 	progress->rows_failed += execution->counts.rows_failed;
+	progress->rows_changed += execution->counts.rows_changed;
+	progress->rows_deleted += execution->counts.rows_deleted;
+	progress->rows_purged += execution->counts.rows_purged;
+	progress->rows_unmatched += execution->counts.rows_unmatched;
 	progress->windows_emitted += execution->counts.windows_emitted;
 	progress->last_pass_at = GetCurrentTimestamp();
 	progress->last_error = NULL;

@@ -12,6 +12,10 @@ typedef struct PassCounts
 	int64 rows_read;
 	int64 rows_late;
 	int64 rows_failed;
+	int64 rows_changed;
+	int64 rows_deleted; /* those of rows_changed that were deleted */
+	int64 rows_purged;
+	int64 rows_unmatched;
 	int64 windows_emitted;
 } PassCounts;
 

@@ -4,6 +4,9 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
+#include "access/table.h"
+#include "catalog/pg_am.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
@@ -12,6 +15,7 @@
 #include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
+#include "utils/rel.h"
 #include "utils/ruleutils.h"
 #include "utils/snapmgr.h"
 
@@ -128,24 +132,147 @@ source_scan_column(const Definition *definition, Expr *expression)
 		quote_identifier(get_attname(definition->source.relid, column->varattno, false)));
 }
 
-/* The same for the query's time, which may also be the start of a column. */
-char *
-source_scan_time(const Definition *definition)
+/* The column that a time is, or is the start of. Else InvalidAttrNumber. */
+static AttrNumber
+column_of_time(Node *time, bool *is_start)
+{
+	*is_start =
+		time != NULL && IsA(time, FuncExpr) && ((FuncExpr *) time)->funcid == F_LOWER_ANYRANGE;
+	if (*is_start)
+		time = linitial(((FuncExpr *) time)->args);
+	return time != NULL && IsA(time, Var) ? ((Var *) time)->varattno : InvalidAttrNumber;
+}
+
+static char *
+time_column_name(const Definition *definition, bool *is_start)
 {
 	Node *time =
 		definition->timing == TIMING_EVENT
 			? without_widening((Node *) source_resolve(definition, definition->spec->call.time))
 			: NULL;
-	bool is_start =
-		time != NULL && IsA(time, FuncExpr) && ((FuncExpr *) time)->funcid == F_LOWER_ANYRANGE;
+	AttrNumber column = column_of_time(time, is_start);
 
-	if (is_start)
-		time = linitial(((FuncExpr *) time)->args);
-	if (time == NULL || !IsA(time, Var))
+	return column > 0 ? get_attname(definition->source.relid, column, false) : NULL;
+}
+
+/* As source_scan_column, for the query's time, which may also be the start of a column. */
+char *
+source_scan_time(const Definition *definition)
+{
+	bool is_start;
+	char *name = time_column_name(definition, &is_start);
+
+	if (name == NULL)
 		return NULL;
-	return psprintf(
-		"%s(%s)", is_start ? "pg_catalog.lower" : "",
-		quote_identifier(get_attname(definition->source.relid, ((Var *) time)->varattno, false)));
+	return psprintf("%s(%s)", is_start ? "pg_catalog.lower" : "", quote_identifier(name));
+}
+
+/* The names of the source's columns that are keys of the query. */
+static List *
+key_column_names(const Definition *definition)
+{
+	List *names = NIL;
+	ListCell *lc;
+
+	foreach(lc, definition->spec->keys)
+	{
+		const Var *column = (Var *) source_resolve(definition, lfirst(lc));
+
+		if (column != NULL && IsA(column, Var) && column->varattno > 0)
+			names = lappend(
+				names, makeString(get_attname(definition->source.relid, column->varattno, false)));
+	}
+	return names;
+}
+
+/* What a scan looks for. Columns go by name, as a partition may number them in its own way. */
+typedef struct Sought
+{
+	const char *time;
+	bool is_start;
+	List *keys;
+} Sought;
+
+/* Does an index have the time, with nothing but keys before it? */
+static bool
+index_serves(Relation index, const Sought *sought)
+{
+	const FormData_pg_index *form = index->rd_index;
+	bool is_brin = index->rd_rel->relam == BRIN_AM_OID;
+
+	if (!form->indisvalid || RelationGetIndexPredicate(index) != NIL ||
+		(index->rd_rel->relam != BTREE_AM_OID && !is_brin))
+		return false;
+	for (int i = 0; i < form->indnkeyatts; i++)
+	{
+		AttrNumber column = form->indkey.values[i];
+		bool is_start = false;
+		char *name;
+
+		if (column == InvalidAttrNumber)
+			column = column_of_time(linitial(RelationGetIndexExpressions(index)), &is_start);
+		if (column <= 0)
+			return false;
+		name = get_attname(form->indrelid, column, false);
+		if (strcmp(name, sought->time) == 0 && is_start == sought->is_start)
+			return true;
+		if (!is_brin && (is_start || !list_member(sought->keys, makeString(name))))
+			return false;
+	}
+	return false;
+}
+
+static bool
+table_is_indexed(Oid relid, const Sought *sought)
+{
+	Relation table = table_open(relid, AccessShareLock);
+	bool found = false;
+	ListCell *lc;
+
+	foreach(lc, RelationGetIndexList(table))
+	{
+		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
+
+		found |= index_serves(index, sought);
+		index_close(index, AccessShareLock);
+	}
+
+	/* Each partition may have been given an index of its own. */
+	if (!found && table->rd_rel->relkind == RELKIND_PARTITIONED_TABLE)
+	{
+		List *partitions = find_inheritance_children(relid, AccessShareLock);
+
+		found = partitions != NIL;
+		foreach(lc, partitions)
+			found = found && (get_rel_relkind(lfirst_oid(lc)) == RELKIND_FOREIGN_TABLE ||
+							  table_is_indexed(lfirst_oid(lc), sought));
+	}
+	table_close(table, AccessShareLock);
+	return found;
+}
+
+/* Can an index find the source's rows of one key in a span of time? */
+bool
+source_scan_is_indexed(const Definition *definition)
+{
+	Sought sought = {.keys = key_column_names(definition)};
+
+	sought.time = time_column_name(definition, &sought.is_start);
+	return sought.time != NULL && table_is_indexed(definition->source.relid, &sought);
+}
+
+/* The CREATE INDEX that would make it so. NULL if the source has one, or none would help. */
+char *
+source_scan_index_advice(const Definition *definition)
+{
+	Oid source = definition->source.relid;
+	bool is_start;
+	const char *time = time_column_name(definition, &is_start);
+
+	if (time == NULL || source_scan_is_indexed(definition))
+		return NULL;
+	return psprintf(is_start ? "CREATE INDEX ON %s (lower(%s))" : "CREATE INDEX ON %s (%s)",
+					sql_relation_name(source), quote_identifier(time));
 }
 
 /* A DateStyle other than ISO would write a time zone that may not be read back as the same. */
