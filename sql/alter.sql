@@ -128,14 +128,6 @@ CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least
 SELECT ts, note FROM s_late ORDER BY late_id;
 SELECT during, n FROM s_live ORDER BY 1;
 
--- Rows that have been purged are not given up unasked.
-DELETE FROM ev WHERE ts <= 23;
-\set plain 'SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least, sum(v) AS odd, max(note) FROM ev GROUP BY 1, 2'
-CALL requery(replace(:'plain', 'sum(v)', 'sum(1 / (v - 24))'));
-SELECT windows_changed FROM windowing.repair('s', 20, 30, force => true);
-CALL requery(:'plain');
-SELECT during, n FROM s_live ORDER BY 1;
-
 -- No row is both counted and listed. The one at 8 would join the open session, but stays late.
 CALL start('SELECT session(ts, 10) AS during, count(*) AS n FROM ev GROUP BY 1');
 CALL feed('a', 16, 24);

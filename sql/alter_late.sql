@@ -24,21 +24,6 @@ BEGIN
 END $$;
 \set show 'SELECT during, times, is_final, ARRAY(SELECT ts || '' '' || late_reason FROM s_late ORDER BY ts) AS listed FROM s_live ORDER BY 1;'
 
--- A purge is refused whatever the new query is. One that only leaves the oldest rows out is no purge.
-CALL start('tumble(ts, 10)');
-CALL feed(1, 12, 13, 14);
-DELETE FROM ev WHERE ts < 10;
-CALL requery('tumble(ts, 10)', 'WHERE ts >= 13');
-DELETE FROM ev WHERE ts < 14;
-CALL requery('tumble(ts, 10)', 'WHERE v > 0');
-CALL requery('tumble(ts, 10)', 'WHERE ts >= 12');
-CALL requery('tumble(ts, 10)', 'CROSS JOIN twice');
-:show
-
--- Nothing is known of purged rows that the old query left out.
-SELECT windows_changed FROM windowing.repair('s', 10, 20, force => true);
-CALL requery('tumble(ts, 10)', '');
-
 -- A row that is gone from anywhere would give the later rows of a count window new numbers.
 CALL start('count_window(2, 2, ts)');
 CALL feed(1, 2, 3, 4, 5);

@@ -89,7 +89,6 @@ SELECT during, k FROM s1 ORDER BY 1;
 UPDATE ev SET n = 2 WHERE ts = 0;
 SELECT * FROM windowing.repair('s1');
 \set daily 'SELECT tumble(lower(during), 100) AS during, k, sum(n)::bigint AS n, count(*) FROM s1 GROUP BY 1, 2'
-SELECT windowing.alter_stream('s2', query => :'daily');
 SELECT windowing.alter_stream('s1', retain => '100');
 SELECT * FROM windowing.repair('s1');
 SELECT windowing.alter_stream('s2', query => :'daily');

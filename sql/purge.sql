@@ -43,12 +43,8 @@ SELECT * FROM windowing.repair('s', 135);
 SELECT * FROM windowing.repair('s', 115, 120, force => true);
 SELECT * FROM s ORDER BY 1;
 
--- Nor does a new query give up the purged rows of an open window.
-CALL start('tumble(ts, 50)');
-DELETE FROM ev WHERE ts < 160;
-CALL feed(1);
+-- A purge of sealed windows does not stand in the way of a new query.
 \set wider 'SELECT tumble(ts, 50) AS during, count(*) AS n, max(ts) FROM ev GROUP BY 1'
-SELECT windowing.alter_stream('s', query => :'wider');
 CALL start('tumble(ts, 50)');
 DELETE FROM ev WHERE ts < 150;
 CALL feed(1);

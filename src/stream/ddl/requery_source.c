@@ -1,18 +1,15 @@
 /*
  * requery_source.c
- *		Makes sure that the source still had the rows when a new query computed the open windows.
- *
- * What counts is the rows that are there, not those that the new query lets through. As for a repair,
- * a purge shows in the time of the oldest one.
+ *		Computes the open windows again for a new query, provided that the source still has their rows.
  */
 #include "postgres.h"
 
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
+#include "stream/catalog/frozen.h"
 #include "stream/catalog/stream.h"
 #include "stream/ddl/alter.h"
-#include "stream/recompute/purge.h"
 #include "stream/recompute/recompute.h"
 #include "stream/state/state.h"
 
@@ -25,47 +22,38 @@ typedef struct Recount
 } Recount;
 
 static void
-note_oldest(const Slice *slice, Key key, void *oldest)
+refuse_if_purged(const Slice *slice, Key key, void *context)
 {
-	if (!slice->spent)
-		*(int64 *) oldest = Min(*(int64 *) oldest, slice->first);
-}
+	const Stream *stream = context;
 
-static bool
-lacks_rows_until(Step *step, int64 oldest_read, int64 time)
-{
-	if (step->execution->is_cascade && step->upstream->progress.deleted_until > time)
-		return true;
-
-	/* The pass has seen the times of rows that were filtered out too, but may have skipped some. */
-	return oldest_read > time && !purge_has_row_before(step, time_add(time, 1));
+	if (!slice->spent &&
+		frozen_overlaps(&stream->progress,
+						span_union(span_of_instant(slice->first), span_of_instant(slice->last))))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("rows of the open windows of stream %s have been purged from %s",
+					   stream_name(stream), sql_relation_name(stream->parts[PART_SOURCE])),
+				errdetail("A new query computes those windows again, and would lose the rows."),
+				errhint("Wait until they are sealed. Or give the rows up, with "
+						"windowing.repair(force => true)."));
 }
 
 static void
-check_oldest(Step *step, Snapshot before, const QueryChange *change, int64 ever_read,
-			 int64 oldest_read)
+check_purges(const Execution *execution, const QueryChange *change, Snapshot snapshot)
 {
-	const Stream *stream = step->stream;
-	WindowShape *shape = step->definition->shape;
-	int64 start = shape->kind->open_start(shape, NULL, step->progress->clock.marks.sealed);
-	int64 counted = TIME_MAX;
+	Stream *stream = execution->stream;
+	WindowShape *shape = execution->definition->shape;
+	Span open = {shape->kind->open_start(shape, NULL, stream->progress.clock.marks.sealed),
+				 TIME_MAX};
 
-	state_visit_all(stream, before, note_oldest, &counted);
-	if (lacks_rows_until(step, oldest_read, counted) || purge_oldest_unlisted(step) > counted)
-		ereport(
-			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("rows of the open windows of stream %s have been purged from %s",
-				   stream_name(stream), sql_relation_name(stream->parts[PART_SOURCE])),
-			errdetail("A new query computes those windows again, and would lose the rows."),
-			errhint(
-				"Wait until they are sealed, or give the rows up with windowing.repair(force => true)."));
+	if (frozen_count(&stream->progress) > 0)
+		state_visit_all(stream, snapshot, refuse_if_purged, stream);
 
 	/* Nothing is kept of a row that was filtered out. */
-	if (change->may_add_rows && lacks_rows_until(step, oldest_read, Max(ever_read, start)))
+	if (change->may_add_rows && frozen_overlaps(&stream->progress, open))
 		ereport(WARNING, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("the open windows of stream %s may lack rows that the old query left out",
 					   stream_name(stream)),
-				errdetail("%s has been purged up to a time within those windows.",
+				errdetail("Rows of those times have been purged from %s.",
 						  sql_relation_name(stream->parts[PART_SOURCE])));
 }
 
@@ -95,39 +83,40 @@ recount_key(const Slice *slice, Key key, void *context)
 }
 
 static void
-compute_open_windows(Execution *execution, Snapshot drained, void *context)
+check_numbers(Execution *execution, Snapshot before)
 {
-	const QueryChange *change = context;
-	const WindowKind *kind = execution->definition->shape->kind;
-	Snapshot before = RegisterSnapshot(GetLatestSnapshot());
-	int64 ever_read = execution->stream->progress.oldest_time;
-	Scope *scope = scope_create(execution);
-	RecomputeOutcome outcome;
-	Step *step;
+	Recount recount = {.before = before};
 
-	scope_add_all(scope, ALL_TIME);
-	outcome = recompute(
-		execution, scope,
-		&(RecomputePolicy){.keeps_sealed = true, .has_new_filter = !change->same_rows}, drained);
-	if (window_numbers_rows(kind) && execution->counts.rows_failed > 0)
+	if (execution->counts.rows_failed > 0)
 		ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION),
 				errmsg("the new query fails on rows or windows of stream %s",
 					   stream_name(execution->stream)),
 				errdetail("Without them, its count windows could not keep their numbers."),
 				errhint("Run the query by itself to see the error."));
 
-	step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
-	if (window_numbers_rows(kind))
-	{
-		Recount recount = {
-			step, before,
-			AllocSetContextCreate(CurrentMemoryContext, "windowing key", ALLOCSET_SMALL_SIZES)};
+	recount.memory =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing key", ALLOCSET_SMALL_SIZES);
+	recount.step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
+	state_visit_keys(execution->stream, (Key){0}, 0, before, recount_key, &recount);
+	step_end(recount.step);
+}
 
-		state_visit_keys(step->stream, (Key){0}, 0, before, recount_key, &recount);
-	}
-	else
-		check_oldest(step, before, change, ever_read, outcome.oldest_read);
-	step_end(step);
+static void
+compute_open_windows(Execution *execution, Snapshot drained, void *context)
+{
+	const QueryChange *change = context;
+	bool numbers_rows = window_numbers_rows(execution->definition->shape->kind);
+	Snapshot before = RegisterSnapshot(GetLatestSnapshot());
+	Scope *scope = scope_create(execution);
+
+	if (!numbers_rows)
+		check_purges(execution, change, before);
+	scope_add_all(scope, ALL_TIME);
+	(void) recompute(execution, scope,
+					 &(RecomputePolicy){.keeps_sealed = true, .has_new_filter = !change->same_rows},
+					 drained);
+	if (numbers_rows)
+		check_numbers(execution, before);
 	UnregisterSnapshot(before);
 }
 
