@@ -93,6 +93,8 @@ CREATE TABLE windowing.stream_progress (
     rows_unmatched bigint NOT NULL DEFAULT 0,
     queue_depth bigint NOT NULL DEFAULT 9223372036854775807,
     queue_seen_at timestamptz NOT NULL DEFAULT '-infinity',
+    queue_head bigint NOT NULL DEFAULT '-9223372036854775808',
+    taken_over_at timestamptz NOT NULL DEFAULT '-infinity',
     middle_purge bigint NOT NULL DEFAULT '-9223372036854775808',
     frozen bigint[] NOT NULL DEFAULT '{}',
     purges_known boolean NOT NULL DEFAULT false

@@ -16,6 +16,8 @@ ALTER TABLE windowing.stream_progress
     ADD rows_unmatched bigint NOT NULL DEFAULT 0,
     ADD queue_depth bigint NOT NULL DEFAULT 9223372036854775807,
     ADD queue_seen_at timestamptz NOT NULL DEFAULT '-infinity',
+    ADD queue_head bigint NOT NULL DEFAULT '-9223372036854775808',
+    ADD taken_over_at timestamptz NOT NULL DEFAULT '-infinity',
     ADD middle_purge bigint NOT NULL DEFAULT '-9223372036854775808',
     ADD frozen bigint[] NOT NULL DEFAULT '{}',
     ADD purges_known boolean NOT NULL DEFAULT false;

@@ -88,6 +88,8 @@ static const struct
 	{"rows_unmatched", offsetof(Progress, rows_unmatched)},
 	{"queue_depth", offsetof(Progress, queue_depth)},
 	{"queue_seen_at", offsetof(Progress, queue_seen_at)},
+	{"queue_head", offsetof(Progress, queue_head)},
+	{"taken_over_at", offsetof(Progress, taken_over_at)},
 	{"middle_purge", offsetof(Progress, middle_purge)},
 };
 
@@ -415,6 +417,8 @@ catalog_new_progress(void)
 					  .last_pass_at = DT_NOBEGIN,
 					  .queue_depth = TIME_MAX,
 					  .queue_seen_at = DT_NOBEGIN,
+					  .queue_head = TIME_MIN,
+					  .taken_over_at = DT_NOBEGIN,
 					  .middle_purge = TIME_MIN,
 					  .purges_known = true,
 					  .layout = ""};

@@ -76,11 +76,15 @@ typedef struct Progress
 	/* What purges have taken. Use frozen.h for the spans. */
 	int nfrozen;
 	const Span *frozen;
+	const struct Progress *frozen_owner; /* the copy that may change that array, if any */
 	int64 queue_depth; /* the least distance behind the greatest time of a row that a purge of the
 						* oldest rows took, or TIME_MAX */
 	TimestampTz queue_seen_at; /* when that was, or DT_NOBEGIN */
-	int64 middle_purge;		   /* a time that the last purge from the middle took, or TIME_MIN */
-	bool purges_known;		   /* false if version 0.1.0 has run it, which recorded none */
+	int64 queue_head;		   /* such purges have come this far, so older rows are on hold */
+	TimestampTz
+		taken_over_at;	/* of a restore or an update that no pass has followed, or DT_NOBEGIN */
+	int64 middle_purge; /* a time that the last purge from the middle took, or TIME_MIN */
+	bool purges_known;	/* false if version 0.1.0 has run it, which recorded none */
 
 	bool backfilled;
 	bool resweep; /* the options have changed, so the next pass must look at every slice */

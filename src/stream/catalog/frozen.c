@@ -2,8 +2,8 @@
  * frozen.c
  *		The times from which purges have taken rows, as sorted spans that do not touch.
  *
- * An attempt at a pass works on a shallow copy of its stream, and may be rolled back. So an array of
- * spans is never changed or freed: each change makes a new one.
+ * An attempt at a pass works on a shallow copy of its stream, and may be rolled back. So a copy makes
+ * an array of its own at its first change, and only changes that one in place.
  */
 #include "postgres.h"
 
@@ -39,30 +39,44 @@ frozen_overlaps(const Progress *progress, Span span)
 	return place < progress->nfrozen && span_overlaps(progress->frozen[place], span);
 }
 
-static int64
+static inline uint64
 gap_after(const Span *span)
 {
-	return span_length((Span){span[0].until, span[1].since});
+	return (uint64) span[1].since - (uint64) span[0].until;
 }
 
-/* Installs a new array, which has at most one span too many. */
+/* Puts some spans in the place of those from "from" to "until". That may add at most one. */
 static void
-replace_spans(Progress *progress, Span *spans, int count)
+replace_spans(Progress *progress, int from, int until, const Span *with, int nwith)
 {
+	Span *spans = unconstify(Span *, progress->frozen);
+	int count = progress->nfrozen + nwith - (until - from);
+
+	if (progress->frozen_owner != progress)
+	{
+		spans = palloc((Max(progress->nfrozen, MAX_FROZEN_SPANS) + 1) * sizeof(Span));
+		for (int i = 0; i < progress->nfrozen; i++)
+			spans[i] = progress->frozen[i];
+	}
+	memmove(&spans[from + nwith], &spans[until], (progress->nfrozen - until) * sizeof(Span));
+	memcpy(&spans[from], with, nwith * sizeof(Span));
+
 	if (count > MAX_FROZEN_SPANS)
 	{
 		int nearest = 0;
+		uint64 least = gap_after(&spans[0]);
 
 		for (int i = 1; i < count - 1; i++)
 		{
-			if (gap_after(&spans[i]) < gap_after(&spans[nearest]))
-				nearest = i;
+			if (gap_after(&spans[i]) < least)
+				least = gap_after(&spans[nearest = i]);
 		}
 		spans[nearest + 1].since = spans[nearest].since;
 		count--;
 		memmove(&spans[nearest], &spans[nearest + 1], (count - nearest) * sizeof(Span));
 	}
 	progress->frozen = spans;
+	progress->frozen_owner = progress;
 	progress->nfrozen = count;
 }
 
@@ -70,43 +84,32 @@ void
 frozen_add(Progress *progress, Span span)
 {
 	const Span *old = progress->frozen;
-	int next = first_ending_after(progress, span.since);
-	int count = 0;
-	Span *spans;
+	int from = first_ending_after(progress, time_add(span.since, -1));
+	int until = from;
 
-	if (span_is_empty(span) || (next < progress->nfrozen && span_contains(old[next], span)))
+	if (span_is_empty(span) || (from < progress->nfrozen && span_contains(old[from], span)))
 		return;
-
-	spans = palloc((progress->nfrozen + 1) * sizeof(Span));
-	for (next = 0; next < progress->nfrozen && old[next].until < span.since; next++)
-		spans[count++] = old[next];
-	for (; next < progress->nfrozen && old[next].since <= span.until; next++)
-		span = span_union(span, old[next]);
-	spans[count++] = span;
-	for (; next < progress->nfrozen; next++)
-		spans[count++] = old[next];
-	replace_spans(progress, spans, count);
+	while (until < progress->nfrozen && old[until].since <= span.until)
+		span = span_union(span, old[until++]);
+	replace_spans(progress, from, until, &span, 1);
 }
 
 void
 frozen_remove(Progress *progress, Span span)
 {
+	const Span *old = progress->frozen;
+	int from = first_ending_after(progress, span.since);
+	int until = from;
+	Span kept[2];
 	int count = 0;
-	Span *spans;
 
 	if (!frozen_overlaps(progress, span))
 		return;
-
-	spans = palloc((progress->nfrozen + 1) * sizeof(Span));
-	for (int i = 0; i < progress->nfrozen; i++)
-	{
-		Span before = span_intersection(progress->frozen[i], (Span){TIME_MIN, span.since});
-		Span after = span_intersection(progress->frozen[i], (Span){span.until, TIME_MAX});
-
-		if (!span_is_empty(before))
-			spans[count++] = before;
-		if (!span_is_empty(after))
-			spans[count++] = after;
-	}
-	replace_spans(progress, spans, count);
+	while (until < progress->nfrozen && old[until].since < span.until)
+		until++;
+	if (old[from].since < span.since)
+		kept[count++] = (Span){old[from].since, span.since};
+	if (old[until - 1].until > span.until)
+		kept[count++] = (Span){span.until, old[until - 1].until};
+	replace_spans(progress, from, until, kept, count);
 }

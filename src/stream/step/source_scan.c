@@ -191,6 +191,7 @@ typedef struct Sought
 	const char *time;
 	bool is_start;
 	List *keys;
+	bool in_order;
 } Sought;
 
 /* Does an index have the time, with nothing but keys before it? */
@@ -201,7 +202,7 @@ index_serves(Relation index, const Sought *sought)
 	bool is_brin = index->rd_rel->relam == BRIN_AM_OID;
 
 	if (!form->indisvalid || RelationGetIndexPredicate(index) != NIL ||
-		(index->rd_rel->relam != BTREE_AM_OID && !is_brin))
+		(index->rd_rel->relam != BTREE_AM_OID && (!is_brin || sought->in_order)))
 		return false;
 	for (int i = 0; i < form->indnkeyatts; i++)
 	{
@@ -256,6 +257,16 @@ bool
 source_scan_is_indexed(const Definition *definition)
 {
 	Sought sought = {.keys = key_column_names(definition)};
+
+	sought.time = time_column_name(definition, &sought.is_start);
+	return sought.time != NULL && table_is_indexed(definition->source.relid, &sought);
+}
+
+/* Can an index give the source's rows in the order of their time? */
+bool
+source_scan_is_ordered(const Definition *definition)
+{
+	Sought sought = {.in_order = true};
 
 	sought.time = time_column_name(definition, &sought.is_start);
 	return sought.time != NULL && table_is_indexed(definition->source.relid, &sought);

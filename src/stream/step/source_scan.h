@@ -12,6 +12,7 @@ extern char *source_scan_from(const Definition *definition, const Stream *upstre
 extern char *source_scan_column(const Definition *definition, Expr *expression);
 extern char *source_scan_time(const Definition *definition);
 extern bool source_scan_is_indexed(const Definition *definition);
+extern bool source_scan_is_ordered(const Definition *definition);
 extern char *source_scan_index_advice(const Definition *definition);
 extern char *source_scan_between(TimeType type, const char *time, Span span);
 
