@@ -149,10 +149,11 @@ FROM (VALUES ('k::regclass', 'nothing'), ('k::regclass', 'nowhere.ev'), ('named(
              ('k::regtype', 'nothing'), ('k::regproc', 'nothing'), ('k::regproc', 'abs'), ('k::regrole', 'nobody_at_all'),
              ('to_tsvector(k::regconfig, k)', 'nothing'), ('has_database_privilege(k, ''temp'')', 'nothing'),
              ('k::tsquery', 'a b'), ('k::jsonpath', '$$'), ('jsonb_path_exists(''1'', k::jsonpath)', '$nothing'),
-             ('''a'' ~ k', '('), ('ts_filter(''a'', k::"char"[])', '{x}'), ('checked(k)', 'XX000'))
+             ('''a'' ~ k', '('), ('ts_filter(''a'', k::"char"[])', '{x}'), ('checked(k)', 'XX000'),
+             ('current_setting(k)', 'no.such'), ('coalesce(k::regtype::text, current_setting(''no.such''))', 'nothing'))
     AS cases (expression, value);
 
--- The same codes stop the pass if the fault is a function's text, the server's or the extension's.
+-- The same codes stop the pass if the fault is a function's text or the extension's, or if no row is needed for it.
 SET check_function_bodies = off;
 CREATE FUNCTION no_table(text) RETURNS int LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN (SELECT 1 FROM gone); END $$;
 CREATE FUNCTION no_function(text) RETURNS int LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN gone($1); END $$;
@@ -161,15 +162,26 @@ CREATE FUNCTION no_type(text) RETURNS int LANGUAGE plpgsql STABLE AS $$ DECLARE 
 CREATE FUNCTION no_row_type(text) RETURNS int LANGUAGE plpgsql STABLE AS $$ DECLARE g gone%ROWTYPE; BEGIN RETURN 1; END $$;
 CREATE FUNCTION no_field(text) RETURNS int LANGUAGE plpgsql STABLE AS $$ DECLARE r rates; BEGIN RETURN r.gone; END $$;
 CREATE FUNCTION no_column(text) RETURNS int LANGUAGE sql STABLE SET jit = off AS 'SELECT gone FROM rates';
+CREATE FUNCTION tenant() RETURNS text LANGUAGE plpgsql STABLE AS $$ BEGIN RETURN current_setting('no.tenant'); END $$;
 CREATE FUNCTION misdeclared(text, int, int) RETURNS text LANGUAGE c STABLE AS '$libdir/windowing', 'windowing_first_by_step';
 RESET check_function_bodies;
 SELECT expression, (SELECT array_agg(DISTINCT outcome(expression, 'XX001', lookup)) FROM joins) AS outcome
 FROM unnest(ARRAY['no_table(k)', 'no_function(k)', 'no_schema(k)', 'no_type(k)', 'no_row_type(k)', 'no_field(k)',
-                  'no_column(k)', 'current_setting(''not.'' || k)', 'ARRAY[to_json(k)] = ARRAY[to_json(k)]',
-                  'array_in(''{}'', length(k), -1) IS NULL', 'misdeclared(nullif(k, k), 1, 1)', 'checked(k)',
+                  'no_column(k)', 'k || current_setting(''no.such'')', 'k = tenant()', '''gone''::text::regclass',
+                  'misdeclared(nullif(k, k), 1, 1)', 'checked(k)',
                   'checked(replace(k, ''XX0'', ''425''))']) expression;
+
+-- So it is in the select list.
+SELECT windowing.create_stream('unset', 'SELECT tumble(ts::int, 10) AS during, count(*) || tenant() AS n FROM ev GROUP BY 1', every => NULL);
+INSERT INTO ev (ts) VALUES ('1');
+SELECT windows_emitted FROM windowing.advance('unset', 'infinity');
+SET no.tenant = ' of ours';
+SELECT windows_emitted FROM windowing.advance('unset', 'infinity');
+SELECT *, (SELECT count(*) FROM unset_late) AS listed FROM unset;
+SELECT windowing.drop_stream('unset');
+TRUNCATE ev;
 DROP FUNCTION checked, named, outcome, no_table, no_function, no_schema, no_type, no_row_type, no_field, no_column,
-    misdeclared;
+    tenant, misdeclared;
 DROP VIEW joins;
 
 -- Any other failure rolls the pass back, and loses nothing. A trigger's error is such a failure.

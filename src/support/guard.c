@@ -14,11 +14,11 @@
 #include "support/guard.h"
 
 /*
- * Returns NULL if the work succeeded. If it raised a data error, its writes are undone, and the
- * error is returned in the current memory context. The work runs in that context too.
+ * Returns NULL if the work succeeded. If it raised any error, its writes are undone, and the error is
+ * returned in the current memory context. The work runs in that context too.
  */
 ErrorData *
-guard_try(void (*work)(void *argument), void *argument)
+guard_catch(void (*work)(void *argument), void *argument)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -42,7 +42,18 @@ guard_try(void (*work)(void *argument), void *argument)
 	MemoryContextSwitchTo(context);
 	CurrentResourceOwner = owner;
 
-	if (error != NULL && !blame_is_on_data(error))
+	if (error != NULL && error->message == NULL)
+		error->message = pstrdup("unknown error");
+	return error;
+}
+
+/* As guard_catch, but an error that cannot be the data's is raised again. */
+ErrorData *
+guard_try(void (*work)(void *argument), void *argument)
+{
+	ErrorData *error = guard_catch(work, argument);
+
+	if (error != NULL && blame_for(error) == BLAME_SYSTEM)
 		ReThrowError(error);
 	return error;
 }
@@ -56,7 +67,7 @@ guard_run(void (*work)(void *argument), void *argument)
 
 	if (error == NULL)
 		return NULL;
-	message = pstrdup(error->message != NULL ? error->message : "unknown error");
+	message = pstrdup(error->message);
 	FreeErrorData(error);
 	return message;
 }

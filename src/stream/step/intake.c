@@ -27,8 +27,8 @@
 #include "stream/capture/inbox.h"
 #include "stream/step/admit.h"
 #include "stream/step/intake.h"
+#include "stream/step/probe.h"
 #include "stream/step/source_scan.h"
-#include "support/guard.h"
 #include "support/nodes.h"
 #include "support/subplan.h"
 
@@ -326,7 +326,7 @@ attempt(Intake *intake, void (*work)(void *))
 
 	MemoryContextReset(intake->attempt);
 	intake->admission.current = NO_ROW;
-	error = guard_run(work, intake);
+	error = probe_run(intake->step->definition, work, intake);
 	MemoryContextSwitchTo(caller);
 	return error;
 }

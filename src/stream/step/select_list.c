@@ -17,6 +17,7 @@
 
 #include "compat.h"
 #include "stream/step/late.h"
+#include "stream/step/probe.h"
 #include "stream/step/select_list.h"
 #include "support/nodes.h"
 #include "support/subplan.h"
@@ -74,12 +75,12 @@ select_list_create(Step *step)
 	select_list->may_be_too_large =
 		table_row_may_not_fit(step->definition->columns, LOG_COLUMNS_SIZE);
 	select_list->context = CurrentMemoryContext;
-	select_list->executor_memory =
-		AllocSetContextCreate(CurrentMemoryContext, "windowing output", ALLOCSET_DEFAULT_SIZES);
+	select_list->executor_memory = AllocSetContextCreate(
+		CurrentMemoryContext, "windowing select list", ALLOCSET_DEFAULT_SIZES);
 	return select_list;
 }
 
-/* The first window does this by itself. */
+/* Optional: the first window plans it otherwise. To plan it is to check the rights to what it uses. */
 void
 select_list_plan(SelectList *select_list)
 {
@@ -144,7 +145,8 @@ compute_afresh(void *argument)
 static TupleTableSlot *
 compute_row(SelectList *select_list, const Visit *visit, const char **error)
 {
-	Guard guard = select_list->step->engine->guard;
+	const Definition *definition = select_list->step->definition;
+	bool is_guarded = select_list->step->engine->guard != NULL;
 
 	*error = visit->key_fits ? sweep_merge(visit->sweep) : "the key is too large to index";
 	if (*error != NULL)
@@ -153,18 +155,18 @@ compute_row(SelectList *select_list, const Visit *visit, const char **error)
 	if (select_list->plan == NULL)
 		select_list_plan(select_list);
 	select_list->visit = visit;
-	if (guard != NULL && select_list->plan->subplans != NIL)
+	if (is_guarded && select_list->plan->subplans != NIL)
 	{
-		*error = guard(compute_afresh, select_list);
+		*error = probe_run(definition, compute_afresh, select_list);
 		select_list->run = NULL;
 		return *error == NULL ? select_list->row : NULL;
 	}
 
 	if (select_list->run == NULL)
 		start_executor(select_list);
-	if (guard == NULL)
+	if (!is_guarded)
 		compute(select_list);
-	else if ((*error = guard(compute, select_list)) != NULL)
+	else if ((*error = probe_run(definition, compute, select_list)) != NULL)
 		select_list_end(select_list);
 	return *error == NULL ? select_list->row : NULL;
 }
@@ -224,7 +226,7 @@ select_list_report(SelectList *select_list, const Visit *visit, const char *erro
 					&visit->swept.window.range, out.data);
 }
 
-/* The output can still be used after this. */
+/* Ends the executor. The next window starts another. */
 void
 select_list_end(SelectList *select_list)
 {
