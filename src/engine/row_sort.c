@@ -34,13 +34,13 @@ enum
 	ROW_SORT_INPUT /* the first of the engine's */
 };
 
-typedef struct Row
+typedef struct SortedRow
 {
 	TupleTableSlot *slot; /* empty after the key's last row */
 	int64 time;
 	Placement placement;
 	StringInfoData states;
-} Row;
+} SortedRow;
 
 struct RowSort
 {
@@ -59,10 +59,10 @@ struct RowSort
 	AccumMemory slice;
 	MemoryContext garbage;
 
-	Row rows[2];
-	Row *row;	  /* the first that is in no slice yet */
-	Row *next;	  /* the one after it */
-	int64 number; /* of "row" within its key */
+	SortedRow rows[2];
+	SortedRow *row;	 /* the first that is in no slice yet */
+	SortedRow *next; /* the one after it */
+	int64 number;	 /* of "row" within its key */
 	StringInfoData chunk;
 };
 
@@ -82,6 +82,7 @@ row_sort_create(Engine *engine)
 	RowSort *row_sort = palloc0(sizeof(RowSort));
 	TupleDesc desc = CreateTemplateTupleDesc(ROW_SORT_INPUT + engine->input->natts);
 
+	Assert(window_needs_arrival_order(engine->window->kind));
 	TupleDescInitEntry(desc, ROW_SORT_TIME + 1, NULL, INT8OID, -1, 0);
 	TupleDescInitEntry(desc, ROW_SORT_ARRIVAL + 1, NULL, INT8OID, -1, 0);
 	for (AttrNumber i = 1; i <= engine->input->natts; i++)
@@ -131,25 +132,25 @@ row_sort_add(RowSort *row_sort, int64 time, bool timeless, const Datum *values, 
 }
 
 static inline Datum *
-values_of(const Row *row)
+values_of(const SortedRow *row)
 {
 	return row->slot->tts_values + ROW_SORT_INPUT;
 }
 
 static inline bool *
-nulls_of(const Row *row)
+nulls_of(const SortedRow *row)
 {
 	return row->slot->tts_isnull + ROW_SORT_INPUT;
 }
 
 static inline bool
-is_timeless(const Row *row)
+is_timeless(const SortedRow *row)
 {
 	return row->slot->tts_isnull[ROW_SORT_TIME];
 }
 
 static void
-describe_row(const Engine *engine, Row *row)
+describe_row(const Engine *engine, SortedRow *row)
 {
 	RowTime time = {DatumGetInt64(row->slot->tts_values[ROW_SORT_TIME]),
 					DatumGetInt64(row->slot->tts_values[ROW_SORT_ARRIVAL])};
@@ -168,7 +169,7 @@ static void
 advance(RowSort *row_sort)
 {
 	MemoryContext caller = MemoryContextSwitchTo(row_sort->context);
-	Row *next = row_sort->row;
+	SortedRow *next = row_sort->row;
 
 	CHECK_FOR_INTERRUPTS();
 	row_sort->row = row_sort->next;
@@ -257,7 +258,7 @@ static bool
 row_joins(const RowSort *row_sort, const Cell *cell)
 {
 	WindowShape *window = row_sort->engine->window;
-	const Row *row = row_sort->row;
+	const SortedRow *row = row_sort->row;
 
 	return !TTS_EMPTY(row->slot) && !is_timeless(row) && !is_tied(row_sort) &&
 		   cell->slice.rows < MAX_SLICE_ROWS && row_sort->chunk.len < MAX_SLICE_CHUNK &&
@@ -270,7 +271,7 @@ static void
 add_row(RowSort *row_sort, Cell *cell, Accums *open)
 {
 	Engine *engine = row_sort->engine;
-	const Row *row = row_sort->row;
+	const SortedRow *row = row_sort->row;
 	MemoryContext caller = MemoryContextSwitchTo(row_sort->garbage);
 
 	cell->slice.last = row->time;
@@ -282,7 +283,7 @@ add_row(RowSort *row_sort, Cell *cell, Accums *open)
 }
 
 static Cell *
-begin_cell(const Row *row)
+begin_cell(const SortedRow *row)
 {
 	Cell *cell = palloc0(sizeof(Cell));
 

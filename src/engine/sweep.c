@@ -28,8 +28,8 @@
  * Memory is measured after this many cells plus a share of the queue's length, because measuring
  * takes time in proportion to the memory.
  */
-#define CELLS_BETWEEN_AUDITS 256
-#define AUDITS_FOR_EACH_QUEUE 16
+#define CELLS_BETWEEN_CHECKS 256
+#define CHECKS_FOR_EACH_QUEUE 16
 
 struct Sweep
 {
@@ -53,7 +53,7 @@ struct Sweep
 	int capacity; /* a power of two */
 	int head;
 	int nfresh;
-	int until_audit;
+	int until_check;
 
 	int nfront;		 /* the first cells, which have a suffix */
 	int nback;		 /* the cells after those, which "back" covers */
@@ -89,7 +89,7 @@ merge_cells(Sweep *sweep, Cell *target, Cell *later)
 	if (!ItemPointerIsValid(&target->origin.row))
 		target->origin = later->origin;
 	else if (ItemPointerIsValid(&later->origin.row))
-		sweep->owner->forget(sweep->owner->context, &later->origin);
+		sweep->owner->merged_away(sweep->owner->context, &later->origin);
 	cell_free(sweep->engine, later);
 }
 
@@ -126,12 +126,15 @@ peek_cell(Sweep *sweep)
 		sweep->beyond->states = states;
 		merge_cells(sweep, sweep->next, sweep->beyond);
 	}
+	Assert(sweep->beyond == NULL ||
+		   slice_pos_compare(&sweep->next->slice.pos, &sweep->beyond->slice.pos) < 0);
 	return sweep->next;
 }
 
 static inline Cell *
 cell_at(const Sweep *sweep, int index)
 {
+	Assert(index >= 0 && index < sweep->feed.length);
 	return sweep->queue[(sweep->head + index) & (sweep->capacity - 1)];
 }
 
@@ -146,11 +149,11 @@ feed_peek(SliceFeed *feed)
 }
 
 static inline void
-audit(Sweep *sweep)
+check_memory(Sweep *sweep)
 {
-	if (likely(--sweep->until_audit > 0))
+	if (likely(--sweep->until_check > 0))
 		return;
-	sweep->until_audit = CELLS_BETWEEN_AUDITS + sweep->feed.length / AUDITS_FOR_EACH_QUEUE;
+	sweep->until_check = CELLS_BETWEEN_CHECKS + sweep->feed.length / CHECKS_FOR_EACH_QUEUE;
 	limit_check(sweep->cells, "the slices of one window",
 				"use a shorter window, a longer slide or coarser times");
 }
@@ -158,6 +161,7 @@ audit(Sweep *sweep)
 static void
 grow_queue(Sweep *sweep)
 {
+	Assert((sweep->capacity & (sweep->capacity - 1)) == 0);
 	if (sweep->capacity > PG_INT32_MAX / 4)
 		ereport(ERROR, errcode(ERRCODE_OUT_OF_MEMORY), errmsg("a window has too many slices"));
 
@@ -172,7 +176,8 @@ feed_push(SliceFeed *feed)
 	Sweep *sweep = (Sweep *) feed;
 	Cell *cell = peek_cell(sweep);
 
-	audit(sweep);
+	Assert(cell != NULL);
+	check_memory(sweep);
 	if (feed->length == sweep->capacity)
 		grow_queue(sweep);
 	sweep->queue[(sweep->head + feed->length++) & (sweep->capacity - 1)] = cell;
@@ -398,7 +403,7 @@ turn_over(Sweep *sweep)
 	for (int i = sweep->nfront - 1; i >= 0; i--)
 	{
 		CHECK_FOR_INTERRUPTS();
-		audit(sweep);
+		check_memory(sweep);
 		compute_suffix(sweep, i);
 	}
 	sweep->back_stale = false;

@@ -16,7 +16,7 @@ typedef struct SweepOwner
 	/* The sweep is done with a cell. Cells come here in order. */
 	void (*retire)(void *context, Sweep *sweep, Cell *cell);
 	/* A stored cell has been merged into another that is stored too. */
-	void (*forget)(void *context, const CellOrigin *origin);
+	void (*merged_away)(void *context, const CellOrigin *origin);
 	/* Starts on the key's stored chunks between two positions, and reads them. */
 	void (*find_chunks)(void *context, SlicePos from, SlicePos until);
 	ChunkReader read_chunk;

@@ -52,17 +52,17 @@ typedef struct Wait
 	LOCKMODE mode; /* NoLock if there was no wait */
 } Wait;
 
-typedef struct Attempt
+typedef struct LockAttempt
 {
 	LockingWork work;
 	void *argument;
 	int patience_ms; /* 0 to leave lock_timeout as it is */
 	Wait blocker;	 /* what the attempt before this one gave way to */
 	int deadlocks;
-} Attempt;
+} LockAttempt;
 
 static bool watching;
-static const Attempt *current_attempt;
+static const LockAttempt *current_attempt;
 
 /* The timer's handler writes these. */
 static volatile Wait last_wait;
@@ -146,7 +146,7 @@ wait_for(const Wait *wait)
 }
 
 static void
-run_attempt(const Attempt *attempt)
+run_attempt(const LockAttempt *attempt)
 {
 	int level = NewGUCNestLevel();
 
@@ -158,7 +158,7 @@ run_attempt(const Attempt *attempt)
 }
 
 static bool
-gave_way(const Attempt *attempt, const ErrorData *error)
+gave_way(const LockAttempt *attempt, const ErrorData *error)
 {
 	return last_wait.mode != NoLock &&
 		   (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
@@ -167,7 +167,7 @@ gave_way(const Attempt *attempt, const ErrorData *error)
 
 /* Returns false if it gave way, and has been rolled back. */
 static bool
-try_attempt(Attempt *attempt)
+try_attempt(LockAttempt *attempt)
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -217,7 +217,7 @@ try_attempt(Attempt *attempt)
 void
 lock_wait_retry(GiveWay when, LockingWork work, void *argument)
 {
-	Attempt attempt = {work, argument};
+	LockAttempt attempt = {work, argument};
 	int patience_ms = FIRST_PATIENCE_MS;
 
 	/* Only the outermost call can free all the locks that we hold. */
@@ -245,7 +245,7 @@ lock_wait_retry(GiveWay when, LockingWork work, void *argument)
 static void
 take_relation(Oid relation, LOCKMODE mode)
 {
-	const Attempt *attempt = current_attempt;
+	const LockAttempt *attempt = current_attempt;
 	Wait wait = {.mode = mode};
 
 	if (attempt == NULL || attempt->patience_ms == 0 || attempt->blocker.mode != NoLock)

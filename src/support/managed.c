@@ -24,17 +24,17 @@
 
 #include "support/managed.h"
 
-typedef struct Wanted
+typedef struct ColumnValue
 {
 	const char *column;
 	Oid type;
 	RegProcedure equals;
 	Datum value;
-} Wanted;
+} ColumnValue;
 
 /* Is there such a catalog, with such columns, and a row in it that has these values? */
 static bool
-is_listed(const char *schema, const char *name, const Wanted *wanted, int count)
+is_listed(const char *schema, const char *name, const ColumnValue *wanted, int count)
 {
 	Oid catalog = get_relname_relid(name, get_namespace_oid(schema, true));
 	ScanKey keys = palloc(count * sizeof(ScanKeyData));
@@ -67,9 +67,9 @@ managed_table_kind(Oid table)
 {
 	NameData schema = {0};
 	NameData name = {0};
-	const Wanted by_name[] = {{"schema_name", NAMEOID, F_NAMEEQ, NameGetDatum(&schema)},
-							  {"table_name", NAMEOID, F_NAMEEQ, NameGetDatum(&name)}};
-	const Wanted by_oid = {"logicalrelid", REGCLASSOID, F_OIDEQ, ObjectIdGetDatum(table)};
+	const ColumnValue by_name[] = {{"schema_name", NAMEOID, F_NAMEEQ, NameGetDatum(&schema)},
+								   {"table_name", NAMEOID, F_NAMEEQ, NameGetDatum(&name)}};
+	const ColumnValue by_oid = {"logicalrelid", REGCLASSOID, F_OIDEQ, ObjectIdGetDatum(table)};
 
 	namestrcpy(&schema, get_namespace_name(get_rel_namespace(table)));
 	namestrcpy(&name, get_rel_name(table));

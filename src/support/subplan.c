@@ -168,6 +168,7 @@ subplan_start(PlannedStmt *plan)
 	QueryDesc *run = CreateQueryDesc(plan, "", GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
 									 NULL, NULL, 0);
 
+	Assert(ActiveSnapshotSet());
 	ExecutorStart(run, 0);
 	return run;
 }

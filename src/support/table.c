@@ -162,6 +162,7 @@ cursor_open(Relation relation, Oid index, Snapshot snapshot, int nequal, bool fr
 void
 cursor_set(Cursor *cursor, int condition, Datum value, bool isnull)
 {
+	Assert(condition >= 0 && condition < cursor->nconditions);
 	cursor->conditions[condition].sk_flags = isnull ? SK_ISNULL | SK_SEARCHNULL : 0;
 	cursor->conditions[condition].sk_argument = value;
 }

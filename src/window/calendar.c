@@ -137,6 +137,7 @@ calendar_boundary(const Calendar *calendar, Zone *zone, int64 time, int64 steps)
 	int64 number = calendar_number(calendar, time + run.period.offset);
 	int64 instant;
 
+	Assert(IS_VALID_TIMESTAMP(time));
 	if (number < run.first)
 		number = run.first - 1;
 	number += steps;

@@ -289,6 +289,7 @@ window_needs_arrival_order(const WindowKind *kind)
 static inline int64
 window_seal_point(const WindowShape *def, const TimeRange *range)
 {
+	Assert(!window_numbers_rows(def->kind));
 	return time_add(range->end, (range->flags & RANGE_UB_INC) || def->kind->bounds_move);
 }
 

@@ -335,6 +335,7 @@ start_worker(Oid database)
 
 	while (slot->state != SLOT_FREE)
 		slot++;
+	Assert(slot < worker_shared->slots + WORKER_SLOTS);
 	*slot = (WorkerSlot){
 		.state = SLOT_STARTING,
 		.generation = slot->generation + 1,

@@ -133,6 +133,7 @@ seek(Oid database, Oid stream)
 	TimetableEntry *low = timetable->entries;
 	TimetableEntry *high = ENTRIES_END;
 
+	Assert(LWLockHeldByMe(&worker_shared->lock));
 	while (low < high)
 	{
 		TimetableEntry *middle = low + (high - low) / 2;
@@ -355,6 +356,7 @@ first_due(Oid database, Instant now)
 void
 timetable_set_databases(const Oid *sorted, int count, Instant now)
 {
+	Assert(LWLockHeldByMe(&worker_shared->lock));
 	for (TimetableEntry *entry = timetable->entries; entry < ENTRIES_END;)
 	{
 		if (contains(sorted, count, entry->database))
@@ -370,6 +372,7 @@ timetable_set_databases(const Oid *sorted, int count, Instant now)
 void
 timetable_relist_all(Instant now)
 {
+	Assert(LWLockHeldByMe(&worker_shared->lock));
 	for (TimetableEntry *entry = timetable->entries; entry < ENTRIES_END; entry++)
 	{
 		if (entry->stream == LISTING_JOB)
@@ -394,6 +397,7 @@ timetable_demands(Instant now)
 {
 	List *demands = NIL;
 
+	Assert(LWLockHeldByMe(&worker_shared->lock));
 	for (TimetableEntry *listing = timetable->entries; listing < ENTRIES_END; listing++)
 	{
 		TimetableEntry *first;
@@ -422,6 +426,7 @@ timetable_demands(Instant now)
 void
 timetable_end_turn(const WorkerSlot *slot, Instant now)
 {
+	Assert(LWLockHeldByMe(&worker_shared->lock));
 	foreach_entry(entry, slot->database)
 	{
 		if (entry->stream == LISTING_JOB)

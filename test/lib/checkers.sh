@@ -19,6 +19,8 @@ checker_prepare() {
 		export COPT="${COPT-} -g -fno-omit-frame-pointer -fsanitize=address,undefined"
 		# The server's -fwrapv would hide an overflow from UBSan.
 		COPT+=" -fno-sanitize-recover=all -fno-wrapv"
+		# The extension's assertions work in a server that was built without its own.
+		COPT+=" -DUSE_ASSERT_CHECKING"
 	else
 		need valgrind
 		export PGCTLTIMEOUT=600 PG_TEST_TIMEOUT_DEFAULT=1800 PGISOLATIONTIMEOUT=1800

@@ -251,8 +251,8 @@ is_lower_bound(const OpExpr *condition, const Var *time)
 
 /*
  * The conditions of WHERE that say how old a source row may be, in terms of relation 1. A backfill
- * need not read older rows. Other conditions do not spare it a row, which moves the watermark even
- * if it is filtered out.
+ * adds them to its scan. It cannot add the others, as a row that WHERE rejects still moves the
+ * watermark.
  */
 List *
 source_time_bounds(const Definition *definition)

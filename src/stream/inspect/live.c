@@ -140,7 +140,7 @@ windowing_is_sealed(PG_FUNCTION_ARGS)
 		key.isnull[i - FIRST_KEY_ARGUMENT] = PG_ARGISNULL(i);
 	}
 
-	/* Until a change of emit has been swept up, the table may hold counts that are not reached. */
+	/* A count is sealed once it is full. The table has others if emit is 'on_update', or just was. */
 	kind = test->definition->shape->kind;
 	if (window_numbers_rows(kind))
 		PG_RETURN_BOOL(!(stream_emits_updates(test->stream) || test->stream->progress.resweep) ||
@@ -157,7 +157,7 @@ windowing_is_sealed(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(sealed >= window_seal_point(test->definition->shape, &range));
 }
 
-/* Wanted values of columns that are not keys are of no help. */
+/* Picks the keys out of the wanted columns. A condition on any other is left to the query. */
 static void
 read_wanted(Reading *reading)
 {
@@ -215,7 +215,7 @@ mark_wanted(Reading *reading)
 		state_visit_all(step->stream, step->snapshot, mark_if_wanted, reading);
 }
 
-/* Rows that no pass has read bring in other keys too, but not all of their slices. */
+/* The inbox brings in unwanted keys too. Their windows lack stored slices, and must not be shown. */
 static void
 show_window(Step *step, const Visit *visit, void *context)
 {

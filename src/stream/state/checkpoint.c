@@ -82,6 +82,9 @@ checkpoints_save(Notes *notes, Key key, List *added)
 	List *kept = checkpoints_thin(list_concat_copy(stored, added));
 	ListCell *lc;
 
+	Assert(added != NIL);
+	Assert(stored == NIL ||
+		   ((Checkpoint *) llast(stored))->rows <= ((Checkpoint *) linitial(added))->rows);
 	foreach(lc, list_difference_ptr(stored, kept))
 		notes_delete(notes, ((StoredCheckpoint *) lfirst(lc))->place);
 	foreach(lc, list_difference_ptr(kept, stored))

@@ -2,9 +2,12 @@
  * note.c
  *		Stores notes in the state table, which has the keys' columns and their index.
  *
- * A note is stored as a chunk at its range's bounds. Its number is negative, which no chunk's is, and
- * holds its kind and the range's flags. In place of a watermark's id it has a negative number for its
- * kind, so the index of due slices finds all notes of a kind.
+ * A note is a row like a chunk's, with these values:
+ *
+ *	major, minor	the bounds of its range
+ *	number			negative, which no chunk's is. It holds the note's kind and the range's flags.
+ *	watermark_id	negative, and the same for a kind, so the index of due slices finds all of that kind
+ *	due				its serial
  */
 #include "postgres.h"
 

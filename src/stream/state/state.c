@@ -2,9 +2,9 @@
  * state.c
  *		Merges stored slices into a step's sweep.
  *
- * The store holds the step's "touches": fresh slices, and markers for stored ones that are due.
- * A stored slice is loaded only if it shares with a touch a window that may be written now, or is
- * to be merged with one. So the cost of a pass follows its rows and the windows that it closes,
+ * The store holds the step's "incoming" cells: fresh slices, and markers for stored ones that are due.
+ * A stored slice is loaded only if it shares with an incoming cell a window that may be written now,
+ * or is to be merged with one. So the cost of a pass follows its rows and the windows that it closes,
  * not the number that are open.
  */
 #include "postgres.h"
@@ -61,7 +61,7 @@ next_key(CellSource *source, Key *key)
 	State *state = (State *) source;
 
 	state_end_key(state);
-	if (!state->touches->next_key(state->touches, &state->key))
+	if (!state->store_cells->next_key(state->store_cells, &state->key))
 		return false;
 	*key = state->key;
 	return true;
@@ -71,18 +71,22 @@ next_key(CellSource *source, Key *key)
 void
 state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 until, bool key_fits)
 {
+	Assert(state->pending_bundle.count == 0 && state->checkpoints == NIL);
+	Assert(plan.start.rows == 0 || window_numbers_rows(state->shape->kind));
+	Assert(watermark->clock.marks.watermark >= watermark->before.marks.watermark);
+	Assert(watermark->clock.marks.sealed >= watermark->before.marks.sealed);
 	state->plan = plan;
 	state->watermark = watermark;
 	state->key_fits = key_fits;
 	state->may_write = plan.use != STORED_UNTOUCHED && !state->step.read_only;
 
-	/* The horizon is a point of sealing, which may be one after that of emission. */
-	state->horizon =
+	/* "until" is a point of the watermark. A window may be sealed one later than it is emitted. */
+	state->writes_until =
 		state->shape->immediate || state->shape->kind->bounds_move ? TIME_MAX : time_add(until, 1);
 
 	/* A key that was stored under another compression may no longer fit. All of it must go then. */
 	state->wanted_until = plan.use == STORED_ALL || !key_fits ? TIME_MAX : TIME_MIN;
-	state->touches_done = false;
+	state->incoming_done = false;
 	state->skipped = state->nbundles = 0;
 	state->previous = (SliceOutlook){TIME_MAX, TIME_MAX};
 	state->numbered = (Checkpoint){TIME_MAX, -1};
@@ -94,7 +98,7 @@ state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 un
 	}
 }
 
-/* From here on, all is wanted that shares with a slice a window that may be written now. */
+/* Has the later stored slices loaded that share with this one a window that may be written now. */
 static void
 want_neighbours(State *state, const Slice *slice)
 {
@@ -102,8 +106,8 @@ want_neighbours(State *state, const Slice *slice)
 	int64 greatest;
 
 	state->shape->kind->seal_points(state->shape, slice, &least, &greatest);
-	if (least <= state->horizon)
-		state->wanted_until = Max(state->wanted_until, Min(greatest, state->horizon));
+	if (least <= state->writes_until)
+		state->wanted_until = Max(state->wanted_until, Min(greatest, state->writes_until));
 }
 
 /* Does the step bring one of a slice's windows to be emitted or sealed? */
@@ -124,6 +128,7 @@ load_stored(State *state, const Slice *slice)
 	ByteReader data = state_row_data(row);
 	Cell *cell;
 
+	Assert(state->has_stored && state->plan.use <= STORED_ALL);
 	MemoryContextSwitchTo(caller);
 	cell = cell_unpack(state->step.engine, slice->pos, &data);
 	cell->origin =
@@ -142,17 +147,18 @@ load_stored(State *state, const Slice *slice)
 	return cell;
 }
 
-/* Moves past a slice that is not wanted, towards the first that the next touch may want. */
+/* Moves past a slice that is not wanted, towards the first that the next incoming cell may want. */
 static void
-skip_stored(State *state, const Slice *slice, int64 touch_least)
+skip_stored(State *state, const Slice *slice, int64 incoming_least)
 {
 	WindowShape *shape = state->shape;
 
 	state->left_out = true;
 	if (++state->skipped == SKIPS_BEFORE_SEEK)
 	{
-		int64 from = touch_least <= state->horizon ? shape->kind->reach(shape, touch_least)
-												   : state->touch->slice.pos.major;
+		int64 from = incoming_least <= state->writes_until
+						 ? shape->kind->reach(shape, incoming_least)
+						 : state->incoming->slice.pos.major;
 		Slice before;
 
 		/* A slice that stretches may reach there from any distance. */
@@ -174,23 +180,23 @@ consider_stored(State *state)
 	Slice slice = state_row_slice(state->slices->row);
 	int64 least;
 	int64 greatest;
-	int64 touch_least;
-	int64 touch_greatest;
+	int64 incoming_least;
+	int64 incoming_greatest;
 
 	kind->seal_points(state->shape, &slice, &least, &greatest);
 	if (least <= state->wanted_until)
 		return load_stored(state, &slice);
-	if (state->touch == NULL)
+	if (state->incoming == NULL)
 	{
 		state->has_stored = false;
 		return NULL;
 	}
 
-	kind->seal_points(state->shape, &state->touch->slice, &touch_least, &touch_greatest);
-	if (slice_pos_compare(&slice.pos, &state->touch->slice.pos) == 0 ||
-		(touch_least <= state->horizon && greatest >= touch_least))
+	kind->seal_points(state->shape, &state->incoming->slice, &incoming_least, &incoming_greatest);
+	if (slice_pos_compare(&slice.pos, &state->incoming->slice.pos) == 0 ||
+		(incoming_least <= state->writes_until && greatest >= incoming_least))
 		return load_stored(state, &slice);
-	skip_stored(state, &slice, touch_least);
+	skip_stored(state, &slice, incoming_least);
 	return NULL;
 }
 
@@ -199,43 +205,44 @@ stored_comes_first(const State *state)
 {
 	SlicePos pos;
 
-	if (!state->has_stored || state->touch == NULL)
+	if (!state->has_stored || state->incoming == NULL)
 		return state->has_stored;
 	pos = state_row_position(state->slices->row);
-	return slice_pos_compare(&pos, &state->touch->slice.pos) <= 0;
+	return slice_pos_compare(&pos, &state->incoming->slice.pos) <= 0;
 }
 
-/* If the cursor is on a bundle that the next touch brings rows into, its parts take its place. */
+/* If the cursor is on a bundle that the next incoming cell adds rows to, its parts take its place. */
 static void
-loosen_bundle(State *state)
+split_bundle(State *state)
 {
-	const Slice *touch = &state->touch->slice;
+	const Slice *incoming = &state->incoming->slice;
 	Slice slice;
 	Cell *bundle;
 
-	if (touch->rows == 0 || state_row_position(state->slices->row).major < touch->pos.major)
+	if (incoming->rows == 0 || state_row_position(state->slices->row).major < incoming->pos.major)
 		return;
 	slice = state_row_slice(state->slices->row);
-	if (!slice.bundle || slice.note > touch->pos.major)
+	if (!slice.bundle || slice.note > incoming->pos.major)
 		return;
 
 	bundle = load_stored(state, &slice);
-	state->loosened = bundle_read_parts(state->step.engine, state_read_parts(state, bundle));
+	state->unbundled = bundle_read_parts(state->step.engine, state_read_parts(state, bundle));
 	if (state->may_write)
 		state_delete_chunks(state, bundle);
-	state_forget(state, &bundle->origin);
+	state_delete_slice(state, &bundle->origin);
 	cell_free(state->step.engine, bundle);
 }
 
-/* The next of those parts, unless the touch comes first. */
+/* The next of those parts, unless the incoming cell comes first. */
 static Cell *
-take_loosened(State *state)
+take_unbundled(State *state)
 {
-	Cell *cell = llast(state->loosened);
+	Cell *cell = llast(state->unbundled);
 
-	if (state->touch != NULL && slice_pos_compare(&cell->slice.pos, &state->touch->slice.pos) > 0)
+	if (state->incoming != NULL &&
+		slice_pos_compare(&cell->slice.pos, &state->incoming->slice.pos) > 0)
 		return NULL;
-	state->loosened = list_delete_last(state->loosened);
+	state->unbundled = list_delete_last(state->unbundled);
 	return cell;
 }
 
@@ -246,13 +253,14 @@ merge_next_cell(State *state)
 	{
 		Cell *cell;
 
-		if (state->touch == NULL && !state->touches_done)
-			state->touch = state->touches->next_cell(state->touches);
-		state->touches_done = state->touch == NULL;
+		if (state->incoming == NULL && !state->incoming_done)
+			state->incoming = state->store_cells->next_cell(state->store_cells);
+		state->incoming_done = state->incoming == NULL;
 
-		if (state->bundles && state->has_stored && state->touch != NULL && state->loosened == NIL)
-			loosen_bundle(state);
-		if (state->loosened != NIL && (cell = take_loosened(state)) != NULL)
+		if (state->bundles && state->has_stored && state->incoming != NULL &&
+			state->unbundled == NIL)
+			split_bundle(state);
+		if (state->unbundled != NIL && (cell = take_unbundled(state)) != NULL)
 			return cell;
 
 		if (stored_comes_first(state))
@@ -263,8 +271,8 @@ merge_next_cell(State *state)
 			continue;
 		}
 
-		cell = state->touch;
-		state->touch = NULL;
+		cell = state->incoming;
+		state->incoming = NULL;
 		if (cell == NULL)
 			return NULL;
 		state->skipped = 0;
@@ -311,11 +319,11 @@ next_cell(CellSource *source)
 Sweep *
 state_sweep(State *state, Store *store)
 {
-	state->touches = store_finish(store);
+	state->store_cells = store_finish(store);
 	state->source = (CellSource){next_key, next_cell};
 	state->owner = (SweepOwner){.context = state,
 								.retire = state_retire,
-								.forget = state_forget,
+								.merged_away = state_delete_slice,
 								.find_chunks = state_find_chunks,
 								.read_chunk = state_read_chunk,
 								.read_parts = state_read_parts};

@@ -57,6 +57,7 @@ state_read_parts(void *context, const Cell *bundle)
 {
 	ByteReader parts;
 
+	Assert(bundle->slice.bundle);
 	state_find_chunks(context, bundle->slice.pos, bundle->reach);
 	if (!state_read_chunk(context, &parts))
 		codec_report_corrupt();

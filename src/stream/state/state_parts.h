@@ -7,7 +7,7 @@
 
 #include "stream/state/state.h"
 
-/* Neighbouring slices that are held back, in case enough follow them to make a bundle. */
+/* Neighbouring slices that are not yet written, in case enough follow them to make a bundle. */
 typedef struct PendingBundle
 {
 	int count;
@@ -28,7 +28,7 @@ struct State
 	MemoryContext garbage;
 	MemoryContext chunk_memory;
 	StringInfoData buffer;
-	CellSource *touches;
+	CellSource *store_cells;
 	bool bundles; /* the stream can have them */
 
 	/* The current key. */
@@ -37,14 +37,14 @@ struct State
 	bool may_write;
 	bool key_fits; /* in an index; if not, what is stored of it is deleted */
 	KeyPlan plan;
-	int64 horizon;		/* windows that are sealed after this point are not written now */
+	int64 writes_until; /* windows that are sealed after this point are not written now */
 	int64 wanted_until; /* slices whose least seal point is not after this are wanted */
-	Cell *touch;		/* the next one */
-	bool touches_done;
+	Cell *incoming;		/* the store's next cell */
+	bool incoming_done;
 	bool has_stored; /* the cursor is on a slice */
 	int skipped;
-	bool left_out;	/* a stored slice has been skipped since the last cell */
-	List *loosened; /* the parts of a bundle that have yet to be swept, last first */
+	bool left_out;	 /* a stored slice has been skipped since the last cell */
+	List *unbundled; /* the parts of a bundle that have yet to be swept, last first */
 	PendingBundle pending_bundle;
 	int nbundles;		   /* that the sweep is done with, and that stay */
 	SliceOutlook previous; /* of the last slice that was kept */
@@ -73,7 +73,7 @@ extern void state_delete_chunks(State *state, const Cell *cell);
 
 /* state_write.c */
 extern void state_retire(void *context, Sweep *sweep, Cell *cell);
-extern void state_forget(void *context, const CellOrigin *origin);
+extern void state_delete_slice(void *context, const CellOrigin *origin);
 extern void state_end_key(State *state);
 
 #endif /* WINDOWING_STATE_PARTS_H */

@@ -90,6 +90,7 @@ state_row_outline(const TupleTableSlot *row)
 							   : stored;
 	Cell cell = {0};
 
+	Assert(!DatumGetBool(row->tts_values[STATE_IS_CHUNK]));
 	cell_unpack_outline(state_row_position(row),
 						(ByteReader){VARDATA_ANY(data), (char *) data + VARSIZE_ANY(data)}, &cell);
 	if (data != stored)
@@ -249,7 +250,10 @@ state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot)
 	return due;
 }
 
-/* How many rows a key has had, if its kind numbers them. Placed rows have their numbers for good. */
+/*
+ * How many rows a key has had, if its kind numbers them. A row is "placed" once the watermark has
+ * passed it, so that its number cannot change.
+ */
 int64
 state_count_rows(const Stream *stream, const WindowKind *kind, Key key, Snapshot snapshot,
 				 bool unplaced_too)
@@ -258,6 +262,7 @@ state_count_rows(const Stream *stream, const WindowKind *kind, Key key, Snapshot
 	Cursor *cursor = state_cursor(table.relation, snapshot);
 	int64 rows = 0;
 
+	Assert(window_numbers_rows(kind));
 	state_seek(cursor, key, false, TIME_MIN, TIME_MAX);
 	while (cursor_next(cursor, ForwardScanDirection))
 	{

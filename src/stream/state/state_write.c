@@ -42,6 +42,8 @@ put_row(State *state, ItemPointer old, SlicePos pos, bool is_chunk, int64 due)
 	bool isnull[STATE_KEYS + INDEX_MAX_KEYS] = {0};
 	int nkeys = state->step.engine->keys->count;
 
+	Assert(!state->step.read_only);
+	Assert(state->watermark->id >= 0);
 	SET_VARSIZE(state->buffer.data, state->buffer.len);
 	memcpy(values + STATE_KEYS, state->key.values, nkeys * sizeof(Datum));
 	memcpy(isnull + STATE_KEYS, state->key.isnull, nkeys * sizeof(bool));
@@ -92,35 +94,38 @@ choose_due(State *state, const Cell *cell, SliceOutlook outlook)
 		cell->origin.due > state->watermark->clock.marks.watermark)
 		return cell->origin.due;
 
-	/* Otherwise each window of a hop would have all its slices written again. */
+	/*
+	 * Of neighbours that are due for the same window, only the first gets a due time. Otherwise each
+	 * window of a hop would have all its slices written again. See load_stored.
+	 */
 	if (state->shape->kind->shared_ends && shared)
 		return TIME_MAX;
 	return due;
 }
 
 static void
-clear_held(State *state)
+clear_pending(State *state)
 {
 	state->pending_bundle.count = state->pending_bundle.parts.len =
 		state->pending_bundle.slices.len = 0;
 	MemoryContextReset(state->garbage);
 }
 
-/* Writes the slices that have been held back, each by itself. */
+/* Too few slices came for a bundle, so each is written by itself. */
 static void
-write_held(State *state)
+write_pending(State *state)
 {
-	PendingBundle *held = &state->pending_bundle;
-	PendingSlice *pending = (PendingSlice *) held->slices.data;
+	PendingBundle *waiting = &state->pending_bundle;
+	PendingSlice *pending = (PendingSlice *) waiting->slices.data;
 	MemoryContext caller;
 
-	if (held->count == 0)
+	if (waiting->count == 0)
 		return;
 	caller = MemoryContextSwitchTo(state->garbage);
-	for (int i = 0; i < held->count; i++)
+	for (int i = 0; i < waiting->count; i++)
 	{
-		ByteReader part = {held->parts.data + (i > 0 ? pending[i - 1].end : 0),
-						   held->parts.data + pending[i].end};
+		ByteReader part = {waiting->parts.data + (i > 0 ? pending[i - 1].end : 0),
+						   waiting->parts.data + pending[i].end};
 		SlicePos pos = bundle_read_position(&part);
 
 		if (!pending[i].changed)
@@ -130,45 +135,47 @@ write_held(State *state)
 		put_row(state, &pending[i].row, pos, false, pending[i].due);
 	}
 	MemoryContextSwitchTo(caller);
-	clear_held(state);
+	clear_pending(state);
 }
 
 static void
-bundle_held(State *state)
+bundle_pending(State *state)
 {
-	PendingBundle *held = &state->pending_bundle;
-	PendingSlice *pending = (PendingSlice *) held->slices.data;
+	PendingBundle *waiting = &state->pending_bundle;
+	PendingSlice *pending = (PendingSlice *) waiting->slices.data;
 	MemoryContext caller = MemoryContextSwitchTo(state->garbage);
-	Cell *bundle = bundle_create(
-		state->step.engine, (ByteReader){held->parts.data, held->parts.data + held->parts.len});
+	Cell *bundle =
+		bundle_create(state->step.engine,
+					  (ByteReader){waiting->parts.data, waiting->parts.data + waiting->parts.len});
 	SliceOutlook outlook = state_outlook(state, &bundle->slice, &state->watermark->clock.marks);
 
-	for (int i = 0; i < held->count; i++)
+	Assert(state->bundles && waiting->count > 1);
+	for (int i = 0; i < waiting->count; i++)
 	{
 		if (ItemPointerIsValid(&pending[i].row))
 			simple_heap_delete(state->table.relation, &pending[i].row);
 	}
 	put_cell(state, bundle, Min(outlook.next_emit, seal_due(state, outlook)));
-	bytes_write(&state->buffer, held->parts.data, held->parts.len);
+	bytes_write(&state->buffer, waiting->parts.data, waiting->parts.len);
 	put_row(state, NULL, bundle->slice.pos, true, TIME_MAX);
 
 	state->nbundles++;
 	MemoryContextSwitchTo(caller);
-	clear_held(state);
+	clear_pending(state);
 }
 
 static void
-hold_for_bundle(State *state, const Cell *cell, bool changed, int64 due)
+add_pending(State *state, const Cell *cell, bool changed, int64 due)
 {
-	PendingBundle *held = &state->pending_bundle;
+	PendingBundle *waiting = &state->pending_bundle;
 	PendingSlice pending = {cell->origin.row, changed, 0, due};
 
-	bundle_write_part(state->step.engine, cell, &held->parts);
-	pending.end = held->parts.len;
-	bytes_write(&held->slices, &pending, sizeof(pending));
-	if (++held->count >= Max(MIN_BUNDLE_PARTS, 2 * state->nbundles) ||
-		(held->count > 1 && held->parts.len >= CHUNK_TARGET_SIZE))
-		bundle_held(state);
+	bundle_write_part(state->step.engine, cell, &waiting->parts);
+	pending.end = waiting->parts.len;
+	bytes_write(&waiting->slices, &pending, sizeof(pending));
+	if (++waiting->count >= Max(MIN_BUNDLE_PARTS, 2 * state->nbundles) ||
+		(waiting->count > 1 && waiting->parts.len >= CHUNK_TARGET_SIZE))
+		bundle_pending(state);
 }
 
 static bool
@@ -212,11 +219,11 @@ consider_checkpoint(State *state, const Cell *cell)
 	state->numbered = (Checkpoint){time_add(slice->last, 1), number + slice->rows};
 }
 
-/* Writes what has been held back of the current key. */
+/* Writes the current key's pending slices and new checkpoints. */
 void
 state_end_key(State *state)
 {
-	write_held(state);
+	write_pending(state);
 	if (state->checkpoints != NIL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(state->garbage);
@@ -229,9 +236,12 @@ state_end_key(State *state)
 	}
 }
 
-/* See Progress. A last window that has no end is left out: it is always among the stored slices. */
+/*
+ * Keeps up longest_window, which tells a recomputation how far before a span a window may start. A
+ * kind whose windows last until the next has no such bound.
+ */
 static void
-note_length(State *state, const Slice *slice)
+record_length(State *state, const Slice *slice)
 {
 	Progress *progress = state->step.progress;
 
@@ -256,14 +266,14 @@ state_retire(void *context, Sweep *sweep, Cell *cell)
 		return;
 
 	outlook = state_outlook(state, slice, &state->watermark->clock.marks);
-	note_length(state, slice);
+	record_length(state, slice);
 	if (!state->key_fits)
 		slice->fate = SLICE_DROP;
 	else if (state->notes != NULL)
 		consider_checkpoint(state, cell);
 	joins_bundle = can_bundle(state, slice);
 	if (!joins_bundle || cell->after_gap)
-		write_held(state);
+		write_pending(state);
 
 	if (slice->fate != SLICE_KEEP && !slice->spent)
 	{
@@ -281,7 +291,7 @@ state_retire(void *context, Sweep *sweep, Cell *cell)
 	changed |= due != cell->origin.due;
 	state->nbundles += slice->bundle;
 	if (joins_bundle)
-		hold_for_bundle(state, cell, changed, due);
+		add_pending(state, cell, changed, due);
 	else if (changed)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(state->garbage);
@@ -295,7 +305,7 @@ state_retire(void *context, Sweep *sweep, Cell *cell)
 }
 
 void
-state_forget(void *context, const CellOrigin *origin)
+state_delete_slice(void *context, const CellOrigin *origin)
 {
 	State *state = context;
 	ItemPointerData row = origin->row;

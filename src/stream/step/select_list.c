@@ -80,7 +80,7 @@ select_list_create(Step *step)
 	return select_list;
 }
 
-/* Optional: the first window plans it otherwise. To plan it is to check the rights to what it uses. */
+/* create_stream calls this to refuse what cannot be planned. A pass leaves it to the first window. */
 void
 select_list_plan(SelectList *select_list)
 {
