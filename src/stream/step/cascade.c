@@ -76,9 +76,9 @@ cascade_open(const Stream *stream, const int *places, int width)
 	return first;
 }
 
-/* Passes on a row that has just been sealed. */
+/* Passes on a sealed row that has come or gone. */
 void
-cascade_pass_on(Downstream *downstream, const Datum *values, const bool *isnull)
+cascade_pass_on(Downstream *downstream, GroupKind kind, const Datum *values, const bool *isnull)
 {
 	for (Downstream *one = downstream; one != NULL; one = one->next)
 	{
@@ -94,7 +94,30 @@ cascade_pass_on(Downstream *downstream, const Datum *values, const bool *isnull)
 		}
 		for (int i = 0; i < one->ncolumns; i++)
 			row[i] = (NullableDatum){values[one->columns[i]], isnull[one->columns[i]]};
-		capture_row(one->site, GROUP_INSERTED, row);
+		capture_row(one->site, kind, row);
+	}
+}
+
+static bool
+is_timed_by_end(const Definition *definition)
+{
+	Expr *time = source_resolve(definition, definition->spec->call.time);
+
+	return time != NULL && IsA(time, FuncExpr) && ((FuncExpr *) time)->funcid == F_UPPER_ANYRANGE;
+}
+
+/* Tells the cascades that "retain" has deleted windows with these bounds. */
+void
+cascade_pass_on_purge(const Stream *stream, Span starts, Span ends)
+{
+	ListCell *lc;
+
+	foreach(lc, downstream_of(stream))
+	{
+		const Definition *below = definition_load(lfirst(lc));
+
+		if (below->timing == TIMING_EVENT)
+			capture_span(lfirst(lc), GROUP_PURGED_SPAN, is_timed_by_end(below) ? ends : starts);
 	}
 }
 

@@ -5,13 +5,16 @@
 #ifndef WINDOWING_CASCADE_H
 #define WINDOWING_CASCADE_H
 
+#include "stream/capture/row_group.h"
 #include "stream/definition/definition.h"
 
 /* The inboxes of the streams that read one result. */
 typedef struct Downstream Downstream;
 
 extern Downstream *cascade_open(const Stream *stream, const int *places, int width);
-extern void cascade_pass_on(Downstream *downstream, const Datum *values, const bool *isnull);
+extern void cascade_pass_on(Downstream *downstream, GroupKind kind, const Datum *values,
+							const bool *isnull);
+extern void cascade_pass_on_purge(const Stream *stream, Span starts, Span ends);
 extern void cascade_attach(Stream *upstream);
 extern void cascade_publish(Stream *stream, const Definition *definition);
 extern int64 cascade_least_open_start(const Stream *stream, Snapshot snapshot);

@@ -6,6 +6,9 @@
  * the end with one statement of each kind, as the owner, so that the user's triggers fire. A row is
  * updated in place only while its window keeps its bounds; and a change that changes nothing is
  * not made.
+ *
+ * The changelog gets every change. Cascades get only sealed rows: each goes through publish() when it
+ * is sealed, and if it changes or goes after that, through publish() again, to be taken back.
  */
 #include "postgres.h"
 
@@ -207,6 +210,13 @@ record_change(ResultWriter *result, const char *operation, Row row, bool is_fina
 	put_row(result, sink, row);
 }
 
+/* A sealed row counts from now on, or with GROUP_REMOVED, no longer. */
+static void
+publish(ResultWriter *result, GroupKind kind, Row row)
+{
+	cascade_pass_on(result->downstream, kind, row.values, row.isnull);
+}
+
 static void
 delete_row(ResultWriter *result, ItemPointer place, Row row)
 {
@@ -265,24 +275,40 @@ as_stored(ResultWriter *result, const TimeRange *range, TimeRange *stored)
 	return value;
 }
 
-/*
- * Hands on a row that is being sealed, and returns whether that is for the first time. A window with a
- * tombstone was taken out of the cascades too, unless its rows are numbered: no repair reaches those.
- */
+/* Publishes a row that is being sealed, and returns whether that is its window's first time. */
 static bool
 finalize(ResultWriter *result, Key key, const TimeRange *range, Row row)
 {
-	TimeRange stored;
 	bool is_first = true;
 
 	if (result->tombstones != NULL)
 	{
-		stored = result_range(result->step->shape, range);
+		TimeRange stored = result_range(result->step->shape, range);
+
 		is_first = !notes_has(result->tombstones, NOTE_TOMBSTONE, key, &stored);
 	}
-	if (is_first || !window_numbers_rows(result->step->shape->kind))
-		cascade_pass_on(result->downstream, row.values, row.isnull);
+	publish(result, is_first ? GROUP_INSERTED : GROUP_ADDED, row);
 	return is_first;
+}
+
+/* Has a window's stored row been published? Of count windows, only a recomputation finds such rows. */
+static bool
+is_published(const ResultWriter *result, Key key, const TimeRange *range)
+{
+	const Step *step = result->step;
+
+	return result_records_seals(result) &&
+		   (step->policy.rereads || !window_numbers_rows(step->shape->kind)) &&
+		   step_found_sealed(step, key, range);
+}
+
+/* Deletes the row that the cursor is on. */
+static void
+delete_old_row(ResultWriter *result, Key key, const TimeRange *range)
+{
+	if (is_published(result, key, range))
+		publish(result, GROUP_REMOVED, result->old);
+	delete_row(result, &result->cursor->row->tts_tid, result->old);
 }
 
 static bool
@@ -316,20 +342,21 @@ result_same_row(ResultWriter *result, Row a, Row b)
 
 /* In all of these, the current memory context takes the garbage. */
 
-/* Inserts a window's row, or updates the one that it has. */
+/* Inserts a window's row, or updates the one that it has. A row that was sealed stays sealed. */
 void
 result_put(ResultWriter *result, Key key, const TimeRange *range, Row row, bool may_exist,
 		   bool is_sealed)
 {
-
-	bool is_final = is_sealed && finalize(result, key, range, row);
+	bool exists = may_exist && find_old_row(result, key, range);
+	bool was_published = exists && is_published(result, key, range);
+	bool is_final = is_sealed && !was_published && finalize(result, key, range, row);
 	Progress *progress = result->step->progress;
 
 	if (!(range->flags & RANGE_UB_INF))
 		progress->longest_window =
 			Max(progress->longest_window, span_length(window_times(result->step->shape, range)));
 
-	if (!may_exist || !find_old_row(result, key, range))
+	if (!exists)
 	{
 		put_row(result, result->inserts, row);
 		record_change(result, "insert", row, is_final);
@@ -339,6 +366,11 @@ result_put(ResultWriter *result, Key key, const TimeRange *range, Row row, bool 
 		result->updates->values[0] = PointerGetDatum(&result->cursor->row->tts_tid);
 		put_row(result, result->updates, row);
 		record_change(result, "update", row, is_final);
+		if (was_published)
+		{
+			publish(result, GROUP_REMOVED, result->old);
+			publish(result, GROUP_ADDED, row);
+		}
 	}
 	else if (is_final)
 		record_change(result, "seal", row, true);
@@ -349,7 +381,7 @@ void
 result_remove(ResultWriter *result, Key key, const TimeRange *range)
 {
 	if (find_old_row(result, key, range))
-		delete_row(result, &result->cursor->row->tts_tid, result->old);
+		delete_old_row(result, key, range);
 }
 
 /* Notes that a sealed row has been deleted. The range is as the row had it. */
@@ -375,7 +407,7 @@ result_displace(ResultWriter *result, Key key, const TimeRange *range)
 		if (same_range(&found, &own))
 			continue;
 		mark_seen(result);
-		delete_row(result, &result->cursor->row->tts_tid, result->old);
+		delete_old_row(result, key, &found);
 	}
 }
 
@@ -427,7 +459,7 @@ prune(ResultWriter *result, const char *condition, const Watermark *sealing)
 	subplan_end(run);
 }
 
-/* Deletes the rows that meet an SQL condition, and that nothing above has dealt with. */
+/* Deletes the unsealed rows that meet an SQL condition, and that nothing above has dealt with. */
 void
 result_prune(ResultWriter *result, const char *condition)
 {

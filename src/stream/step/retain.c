@@ -3,8 +3,8 @@
  *		The options retain, retain_changes and retain_late.
  *
  * Every pass comes here, so what has expired is found by a direct look at an index. Only if there
- * is something does a DELETE run. It goes around result_writer.c, and so reaches neither the changelog
- * nor a cascade.
+ * is something does a DELETE run. It goes around result_writer.c, so no log shows it. To a cascade
+ * it is a purge.
  */
 #include "postgres.h"
 
@@ -23,6 +23,7 @@
 
 #include "stream/catalog/stream.h"
 #include "stream/state/note.h"
+#include "stream/step/cascade.h"
 #include "stream/step/retain.h"
 
 /* How soon a row that is about to expire may call for a pass. */
@@ -205,8 +206,16 @@ has_unread_results(const Step *step, bool cascades_follow)
 	return false;
 }
 
+/* The result rows that are to be deleted, and their windows' bounds. */
+typedef struct Expired
+{
+	RowSink *rows;
+	Span starts;
+	Span ends;
+} Expired;
+
 static void
-find_expired(Step *step, const Watermark *watermark, Cursor *cursor, int window, RowSink *doomed,
+find_expired(Step *step, const Watermark *watermark, Cursor *cursor, int window, Expired *expired,
 			 MemoryContext garbage)
 {
 	const Marks *marks = &watermark->clock.marks;
@@ -230,14 +239,29 @@ find_expired(Step *step, const Watermark *watermark, Cursor *cursor, int window,
 		if (time_range_read(cursor->row->tts_values[window], &range) &&
 			window_seal_point(step->shape, &range) <= marks->sealed)
 		{
-			doom(doomed, cursor->row);
-			step->progress->deleted_until =
-				Max(step->progress->deleted_until, time_add(range.start, 1));
-			step->execution->active = true;
+			doom(expired->rows, cursor->row);
+			expired->starts = span_union(expired->starts, span_of_instant(range.start));
+			expired->ends = span_union(expired->ends, span_of_instant(range.end));
 		}
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(garbage);
 	}
+}
+
+/* Each purge joins the one before it, or a cascade would have to remember a span for every window. */
+static void
+record_purge(Step *step, Expired expired)
+{
+	int64 before = step->progress->deleted_until;
+
+	if (before != TIME_MIN)
+	{
+		expired.starts.since = Min(expired.starts.since, before);
+		expired.ends.since = Min(expired.ends.since, before);
+	}
+	cascade_pass_on_purge(step->stream, expired.starts, expired.ends);
+	step->progress->deleted_until = Max(before, expired.starts.until);
+	step->execution->active = true;
 }
 
 /*
@@ -253,7 +277,7 @@ retain_results(Step *step, bool cascades_follow)
 	Oid result = stream->parts[PART_RESULT];
 	MemoryContext garbage;
 	Snapshot snapshot;
-	RowSink *doomed;
+	Expired expired;
 	Cursor *cursor;
 	Table table;
 	Oid index;
@@ -277,19 +301,21 @@ retain_results(Step *step, bool cascades_follow)
 
 	garbage = AllocSetContextCreate(CurrentMemoryContext, "windowing retain", ALLOCSET_SMALL_SIZES);
 	window = get_attnum(result, name_of(definition, definition->window_column)) - 1;
-	doomed = create_doomed();
+	expired = (Expired){create_doomed(), EMPTY_SPAN, EMPTY_SPAN};
 	snapshot = register_latest_snapshot();
 	table = table_begin(result, false);
 	cursor = cursor_open(table.relation, index, snapshot, list_length(governing_columns(stream)),
 						 false, true);
 	foreach(lc, watermarks_governing(step->watermarks, false))
-		find_expired(step, lfirst(lc), cursor, window, doomed, garbage);
+		find_expired(step, lfirst(lc), cursor, window, &expired, garbage);
 	cursor_close(cursor);
 	table_end(&table);
 	UnregisterSnapshot(snapshot);
 	MemoryContextDelete(garbage);
 
-	delete_doomed(doomed, result);
+	delete_doomed(expired.rows, result);
+	if (!span_is_empty(expired.starts))
+		record_purge(step, expired);
 }
 
 static int

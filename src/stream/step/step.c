@@ -62,6 +62,17 @@ step_begin(Execution *execution, StepPolicy policy, Snapshot snapshot)
 	return step;
 }
 
+/* Was a window sealed before the step? Its key's stored slices tell, if its bounds are no times. */
+bool
+step_found_sealed(const Step *step, Key key, const TimeRange *range)
+{
+	if (window_numbers_rows(step->shape->kind))
+		return range->end <=
+			   state_count_rows(step->stream, step->shape->kind, key, step->snapshot, false);
+	return window_seal_point(step->shape, range) <=
+		   watermarks_of_key(step->watermarks, key)->before.marks.sealed;
+}
+
 /* Has the sweep look at a key's stored slices around this one. It is a SliceVisitor. */
 void
 step_add_marker(const Slice *slice, Key key, void *step)

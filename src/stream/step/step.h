@@ -63,6 +63,7 @@ typedef struct SweepVisitor
 
 extern Step *step_begin(Execution *execution, StepPolicy policy, Snapshot snapshot);
 extern StepContext step_context(const Step *step);
+extern bool step_found_sealed(const Step *step, Key key, const TimeRange *range);
 extern void step_add_marker(const Slice *slice, Key key, void *step);
 extern void step_renew_state(Step *step, Snapshot snapshot);
 extern Node *step_fix_processing_time(const Step *step, Node *node);
