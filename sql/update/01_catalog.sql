@@ -22,6 +22,9 @@ ALTER TABLE windowing.stream_progress
     ADD frozen bigint[] NOT NULL DEFAULT '{}',
     ADD purges_known boolean NOT NULL DEFAULT false;
 
+-- Version 0.1.0 recorded no purges. The next pass looks for any that came before this moment.
+UPDATE windowing.stream_progress SET taken_over_at = clock_timestamp();
+
 ALTER TABLE windowing.stream_catalog
     ADD purge_after interval DEFAULT '0',
     ADD max_past interval,

@@ -21,9 +21,11 @@
 #include "miscadmin.h"
 #include "storage/lmgr.h"
 #include "utils/guc.h"
+#include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
 #include "utils/rls.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "stream/catalog/restore.h"
@@ -119,6 +121,19 @@ keep_dormant(Oid result)
 	return stream != NULL && stream->progress.dormant;
 }
 
+/* The dump may lack the source's rows. This makes the next pass look: see losses.c. */
+static HeapTuple
+with_time_of_loading(HeapTuple row, Relation table)
+{
+	int column = get_attnum(RelationGetRelid(table), "taken_over_at");
+
+	if (column == InvalidAttrNumber)
+		return row;
+	return heap_modify_tuple_by_cols(row, RelationGetDescr(table), 1, &column,
+									 &(Datum){TimestampTzGetDatum(GetCurrentTimestamp())},
+									 &(bool){false});
+}
+
 /* Before a row is inserted into either of the catalog's tables. */
 Datum
 windowing_catalog_loading(PG_FUNCTION_ARGS)
@@ -153,7 +168,7 @@ windowing_catalog_loading(PG_FUNCTION_ARGS)
 	}
 	if (replaces)
 		catalog_remove_row(table, result);
-	return PointerGetDatum(trigger->tg_trigtuple);
+	return PointerGetDatum(with_time_of_loading(trigger->tg_trigtuple, trigger->tg_relation));
 }
 
 /* After triggers of these tables were switched, as pg_dump --disable-triggers does for ours too. */

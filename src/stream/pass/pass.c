@@ -16,6 +16,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/pass/pass.h"
 #include "stream/pass/repair.h"
+#include "stream/purge/losses.h"
 #include "stream/recompute/recompute.h"
 #include "stream/step/cascade.h"
 #include "stream/step/emit.h"
@@ -333,6 +334,7 @@ run_steps(Execution *execution, void *argument)
 	const Stream *stream = execution->stream;
 
 	restore_require_no_results(stream);
+	losses_record(execution);
 	if (pass->request.amend != NULL ||
 		(stream->progress.backfilled && !execution_has_state(execution)))
 		drain_and_recompute(pass, execution);
