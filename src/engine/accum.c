@@ -382,6 +382,22 @@ accum_free(AccumSet *set, Accums *accums)
 	pfree(accums);
 }
 
+/* Makes closed accumulators those of no rows. */
+void
+accum_clear(AccumSet *set, Accums *accums)
+{
+	if (accums->error != NULL)
+		pfree(accums->error);
+	accums->error = NULL;
+	for (int i = 0; i < set->ntransitions; i++)
+	{
+		const Transition *transition = &set->transitions[i];
+
+		replace(&accums->items[i], transition->initial.value, transition->initial.isnull,
+				transition->closed_byval, transition->closed_length, GetMemoryChunkContext(accums));
+	}
+}
+
 /*
  * float8_combine would compute the term for variances from ours, which is not kept up, and would
  * report an overflow for an infinite or a huge mean.

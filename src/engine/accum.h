@@ -51,9 +51,16 @@ extern void accum_shut_down(AccumMemory *memory);
 extern Accums *accum_close(AccumSet *set, Accums *open);
 extern Accums *accum_copy(AccumSet *set, const Accums *accums);
 extern void accum_free(AccumSet *set, Accums *accums);
+extern void accum_clear(AccumSet *set, Accums *accums);
 extern void accum_merge(AccumSet *set, Accums *target, const Accums *later);
 extern void accum_finish(AccumSet *set, const Accums *accums, Datum *values, bool *isnull);
 extern void accum_pack(AccumSet *set, const Accums *accums, StringInfo out);
 extern Accums *accum_unpack(AccumSet *set, ByteReader *in);
+
+/* subtract.c */
+extern bool accum_can_subtract(const Aggref *aggregate);
+extern void accum_subtract(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull,
+						   AccumMemory *memory);
+extern bool accum_row_is_finite(const AccumSet *set, const Datum *values, const bool *isnull);
 
 #endif /* WINDOWING_ACCUM_H */

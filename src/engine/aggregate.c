@@ -267,6 +267,7 @@ prepare_transition(AggregateInfo *info, bool portable, Transition *transition)
 	transition->aggregate = call;
 	transition->type = info->state_type;
 	transition->internal = info->state_type == INTERNALOID;
+	transition->inverse = info->form.aggminvtransfn;
 	transition->is_foreign = has_foreign_state(info);
 	get_typlenbyval(info->state_type, &transition->length, &transition->byval);
 	prepare_step(info, transition);

@@ -50,6 +50,7 @@ typedef struct Transition
 	FunctionCallInfo combine;
 	FunctionCallInfo serial;
 	FunctionCallInfo deserial;
+	Oid inverse; /* of its moving-aggregate mode, if it has one */
 
 	/* In a closed accumulator, an internal state is held serialised. */
 	bool closed_byval;

@@ -159,7 +159,7 @@ void
 cell_pack(Engine *engine, const Cell *cell, StringInfo out)
 {
 	const Slice *slice = &cell->slice;
-	bool spent = slice->spent || slice->rows == 0;
+	bool spent = slice->spent || cell->accums == NULL;
 	uint8 flags = (spent ? CELL_SPENT : 0) | (slice->bundle ? CELL_BUNDLE : 0);
 	int start = out->len;
 

@@ -21,7 +21,8 @@
  *	chunk			A run of kept rows, as bytes.
  *	state values	The expressions that a state window compares. They are not transition states.
  *	spent			Of a slice: only its position and times are left, and its data is gone.
- *	marker			A cell with no rows, which makes the sweep look for windows at its position.
+ *	marker			A cell with no data, which makes the sweep look for windows at its position.
+ *	emptied			Of a stream's slice: all its rows have been subtracted (subtract.c).
  *	bundle			Neighbouring slices that a stream stores as one cell (bundle.h).
  *	timeless		Of a row: its time is NULL or infinite, so it is in its key's NULL window.
  */
@@ -77,7 +78,7 @@ typedef struct CellOrigin
 /* A slice that has all its rows, with everything in it. */
 typedef struct Cell
 {
-	Slice slice;	/* a marker if it has no rows */
+	Slice slice;
 	SlicePos reach; /* the greatest position among the cells merged into it */
 	int64 arrival;	/* of its last row */
 	Accums *accums; /* NULL if it is spent, or a marker */

@@ -143,6 +143,26 @@ store_add(Store *store, int64 time, const Datum *values, const bool *isnull)
 	return add_to_slice(store, extend_slice(store, recent, time), values, isnull);
 }
 
+/*
+ * Takes an input row out of its slice, whose other rows may be stored elsewhere. See accum_subtract for
+ * the aggregates. The slice must not depend on other rows.
+ */
+bool
+store_subtract(Store *store, int64 time, const Datum *values, const bool *isnull)
+{
+	OpenSlice *slice = store_find_slice(store, time, values, isnull)->slice;
+
+	Assert(store->extra_size == 0 && store->engine->window->stretch == 0);
+	slice->rows--;
+	slice->arrival = store->arrival++;
+
+	store->adding = slice;
+	if (ACCUMS_OF(slice)->error == NULL)
+		accum_subtract(store->engine->accums, ACCUMS_OF(slice), values, isnull, &store->states);
+	store->adding = NULL;
+	return is_full(store);
+}
+
 /* Adds a row to its key's NULL window. */
 bool
 store_add_timeless(Store *store, const Datum *values, const bool *isnull)

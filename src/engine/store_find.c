@@ -320,11 +320,13 @@ bool
 store_add_marker(Store *store, Key key, const Slice *slice)
 {
 	OpenKey *open = find_key(store, key.values, key.isnull);
+	OpenSlice *marker;
 
 	/* A marker stays out of the hash table, so that no row goes into it. */
 	hash_slices(store, open);
-	create_slice(store, open, &open->newest, slice->pos, slice->first, slice->note)->last =
-		slice->last;
+	marker = create_slice(store, open, &open->newest, slice->pos, slice->first, slice->note);
+	marker->last = slice->last;
+	marker->rows = ROWS_OF_MARKER;
 	return store->memory->mem_allocated > store->limit;
 }
 
@@ -336,7 +338,11 @@ store_add_packed(Store *store, Key key, SlicePos pos, ByteReader cell)
 	int64 length = cell.end - cell.next;
 	OpenSlice *slice = arena_alloc(store, sizeof(OpenSlice) + length);
 
-	*slice = (OpenSlice){.older = open->newest, .pos = pos, .first = pos.major, .rows = -length};
+	*slice = (OpenSlice){.older = open->newest,
+						 .pos = pos,
+						 .note = length,
+						 .first = pos.major,
+						 .rows = ROWS_OF_PACKED};
 	/* Several may have one position, and a spill tells their pieces apart by this. */
 	slice->arrival = store->arrival++;
 	memcpy(slice + 1, cell.next, length);

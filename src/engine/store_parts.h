@@ -23,10 +23,13 @@ typedef struct OpenSlice
 	int64 note;
 	int64 first;
 	int64 last;
-	int64 rows; /* negative if a packed cell of so many bytes follows instead of the Accums */
+	int64 rows; /* those added less those subtracted, or one of the two values below */
 	int64 arrival;
 	/* Its Accums follow. If the query needs a SliceExtra, that comes just before it. */
 } OpenSlice;
+
+#define ROWS_OF_MARKER PG_INT64_MIN
+#define ROWS_OF_PACKED (PG_INT64_MIN + 1) /* "note" bytes of a packed cell follow, and no Accums */
 
 #define ACCUMS_OF(slice) ((Accums *) ((slice) + 1))
 #define EXTRA_OF(store, slice) ((store)->extra_size > 0 ? (SliceExtra *) (slice) -1 : NULL)

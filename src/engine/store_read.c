@@ -28,12 +28,12 @@ close_slice(Store *store, OpenSlice *slice)
 	cell->slice = (Slice){.pos = final_position(store, slice),
 						  .first = slice->first,
 						  .last = slice->last,
-						  .rows = slice->rows,
+						  .rows = slice->rows != ROWS_OF_MARKER ? slice->rows : 0,
 						  .note = slice->note,
 						  .fresh = true};
 	cell->reach = cell->slice.pos;
 	cell->arrival = slice->arrival;
-	if (slice->rows > 0)
+	if (slice->rows != ROWS_OF_MARKER)
 		cell->accums = accum_close(store->engine->accums, ACCUMS_OF(slice));
 	if (extra != NULL && extra->states.len > 0)
 	{
@@ -128,10 +128,10 @@ memory_next_cell(CellSource *source)
 	if (store->next_slice == store->nslices)
 		return NULL;
 	slice = store->sorted_slices[store->next_slice++];
-	if (slice->rows >= 0)
+	if (slice->rows != ROWS_OF_PACKED)
 		return close_slice(store, slice);
 	packed = (const char *) (slice + 1);
-	cell = cell_unpack(store->engine, slice->pos, &(ByteReader){packed, packed - slice->rows});
+	cell = cell_unpack(store->engine, slice->pos, &(ByteReader){packed, packed + slice->note});
 	cell->arrival = slice->arrival;
 	return cell;
 }

@@ -12,7 +12,7 @@
  *
  * A window's value is the first suffix merged with the back. When a cell of the back stack is
  * popped, the queue is "turned over": all its cells become the front stack. So a window costs a
- * constant number of merges on average. Nothing is ever subtracted, so float sums do not drift.
+ * constant number of merges on average. A cell is never subtracted, so float sums do not drift.
  * Merges are put off until a window's value is asked for.
  */
 #include "postgres.h"
@@ -53,6 +53,7 @@ struct Sweep
 	int capacity; /* a power of two */
 	int head;
 	int nfresh;
+	int64 rows;
 	int until_check;
 
 	int nfront;		 /* the first cells, which have a suffix */
@@ -128,6 +129,14 @@ peek_cell(Sweep *sweep)
 	}
 	Assert(sweep->beyond == NULL ||
 		   slice_pos_compare(&sweep->next->slice.pos, &sweep->beyond->slice.pos) < 0);
+
+	/* With its stored part, a slice is whole. If no row is left, its sums are NULL again, and not 0. */
+	if (unlikely(sweep->next->slice.rows <= 0) && sweep->owner != NULL &&
+		sweep->next->accums != NULL)
+	{
+		sweep->next->slice.rows = 0;
+		accum_clear(sweep->engine->accums, sweep->next->accums);
+	}
 	return sweep->next;
 }
 
@@ -182,6 +191,7 @@ feed_push(SliceFeed *feed)
 		grow_queue(sweep);
 	sweep->queue[(sweep->head + feed->length++) & (sweep->capacity - 1)] = cell;
 	sweep->nfresh += cell->slice.fresh;
+	sweep->rows += cell->slice.rows;
 	sweep->next = NULL;
 }
 
@@ -195,6 +205,7 @@ feed_absorb(SliceFeed *feed)
 	/* No kind adds to a slice that has been part of a window. */
 	Assert(sweep->nfront + sweep->nback < feed->length);
 	sweep->nfresh += cell->slice.fresh && !last->slice.fresh;
+	sweep->rows += cell->slice.rows;
 	sweep->next = NULL;
 	merge_cells(sweep, last, cell);
 }
@@ -218,6 +229,7 @@ feed_pop(SliceFeed *feed)
 	sweep->head = (sweep->head + 1) & (sweep->capacity - 1);
 	feed->length--;
 	sweep->nfresh -= cell->slice.fresh;
+	sweep->rows -= cell->slice.rows;
 
 	if (sweep->nfront > 0)
 		sweep->nfront--;
@@ -370,6 +382,8 @@ sweep_next_window(Sweep *sweep, SweptWindow *swept)
 	if (found)
 	{
 		swept->changed = sweep->nfresh > 0 || swept->window.moved;
+		swept->emptied = sweep->rows == 0 && sweep->owner != NULL;
+		swept->rows = sweep->rows;
 		swept->first = cell_at(sweep, 0)->slice.first;
 		sweep->current = *swept;
 	}

@@ -29,6 +29,8 @@ typedef struct SweptWindow
 	Window window;
 	bool timeless; /* the NULL window */
 	bool changed;  /* by the rows of this pass */
+	bool emptied;  /* all its slices are, so it is no window any more */
+	int64 rows;	   /* of its slices, with all parts of a bundle that it starts in */
 	int64 first;   /* the time of its first row */
 } SweptWindow;
 

@@ -116,6 +116,7 @@ const WindowKind custom_kind = {
 	.symbol = "windowing_custom_window",
 	.query_mode = QUERY_STOCK_ONLY,
 	.row_arguments = ROW_ARGUMENTS_RANGE,
+	.rows_are_independent = true,
 	.follows_rows = true,
 	.start_in_minor = true,
 	.waits_for = "Its open windows have no end, and so never close; the live view shows them.",

@@ -167,6 +167,9 @@ struct WindowKind
 	RowArguments row_arguments;
 	bool has_unit_spelling; /* a stream may give it a unit in place of the time */
 
+	/* A row's windows follow from that row alone, so that a stream can take it out of them again. */
+	bool rows_are_independent;
+
 	/* What streams may not take for granted about its windows. All are false for tumble. */
 	bool follows_rows;	 /* which windows there are can only be found out from the rows */
 	bool bounds_move;	 /* a key's windows never overlap, so a row may move, split or merge them */

@@ -219,7 +219,8 @@ split_bundle(State *state)
 	Slice slice;
 	Cell *bundle;
 
-	if (incoming->rows == 0 || state_row_position(state->slices->row).major < incoming->pos.major)
+	if (state->incoming->accums == NULL ||
+		state_row_position(state->slices->row).major < incoming->pos.major)
 		return;
 	slice = state_row_slice(state->slices->row);
 	if (!slice.bundle || slice.note > incoming->pos.major)
@@ -278,7 +279,7 @@ merge_next_cell(State *state)
 		state->skipped = 0;
 		if (state->has_stored)
 			want_neighbours(state, &cell->slice);
-		if (cell->slice.rows > 0)
+		if (cell->accums != NULL)
 			return cell;
 		cell_free(state->step.engine, cell);
 	}

@@ -178,10 +178,14 @@ add_pending(State *state, const Cell *cell, bool changed, int64 due)
 		bundle_pending(state);
 }
 
+/*
+ * An emptied slice stays stored, as it may hold its neighbours' due time. It joins no bundle, so that a
+ * window with any part of a bundle has rows.
+ */
 static bool
 can_bundle(const State *state, const Slice *slice)
 {
-	return state->bundles && slice->fate == SLICE_KEEP && !slice->bundle &&
+	return state->bundles && slice->fate == SLICE_KEEP && !slice->bundle && slice->rows > 0 &&
 		   state->shape->kind->is_settled(state->shape, slice,
 										  state->watermark->clock.marks.sealed);
 }

@@ -128,7 +128,8 @@ judge_row(Admission *admission, const Watermark *watermark, int64 time, Datum *v
 	InputRow row = {engine_row_time(step->engine, time, values, isnull),
 					{values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY},
 					batch_row(admission->batch, admission->current),
-					watermark};
+					watermark,
+					{values, isnull}};
 	uint8 fate = judge != NULL ? judge->judge(judge, &row) : admit_fate_by_marks(step, &row);
 
 	if (judge == NULL && !step->policy.read_only && time < step->progress->reopened_until)

@@ -22,6 +22,7 @@ typedef struct InputRow
 	Key key;
 	Key source; /* the row of the batch that it was made of */
 	const Watermark *watermark;
+	Key input; /* all of its columns */
 } InputRow;
 
 /* Takes the place of rule 5, for rows that are not new to the stream or are not to be stored. */

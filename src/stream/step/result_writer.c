@@ -342,6 +342,14 @@ result_same_row(ResultWriter *result, Row a, Row b)
 
 /* In all of these, the current memory context takes the garbage. */
 
+/* The row that a window had before the step, which lasts until the next call of any of these. */
+bool
+result_find(ResultWriter *result, Key key, const TimeRange *range, Row *row)
+{
+	*row = result->old;
+	return find_old_row(result, key, range);
+}
+
 /* Inserts a window's row, or updates the one that it has. A row that was sealed stays sealed. */
 void
 result_put(ResultWriter *result, Key key, const TimeRange *range, Row row, bool may_exist,

@@ -27,6 +27,7 @@ extern TimeRange result_range(const WindowShape *shape, const TimeRange *range);
 extern ResultWriter *result_open(Step *step, ResultPolicy policy);
 extern bool result_records_seals(const ResultWriter *result);
 extern bool result_same_row(ResultWriter *result, Key a, Key b);
+extern bool result_find(ResultWriter *result, Key key, const TimeRange *range, Key *row);
 extern void result_put(ResultWriter *result, Key key, const TimeRange *range, Key row,
 					   bool may_exist, bool is_sealed);
 extern void result_remove(ResultWriter *result, Key key, const TimeRange *range);

@@ -148,6 +148,9 @@ compute_row(SelectList *select_list, const Visit *visit, const char **error)
 	const Definition *definition = select_list->step->definition;
 	bool is_guarded = select_list->step->engine->guard != NULL;
 
+	*error = NULL;
+	if (visit->swept.emptied)
+		return NULL;
 	*error = visit->key_fits ? sweep_merge(visit->sweep) : "the key is too large to index";
 	if (*error != NULL)
 		return NULL;
@@ -172,9 +175,9 @@ compute_row(SelectList *select_list, const Visit *visit, const char **error)
 }
 
 /*
- * The row of the window that the sweep is on, which lasts until the sweep moves. NULL if HAVING
- * does not hold, or if there is a data error; "error" tells which. Errors that have not already
- * spoilt a slice are only caught if the engine has a guard.
+ * The row of the window that the sweep is on, which lasts until the sweep moves. NULL if it has
+ * been emptied, if HAVING does not hold, or if there is a data error, which "error" then gives. Errors
+ * that have not already spoilt a slice are only caught if the engine has a guard.
  */
 TupleTableSlot *
 select_list_compute(SelectList *select_list, const Visit *visit, const char **error)
