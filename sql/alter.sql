@@ -13,7 +13,8 @@ CREATE PROCEDURE start(query text, lateness interval = '0', by text[] = NULL) LA
 BEGIN
     PERFORM windowing.drop_stream('s', true, true);
     DELETE FROM ev;
-    PERFORM windowing.create_stream('s', query, every => NULL, allowed_lateness => lateness,
+    PERFORM windowing.create_stream('s', query, every => NULL,
+        on_late => 'side_output', allowed_lateness => lateness,
                                     watermark_by => by);
 END $$;
 CREATE PROCEDURE requery(query text) LANGUAGE plpgsql AS $$

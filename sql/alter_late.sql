@@ -16,7 +16,8 @@ CREATE PROCEDURE start(during text, rest text = '') LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM windowing.drop_stream('s', true, true);
     DELETE FROM ev;
-    PERFORM windowing.create_stream('s', query(during, rest), every => NULL);
+    PERFORM windowing.create_stream('s', query(during, rest), every => NULL,
+        on_late => 'side_output', purge_after => '0');
 END $$;
 CREATE PROCEDURE requery(during text, rest text) LANGUAGE plpgsql AS $$
 BEGIN

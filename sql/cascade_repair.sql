@@ -17,7 +17,8 @@ BEGIN
             format('SELECT %s AS during, k, sum(n)::bigint AS n FROM %s GROUP BY 1, 2',
                    format(calls[depth], CASE depth WHEN 1 THEN 'ts' ELSE 'lower(during)' END),
                    CASE depth WHEN 1 THEN 'ev' ELSE 's' || depth - 1 END),
-            every => NULL, changelog => true, retain => CASE depth WHEN 1 THEN retain END,
+            every => NULL,
+            on_late => 'side_output', changelog => true, retain => CASE depth WHEN 1 THEN retain END,
             watermark_by => CASE depth WHEN 1 THEN by END);
     END LOOP;
 END $$;

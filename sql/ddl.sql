@@ -21,7 +21,7 @@ CREATE FUNCTION columns_of(regclass) RETURNS text LANGUAGE sql AS $$
 CREATE TABLE sales (id integer PRIMARY KEY, ts integer, shop text, amount integer, note text);
 SELECT windowing.create_stream('takings', $$
     SELECT tumble(ts, 10) AS during, shop, sum(amount) AS total FROM sales GROUP BY 1, 2 $$,
-    every => NULL, changelog => true, watermark_by => '{shop}');
+    every => NULL, on_late => 'side_output', changelog => true, watermark_by => '{shop}');
 INSERT INTO sales VALUES (1, 1, 'a', 5), (2, 12, 'a', 7);
 SELECT * FROM windowing.advance('takings');
 INSERT INTO sales VALUES (3, 13, 'a', 1);

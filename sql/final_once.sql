@@ -14,7 +14,7 @@ BEGIN
     DELETE FROM ev;
     PERFORM windowing.create_stream('s',
         format('SELECT %s AS during, k, sum(v) AS total FROM ev GROUP BY 1, 2', during),
-        every => NULL, changelog => true, emit => emit);
+        every => NULL, on_late => 'side_output', changelog => true, emit => emit);
 END $$;
 CREATE PROCEDURE erase(VARIADIC times int[]) LANGUAGE plpgsql AS $$
 BEGIN
@@ -80,7 +80,7 @@ SELECT windowing.drop_stream('s');
 DELETE FROM ev;
 SELECT windowing.create_stream('s',
     'SELECT count_window(3, 3, ts) AS during, k, array_agg(v ORDER BY v) AS total FROM ev GROUP BY 1, 2',
-    every => NULL, changelog => true);
+    every => NULL, on_late => 'side_output', changelog => true);
 CALL feed('a', -1, 1, 2, 3);
 CALL erase(2, 3);
 CALL feed('a', 4, 5);
@@ -90,7 +90,7 @@ CALL feed('a', 4, 5);
 SELECT windowing.drop_stream('s');
 DELETE FROM ev;
 SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10), k FROM ev GROUP BY 1, 2',
-    every => NULL, changelog => true, watermark_by => '{k}');
+    every => NULL, on_late => 'side_output', changelog => true, watermark_by => '{k}');
 CALL feed('a', 1, 11);
 SELECT windows_emitted FROM windowing.advance('s', 20);
 CALL erase(11);

@@ -11,7 +11,8 @@ DECLARE
     seen_late bigint := 0;
 BEGIN
     TRUNCATE ev;
-    EXECUTE format($q$SELECT windowing.create_stream('s', %L, changelog => true, every => NULL, %s)$q$,
+    EXECUTE format($q$SELECT windowing.create_stream('s', %L, changelog => true, every => NULL,
+        on_late => 'side_output', %s)$q$,
                    'SELECT count(*) AS n FROM ev GROUP BY ' || group_by, options);
     FOREACH event IN ARRAY events LOOP
         EXECUTE format('INSERT INTO ev VALUES (%s)', event);
@@ -62,7 +63,7 @@ SELECT story('count_window(2, order_by => ts)', $$ watermark_delay => '3' $$, '2
 -- Consumers get the user's triggers, for each row and for each statement.
 TRUNCATE ev;
 SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10) AS during, k, count(*) AS n FROM ev GROUP BY 1, 2',
-    allowed_lateness => '5', every => NULL);
+    allowed_lateness => '5', every => NULL, on_late => 'side_output');
 CREATE TABLE log (id serial, entry text);
 CREATE FUNCTION log_row() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN INSERT INTO log (entry) VALUES (concat_ws(' ', TG_OP, OLD.n, NEW.n)); RETURN NULL; END $$;

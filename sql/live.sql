@@ -4,7 +4,7 @@ SET client_min_messages = warning;
 CREATE TABLE ev (ts int, k int);
 INSERT INTO ev VALUES (1, 1);
 SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10) AS during, k, count(*) AS n FROM ev GROUP BY 1, 2',
-    allowed_lateness => '10', every => NULL);
+    allowed_lateness => '10', every => NULL, on_late => 'side_output');
 
 -- Before the first pass
 TABLE s_live;

@@ -14,7 +14,8 @@ BEGIN
     PERFORM windowing.drop_stream('s', true);
     DELETE FROM ev;
     PERFORM windowing.create_stream('s',
-        format('SELECT %s AS during, count(*) AS n FROM ev GROUP BY 1', during), every => NULL);
+        format('SELECT %s AS during, count(*) AS n FROM ev GROUP BY 1', during), every => NULL,
+        on_late => 'side_output', purge_after => '0');
     CALL feed(105, 115, 125, 135, 145, 155, 165);
 END $$;
 
@@ -54,7 +55,8 @@ SELECT * FROM s_live ORDER BY 1;
 -- Dates, with a late row that has since been purged itself.
 CREATE TABLE days (day date);
 SELECT windowing.create_stream('daily', $$
-    SELECT tumble(day, '1 day') AS during, count(*) FROM days GROUP BY 1 $$, every => NULL);
+    SELECT tumble(day, '1 day') AS during, count(*) FROM days GROUP BY 1 $$, every => NULL,
+    on_late => 'side_output', purge_after => '0');
 INSERT INTO days SELECT date '2024-01-01' + i FROM generate_series(0, 9) i;
 SELECT rows_late FROM windowing.advance('daily');
 INSERT INTO days VALUES ('2024-01-02');

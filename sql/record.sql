@@ -9,7 +9,7 @@ SET search_path = recorded, public;
 CREATE TABLE events (ts int, device text, zone text, stage text, cause text, down boolean);
 SELECT windowing.record('offline', 'events', time_column => 'ts', key => '{device}',
     active_when => 'down', segments => '{stage}', parents => '{zone}', tags => '{cause}',
-    every => NULL);
+    every => NULL, on_late => 'side_output');
 
 -- An outage shows after the next pass, still open. Its tags are those of the row that opened it.
 INSERT INTO events VALUES (1, 'a', 'z1', 'live', NULL, false), (10, 'a', 'z1', 'live', 'fine', false),

@@ -3,7 +3,7 @@ SET client_min_messages = warning;
 CREATE TABLE ev (ts int, k text DEFAULT 'a', v int DEFAULT 1);
 SELECT windowing.create_stream('s', $$
     SELECT tumble(ts, 10) AS during, sum(v) AS total FROM ev GROUP BY 1 $$,
-    every => NULL, changelog => true);
+    every => NULL, on_late => 'side_output', changelog => true);
 INSERT INTO ev (ts) VALUES (1), (2), (11), (31), (41), (51);
 SELECT * FROM windowing.advance('s');
 INSERT INTO ev (ts) VALUES (3), (12), (22);
@@ -36,7 +36,7 @@ SELECT windowing.drop_stream('s');
 TRUNCATE ev;
 SELECT windowing.create_stream('s', $$
     SELECT tumble(ts, 10) AS during, sum(100 / v) AS share, 100 / (count(*) - 3) AS odd
-    FROM ev GROUP BY 1 $$, every => NULL);
+    FROM ev GROUP BY 1 $$, every => NULL, on_late => 'side_output');
 INSERT INTO ev (ts, v) VALUES (1, 1), (2, 0), (11, 0), (12, 0), (NULL, 1), (21, 1), (22, 1), (23, 1),
     (31, 1), (32, 1), (33, 1), (41, 1), (51, 1);
 SELECT * FROM windowing.advance('s');
@@ -52,7 +52,8 @@ SELECT windowing.drop_stream('s');
 -- Sessions merge and split. The repair follows them as far as old and new ones overlap.
 TRUNCATE ev;
 SELECT windowing.create_stream('s', $$
-    SELECT session(ts, 5) AS during, count(*) AS n FROM ev GROUP BY 1 $$, every => NULL);
+    SELECT session(ts, 5) AS during, count(*) AS n FROM ev GROUP BY 1 $$, every => NULL,
+    on_late => 'side_output');
 INSERT INTO ev (ts) VALUES (0), (20), (24), (28), (36), (60), (100);
 SELECT * FROM windowing.advance('s');
 INSERT INTO ev (ts) VALUES (1), (32), (61);
@@ -66,7 +67,7 @@ SELECT windowing.drop_stream('s');
 TRUNCATE ev;
 SELECT windowing.create_stream('s', $$
     SELECT count_window(2, 2, ts) AS during, array_agg(ts ORDER BY ts) FROM ev GROUP BY 1 $$,
-    every => NULL);
+    every => NULL, on_late => 'side_output');
 INSERT INTO ev (ts) VALUES (1), (2), (4), (5), (6), (7), (9);
 SELECT * FROM windowing.advance('s');
 INSERT INTO ev (ts) VALUES (3);
@@ -78,7 +79,7 @@ SELECT windowing.drop_stream('s');
 TRUNCATE ev;
 SELECT windowing.create_stream('s', $$
     SELECT count_window(2, 2, ts) AS during, array_agg(ts ORDER BY ts) FROM ev GROUP BY 1 $$,
-    every => NULL);
+    every => NULL, on_late => 'side_output');
 INSERT INTO ev (ts) VALUES (10), (30), (200);
 SELECT * FROM windowing.advance('s');
 INSERT INTO ev (ts) VALUES (20), (40), (50);
@@ -102,11 +103,14 @@ SELECT windowing.drop_stream('s');
 -- A repair reaches cascades at any depth, each as its own owner, and counts no row twice.
 TRUNCATE ev;
 SELECT windowing.create_stream('s', $$
-    SELECT tumble(ts, 10) AS during, count(*) AS n FROM ev GROUP BY 1 $$, every => NULL);
+    SELECT tumble(ts, 10) AS during, count(*) AS n FROM ev GROUP BY 1 $$, every => NULL,
+    on_late => 'side_output');
 SELECT windowing.create_stream('s2', $$
-    SELECT tumble(lower(during), 100) AS during, sum(n) AS n FROM s GROUP BY 1 $$, every => NULL);
+    SELECT tumble(lower(during), 100) AS during, sum(n) AS n FROM s GROUP BY 1 $$, every => NULL,
+    on_late => 'side_output');
 SELECT windowing.create_stream('s3', $$
-    SELECT tumble(lower(during), 1000) AS during, sum(n) AS n FROM s2 GROUP BY 1 $$, every => NULL);
+    SELECT tumble(lower(during), 1000) AS during, sum(n) AS n FROM s2 GROUP BY 1 $$, every => NULL,
+    on_late => 'side_output');
 CREATE ROLE regress_repair_other;
 GRANT SELECT ON s TO regress_repair_other;
 ALTER TABLE s2 OWNER TO regress_repair_other;
@@ -143,7 +147,7 @@ DROP ROLE regress_repair_other;
 TRUNCATE ev;
 SELECT windowing.create_stream('s', $$
     SELECT tumble(ts, 10) AS during, count(*) AS n FROM ev GROUP BY 1 $$,
-    every => NULL, retain => '20 s');
+    every => NULL, on_late => 'side_output', retain => '20 s');
 INSERT INTO ev (ts) VALUES (1), (11), (41), (55);
 SELECT rows_read FROM windowing.advance('s');
 SELECT count(*) FROM windowing.verify('s');
@@ -159,7 +163,7 @@ INSERT INTO january VALUES ('2024-01-30', 'a');
 INSERT INTO february VALUES ('2024-02-01', 'a'), ('2024-02-20', 'a'), ('2024-02-02', 'b');
 SELECT windowing.create_stream('s', $$
     SELECT tumble(day, '1 week') AS during, k, count(*) FROM parted GROUP BY 1, 2 $$,
-    every => NULL, watermark_by => '{k}');
+    every => NULL, on_late => 'side_output', watermark_by => '{k}');
 SELECT * FROM windowing.advance('s');
 ALTER TABLE parted ATTACH PARTITION february FOR VALUES FROM ('2024-02-01') TO ('2024-03-01');
 SELECT * FROM windowing.repair('s', '2024-02-01', '2024-03-01');
@@ -170,7 +174,7 @@ DROP TABLE parted;
 -- A recording goes by its own name.
 TRUNCATE ev;
 SELECT windowing.record('down', 'ev', time_column => 'ts', key => '{k}', active_when => 'v = 0',
-    every => NULL);
+    every => NULL, on_late => 'side_output');
 INSERT INTO ev (ts, v) VALUES (1, 1), (10, 0), (20, 1), (30, 0), (40, 1), (50, 1);
 SELECT rows_read FROM windowing.advance('down');
 UPDATE ev SET v = 0 WHERE ts = 20;

@@ -52,9 +52,10 @@ BEGIN
     faults := '{}';
     mended := false;
     TRUNCATE ev;
-    EXECUTE format('SELECT windowing.create_stream(''s'', %L, every => NULL, changelog => true %s)',
+    EXECUTE format('SELECT windowing.create_stream(''s'', %L, every => NULL,
+                    on_late => ''side_output'', changelog => true %s)',
                    query, options);
-    PERFORM windowing.create_stream('above', above, every => NULL) WHERE NOT counts;
+    PERFORM windowing.create_stream('above', above, every => NULL, on_late => 'side_output') WHERE NOT counts;
 
     FOR round IN 1..3 LOOP
         FOR i IN 1..5 LOOP

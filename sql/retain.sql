@@ -9,7 +9,8 @@ CREATE TABLE ev (ts bigint, k text);
 \set tens 'SELECT tumble(ts, 10) AS during, k, count(*) AS n FROM ev GROUP BY 1, 2'
 
 -- With the watermark at 50, [20,30) ended exactly 20 behind it, and stays.
-SELECT windowing.create_stream('s', :'tens', every => NULL, retain => '20', changelog => true);
+SELECT windowing.create_stream('s', :'tens', every => NULL,
+    on_late => 'side_output', retain => '20', changelog => true);
 SELECT windowing.create_stream('below', 'SELECT tumble(lower(during), 100) AS span, sum(n) AS n FROM s GROUP BY 1',
     every => NULL);
 INSERT INTO ev SELECT generate_series(0, 50), 'a';

@@ -51,12 +51,12 @@ SET search_path = own, public, pg_catalog;
 
 \set query 'SELECT tumble(ts, 10) AS during, b, tags, total(v) FROM ev'
 \set query :query ' WHERE mine(''a filter'') AND tags <> ''{b}''::tag[] GROUP BY 1, 2, 3'
-SELECT windowing.create_stream('sums', :'query', every => NULL, changelog => true,
+SELECT windowing.create_stream('sums', :'query', every => NULL, on_late => 'side_output', changelog => true,
     watermark_by => '{b}', allowed_lateness => '10 s', retain_changes => '0', retain_late => '0');
 SELECT windowing.create_stream('totals',
     'SELECT tumble(lower(during), 100), total(total) FROM sums GROUP BY 1', every => NULL);
 SELECT windowing.record('busy', 'ev', 'ts', '{b}', 'mine(''a condition'') AND v > 0',
-    parents => '{tags}', every => NULL);
+    parents => '{tags}', every => NULL, on_late => 'side_output');
 CREATE INDEX ON sums (add(total, 1));
 ALTER TABLE sums ADD checked boolean DEFAULT mine('a default') CHECK (mine('a check'));
 SELECT format('CREATE TRIGGER on_write AFTER INSERT OR UPDATE OR DELETE ON %s '

@@ -13,7 +13,7 @@ CREATE VIEW st AS SELECT * FROM windowing.streams WHERE stream = to_regclass('wa
 \set pass 'SELECT * FROM windowing.advance(''s'');'
 \set minutes 'SELECT tumble(ts, ''1 minute'') AS during, k, count(*) AS n FROM ev WHERE v > 0 GROUP BY 1, 2'
 
-SELECT windowing.create_stream('s', :'minutes', every => NULL);
+SELECT windowing.create_stream('s', :'minutes', every => NULL, on_late => 'side_output');
 :why
 :pass
 :why

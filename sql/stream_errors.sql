@@ -43,7 +43,8 @@ TRUNCATE ev;
 -- them does not contain it, none counts it.
 CREATE TABLE periods AS SELECT 'a' AS k, int8range(0, e) AS period FROM unnest('{10, 100}'::int[]) e;
 SELECT windowing.create_stream('periodic', $$
-    SELECT custom_window(ts::bigint, period) AS during, count(*) FROM ev JOIN periods USING (k) GROUP BY 1 $$, every => NULL);
+    SELECT custom_window(ts::bigint, period) AS during, count(*) FROM ev JOIN periods USING (k) GROUP BY 1 $$, every => NULL,
+    on_late => 'side_output');
 INSERT INTO ev (ts) VALUES ('1'), ('50');
 SELECT * FROM windowing.advance('periodic');
 INSERT INTO ev (ts) VALUES ('2');
@@ -185,7 +186,8 @@ DROP FUNCTION checked, named, outcome, no_table, no_function, no_schema, no_type
 DROP VIEW joins;
 
 -- Any other failure rolls the pass back, and loses nothing. A trigger's error is such a failure.
-SELECT windowing.create_stream('guarded', 'SELECT tumble(ts::int, 10) AS during, count(*) FROM ev GROUP BY 1', every => NULL);
+SELECT windowing.create_stream('guarded', 'SELECT tumble(ts::int, 10) AS during, count(*) FROM ev GROUP BY 1', every => NULL,
+    on_late => 'side_output');
 CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'not today'; END $$;
 CREATE TRIGGER refuse BEFORE INSERT ON guarded FOR EACH ROW EXECUTE FUNCTION refuse();
 INSERT INTO ev (ts) VALUES ('1'), ('10');

@@ -391,7 +391,8 @@ BEGIN
         watermark_delay => CASE WHEN l.depth = 1 THEN l.delay * unit END,
         allowed_lateness => l.lateness * unit,
         emit => CASE WHEN l.on_update THEN 'on_update' ELSE 'on_close' END,
-        watermark_by => nullif(ARRAY[l.watermark_by], '{NULL}'), changelog => true, every => NULL);
+        watermark_by => nullif(ARRAY[l.watermark_by], '{NULL}'), changelog => true, every => NULL,
+        on_late => 'side_output');
 END $$;
 
 -- Inserts rows from around a time and before it, and judges them as the next pass must.
@@ -531,7 +532,7 @@ CREATE FUNCTION state_growth(call text) RETURNS bigint LANGUAGE plpgsql AS $$
 DECLARE
     stream regclass := windowing.create_stream('long_run', format(
         'SELECT k, %s, count(*) AS n, count(DISTINCT ts) AS kept FROM ticks GROUP BY 1, 2', call),
-        allowed_lateness => '5 seconds', every => NULL);
+        allowed_lateness => '5 seconds', every => NULL, on_late => 'side_output');
     sizes bigint[];
     size bigint;
 BEGIN

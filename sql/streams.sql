@@ -11,7 +11,7 @@ INSERT INTO requests (ts, visitor, bytes) VALUES
 SELECT windowing.create_stream('traffic', $$
     SELECT tumble(ts, '1 minute') AS during, visitor, count(*) AS hits, sum(bytes) AS bytes
     FROM requests GROUP BY during, visitor
-$$, every => NULL);
+$$, every => NULL, on_late => 'side_output', purge_after => '0');
 
 SELECT indexdef FROM pg_indexes WHERE tablename = 'traffic' ORDER BY indexname;
 

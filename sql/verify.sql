@@ -3,7 +3,7 @@ SET client_min_messages = warning;
 CREATE TABLE ev (ts int, k text, v int);
 SELECT windowing.create_stream('s', $$
     SELECT tumble(ts, 10) AS during, k, sum(100 / v) AS share, 100 / (sum(v) - 9) AS odd
-    FROM ev GROUP BY 1, 2 $$, every => NULL);
+    FROM ev GROUP BY 1, 2 $$, every => NULL, on_late => 'side_output');
 
 -- Nothing is sealed before the first pass. Rows and windows that fail, and rows without a time,
 -- are no results on either side.

@@ -5,11 +5,11 @@ CREATE TABLE ev (ts bigint, device text, site text);
 
 -- By a key: each device's windows close, and its rows are judged, on its own time.
 SELECT windowing.create_stream('by_device', 'SELECT tumble(ts, 10) AS during, device AS d, count(*) FROM ev GROUP BY 1, 2',
-    watermark_by => '{device}', every => NULL);
+    watermark_by => '{device}', every => NULL, on_late => 'side_output');
 
 -- By another column: the stream waits for the slowest device.
 SELECT windowing.create_stream('by_site', 'SELECT tumble(ts, 10) AS during, site, count(*) FROM ev GROUP BY 1, 2',
-    watermark_by => '{device}', every => NULL);
+    watermark_by => '{device}', every => NULL, on_late => 'side_output');
 
 CREATE FUNCTION pass() RETURNS TABLE (stream regclass, watermark bigint, late bigint, emitted bigint) LANGUAGE sql AS $$
     SELECT windowing.advance(stream) FROM windowing.streams;

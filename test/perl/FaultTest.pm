@@ -127,7 +127,7 @@ sub create_workload
 		  . join('', map { stream_sql($_) } sort keys %streams) . qq{
 		SELECT windowing.create_stream('hasty',
 			'SELECT tumble(ts, 5) AS during, count(*) AS n, sum(100 / v) FROM events GROUP BY 1',
-			every => '0', max_commit_wait => '0');
+			every => '0', max_commit_wait => '0', on_late => 'side_output');
 		SELECT windowing.create_stream('cascaded',
 			'SELECT tumble(lower(during), 100) AS during, sum(n) AS n FROM tumbling GROUP BY 1',
 			every => '50 ms', emit => 'on_update');

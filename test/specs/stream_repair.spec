@@ -9,7 +9,7 @@ setup
         AS 'SELECT n FROM pg_advisory_xact_lock_shared(7)';
     SELECT windowing.create_stream('s',
         'SELECT tumble(ts, 10) AS during, gate(count(*)) AS n FROM ev GROUP BY 1',
-        every => NULL, emit => 'on_update');
+        every => NULL, emit => 'on_update', on_late => 'side_output');
 }
 setup { DO $$ BEGIN PERFORM windowing.advance('s'); END $$; }
 

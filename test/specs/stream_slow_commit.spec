@@ -11,7 +11,8 @@ setup
 	LANGUAGE sql AS $$
 		SELECT windowing.create_stream('tens',
 			'SELECT k, tumble(ts, 10) AS during, count(*) FROM events GROUP BY 1, 2',
-			watermark_by => watermark_by, max_commit_wait => max_commit_wait, every => NULL);
+			watermark_by => watermark_by, max_commit_wait => max_commit_wait, every => NULL,
+			on_late => 'side_output');
 		SELECT windowing.advance(to_regclass('tens'));
 	$$;
 }

@@ -35,14 +35,15 @@ for my $name (sort keys %streams)
 		'postgres', qq{
 		SELECT windowing.create_stream('$name', \$\$
 			SELECT k, $window AS during, count(*) AS n, max(ts) AS newest FROM events GROUP BY 1, 2
-		\$\$, watermark_delay => '0', max_commit_wait => '1 hour', $options)}
+		\$\$, watermark_delay => '0', max_commit_wait => '1 hour', on_late => 'side_output',
+			$options)}
 	);
 }
 $node->safe_psql(
 	'postgres', q{
 	SELECT windowing.create_stream('cascaded', $$
 		SELECT tumble(lower(during), '100 ms'), sum(n) AS n FROM tumbling GROUP BY 1
-	$$, every => '10 ms', emit => 'on_update')}
+	$$, every => '10 ms', emit => 'on_update', on_late => 'side_output')}
 );
 
 $node->pgbench(
