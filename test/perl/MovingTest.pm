@@ -16,7 +16,7 @@ my %streams = (
 	minutes => {
 		query => q{SELECT tumble(ts, '1 minute') AS during, mood, place, count(*) AS n,
 			sum(amount) AS total FROM app.events GROUP BY 1, 2, 3},
-		options => q{changelog => true},
+		options => q{changelog => true, ledger => true},
 		expected =>
 		  q{SELECT tstzrange(date_trunc('minute', ts), date_trunc('minute', ts) + '1 min'),
 			mood, place, count(*), sum(amount) FROM app.events GROUP BY 1, 2, 3},
@@ -146,11 +146,13 @@ sub finishes_correctly
 		$node->safe_psql(
 			$database, q{
 			SELECT count(*) FILTER (WHERE rows_read = (SELECT count(*) FROM app.events)), sum(rows_late),
-				(SELECT count(*) = max(change_id) FROM app.minutes_changes)
+				(SELECT count(*) = max(change_id) FROM app.minutes_changes),
+				(SELECT count(*) = max(entry_id) AND sum(entry_sign * n) = (SELECT sum(n) FROM app.minutes)
+					FROM app.minutes_ledger)
 			FROM windowing.streams WHERE source = 'app.events'::regclass}
 		),
-		'4|0|t',
-		"$name: each row was read once, and change_id runs on"
+		'4|0|t|t',
+		"$name: each row was read once, and the logs run on"
 	);
 	return;
 }

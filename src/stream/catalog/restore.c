@@ -186,7 +186,7 @@ restore_keep_catalog_triggers(const List *tables)
 void
 restore_require_no_results(const Stream *stream)
 {
-	static const Part written[] = {PART_RESULT, PART_LATE, PART_CHANGES};
+	static const Part written[] = {PART_RESULT, PART_LATE, PART_CHANGES, PART_LEDGER};
 
 	for (size_t i = 0; stream->progress.dormant && i < lengthof(written); i++)
 	{

@@ -16,11 +16,8 @@
 #include "stream/catalog/stream.h"
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
-#include "stream/ddl/relations.h"
-#include "stream/state/note.h"
-#include "stream/step/result_writer.h"
+#include "stream/ddl/logs.h"
 #include "stream/step/retain.h"
-#include "stream/step/sealed_rows.h"
 #include "support/lock_wait.h"
 
 #define QUERY_ARGUMENT 1
@@ -119,64 +116,10 @@ needs_resweep(const Stream *stream, const Options *old)
 												option_differs(old, new, OPTION_RETAIN));
 }
 
-/* The log begins with an insert for each row that there is, so that replaying it gives the result. */
-static void
-start_changelog(Stream *stream, const Definition *definition)
-{
-	char *columns = sql_column_list(definition->columns);
-	Identity caller;
-
-	relations_create_changes(stream, definition);
-	notes_delete_up_to(stream, NOTE_TOMBSTONE, TIME_MAX);
-	caller = stream_become_owner(stream);
-	stream->progress.last_change_id += (int64) sql_run(
-		"INSERT INTO %s (%s, %s) SELECT " INT64_FORMAT
-		" OPERATOR(pg_catalog.+) pg_catalog.row_number() OVER (ORDER BY %s), "
-		"'insert', %s, pg_catalog.clock_timestamp(), %s FROM ONLY %s ORDER BY 1",
-		sql_relation_name(stream->parts[PART_CHANGES]), sql_column_list(result_change_columns()),
-		columns, stream->progress.last_change_id,
-		quote_identifier(reshape_column_name(definition->columns, definition->window_column)),
-		result_sealed_condition(stream, definition), columns, stream_name(stream));
-	sql_return_to(caller);
-}
-
-static void
-stop_changelog(Stream *stream)
-{
-	ereport(NOTICE,
-			errmsg("table %s is kept, but is no longer part of the stream",
-				   sql_relation_name(stream->parts[PART_CHANGES])),
-			errhint("Drop it once it has been read."));
-	stream->parts[PART_CHANGES] = InvalidOid;
-}
-
-static void
-refuse_old_changelog(const Stream *stream)
-{
-	Oid result = stream->parts[PART_RESULT];
-	Oid taken =
-		get_relname_relid(psprintf("%s_changes", get_rel_name(result)), get_rel_namespace(result));
-
-	if (OidIsValid(taken))
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("relation %s already exists", sql_relation_name(taken)),
-				errdetail("A changelog that was turned off has a gap, and cannot be continued."),
-				errhint("Drop or rename it first."));
-}
-
 static void
 apply_options(Stream *stream, const Options *old, const Definition *definition)
 {
-	bool wants_changelog = option_is_true(&stream->options, OPTION_CHANGELOG);
-
-	if (wants_changelog && !OidIsValid(stream->parts[PART_CHANGES]))
-	{
-		refuse_old_changelog(stream);
-		start_changelog(stream, definition);
-	}
-	else if (!wants_changelog && OidIsValid(stream->parts[PART_CHANGES]))
-		stop_changelog(stream);
-
+	logs_follow_options(stream, definition);
 	stream->progress.resweep |= needs_resweep(stream, old);
 	catalog_write_definition(stream);
 	catalog_write_progress(stream);

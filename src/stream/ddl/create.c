@@ -30,6 +30,7 @@
 #include "stream/catalog/version.h"
 #include "stream/ddl/announce.h"
 #include "stream/ddl/create.h"
+#include "stream/ddl/logs.h"
 #include "stream/ddl/relations.h"
 #include "stream/ddl/row_security.h"
 #include "stream/pass/pass.h"
@@ -367,8 +368,7 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 	relations_create_storage(stream, definition);
 	retain_create_index(stream, definition);
 	relations_create_late(stream, definition);
-	if (option_is_true(&stream->options, OPTION_CHANGELOG))
-		relations_create_changes(stream, definition);
+	logs_create(stream, definition);
 	relations_create_live(stream, definition);
 	if (upstream == NULL)
 		relations_create_triggers(stream, definition);

@@ -200,7 +200,8 @@ followers(const Command *command, const Stream *stream)
 
 	if (!has_changed(command, stream, PART_RESULT) && !has_changed(command, stream, PART_RECORDING))
 		return NIL;
-	return list_make3_oid(parts[PART_RESULT], parts[PART_LATE], parts[PART_CHANGES]);
+	return list_make4_oid(parts[PART_RESULT], parts[PART_LATE], parts[PART_CHANGES],
+						  parts[PART_LEDGER]);
 }
 
 /* These relations may have new names, which the dump copies of their streams must have too. */

@@ -61,7 +61,8 @@ dismantle(const Stream *stream, bool results_too, DropBehavior behavior)
 {
 	static const Part machinery[] = {PART_QUERY_VIEW, PART_COLUMN_VIEW, PART_INBOX,
 									 PART_STATE,	  PART_WATERMARKS,	PART_LIVE};
-	static const Part results[] = {PART_LATE, PART_CHANGES, PART_RECORDING, PART_RESULT};
+	static const Part results[] = {PART_LATE, PART_CHANGES, PART_LEDGER, PART_RECORDING,
+								   PART_RESULT};
 	ObjectAddresses *objects = new_object_addresses();
 
 	pass_refuse_reentry(stream);

@@ -32,8 +32,10 @@
 #include "stream/step/late.h"
 
 /* The endings of the relations that users read, and of ours. */
-static const char *const suffixes[PART_COUNT] = {
-	[PART_LIVE] = "_live", [PART_LATE] = "_late", [PART_CHANGES] = LONGEST_SUFFIX};
+static const char *const suffixes[PART_COUNT] = {[PART_LIVE] = "_live",
+												 [PART_LATE] = "_late",
+												 [PART_CHANGES] = LONGEST_SUFFIX,
+												 [PART_LEDGER] = "_ledger"};
 static const char *const labels[PART_COUNT] = {[PART_QUERY_VIEW] = "query",
 											   [PART_COLUMN_VIEW] = "columns",
 											   [PART_INBOX] = "inbox",
@@ -219,6 +221,7 @@ follow_result_column(Stream *stream, const char *from, const char *to)
 		return;
 	rename_column(stream, PART_LIVE, from, to);
 	rename_column(stream, PART_CHANGES, from, to);
+	rename_column(stream, PART_LEDGER, from, to);
 	rename_column(stream, PART_QUERY_VIEW, from, to);
 	if (list_member_int(stream->watermark_columns, number))
 		rename_in_options(stream, from, to, true);

@@ -47,6 +47,7 @@ locks_take_results(const Stream *stream)
 	locks_take_part(stream, PART_RECORDING);
 	locks_take_part(stream, PART_RESULT);
 	locks_take_part(stream, PART_CHANGES);
+	locks_take_part(stream, PART_LEDGER);
 	locks_take_part(stream, PART_LATE);
 }
 

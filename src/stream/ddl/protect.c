@@ -18,7 +18,7 @@
 #include "stream/catalog/trigger_catalog.h"
 #include "stream/ddl/ddl.h"
 #include "stream/step/late.h"
-#include "stream/step/result_writer.h"
+#include "stream/step/result_logs.h"
 
 static void
 report_needed(const Stream *stream, const char *what, const char *hint)
@@ -62,13 +62,19 @@ protect_parts(const Stream *stream)
 	const char *lack = stream_lack(stream);
 
 	require_columns(stream, PART_RESULT, columns);
-	if (OidIsValid(stream->parts[PART_CHANGES]) && !stream_has_part(stream, PART_CHANGES))
-		report_needed(stream, "its changelog",
-					  "Turn it off with windowing.alter_stream(..., changelog => false).");
+	foreach_result_log(log)
+	{
+		const char *name = option_name(log->option);
+
+		if (OidIsValid(stream->parts[log->part]) && !stream_has_part(stream, log->part))
+			report_needed(
+				stream, psprintf("its %s", name),
+				psprintf("Turn it off with windowing.alter_stream(..., %s => false).", name));
+		require_columns(stream, log->part, sql_join_columns(log->own_columns(), columns));
+	}
 	if (lack != NULL)
 		report_needed(stream, lack, "To remove the whole stream, use windowing.drop_stream().");
 
-	require_columns(stream, PART_CHANGES, sql_join_columns(result_change_columns(), columns));
 	require_columns(
 		stream, PART_LATE,
 		sql_join_columns(columns_of(stream->parts[PART_COLUMN_VIEW]), late_own_columns()));
@@ -177,7 +183,7 @@ check_replaced_trigger(const CreateTrigStmt *statement)
 static void
 check_instead_rule(const RuleStmt *statement)
 {
-	static const Part written[] = {PART_RESULT, PART_LATE, PART_CHANGES};
+	static const Part written[] = {PART_RESULT, PART_LATE, PART_CHANGES, PART_LEDGER};
 	Oid table = RangeVarGetRelid(statement->relation, NoLock, true);
 
 	for (size_t i = 0; OidIsValid(table) && i < lengthof(written); i++)

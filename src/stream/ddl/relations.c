@@ -35,7 +35,6 @@
 #include "stream/state/state.h"
 #include "stream/state/watermark.h"
 #include "stream/step/late.h"
-#include "stream/step/result_writer.h"
 
 /*
  * These tables are rewritten all the time, and stay small only if they are vacuumed as often. But
@@ -109,6 +108,15 @@ beside_result(const Stream *stream, const char *suffix)
 		ereport(ERROR, errcode(ERRCODE_NAME_TOO_LONG), errmsg("the name \"%s\" is too long", name),
 				errhint("Give the stream a shorter name."));
 	return new_relation(get_rel_namespace(result), name);
+}
+
+/* The relation that has the result's name with an ending, or InvalidOid. */
+Oid
+relations_find_beside(const Stream *stream, const char *suffix)
+{
+	NewRelation relation = beside_result(stream, suffix);
+
+	return get_relname_relid(relation.name, relation.schema);
 }
 
 /* Errors about dependencies show this name, and so name the stream. */
@@ -188,11 +196,11 @@ relations_create_late(Stream *stream, const Definition *definition)
 }
 
 void
-relations_create_changes(Stream *stream, const Definition *definition)
+relations_create_log(Stream *stream, const Definition *definition, const ResultLog *log)
 {
-	stream->parts[PART_CHANGES] =
-		create_log(stream, "_changes", definition->columns, result_change_columns(), true);
-	row_security_pass_on_to(stream, definition, PART_CHANGES);
+	stream->parts[log->part] =
+		create_log(stream, log->suffix, definition->columns, log->own_columns(), true);
+	row_security_pass_on_to(stream, definition, log->part);
 }
 
 void

@@ -6,17 +6,20 @@
 #define WINDOWING_RELATIONS_H
 
 #include "stream/definition/definition.h"
+#include "stream/step/result_logs.h"
 
 /* The longest of the endings that a stream's name is given. */
 #define LONGEST_SUFFIX "_changes"
 
 extern void relations_check_name(const char *name);
+extern Oid relations_find_beside(const Stream *stream, const char *suffix);
 
 /* Each sets its part of the stream. These belong to the current user. */
 extern void relations_create_result(Stream *stream, const Definition *definition, Oid schema,
 									const char *name);
 extern void relations_create_late(Stream *stream, const Definition *definition);
-extern void relations_create_changes(Stream *stream, const Definition *definition);
+extern void relations_create_log(Stream *stream, const Definition *definition,
+								 const ResultLog *log);
 extern void relations_create_live(Stream *stream, const Definition *definition);
 
 /* These belong to the extension's owner, in the schema "windowing". */

@@ -22,7 +22,6 @@
 #include "stream/ddl/relations.h"
 #include "stream/ddl/row_security.h"
 #include "stream/inspect/live.h"
-#include "stream/step/result_writer.h"
 
 /* From 0, or -1. */
 int
@@ -123,11 +122,12 @@ complete_late_rows(const Stream *stream, const Definition *old, const Definition
 void
 reshape_tables(const Stream *stream, const Definition *old, const Definition *new)
 {
-	Oid changes = stream->parts[PART_CHANGES];
-
-	if (OidIsValid(changes))
-		relations_refuse_reserved_names(new->columns, result_change_columns(),
-										get_rel_name(changes));
+	foreach_result_log(log)
+	{
+		if (OidIsValid(stream->parts[log->part]))
+			relations_refuse_reserved_names(new->columns, log->own_columns(),
+											get_rel_name(stream->parts[log->part]));
+	}
 	for (int i = 0; i < new->columns->natts; i++)
 	{
 		const char *name = reshape_column_name(new->columns, i);
@@ -137,8 +137,11 @@ reshape_tables(const Stream *stream, const Definition *old, const Definition *ne
 		add_column(stream->parts[PART_RESULT], new->columns, i, false);
 		if (list_member_int(new->start_columns, i))
 			sql_run("CREATE INDEX ON %s (%s)", stream_name(stream), quote_identifier(name));
-		if (OidIsValid(changes))
-			add_column(changes, new->columns, i, false);
+		foreach_result_log(log)
+		{
+			if (OidIsValid(stream->parts[log->part]))
+				add_column(stream->parts[log->part], new->columns, i, false);
+		}
 	}
 	reshape_late(stream, new);
 	complete_late_rows(stream, old, new);

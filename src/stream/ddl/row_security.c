@@ -60,8 +60,8 @@ announce(const Stream *stream, Part part, Oid origin)
 			errmsg("only its owner can see rows of %s, because %s has row security", name,
 				   sql_relation_name(origin)),
 			part == PART_RESULT
-				? errdetail("The stream's views obey that table's policies. Its late table and "
-							"changelog need their own.")
+				? errdetail("The stream's views obey that table's policies. Its late table, "
+							"changelog and ledger need their own.")
 				: 0,
 			errhint("To show rows to others, use CREATE POLICY name ON %s FOR SELECT USING (...).",
 					name));
@@ -79,6 +79,7 @@ row_security_pass_on(const Stream *stream, const Definition *definition)
 		announce(stream, PART_RESULT, origin);
 	(void) enable(stream, PART_LATE);
 	(void) enable(stream, PART_CHANGES);
+	(void) enable(stream, PART_LEDGER);
 }
 
 /* For a log that is added to a stream. It repeats the result's rows, so the result counts too. */

@@ -1,14 +1,14 @@
 /*
  * result_writer.c
- *		Writes windows to the result table and the changelog, and passes sealed ones downstream.
+ *		Writes windows to the result table and its logs, and passes sealed ones downstream.
  *
  * Old rows are looked up directly, under the step's snapshot. The changes are gathered, and made at
  * the end with one statement of each kind, as the owner, so that the user's triggers fire. A row is
  * updated in place only while its window keeps its bounds; and a change that changes nothing is
  * not made.
  *
- * The changelog gets every change. Cascades get only sealed rows: each goes through publish() when it
- * is sealed, and if it changes or goes after that, through publish() again, to be taken back.
+ * The changelog gets every change. The ledger and cascades get only sealed rows, from publish(): each
+ * when it is sealed, and again, to take it back, if it changes or goes after that.
  */
 #include "postgres.h"
 
@@ -32,15 +32,6 @@
 #include "support/subplan.h"
 #include "support/table.h"
 
-enum
-{
-	CHANGE_ID,
-	CHANGE_OP,
-	CHANGE_IS_FINAL,
-	CHANGE_AT,
-	CHANGE_WIDTH
-};
-
 /* The stream's columns of one row. */
 typedef Key Row;
 
@@ -58,22 +49,10 @@ struct ResultWriter
 	RowSink *updates;
 	RowSink *inserts;
 	RowSink *changes; /* NULL without a changelog */
+	RowSink *entries; /* NULL without a ledger */
 	Downstream *downstream;
 	Notes *tombstones; /* NULL if it can come to no window that has one */
 };
-
-/* The columns of the changelog that come before the result's. */
-TupleDesc
-result_change_columns(void)
-{
-	TupleDesc desc = CreateTemplateTupleDesc(CHANGE_WIDTH);
-
-	TupleDescInitEntry(desc, CHANGE_ID + 1, "change_id", INT8OID, -1, 0);
-	TupleDescInitEntry(desc, CHANGE_OP + 1, "change_op", TEXTOID, -1, 0);
-	TupleDescInitEntry(desc, CHANGE_IS_FINAL + 1, "is_final", BOOLOID, -1, 0);
-	TupleDescInitEntry(desc, CHANGE_AT + 1, "change_at", TIMESTAMPTZOID, -1, 0);
-	return desc;
-}
 
 /* The place in the result table, from 0, of one of the stream's columns. */
 int
@@ -162,6 +141,8 @@ result_open(Step *step, ResultPolicy policy)
 	result->inserts = sink_create(NULL, result->columns);
 	if (OidIsValid(step->stream->parts[PART_CHANGES]))
 		result->changes = sink_create(result_change_columns(), result->columns);
+	if (OidIsValid(step->stream->parts[PART_LEDGER]))
+		result->entries = sink_create(result_entry_columns(), result->columns);
 	if (policy.feeds_cascades)
 		result->downstream = cascade_open(step->stream, result->places, width);
 
@@ -182,7 +163,7 @@ result_open(Step *step, ResultPolicy policy)
 bool
 result_records_seals(const ResultWriter *result)
 {
-	return result->changes != NULL || result->downstream != NULL;
+	return result->changes != NULL || result->entries != NULL || result->downstream != NULL;
 }
 
 /* Puts a row in a sink, after the columns that are the sink's own. */
@@ -214,7 +195,15 @@ record_change(ResultWriter *result, const char *operation, Row row, bool is_fina
 static void
 publish(ResultWriter *result, GroupKind kind, Row row)
 {
+	RowSink *sink = result->entries;
+
 	cascade_pass_on(result->downstream, kind, row.values, row.isnull);
+	if (sink == NULL)
+		return;
+	sink->values[ENTRY_ID] = Int64GetDatum(++result->step->progress->last_entry_id);
+	sink->values[ENTRY_SIGN] = Int32GetDatum(kind == GROUP_REMOVED ? -1 : 1);
+	sink->values[ENTRY_AT] = TimestampTzGetDatum(result->step->units.wall);
+	put_row(result, sink, row);
 }
 
 static void
@@ -544,6 +533,21 @@ log_without_repeated_finals(const Step *step, RowSink *changes)
 						repeated));
 }
 
+/* Returns whether there were any. Ends the sink. */
+static bool
+write_entries(const Step *step, RowSink *entries)
+{
+	Oid ledger = step->stream->parts[PART_LEDGER];
+	int64 wanted = sink_count(entries);
+
+	if ((int64) sink_insert(entries, ledger) < wanted)
+		ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
+				errmsg("an entry did not reach table %s", sql_relation_name(ledger)),
+				errdetail("Without it, the ledger would no longer add up to the result."),
+				errhint("A BEFORE trigger on a ledger must not return NULL."));
+	return wanted > 0;
+}
+
 /* Makes the changes. */
 void
 result_close(ResultWriter *result)
@@ -575,6 +579,8 @@ result_close(ResultWriter *result)
 		else
 			sink_insert(result->changes, step->stream->parts[PART_CHANGES]);
 	}
+	if (result->entries != NULL)
+		changed |= write_entries(step, result->entries);
 
 	step->execution->counts.windows_emitted += emitted;
 	if (changed)

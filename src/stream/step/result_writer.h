@@ -7,6 +7,7 @@
 
 #include "executor/tuptable.h"
 
+#include "stream/step/result_logs.h"
 #include "stream/step/step.h"
 
 typedef struct ResultWriter ResultWriter;
@@ -16,8 +17,6 @@ typedef struct ResultPolicy
 	bool will_prune;
 	bool feeds_cascades; /* with the rows that it seals */
 } ResultPolicy;
-
-extern TupleDesc result_change_columns(void);
 
 extern int result_place_of(const Step *step, int column);
 extern Cursor *result_cursor_open(const Step *step, bool from_window);

@@ -385,13 +385,15 @@ trim_log(const Stream *stream, Part part, Option option, const char *id, const c
 	return next;
 }
 
-/* Deletes the changes and the late rows that have expired. Returns when the next will, or DT_NOEND. */
+/* Deletes the rows of the logs that have expired. Returns when the next will, or DT_NOEND. */
 TimestampTz
 retain_logs(const Stream *stream)
 {
 	TimestampTz changes =
 		trim_log(stream, PART_CHANGES, OPTION_RETAIN_CHANGES, "change_id", "change_at");
+	TimestampTz entries =
+		trim_log(stream, PART_LEDGER, OPTION_RETAIN_CHANGES, "entry_id", "entry_at");
 	TimestampTz late = trim_log(stream, PART_LATE, OPTION_RETAIN_LATE, "late_id", "late_at");
 
-	return Min(changes, late);
+	return Min(Min(changes, entries), late);
 }
