@@ -31,7 +31,7 @@ CREATE SCHEMA moved;
 ALTER TABLE takings RENAME TO "Till";
 ALTER TABLE "Till" SET SCHEMA moved;
 SELECT * FROM stream_parts;
-SELECT tgname, tgenabled FROM pg_trigger WHERE tgrelid = 'sales'::regclass;
+SELECT tgname, tgenabled FROM pg_trigger WHERE tgrelid = 'sales'::regclass ORDER BY 1;
 ALTER TABLE moved."Till" SET SCHEMA public;
 ALTER TABLE "Till" RENAME TO takings;
 DROP SCHEMA moved;
@@ -106,12 +106,12 @@ ALTER TABLE takings DROP aside;
 CREATE TABLE child () INHERITS (receipts);
 CREATE RULE swallow AS ON INSERT TO takings DO INSTEAD NOTHING;
 SELECT replace(pg_get_triggerdef(oid), 'TRIGGER takings_inbox', 'TRIGGER copied')
-FROM pg_trigger WHERE tgrelid = 'receipts'::regclass \gexec
+FROM pg_trigger WHERE tgrelid = 'receipts'::regclass ORDER BY tgname \gexec
 CREATE OR REPLACE TRIGGER takings_inbox BEFORE UPDATE ON receipts
     FOR EACH ROW EXECUTE FUNCTION suppress_redundant_updates_trigger();
 ALTER TABLE receipts DISABLE TRIGGER ALL;
 ALTER TABLE receipts ENABLE TRIGGER ALL;
-SELECT tgname, tgenabled FROM pg_trigger WHERE tgrelid = 'receipts'::regclass;
+SELECT tgname, tgenabled FROM pg_trigger WHERE tgrelid = 'receipts'::regclass ORDER BY 1;
 
 -- A user's trigger or DO ALSO rule on the result sees each row that is written.
 CREATE TABLE seen (how text, revenue bigint);

@@ -11,6 +11,7 @@
 #include "rollup/level.h"
 #include "rollup/narrow.h"
 #include "stream/capture/buffer.h"
+#include "stream/capture/delete_header.h"
 #include "stream/capture/move.h"
 #include "stream/capture/trigger.h"
 #include "stream/ddl/ddl.h"
@@ -31,6 +32,7 @@ _PG_init(void)
 	subplan_init();
 	path_init();
 	capture_init();
+	delete_header_init();
 	move_init();
 	trigger_cache_init();
 	ddl_init();

@@ -50,6 +50,12 @@ COMMENT ON FUNCTION windowing.resume IS 'restarts the worker''s passes of a stre
 CREATE FUNCTION windowing.capture(stream regclass, VARIADIC "any")
     RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_capture' LANGUAGE C;
 
+CREATE FUNCTION windowing.capture_old(stream regclass, VARIADIC "any")
+    RETURNS regclass AS 'MODULE_PATHNAME', 'windowing_capture_old' LANGUAGE C;
+
+CREATE FUNCTION windowing.capture_update(stream regclass, VARIADIC "any")
+    RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_capture_update' LANGUAGE C;
+
 CREATE FUNCTION windowing.capture_delete(stream regclass, source oid, place tid)
     RETURNS boolean AS 'MODULE_PATHNAME', 'windowing_capture_delete' LANGUAGE C STRICT;
 

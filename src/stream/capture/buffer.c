@@ -34,6 +34,9 @@ typedef struct RowBuffer
 	RowGroup group;
 	SubTransactionId owner;		 /* captured the rows */
 	SubTransactionId written_by; /* wrote them to the inbox, if one has */
+	RowTicket last_row;
+	int last_start; /* of that row, in the group's data */
+	bool is_full;
 } RowBuffer;
 
 /* This transaction's rows for one stream. */
@@ -55,6 +58,7 @@ struct CaptureSite
 /* In TopTransactionContext. */
 static List *captures;
 static int64 transaction; /* 0 until it is needed */
+static RowTicket last_ticket;
 
 static Capture *
 find_capture(Oid result)
@@ -149,7 +153,8 @@ write_buffers(Capture *capture, bool outer_too)
 		if (buffer->written_by != InvalidSubTransactionId ||
 			(buffer->owner != current && !outer_too))
 			continue;
-		inbox_write(capture->inbox, &buffer->group);
+		if (buffer->group.header.rows > 0)
+			inbox_write(capture->inbox, &buffer->group);
 		buffer->written_by = current;
 		close_buffer(capture, buffer);
 	}
@@ -167,7 +172,7 @@ close_buffers(Capture *capture)
 static inline bool
 takes_row(const RowBuffer *buffer, const GroupHeader *header)
 {
-	return buffer != NULL && buffer->owner == GetCurrentSubTransactionId() &&
+	return buffer != NULL && !buffer->is_full && buffer->owner == GetCurrentSubTransactionId() &&
 		   buffer->group.header.transaction == header->transaction &&
 		   buffer->group.header.statement == header->statement &&
 		   buffer->group.header.mode == header->mode;
@@ -194,46 +199,96 @@ open_buffer(Capture *capture, const GroupHeader *header)
 	MemoryContextSwitchTo(caller);
 }
 
+/* Returns the buffer to whose data the caller is to append a row, and then call end_row. */
+static inline RowBuffer *
+begin_row(Capture *capture, const GroupHeader *header)
+{
+	RowBuffer *buffer;
+
+	if (!takes_row(capture->open[header->kind], header))
+		open_buffer(capture, header);
+	buffer = capture->open[header->kind];
+	buffer->last_start = buffer->group.data.len;
+	return buffer;
+}
+
+/* A full group is written only when the next row comes, as this one may yet be replaced. */
+static inline RowTicket
+end_row(RowBuffer *buffer)
+{
+	int64 length = buffer->group.data.len;
+
+	/* The next row is likely to be about as long as this one. */
+	buffer->is_full = ++buffer->group.header.rows == ROW_GROUP_MAX_ROWS ||
+					  length + 2 * (length - buffer->last_start) > ROW_GROUP_TARGET_SIZE;
+	return buffer->last_row = ++last_ticket;
+}
+
 /*
  * Captures a row for a group with this header, whose arrival and count do not matter. An update is
  * of kind GROUP_OLD, and has its new values after its old ones. Leaves garbage in the current
  * memory context.
  */
-void
+RowTicket
 capture_row_like(CaptureSite *site, const GroupHeader *header, const NullableDatum *values)
 {
 	Capture *capture = site->capture;
 	int width = header->kind == GROUP_OLD ? 2 * site->ncolumns : site->ncolumns;
-	RowGroup *group;
-	int start;
+	RowBuffer *buffer;
 
 	Assert(header->kind != GROUP_NEW && header->kind <= GROUP_DELETED);
 	if (unlikely(codec_row_size(site->codecs, width, values) > LARGE_ROW_SIZE))
 	{
 		close_buffers(capture);
 		inbox_write_large_row(capture->inbox, header, site->codecs, width, values);
-		return;
+		return ++last_ticket;
 	}
-
-	if (!takes_row(capture->open[header->kind], header))
-		open_buffer(capture, header);
-
-	group = &capture->open[header->kind]->group;
-	start = group->data.len;
-	codec_encode_row(site->codecs, width, values, &group->data);
-
-	/* The next row is likely to be about as long as this one. */
-	if (++group->header.rows == ROW_GROUP_MAX_ROWS ||
-		group->data.len + 2 * (int64) (group->data.len - start) > ROW_GROUP_TARGET_SIZE)
-		write_buffers(capture, false);
+	buffer = begin_row(capture, header);
+	codec_encode_row(site->codecs, width, values, &buffer->group.data);
+	return end_row(buffer);
 }
 
-/* The same, for a kind that needs nothing more in its header. */
-void
+/*
+ * Turns a row that was captured as gone into an update to these values, or into nothing if they are
+ * the same. Returns false if the row is no longer at the end of its buffer.
+ */
+bool
+capture_replace(CaptureSite *site, GroupKind kind, RowTicket ticket, const NullableDatum *values)
+{
+	RowBuffer *buffer = site->capture->open[kind];
+	StringInfo data;
+	StringInfoData pair;
+	int length;
+
+	if (buffer == NULL || buffer->last_row != ticket ||
+		codec_row_size(site->codecs, site->ncolumns, values) > LARGE_ROW_SIZE)
+		return false;
+
+	data = &buffer->group.data;
+	length = data->len - buffer->last_start;
+	initStringInfo(&pair);
+	bytes_write(&pair, data->data + buffer->last_start, length);
+	codec_encode_row(site->codecs, site->ncolumns, values, &pair);
+	data->len = buffer->last_start;
+	buffer->group.header.rows--;
+	buffer->is_full = false;
+
+	if (pair.len != 2 * length || memcmp(pair.data, pair.data + length, length) != 0)
+	{
+		buffer = begin_row(site->capture,
+						   &(GroupHeader){.kind = GROUP_OLD, .transaction = capture_transaction()});
+		bytes_write(&buffer->group.data, pair.data, pair.len);
+		(void) end_row(buffer);
+	}
+	return true;
+}
+
+/* Captures a row of a kind that needs nothing more in its header. */
+RowTicket
 capture_row(CaptureSite *site, GroupKind kind, const NullableDatum *values)
 {
-	capture_row_like(site, &(GroupHeader){.kind = kind, .transaction = capture_transaction()},
-					 values);
+	return capture_row_like(
+		site, &(GroupHeader){.kind = kind, .transaction = capture_transaction()}, values);
 }
 
 void
@@ -279,7 +334,7 @@ capture_unwritten(Oid result)
 	{
 		RowBuffer *buffer = lfirst(lc);
 
-		if (buffer->written_by == InvalidSubTransactionId)
+		if (buffer->written_by == InvalidSubTransactionId && buffer->group.header.rows > 0)
 			groups = lappend(groups, &buffer->group);
 	}
 	return groups;

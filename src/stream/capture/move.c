@@ -1,23 +1,25 @@
 /*
  * move.c
- *		Recognises the insert with which an UPDATE moves a row to another partition.
+ *		Pairs the delete and the insert with which an UPDATE moves a row to another partition.
  *
- * A move fires the triggers of a delete and then those of an insert. Only the delete can be told
- * from any other, by a mark on the old row. So we note it, and take the next insert for its other
- * half. That insert may never come: the row may leave the source, or a BEFORE trigger may skip it.
- * The note must therefore end when the UPDATE is done with the row, which shows in one of two ways:
+ * A move fires the triggers of a delete and then those of an insert. Taken as that, it could be
+ * judged a purge and a new row, and count twice. So we note each delete that may be half of a move,
+ * and take the next insert for its other half. That insert may never come: the row may leave the
+ * source, or a BEFORE trigger may skip it. The note must therefore end when the statement is done
+ * with the row, which shows in one of two ways:
  *
  * - The executor resets its per-row memory before the next row. The note lives in that memory.
- * - An UPDATE in WITH returns the row to the rest of its statement, which shares that memory and
+ * - A write in WITH returns the row to the rest of its statement, which shares that memory and
  *   may insert before the next reset. An executor hook watches for this.
  */
 #include "postgres.h"
 
 #include "access/heapam.h"
 #include "access/table.h"
-#include "catalog/pg_am.h"
+#include "access/tableam.h"
 #include "executor/executor.h"
 #include "lib/ilist.h"
+#include "replication/logicalworker.h"
 #include "storage/bufmgr.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -27,8 +29,7 @@
 typedef struct Move
 {
 	dlist_node node;
-	Oid result; /* the stream that expects the insert; InvalidOid once it no longer does */
-	Oid origin; /* the partition that the row has left */
+	Departure departure; /* its result is InvalidOid once no insert is expected */
 	MemoryContext row_memory;
 	MemoryContextCallback end;
 } Move;
@@ -37,18 +38,19 @@ static dlist_head moves = DLIST_STATIC_INIT(moves);
 static ExecutorStart_hook_type previous_hook;
 static ExecProcNodeMtd run_modify_table;
 
-static bool
-has_moved(Oid relid, ItemPointer place)
+/* The heap marks a row that has moved. Logical replication and other access methods may not. */
+Moved
+move_check(Oid partition, ItemPointer place)
 {
-	Relation relation = table_open(relid, NoLock);
+	Relation relation = table_open(partition, NoLock);
 	HeapTupleData tuple = {.t_self = *place};
 	Buffer buffer;
-	bool moved = false;
+	Moved moved = MOVED_PERHAPS;
 
-	if (relation->rd_rel->relam == HEAP_TABLE_AM_OID &&
+	if (relation->rd_tableam == GetHeapamTableAmRoutine() && !IsLogicalWorker() &&
 		heap_fetch(relation, SnapshotAny, &tuple, &buffer, false))
 	{
-		moved = HeapTupleHeaderIndicatesMovedPartitions(tuple.t_data);
+		moved = HeapTupleHeaderIndicatesMovedPartitions(tuple.t_data) ? MOVED_YES : MOVED_NO;
 		ReleaseBuffer(buffer);
 	}
 	table_close(relation, NoLock);
@@ -61,29 +63,25 @@ forget_move(void *move)
 	dlist_delete(&((Move *) move)->node);
 }
 
-/* Call this for each deleted row, in the executor's per-row memory. */
+/* Call this in the executor's per-row memory. */
 void
-move_note_delete(Oid result, Oid partition, ItemPointer place)
+move_begin(const Departure *departure)
 {
-	Move *move;
+	Move *move = palloc(sizeof(Move));
 
-	if (!has_moved(partition, place))
-		return;
-	move = palloc(sizeof(Move));
-	*move = (Move){.result = result,
-				   .origin = partition,
-				   .row_memory = CurrentMemoryContext,
-				   .end = {forget_move, move}};
+	*move = (Move){
+		.departure = *departure, .row_memory = CurrentMemoryContext, .end = {forget_move, move}};
 	dlist_push_head(&moves, &move->node);
 	MemoryContextRegisterResetCallback(CurrentMemoryContext, &move->end);
 }
 
 /*
- * Is this insert the second half of a move? A statement that a trigger runs between the halves has
- * per-row memory of its own, and a row never moves to the partition that it was in.
+ * If this insert is the second half of a move, returns the first. A statement that a trigger runs
+ * between the halves has per-row memory of its own, and a row never moves to the partition that it
+ * was in.
  */
-bool
-move_ends_with_insert(Oid result, Oid partition)
+const Departure *
+move_end(Oid result, Oid partition)
 {
 	dlist_iter each;
 
@@ -91,13 +89,13 @@ move_ends_with_insert(Oid result, Oid partition)
 	{
 		Move *move = dlist_container(Move, node, each.cur);
 
-		if (move->result == result && move->row_memory == CurrentMemoryContext)
+		if (move->departure.result == result && move->row_memory == CurrentMemoryContext)
 		{
-			move->result = InvalidOid;
-			return move->origin != partition;
+			move->departure.result = InvalidOid;
+			return move->departure.partition != partition ? &move->departure : NULL;
 		}
 	}
-	return false;
+	return NULL;
 }
 
 static TupleTableSlot *
@@ -111,7 +109,7 @@ run_and_end_moves(PlanState *node)
 		Move *move = dlist_container(Move, node, each.cur);
 
 		if (move->row_memory == GetPerTupleMemoryContext(node->state))
-			move->result = InvalidOid;
+			move->departure.result = InvalidOid;
 	}
 	return row;
 }

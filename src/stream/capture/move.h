@@ -7,8 +7,27 @@
 
 #include "storage/itemptr.h"
 
+#include "stream/capture/buffer.h"
+
+typedef enum Moved
+{
+	MOVED_NO,
+	MOVED_PERHAPS,
+	MOVED_YES
+} Moved;
+
+/* A deleted row that may be on its way to another partition. */
+typedef struct Departure
+{
+	Oid result;
+	Oid partition;	  /* that it has left */
+	GroupKind kind;	  /* as which it was captured */
+	RowTicket ticket; /* 0 if the stream follows only inserts */
+} Departure;
+
 extern void move_init(void);
-extern void move_note_delete(Oid result, Oid partition, ItemPointer place);
-extern bool move_ends_with_insert(Oid result, Oid partition);
+extern Moved move_check(Oid partition, ItemPointer place);
+extern void move_begin(const Departure *departure);
+extern const Departure *move_end(Oid result, Oid partition);
 
 #endif /* WINDOWING_MOVE_H */

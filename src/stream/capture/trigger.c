@@ -3,8 +3,7 @@
  *		The functions that a source's triggers call.
  *
  * The work is done in a trigger's WHEN clause, which then says that the trigger need not fire. So
- * no event is queued, which would cost memory for each row until the statement ends, and no row is
- * fetched again. It also lets the server map the columns onto each partition, follow renames, and
+ * no event is queued, which would cost memory for each row until the statement ends. It also lets the server map the columns onto each partition, follow renames, and
  * refuse to drop what the stream reads.
  *
  * Anyone may call these functions, so they check that the call is from such a clause, on the
@@ -12,14 +11,15 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
 #include "catalog/partition.h"
 #include "commands/trigger.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/datum.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "stream/capture/delete_header.h"
 #include "stream/capture/move.h"
 #include "stream/capture/trigger.h"
 #include "stream/catalog/restore.h"
@@ -28,6 +28,8 @@
 #define KNOWN_TABLES 64
 
 PG_FUNCTION_INFO_V1(windowing_capture);
+PG_FUNCTION_INFO_V1(windowing_capture_old);
+PG_FUNCTION_INFO_V1(windowing_capture_update);
 PG_FUNCTION_INFO_V1(windowing_capture_delete);
 PG_FUNCTION_INFO_V1(windowing_capture_trigger);
 
@@ -40,6 +42,9 @@ typedef struct KnownTable
 } KnownTable;
 
 static KnownTable known_tables[KNOWN_TABLES];
+
+/* From capture_old() to the call that it is an argument of. Nothing else runs between the two. */
+static const NullableDatum *old_row;
 
 static void
 forget_tables(Datum argument, Oid relid)
@@ -59,30 +64,6 @@ report_misuse(void)
 	ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 			errmsg("only a stream's own triggers can capture rows for it"),
 			errhint("Insert into the stream's source instead."));
-}
-
-/*
- * Is the call's second argument NEW.tableoid or OLD.tableoid in a trigger's WHEN clause? "row" is
- * the varno that stands for NEW or OLD there. No other kind of expression has a system column with
- * that varno, so a query cannot claim that a row came from the source.
- */
-bool
-trigger_call_is_genuine(const FuncExpr *call, int row)
-{
-	const Var *table;
-
-	if (call == NULL || !IsA(call, FuncExpr) || list_length(call->args) < FIRST_CAPTURED_ARGUMENT)
-		return false;
-	table = lsecond(call->args);
-	return IsA(linitial(call->args), Const) && !linitial_node(Const, call->args)->constisnull &&
-		   IsA(table, Var) && table->varno == row && table->varattno == TableOidAttributeNumber;
-}
-
-static void
-check_call(FunctionCallInfo fcinfo, int row)
-{
-	if (!trigger_call_is_genuine((FuncExpr *) fcinfo->flinfo->fn_expr, row))
-		report_misuse();
 }
 
 /*
@@ -128,16 +109,24 @@ find_inbox(Oid result, Oid table)
 	return known->inbox;
 }
 
-/* The expression must be genuine. The caller has yet to set the table and the memory. */
+/* The caller has yet to set the table, "may_move" and the memory. */
 void
-trigger_read_call(const FuncExpr *expression, CaptureCall *call)
+trigger_begin_call(const CaptureClause *clause, CaptureCall *call)
 {
 	ListCell *lc;
 
-	*call = (CaptureCall){.result =
-							  DatumGetObjectId(linitial_node(Const, expression->args)->constvalue)};
-	for_each_from(lc, expression->args, FIRST_CAPTURED_ARGUMENT)
+	*call =
+		(CaptureCall){.event = clause->event, .result = clause->result, .has_old = clause->has_old};
+	foreach(lc, clause->columns)
 		call->types[call->ncolumns++] = exprType(lfirst(lc));
+	for (int i = 0; call->event == CAPTURE_UPDATE && i < call->ncolumns; i++)
+	{
+		bool by_value;
+
+		get_typlenbyval(call->types[i], &call->lengths[i], &by_value);
+		if (by_value)
+			call->lengths[i] = 0;
+	}
 }
 
 static pg_noinline void
@@ -151,59 +140,149 @@ prepare_call(CaptureCall *call)
 
 		call->site = capture_site(call->result, inbox, call->types, call->ncolumns);
 		MemoryContextSwitchTo(caller);
+		if (call->event == CAPTURE_DELETE)
+			call->deleted = delete_header_make();
 	}
 	call->prepared = true;
 }
 
-/* Takes the captured columns of a row that has been inserted. */
-void
-trigger_capture(CaptureCall *call, const NullableDatum *values)
+static inline bool
+is_wanted(CaptureCall *call)
 {
-	if (!call->prepared)
+	if (unlikely(!call->prepared))
 		prepare_call(call);
-	if (call->site != NULL && !move_ends_with_insert(call->result, call->table))
-		capture_row(call->site, GROUP_INSERTED, values);
+	return call->site != NULL;
 }
 
-/* A trigger's condition is compiled for each statement and each table, and so is fn_extra. */
-Datum
-windowing_capture(PG_FUNCTION_ARGS)
+/* These three take the captured columns of a row. */
+void
+trigger_capture_insert(CaptureCall *call, const NullableDatum *new)
 {
-	FmgrInfo *flinfo = fcinfo->flinfo;
+	const Departure *moved;
 
-	if (flinfo->fn_extra == NULL)
+	if (!is_wanted(call))
+		return;
+	moved = move_end(call->result, call->table);
+	if (moved == NULL)
+		(void) capture_row(call->site, GROUP_INSERTED, new);
+	else if (moved->ticket != 0 && !capture_replace(call->site, moved->kind, moved->ticket, new))
 	{
-		CaptureCall *call;
-
-		check_call(fcinfo, OUTER_VAR);
-		call = MemoryContextAlloc(flinfo->fn_mcxt, sizeof(CaptureCall));
-		trigger_read_call((FuncExpr *) flinfo->fn_expr, call);
-		call->table = PG_GETARG_OID(1);
-		call->memory = flinfo->fn_mcxt;
-		flinfo->fn_extra = call;
+		/* After a DELETE, only an insert shows a pass that the row has not been purged. */
+		(void) capture_row(call->site, moved->kind == GROUP_REMOVED ? GROUP_ADDED : GROUP_INSERTED,
+						   new);
 	}
+}
 
-	trigger_capture(flinfo->fn_extra, fcinfo->args + FIRST_CAPTURED_ARGUMENT);
-	PG_RETURN_BOOL(false);
+/* A value that was not assigned has the same TOAST pointer, so it is not fetched. */
+static inline bool
+is_same_value(NullableDatum a, NullableDatum b, int length)
+{
+	if (a.isnull || b.isnull)
+		return a.isnull == b.isnull;
+	if (length == 0)
+		return a.value == b.value;
+	return datumIsEqual(a.value, b.value, false, length) ||
+		   (length == -1 && datum_image_eq(a.value, b.value, false, length));
+}
+
+void
+trigger_capture_update(CaptureCall *call, const NullableDatum *old, const NullableDatum *new)
+{
+	NullableDatum both[2 * FUNC_MAX_ARGS];
+	int same = 0;
+
+	while (same < call->ncolumns && is_same_value(old[same], new[same], call->lengths[same]))
+		same++;
+	if (same == call->ncolumns || !is_wanted(call))
+		return;
+	for (int i = 0; i < call->ncolumns; i++)
+	{
+		both[i] = old[i];
+		both[call->ncolumns + i] = new[i];
+	}
+	(void) capture_row(call->site, GROUP_OLD, both);
+}
+
+void
+trigger_capture_delete(CaptureCall *call, const NullableDatum *old, ItemPointer place)
+{
+	Moved moved = call->may_move ? move_check(call->table, place) : MOVED_NO;
+	Departure departure = {call->result, call->table,
+						   moved == MOVED_YES ? GROUP_REMOVED : GROUP_DELETED};
+
+	if (call->has_old && is_wanted(call))
+		departure.ticket = moved == MOVED_YES ? capture_row(call->site, GROUP_REMOVED, old)
+											  : capture_row_like(call->site, &call->deleted, old);
+	if (moved != MOVED_NO)
+		move_begin(&departure);
 }
 
 /*
- * capture_delete(stream, OLD.tableoid, OLD.ctid), on a partitioned source. An UPDATE that moves a
- * row to another partition fires the triggers of a delete and an insert. That row is not new.
+ * In a trigger's WHEN clause, OLD and NEW have the varnos of a join's two sides. No other kind of
+ * expression has a system column with those, so a query cannot claim that a row came from the source.
  */
+static pg_noinline void
+begin_sql_call(FunctionCallInfo fcinfo, CaptureEvent event)
+{
+	FmgrInfo *flinfo = fcinfo->flinfo;
+	CaptureClause clause;
+	CaptureCall *call;
+
+	if (!trigger_read_clause(flinfo->fn_expr, event, INNER_VAR, OUTER_VAR, &clause))
+		report_misuse();
+	call = MemoryContextAlloc(flinfo->fn_mcxt, sizeof(CaptureCall));
+	trigger_begin_call(&clause, call);
+	call->table = PG_GETARG_OID(1);
+	call->may_move = event == CAPTURE_DELETE && get_rel_relispartition(call->table);
+	call->memory = flinfo->fn_mcxt;
+
+	/*
+	 * For the sake of foreign keys, a move between partitions also tests the update triggers of the
+	 * partitioned table, on copies of the rows that name no table. We have the move already.
+	 */
+	call->prepared = !OidIsValid(call->table);
+	flinfo->fn_extra = call;
+}
+
+/* A trigger's condition is compiled for each statement and each table, and so is fn_extra. */
+static inline CaptureCall *
+sql_call(FunctionCallInfo fcinfo, CaptureEvent event)
+{
+	if (fcinfo->flinfo->fn_extra == NULL)
+		begin_sql_call(fcinfo, event);
+	return fcinfo->flinfo->fn_extra;
+}
+
+Datum
+windowing_capture(PG_FUNCTION_ARGS)
+{
+	trigger_capture_insert(sql_call(fcinfo, CAPTURE_INSERT),
+						   fcinfo->args + FIRST_CAPTURED_ARGUMENT);
+	PG_RETURN_BOOL(false);
+}
+
+Datum
+windowing_capture_old(PG_FUNCTION_ARGS)
+{
+	old_row = fcinfo->args + FIRST_CAPTURED_ARGUMENT;
+	if (PG_ARGISNULL(0))
+		PG_RETURN_NULL();
+	PG_RETURN_DATUM(PG_GETARG_DATUM(0));
+}
+
+Datum
+windowing_capture_update(PG_FUNCTION_ARGS)
+{
+	trigger_capture_update(sql_call(fcinfo, CAPTURE_UPDATE), old_row,
+						   fcinfo->args + FIRST_CAPTURED_ARGUMENT);
+	PG_RETURN_BOOL(false);
+}
+
 Datum
 windowing_capture_delete(PG_FUNCTION_ARGS)
 {
-	Var *place;
-
-	check_call(fcinfo, INNER_VAR);
-	if (!OidIsValid(find_inbox(PG_GETARG_OID(0), PG_GETARG_OID(1))))
-		PG_RETURN_BOOL(false);
-	place = lthird(castNode(FuncExpr, fcinfo->flinfo->fn_expr)->args);
-	if (!IsA(place, Var) || place->varattno != SelfItemPointerAttributeNumber)
-		report_misuse();
-
-	move_note_delete(PG_GETARG_OID(0), PG_GETARG_OID(1), (ItemPointer) PG_GETARG_POINTER(2));
+	trigger_capture_delete(sql_call(fcinfo, CAPTURE_DELETE), old_row,
+						   (ItemPointer) PG_GETARG_POINTER(2));
 	PG_RETURN_BOOL(false);
 }
 

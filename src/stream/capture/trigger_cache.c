@@ -1,6 +1,6 @@
 /*
  * trigger_cache.c
- *		Spares each INSERT the parsing and compiling of the capture trigger's WHEN clause.
+ *		Spares each statement the parsing and compiling of the capture triggers' WHEN clauses.
  *
  * The server does both once for each statement, unless it finds the clause compiled already. So an
  * executor hook gives it an ExprState with an evaluator of our own, as a JIT provider would. A
@@ -8,7 +8,7 @@
  * would take 80,000 without this file.
  *
  * This is only for speed. COPY, replication and rows that are routed to a partition evaluate the
- * clause as usual, and call windowing_capture.
+ * clause as usual, and call the functions in trigger.c.
  */
 #include "postgres.h"
 
@@ -20,16 +20,16 @@
 #include "utils/rel.h"
 
 #include "stream/capture/trigger.h"
-#include "window/kind.h"
 
-#define CACHED_CLAUSES 32
+#define CACHED_CLAUSES 64
 
-/* A call of capture() on plain columns. It points to nothing, so a statement can take a copy. */
+/* A CaptureClause, ready to run. It points to nothing, so a statement can take a copy. */
 typedef struct CompiledClause
 {
 	ExprState state;
 	CaptureCall call;
 	AttrNumber columns[FUNC_MAX_ARGS];
+	AttrNumber last_column;
 } CompiledClause;
 
 /* An entry is used only if the trigger's clause still has this text, so none needs invalidating. */
@@ -43,43 +43,59 @@ typedef struct CachedClause
 static CachedClause clauses[CACHED_CLAUSES];
 static ExecutorStart_hook_type previous_hook;
 
+static inline void
+read_row(const CompiledClause *clause, TupleTableSlot *row, NullableDatum *values)
+{
+	slot_getsomeattrs(row, clause->last_column);
+	for (int i = 0; i < clause->call.ncolumns; i++)
+		values[i] = (NullableDatum){row->tts_values[clause->columns[i] - 1],
+									row->tts_isnull[clause->columns[i] - 1]};
+}
+
 static Datum
 evaluate(ExprState *state, ExprContext *context, bool *isnull)
 {
 	CompiledClause *clause = (CompiledClause *) state;
-	TupleTableSlot *row = context->ecxt_outertuple;
-	NullableDatum values[FUNC_MAX_ARGS];
+	CaptureCall *call = &clause->call;
+	NullableDatum old[FUNC_MAX_ARGS];
+	NullableDatum new[FUNC_MAX_ARGS];
 
-	for (int i = 0; i < clause->call.ncolumns; i++)
-		values[i].value = slot_getattr(row, clause->columns[i], &values[i].isnull);
-	trigger_capture(&clause->call, values);
+	if (call->event != CAPTURE_INSERT)
+		read_row(clause, context->ecxt_innertuple, old);
+	if (call->event != CAPTURE_DELETE)
+		read_row(clause, context->ecxt_outertuple, new);
+
+	if (call->event == CAPTURE_INSERT)
+		trigger_capture_insert(call, new);
+	else if (call->event == CAPTURE_UPDATE)
+		trigger_capture_update(call, old, new);
+	else
+		trigger_capture_delete(call, old, &context->ecxt_innertuple->tts_tid);
 
 	*isnull = false;
 	return BoolGetDatum(false);
 }
 
 static CompiledClause *
-compile(const char *text)
+compile(const Trigger *trigger)
 {
-	FuncExpr *call = stringToNode(text);
+	CaptureClause parts;
 	CompiledClause *clause;
 	ListCell *lc;
 
-	if (!trigger_call_is_genuine(call, PRS2_NEW_VARNO) ||
-		!window_function_is(call->funcid, "windowing_capture"))
+	if (!trigger_read_stored_clause(stringToNode(trigger->tgqual), trigger->tgtype, &parts))
 		return NULL;
 
 	clause = palloc0(sizeof(CompiledClause));
 	clause->state =
 		(ExprState){.type = T_ExprState, .flags = EEO_FLAG_IS_QUAL, .evalfunc = evaluate};
-	trigger_read_call(call, &clause->call);
-	for_each_from(lc, call->args, FIRST_CAPTURED_ARGUMENT)
+	trigger_begin_call(&parts, &clause->call);
+	foreach(lc, parts.columns)
 	{
-		const Var *column = lfirst(lc);
+		AttrNumber number = lfirst_node(Var, lc)->varattno;
 
-		if (!IsA(column, Var) || column->varattno <= 0)
-			return NULL;
-		clause->columns[foreach_current_index(lc) - FIRST_CAPTURED_ARGUMENT] = column->varattno;
+		clause->columns[foreach_current_index(lc)] = number;
+		clause->last_column = Max(clause->last_column, number);
 	}
 	return clause;
 }
@@ -88,8 +104,8 @@ compile(const char *text)
  * The compiled WHEN clause, or NULL if this is no capture trigger. It is a copy in the current
  * memory context, as another trigger may take the cache's entry while the statement runs.
  */
-static ExprState *
-condition_of(const Trigger *trigger, Oid table)
+static CompiledClause *
+condition_of(const Trigger *trigger)
 {
 	CachedClause *cached = &clauses[murmurhash32(trigger->tgoid) % CACHED_CLAUSES];
 	CompiledClause *clause;
@@ -105,7 +121,7 @@ condition_of(const Trigger *trigger, Oid table)
 		MemoryContextReset(cached->memory);
 
 		caller = MemoryContextSwitchTo(cached->memory);
-		cached->compiled = compile(trigger->tgqual);
+		cached->compiled = compile(trigger);
 		cached->text = pstrdup(trigger->tgqual);
 		MemoryContextSwitchTo(caller);
 	}
@@ -114,27 +130,47 @@ condition_of(const Trigger *trigger, Oid table)
 
 	clause = palloc(sizeof(CompiledClause));
 	*clause = *cached->compiled;
-	clause->call.table = table;
-	clause->call.memory = CurrentMemoryContext;
-	return &clause->state;
+	return clause;
 }
 
+/* "events" are those that the statement may cause, as TRIGGER_TYPE bits. */
 static void
-compile_clauses(ResultRelInfo *target)
+compile_clauses(ResultRelInfo *target, int events)
 {
 	const TriggerDesc *triggers = target->ri_TrigDesc;
+	Relation table = target->ri_RelationDesc;
 
-	if (triggers == NULL || target->ri_RelationDesc->rd_rel->relkind != RELKIND_RELATION)
+	if (triggers == NULL || table->rd_rel->relkind != RELKIND_RELATION)
 		return;
 	for (int i = 0; i < triggers->numtriggers; i++)
 	{
 		const Trigger *trigger = &triggers->triggers[i];
+		CompiledClause *clause;
 
-		if (trigger->tgqual != NULL && trigger->tgenabled == TRIGGER_FIRES_ALWAYS &&
-			trigger->tgtype == (TRIGGER_TYPE_ROW | TRIGGER_TYPE_AFTER | TRIGGER_TYPE_INSERT))
-			target->ri_TrigWhenExprs[i] =
-				condition_of(trigger, RelationGetRelid(target->ri_RelationDesc));
+		if (trigger->tgqual == NULL || trigger->tgenabled != TRIGGER_FIRES_ALWAYS ||
+			(trigger->tgtype & events) == 0 || (clause = condition_of(trigger)) == NULL)
+			continue;
+		clause->call.table = RelationGetRelid(table);
+		clause->call.may_move = table->rd_rel->relispartition && (events & TRIGGER_TYPE_UPDATE);
+		clause->call.memory = CurrentMemoryContext;
+		target->ri_TrigWhenExprs[i] = &clause->state;
 	}
+}
+
+/* The clauses of any other event, as in a move, are compiled by the server when it needs them. */
+static int
+likely_events(const PlannedStmt *statement)
+{
+	if (statement->hasModifyingCTE || statement->commandType == CMD_MERGE)
+		return TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE | TRIGGER_TYPE_DELETE;
+	if (statement->commandType == CMD_UPDATE)
+		return TRIGGER_TYPE_UPDATE;
+	if (statement->commandType == CMD_DELETE)
+		return TRIGGER_TYPE_DELETE;
+	return IsA(statement->planTree, ModifyTable) &&
+				   ((ModifyTable *) statement->planTree)->onConflictAction == ONCONFLICT_UPDATE
+			   ? TRIGGER_TYPE_INSERT | TRIGGER_TYPE_UPDATE
+			   : TRIGGER_TYPE_INSERT;
 }
 
 static void
@@ -144,12 +180,12 @@ executor_start(QueryDesc *query, int eflags)
 	ListCell *lc;
 
 	(previous_hook != NULL ? previous_hook : standard_ExecutorStart)(query, eflags);
-	if (query->operation != CMD_INSERT || (eflags & EXEC_FLAG_EXPLAIN_ONLY))
+	if (eflags & EXEC_FLAG_EXPLAIN_ONLY)
 		return;
 
 	caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
 	foreach(lc, query->estate->es_opened_result_relations)
-		compile_clauses(lfirst(lc));
+		compile_clauses(lfirst(lc), likely_events(query->plannedstmt));
 	MemoryContextSwitchTo(caller);
 }
 

@@ -36,6 +36,29 @@ stream_triggers(const Stream *stream)
 	return triggers;
 }
 
+/* Has the source all the triggers that its insert trigger says it should have? */
+static bool
+has_triggers(const Stream *stream)
+{
+	Oid source = stream->parts[PART_SOURCE];
+	int needed = CAPTURE_EVENTS;
+	int found = 0;
+	ListCell *lc;
+
+	foreach(lc, trigger_list(source))
+	{
+		const CaptureTrigger *trigger = lfirst(lc);
+
+		if (trigger->result != stream->parts[PART_RESULT])
+			continue;
+		found++;
+		if (trigger->event == CAPTURE_INSERT &&
+			(trigger->follows == NULL || strcmp(trigger->follows, FOLLOWS_CHANGES) != 0))
+			needed = get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE ? 2 : 1;
+	}
+	return found >= needed;
+}
+
 /* Has it such a part, which has not been dropped? */
 bool
 stream_has_part(const Stream *stream, Part part)
@@ -148,10 +171,7 @@ stream_lack(const Stream *stream)
 	upstream = catalog_read_definition(source, NULL);
 	if (upstream != NULL)
 		return stream_is_whole(upstream) ? NULL : "all the parts of the stream that it reads";
-	if (list_length(stream_triggers(stream)) <
-		(get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE ? 2 : 1))
-		return "its triggers on the source";
-	return NULL;
+	return has_triggers(stream) ? NULL : "its triggers on the source";
 }
 
 bool

@@ -9,12 +9,15 @@
 
 #include "access/genam.h"
 #include "access/htup_details.h"
+#include "access/sysattr.h"
 #include "access/table.h"
 #include "access/xact.h"
 #include "catalog/indexing.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
+#include "commands/defrem.h"
 #include "commands/trigger.h"
+#include "common/hashfn.h"
 #include "nodes/nodeFuncs.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
@@ -63,40 +66,113 @@ trigger_table(Oid trigger)
 	return tuple != NULL ? ((Form_pg_trigger) GETSTRUCT(tuple))->tgrelid : InvalidOid;
 }
 
-static bool
-is_capture_call(const Node *node)
+static const struct
 {
-	return IsA(node, FuncExpr) &&
-		   (((const FuncExpr *) node)->funcid == internal_function("capture") ||
-			((const FuncExpr *) node)->funcid == internal_function("capture_delete"));
+	const char *label;
+	const char *symbol;
+	int16 type;
+} events[CAPTURE_EVENTS] = {
+	[CAPTURE_INSERT] = {"insert", "windowing_capture", TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT},
+	[CAPTURE_DELETE] = {"delete", "windowing_capture_delete",
+						TRIGGER_TYPE_ROW | TRIGGER_TYPE_DELETE},
+	[CAPTURE_UPDATE] = {"update", "windowing_capture_update",
+						TRIGGER_TYPE_ROW | TRIGGER_TYPE_UPDATE}};
+
+static bool
+is_call_of(const Node *node, const char *symbol)
+{
+	return IsA(node, FuncExpr) && window_function_is(((const FuncExpr *) node)->funcid, symbol);
 }
 
 static bool
 has_capture_call(Node *node, void *context)
 {
-	return node != NULL &&
-		   (is_capture_call(node) || expression_tree_walker(node, has_capture_call, context));
+	if (node == NULL)
+		return false;
+	for (int event = 0; event < CAPTURE_EVENTS; event++)
+	{
+		if (is_call_of(node, events[event].symbol))
+			return true;
+	}
+	return is_call_of(node, "windowing_capture_old") ||
+		   expression_tree_walker(node, has_capture_call, context);
 }
 
-/* Is this all as relations.c makes it: a call on the stream's OID and on plain columns? */
+/* Are a call's arguments, after the first, a row's tableoid and then more of its columns? */
 static bool
-is_well_formed(Form_pg_trigger form, Node *condition)
+takes_row(const FuncExpr *call, int varno)
 {
-	FuncExpr *call = (FuncExpr *) condition;
 	ListCell *lc;
 
-	if (!is_capture_call(condition) || !IsA(linitial(call->args), Const) ||
-		form->tgfoid != internal_function("capture_trigger") ||
-		form->tgtype != (TRIGGER_TYPE_ROW | TRIGGER_TYPE_AFTER |
-						 (call->funcid == internal_function("capture") ? TRIGGER_TYPE_INSERT
-																	   : TRIGGER_TYPE_DELETE)))
-		return false;
 	for_each_from(lc, call->args, 1)
 	{
-		if (!IsA(lfirst(lc), Var))
+		const Var *column = lfirst(lc);
+
+		if (!IsA(column, Var) || column->varno != varno)
 			return false;
 	}
-	return true;
+	return list_length(call->args) >= FIRST_CAPTURED_ARGUMENT &&
+		   lsecond_node(Var, call->args)->varattno == TableOidAttributeNumber;
+}
+
+static bool
+takes_same_columns(const FuncExpr *a, const FuncExpr *b)
+{
+	for (int i = 1; i < Min(list_length(a->args), list_length(b->args)); i++)
+	{
+		if (list_nth_node(Var, a->args, i)->varattno != list_nth_node(Var, b->args, i)->varattno)
+			return false;
+	}
+	return list_length(a->args) == list_length(b->args);
+}
+
+/*
+ * Takes apart a call of the event's function. Returns false unless it is a CaptureClause, with these
+ * varnos for OLD and NEW.
+ */
+bool
+trigger_read_clause(const Node *node, CaptureEvent event, int old_varno, int new_varno,
+					CaptureClause *clause)
+{
+	const FuncExpr *call = (const FuncExpr *) node;
+	const FuncExpr *inner;
+	const Const *stream;
+	ListCell *lc;
+
+	if (node == NULL || !IsA(node, FuncExpr) ||
+		!takes_row(call, event == CAPTURE_DELETE ? old_varno : new_varno))
+		return false;
+	inner = event != CAPTURE_INSERT && is_call_of(linitial(call->args), "windowing_capture_old")
+				? linitial(call->args)
+				: call;
+	stream = linitial(inner->args);
+	if (!IsA(stream, Const) || stream->constisnull ||
+		(inner != call && !takes_row(inner, old_varno)))
+		return false;
+
+	*clause = (CaptureClause){event, DatumGetObjectId(stream->constvalue), inner != call};
+	if (event != CAPTURE_DELETE || clause->has_old)
+		clause->columns = list_copy_tail(inner->args, FIRST_CAPTURED_ARGUMENT);
+	foreach(lc, clause->columns)
+	{
+		if (lfirst_node(Var, lc)->varattno <= 0)
+			return false;
+	}
+	if (event == CAPTURE_DELETE)
+		return lthird_node(Var, call->args)->varattno == SelfItemPointerAttributeNumber;
+	return event == CAPTURE_INSERT || (clause->has_old && takes_same_columns(call, inner));
+}
+
+/* The same, for the condition that pg_trigger has for a trigger of this type. */
+bool
+trigger_read_stored_clause(const Node *node, int16 type, CaptureClause *clause)
+{
+	for (int event = 0; event < CAPTURE_EVENTS; event++)
+	{
+		if (type == events[event].type && is_call_of(node, events[event].symbol))
+			return trigger_read_clause(node, event, PRS2_OLD_VARNO, PRS2_NEW_VARNO, clause);
+	}
+	return false;
 }
 
 static CaptureTrigger *
@@ -107,6 +183,7 @@ read_row(Relation triggers, HeapTuple tuple)
 	Datum tree = heap_getattr(tuple, Anum_pg_trigger_tgqual, RelationGetDescr(triggers), &isnull);
 	Node *condition = isnull ? NULL : stringToNode(TextDatumGetCString(tree));
 	CaptureTrigger *trigger;
+	CaptureClause clause;
 
 	if (!has_capture_call(condition, NULL))
 		return NULL;
@@ -116,12 +193,18 @@ read_row(Relation triggers, HeapTuple tuple)
 								.name = NameStr(form->tgname),
 								.table = form->tgrelid,
 								.enabled = form->tgenabled,
-								.on_insert = TRIGGER_FOR_INSERT(form->tgtype) != 0,
-								.is_clone = OidIsValid(form->tgparentid),
-								.is_well_formed = is_well_formed(form, condition)};
-	if (trigger->is_well_formed)
-		trigger->result =
-			DatumGetObjectId(linitial_node(Const, ((FuncExpr *) condition)->args)->constvalue);
+								.is_clone = OidIsValid(form->tgparentid)};
+	if (form->tgfoid != internal_function("capture_trigger") || form->tgattr.dim1 > 0 ||
+		!trigger_read_stored_clause(condition, form->tgtype, &clause))
+		return trigger;
+
+	trigger->is_well_formed = true;
+	trigger->result = clause.result;
+	trigger->event = clause.event;
+	trigger->columns = clause.columns;
+	if (form->tgnargs > 0)
+		trigger->follows = VARDATA_ANY(DatumGetByteaPP(
+			heap_getattr(tuple, Anum_pg_trigger_tgargs, RelationGetDescr(triggers), &isnull)));
 	return trigger;
 }
 
@@ -181,8 +264,25 @@ trigger_enable_always(const CaptureTrigger *trigger)
 	update_row(trigger, trigger->name, TRIGGER_FIRES_ALWAYS);
 }
 
+/* After the stream's inbox, whose name is unique in the database. */
+char *
+trigger_name(const Stream *stream, CaptureEvent event)
+{
+	char *inbox = get_rel_name(stream->parts[PART_INBOX]);
+	const char *label = events[event].label;
+
+	if (event == CAPTURE_INSERT)
+		return inbox;
+
+	/* It must stay unique if it is cut short. */
+	if (strlen(inbox) + 1 + strlen(label) >= NAMEDATALEN)
+		label =
+			psprintf("%08x_%s", hash_bytes((unsigned char *) inbox, (int) strlen(inbox)), label);
+	return makeObjectName(inbox, NULL, label);
+}
+
 /*
- * Names the triggers after the stream's relations again. A name only sets the order in which
+ * Names the triggers after the stream's inbox again. A name only sets the order in which
  * triggers fire, and ours never do, so writers need not wait.
  */
 void
@@ -199,7 +299,7 @@ trigger_follow_names(const Stream *stream)
 		foreach(item, trigger_list(lfirst_oid(lc)))
 		{
 			const CaptureTrigger *trigger = lfirst(item);
-			char *name = get_rel_name(stream->parts[trigger->on_insert ? PART_INBOX : PART_STATE]);
+			char *name = trigger_name(stream, trigger->event);
 
 			if (trigger->result == stream->parts[PART_RESULT] &&
 				!OidIsValid(get_trigger_oid(trigger->table, name, true)))

@@ -155,8 +155,8 @@ protect_from_new_trigger(Oid oid)
 	{
 		const CaptureTrigger *other = lfirst(lc);
 
-		is_own &= other->oid == oid || other->result != trigger->result ||
-				  other->on_insert != trigger->on_insert;
+		is_own &=
+			other->oid == oid || other->result != trigger->result || other->event != trigger->event;
 	}
 	if (!is_own)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),

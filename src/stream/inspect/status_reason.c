@@ -93,7 +93,7 @@ check_capture(const Status *status)
 		{
 			const CaptureTrigger *trigger = lfirst(item);
 
-			if (trigger->result == stream->parts[PART_RESULT] && trigger->on_insert &&
+			if (trigger->result == stream->parts[PART_RESULT] && trigger->event == CAPTURE_INSERT &&
 				(trigger->enabled == TRIGGER_DISABLED ||
 				 trigger->enabled == TRIGGER_FIRES_ON_REPLICA))
 				return psprintf("Trigger %s on %s is disabled, so new rows are not captured.",
