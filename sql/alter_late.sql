@@ -31,7 +31,7 @@ CALL feed(1, 2, 3, 4, 5);
 DELETE FROM ev WHERE ts IN (2, 3);
 \set wider 'SELECT windowing.alter_stream(''s'', query => replace(query(''count_window(2, 2, ts)'', ''''), '' FROM'', '', count(*) FROM''));'
 :wider
-SELECT windows_changed, windows_removed FROM windowing.repair('s');
+SELECT windows_changed, windows_removed FROM windowing.repair('s', force => true);
 :wider
 CALL feed(6, 7);
 :show

@@ -73,15 +73,16 @@ CALL feed(100);
 TABLE s2;
 SELECT during, n, late_reason FROM s2_late;
 
--- A repair that needs such rows at once is refused.
+-- So is a change that a repair makes to such a window's other rows.
 CALL start('{"tumble(%s, 10)", "tumble(%s, 100)"}', retain => '20');
 CALL feed(1, 11);
 CALL feed(51, 61);
 CALL feed(52);
 SELECT * FROM windowing.repair('s1', 50, 60);
+SELECT during, n, late_reason, late_detail FROM s2_late ORDER BY late_id;
 
 -- It is so too if the oldest row is still there, as a long session outlasts a short one. A new
--- query is refused as well. Once upstream has the row again, both go through.
+-- query is refused. Once upstream has the row again, a forced repair of the cascade loses nothing.
 CALL start('{"session(%s, 10)", "tumble(%s, 100)"}', retain => '30');
 INSERT INTO ev VALUES (5, 2);
 CALL feed(0, 10, 20, 30, 40, 55);
@@ -90,8 +91,10 @@ SELECT during, k FROM s1 ORDER BY 1;
 UPDATE ev SET n = 2 WHERE ts = 0;
 SELECT * FROM windowing.repair('s1');
 \set daily 'SELECT tumble(lower(during), 100) AS during, k, sum(n)::bigint AS n, count(*) FROM s1 GROUP BY 1, 2'
+SELECT windowing.alter_stream('s2', query => :'daily');
 SELECT windowing.alter_stream('s1', retain => '100');
 SELECT * FROM windowing.repair('s1');
+SELECT * FROM windowing.repair('s2', force => true);
 SELECT windowing.alter_stream('s2', query => :'daily');
 SELECT * FROM s2_live ORDER BY k;
 

@@ -24,7 +24,7 @@ SELECT * FROM windowing.repair('s', since => 40);
 SELECT * FROM s_live WHERE lower(during) >= 40 ORDER BY 1;
 SELECT * FROM windowing.repair('s', since => 40);
 
--- A window whose rows seem purged is refused, unless by force.
+-- A window whose rows are purged is refused, unless by force.
 DELETE FROM ev WHERE ts < 3;
 SELECT * FROM windowing.repair('s');
 SELECT * FROM windowing.repair('s', 10);

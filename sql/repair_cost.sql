@@ -40,5 +40,5 @@ SELECT * FROM cost($$ windowing.repair('hops', key => '{"k": 7}') $$);
 SELECT count(*), sum(count) FROM sessions_live;
 SELECT count(*), sum(count) FROM hops_live;
 
-SELECT FROM windowing.drop_stream('sessions'), windowing.drop_stream('hops');
+SELECT windowing.drop_stream('sessions'), windowing.drop_stream('hops');
 DROP SCHEMA repair_cost CASCADE;

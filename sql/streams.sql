@@ -28,7 +28,7 @@ INSERT INTO requests (ts, visitor, bytes) VALUES ('2024-01-01 10:00:59', 'ann', 
 SELECT * FROM windowing.advance('traffic');
 SELECT id, ts, visitor, bytes, late_id, late_reason FROM traffic_late ORDER BY late_id;
 
--- Only inserts count.
+-- The update reaches the unsealed windows. The purges change nothing.
 UPDATE requests SET bytes = 0;
 DELETE FROM requests WHERE visitor = 'bob';
 TRUNCATE requests;

@@ -63,7 +63,7 @@ CREATE TABLE windowing.stream_progress (
     last_row_at timestamptz NOT NULL,
     held_since timestamptz NOT NULL,
     oldest_time bigint NOT NULL,
-    oldest_counted bigint NOT NULL,
+    oldest_counted bigint, -- unused, but a dump of version 0.1.0 loads it
     future_time bigint NOT NULL,
     open_start bigint NOT NULL,
     version bigint NOT NULL,

@@ -5,6 +5,7 @@ ALTER TABLE windowing.stream_catalog ALTER result DROP NOT NULL,
     ADD UNIQUE (result), ADD CHECK (result IS NOT NULL), REPLICA IDENTITY FULL;
 ALTER TABLE windowing.stream_progress DROP CONSTRAINT stream_progress_pkey;
 ALTER TABLE windowing.stream_progress ALTER result DROP NOT NULL,
+    ALTER oldest_counted DROP NOT NULL,
     ADD UNIQUE (result), ADD CHECK (result IS NOT NULL), REPLICA IDENTITY FULL;
 
 ALTER TABLE windowing.stream_progress

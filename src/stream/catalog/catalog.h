@@ -50,7 +50,6 @@ typedef struct Progress
 	Clock clock;
 	TimestampTz held_since; /* DT_NOBEGIN unless watermarks are waiting for writers */
 	int64 oldest_time;		/* ever read */
-	int64 oldest_counted;	/* the oldest time in any window that a pass has written */
 	int64 future_time;		/* the greatest that was read ahead of the wall clock */
 	int64 open_start;		/* no unsealed window starts earlier; kept up only if it is needed */
 	int64 version;			/* counts the passes that changed the result or open_start */

@@ -14,8 +14,8 @@
 #include "stream/capture/buffer.h"
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"
+#include "stream/correct/correct.h"
 #include "stream/pass/pass.h"
-#include "stream/pass/repair.h"
 #include "stream/purge/losses.h"
 #include "stream/recompute/recompute.h"
 #include "stream/step/cascade.h"
@@ -29,6 +29,7 @@ typedef struct Pass
 	PassRequest request;
 	PassOutcome outcome;
 	bool has_warned;
+	bool changes_wait; /* in the inbox, and only they hold the watermarks back */
 } Pass;
 
 /* The passes that this backend is inside of. One may start another through a user's trigger. */
@@ -52,25 +53,6 @@ pass_refuse_reentry(const Stream *stream)
 	}
 }
 
-/* Reads the rows of the writers that have ended since the step's snapshot. */
-static int64
-read_stragglers(Step *step, Intake *intake)
-{
-	Snapshot latest;
-	int64 rows;
-
-	CommandCounterIncrement();
-	latest = GetLatestSnapshot();
-	if (latest->xmax == step->snapshot->xmax && latest->xcnt == step->snapshot->xcnt)
-		return 0;
-
-	PushActiveSnapshot(latest);
-	rows = intake_read_inbox(intake);
-	PopActiveSnapshot();
-	step->execution->counts.rows_read += rows;
-	return rows;
-}
-
 static void
 raise_all(Step *step, int64 up_to)
 {
@@ -85,14 +67,26 @@ raise_all(Step *step, int64 up_to)
 		watermarks_raise(step->watermarks, lfirst(lc), up_to);
 }
 
-/* Returns true if it has read rows that the watermarks do not reflect. */
-static bool
-move_watermarks(Step *step, Intake *intake, bool wait_is_over)
+/* The watermarks move only once the rows of all writers that were open have been read (rule 3). */
+static void
+release_watermarks(Pass *pass, Step *step, Correction *correction)
+{
+	const PassCounts *counts = &step->execution->counts;
+	int64 rows_before = counts->rows_read;
+
+	pass->changes_wait = !correction_read_stragglers(correction);
+	if (!pass->changes_wait)
+		watermarks_release(step->watermarks);
+	pass->outcome.more = pass->changes_wait || counts->rows_read > rows_before;
+}
+
+static void
+move_watermarks(Pass *pass, Step *step, Correction *correction, bool wait_is_over)
 {
 	Watermarks *all = step->watermarks;
 	Watermark *own = watermarks_own(all);
-	bool more = false;
 
+	pass->changes_wait = pass->outcome.more = false;
 	if (step->definition->timing == TIMING_ARRIVAL)
 		watermarks_raise(all, own, store_next_arrival(step->store));
 	else if (step->definition->timing == TIMING_PROCESSING)
@@ -108,16 +102,12 @@ move_watermarks(Step *step, Intake *intake, bool wait_is_over)
 			step->progress->reopened_until = TIME_MIN;
 	}
 	else if (watermarks_propose(all, wait_is_over))
-	{
-		more = read_stragglers(step, intake) > 0;
-		watermarks_release(all);
-	}
-	return more;
+		release_watermarks(pass, step, correction);
 }
 
 /* Ends a step that has read rows or moved the watermarks. */
 static void
-emit_and_end(Pass *pass, Step *step)
+emit_and_end(const Pass *pass, Step *step)
 {
 	Execution *execution = step->execution;
 	Progress *progress = step->progress;
@@ -129,7 +119,7 @@ emit_and_end(Pass *pass, Step *step)
 		state_visit_due(step->stream, watermarks_governing(step->watermarks, false), step->snapshot,
 						step_add_marker, step);
 	emit_windows(step);
-	retain_results(step, pass->request.amend != NULL);
+	retain_results(step, pass->request.amend != NULL || pass->request.applies);
 	step_end(step);
 
 	execution->active |=
@@ -139,66 +129,49 @@ emit_and_end(Pass *pass, Step *step)
 	progress->resweep = false;
 }
 
-/* The step that every pass has. The first is the backfill. */
+/* Ends the step that has emptied the inbox, and then computes the dirty windows again. */
+static void
+emit_and_correct(const Pass *pass, Step *step, Correction *correction)
+{
+	correction_write_differences(correction);
+	emit_and_end(pass, step);
+	correction_finish(correction);
+}
+
+/* The steps that every pass has: one, unless there are windows to correct. The first is the backfill. */
 static void
 read_and_emit(Pass *pass, Execution *execution, int64 up_to)
 {
 	bool is_backfill = !execution->stream->progress.backfilled;
 	bool wait_is_over = watermarks_wait_is_over(execution->stream);
-	Step *step = step_begin(
-		execution, (StepPolicy){.reads_source = is_backfill, .ignores_state = is_backfill}, NULL);
-	Intake *intake = intake_create(step, NULL, NULL);
+	Step *step = step_begin(execution,
+							(StepPolicy){.reads_source = is_backfill || execution->locks_source,
+										 .ignores_state = is_backfill},
+							NULL);
+	Correction *correction = correction_begin(step, pass->request.applies, true);
 
-	execution->counts.rows_read += intake_read_waiting(intake);
-	pass->outcome.more = move_watermarks(step, intake, wait_is_over);
+	if (is_backfill)
+		execution->counts.rows_read += intake_read_waiting(intake_create(step, NULL, NULL));
+	else
+		correction_read_inbox(correction);
+
+	if (correction_is_due(correction))
+	{
+		/* A cascade has read what upstream had sealed by then, and may go no further. */
+		Stream *upstream = step->upstream;
+
+		emit_and_correct(pass, step, correction);
+		step = step_begin(execution, (StepPolicy){0}, NULL);
+		step->upstream = upstream;
+		correction = correction_begin(step, pass->request.applies, true);
+	}
+
+	move_watermarks(pass, step, correction, wait_is_over);
 	if (up_to != TIME_MIN && up_to != TIME_MAX)
 		raise_all(step, up_to);
-	emit_and_end(pass, step);
+	emit_and_correct(pass, step, correction);
 	if (is_backfill)
 		pgstat_progress_end_command();
-}
-
-typedef struct LateOnly
-{
-	RowJudge judge;
-	Step *step;
-} LateOnly;
-
-static uint8
-judge_by_marks(RowJudge *judge, const InputRow *row)
-{
-	return admit_fate_by_marks(((LateOnly *) judge)->step, row);
-}
-
-static void
-list_if_late(RowJudge *judge, Key source, uint8 fate)
-{
-	admit_list_if_late(((LateOnly *) judge)->step, source, fate);
-}
-
-/*
- * Empties the inbox, and returns the snapshot under which it did, registered. If the stored slices are
- * about to be replaced, the rows are only counted and judged, as they will be read from the source.
- */
-static Snapshot
-drain(Pass *pass, Execution *execution, bool has_state)
-{
-	Step *step = step_begin(execution, (StepPolicy){.reads_source = true}, NULL);
-	Snapshot drained = RegisterSnapshot(step->snapshot);
-	LateOnly late_only = {{.judge = judge_by_marks,
-						   .settle = list_if_late,
-						   .lists_failures = true,
-						   .observed = ALL_TIME},
-						  step};
-
-	if (has_state || execution->definition->timing != TIMING_PROCESSING)
-		execution->counts.rows_read +=
-			intake_read_inbox(intake_create(step, has_state ? NULL : &late_only.judge, NULL));
-	if (has_state)
-		emit_and_end(pass, step);
-	else
-		step_end(step);
-	return drained;
 }
 
 static void
@@ -218,14 +191,18 @@ replace_unreadable_state(Pass *pass, Execution *execution, Snapshot drained)
 	(void) recompute(execution, scope, &(RecomputePolicy){.keeps_sealed = true}, drained);
 }
 
-/* The steps that compute windows again. They move no watermark. */
+/*
+ * The steps that compute windows again at a caller's wish, or as their state is unreadable. They move no
+ * watermark. If all slices are to be replaced, the inbox's rows are only counted and judged.
+ */
 static void
 drain_and_recompute(Pass *pass, Execution *execution)
 {
 	const PassRequest *request = &pass->request;
 	Stream *stream = execution->stream;
+	Correction *correction;
 	bool has_state;
-	Snapshot drained;
+	Step *step;
 
 	if (!stream->progress.backfilled)
 	{
@@ -235,16 +212,24 @@ drain_and_recompute(Pass *pass, Execution *execution)
 		capture_flush(stream->parts[PART_RESULT]);
 	}
 	has_state = execution_has_state(execution) && !request->has_new_query;
-	drained = drain(pass, execution, has_state);
+	step = step_begin(execution, (StepPolicy){.reads_source = true}, NULL);
+	correction = correction_begin(step, request->applies, has_state);
+	if (has_state || execution->definition->timing != TIMING_PROCESSING)
+		correction_read_inbox(correction);
+	correction_write_differences(correction);
+	if (has_state)
+		emit_and_end(pass, step);
+	else
+		step_end(step);
 
 	/* Queries on the result, ours and those of triggers, must find the marks as they now are. */
 	catalog_write_progress(stream);
 	if (!has_state && !request->has_new_query)
-		replace_unreadable_state(pass, execution, drained);
+		replace_unreadable_state(pass, execution, correction_snapshot(correction));
 	stream->progress.layout = execution_layout(execution);
 	if (request->amend != NULL)
-		request->amend(execution, drained, request->context);
-	UnregisterSnapshot(drained);
+		request->amend(execution, correction_snapshot(correction), request->context);
+	correction_finish(correction);
 }
 
 /* A window that a row beyond max_future decides would take the watermark there. */
@@ -259,7 +244,7 @@ note_target(Step *step, const Visit *visit, void *context)
 
 /* Raises each watermark just far enough to seal the windows that have a row and can close. */
 static void
-seal_all(Pass *pass, Execution *execution)
+seal_all(const Pass *pass, Execution *execution)
 {
 	Step *step = step_begin(execution, (StepPolicy){0}, NULL);
 	int64 limit = TIME_MAX;
@@ -339,6 +324,8 @@ run_steps(Execution *execution, void *argument)
 		(stream->progress.backfilled && !execution_has_state(execution)))
 		drain_and_recompute(pass, execution);
 	read_and_emit(pass, execution, pass->request.up_to);
+	if (pass->changes_wait)
+		read_and_emit(pass, execution, pass->request.up_to);
 	if (pass->request.up_to == TIME_MAX)
 		seal_all(pass, execution);
 	if (emit_is_provisional(execution))
@@ -348,7 +335,7 @@ run_steps(Execution *execution, void *argument)
 
 	pass->outcome.expires_at = retain_logs(stream);
 	pass->outcome.counts = execution->counts;
-	pass->outcome.reopened = execution->reopened;
+	pass->outcome.reopened_until = execution->reopened_until;
 	pass->outcome.watch_clock = stream->progress.held_since != DT_NOBEGIN ||
 								execution->definition->timing == TIMING_PROCESSING ||
 								option_given(&stream->options, OPTION_IDLE_TIMEOUT);
@@ -376,8 +363,5 @@ pass_run(Stream *stream, PassRequest request)
 		running = this_pass.outer;
 	}
 	PG_END_TRY();
-
-	if (!span_is_empty(pass.outcome.reopened))
-		repair_reopened_rows(stream->parts[PART_RESULT], pass.outcome.reopened);
 	return pass.outcome;
 }

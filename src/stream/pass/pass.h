@@ -20,12 +20,14 @@ typedef struct PassRequest
 	void *context;
 
 	bool has_new_query; /* so that the stored slices are of no use, and "amend" replaces them */
+	bool
+		applies; /* the late rows and changes that wait correct sealed windows, whatever on_late says */
 } PassRequest;
 
 typedef struct PassOutcome
 {
 	PassCounts counts;
-	Span reopened;			/* see Execution */
+	int64 reopened_until;	/* see Execution */
 	bool more;				/* another pass would move a watermark at once */
 	bool watch_clock;		/* one may move without any new row */
 	TimestampTz expires_at; /* when a change or a late row is next to be deleted */

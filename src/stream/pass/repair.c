@@ -2,85 +2,55 @@
  * repair.c
  *		repair: computes the windows of a span again from the source.
  *
- * It amends a pass (see PassRequest). The source is read under the snapshot at which the inbox was
- * emptied, so each row is either read here or still to come through the inbox, never both. Only
- * sealed results and the state are written here. The rest of the pass then brings the rows of open
- * windows in line with that state.
- *
- * No row that is written here is handed to a cascade. Each is repaired in its turn instead, from
- * the sealed rows as they then stand.
+ * It amends a pass (see PassRequest). Cascades hear of the rows that it changes through their inboxes,
+ * as they do of any correction, and each then has a pass that applies those whatever its on_late is.
  *
  * A repair may also make an open window start before the cascades' watermarks, as when it joins a
- * sealed session to an open one. They are "owed" that row: when it is sealed and comes late, they
- * finish the repair themselves.
+ * sealed session to an open one. Progress.reopened_until makes them apply that row too, once it is sealed.
  */
 #include "postgres.h"
 
-#include "access/heapam.h"
-#include "access/tableam.h"
 #include "access/xact.h"
 #include "funcapi.h"
 #include "miscadmin.h"
-#include "pgstat.h"
-#include "utils/lsyscache.h"
-#include "utils/memutils.h"
-#include "utils/snapmgr.h"
 
-#include "compat.h"
+#include "stream/catalog/frozen.h"
 #include "stream/catalog/stream.h"
 #include "stream/pass/arguments.h"
 #include "stream/pass/repair.h"
-#include "stream/recompute/purge.h"
-#include "stream/recompute/recompute.h"
-#include "support/guard.h"
+#include "stream/recompute/open_windows.h"
+#include "support/lock_wait.h"
 
 PG_FUNCTION_INFO_V1(windowing_repair);
 
 typedef struct Repair
 {
+	FunctionCallInfo fcinfo;
 	Span span;
 	const KeyArgument *key; /* NULL for all keys */
 	bool force;
-	bool is_downstream; /* the span is that of the rows which upstream's repair has changed */
-	bool is_owed;		/* the span is that of rows which came late, and were owed */
 	RecomputeOutcome outcome;
-
-	/* The current attempt's. */
-	int64 oldest_ever;
-	int64 read_since;
-	bool has_purge;
-	Purge purge;
 } Repair;
 
-static void
-refuse_if_purged(void *context, Step *step, const TimeRange *range, int64 oldest)
+static Scope *
+fill_scope(const Repair *repair, Scope *scope, Span span)
 {
-	Repair *repair = context;
-	const WindowShape *shape = step->shape;
+	if (repair->key != NULL)
+		scope_add_matching(scope, repair->key->key, repair->key->is_named, span);
+	else
+		scope_add_all(scope, span);
+	return scope;
+}
 
-	if (!repair->has_purge)
-		repair->purge =
-			purge_find(step, Min(oldest, repair->is_downstream ? repair->span.since : TIME_MAX),
-					   repair->oldest_ever, repair->read_since);
-	repair->has_purge = true;
-	if (!purge_affects(repair->purge, shape, range))
-		return;
+/* For a span that has no frozen time. */
+static int
+gap_of(const Execution *execution, Span span)
+{
+	int gap = 0;
 
-	ereport(
-		ERROR,
-		errcode(repair->is_owed ? ERRCODE_DATA_EXCEPTION
-								: ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-		errmsg("rows of window %s of stream %s seem to have been purged",
-			   sql_value_text(time_range_type(shape->range_type),
-							  time_range_make(shape->range_type, range)),
-			   stream_name(step->stream)),
-		errdetail("The oldest rows that the stream has read are no longer in %s.",
-				  sql_relation_name(step->stream->parts[PART_SOURCE])),
-		step->execution->is_cascade
-			? errhint(
-				  "A cascade is repaired from upstream's result, so \"retain\" there must cover its windows. With force => true, it would lose what has been deleted.")
-			: errhint(
-				  "Use a later since, or force => true to make do with the rows that are left."));
+	while (gap + 1 < scope_count_gaps(execution) && scope_gap(execution, gap).until <= span.since)
+		gap++;
+	return gap;
 }
 
 static void
@@ -88,40 +58,31 @@ amend_pass(Execution *execution, Snapshot drained, void *context)
 {
 	Repair *repair = context;
 	Progress *progress = &execution->stream->progress;
-	Scope *scope = scope_create(execution);
-	Span span = repair->span;
-	Step *step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
-	int64 oldest_upstream = repair->is_downstream ? purge_oldest_upstream(step) : TIME_MAX;
+	Span span = repair_span_with_listed(execution, repair->span);
+	Scope *asked = fill_scope(repair, scope_create(execution), span);
+	Scope *scope;
+	Diff *open;
 
-	/* A late row moves all later ones up. A window that was left alone would repeat the next's. */
-	if (window_numbers_rows(scope->shape->kind))
-		span.since = Min(span.since, purge_oldest_late(step));
-	step_end(step);
+	if (!repair->force)
+		repair_span_refuse_frozen(execution, asked, span);
+	scope = fill_scope(repair,
+					   repair->force ? scope_create(execution)
+									 : scope_create_thawed(execution, gap_of(execution, span)),
+					   span);
 
+	open = open_windows_note(execution, asked);
+	repair->outcome = recompute(execution, scope, &(RecomputePolicy){0}, drained);
+	repair_span_require_done(execution, scope);
+	open_windows_count(execution, asked, open, &repair->outcome);
 	if (repair->key != NULL)
-		scope_add_matching(scope, repair->key->key, repair->key->is_named, span);
-	else
-		scope_add_all(scope, span);
-	repair->oldest_ever = progress->oldest_time;
-	repair->read_since =
-		scope->shape->kind->follows_rows ? TIME_MIN : scope->common->region.rows.since;
-	repair->has_purge = false;
-	repair->purge = NO_PURGE;
-	repair->outcome = recompute(
-		execution, scope,
-		&(RecomputePolicy){.check = repair->force ? NULL : refuse_if_purged, .context = repair},
-		drained);
+		return;
+
+	frozen_remove(progress, span);
 
 	/* Under a longer "retain", windows that were deleted are back. */
-	if (repair->key == NULL && span.until >= progress->deleted_until)
+	if (span.until >= progress->deleted_until)
 		progress->deleted_until =
-			Min(progress->deleted_until,
-				Max(Max(span.since, repair->outcome.expired_until),
-					Max(repair->purge.starts_before, repair->purge.lies_before)));
-
-	/* If upstream's repair has removed the oldest row, a later one must not think it purged. */
-	if (repair->is_downstream && repair->span.since <= repair->oldest_ever)
-		progress->oldest_time = oldest_upstream;
+			Min(progress->deleted_until, Max(span.since, repair->outcome.expired_until));
 }
 
 static bool
@@ -134,7 +95,7 @@ can_be_recomputed(const Stream *stream)
 	return timing == TIMING_EVENT;
 }
 
-/* Locks and lists the streams that read this one. They are owed its rows that start before a time. */
+/* Locks and lists the streams that read this one. They will apply its rows that start before a time. */
 List *
 repair_lock_cascades(const Stream *stream, int64 reopened_until)
 {
@@ -159,85 +120,64 @@ repair_lock_cascades(const Stream *stream, int64 reopened_until)
 	return cascades;
 }
 
-/* Repairs a stream that the caller has locked, and then those that read it, each as its owner. */
-static RecomputeOutcome
-repair_stream(Stream *stream, Repair repair)
+/* Lets what has changed in a stream's sealed rows reach all streams below it, each as its owner. */
+void
+repair_cascades(const Stream *stream, int64 reopened_until)
 {
-	Span starts;
-	Span reopened;
 	ListCell *lc;
 
 	check_stack_depth();
-	stream_require_whole(stream);
-	(void) pass_run(stream,
-					(PassRequest){.up_to = TIME_MIN, .amend = amend_pass, .context = &repair});
-	stream_touch(stream->parts[PART_RESULT], false);
-
-	starts = repair.outcome.starts;
-	reopened = repair.outcome.reopened;
-	if (starts.since >= starts.until && reopened.since >= reopened.until)
-		return repair.outcome;
-
-	foreach(lc, repair_lock_cascades(stream, reopened.until))
+	foreach(lc, repair_lock_cascades(stream, reopened_until))
 	{
 		Stream *below = lfirst(lc);
+		PassOutcome outcome;
 
-		if (starts.since >= starts.until)
-			break;
-		if (can_be_recomputed(below))
-			repair_stream(below,
-						  (Repair){.span = starts, .force = repair.force, .is_downstream = true});
-		else
+		if (!can_be_recomputed(below))
+		{
 			ereport(
 				WARNING, errcode(ERRCODE_WARNING),
 				errmsg("the repair does not reach stream %s", stream_name(below)),
 				errdetail("It is timed by when its rows arrive, so it cannot be computed again."));
+			continue;
+		}
+		stream_require_whole(below);
+		outcome = pass_run(below, (PassRequest){.up_to = TIME_MIN, .applies = true});
+		stream_touch(below->parts[PART_RESULT], false);
+		repair_cascades(below, outcome.reopened_until);
 	}
-	return repair.outcome;
 }
-
-typedef struct Debt
-{
-	Oid cascade;
-	Span span;
-} Debt;
 
 static void
-repair_debt(void *argument)
+run_repair(void *argument)
 {
-	const Debt *debt = argument;
+	Repair *repair = argument;
+	FunctionCallInfo fcinfo = repair->fcinfo;
+	Stream *stream = stream_lock_as_owner(stream_argument(fcinfo));
+	PassOutcome outcome;
 
-	repair_stream(catalog_read(debt->cascade, NULL),
-				  (Repair){.span = debt->span, .is_downstream = true, .is_owed = true});
-}
+	repair->span = span_arguments(stream, fcinfo, "repair");
+	repair->key = PG_NARGS() > 4 ? key_argument(stream, fcinfo->args[4]) : NULL;
+	repair->force = !PG_ARGISNULL(3) && PG_GETARG_BOOL(3);
 
-/* Follows a cascade's pass. A refusal must not stop the stream, so it leaves the rows listed. */
-void
-repair_reopened_rows(Oid cascade, Span span)
-{
-	char *error = guard_run(repair_debt, &(Debt){cascade, span});
-
-	if (error != NULL)
-		ereport(WARNING, errcode(ERRCODE_WARNING),
-				errmsg("windows that upstream has computed again are late for stream %s",
-					   sql_relation_name(cascade)),
-				errdetail("It could not be repaired: %s.", error));
+	stream_require_whole(stream);
+	outcome =
+		pass_run(stream, (PassRequest){.up_to = TIME_MIN, .amend = amend_pass, .context = repair});
+	stream_touch(stream->parts[PART_RESULT], false);
+	if (repair->outcome.has_changed_sealed || outcome.reopened_until != TIME_MIN)
+		repair_cascades(stream, outcome.reopened_until);
 }
 
 /* repair(stream, since, until, force, key) */
 Datum
 windowing_repair(PG_FUNCTION_ARGS)
 {
-	Stream *stream;
+	Repair repair = {fcinfo};
 	RecomputeOutcome outcome;
 	TupleDesc desc;
 
 	PreventCommandIfReadOnly("repair()");
-	stream = stream_lock_as_owner(stream_argument(fcinfo));
-	outcome = repair_stream(
-		stream, (Repair){.span = span_arguments(stream, fcinfo, "repair"),
-						 .key = PG_NARGS() > 4 ? key_argument(stream, fcinfo->args[4]) : NULL,
-						 .force = !PG_ARGISNULL(3) && PG_GETARG_BOOL(3)});
+	lock_wait_retry(GIVE_WAY_IN_DEADLOCK, run_repair, &repair);
+	outcome = repair.outcome;
 
 	if (get_call_result_type(fcinfo, NULL, &desc) != TYPEFUNC_COMPOSITE)
 		elog(ERROR, "repair() must return a row");

@@ -1,14 +1,20 @@
 /*
  * repair.h
- *		What passes need of repairs.
+ *		What a call that computes windows again has to do beside that.
  */
 #ifndef WINDOWING_REPAIR_H
 #define WINDOWING_REPAIR_H
 
 #include "stream/pass/pass.h"
+#include "stream/recompute/scope.h"
 
 /* repair.c */
 extern List *repair_lock_cascades(const Stream *stream, int64 reopened_until);
-extern void repair_reopened_rows(Oid cascade, Span span);
+extern void repair_cascades(const Stream *stream, int64 reopened_until);
+
+/* repair_span.c */
+extern Span repair_span_with_listed(Execution *execution, Span span);
+extern void repair_span_refuse_frozen(Execution *execution, Scope *scope, Span span);
+extern void repair_span_require_done(const Execution *execution, const Scope *scope);
 
 #endif /* WINDOWING_REPAIR_H */

@@ -4,7 +4,7 @@
  *
  * The source, the results and the marks are all read under the query's snapshot, and nothing is
  * locked or written. The inbox plays no part: a row that waits there and belongs to a sealed window
- * is late, and any other belongs to windows that are not compared.
+ * is late, and any other belongs to windows that are not compared. Nor are frozen windows.
  */
 #include "postgres.h"
 
@@ -220,7 +220,6 @@ static void
 verify(Execution *execution, void *argument)
 {
 	Verification *verification = argument;
-	Scope *scope = scope_create(execution);
 	List *record = list_make1(makeNullConst(RECORDOID, -1, InvalidOid));
 
 	tuplestore_clear(verification->set->setResult);
@@ -231,10 +230,20 @@ verify(Execution *execution, void *argument)
 											 COERCE_EXPLICIT_CALL),
 					   &verification->to_jsonb);
 
-	scope_add_all(scope, verification->span);
-	(void) recompute(execution, scope,
-					 &(RecomputePolicy){.compare = compare_window, .context = verification},
-					 GetActiveSnapshot());
+	for (int gap = 0; gap < scope_count_gaps(execution); gap++)
+	{
+		Span span = span_intersection(verification->span, scope_gap(execution, gap));
+		Scope *scope;
+
+		if (span_is_empty(span))
+			continue;
+		scope = scope_create_thawed(execution, gap);
+		scope_add_all(scope, span);
+		(void) recompute(execution, scope,
+						 &(RecomputePolicy){.compare = compare_window, .context = verification},
+						 GetActiveSnapshot());
+		scope_free(scope);
+	}
 }
 
 /* verify(stream, since, until) */

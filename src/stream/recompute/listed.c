@@ -37,11 +37,16 @@ struct Listed
  * all its windows share overlap the region's.
  */
 static bool
-is_counted_everywhere(Recomputation *recomputation, const Region *region, const InputRow *row)
+is_counted_everywhere(Recomputation *recomputation, const InputRow *row)
 {
 	WindowShape *shape = recomputation->step->shape;
 	Span shared = span_of_instant(row->time.time);
+	const Region *region = scope_find(recomputation->scope, row->key, shared);
 
+	if (!span_contains(region_takes(recomputation->scope, region), shared) ||
+		(!shape->kind->follows_rows &&
+		 scope_is_frozen(recomputation->scope, window_rows_needed(shape, shared))))
+		return false;
 	if (shape->kind->query_mode != QUERY_ENGINE)
 	{
 		Slice slice = window_slice_of_row(shape, &row->time);
@@ -66,7 +71,7 @@ judge_listed(RowJudge *judge, const InputRow *row)
 		return fate;
 	if (recomputation->policy->keeps_sealed)
 		return window_numbers_rows(step->shape->kind) ? admit_fate_by_marks(step, row) : fate;
-	if (is_counted_everywhere(recomputation, scope_find(recomputation->scope, row->key), row))
+	if (is_counted_everywhere(recomputation, row))
 		return FATE_TAKEN;
 
 	/* Only where windows overlap can it be in some that are computed again, and not in others. */
@@ -111,22 +116,6 @@ create_pairs(const char *second, Oid type)
 	return sink_create(desc, NULL);
 }
 
-/* A FROM item for a table with the late table's columns, which gives the captured ones the source's names. */
-static char *
-as_source(const Step *step, const char *table)
-{
-	TupleDesc captured = step->definition->captured;
-	StringInfoData from;
-
-	initStringInfo(&from);
-	appendStringInfoString(&from, "(SELECT ");
-	for (int i = 0; i < captured->natts; i++)
-		appendStringInfo(&from, "%s AS %s, ", sql_column_name(captured, i),
-						 definition_source_column(step->definition, i));
-	appendStringInfo(&from, "late_id AS \"late id\" FROM %s) AS late", table);
-	return from.data;
-}
-
 /* Call this before any stored slice is discarded. */
 Listed *
 listed_open(Recomputation *recomputation)
@@ -148,7 +137,7 @@ listed_open(Recomputation *recomputation)
 	TupleDescInitEntry(id, 1, "late id", INT8OID, -1, 0);
 	if (!listed->is_empty)
 		intake_read_query(intake_create(step, &listed->judge, id),
-						  psprintf("%s WHERE %s", as_source(step, listed->table),
+						  psprintf("%s WHERE %s", late_as_source(step->definition, listed->table),
 								   scope_source_condition(step, recomputation->scope, readmit_rows,
 														  recomputation)));
 	return listed;
@@ -191,7 +180,7 @@ failure_is_in_scope(const Listed *listed, const char *table)
 		return is_window(listed);
 	return psprintf(
 		"(%s OR late_id IN (SELECT \"late id\" FROM %s WHERE %s))", is_window(listed),
-		as_source(step, table),
+		late_as_source(step->definition, table),
 		scope_source_condition(step, recomputation->scope, times_of_failures, recomputation));
 }
 
@@ -243,12 +232,11 @@ listed_close(Listed *listed)
 				  psprintf(
 					  "DELETE FROM %s WHERE late_id IN (SELECT id FROM sink WHERE NOT is_partly)",
 					  table));
-	sink_write(
-		listed->taken,
-		psprintf(
-			"UPDATE %s SET late_reason = 'partly_late', late_detail = NULL "
-			"WHERE late_reason <> 'partly_late' AND late_id IN (SELECT id FROM sink WHERE is_partly)",
-			table));
+	sink_write(listed->taken,
+			   psprintf("UPDATE %s SET late_reason = 'partly_late', late_detail = NULL "
+						"WHERE late_reason NOT IN ('partly_late', 'changed', 'frozen') "
+						"AND late_id IN (SELECT id FROM sink WHERE is_partly)",
+						table));
 
 	if (sink_count(listed->suspects) > 0)
 		cleared += sinks_run(

@@ -19,16 +19,10 @@ typedef struct Mending
 static bool
 may_mend(Recomputation *recomputation, const DiffEntry *window, bool is_computed)
 {
-	const RecomputePolicy *policy = recomputation->policy;
 	RecomputeOutcome *outcome = &recomputation->outcome;
 
 	if (!window->is_expired)
-	{
-		if (policy->check != NULL)
-			policy->check(policy->context, recomputation->step, &window->range,
-						  outcome->oldest_read);
 		return true;
-	}
 	outcome->expired_until = Max(outcome->expired_until, time_add(window->range.start, 1));
 
 	/* A row that is about to be deleted must still make way for those that it would overlap. */
@@ -40,24 +34,24 @@ static void
 mend_window(void *context, const DiffEntry *stored, const DiffEntry *computed)
 {
 	Mending *mending = context;
+	Step *step = mending->recomputation->step;
 	RecomputeOutcome *outcome = &mending->recomputation->outcome;
 	const DiffEntry *window = computed != NULL ? computed : stored;
 	bool has_row = computed != NULL && computed->row.values != NULL;
 	bool was_sealed = stored != NULL && stored->is_sealed;
 	bool is_sealed = has_row && computed->is_sealed;
-	Span start;
 
 	Assert(window != NULL);
 	if (!may_mend(mending->recomputation, window, computed != NULL) ||
-		(was_sealed && is_sealed && result_same_row(mending->result, stored->row, computed->row)))
+		(was_sealed && is_sealed &&
+		 result_same_row(step->definition->columns, stored->row, computed->row)))
 		return;
 
-	start = span_of_instant(window->range.start);
 	if (computed != NULL && !computed->is_sealed &&
-		start.since < mending->recomputation->step->progress->open_start)
-		outcome->reopened = span_union(outcome->reopened, start);
-	if (was_sealed || is_sealed)
-		outcome->starts = span_union(outcome->starts, start);
+		window->range.start < step->progress->open_start)
+		step->execution->reopened_until =
+			Max(step->execution->reopened_until, time_add(window->range.start, 1));
+	outcome->has_changed_sealed |= was_sealed || is_sealed;
 	outcome->added += is_sealed && !was_sealed;
 	outcome->changed += is_sealed && was_sealed;
 	outcome->removed += was_sealed && !is_sealed;
@@ -84,19 +78,12 @@ mend_failure(void *context, const DiffEntry *note)
 	listed_add_window(mending->listed, note->detail);
 }
 
-/*
- * The rows that change were sealed, unless the policy keeps those. Cascades cannot take a row back, so
- * they are not handed these: the caller computes their windows again too.
- */
 void
 mend_results(Recomputation *recomputation, Listed *listed)
 {
 	Step *step = recomputation->step;
 	StepContext context = step_context(step);
-	Mending mending = {
-		recomputation, listed,
-		result_open(step, (ResultPolicy){.feeds_cascades = recomputation->policy->keeps_sealed}),
-		notes_open(&context)};
+	Mending mending = {recomputation, listed, result_open(step, false), notes_open(&context)};
 
 	diff_read(recomputation->diff, (DiffReader){mend_window, mend_failure, &mending});
 	notes_close(mending.notes);

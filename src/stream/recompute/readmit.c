@@ -22,10 +22,12 @@ note_open_slice(const Slice *slice, Key key, Region *region, void *context)
 {
 	Recomputation *recomputation = context;
 	WindowShape *shape = recomputation->step->shape;
+	Span extent = shape->kind->extent(shape, slice);
 
-	if (!slice->spent)
-		recomputation->read_since =
-			Min(recomputation->read_since, shape->kind->extent(shape, slice).since);
+	if (shape->kind->bounds_move)
+		(void) scope_keep_out(recomputation->scope, key, region, extent);
+	if (!slice->spent && !scope_is_frozen(recomputation->scope, extent))
+		recomputation->read_since = Min(recomputation->read_since, extent.since);
 }
 
 /*
@@ -47,10 +49,12 @@ find_oldest_open(Recomputation *recomputation)
 		return;
 
 	scope_visit_slices(step, recomputation->scope, whole_timeline, note_open_slice, recomputation);
-	foreach(lc, recomputation->scope->regions)
+	foreach(lc, recomputation->scope->members)
 	{
-		Region *region = &((KeyRegion *) lfirst(lc))->region;
+		Region *region = ((KeyRegions *) lfirst(lc))->regions;
 
+		if (span_is_empty(region->bounds))
+			continue;
 		if (region->changed.since != TIME_MIN)
 			recomputation->read_since = Min(recomputation->read_since, region->changed.since);
 		region->windows = region->rows = ALL_TIME;
@@ -88,7 +92,7 @@ readmit_close(Recomputation *recomputation)
 Span
 readmit_rows(const Region *region, const void *recomputation)
 {
-	return span_intersection(region->rows,
+	return span_intersection(span_intersection(region->rows, region->bounds),
 							 (Span){((const Recomputation *) recomputation)->read_since, TIME_MAX});
 }
 
@@ -151,14 +155,20 @@ belongs_to_open_window(Recomputation *recomputation, const InputRow *row)
 
 /* Does a row's slice lie within the rows that are read? Then it is whole. */
 static bool
-is_in_region(WindowShape *shape, const Region *region, const InputRow *row)
+is_in_scope(Scope *scope, const InputRow *row)
 {
+	Span time = span_of_instant(row->time.time);
+	const Region *region = scope_find(scope, row->key, time);
 	Slice slice;
+	Span extent;
 
-	if (shape->kind->ends_at_next)
-		return span_contains(region->rows, span_of_instant(row->time.time));
-	slice = window_slice_of_row(shape, &row->time);
-	return span_contains(region->rows, shape->kind->extent(shape, &slice));
+	if (region == NULL || !span_contains(region->bounds, time))
+		return false;
+	if (scope->shape->kind->ends_at_next)
+		return span_contains(region->rows, time);
+	slice = window_slice_of_row(scope->shape, &row->time);
+	extent = scope->shape->kind->extent(scope->shape, &slice);
+	return span_contains(region->rows, extent) && !scope_is_frozen(scope, extent);
 }
 
 /* FATE_TAKEN if the row is to be stored, and also FATE_MISSED if a sealed window stays without it. */
@@ -167,9 +177,8 @@ readmit_fate(Recomputation *recomputation, const InputRow *row)
 {
 	Step *step = recomputation->step;
 	WindowShape *shape = step->shape;
-	const Region *region = scope_find(recomputation->scope, row->key);
 
-	if (region == NULL || !is_in_region(shape, region, row))
+	if (!is_in_scope(recomputation->scope, row))
 		return FATE_IGNORED;
 	if (!recomputation->policy->keeps_sealed || window_numbers_rows(shape->kind) ||
 		row->time.time >= row->watermark->before.marks.sealed)

@@ -52,9 +52,14 @@ read_source(Computing *computing, Snapshot source)
 
 	computing->judge = (RowJudge){
 		.judge = judge_row, .stores = true, .lists_failures = true, .observed = EMPTY_SPAN};
-	foreach(lc, recomputation->scope->regions)
-		computing->judge.observed =
-			span_union(computing->judge.observed, ((KeyRegion *) lfirst(lc))->region.changed);
+	foreach(lc, recomputation->scope->members)
+	{
+		const KeyRegions *member = lfirst(lc);
+
+		for (int i = 0; i < member->count; i++)
+			computing->judge.observed =
+				span_union(computing->judge.observed, member->regions[i].changed);
+	}
 	intake = intake_create(step, &computing->judge, NULL);
 
 	/* The source does not say when its rows were processed. */
@@ -65,7 +70,6 @@ read_source(Computing *computing, Snapshot source)
 														  recomputation));
 		PopActiveSnapshot();
 	}
-	recomputation->outcome.oldest_read = intake_oldest(intake);
 }
 
 /* Was a window sealed before the step? Its key's stored slices tell, if its bounds are no times. */
@@ -102,7 +106,7 @@ place_stored(const Recomputation *recomputation, const Region *region, DiffEntry
 		is_wanted(recomputation, entry->is_sealed) &&
 		(window_numbers_rows(step->shape->kind)
 			 ? entry->range.start >= region->start.rows && region->rows.since == region->start.time
-			 : region_has_window(region, step->shape, &entry->range, entry->is_sealed));
+			 : region_has_window(recomputation->scope, region, &entry->range, entry->is_sealed));
 	return entry->in_scope;
 }
 
@@ -125,7 +129,8 @@ static void
 enter_failure(const Note *note, void *context)
 {
 	Recomputation *recomputation = context;
-	const Region *region = scope_find(recomputation->scope, note->key);
+	const Region *region = scope_find(recomputation->scope, note->key,
+									  window_times(recomputation->step->shape, &note->range));
 	DiffEntry entry = {
 		.side = SIDE_FAILED, .place = note->place, .key = note->key, .detail = (text *) note->data};
 
@@ -140,7 +145,7 @@ leaves_state_alone(const WindowShape *shape, const Region *region)
 {
 	if (window_numbers_rows(shape->kind))
 		return region->rows.since != region->start.time;
-	return shape->kind->ends_at_next && region->rows.until != TIME_MAX;
+	return shape->kind->ends_at_next && Min(region->rows.until, region->bounds.until) != TIME_MAX;
 }
 
 static Span
@@ -151,27 +156,34 @@ replaced_slices(const Region *region, const void *computing)
 			   : region->rows;
 }
 
-/* At a key's first slice in its region, discards them all. */
+/* Do the rows that are read take the place of a stored slice of the key that is being discarded? */
+static bool
+is_replaced(const Slice *slice, const void *context)
+{
+	const Computing *computing = context;
+	const Recomputation *recomputation = computing->recomputation;
+	WindowShape *shape = recomputation->step->shape;
+	Span extent = state_slice_extent(shape, slice);
+
+	/* A spent session has no aggregates, and must go on keeping rows out that would join it. */
+	if (slice->spent && recomputation->policy->keeps_sealed && !window_numbers_rows(shape->kind))
+		return false;
+	return span_contains(scope_find(recomputation->scope, computing->discarded, extent)->rows,
+						 extent) &&
+		   !scope_is_frozen(recomputation->scope, extent);
+}
+
+/* At a key's first slice in one of its regions, discards them all. */
 static void
 discard_slices(const Slice *slice, Key key, Region *region, void *context)
 {
 	Computing *computing = context;
-	const RecomputePolicy *policy = computing->recomputation->policy;
 	Step *step = computing->recomputation->step;
-	WindowShape *shape = step->shape;
-	Span extent = shape->kind->extent(shape, slice);
-	bool numbers = window_numbers_rows(shape->kind);
+	const KeyRegions *member;
 	MemoryContext caller;
 
-	if (slice->bundle)
-		extent.since = slice->note;
-	if (!span_overlaps(replaced_slices(region, computing), extent))
+	if (!span_overlaps(replaced_slices(region, computing), state_slice_extent(step->shape, slice)))
 		return;
-	if (policy->check != NULL && !slice->spent)
-		policy->check(policy->context, step,
-					  &(TimeRange){numbers ? 0 : shape->kind->open_start(shape, slice, TIME_MIN),
-								   extent.until, RANGE_LB_INC},
-					  computing->recomputation->outcome.oldest_read);
 	if (computing->discarded.values != NULL &&
 		key_compare(step->engine->keys, computing->discarded, key) == 0)
 		return;
@@ -181,10 +193,11 @@ discard_slices(const Slice *slice, Key key, Region *region, void *context)
 	computing->discarded = key_copy(step->engine->keys, key);
 	MemoryContextSwitchTo(caller);
 
-	/* A spent session has no aggregates, and must go on keeping rows out that would join it. */
-	state_discard(step->state, key, watermarks_of_key(step->watermarks, key), region->rows,
-				  policy->keeps_sealed && !numbers);
-	if (numbers)
+	member = scope_find_all(computing->recomputation->scope, key);
+	state_discard(step->state, key, watermarks_of_key(step->watermarks, key),
+				  span_union(region->rows, member->regions[member->count - 1].rows), is_replaced,
+				  computing);
+	if (window_numbers_rows(step->shape->kind))
 		checkpoints_delete_after(computing->notes, key, region->start.time);
 	step_add_marker(slice, key, step);
 }
@@ -193,7 +206,8 @@ static KeyPlan
 enter_key(Step *step, Key key, void *context)
 {
 	Computing *computing = context;
-	const Region *region = computing->region = scope_find(computing->recomputation->scope, key);
+	const Region *region = computing->region =
+		scope_find(computing->recomputation->scope, key, ALL_TIME);
 
 	if (window_numbers_rows(step->shape->kind))
 		computing->rows_placed =
@@ -201,7 +215,7 @@ enter_key(Step *step, Key key, void *context)
 	return (KeyPlan){step->policy.read_only || leaves_state_alone(step->shape, region)
 						 ? STORED_UNTOUCHED
 						 : STORED_ALL,
-					 region->start};
+					 region->goes_on ? FIRST_CHECKPOINT : region->start};
 }
 
 /*
@@ -233,7 +247,10 @@ is_computed_again(Computing *computing, const Visit *visit, bool is_sealed)
 			   (!is_sealed ? wanted
 						   : window->range.end > computing->rows_placed ||
 								 (wanted && window->seal_at > computing->region->changed.since));
-	return region_has_window(computing->region, shape, &window->range, is_sealed) &&
+	return region_has_window(
+			   recomputation->scope,
+			   scope_find(recomputation->scope, visit->key, window_times(shape, &window->range)),
+			   &window->range, is_sealed) &&
 		   (wanted || (is_sealed && was_part_of_open_window(recomputation, visit)));
 }
 
@@ -274,6 +291,15 @@ enter_computed(Step *step, const Visit *visit, void *context)
 }
 
 static void
+enter_swept(Step *step, const Visit *swept, void *computing)
+{
+	Visit visit = *swept;
+
+	visit.swept.window = region_cut_window(((Computing *) computing)->region, &swept->swept.window);
+	enter_computed(step, &visit, computing);
+}
+
+static void
 ignore_failure(void *context, const DiffEntry *note)
 {
 }
@@ -284,7 +310,7 @@ sweep_windows(Computing *computing)
 	Step *step = computing->recomputation->step;
 
 	computing->select_list = select_list_create(step);
-	step_sweep(step, (SweepVisitor){enter_computed, enter_key, computing});
+	step_sweep(step, (SweepVisitor){enter_swept, enter_key, computing});
 	select_list_end(computing->select_list);
 }
 
@@ -328,9 +354,7 @@ recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy, Sna
 	const WindowKind *kind = scope->shape->kind;
 	bool read_only = policy->compare != NULL;
 	Recomputation recomputation = {
-		.scope = scope,
-		.policy = policy,
-		.outcome = {.starts = EMPTY_SPAN, .reopened = EMPTY_SPAN, .expired_until = TIME_MIN}};
+		.scope = scope, .policy = policy, .outcome = {.expired_until = TIME_MIN}};
 	Computing computing = {.recomputation = &recomputation};
 	Snapshot discarded = NULL;
 	Step *step;

@@ -18,9 +18,6 @@ typedef struct RecomputePolicy
 
 	/* If set, nothing is written, and this is shown the sealed windows. Either entry may be NULL. */
 	void (*compare)(void *context, const DiffEntry *stored, const DiffEntry *computed);
-
-	/* Optional: may refuse a window before it is written. The source has no older row than "oldest". */
-	void (*check)(void *context, Step *step, const TimeRange *window, int64 oldest);
 	void *context;
 } RecomputePolicy;
 
@@ -30,12 +27,10 @@ typedef struct RecomputeOutcome
 	int64 added;
 	int64 changed;
 	int64 removed;
-	Span starts; /* of the windows that those count */
+	bool has_changed_sealed;
 
 	int64 late_cleared;
-	Span reopened;		 /* the starts of open windows that cascades may have gone past */
 	int64 expired_until; /* the windows that it left to "retain" start before this */
-	int64 oldest_read;
 } RecomputeOutcome;
 
 extern RecomputeOutcome recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy,

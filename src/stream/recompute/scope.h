@@ -13,6 +13,7 @@
 /* What the search has found out about a region so far. */
 typedef struct RegionSearch
 {
+	Span visited;	   /* the stored windows that it has looked at overlap this */
 	Span read;		   /* the rows whose windows it has looked at */
 	int64 first_start; /* of those windows */
 	int64 last_start;
@@ -26,43 +27,62 @@ typedef struct RegionSearch
 /* A part of a key's timeline. */
 typedef struct Region
 {
-	Span changed; /* the rows that may not be as the stream has counted them */
-	Span windows; /* the sealed windows that overlap this are computed again */
-	Span rows;	  /* from the source's rows in this, which also replace the stored slices there */
+	Span changed;  /* the rows that may not be as the stream has counted them */
+	Span windows;  /* the sealed windows that overlap this are computed again */
+	Span rows;	   /* from the source's rows in this, which also replace the stored slices there */
+	Span bounds;   /* rows outside this are part of frozen windows, and are never read */
+	bool has_wall; /* a frozen window is known to start where the bounds end */
 	Checkpoint start; /* if rows are numbered: how many come before those */
+	bool goes_on;	  /* or else the stored slices before those carry the numbering on */
 	RegionSearch search;
 } Region;
 
-typedef struct KeyRegion
+/* A key's regions, in order. Their rows do not overlap. */
+typedef struct KeyRegions
 {
 	RBTNode node;
-	Key key; /* no arrays for the common region */
-	Region region;
-} KeyRegion;
+	Key key;   /* no arrays for the common regions */
+	int count; /* one, if the windows follow from the rows */
+	Region *regions;
+} KeyRegions;
 
-/* Each key has at most one region: its own, or else the common one, if there is that. */
+/* Each key has its own regions, or else the common ones, if there are those. */
 typedef struct Scope
 {
 	WindowShape *shape;
 	KeyDesc *keys;
 	MemoryContext memory;
-	List *regions;				   /* all KeyRegions, in the order in which they were added */
-	KeyRegion *common;			   /* or NULL */
-	Key wanted;					   /* the common region is only for keys with these values */
+	List *members;				   /* all KeyRegions, in the order in which they were added */
+	KeyRegions *common;			   /* or NULL */
+	Key wanted;					   /* the common regions are only for keys with these values */
 	bool is_named[INDEX_MAX_KEYS]; /* in these columns */
 	RBTree *tree;
-	KeyRegion *recent;
+	KeyRegions *recent;
+
+	const Progress *purges; /* has the frozen times, if frozen windows are to stay as they are */
+	Span gap;				/* between those; no window that reaches beyond it is changed */
 } Scope;
 
 extern Scope *scope_create(const Execution *execution);
-extern void scope_add_key(Scope *scope, Key key, Span changed);
+extern bool scope_needs_gaps(const WindowShape *shape);
+extern int scope_count_gaps(const Execution *execution);
+extern Span scope_gap(const Execution *execution, int gap);
+extern Scope *scope_create_thawed(const Execution *execution, int gap);
+extern void scope_add_spans(Scope *scope, Key key, const Span *changed, int count);
 extern void scope_add_all(Scope *scope, Span changed);
 extern void scope_add_matching(Scope *scope, Key wanted, const bool *is_named, Span changed);
 extern bool scope_is_everything(const Scope *scope);
-extern Region *scope_find(Scope *scope, Key key);
+extern KeyRegions *scope_find_all(Scope *scope, Key key);
+extern Region *scope_find(Scope *scope, Key key, Span times);
 extern Region *scope_own_region(Scope *scope, Key key);
+extern bool scope_is_frozen(const Scope *scope, Span times);
+extern Region *scope_keep_out(Scope *scope, Key key, Region *region, Span times);
 extern void scope_free(Scope *scope);
-extern bool region_has_window(const Region *region, const WindowShape *shape,
-							  const TimeRange *range, bool is_sealed);
+
+extern void region_give_up(Region *region);
+extern Span region_takes(const Scope *scope, const Region *region);
+extern bool region_has_window(const Scope *scope, const Region *region, const TimeRange *range,
+							  bool is_sealed);
+extern Window region_cut_window(const Region *region, const Window *window);
 
 #endif /* WINDOWING_SCOPE_H */

@@ -38,7 +38,7 @@ typedef struct Columns
 typedef struct Wanted
 {
 	Span span;
-	const KeyRegion *region;
+	const KeyRegions *member;
 } Wanted;
 
 static int
@@ -82,8 +82,8 @@ append_key_condition(StringInfo sql, const Scope *scope, const char *name, int c
 	values = initArrayResult(type, CurrentMemoryContext, false);
 	for (int i = 0; i < count; i++)
 	{
-		bool is_common = group[i].region == scope->common;
-		Key key = is_common ? scope->wanted : group[i].region->key;
+		bool is_common = group[i].member == scope->common;
+		Key key = is_common ? scope->wanted : group[i].member->key;
 
 		if (is_common && !scope->is_named[column])
 			return;
@@ -103,17 +103,24 @@ append_key_condition(StringInfo sql, const Scope *scope, const char *name, int c
 static char *
 condition_on(const Columns *columns, const Scope *scope, RegionSpan span_of, const void *context)
 {
-	Wanted *wanted = palloc_extended(list_length(scope->regions) * sizeof(Wanted), MCXT_ALLOC_HUGE);
+	Wanted *wanted;
 	StringInfoData sql;
+	Size regions = 0;
 	int count = 0;
 	ListCell *lc;
 
-	foreach(lc, scope->regions)
+	foreach(lc, scope->members)
+		regions += ((const KeyRegions *) lfirst(lc))->count;
+	wanted = palloc_extended(regions * sizeof(Wanted), MCXT_ALLOC_HUGE);
+	foreach(lc, scope->members)
 	{
-		const KeyRegion *one = lfirst(lc);
+		const KeyRegions *member = lfirst(lc);
 
-		wanted[count] = (Wanted){span_of(&one->region, context), one};
-		count += !span_is_empty(wanted[count].span);
+		for (int i = 0; i < member->count; i++)
+		{
+			wanted[count] = (Wanted){span_of(&member->regions[i], context), member};
+			count += !span_is_empty(wanted[count].span);
+		}
 	}
 	qsort(wanted, count, sizeof(Wanted), compare_wanted);
 
@@ -219,7 +226,8 @@ scope_visit_results(const Step *step, Scope *scope, RegionSpan span_of, StoredWi
 		}
 		if (!row->tts_isnull[definition->window_column] &&
 			time_range_read(row->tts_values[definition->window_column], &window.range) &&
-			(region = scope_find(scope, window.key)) != NULL)
+			(region = scope_find(scope, window.key, window_times(step->shape, &window.range))) !=
+				NULL)
 			visitor(&window, region, context);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(garbage);
@@ -264,10 +272,21 @@ static void
 visit_if_in_scope(const Slice *slice, Key key, void *context)
 {
 	const SliceVisit *visit = context;
-	Region *region = scope_find(visit->scope, key);
+	Region *region = scope_find(visit->scope, key, state_slice_extent(visit->scope->shape, slice));
 
 	if (region != NULL)
 		visit->visitor(slice, key, region, visit->context);
+}
+
+static bool
+some_region_overlaps(const KeyRegions *member, Span span, RegionSpan span_of, const void *context)
+{
+	for (int i = 0; i < member->count; i++)
+	{
+		if (span_overlaps(span, span_of(&member->regions[i], context)))
+			return true;
+	}
+	return false;
 }
 
 /*
@@ -283,7 +302,7 @@ scope_visit_slices(const Step *step, Scope *scope, RegionSpan span_of, RegionSli
 	int leading = 0;
 	ListCell *lc;
 
-	if (scope->common != NULL && span_overlaps(bounds, span_of(&scope->common->region, context)))
+	if (scope->common != NULL && some_region_overlaps(scope->common, bounds, span_of, context))
 	{
 		while (leading < scope->keys->count && scope->is_named[leading])
 			leading++;
@@ -291,12 +310,12 @@ scope_visit_slices(const Step *step, Scope *scope, RegionSpan span_of, RegionSli
 						 &visit);
 		return;
 	}
-	foreach(lc, scope->regions)
+	foreach(lc, scope->members)
 	{
-		KeyRegion *one = lfirst(lc);
+		KeyRegions *member = lfirst(lc);
 
-		if (one != scope->common && span_overlaps(bounds, span_of(&one->region, context)))
-			state_visit_keys(step->stream, one->key, scope->keys->count, step->snapshot,
+		if (member != scope->common && some_region_overlaps(member, bounds, span_of, context))
+			state_visit_keys(step->stream, member->key, scope->keys->count, step->snapshot,
 							 visit_if_in_scope, &visit);
 	}
 }

@@ -47,7 +47,8 @@ rows_if_undone(const Region *region, const void *context)
 static Span
 read_if_undone(const Region *region, const void *context)
 {
-	return region->search.is_done ? EMPTY_SPAN : region->search.read;
+	return region->search.is_done ? EMPTY_SPAN
+								  : span_intersection(region->search.read, region->bounds);
 }
 
 /* Makes a region hold the times of a window that overlaps it. Returns the region that the key then has. */
@@ -69,7 +70,11 @@ take_in(Search *search, Key key, Region *region, Span times)
 static void
 take_in_stored(Search *search, Key key, Region *region, Span times)
 {
+	if (!region->search.is_done && search->shape->kind->bounds_move &&
+		span_overlaps(region->rows, times))
+		region = scope_keep_out(search->scope, key, region, times);
 	if (region->search.is_done || !span_overlaps(region->windows, times) ||
+		scope_is_frozen(search->scope, times) ||
 		span_contains(search->shape->kind->bounds_move ? region->windows : region->rows, times))
 		return;
 	take_in(search, key, region, times)->search.is_stale = true;
@@ -95,9 +100,10 @@ note_slice(const Slice *slice, Key key, Region *region, void *context)
 }
 
 static void
-note_first_time(const Slice *slice, Key key, void *first)
+note_first_slice(const Slice *slice, Key key, void *first)
 {
-	*(int64 *) first = Min(*(int64 *) first, slice->first);
+	if (slice->first < ((Slice *) first)->first)
+		*(Slice *) first = *slice;
 }
 
 /* Starts a region of numbered rows at the last checkpoint that is before a time. */
@@ -107,19 +113,31 @@ start_before(Search *search, Key key, Region *region, int64 time)
 	region->start = checkpoint_find(search->notes, key, time_add(time, -1));
 	region->rows.since = region->start.time;
 	region->search.is_stale = true;
+	if (region->rows.since < region->bounds.since)
+		region_give_up(region);
 }
 
-/* All of such a key's stored slices are replaced, so its region begins before the first of them. */
+/*
+ * Rows from the sealing point on have no numbers yet, so they can be replaced by themselves. Otherwise
+ * all of the key's stored slices are, and its region begins before the first of them.
+ */
 static void
-begin_numbered(Search *search, KeyRegion *one)
+begin_numbered(Search *search, Key key, Region *region)
 {
 	const Step *step = search->step;
-	int64 first = one->region.changed.since;
+	Slice first = {.first = TIME_MAX};
+	int64 since = region->changed.since;
 
-	state_visit_keys(step->stream, one->key, search->scope->keys->count, step->snapshot,
-					 note_first_time, &first);
-	start_before(search, one->key, &one->region, first);
-	one->region.search.has_begun = true;
+	state_visit_keys(step->stream, key, search->scope->keys->count, step->snapshot,
+					 note_first_slice, &first);
+	region->search.has_begun = true;
+	if (since != TIME_MIN && since >= watermarks_of_key(step->watermarks, key)->before.marks.sealed)
+	{
+		region->start = (Checkpoint){since, Max(step->shape->kind->first_number(&first), 0)};
+		region->goes_on = region->search.is_done = true;
+	}
+	else
+		start_before(search, key, region, Min(first.first, since));
 }
 
 /* Do the windows that were computed last prove that none lies across the region's ends? */
@@ -136,8 +154,10 @@ is_proven(const Search *search, const Region *region)
 	if (known->margin == 0 || known->is_stale)
 		return false;
 	if (shape->kind->ends_at_next)
-		return (known->read.since == TIME_MIN || known->first_start < region->windows.since) &&
-			   (known->read.until == TIME_MAX || known->last_start >= region->windows.until);
+		return (known->read.since <= region->bounds.since ||
+				known->first_start < region->windows.since) &&
+			   (known->read.until >= region->bounds.until ||
+				known->last_start >= region->windows.until);
 	return span_contains(known->read,
 						 (Span){time_add(region->rows.since, -shape->stretch), region->rows.until});
 }
@@ -197,17 +217,18 @@ plan_round(Search *search)
 	bool any = false;
 	ListCell *lc;
 
-	foreach(lc, search->scope->regions)
+	foreach(lc, search->scope->members)
 	{
-		KeyRegion *one = lfirst(lc);
-		Region *region = &one->region;
-		bool is_common = one == search->scope->common;
+		KeyRegions *member = lfirst(lc);
+		Region *region = member->regions;
+		bool is_common = member == search->scope->common;
 
 		CHECK_FOR_INTERRUPTS();
+		if (window_numbers_rows(search->shape->kind) && !is_common && !region->search.is_done &&
+			!region->search.has_begun)
+			begin_numbered(search, member->key, region);
 		if (region->search.is_done)
 			continue;
-		if (window_numbers_rows(search->shape->kind) && !is_common && !region->search.has_begun)
-			begin_numbered(search, one);
 
 		/* After one round, each key that the common region does not suit has a region of its own. */
 		if (is_common && region->search.margin > 0 &&
@@ -227,12 +248,11 @@ plan_round(Search *search)
 static uint8
 judge_row(RowJudge *judge, const InputRow *row)
 {
-	const Region *region = scope_find(((Search *) judge)->scope, row->key);
+	Span time = span_of_instant(row->time.time);
+	const Region *region = scope_find(((Search *) judge)->scope, row->key, time);
 
-	return region != NULL &&
-				   span_contains(read_if_undone(region, NULL), span_of_instant(row->time.time))
-			   ? FATE_TAKEN
-			   : FATE_IGNORED;
+	return region != NULL && span_contains(read_if_undone(region, NULL), time) ? FATE_TAKEN
+																			   : FATE_IGNORED;
 }
 
 static KeyPlan
@@ -244,10 +264,22 @@ enter_key(Step *step, Key key, void *context)
 	/* What the common region's rows say about such a key is not yet enough. */
 	search->region = kind->ends_at_next || window_numbers_rows(kind)
 						 ? scope_own_region(search->scope, key)
-						 : scope_find(search->scope, key);
+						 : scope_find(search->scope, key, ALL_TIME);
 	if (window_numbers_rows(kind))
 		search->rows_placed = state_count_rows(step->stream, kind, key, step->snapshot, false);
 	return (KeyPlan){STORED_UNTOUCHED, search->region->start};
+}
+
+/*
+ * Does a window that lasts until the next one run on into frozen times? It does unless it meets a wall
+ * there that is sealed. Only once a region has reached the end of its bounds is that known.
+ */
+static bool
+runs_into_frozen(const Region *region, const Visit *visit)
+{
+	return (visit->swept.window.range.flags & RANGE_UB_INF) && region->bounds.until != TIME_MAX &&
+		   region->search.visited.until > region->bounds.until &&
+		   !(region->has_wall && region->bounds.until < visit->watermark->before.marks.sealed);
 }
 
 static void
@@ -260,7 +292,7 @@ note_computed(Step *step, const Visit *visit, void *context)
 
 	if (window_numbers_rows(search->shape->kind))
 	{
-		if (region->search.has_begun && !region->search.is_stale &&
+		if (region->search.has_begun && !region->search.is_stale && !region->search.is_done &&
 			window->range.start < region->start.rows &&
 			(window->seal_at > region->changed.since || window->range.end > search->rows_placed))
 			start_before(search, visit->key, region, region->start.time);
@@ -271,13 +303,24 @@ note_computed(Step *step, const Visit *visit, void *context)
 	region->search.last_start = Max(region->search.last_start, times.since);
 	if (!span_overlaps(region->windows, times))
 		return;
+	if (search->shape->kind->ends_at_next && runs_into_frozen(region, visit))
+	{
+		search->region = scope_keep_out(search->scope, visit->key, region, times);
+		return;
+	}
 
 	/*
 	 * The last such window only seems to have no end. One that is unsealed shares its slices' place in
 	 * the state with all later ones, so they are replaced together.
 	 */
 	if (search->shape->kind->ends_at_next && (window->range.flags & RANGE_UB_INF))
-		times.until = region->search.read.until;
+	{
+		times.until = Min(region->search.read.until, region->bounds.until);
+
+		/* Another round looks for the wall, and takes this one's word for the rest. */
+		region->search.is_stale |= times.until != TIME_MAX && times.until == region->bounds.until &&
+								   region->search.visited.until <= region->bounds.until;
+	}
 	else if (search->shape->kind->ends_at_next &&
 			 window->seal_at > visit->watermark->before.marks.sealed)
 		times.until = TIME_MAX;
@@ -289,7 +332,14 @@ static bool
 run_round(Search *search, Snapshot source)
 {
 	Step *step = search->step;
+	ListCell *lc;
 
+	foreach(lc, search->scope->members)
+	{
+		Region *region = ((KeyRegions *) lfirst(lc))->regions;
+
+		region->search.visited = region->rows;
+	}
 	if (!window_numbers_rows(search->shape->kind))
 		scope_visit_results(step, search->scope, rows_if_undone, note_result, search);
 	scope_visit_slices(step, search->scope, rows_if_undone, note_slice, search);
@@ -314,7 +364,8 @@ search_whole_windows(Execution *execution, Scope *scope, Snapshot source, bool r
 	Search search = {.judge = {.judge = judge_row, .stores = true, .observed = EMPTY_SPAN},
 					 .shape = scope->shape,
 					 .scope = scope};
-	bool goes_on = scope->common == NULL || !span_contains(scope->common->region.changed, ALL_TIME);
+	bool goes_on =
+		scope->common == NULL || !span_contains(scope->common->regions->changed, ALL_TIME);
 
 	Assert(scope->shape->kind->follows_rows);
 	while (goes_on)

@@ -34,7 +34,10 @@ extern void state_enter_key(State *state, KeyPlan plan, const Watermark *waterma
 extern void state_close(State *state);
 
 /* state_write.c */
+typedef bool (*SliceChoice)(const Slice *slice, const void *context);
+
+extern Span state_slice_extent(WindowShape *shape, const Slice *slice);
 extern void state_discard(State *state, Key key, const Watermark *watermark, Span span,
-						  bool keep_spent);
+						  SliceChoice is_chosen, const void *context);
 
 #endif /* WINDOWING_STATE_H */

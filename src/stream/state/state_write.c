@@ -318,9 +318,20 @@ state_delete_slice(void *context, const CellOrigin *origin)
 		simple_heap_delete(state->table.relation, &row);
 }
 
-/* Stores each part of a bundle that lies outside a span as a slice of its own. */
+/* The extent of a stored slice, which may be a bundle. */
+Span
+state_slice_extent(WindowShape *shape, const Slice *slice)
+{
+	Span extent = shape->kind->extent(shape, slice);
+
+	if (slice->bundle)
+		extent.since = slice->note;
+	return extent;
+}
+
+/* Stores each part of a bundle that is not chosen as a slice of its own. */
 static void
-keep_parts_outside(State *state, const Cell *bundle, Span span)
+keep_other_parts(State *state, const Cell *bundle, SliceChoice is_chosen, const void *context)
 {
 	ListCell *lc;
 
@@ -328,17 +339,18 @@ keep_parts_outside(State *state, const Cell *bundle, Span span)
 	{
 		Cell *part = lfirst(lc);
 
-		if (!span_contains(span, state->shape->kind->extent(state->shape, &part->slice)))
+		if (!is_chosen(&part->slice, context))
 			put_cell(state, part, TIME_MIN);
 	}
 }
 
 /*
- * Deletes the key's stored slices whose extent is within a span. The slices that a bundle leaves are
- * due at once, so the caller must go on to sweep all of the key's, under a later snapshot.
+ * Deletes some of the key's stored slices that overlap a span. The slices that a bundle leaves are due
+ * at once, so the caller must go on to sweep all of the key's, under a later snapshot.
  */
 void
-state_discard(State *state, Key key, const Watermark *watermark, Span span, bool keep_spent)
+state_discard(State *state, Key key, const Watermark *watermark, Span span, SliceChoice is_chosen,
+			  const void *context)
 {
 	MemoryContext caller = MemoryContextSwitchTo(state->garbage);
 
@@ -350,15 +362,13 @@ state_discard(State *state, Key key, const Watermark *watermark, Span span, bool
 	while (cursor_next(state->slices, ForwardScanDirection))
 	{
 		Cell cell = state_row_outline(state->slices->row);
-		Span extent = state->shape->kind->extent(state->shape, &cell.slice);
 
-		if (cell.slice.bundle)
-			extent.since = cell.slice.note;
-		if (cell.slice.bundle ? !span_overlaps(span, extent)
-							  : !span_contains(span, extent) || (keep_spent && cell.slice.spent))
+		if (!span_overlaps(span, state_slice_extent(state->shape, &cell.slice)))
 			continue;
-		if (cell.slice.bundle && !span_contains(span, extent))
-			keep_parts_outside(state, &cell, span);
+		if (cell.slice.bundle)
+			keep_other_parts(state, &cell, is_chosen, context);
+		else if (!is_chosen(&cell.slice, context))
+			continue;
 		state_delete_chunks_at(state, cell.slice.pos, cell.reach);
 		simple_heap_delete(state->table.relation, &state->slices->row->tts_tid);
 		MemoryContextReset(state->garbage);

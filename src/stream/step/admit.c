@@ -3,7 +3,7 @@
  *		Decides for each row whether it is late (rule 5), and notes its time for the watermark.
  *
  * A row is judged by the marks and the state as they were before the step (rule 1). One that is not
- * before the sealing point is in time for every kind of window, and costs one comparison.
+ * behind the watermark is in time for every kind of window, and costs one comparison.
  */
 #include "postgres.h"
 
@@ -18,6 +18,9 @@ admit_begin_batch(Admission *admission, Batch *batch)
 		admission->value =
 			(Key){palloc(INDEX_MAX_KEYS * sizeof(Datum)), palloc(INDEX_MAX_KEYS * sizeof(bool))};
 	admission->batch = batch;
+	admission->is_new = admission->judge == NULL || admission->judge->rows_are_new;
+	admission->takes_timely = admission->judge == NULL || admission->judge->takes_timely;
+	admission->has_judged = false;
 	admission->fates = palloc0(batch->count);
 	admission->own = watermarks_are_by_key(step->stream) ? NULL : watermarks_own(step->watermarks);
 	admission->least = TIME_MAX;
@@ -39,23 +42,26 @@ admit_list_if_late(Step *step, Key source, uint8 fate)
 		late_add_row(step->late, fate & FATE_TAKEN ? LATE_PARTLY : LATE_LATE, NULL, source);
 }
 
+static void
+settle_fate(Admission *admission, Key source, uint8 fate)
+{
+	RowJudge *judge = admission->judge;
+
+	if (judge == NULL)
+		admit_list_if_late(admission->step, source, fate);
+	else if (judge->settle != NULL)
+		judge->settle(judge, source, fate);
+}
+
 /* Only now is the fate of a row known that a join has made several of. */
 static void
 settle_fates(Admission *admission)
 {
 	Batch *batch = admission->batch;
-	RowJudge *judge = admission->judge;
 	MemoryContext caller = MemoryContextSwitchTo(batch->memory);
 
 	for (int row = 0; row < batch->count; row++)
-	{
-		uint8 fate = admission->fates[row];
-
-		if (judge == NULL)
-			admit_list_if_late(admission->step, batch_row(batch, row), fate);
-		else if (judge->settle != NULL)
-			judge->settle(judge, batch_row(batch, row), fate);
-	}
+		settle_fate(admission, batch_row(batch, row), admission->fates[row]);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -63,7 +69,7 @@ void
 admit_end_batch(Admission *admission)
 {
 	Watermarks *watermarks = admission->step->watermarks;
-	bool is_new = admission->judge == NULL;
+	bool is_new = admission->is_new;
 
 	/* These three stand for all of the batch's times. */
 	if (admission->least <= admission->greatest)
@@ -73,8 +79,9 @@ admit_end_batch(Admission *admission)
 						   is_new);
 		watermarks_observe(watermarks, admission->greatest, NULL, is_new);
 	}
-	if (!is_new || admission->joins)
+	if (admission->has_judged || !admission->takes_timely)
 		settle_fates(admission);
+	admission->rows += admission->batch->count;
 	pfree(admission->fates);
 }
 
@@ -119,7 +126,7 @@ admit_fate_by_marks(Step *step, const InputRow *row)
 	return (sealed >= least ? FATE_MISSED : 0) | (sealed < greatest ? FATE_TAKEN : 0);
 }
 
-/* For a row that is before the sealing point, or has a judge. Returns whether to store it. */
+/* For a row that is not plainly in time. Returns whether to store it. */
 static pg_noinline bool
 judge_row(Admission *admission, const Watermark *watermark, int64 time, Datum *values, bool *isnull)
 {
@@ -128,26 +135,25 @@ judge_row(Admission *admission, const Watermark *watermark, int64 time, Datum *v
 	InputRow row = {engine_row_time(step->engine, time, values, isnull),
 					{values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY},
 					batch_row(admission->batch, admission->current),
+					admission->rows + admission->current,
 					watermark,
 					{values, isnull}};
 	uint8 fate = judge != NULL ? judge->judge(judge, &row) : admit_fate_by_marks(step, &row);
 
-	if (judge == NULL && !step->policy.read_only && time < step->progress->reopened_until)
-		step->execution->reopened = span_union(step->execution->reopened, span_of_instant(time));
-	if (judge == NULL && !admission->joins)
-		admit_list_if_late(step, row.source, fate);
+	if (admission->takes_timely && !admission->joins)
+		settle_fate(admission, row.source, fate);
+	else
+		admission->has_judged |= fate != FATE_TAKEN;
 	admission->fates[admission->current] |= fate;
-	return (fate & FATE_TAKEN) && (judge == NULL || judge->stores);
+	return (fate & FATE_TAKEN) && !(fate & FATE_REREAD) && (judge == NULL || judge->stores);
 }
 
-/* Returns false if the time is to move no watermark. */
+/* May a row with this time move a watermark? */
 static inline bool
-note_oldest(Admission *admission, int64 time)
+is_observed(const Admission *admission, int64 time)
 {
-	if (likely(admission->judge == NULL))
-		return true;
-	admission->oldest = Min(admission->oldest, time);
-	return span_contains(admission->judge->observed, span_of_instant(time));
+	return likely(admission->is_new) ||
+		   span_contains(admission->judge->observed, span_of_instant(time));
 }
 
 static inline void
@@ -174,8 +180,7 @@ observe_by_value(Admission *admission, int64 time, const Datum *values, const bo
 		admission->value.isnull[foreach_current_index(lc)] =
 			column >= 0 ? isnull[column] : source.isnull[-column - 1];
 	}
-	watermarks_observe(admission->step->watermarks, time, &admission->value,
-					   admission->judge == NULL);
+	watermarks_observe(admission->step->watermarks, time, &admission->value, admission->is_new);
 }
 
 /*
@@ -198,7 +203,7 @@ admit_row(Admission *admission, Datum *values, bool *isnull)
 		return false;
 	}
 
-	if (admission->observes && note_oldest(admission, time))
+	if (admission->observes && is_observed(admission, time))
 	{
 		if (step->stream->watermark_columns == NIL)
 			observe_time(admission, time);
@@ -217,7 +222,7 @@ admit_row(Admission *admission, Datum *values, bool *isnull)
 		watermark = watermarks_of_key(step->watermarks,
 									  (Key){values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY});
 
-	if (likely(admission->judge == NULL && time >= watermark->before.marks.sealed))
+	if (likely(admission->takes_timely && time >= watermark->before.marks.watermark))
 		admission->fates[admission->current] |= FATE_TAKEN;
 	else if (!judge_row(admission, watermark, time, values, isnull))
 		return false;
@@ -249,12 +254,12 @@ admit_observe(Admission *admission, Datum *values, bool *isnull)
 	int64 time;
 
 	if (isnull[0] || !time_from_datum(step->shape->time_type, values[0], &time) ||
-		!note_oldest(admission, time))
+		!is_observed(admission, time))
 		return false;
 	if (step->stream->watermark_columns == NIL)
 		observe_time(admission, time);
 	else
 		watermarks_observe(step->watermarks, time, &(Key){values + 1, isnull + 1},
-						   admission->judge == NULL);
+						   admission->is_new);
 	return false;
 }

@@ -10,32 +10,43 @@
 #include "stream/step/step.h"
 
 /* What became of a row in its windows, or of the rows that a join made of it. These combine. */
-#define FATE_TAKEN 1   /* some windows count it */
-#define FATE_MISSED 2  /* some are sealed without it */
-#define FATE_FAILED 4  /* it has no time, or raised an error */
-#define FATE_IGNORED 8 /* it is no concern of the step's */
+#define FATE_TAKEN 1	/* some windows count it */
+#define FATE_MISSED 2	/* some are sealed without it */
+#define FATE_FAILED 4	/* it has no time, or raised an error */
+#define FATE_IGNORED 8	/* it is no concern of the step's */
+#define FATE_REREAD 16	/* it is taken, but not stored, as it is about to be read from the source */
+#define FATE_APPLIED 32 /* the sealed windows that it has missed are corrected */
+#define FATE_FROZEN 64	/* some are frozen, and cannot take it */
 
 /* A row of the engine's input that has a time. */
 typedef struct InputRow
 {
 	RowTime time;
 	Key key;
-	Key source; /* the row of the batch that it was made of */
+	Key source;	  /* the row of the batch that it was made of */
+	int64 number; /* of that row among those that the intake has read, from 0 */
 	const Watermark *watermark;
 	Key input; /* all of its columns */
 } InputRow;
 
-/* Takes the place of rule 5, for rows that are not new to the stream or are not to be stored. */
+/* Takes the place of rule 5. */
 typedef struct RowJudge RowJudge;
 struct RowJudge
 {
 	/* Returns the row's fate. The current memory context takes the garbage. */
 	uint8 (*judge)(RowJudge *judge, const InputRow *row);
 
-	/* Optional: called for each row of a batch at its end. The fate of one that was filtered out is 0. */
+	/*
+	 * Optional: called once for each source row, with the fates of all that the query made of it, or 0
+	 * if it was filtered out. With takes_timely, rows that the judge has not seen may be left out.
+	 */
 	void (*settle)(RowJudge *judge, Key source, uint8 fate);
 
-	bool stores;		 /* the rows that are taken go into the store */
+	bool rows_are_new; /* to the stream, so they end its idleness */
+	bool takes_timely; /* a row that is not behind the watermark is taken without asking */
+	bool
+		ignores_query; /* it is shown every row, with only the time and the keys that are its own */
+	bool stores;	   /* the rows that are taken go into the store */
 	bool lists_failures; /* as they are for new rows */
 	Span observed;		 /* the rows that may move a watermark */
 };
@@ -43,18 +54,21 @@ struct RowJudge
 typedef struct Admission
 {
 	Step *step;
-	RowJudge *judge; /* NULL for new rows */
+	RowJudge *judge; /* NULL for new rows that rule 5 alone decides about */
 	Batch *batch;
 	int current;   /* the row of the batch that is being dealt with */
 	bool observes; /* admitted rows move the watermark; if not, admit_observe is called for that */
 	bool joins;	   /* a row of the batch may come more than once */
-	int64 oldest;  /* the least time that has been observed */
+	int64 rows;	   /* of the batches before this one */
 
 	/* The rest is admit.c's. */
-	uint8 *fates;	/* for each row of the batch */
-	Watermark *own; /* the stream's watermark, if that governs every key */
-	Key value;		/* of watermark_by */
-	int64 least;	/* of the batch's times, without watermark_by */
+	bool is_new; /* see RowJudge */
+	bool takes_timely;
+	bool has_judged; /* some row of the batch, which is not settled yet */
+	uint8 *fates;	 /* for each row of the batch */
+	Watermark *own;	 /* the stream's watermark, if that governs every key */
+	Key value;		 /* of watermark_by */
+	int64 least;	 /* of the batch's times, without watermark_by */
 	int64 greatest;
 	int64 greatest_usable;
 } Admission;

@@ -50,9 +50,6 @@ write_window(Step *step, Emission *emission, const Visit *visit, bool may_exist,
 	else if (may_exist)
 		result_remove(emission->result, visit->key, &window->range);
 
-	if (row != NULL && !step->policy.read_only)
-		step->progress->oldest_counted = Min(step->progress->oldest_counted, visit->swept.first);
-
 	/* The error of a window that is still open may pass, as when its divisor is not yet known. */
 	if (error != NULL && is_emitted)
 		select_list_report(emission->select_list, visit, error);
@@ -106,9 +103,7 @@ emit_windows(Step *step)
 	/* A step that sees every unsealed window also knows which rows have none any more. */
 	bool sees_all = step->policy.read_only || step->progress->resweep;
 	Emission emission = {
-		.result = result_open(
-			step, (ResultPolicy){.will_prune = sees_all || emit_is_provisional(step->execution),
-								 .feeds_cascades = true}),
+		.result = result_open(step, sees_all || emit_is_provisional(step->execution)),
 		.select_list = select_list_create(step),
 		.on_update = stream_emits_updates(step->stream),
 		.afresh = sees_all || emit_is_provisional(step->execution),

@@ -35,6 +35,7 @@ typedef struct Attempt
 	ExecutionWork work;
 	void *argument;
 	bool careful;
+	bool locks_source;
 	Oid rewritten[MAX_RESTARTS + 1]; /* the tables that earlier attempts found so */
 	int nrewritten;
 	Execution *execution;
@@ -76,6 +77,7 @@ execution_create(Stream *stream, bool careful)
 	function_require_execute(castNode(FuncExpr, spec->call.item)->funcid);
 	execution->stream = stream;
 	execution->definition = definition;
+	execution->reopened_until = TIME_MIN;
 	foreach(lc, stream->watermark_columns)
 	{
 		int column = lfirst_int(lc);
@@ -90,7 +92,6 @@ execution_create(Stream *stream, bool careful)
 					  list_length(spec->keys), list_length(spec->states), spec->aggregates, true);
 	execution->engine->guard = careful ? guard_run : NULL;
 	execution->is_cascade = definition_is_cascade(definition);
-	execution->reopened = EMPTY_SPAN;
 	return execution;
 }
 
@@ -140,6 +141,7 @@ attempt_work(void *argument)
 	Snapshot earliest;
 
 	attempt->execution = execution_create(&attempt->stream, attempt->careful);
+	attempt->execution->locks_source = attempt->locks_source;
 	attempt->execution->latest_lookups = attempt->read_only && attempt->nrewritten > 0;
 
 	/* With these locked first, no snapshot of ours can be older than their rewriting. */
@@ -175,6 +177,8 @@ execution_run(const Stream *stream, bool read_only, ExecutionWork work, void *ar
 
 		if (failed != NULL && failed->evaluating && !attempt.careful)
 			attempt.careful = true;
+		else if (failed != NULL && failed->missed_source && !attempt.locks_source)
+			attempt.locks_source = true;
 		else if (failed == NULL || !(failed->missed_rows || attempt.met_rewrite) ||
 				 restarts++ == MAX_RESTARTS)
 		{

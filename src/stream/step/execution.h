@@ -26,16 +26,19 @@ typedef struct Execution
 	Engine *engine;
 	List *watermark_inputs; /* for each of watermark_by: n >= 0, an input column; else as stored */
 	bool is_cascade;		/* its source is a stream's result, and that gives its watermark */
+	bool locks_source;		/* before each snapshot, as an earlier attempt locked it too late */
 	bool latest_lookups;	/* a lookup was rewritten, and looks empty to the reader's snapshot */
 
 	/* What its steps have done. */
 	PassCounts counts;
-	bool active;   /* something that the stream's progress must record */
-	Span reopened; /* the times of rows that came late because upstream had reopened them */
+	int64
+		reopened_until; /* windows that start before this are open, and cascades may be past them */
+	bool active;		/* something that the stream's progress must record */
 
 	/* Why an error may be worth another attempt. */
-	bool evaluating;  /* it may be one window's own */
-	bool missed_rows; /* some result rows were not as a step had found them */
+	bool evaluating;	/* it may be one window's own */
+	bool missed_source; /* it has to be locked earlier */
+	bool missed_rows;	/* some result rows were not as a step had found them */
 } Execution;
 
 typedef void (*ExecutionWork)(Execution *execution, void *argument);

@@ -125,13 +125,41 @@ in_arrival_order(Query *query)
 	return query;
 }
 
+/* The time and the keys that follow from a source row alone. The engine's other input is NULL. */
+static Query *
+select_own_values(Intake *intake)
+{
+	const Definition *definition = intake->step->definition;
+	List *values = NIL;
+	ListCell *lc;
+
+	foreach(lc, definition->spec->inputs)
+	{
+		Node *input = lfirst(lc);
+		Expr *own =
+			foreach_current_index(lc) < ENGINE_FIRST_KEY + list_length(definition->spec->keys)
+				? source_resolve(definition, (Expr *) input)
+				: NULL;
+
+		values = lappend(
+			values,
+			own != NULL ? own : (Expr *) makeNullConst(exprType(input), -1, exprCollation(input)));
+	}
+	return subplan_select(intake->columns, lappend(values, copyObject(llast(intake->columns))),
+						  NULL);
+}
+
 /* Plans the stream's FROM and WHERE for about this many rows. */
 static PlannedStmt *
 plan_input(Intake *intake, double rows)
 {
 	const Definition *definition = intake->step->definition;
 	const WindowKind *kind = definition->shape->kind;
-	Query *query = source_replace(definition, definition->spec->inputs, intake->columns, rows);
+	const RowJudge *judge = intake->admission.judge;
+	Query *query =
+		judge != NULL && judge->ignores_query
+			? select_own_values(intake)
+			: source_replace(definition, definition->spec->inputs, intake->columns, rows);
 	PlannedStmt *plan;
 
 	query = (Query *) step_fix_processing_time(intake->step, (Node *) query);
@@ -473,7 +501,7 @@ intake_create(Step *step, RowJudge *judge, TupleDesc extra_columns)
 
 	intake->source = (RowSource){next_source_row, rewind_source};
 	intake->step = step;
-	intake->admission = (Admission){.step = step, .judge = judge, .oldest = TIME_MAX};
+	intake->admission = (Admission){.step = step, .judge = judge};
 	intake->context = CurrentMemoryContext;
 	intake->attempt =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing intake", ALLOCSET_DEFAULT_SIZES);
@@ -484,11 +512,11 @@ intake_create(Step *step, RowJudge *judge, TupleDesc extra_columns)
 	return intake;
 }
 
-/* The least time of the rows that it has read for a judge, also of those that were filtered out. */
-int64
-intake_oldest(const Intake *intake)
+/* Takes in the rows that have been read so far. A GroupFilter may call it. */
+void
+intake_flush(Intake *intake)
 {
-	return intake->admission.oldest;
+	batch_flush(intake->batch);
 }
 
 /* Takes in the last batch, and returns how many rows there have been since "before". */
@@ -504,17 +532,26 @@ finish_reading(Intake *intake, int64 before)
 	return intake->rows - before;
 }
 
-/* Unless the step is read-only, the rows leave the inbox. */
+/* Reads the groups of an open inbox that a filter wants. */
+int64
+intake_read_groups(Intake *intake, Inbox *inbox, GroupFilter filter, void *context)
+{
+	int64 before = intake->rows;
+
+	inbox_read(inbox, intake->batch, filter, context);
+	return finish_reading(intake, before);
+}
+
+/* Reads the inserted rows. Unless the step is read-only, they and all else leave the inbox. */
 int64
 intake_read_inbox(Intake *intake)
 {
-	int64 before = intake->rows;
 	bool remove = !intake->step->policy.read_only;
 	Inbox *inbox = inbox_open(intake->step->stream, remove);
+	int64 rows = intake_read_groups(intake, inbox, inbox_filter_inserted, NULL);
 
-	inbox_read(inbox, intake->batch, inbox_filter_inserted, NULL);
 	inbox_close(inbox, remove);
-	return finish_reading(intake, before);
+	return rows;
 }
 
 static int64
@@ -549,10 +586,13 @@ intake_read_source(Intake *intake, const char *condition)
 {
 	const Step *step = intake->step;
 	const Definition *definition = step->definition;
-
-	return read_query(
+	int64 rows = read_query(
 		intake, psprintf("%s AND (%s)", source_scan_from(definition, step->upstream), condition),
 		definition->timing == TIMING_EVENT ? source_time_bounds(definition) : NIL);
+
+	if (!step->policy.read_only)
+		source_scan_check_partitions(step->execution, GetActiveSnapshot());
+	return rows;
 }
 
 /*

@@ -5,15 +5,17 @@
 #ifndef WINDOWING_INTAKE_H
 #define WINDOWING_INTAKE_H
 
+#include "stream/capture/inbox.h"
 #include "stream/step/admit.h"
 
 typedef struct Intake Intake;
 
 extern Intake *intake_create(Step *step, RowJudge *judge, TupleDesc extra_columns);
 extern void intake_check(Intake *intake);
-extern int64 intake_oldest(const Intake *intake);
+extern void intake_flush(Intake *intake);
 
 /* These read under the active snapshot, and return how many rows they read. */
+extern int64 intake_read_groups(Intake *intake, Inbox *inbox, GroupFilter filter, void *context);
 extern int64 intake_read_inbox(Intake *intake);
 extern int64 intake_read_source(Intake *intake, const char *condition);
 extern int64 intake_read_query(Intake *intake, const char *from);

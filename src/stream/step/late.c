@@ -24,6 +24,7 @@ struct Late
 	StepContext step;
 	bool drops;	   /* rows that are only late are counted, but not listed */
 	RowSink *sink; /* NULL once its rows have been taken */
+	RowSink *withdrawn;
 	Notes *notes;
 	PassCounts counts;
 };
@@ -64,6 +65,21 @@ late_source_name(const char *column)
 	return is_reserved(column) ? column + strlen(SOURCE_PREFIX) : column;
 }
 
+/* A FROM item for rows of the late table, with the source's names for the captured columns. */
+char *
+late_as_source(const Definition *definition, const char *from)
+{
+	StringInfoData item;
+
+	initStringInfo(&item);
+	appendStringInfoString(&item, "(SELECT ");
+	for (int i = 0; i < definition->captured->natts; i++)
+		appendStringInfo(&item, "%s AS %s, ", sql_column_name(definition->captured, i),
+						 definition_source_column(definition, i));
+	appendStringInfo(&item, "late_id AS \"late id\" FROM %s) AS late", from);
+	return item.data;
+}
+
 Late *
 late_open(const StepContext *context)
 {
@@ -76,6 +92,7 @@ late_open(const StepContext *context)
 	late->step = *context;
 	late->drops = option_is(&context->stream->options, OPTION_ON_LATE, "drop");
 	late->sink = sink_create(captured, late_own_columns());
+	late->withdrawn = sink_create(captured, NULL);
 	late->notes = notes_open(context);
 	return late;
 }
@@ -87,7 +104,8 @@ late_open(const StepContext *context)
 void
 late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 {
-	static const char *const names[] = {"late", "partly_late", "no_time", "error"};
+	static const char *const names[] = {"late",	  "partly_late", "changed",
+										"frozen", "no_time",	 "error"};
 	RowSink *sink;
 	int width;
 
@@ -95,7 +113,7 @@ late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 		return;
 	late->counts.rows_late += reason == LATE_LATE;
 	late->counts.rows_failed += reason >= LATE_NO_TIME;
-	if (late->drops && reason < LATE_NO_TIME)
+	if (late->drops && reason <= LATE_CHANGED)
 		return;
 
 	sink = late->sink;
@@ -120,6 +138,47 @@ late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 		sink->isnull[i] |= !column->attbyval && column->attstorage == TYPSTORAGE_PLAIN;
 	}
 	sink_put(sink);
+}
+
+/* A row that fails has left the source, so its entry goes, once this step's own are listed. */
+void
+late_withdraw_row(Late *late, Key row)
+{
+	RowSink *sink = late->withdrawn;
+
+	memcpy(sink->values, row.values, sink->desc->natts * sizeof(Datum));
+	memcpy(sink->isnull, row.isnull, sink->desc->natts * sizeof(bool));
+	sink_put(sink);
+}
+
+/* SQL for a table's rows as "image", each with its place among those of the same bytes. */
+static char *
+numbered_images(const char *id, const char *columns, const char *from)
+{
+	return psprintf(
+		"(SELECT id, image, pg_catalog.row_number() OVER same - pg_catalog.rank() OVER same "
+		"FROM (SELECT %s, ROW(%s) FROM %s) AS entry (id, image) "
+		"WINDOW same AS (ORDER BY image USING OPERATOR(pg_catalog.*<)))",
+		id, columns, from);
+}
+
+/* Rows need have no key, nor their columns an equality. Each takes away one entry with its bytes. */
+static void
+delete_withdrawn(const Late *late)
+{
+	char *table = sql_relation_name(late->step.stream->parts[PART_LATE]);
+	char *columns = sql_column_list(late->withdrawn->desc);
+
+	sink_run(
+		late->withdrawn,
+		psprintf(
+			"DELETE FROM ONLY %s WHERE late_id IN (SELECT listed.id "
+			"FROM %s AS listed (id, image, place) JOIN %s AS gone (id, image, place) "
+			"ON listed.image OPERATOR(pg_catalog.*=) gone.image AND listed.place = gone.place)",
+			table,
+			numbered_images("late_id", columns,
+							psprintf("ONLY %s WHERE late_reason IN ('error', 'no_time')", table)),
+			numbered_images("0", columns, "sink")));
 }
 
 /*
@@ -153,9 +212,13 @@ void
 late_close(Late *late, PassCounts *counts)
 {
 	notes_close(late->notes);
-	if (late->sink == NULL)
-		return;
-	sink_insert(late->sink, late->step.stream->parts[PART_LATE]);
-	counts->rows_late += late->counts.rows_late;
-	counts->rows_failed += late->counts.rows_failed;
+	if (late->sink != NULL)
+	{
+		sink_insert(late->sink, late->step.stream->parts[PART_LATE]);
+		counts->rows_late += late->counts.rows_late;
+		counts->rows_failed += late->counts.rows_failed;
+	}
+	if (sink_count(late->withdrawn) > 0)
+		delete_withdrawn(late);
+	tuplestore_end(late->withdrawn->rows);
 }

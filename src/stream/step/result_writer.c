@@ -107,7 +107,7 @@ result_range(const WindowShape *shape, const TimeRange *range)
 }
 
 ResultWriter *
-result_open(Step *step, ResultPolicy policy)
+result_open(Step *step, bool will_prune)
 {
 	ResultWriter *result = palloc0(sizeof(ResultWriter));
 	const Definition *definition = step->definition;
@@ -124,7 +124,7 @@ result_open(Step *step, ResultPolicy policy)
 
 	result->cursor = result_cursor_open(step, true);
 
-	if (policy.will_prune)
+	if (will_prune)
 	{
 		HASHCTL options = {.keysize = sizeof(ItemPointerData),
 						   .entrysize = sizeof(ItemPointerData),
@@ -143,8 +143,7 @@ result_open(Step *step, ResultPolicy policy)
 		result->changes = sink_create(result_change_columns(), result->columns);
 	if (OidIsValid(step->stream->parts[PART_LEDGER]))
 		result->entries = sink_create(result_entry_columns(), result->columns);
-	if (policy.feeds_cascades)
-		result->downstream = cascade_open(step->stream, result->places, width);
+	result->downstream = cascade_open(step->stream, result->places, width);
 
 	/* New rows alone can seal a window again only if it is one of row numbers. */
 	if (window_numbers_rows(step->shape->kind)
@@ -315,11 +314,11 @@ find_old_row(ResultWriter *result, Key key, const TimeRange *range)
 
 /* Are two rows the same, byte for byte? */
 bool
-result_same_row(ResultWriter *result, Row a, Row b)
+result_same_row(TupleDesc columns, Row a, Row b)
 {
-	for (int i = 0; i < result->columns->natts; i++)
+	for (int i = 0; i < columns->natts; i++)
 	{
-		Form_pg_attribute column = TupleDescAttr(result->columns, i);
+		Form_pg_attribute column = TupleDescAttr(columns, i);
 
 		if (a.isnull[i] != b.isnull[i] ||
 			(!a.isnull[i] &&
@@ -358,7 +357,7 @@ result_put(ResultWriter *result, Key key, const TimeRange *range, Row row, bool 
 		put_row(result, result->inserts, row);
 		record_change(result, "insert", row, is_final);
 	}
-	else if (!result_same_row(result, row, result->old))
+	else if (!result_same_row(result->columns, row, result->old))
 	{
 		result->updates->values[0] = PointerGetDatum(&result->cursor->row->tts_tid);
 		put_row(result, result->updates, row);

@@ -12,20 +12,15 @@
 
 typedef struct ResultWriter ResultWriter;
 
-typedef struct ResultPolicy
-{
-	bool will_prune;
-	bool feeds_cascades; /* with the rows that it seals */
-} ResultPolicy;
 
 extern int result_place_of(const Step *step, int column);
 extern Cursor *result_cursor_open(const Step *step, bool from_window);
 extern void result_cursor_close(Cursor *cursor);
 extern TimeRange result_range(const WindowShape *shape, const TimeRange *range);
 
-extern ResultWriter *result_open(Step *step, ResultPolicy policy);
+extern ResultWriter *result_open(Step *step, bool will_prune);
 extern bool result_records_seals(const ResultWriter *result);
-extern bool result_same_row(ResultWriter *result, Key a, Key b);
+extern bool result_same_row(TupleDesc columns, Key a, Key b);
 extern bool result_find(ResultWriter *result, Key key, const TimeRange *range, Key *row);
 extern void result_put(ResultWriter *result, Key key, const TimeRange *range, Key row,
 					   bool may_exist, bool is_sealed);

@@ -190,7 +190,7 @@ register_latest_snapshot(void)
 	return RegisterSnapshot(GetLatestSnapshot());
 }
 
-/* A cascade's first pass and its repair read the result table, so its rows must still be there. */
+/* A cascade's first pass and its corrections read the result table, so its rows must still be there. */
 static bool
 has_unread_results(const Step *step, bool cascades_follow)
 {
@@ -267,7 +267,7 @@ record_purge(Step *step, Expired expired)
 /*
  * Deletes the results that have expired, once a step has written its own. A watermark that the
  * step has not looked at has not moved, so nothing new has expired under it. With "cascades_follow",
- * the cascades are about to be computed again from the result.
+ * the cascades are about to be corrected from the result.
  */
 void
 retain_results(Step *step, bool cascades_follow)

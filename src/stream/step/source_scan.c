@@ -22,6 +22,7 @@
 #include "utils/syscache.h"
 #include "utils/typcache.h"
 
+#include "stream/catalog/stream.h"
 #include "stream/step/sealed_rows.h"
 #include "stream/step/source_scan.h"
 
@@ -66,6 +67,21 @@ partition_condition(Oid partition)
 							  false);
 }
 
+/* Locks the source and its partitions, and returns the foreign ones. */
+static List *
+lock_source(const Stream *stream)
+{
+	List *foreign = NIL;
+	ListCell *lc;
+
+	foreach(lc, find_all_inheritors(stream->parts[PART_SOURCE], AccessShareLock, NULL))
+	{
+		if (get_rel_relkind(lfirst_oid(lc)) == RELKIND_FOREIGN_TABLE)
+			foreign = lappend_oid(foreign, lfirst_oid(lc));
+	}
+	return foreign;
+}
+
 /*
  * A new snapshot, under which each row is either in both the source and the inbox, or in neither.
  * The caller must register it at once.
@@ -76,15 +92,10 @@ partition_condition(Oid partition)
 Snapshot
 source_scan_snapshot(const Stream *stream)
 {
-	List *foreign = NIL;
+	List *foreign = lock_source(stream);
 	Snapshot snapshot;
 	ListCell *lc;
 
-	foreach(lc, find_all_inheritors(stream->parts[PART_SOURCE], AccessShareLock, NULL))
-	{
-		if (get_rel_relkind(lfirst_oid(lc)) == RELKIND_FOREIGN_TABLE)
-			foreign = lappend_oid(foreign, lfirst_oid(lc));
-	}
 	lock_out_writers(foreign);
 	foreach(lc, foreign)
 		sql_run(
@@ -95,6 +106,75 @@ source_scan_snapshot(const Stream *stream)
 	foreach(lc, foreign)
 		UnlockRelationOid(lfirst_oid(lc), ShareLock);
 	return snapshot;
+}
+
+/*
+ * For a pass that finds only after taking its snapshot that it must read the source. Most do not, and
+ * stand in no DDL's way. The execution notices a table that was rewritten in between, but a foreign
+ * partition can only be read under a snapshot from source_scan_snapshot.
+ */
+void
+source_scan_lock_late(Execution *execution)
+{
+	if (lock_source(execution->stream) == NIL || execution->locks_source)
+		return;
+	execution->missed_source = true;
+	ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
+			errmsg_internal("the foreign partitions were not ready to be read"));
+}
+
+/* The OIDs of all that a snapshot sees below a table. One that is being detached is left out. */
+static List *
+partitions_seen(Oid table, Snapshot snapshot)
+{
+	Relation inherits = table_open(InheritsRelationId, AccessShareLock);
+	List *found = list_make1_oid(table);
+	ListCell *lc;
+
+	foreach(lc, found)
+	{
+		ScanKeyData key;
+		SysScanDesc scan;
+		HeapTuple tuple;
+
+		ScanKeyInit(&key, Anum_pg_inherits_inhparent, BTEqualStrategyNumber, F_OIDEQ,
+					ObjectIdGetDatum(lfirst_oid(lc)));
+		scan = systable_beginscan(inherits, InheritsParentIndexId, true, snapshot, 1, &key);
+		while (HeapTupleIsValid(tuple = systable_getnext(scan)))
+		{
+			if (!((Form_pg_inherits) GETSTRUCT(tuple))->inhdetachpending)
+				found = lappend_oid(found, ((Form_pg_inherits) GETSTRUCT(tuple))->inhrelid);
+		}
+		systable_endscan(scan);
+	}
+	table_close(inherits, AccessShareLock);
+	list_sort(found, list_oid_cmp);
+	return found;
+}
+
+/*
+ * Call this after reading the source under a snapshot. A query reads the partitions that there are now,
+ * while the inbox tells of one that came or went only to later snapshots. No lock of ours stops ATTACH.
+ */
+void
+source_scan_check_partitions(Execution *execution, Snapshot snapshot)
+{
+	Oid source = execution->stream->parts[PART_SOURCE];
+	Snapshot latest;
+	bool same;
+
+	if (get_rel_relkind(source) != RELKIND_PARTITIONED_TABLE)
+		return;
+	latest = RegisterSnapshot(GetLatestSnapshot());
+	same = equal(partitions_seen(source, snapshot), partitions_seen(source, latest));
+	UnregisterSnapshot(latest);
+	if (same)
+		return;
+	execution->missed_rows = true;
+	ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
+			errmsg("the partitions of %s changed while stream %s was reading them",
+				   sql_relation_name(source), stream_name(execution->stream)),
+			errhint("Retry the transaction."));
 }
 
 /* A FROM clause for the source's rows, with a WHERE. Of another stream's, only sealed ones count. */

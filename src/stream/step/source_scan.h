@@ -5,9 +5,11 @@
 #ifndef WINDOWING_SOURCE_SCAN_H
 #define WINDOWING_SOURCE_SCAN_H
 
-#include "stream/definition/definition.h"
+#include "stream/step/execution.h"
 
 extern Snapshot source_scan_snapshot(const Stream *stream);
+extern void source_scan_lock_late(Execution *execution);
+extern void source_scan_check_partitions(Execution *execution, Snapshot snapshot);
 extern char *source_scan_from(const Definition *definition, const Stream *upstream);
 extern char *source_scan_column(const Definition *definition, Expr *expression);
 extern char *source_scan_time(const Definition *definition);

@@ -1,0 +1,25 @@
+/*
+ * dirty.h
+ *		The keys and the times at which rows have changed.
+ */
+#ifndef WINDOWING_DIRTY_H
+#define WINDOWING_DIRTY_H
+
+#include "stream/recompute/scope.h"
+
+typedef struct Dirty Dirty;
+
+/* For "nth": all of a key's spans, each by itself, or the one span that has them all. */
+#define DIRTY_EACH (-1)
+#define DIRTY_HULL (-2)
+
+/* A key that has no arrays stands for every key. */
+#define EVERY_KEY ((Key){0})
+
+extern Dirty *dirty_create(KeyDesc *keys, int max_spans);
+extern void dirty_add(Dirty *dirty, Key key, Span span);
+extern bool dirty_is_empty(const Dirty *dirty);
+extern bool dirty_contains(Dirty *dirty, Key key, Span span);
+extern bool dirty_fill_scope(Dirty *dirty, Scope *scope, int nth);
+
+#endif /* WINDOWING_DIRTY_H */

@@ -1,0 +1,408 @@
+/*
+ * triage.c
+ *		Decides what becomes of each late or changed row (rules 13 and 15).
+ *
+ * There are three ways to deal with such a row, and one row may need several, as it may be in several
+ * windows. In order of preference:
+ *
+ *	1. Its key and time are marked dirty, and its windows are later computed again from the source.
+ *	2. If a window is frozen, the row is added to its counts and sums, or subtracted (difference.c).
+ *	3. The row is listed in the late table, and the window stays as it is.
+ */
+#include "postgres.h"
+
+#include "utils/resowner.h"
+
+#include "stream/catalog/frozen.h"
+#include "stream/correct/triage.h"
+#include "stream/step/retain.h"
+
+/* For each key. Where windows follow from their rows, each span takes a recomputation of its own. */
+#define MAX_FIXED_SPANS 256
+#define MAX_SEARCHED_SPANS 8
+
+typedef struct Judge
+{
+	RowJudge judge;
+	Triage *triage;
+	GroupKind kind;
+	int64 settled; /* rows so far */
+} Judge;
+
+static int
+sign_of(GroupKind kind)
+{
+	return kind == GROUP_OLD || kind == GROUP_REMOVED || kind == GROUP_DELETED ? -1 : 1;
+}
+
+/* The late_detail of a listed row. */
+static const char *
+detail_of(GroupKind kind)
+{
+	switch (kind)
+	{
+		case GROUP_OLD:
+			return "before an update";
+		case GROUP_NEW:
+			return "after an update";
+		case GROUP_REMOVED:
+			return "removed";
+		case GROUP_ADDED:
+			return "added";
+		case GROUP_DELETED:
+			return "deleted";
+		default:
+			return NULL;
+	}
+}
+
+Triage *
+triage_create(Step *step, bool applies, bool keeps_slices)
+{
+	Triage *triage = palloc(sizeof(Triage));
+
+	*triage = (Triage){.step = step,
+					   .applies = applies,
+					   .keeps_slices = keeps_slices,
+					   .purges = step->progress,
+					   .dirty = dirty_create(step->engine->keys, step->shape->kind->follows_rows
+																	 ? MAX_SEARCHED_SPANS
+																	 : MAX_FIXED_SPANS),
+					   .memory = CurrentMemoryContext,
+					   .resources = CurrentResourceOwner};
+	return triage;
+}
+
+/* Looks at the query. A step that has only rows in time never needs to. */
+static void
+prepare(Triage *triage)
+{
+	const Definition *definition = triage->step->definition;
+	ListCell *lc;
+
+	if (triage->is_prepared)
+		return;
+	triage->can_subtract = difference_is_possible(triage->step->execution);
+	triage->has_lookups = list_length(tables_named_in_query(definition->query)) > 1;
+	triage->keys_are_own = true;
+	foreach(lc, definition->spec->keys)
+		triage->keys_are_own &= source_resolve(definition, lfirst(lc)) != NULL;
+	triage->is_prepared = true;
+}
+
+bool
+triage_has_lookups(Triage *triage)
+{
+	prepare(triage);
+	return triage->has_lookups;
+}
+
+/* A judge runs in a subtransaction and in a short-lived context. What it opens must outlast both. */
+static void
+open_for_frozen(Triage *triage)
+{
+	ResourceOwner resources = CurrentResourceOwner;
+	MemoryContext memory = MemoryContextSwitchTo(triage->memory);
+
+	CurrentResourceOwner = triage->resources;
+	if (triage->can_subtract && triage->difference == NULL)
+		triage->difference = difference_open(triage->step);
+	if (scope_needs_gaps(triage->step->shape) && triage->undecided == NULL)
+		triage->undecided = undecided_create(triage->step);
+	CurrentResourceOwner = resources;
+	MemoryContextSwitchTo(memory);
+}
+
+/* If a key comes from a lookup that has changed, the other rows of a window may move to other keys. */
+static void
+mark_dirty(Triage *triage, const InputRow *row, Span span)
+{
+	dirty_add(triage->dirty, triage->keys_are_own ? row->key : EVERY_KEY, span);
+}
+
+static bool
+is_expired(const Step *step, const InputRow *row, int64 end)
+{
+	return option_given(&step->stream->options, OPTION_RETAIN) &&
+		   end < retain_cutoff(step->stream, step->definition,
+							   row->watermark->before.marks.watermark);
+}
+
+/* These return FATE_FROZEN if some window cannot take the row, or else 0. */
+
+static uint8
+correct_sealed_windows(Triage *triage, const InputRow *row, const Slice *slice, int sign)
+{
+	Step *step = triage->step;
+	WindowShape *shape = step->shape;
+	Span extent = shape->kind->extent(shape, slice);
+	Span sealed = window_rows_needed(shape, window_affected(shape, extent));
+	uint8 fate;
+	int64 least;
+	int64 greatest;
+
+	shape->kind->seal_points(shape, slice, &least, &greatest);
+	if (is_expired(step, row, greatest))
+		return FATE_FROZEN;
+	fate = is_expired(step, row, least) ? FATE_FROZEN : 0;
+
+	if (!frozen_overlaps(step->progress, extent))
+		mark_dirty(triage, row, extent);
+	sealed.until = Min(sealed.until, row->watermark->before.marks.sealed);
+	if (frozen_overlaps(step->progress, sealed))
+	{
+		open_for_frozen(triage);
+		if (!triage->can_subtract || !difference_take_sealed(triage->difference, row, sign))
+			fate = FATE_FROZEN;
+	}
+	return fate;
+}
+
+static uint8
+correct_stored_slice(Triage *triage, const InputRow *row, const Slice *slice, int sign)
+{
+	Span extent = triage->step->shape->kind->extent(triage->step->shape, slice);
+
+	if (!frozen_overlaps(triage->step->progress, extent))
+		mark_dirty(triage, row, extent);
+	else if (!triage->can_subtract)
+		return FATE_FROZEN;
+	else if (triage->keeps_slices)
+	{
+		open_for_frozen(triage);
+		difference_take_slice(triage->difference, row, sign);
+	}
+	return 0;
+}
+
+/* Whether a session, a run or a count reaches into frozen times is only known once it has been found. */
+static uint8
+correct_linked_windows(Judge *judge, const InputRow *row, bool is_sealed)
+{
+	Triage *triage = judge->triage;
+	Step *step = triage->step;
+	int64 time = row->time.time;
+
+	if (frozen_contains(step->progress, time) ||
+		(is_sealed && is_expired(step, row, time_add(time, step->shape->stretch))))
+		return FATE_FROZEN;
+	mark_dirty(triage, row, span_of_instant(time));
+	if (frozen_count(step->progress) > 0)
+	{
+		open_for_frozen(triage);
+		undecided_add(triage->undecided, row, detail_of(judge->kind),
+					  judge->kind == GROUP_OLD || judge->kind == GROUP_NEW ? row->number : -1);
+	}
+	return 0;
+}
+
+/* Does a row's change reach its sealed windows? If so, they all take this pass's other changes too. */
+static bool
+reaches_sealed(Triage *triage, const InputRow *row)
+{
+	triage->applies |= row->time.time < triage->step->progress->reopened_until;
+	return triage->applies;
+}
+
+/* "fate" is the row's by rule 5. An inserted row reaches its unsealed windows as any other does. */
+static uint8
+correct_row(Judge *judge, const InputRow *row, uint8 fate)
+{
+	Triage *triage = judge->triage;
+	WindowShape *shape = triage->step->shape;
+	bool in_sealed = (fate & FATE_MISSED) && reaches_sealed(triage, row);
+	bool in_unsealed = (fate & FATE_TAKEN) && judge->kind != GROUP_INSERTED;
+	Slice slice;
+
+	if (!in_sealed && !in_unsealed)
+		return fate;
+	prepare(triage);
+	if (in_sealed)
+		fate |= FATE_APPLIED;
+	if (scope_needs_gaps(shape))
+		return fate | correct_linked_windows(judge, row, in_sealed);
+
+	slice = window_slice_of_row(shape, &row->time);
+	if (in_sealed)
+		fate |= correct_sealed_windows(triage, row, &slice, sign_of(judge->kind));
+	if (in_unsealed)
+		fate |= correct_stored_slice(triage, row, &slice, sign_of(judge->kind));
+	return fate;
+}
+
+/* Will a recomputation read the row anyway? To store it too could show a result that never was true. */
+static bool
+is_about_to_be_read(Triage *triage, const InputRow *row)
+{
+	Step *step = triage->step;
+	WindowShape *shape = step->shape;
+	Span times = span_of_instant(row->time.time);
+
+	if (scope_needs_gaps(shape))
+	{
+		if (frozen_count(step->progress) > 0 ||
+			row->time.time < row->watermark->before.marks.sealed)
+			return false;
+	}
+	else
+	{
+		Slice slice = window_slice_of_row(shape, &row->time);
+
+		times = shape->kind->extent(shape, &slice);
+	}
+	return dirty_contains(triage->dirty, row->key, times) &&
+		   !frozen_overlaps(step->progress, times);
+}
+
+/* A row for a time that was purged may be one that was counted before, and is being loaded again. */
+static uint8
+judge_at_purged_time(const Step *step, const InputRow *row, uint8 fate)
+{
+	bool is_queue = step->units.purge_after == 0 && step->upstream == NULL;
+
+	if (!is_queue && row->time.time < row->watermark->before.marks.watermark)
+		return (fate & FATE_MISSED) | FATE_FROZEN;
+	return fate & FATE_MISSED ? fate | FATE_FROZEN : fate;
+}
+
+static uint8
+judge_inserted(RowJudge *self, const InputRow *row)
+{
+	Judge *judge = (Judge *) self;
+	Triage *triage = judge->triage;
+	Step *step = triage->step;
+	uint8 fate = admit_fate_by_marks(step, row);
+
+	if (frozen_contains(triage->purges, row->time.time) &&
+		!option_is(&step->stream->options, OPTION_ON_LATE, "drop"))
+		return judge_at_purged_time(step, row, fate);
+	fate = correct_row(judge, row, fate);
+	if (!self->takes_timely && (fate & FATE_TAKEN) && is_about_to_be_read(triage, row))
+		fate |= FATE_REREAD;
+	return fate;
+}
+
+static void
+settle_inserted(RowJudge *self, Key source, uint8 fate)
+{
+	Step *step = ((Judge *) self)->triage->step;
+
+	if ((fate & FATE_FAILED) || !(fate & (FATE_FROZEN | FATE_APPLIED)))
+	{
+		admit_list_if_late(step, source, fate);
+		return;
+	}
+	step->execution->counts.rows_late += (fate & FATE_MISSED) != 0;
+	if (fate & FATE_FROZEN)
+		late_add_row(step->late, LATE_FROZEN, NULL, source);
+}
+
+/* A new row is late for a run as soon as it is behind the sealing point, but the run may be open. */
+static bool
+is_in_open_run(Step *step, const InputRow *row)
+{
+	WindowShape *shape = step->shape;
+	Slice before;
+
+	return shape->kind->ends_at_next &&
+		   state_find_before(step->state, row->key, row->time.time, &before) && !before.spent &&
+		   row->time.time < shape->kind->extent(shape, &before).until;
+}
+
+static uint8
+judge_changed(RowJudge *self, const InputRow *row)
+{
+	Judge *judge = (Judge *) self;
+	Triage *triage = judge->triage;
+	uint8 fate = admit_fate_by_marks(triage->step, row);
+
+	if (fate == FATE_MISSED && !triage->applies && is_in_open_run(triage->step, row))
+		fate = FATE_TAKEN;
+	return correct_row(judge, row, fate);
+}
+
+/* An update is listed once: by its new version if that is not taken, or else by its old one. */
+static bool
+is_first_listing(Judge *judge, int64 number)
+{
+	Triage *triage = judge->triage;
+	MemoryContext caller;
+
+	if (number > INT_MAX || judge->kind != GROUP_NEW)
+		return number > INT_MAX || judge->kind != GROUP_OLD ||
+			   !bms_is_member((int) number, triage->listed_updates);
+	caller = MemoryContextSwitchTo(triage->memory);
+	triage->listed_updates = bms_add_member(triage->listed_updates, (int) number);
+	MemoryContextSwitchTo(caller);
+	return true;
+}
+
+static void
+settle_changed(RowJudge *self, Key source, uint8 fate)
+{
+	Judge *judge = (Judge *) self;
+	Late *late = judge->triage->step->late;
+	int64 number = judge->settled++;
+	bool stays_out = (fate & FATE_MISSED) && !(fate & FATE_APPLIED);
+
+	if ((fate & FATE_FAILED) && sign_of(judge->kind) < 0)
+		late_withdraw_row(late, source);
+	else if (((fate & FATE_FROZEN) || stays_out) && is_first_listing(judge, number))
+		late_add_row(late, stays_out ? LATE_CHANGED : LATE_FROZEN, detail_of(judge->kind), source);
+}
+
+static uint8
+judge_gone(RowJudge *self, const InputRow *row)
+{
+	Triage *triage = ((Judge *) self)->triage;
+
+	if (!frozen_contains(triage->step->progress, row->time.time))
+		mark_dirty(triage, row, span_of_instant(row->time.time));
+	return FATE_IGNORED;
+}
+
+static RowJudge *
+make_judge(Triage *triage, GroupKind kind, RowJudge judge)
+{
+	Judge *made = palloc(sizeof(Judge));
+
+	*made = (Judge){judge, triage, kind};
+	return &made->judge;
+}
+
+/* With "is_read_again", the dirty rows are read from the source before any window is sealed. */
+RowJudge *
+triage_judge_inserted(Triage *triage, bool is_read_again)
+{
+	return make_judge(triage, GROUP_INSERTED,
+					  (RowJudge){.judge = judge_inserted,
+								 .settle = settle_inserted,
+								 .rows_are_new = true,
+								 .takes_timely = !is_read_again || dirty_is_empty(triage->dirty),
+								 .stores = triage->keeps_slices,
+								 .lists_failures = true,
+								 .observed = ALL_TIME});
+}
+
+/* For the rows of one kind of group, all read by one intake. */
+RowJudge *
+triage_judge_changed(Triage *triage, GroupKind kind)
+{
+	bool counts = sign_of(kind) > 0;
+
+	return make_judge(triage, kind,
+					  (RowJudge){.judge = judge_changed,
+								 .settle = settle_changed,
+								 .lists_failures = counts,
+								 .observed = counts ? ALL_TIME : EMPTY_SPAN});
+}
+
+/* For rows that count no longer. One may have been counted through a lookup's row that is gone now. */
+RowJudge *
+triage_judge_gone(Triage *triage)
+{
+	prepare(triage);
+	return make_judge(
+		triage, GROUP_REMOVED,
+		(RowJudge){.judge = judge_gone, .ignores_query = true, .observed = EMPTY_SPAN});
+}

@@ -1,0 +1,44 @@
+/*
+ * triage.h
+ *		Decides what becomes of each late or changed row (rules 13 and 15).
+ */
+#ifndef WINDOWING_TRIAGE_H
+#define WINDOWING_TRIAGE_H
+
+#include "stream/capture/row_group.h"
+#include "stream/correct/dirty.h"
+#include "stream/correct/undecided.h"
+#include "stream/step/difference.h"
+
+/* What one step has found out about the rows that it has read. */
+typedef struct Triage
+{
+	Step *step;
+	bool applies;			/* sealed windows are corrected */
+	bool keeps_slices;		/* the step stores rows; if not, all slices are about to be replaced */
+	const Progress *purges; /* has the times that were purged before the current row was inserted */
+
+	/* What is left to do. */
+	Dirty *dirty;
+	Difference *difference; /* NULL until a row needs it */
+	Undecided *undecided;	/* likewise */
+
+	/* The rest is triage.c's. */
+	MemoryContext memory;
+	ResourceOwner resources;
+	bool can_subtract;
+	bool has_lookups;
+	bool keys_are_own; /* they follow from a source row alone */
+	bool is_prepared;
+	Bitmapset *listed_updates; /* by the numbers of their rows */
+} Triage;
+
+extern Triage *triage_create(Step *step, bool applies, bool keeps_slices);
+extern bool triage_has_lookups(Triage *triage);
+
+/* Judges for an intake. Read the new versions of updated rows before the old ones. */
+extern RowJudge *triage_judge_inserted(Triage *triage, bool is_read_again);
+extern RowJudge *triage_judge_changed(Triage *triage, GroupKind kind);
+extern RowJudge *triage_judge_gone(Triage *triage);
+
+#endif /* WINDOWING_TRIAGE_H */
