@@ -94,10 +94,8 @@ SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10) AS during, k, count(*
 -- What sealed rows mean cannot change.
 CALL start('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least FROM ev GROUP BY 1, 2');
 CREATE TABLE other (LIKE ev);
-CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(v) AS least FROM other GROUP BY 1, 2');
 CALL requery('SELECT tumble(ts, 20) AS during, k, count(*) AS n, min(v) AS least FROM ev GROUP BY 1, 2');
 CALL requery('SELECT tumble(ts, 10) AS during, note AS k, count(*) AS n, min(v) AS least FROM ev GROUP BY 1, 2');
-CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n FROM ev GROUP BY 1, 2');
 CALL requery('SELECT tumble(ts, 10) AS during, k, min(v) AS least, count(*) AS n FROM ev GROUP BY 1, 2');
 CALL requery('SELECT tumble(ts, 10) AS during, k, count(*) AS n, min(ts) AS least FROM ev GROUP BY 1, 2');
 CALL requery('SELECT tumble(ts, 10) AS during, min(note) AS k, count(*) AS n, min(v) AS least FROM ev GROUP BY 1, ev.k');

@@ -52,9 +52,9 @@ INSERT INTO receipts VALUES (4, 2, 'a', 100), (5, 25, 'a', 2);
 SELECT * FROM windowing.advance('takings');
 SELECT * FROM takings_live ORDER BY during;
 
--- What the query reads can be neither dropped nor retyped. Other columns can.
+-- What the query reads can be neither dropped nor narrowed. Other columns can.
 ALTER TABLE receipts DROP price;
-ALTER TABLE receipts ALTER ts TYPE bigint;
+ALTER TABLE receipts ALTER ts TYPE smallint;
 ALTER TABLE receipts DROP note, ADD tip integer;
 
 -- The primary key is captured for the late table, and may change all the same. Rows 6 and 7 are

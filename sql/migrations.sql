@@ -69,10 +69,10 @@ SELECT rows_read FROM windowing.advance('link_down');
 SELECT during, count FROM link_probes_live ORDER BY during;
 SELECT site, during FROM site_down ORDER BY during;
 
--- What a recording reads can be neither dropped nor retyped, and its source may move.
+-- What a recording reads can be neither dropped nor narrowed, and its source may move.
 \set VERBOSITY terse
 ALTER TABLE probes DROP up;
-ALTER TABLE probes ALTER site TYPE varchar;
+ALTER TABLE probes ALTER site TYPE varchar(2);
 CREATE SCHEMA migrations_1;
 ALTER TABLE probes SET SCHEMA migrations_1;
 ALTER SCHEMA migrations_1 RENAME TO migrations_2;

@@ -133,6 +133,18 @@ kept_add(KeptSet *set, const Datum *values, const bool *isnull, StringInfo chunk
 							  isnull[lfirst_int(lc)], chunk);
 }
 
+/* Reads what kept_add wrote into a row of the engine's input. Its other columns stay as they are. */
+void
+kept_read(KeptSet *set, ByteReader *chunk, NullableDatum *row)
+{
+	ListCell *lc;
+
+	(void) bytes_take(chunk, 1);
+	foreach(lc, set->columns)
+		row[lfirst_int(lc)].value = codec_decode_nullable(set->codecs[foreach_current_index(lc)],
+														  chunk, &row[lfirst_int(lc)].isnull);
+}
+
 /* The aggregates' results over some chunks, in the current memory context. */
 void
 kept_finish(KeptSet *set, ChunkReader reader, void *context, Datum *values, bool *isnull)

@@ -17,6 +17,7 @@ typedef bool (*ChunkReader)(void *context, ByteReader *chunk);
 
 extern KeptSet *kept_set_create(List *aggregates, TupleDesc input, bool portable);
 extern void kept_add(KeptSet *set, const Datum *values, const bool *isnull, StringInfo chunk);
+extern void kept_read(KeptSet *set, ByteReader *chunk, NullableDatum *row);
 extern void kept_finish(KeptSet *set, ChunkReader reader, void *context, Datum *values,
 						bool *isnull);
 extern void kept_release(KeptSet *set);

@@ -69,6 +69,18 @@ sql_column_name(TupleDesc desc, int column)
 	return quote_identifier(NameStr(TupleDescAttr(desc, column)->attname));
 }
 
+/* From 0, or -1. The name is not quoted. */
+int
+sql_find_column(TupleDesc desc, const char *name)
+{
+	for (int i = 0; i < desc->natts; i++)
+	{
+		if (strcmp(NameStr(TupleDescAttr(desc, i)->attname), name) == 0)
+			return i;
+	}
+	return -1;
+}
+
 char *
 sql_column_list(TupleDesc desc)
 {

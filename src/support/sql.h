@@ -31,6 +31,7 @@ extern char *sql_own_rows(Oid relid);
 extern char *sql_type_name(Oid type, int32 typmod, Oid collation);
 extern char *sql_value_text(Oid type, Datum value);
 extern const char *sql_column_name(TupleDesc desc, int column);
+extern int sql_find_column(TupleDesc desc, const char *name);
 extern char *sql_column_list(TupleDesc desc);
 extern char *sql_column_definitions(TupleDesc desc, bool base_types);
 extern uint64 sql_run(const char *format, ...) pg_attribute_printf(1, 2);

@@ -23,6 +23,7 @@
 
 #include "codec/codec_parts.h"
 #include "compat.h"
+#include "window/first_last.h"
 
 #define PICK_FORMAT_VERSION 1
 
@@ -396,4 +397,15 @@ windowing_pick_deserialize(PG_FUNCTION_ARGS)
 	state->value = codec_decode_nullable(format->value, &in, &state->value_isnull);
 	bytes_expect_end(&in);
 	PG_RETURN_POINTER(state);
+}
+
+/* The row that a serialised state holds. "deserialize" is for windowing_pick_deserialize. */
+void
+first_last_read_state(FmgrInfo *deserialize, Datum serial, NullableDatum *value, NullableDatum *ord)
+{
+	const PickState *state =
+		(PickState *) DatumGetPointer(FunctionCall2(deserialize, serial, (Datum) 0));
+
+	*value = (NullableDatum){state->value, state->value_isnull};
+	*ord = (NullableDatum){state->ord, false};
 }

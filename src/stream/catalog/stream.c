@@ -72,6 +72,18 @@ stream_name(const Stream *stream)
 	return sql_relation_name(stream->parts[PART_RESULT]);
 }
 
+/* In an ereport, in place of errhint: the way round a change that a stream cannot follow. */
+int
+stream_hint_at_adoption(const Stream *stream)
+{
+	if (OidIsValid(stream->parts[PART_RECORDING]))
+		return errhint("To keep its spans as a table, drop the recording with "
+					   "windowing.drop_stream(..., keep_results => true), and record anew.");
+	return errhint(
+		"To keep the history, use windowing.drop_stream(..., keep_results => true), make "
+		"the change, and use windowing.create_stream(..., adopt => true, since => ...).");
+}
+
 void
 stream_touch(Oid result, bool definition_changed)
 {

@@ -14,6 +14,7 @@ extern Oid stream_find(Oid relation);
 extern void stream_report_missing(Oid relation) pg_attribute_cold;
 extern Oid stream_argument(FunctionCallInfo fcinfo);
 extern char *stream_name(const Stream *stream);
+extern int stream_hint_at_adoption(const Stream *stream);
 extern void stream_touch(Oid result, bool definition_changed);
 
 /* stream_lock.c */

@@ -89,7 +89,7 @@ check_changes(const Stream *stream, const Options *old, const Definition *defini
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("%s of stream %s cannot be changed", option_name(fixed[i]),
 						   stream_name(stream)),
-					errhint("Create a new stream instead."));
+					stream_hint_at_adoption(stream));
 	}
 	if (OidIsValid(stream->parts[PART_RECORDING]) && option_differs(old, new, OPTION_EMIT))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

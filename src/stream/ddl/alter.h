@@ -19,7 +19,13 @@ extern void alter_query(Stream *stream, Query *query);
 
 /* alter_query_check.c */
 extern QueryChange alter_query_compare(const Definition *old, const Definition *new);
-extern void alter_query_check(const Stream *stream, const Definition *old, const Definition *new);
+extern bool alter_query_only_drops(const Stream *stream, Query *query);
+extern void alter_query_check_move(const Stream *stream, const Definition *old,
+								   const Definition *new);
+extern void alter_query_check_columns(const Stream *stream, const Definition *old,
+									  const Definition *new);
+extern void alter_query_check_recompute(const Stream *stream, const Definition *old,
+										const Definition *new);
 
 /* requery_source.c */
 extern void alter_query_recompute(Stream *stream, const Definition *definition,
@@ -28,7 +34,8 @@ extern void alter_query_recompute(Stream *stream, const Definition *definition,
 /* reshape.c */
 extern void reshape_tables(const Stream *stream, const Definition *old, const Definition *new);
 extern void reshape_live(Stream *stream, const Definition *definition);
-extern int reshape_find_column(TupleDesc columns, const char *name);
+extern void reshape_drop_columns(const Stream *stream, const Definition *old,
+								 const Definition *new);
 
 static inline const char *
 reshape_column_name(TupleDesc columns, int column)

@@ -3,23 +3,44 @@
  *		Gives a stream a new query.
  *
  * With the source and its partitions locked, a pass under the old query empties the inbox, so no
- * captured row has the old columns. Then the relations follow, and a pass under the new query
- * computes the unsealed windows again from the source. It is all one transaction.
+ * captured row has the old columns. Then the relations follow. If the query only drops columns, the
+ * stored state is converted. Otherwise a pass computes the unsealed windows again from the source.
+ *
+ * If the query names another source, the old query is first moved to that. It is all one transaction.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/pg_class.h"
-#include "utils/snapmgr.h"
+#include "utils/lsyscache.h"
 
 #include "stream/catalog/stream.h"
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
+#include "stream/ddl/ddl.h"
 #include "stream/ddl/locks.h"
 #include "stream/ddl/relations.h"
+#include "stream/migrate/new_source.h"
+#include "stream/migrate/stored.h"
 #include "stream/pass/repair.h"
 #include "stream/step/cascade.h"
+
+/* The number of a captured column in the new query's source. */
+static AttrNumber
+find_attribute(const Definition *old, int column, const Definition *new)
+{
+	char *name = get_attname(old->source.relid,
+							 list_nth_node(Var, old->captured_vars, column)->varattno, false);
+	AttrNumber number = get_attnum(new->source.relid, name);
+
+	if (number <= 0)
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
+				errmsg("column \"%s\" of watermark_by does not exist in \"%s\"", name,
+					   get_rel_name(new->source.relid)),
+				errhint("Add it to that table."));
+	return number;
+}
 
 /* The columns of watermark_by as create_choose_columns wants them, for the new query. */
 static List *
@@ -34,10 +55,9 @@ find_watermark_by(const Stream *stream, const Definition *old, const Definition 
 
 		if (column > 0)
 			column =
-				reshape_find_column(new->columns, reshape_column_name(old->columns, column - 1)) +
-				1;
+				sql_find_column(new->columns, reshape_column_name(old->columns, column - 1)) + 1;
 		else
-			column = -list_nth_node(Var, old->captured_vars, -column - 1)->varattno;
+			column = -find_attribute(old, -column - 1, new);
 		columns = lappend_int(columns, column);
 	}
 	return columns;
@@ -86,30 +106,84 @@ source_lock_mode(const Stream *stream, const Definition *old, const Definition *
 	return bms_equal(captured, wanted) ? ShareRowExclusiveLock : AccessExclusiveLock;
 }
 
-/* The caller has locked and stored the stream, and runs under lock_wait_retry. */
-void
-alter_query(Stream *stream, Query *query)
+/* Returns the stream as it is afterwards. */
+static Stream *
+run_pass(Stream *stream)
+{
+	(void) pass_run(stream, (PassRequest){TIME_MIN});
+	return catalog_read(stream->parts[PART_RESULT], NULL);
+}
+
+/* Makes the stream's own query read the source of "target", whose columns may be wider. */
+static Stream *
+move_source(Stream *stream, const Definition *target)
+{
+	Identity caller = stream_enter(stream);
+	Oid old_source = stream->parts[PART_SOURCE];
+	Execution *old;
+	Definition *new;
+	Query *query;
+
+	locks_take_cascades(stream);
+	widen_lock_relations(stream);
+	if (create_lock_source(old_source, AccessExclusiveLock) != NULL ||
+		create_lock_source(target->source.relid, AccessExclusiveLock) != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("stream %s cannot move to or from the result of a stream", stream_name(stream)),
+			stream_hint_at_adoption(stream));
+	stream = run_pass(stream);
+	old = execution_create(catalog_read(stream->parts[PART_RESULT], NULL), false);
+	query = protect_widened_query(stream, old->definition,
+								  new_source_query(stream, target->source.entry));
+
+	/* The text always has an alias, which alone would make the user's query seem another. */
+	if (target->source.entry->alias == NULL)
+		new_source_entry(query, target->source.relid)->alias = NULL;
+
+	relations_drop_triggers(stream);
+	stream->parts[PART_SOURCE] = target->source.relid;
+	replace_views(stream, query, old->definition, definition_read(query), false);
+	new = definition_load(stream);
+	alter_query_check_move(stream, old->definition, new);
+	relations_create_triggers(stream, new);
+	relations_tie_to_result(stream);
+	reshape_tables(stream, old->definition, new);
+	widen_state(stream, old);
+	widen_results(stream);
+	new_source_catch_up(stream, new, old_source);
+	sql_return_to(caller);
+	return catalog_read(stream->parts[PART_RESULT], NULL);
+}
+
+static void
+replace_query(Stream *stream, Query *query, Definition *new)
 {
 	Identity caller = stream_enter(stream);
 	Definition *old = definition_load(stream);
-	Definition *new = definition_read(query);
 	QueryChange change = alter_query_compare(old, new);
+	bool only_drops = alter_query_only_drops(stream, query);
+	Execution *before = NULL;
 	Stream *upstream;
 
-	check_stream_query(new);
-	alter_query_check(stream, old, new);
+	if (!only_drops)
+		alter_query_check_recompute(stream, old, new);
+	alter_query_check_columns(stream, old, new);
 	locks_take_cascades(stream);
 	locks_take_results(stream);
 	upstream = create_lock_source(stream->parts[PART_SOURCE], source_lock_mode(stream, old, new));
 
-	/* A first pass now would seal the source's history without the new columns. */
-	if (stream->progress.backfilled)
+	if (only_drops)
 	{
-		(void) pass_run(stream, (PassRequest){TIME_MIN});
-		stream = catalog_read(stream->parts[PART_RESULT], NULL);
+		stream = run_pass(stream);
+		before = execution_create(stream, false);
+	}
+	else if (stream->progress.backfilled) /* a first pass would seal rows without the new columns */
+	{
+		stream = run_pass(stream);
 
 		/* That pass may have found late rows. */
-		alter_query_check(stream, old, new);
+		alter_query_check_recompute(stream, old, new);
 
 		/* With other rows, an open session may start earlier than its cascades have been told. */
 		if (old->shape->kind->bounds_move && !change.same_rows)
@@ -129,8 +203,32 @@ alter_query(Stream *stream, Query *query)
 	reshape_tables(stream, old, new);
 	reshape_live(stream, new);
 	catalog_write_definition(stream);
+	reshape_drop_columns(stream, old, new);
+	if (only_drops)
+		stored_convert(before, execution_create(stream, false));
 	sql_return_to(caller);
 
 	create_check_plans(stream);
-	alter_query_recompute(stream, new, &change);
+	if (!only_drops)
+		alter_query_recompute(stream, new, &change);
+}
+
+/* The caller has locked and stored the stream, and runs under lock_wait_retry. */
+void
+alter_query(Stream *stream, Query *query)
+{
+	Identity caller = stream_enter(stream);
+	Definition *new = definition_read(query);
+
+	if (OidIsValid(stream->parts[PART_RECORDING]))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the query of a recording cannot be changed"),
+				stream_hint_at_adoption(stream));
+	check_stream_query(new);
+	sql_return_to(caller);
+
+	if (new->source.relid != stream->parts[PART_SOURCE])
+		stream = move_source(stream, new);
+	if (!create_is_same_query(stream, query))
+		replace_query(stream, query, new);
 }

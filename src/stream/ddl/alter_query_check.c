@@ -2,21 +2,23 @@
  * alter_query_check.c
  *		Which changes of a stream's query are allowed.
  *
- * Sealed rows stay, and others' views and cascades read them. So each of their columns must keep
- * its name, its type and its order, and a row must still stand for the same window and key.
+ * Sealed rows stay, and others' views and cascades read them. So each column that is not dropped
+ * must keep its name, its type and its order, and a row must still stand for the same window and key.
  */
 #include "postgres.h"
 
+#include "executor/executor.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
+#include "utils/ruleutils.h"
 
 #include "stream/catalog/stream.h"
 #include "stream/ddl/alter.h"
-
-#define NEW_STREAM_HINT "Create a new stream instead."
+#include "stream/migrate/cast.h"
+#include "stream/migrate/retype.h"
 
 /* Names each column by its table's OID, which does not depend on what else is in FROM. */
 static Node *
@@ -46,19 +48,20 @@ same_meaning(const Definition *old, void *before, const Definition *new, void *a
 				 eval_const_expressions(NULL, trace_columns(after, new->query)));
 }
 
+/* Without a hint, the way round is a new stream. */
 static void
 refuse(const Stream *stream, const char *what, const char *hint)
 {
 	ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("a new query for stream %s cannot %s", stream_name(stream), what),
-			errhint("%s", hint));
+			hint != NULL ? errhint("%s", hint) : stream_hint_at_adoption(stream));
 }
 
 /* The place in the new query of one of the old one's columns, or -1. */
 static int
 new_place(const Definition *old, int column, const Definition *new)
 {
-	return reshape_find_column(new->columns, reshape_column_name(old->columns, column));
+	return sql_find_column(new->columns, reshape_column_name(old->columns, column));
 }
 
 /* A column may have the base type in place of a domain: see definition.c. */
@@ -74,6 +77,21 @@ has_type_of(Form_pg_attribute column, Node *value)
 		   exprCollation(value) == column->attcollation;
 }
 
+/* To drop the column and add the other would lose its history. */
+static void
+check_not_renamed(const Stream *stream, const Definition *old, int column, const Definition *new)
+{
+	for (int i = 0; i < new->columns->natts; i++)
+	{
+		if (new_place(new, i, old) < 0 && same_meaning(old, list_nth(old->expressions, column), new,
+													   list_nth(new->expressions, i)))
+			refuse(
+				stream, psprintf("rename column \"%s\"", reshape_column_name(old->columns, column)),
+				psprintf("First use ALTER TABLE %s RENAME %s TO %s.", stream_name(stream),
+						 sql_column_name(old->columns, column), sql_column_name(new->columns, i)));
+	}
+}
+
 static void
 check_columns(const Stream *stream, const Definition *old, const Definition *new)
 {
@@ -86,8 +104,10 @@ check_columns(const Stream *stream, const Definition *old, const Definition *new
 		int place = new_place(old, i, new);
 
 		if (place < 0)
-			refuse(stream, psprintf("remove column \"%s\"", name),
-				   "Keep it, as a NULL of its type if it is no longer needed.");
+		{
+			check_not_renamed(stream, old, i, new);
+			continue;
+		}
 		if (place < previous)
 			refuse(stream, psprintf("move column \"%s\"", name),
 				   "Keep the columns that there are in their order.");
@@ -114,8 +134,9 @@ check_roles(const Stream *stream, const Definition *old, const Definition *new)
 		int place = new_place(old, lfirst_int(lc), new);
 		int role = foreach_current_index(lc);
 
-		if (role < list_length(new_roles) ? place != list_nth_int(new_roles, role)
-										  : !list_member_int(new->start_columns, place))
+		if (role < list_length(new_roles)
+				? place != list_nth_int(new_roles, role)
+				: place >= 0 && !list_member_int(new->start_columns, place))
 			refuse(stream,
 				   psprintf("change what column \"%s\" holds",
 							reshape_column_name(old->columns, lfirst_int(lc))),
@@ -148,37 +169,76 @@ static void
 check_numbering(const Stream *stream, const Definition *old, const Definition *new)
 {
 	if (!alter_query_compare(old, new).same_rows)
-		refuse(stream, "number the rows of its count windows anew",
-			   "Keep WHERE as it is, over the source alone, or create a new stream.");
+		refuse(stream, "number the rows of its count windows anew", NULL);
 	if (stream->progress.rows_late > 0 || stream->progress.rows_failed > 0)
-		refuse(stream, "number its rows again, as some were late or failed", NEW_STREAM_HINT);
+		refuse(stream, "number its rows again, as some were late or failed", NULL);
 }
 
-/* Call this as the stream's owner. */
-void
-alter_query_check(const Stream *stream, const Definition *old, const Definition *new)
+/* Is it the stream's query but for some of its columns? Then no window need be computed again. */
+bool
+alter_query_only_drops(const Stream *stream, Query *query)
 {
-	if (OidIsValid(stream->parts[PART_RECORDING]))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("the query of a recording cannot be changed"),
-				errhint("Create a new recording instead."));
-	if (old->timing != TIMING_EVENT)
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("the query of stream %s cannot be changed", stream_name(stream)),
-				errdetail("A stream on processing time or arrival order cannot be recomputed."),
-				errhint(NEW_STREAM_HINT));
+	Query *old = retype_view_query(stream->parts[PART_QUERY_VIEW]);
+	TupleDesc wanted = ExecCleanTypeFromTL(query->targetList);
+	ListCell *lc;
 
-	if (old->source.relid != new->source.relid)
-		refuse(stream, "change its source", NEW_STREAM_HINT);
+	foreach(lc, old->targetList)
+	{
+		TargetEntry *column = lfirst(lc);
+
+		column->resjunk = column->resjunk || sql_find_column(wanted, column->resname) < 0;
+	}
+	return strcmp(pg_get_querydef(old, false), pg_get_querydef(copyObject(query), false)) == 0;
+}
+
+/* "new" is the stream's query, loaded with its new source. */
+void
+alter_query_check_move(const Stream *stream, const Definition *old, const Definition *new)
+{
+	for (int i = 0; i < new->captured->natts; i++)
+	{
+		Var *column = list_nth(new->captured_vars, i);
+		char *name = get_attname(new->source.relid, column->varattno, false);
+		AttrNumber number = get_attnum(old->source.relid, name);
+		ValueType type;
+		Oid collation;
+
+		if (number > 0)
+			get_atttypetypmodcoll(old->source.relid, number, &type.oid, &type.typmod, &collation);
+		if (number <= 0 || !cast_widens(type, cast_type_of(column)) ||
+			collation != column->varcollid)
+			refuse(stream,
+				   psprintf("read a source that differs from its own in column \"%s\"", name),
+				   NULL);
+	}
+}
+
+/* For any new query. Call this and the next as the stream's owner. */
+void
+alter_query_check_columns(const Stream *stream, const Definition *old, const Definition *new)
+{
 	if (old->shape->kind != new->shape->kind ||
 		!same_meaning(old, spec_expand_arguments((FuncExpr *) old->spec->call.item), new,
 					  spec_expand_arguments((FuncExpr *) new->spec->call.item)))
-		refuse(stream, "change its window", NEW_STREAM_HINT);
+		refuse(stream, "change its window", NULL);
 	if (!same_meaning(old, old->spec->keys, new, new->spec->keys))
-		refuse(stream, "change its keys",
-			   "Group by the same expressions in the same order, or create a new stream.");
+		refuse(stream, "change its keys", NULL);
 	check_columns(stream, old, new);
 	check_roles(stream, old, new);
+}
+
+/* For one under which the open windows are computed again. */
+void
+alter_query_check_recompute(const Stream *stream, const Definition *old, const Definition *new)
+{
+	if (old->timing != TIMING_EVENT)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a new query for stream %s can only drop columns or name another source",
+				   stream_name(stream)),
+			errdetail("A stream on processing time or arrival order cannot be recomputed."),
+			errhint(
+				"To keep its history as a table, use windowing.drop_stream(..., keep_results => true), and create a stream of another name."));
 	if (window_numbers_rows(old->shape->kind) && stream->progress.backfilled)
 		check_numbering(stream, old, new);
 }

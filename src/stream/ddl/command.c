@@ -164,32 +164,31 @@ before_rename(const Node *statement)
 		LockRelationOid(relation, AccessExclusiveLock);
 }
 
-/* Returns the recaptures that it has begun. */
-static List *
-before_alter_table(AlterTableStmt *statement)
+static void
+before_alter_table(Command *command, const AlterTableStmt *statement)
 {
 	Oid relation = owned_relation(statement->relation);
-	List *recaptures = NIL;
 	List *readers;
 	ListCell *lc;
 
+	command->widenings = command->recaptures = NIL;
 	if (command_has_subcommand((Node *) statement, AT_ChangeOwner))
 		lock_stream_named(relation);
 	if (!command_has_subcommand((Node *) statement, AT_DropColumn) &&
 		!command_has_subcommand((Node *) statement, AT_AlterColumnType))
-		return NIL;
+		return;
 
+	command->widenings = widen_begin(relation, statement);
 	readers = readers_of(relation);
 	foreach(lc, readers)
 	{
 		Recapture *recapture = recapture_begin(lfirst_oid(lc), statement);
 
 		if (recapture != NULL)
-			recaptures = lappend(recaptures, recapture);
+			command->recaptures = lappend(command->recaptures, recapture);
 	}
-	if (readers != NIL)
+	if (readers != NIL || command->widenings != NIL)
 		lock_wait_take_table(relation, AccessExclusiveLock);
-	return recaptures;
 }
 
 static void
@@ -296,7 +295,7 @@ prepare(void *argument)
 		IsA(statement, AlterObjectSchemaStmt))
 		before_rename(statement);
 	else if (IsA(statement, AlterTableStmt))
-		command->recaptures = before_alter_table((AlterTableStmt *) statement);
+		before_alter_table(command, (AlterTableStmt *) statement);
 	else if (IsA(statement, DropStmt))
 		before_drop((DropStmt *) statement);
 	else if (IsA(statement, DropOwnedStmt))

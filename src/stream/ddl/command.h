@@ -20,6 +20,7 @@ typedef struct Command
 	List *changed;	/* relations, with repeats */
 	List *parents;	/* that have gained or lost a child */
 	List *triggers; /* that were created */
+	List *widenings;
 	List *recaptures;
 	Oid range_function; /* of the view that it alters */
 } Command;

@@ -119,6 +119,7 @@ windowing_before_ddl(PG_FUNCTION_ARGS)
 	command_prepare(&command);
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);
+	command.widenings = list_copy(command.widenings);
 	command.recaptures = list_copy(command.recaptures);
 	current = palloc(sizeof(Command));
 	*current = command;
@@ -257,8 +258,10 @@ after_command(void *argument)
 		protect_from_new_trigger(lfirst_oid(lc));
 	if (command_has_subcommand(statement, AT_AlterColumnType))
 		protect_row_types(command->changed);
+	widen_queries(command->widenings);
 	foreach(lc, command->recaptures)
 		recapture_end(lfirst(lc));
+	widen_end(command->widenings);
 	if (switches_triggers(statement))
 	{
 		protect_triggers_enabled(command->changed);

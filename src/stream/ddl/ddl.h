@@ -7,7 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
-#include "stream/catalog/catalog.h"
+#include "stream/step/execution.h"
 
 extern void ddl_init(void);
 
@@ -32,11 +32,22 @@ extern void protect_from_statement(Node *statement);
 
 /* protect_types.c */
 extern void protect_row_types(const List *relations);
+extern void protect_column_type(const Stream *stream, Oid table, const AlterTableCmd *command);
+extern Query *protect_widened_query(const Stream *stream, const Definition *old, const char *text);
 
 /* recapture.c */
 typedef struct Recapture Recapture;
 
+extern Bitmapset *recapture_needed_attributes(const Stream *stream);
 extern Recapture *recapture_begin(Oid result, const AlterTableStmt *statement);
 extern void recapture_end(const Recapture *recapture);
+
+/* widen.c */
+extern List *widen_begin(Oid table, const AlterTableStmt *statement);
+extern void widen_queries(const List *widenings);
+extern void widen_end(const List *widenings);
+extern void widen_lock_relations(const Stream *stream);
+extern void widen_state(Stream *stream, const Execution *old);
+extern void widen_results(const Stream *stream);
 
 #endif /* WINDOWING_DDL_H */

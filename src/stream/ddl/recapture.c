@@ -1,8 +1,9 @@
 /*
  * recapture.c
- *		Lets ALTER TABLE drop or retype a source column that is captured only for the late table.
+ *		Lets ALTER TABLE drop or retype a source column that is captured.
  *
- * That is a column of the primary key which the query does not read. The server would refuse, as
+ * That may be any change to a column of the primary key which is captured only for the late table, or
+ * a widening that widen.c has let through. The server would refuse, as
  * our view and trigger depend on it. So they let go of it when the command starts. When it ends
  * they take it back, if it is still there, and the rows that wait in the inbox are rewritten to
  * match. Writers are locked out of the source all the while.
@@ -76,8 +77,8 @@ captured_attributes(const Stream *stream, TupleDesc *columns)
 }
 
 /* The attributes that the query or watermark_by reads. */
-static Bitmapset *
-needed_attributes(const Stream *stream)
+Bitmapset *
+recapture_needed_attributes(const Stream *stream)
 {
 	Definition *definition = definition_load(stream);
 	Bitmapset *attributes = create_captured_columns(definition, false);
@@ -119,7 +120,7 @@ capture_only(Stream *stream, const Recapture *recapture, Bitmapset *attributes)
 }
 
 /*
- * The captured attributes that a statement drops or retypes, and that the stream can do without.
+ * The captured attributes that a statement retypes, or drops and the stream can do without.
  * Sets "ends" if it drops one that the stream needs, with CASCADE.
  */
 static Bitmapset *
@@ -139,24 +140,19 @@ attributes_to_release(const Stream *stream, const AlterTableStmt *statement,
 
 		if (number <= 0 || !bms_is_member(number, captured))
 			continue;
-		if (!bms_is_member(number, needed_attributes(stream)))
+		if (!drops || !bms_is_member(number, recapture_needed_attributes(stream)))
 			released = bms_add_member(released, number);
-		else if (drops && command->behavior == DROP_CASCADE)
+		else if (command->behavior == DROP_CASCADE)
 			*ends = true;
 		else
 			ereport(
-				ERROR,
-				errcode(drops ? ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST
-							  : ERRCODE_FEATURE_NOT_SUPPORTED),
-				errmsg("cannot %s column \"%s\" of \"%s\" because stream %s reads it",
-					   drops ? "drop" : "change the type of", command->name, get_rel_name(source),
-					   stream_name(stream)),
+				ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop column \"%s\" of \"%s\" because stream %s reads it",
+					   command->name, get_rel_name(source), stream_name(stream)),
 				OidIsValid(stream->parts[PART_RECORDING])
-					? errhint("It is the stream of recording %s, whose query cannot be changed. "
-							  "Drop the recording first, with windowing.drop_stream().",
-							  sql_relation_name(stream->parts[PART_RECORDING]))
-					: errhint("Change the stream's query with windowing.alter_stream(), or "
-							  "drop the stream first."));
+					? stream_hint_at_adoption(stream)
+					: errhint(
+						  "First give the stream a query without it, with windowing.alter_stream()."));
 	}
 	return released;
 }
@@ -369,7 +365,8 @@ recapture_end(const Recapture *recapture)
 	}
 	capture_only(stream, recapture, attributes);
 	definition = definition_load(stream);
-	relations_create_triggers(stream, definition);
+	if (!definition_is_cascade(definition))
+		relations_create_triggers(stream, definition);
 	relations_tie_to_result(stream);
 
 	caller = stream_become_owner(stream);

@@ -142,6 +142,19 @@ recording_drop_function(Oid view)
 	}
 }
 
+/* After its view's columns have changed their types, which its parsed body has in it. */
+void
+recording_renew_function(Oid function)
+{
+	Relation view = relation_open(get_typ_typrelid(get_func_rettype(function)), AccessShareLock);
+	Identity caller = sql_become(view->rd_rel->relowner);
+
+	sql_run("%s", TextDatumGetCString(
+					  DirectFunctionCall1(pg_get_functiondef, ObjectIdGetDatum(function))));
+	sql_return_to(caller);
+	relation_close(view, NoLock);
+}
+
 /* After an ALTER of the function's view, and with the rights of the user who gave it. */
 void
 recording_alter_function(Oid function, Aspect changed)

@@ -19,6 +19,7 @@ typedef enum Aspect
 extern char *recording_spans_name(const char *name);
 extern Oid recording_find_function(Oid view);
 extern void recording_drop_function(Oid view);
+extern void recording_renew_function(Oid function);
 extern void recording_alter_function(Oid function, Aspect changed);
 extern void recording_alter_spans(const Stream *stream, Aspect changed);
 extern void recording_follow_owner(const Stream *stream);

@@ -2,7 +2,7 @@
  * reshape.c
  *		Makes the relations that users read follow a stream's new query.
  *
- * Tables only gain columns, at their end. So whatever users have built on them goes on working.
+ * Tables gain columns at their end, so whatever users have built on the others goes on working.
  * All of this runs as the stream's owner.
  */
 #include "postgres.h"
@@ -22,18 +22,7 @@
 #include "stream/ddl/relations.h"
 #include "stream/ddl/row_security.h"
 #include "stream/inspect/live.h"
-
-/* From 0, or -1. */
-int
-reshape_find_column(TupleDesc columns, const char *name)
-{
-	for (int i = 0; i < columns->natts; i++)
-	{
-		if (strcmp(reshape_column_name(columns, i), name) == 0)
-			return i;
-	}
-	return -1;
-}
+#include "stream/migrate/cast.h"
 
 static void
 add_column(Oid table, TupleDesc columns, int column, bool base_type)
@@ -43,6 +32,14 @@ add_column(Oid table, TupleDesc columns, int column, bool base_type)
 	TupleDescCopyEntry(one, 1, columns, (AttrNumber) (column + 1));
 	sql_run("ALTER TABLE %s ADD COLUMN %s", sql_relation_name(table),
 			sql_column_definitions(one, base_type));
+}
+
+static void
+drop_column(Oid table, TupleDesc columns, int column)
+{
+	if (OidIsValid(table))
+		sql_run("ALTER TABLE %s DROP COLUMN %s", sql_relation_name(table),
+				sql_column_name(columns, column));
 }
 
 /* A column that is no longer captured stays, for the rows that have it. */
@@ -67,6 +64,12 @@ reshape_late(const Stream *stream, const Definition *definition)
 			get_atttypetypmodcoll(late, number, &old_type, &old_typmod, &collation);
 			if (old_type == type && old_typmod == typmod)
 				continue;
+			if (cast_widens((ValueType){old_type, old_typmod}, (ValueType){type, typmod}))
+			{
+				sql_run("ALTER TABLE %s ALTER %s TYPE %s", sql_relation_name(late),
+						sql_column_name(captured, i), sql_type_name(type, typmod, collation));
+				continue;
+			}
 			follow_set_aside(stream, NameStr(column->attname));
 		}
 		add_column(late, captured, i, true);
@@ -95,7 +98,7 @@ complete_late_rows(const Stream *stream, const Definition *old, const Definition
 		const char *origin =
 			quote_identifier(get_attname(source, lfirst_node(Var, lc)->varattno, false));
 
-		if (reshape_find_column(old->captured, reshape_column_name(new->captured, i)) >= 0)
+		if (sql_find_column(old->captured, reshape_column_name(new->captured, i)) >= 0)
 		{
 			in_late = psprintf("%s, %s", in_late, name);
 			in_source = psprintf("%s, %s", in_source, origin);
@@ -132,7 +135,7 @@ reshape_tables(const Stream *stream, const Definition *old, const Definition *ne
 	{
 		const char *name = reshape_column_name(new->columns, i);
 
-		if (reshape_find_column(old->columns, name) >= 0)
+		if (sql_find_column(old->columns, name) >= 0)
 			continue;
 		add_column(stream->parts[PART_RESULT], new->columns, i, false);
 		if (list_member_int(new->start_columns, i))
@@ -146,6 +149,22 @@ reshape_tables(const Stream *stream, const Definition *old, const Definition *ne
 	reshape_late(stream, new);
 	complete_late_rows(stream, old, new);
 	row_security_pass_on(stream, new);
+}
+
+/* After the live view has let go of them. The server refuses if anything else needs one. */
+void
+reshape_drop_columns(const Stream *stream, const Definition *old, const Definition *new)
+{
+	for (int i = 0; i < old->columns->natts; i++)
+	{
+		if (sql_find_column(new->columns, reshape_column_name(old->columns, i)) >= 0)
+			continue;
+		drop_column(stream->parts[PART_RESULT], old->columns, i);
+		foreach_result_log(log)
+			drop_column(stream->parts[log->part], old->columns, i);
+		ereport(NOTICE, errmsg("column %s of stream %s is dropped, with its history",
+							   sql_column_name(old->columns, i), stream_name(stream)));
+	}
 }
 
 /* The values in the first column of what a query gives. It may use the server's own names only. */
@@ -215,7 +234,7 @@ options_clause(Oid view)
 				 view)));
 }
 
-/* A view's columns, and the definition's new ones: before is_final, or else at the very end. */
+/* A view's columns that stay, and the new ones: before is_final, or else at the very end. */
 static char *
 live_columns(TupleDesc old, TupleDesc columns, bool keep_places)
 {
@@ -224,12 +243,14 @@ live_columns(TupleDesc old, TupleDesc columns, bool keep_places)
 	initStringInfo(&list);
 	for (int i = 0; i < old->natts; i++)
 	{
-		if (keep_places || strcmp(reshape_column_name(old, i), "is_final") != 0)
+		if (strcmp(reshape_column_name(old, i), "is_final") == 0
+				? keep_places
+				: sql_find_column(columns, reshape_column_name(old, i)) >= 0)
 			appendStringInfo(&list, ", %s", quote_identifier(reshape_column_name(old, i)));
 	}
 	for (int i = 0; i < columns->natts; i++)
 	{
-		if (reshape_find_column(old, reshape_column_name(columns, i)) < 0)
+		if (sql_find_column(old, reshape_column_name(columns, i)) < 0)
 			appendStringInfo(&list, ", %s", quote_identifier(reshape_column_name(columns, i)));
 	}
 	if (!keep_places)
@@ -257,8 +278,8 @@ recreate_live(Stream *stream, const char *statement)
 }
 
 /*
- * A view can gain columns only at its end, where is_final is. So it is made anew, unless something
- * depends on it.
+ * A view can lose no column, and gain them only at its end, where is_final is. So it is made anew,
+ * unless something depends on it.
  */
 void
 reshape_live(Stream *stream, const Definition *definition)
@@ -267,6 +288,8 @@ reshape_live(Stream *stream, const Definition *definition)
 	Relation relation = relation_open(view, AccessExclusiveLock);
 	Identity caller;
 	TupleDesc old;
+	int kept = 0;
+	bool shrinks;
 	bool grows;
 	bool in_place;
 	char *statement;
@@ -276,8 +299,16 @@ reshape_live(Stream *stream, const Definition *definition)
 	relations_refuse_reserved_names(definition->columns, live_own_columns(), get_rel_name(view));
 
 	caller = sql_become(stream_owner(stream));
-	grows = definition->columns->natts >= old->natts;
-	in_place = !grows || has_dependents(view);
+	for (int i = 0; i < old->natts; i++)
+		kept += sql_find_column(definition->columns, reshape_column_name(old, i)) >= 0;
+	shrinks = kept < old->natts - live_own_columns()->natts;
+	grows = kept < definition->columns->natts;
+	in_place = !(grows || shrinks) || has_dependents(view);
+	if (shrinks && in_place)
+		ereport(ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+				errmsg("cannot drop a column of view %s because other objects depend on the view",
+					   sql_relation_name(view)),
+				errhint("Drop those first, and create them again afterwards."));
 	statement = psprintf("VIEW %s %s AS SELECT %s FROM (%s) AS live", sql_relation_name(view),
 						 options_clause(view), live_columns(old, definition->columns, in_place),
 						 live_query(stream, definition));

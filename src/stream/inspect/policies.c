@@ -67,8 +67,9 @@ policies_conditions(Oid table, Index index, Oid reader)
 	return conditions;
 }
 
-static bool
-is_view_of(const Stream *stream, Oid view)
+/* Is it the live view, or a recording's or a roll-up's view on the result? */
+bool
+policies_is_view_of(const Stream *stream, Oid view)
 {
 	return view == stream->parts[PART_LIVE] ||
 		   (is_registered_view != NULL && is_registered_view(view, stream->parts[PART_RESULT]));
@@ -107,7 +108,7 @@ find_readers(const PlannerInfo *root, const Stream *stream, Oid owner)
 			Oid reader;
 
 			if (entry->relkind != RELKIND_VIEW || !compat_entry_is_checked(entry) ||
-				!is_owned_by(entry->relid, owner) || !is_view_of(stream, entry->relid))
+				!is_owned_by(entry->relid, owner) || !policies_is_view_of(stream, entry->relid))
 				continue;
 			reader = compat_checked_user(root->parse, entry);
 			readers = list_append_unique_oid(readers, OidIsValid(reader) ? reader : GetUserId());
