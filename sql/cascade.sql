@@ -44,9 +44,9 @@ SELECT windowing.create_stream('runs', $$
 SELECT * FROM windowing.advance('runs', 'infinity');
 TABLE runs;
 
--- It must be timed by the window's start.
+-- It must be timed by a bound of the window itself.
 SELECT windowing.create_stream('bad', $$ SELECT tumble(until, '1 hour'), sum(v) FROM minutes GROUP BY 1 $$);
-SELECT windowing.create_stream('bad', $$ SELECT tumble(upper(during), '1 day'), sum(v) FROM hours GROUP BY 1 $$);
+SELECT windowing.create_stream('bad', $$ SELECT tumble(upper(during) - interval '1 s', '1 day'), sum(v) FROM hours GROUP BY 1 $$);
 
 -- It has no watermark of its own.
 SELECT windowing.create_stream('bad', $$ SELECT tumble(minute, '1 hour'), v FROM minutes GROUP BY 1, 2 $$, watermark_by => '{v}');

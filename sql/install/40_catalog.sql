@@ -96,6 +96,12 @@ CREATE TABLE windowing.stream_progress (
     queue_head bigint NOT NULL DEFAULT '-9223372036854775808',
     taken_over_at timestamptz NOT NULL DEFAULT '-infinity',
     middle_purge bigint NOT NULL DEFAULT '-9223372036854775808',
+    last_changed_id bigint NOT NULL DEFAULT 0,
+    last_frozen_id bigint NOT NULL DEFAULT 0,
+    recent_rows bigint NOT NULL DEFAULT 0,
+    recent_late bigint NOT NULL DEFAULT 0,
+    recent_ahead bigint NOT NULL DEFAULT 0,
+    timely_at timestamptz NOT NULL DEFAULT '-infinity',
     frozen bigint[] NOT NULL DEFAULT '{}',
     purges_known boolean NOT NULL DEFAULT false
 ) USING heap WITH (fillfactor = 20);

@@ -20,6 +20,12 @@ ALTER TABLE windowing.stream_progress
     ADD queue_head bigint NOT NULL DEFAULT '-9223372036854775808',
     ADD taken_over_at timestamptz NOT NULL DEFAULT '-infinity',
     ADD middle_purge bigint NOT NULL DEFAULT '-9223372036854775808',
+    ADD last_changed_id bigint NOT NULL DEFAULT 0,
+    ADD last_frozen_id bigint NOT NULL DEFAULT 0,
+    ADD recent_rows bigint NOT NULL DEFAULT 0,
+    ADD recent_late bigint NOT NULL DEFAULT 0,
+    ADD recent_ahead bigint NOT NULL DEFAULT 0,
+    ADD timely_at timestamptz NOT NULL DEFAULT '-infinity',
     ADD frozen bigint[] NOT NULL DEFAULT '{}',
     ADD purges_known boolean NOT NULL DEFAULT false;
 

@@ -87,7 +87,10 @@ for my $version (@earlier)
 {
 	$node->safe_psql('postgres', qq{CREATE DATABASE "$version"});
 	$node->safe_psql($version, "CREATE EXTENSION windowing VERSION '$version'");
+	$node->safe_psql($version, 'CREATE VIEW watch AS TABLE windowing.streams');
 	$node->safe_psql($version, 'ALTER EXTENSION windowing UPDATE');
+	is($node->safe_psql($version, 'SELECT count(*) FROM watch; DROP VIEW watch'),
+		0, "a view on windowing.streams survives the update from $version");
 	is(differences($version), '', "$version, once updated, is as a fresh install");
 }
 

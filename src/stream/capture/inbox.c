@@ -288,21 +288,23 @@ inbox_close(Inbox *inbox, bool remove)
 }
 
 /* How much is waiting, under the active snapshot. */
-void
-inbox_measure(Oid inbox, int64 *rows, int64 *bytes)
+InboxSize
+inbox_measure(Oid inbox)
 {
 	Relation relation = table_open(inbox, AccessShareLock);
 	TupleTableSlot *row = table_slot_create(relation, NULL);
 	TableScanDesc scan = begin_scan(relation);
+	InboxSize size = {.oldest = DT_NOEND};
 
-	*rows = *bytes = 0;
 	while (next_visible_row(scan, row))
 	{
 		slot_getallattrs(row);
-		*rows += DatumGetInt32(row->tts_values[INBOX_ROWS]);
-		*bytes += (int64) toast_datum_size(row->tts_values[INBOX_DATA]);
+		size.oldest = Min(size.oldest, DatumGetInt64(row->tts_values[INBOX_ARRIVAL]));
+		size.rows += DatumGetInt32(row->tts_values[INBOX_ROWS]);
+		size.bytes += (int64) toast_datum_size(row->tts_values[INBOX_DATA]);
 	}
 	table_endscan(scan);
 	ExecDropSingleTupleTableSlot(row);
 	table_close(relation, AccessShareLock);
+	return size;
 }

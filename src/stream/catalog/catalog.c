@@ -90,6 +90,12 @@ static const struct
 	{"queue_head", offsetof(Progress, queue_head)},
 	{"taken_over_at", offsetof(Progress, taken_over_at)},
 	{"middle_purge", offsetof(Progress, middle_purge)},
+	{"last_changed_id", offsetof(Progress, last_changed_id)},
+	{"last_frozen_id", offsetof(Progress, last_frozen_id)},
+	{"recent_rows", offsetof(Progress, recent.rows)},
+	{"recent_late", offsetof(Progress, recent.late)},
+	{"recent_ahead", offsetof(Progress, recent.ahead)},
+	{"timely_at", offsetof(Progress, timely_at)},
 };
 
 /* A row of either table, taken apart. */
@@ -418,6 +424,7 @@ catalog_new_progress(void)
 					  .queue_head = TIME_MIN,
 					  .taken_over_at = DT_NOBEGIN,
 					  .middle_purge = TIME_MIN,
+					  .timely_at = DT_NOBEGIN,
 					  .purges_known = true,
 					  .layout = ""};
 }

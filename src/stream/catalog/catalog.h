@@ -44,6 +44,14 @@ typedef struct Clock
 	TimestampTz last_row_at;
 } Clock;
 
+/* A sample of the rows that were read last. */
+typedef struct RecentRows
+{
+	int64 rows;
+	int64 late;
+	int64 ahead; /* beyond max_future */
+} RecentRows;
+
 /* What passes change. */
 typedef struct Progress
 {
@@ -61,16 +69,20 @@ typedef struct Progress
 	int64 next_arrival;
 	int64 last_change_id;
 	int64 last_late_id;
-	int64 last_entry_id; /* of the ledger */
+	int64 last_changed_id; /* the late_id of the last row that was listed as "changed", or 0 */
+	int64 last_frozen_id;  /* the same for "frozen" */
+	int64 last_entry_id;   /* of the ledger */
 	int64 rows_read;
 	int64 rows_late;
 	int64 rows_failed;
 	int64 rows_changed; /* updated or deleted, as corrections */
-	int64 rows_deleted; /* those of rows_changed that were deleted */
+	int64 rows_deleted; /* those of rows_changed that were deleted under this purge_after */
 	int64 rows_purged;
 	int64 rows_unmatched;
 	int64 windows_emitted;
+	RecentRows recent;
 	TimestampTz last_pass_at; /* that did anything */
+	TimestampTz timely_at;	  /* when it last read a row within max_future, or else its first row */
 
 	/* What purges have taken. Use frozen.h for the spans. */
 	int nfrozen;

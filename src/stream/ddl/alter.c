@@ -116,10 +116,25 @@ needs_resweep(const Stream *stream, const Options *old)
 												option_differs(old, new, OPTION_RETAIN));
 }
 
+/* What was counted under the old options would keep up the warning that asked for the new ones. */
+static void
+forget_symptoms(Stream *stream, const Options *old)
+{
+	const Options *new = &stream->options;
+
+	if (option_differs(old, new, OPTION_PURGE_AFTER))
+		stream->progress.rows_deleted = 0;
+	if (option_differs(old, new, OPTION_WATERMARK_DELAY) ||
+		option_differs(old, new, OPTION_ALLOWED_LATENESS) ||
+		option_differs(old, new, OPTION_MAX_FUTURE))
+		stream->progress.recent = (RecentRows){0};
+}
+
 static void
 apply_options(Stream *stream, const Options *old, const Definition *definition)
 {
 	logs_follow_options(stream, definition);
+	forget_symptoms(stream, old);
 	stream->progress.resweep |= needs_resweep(stream, old);
 	catalog_write_definition(stream);
 	catalog_write_progress(stream);

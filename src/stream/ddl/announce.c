@@ -1,6 +1,7 @@
 /*
  * announce.c
- *		Says what a stream follows, which tables are lookups, and what will close its windows.
+ *		Says what a stream follows, which tables are lookups, what will close its windows,
+ *		and what a DELETE will do.
  */
 #include "postgres.h"
 
@@ -11,6 +12,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/ddl/announce.h"
 #include "stream/state/watermark.h"
+#include "stream/step/source_scan.h"
 
 static char *
 duration_text(const Options *options, Option option)
@@ -64,17 +66,22 @@ describe_event_time(StringInfo out, const Stream *stream, const Definition *defi
 
 /* Some streams cannot tell how early a window that has no row yet will start. */
 static void
-describe_cascade(StringInfo out, const Stream *upstream)
+describe_cascade(StringInfo out, const Stream *stream, const Stream *upstream)
 {
-	const char *unforeseen = definition_load(upstream)->shape->kind->starts_unforeseen;
+	const WindowKind *kind = definition_load(upstream)->shape->kind;
 
 	appendStringInfoString(out, "Windows close as that stream seals its own");
-	if (watermarks_are_by_key(upstream))
+	if (stream_applies_late(stream))
+	{
+		if (kind->follows_rows || watermarks_are_by_key(upstream))
+			appendStringInfoString(out, "; one that it seals much later corrects them");
+	}
+	else if (watermarks_are_by_key(upstream))
 		appendStringInfoString(out,
 							   "; a new or idle value of its watermark_by can still come late, "
 							   "unless allowed_lateness covers its backlog");
-	else if (unforeseen != NULL)
-		appendStringInfo(out, "; %s", unforeseen);
+	else if (kind->starts_unforeseen != NULL)
+		appendStringInfo(out, "; %s", kind->starts_unforeseen);
 }
 
 /* The rules give these options no part in some streams. That is no error, but may be a surprise. */
@@ -97,7 +104,7 @@ describe_closing(StringInfo out, const Stream *stream, const Definition *definit
 	else if (definition->timing == TIMING_PROCESSING)
 		appendStringInfoString(out, "Windows close on the wall clock");
 	else if (is_cascade)
-		describe_cascade(out, catalog_read(definition->source.relid, NULL));
+		describe_cascade(out, stream, catalog_read(definition->source.relid, NULL));
 	else
 		describe_event_time(out, stream, definition);
 	appendStringInfoString(out, option_given(&stream->options, OPTION_EVERY)
@@ -105,10 +112,35 @@ describe_closing(StringInfo out, const Stream *stream, const Definition *definit
 									: ". Only windowing.advance() runs its passes.");
 }
 
+static char *
+describe_deletes(const Stream *stream, const Definition *definition, bool is_cascade)
+{
+	const Options *options = &stream->options;
+	const char *corrected = stream_applies_late(stream) ? "the results" : "the unsealed windows";
+	TimeUnits units = time_units_read(stream, definition);
+
+	if (definition->timing != TIMING_EVENT)
+		return "It follows inserts only: an UPDATE or a DELETE changes no result.";
+	if (is_cascade)
+		return psprintf(
+			"A row that upstream's retain deletes changes no result; upstream's other deletes correct %s.",
+			corrected);
+	if (!option_given(options, OPTION_PURGE_AFTER))
+		return psprintf("Every DELETE corrects %s, however old its rows.", corrected);
+	if (units.purge_after == 0)
+		return "A DELETE is a purge, and changes no result.";
+	return psprintf(
+		"A DELETE corrects %s, but one that takes the oldest rows, or a row %s or more behind the newest (purge_after), is a purge and changes nothing.",
+		corrected,
+		units.has_clock ? duration_text(options, OPTION_PURGE_AFTER)
+						: psprintf(INT64_FORMAT, units.purge_after));
+}
+
 void
 announce_stream(const Stream *stream, const Definition *definition, bool is_cascade)
 {
 	List *lookups = tables_named_in_query(definition->query);
+	char *index = source_scan_index_advice(definition);
 	StringInfoData joined;
 	StringInfoData closing;
 	ListCell *lc;
@@ -121,9 +153,12 @@ announce_stream(const Stream *stream, const Definition *definition, bool is_casc
 	initStringInfo(&closing);
 	describe_closing(&closing, stream, definition, is_cascade);
 	describe_unused_options(&closing, &stream->options, definition);
-	ereport(NOTICE,
-			errmsg("stream %s follows %s by %s%s", stream_name(stream),
-				   sql_relation_name(definition->source.relid), describe_time(definition),
-				   joined.data),
-			errdetail_internal("%s", closing.data));
+	ereport(
+		NOTICE,
+		errmsg("stream %s follows %s by %s%s", stream_name(stream),
+			   sql_relation_name(definition->source.relid), describe_time(definition), joined.data),
+		errdetail_internal("%s\n%s", closing.data,
+						   describe_deletes(stream, definition, is_cascade)),
+		index != NULL ? errhint("So that a correction need not read the whole table: %s;", index)
+					  : 0);
 }

@@ -94,6 +94,18 @@ time_units_read(const Stream *stream, const Definition *definition)
 	return units;
 }
 
+/*
+ * The least time that is not max_past behind the greatest one. Without max_future that may itself come
+ * from a wrong clock, and must not make all others seem so.
+ */
+int64
+time_units_earliest(const TimeUnits *units, int64 greatest)
+{
+	if (units->max_past == TIME_MAX || greatest == TIME_MIN)
+		return TIME_MIN;
+	return time_add(Min(greatest, units->now), 1 - units->max_past);
+}
+
 static int64
 read_literal(const TimeUnits *units, char *text)
 {

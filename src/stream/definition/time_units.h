@@ -27,6 +27,7 @@ typedef struct TimeUnits
 /* Call these under the stream's settings: a timestamp is on the clock of its TimeZone. */
 extern TimeUnits time_units_read(const Stream *stream, const Definition *definition);
 extern int64 time_units_span(const TimeUnits *units, int64 microseconds);
+extern int64 time_units_earliest(const TimeUnits *units, int64 greatest);
 extern bool time_units_to_wall(const TimeUnits *units, int64 time, TimestampTz *wall);
 extern bool time_units_argument(const TimeUnits *units, FunctionCallInfo fcinfo, int argument,
 								int64 *time);

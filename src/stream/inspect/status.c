@@ -34,6 +34,9 @@
 /* Long enough for a vacuum to give way, and short enough for a person. */
 #define LOCK_PATIENCE "100ms"
 
+/* Version 0.1.0 took arrivals from a sequence. As times, they are all in the year 2000. */
+#define LEAST_TIMED_ARRIVAL (366 * USECS_PER_DAY)
+
 PG_FUNCTION_INFO_V1(windowing_stream_status);
 
 enum
@@ -54,6 +57,12 @@ enum
 	STATUS_LAST_PASS_AT,
 	STATUS_LAST_ERROR,
 	STATUS_WAITING_FOR,
+	STATUS_SINCE,
+	STATUS_ROWS_CHANGED,
+	STATUS_ROWS_PURGED,
+	STATUS_ROWS_UNMATCHED,
+	STATUS_PENDING_FOR,
+	STATUS_WARNING,
 	STATUS_WIDTH
 };
 
@@ -191,6 +200,9 @@ show_progress(Report *report)
 	show(report, STATUS_ROWS_READ, Int64GetDatum(Max(progress->rows_read, status->backfill_rows)));
 	show(report, STATUS_ROWS_LATE, Int64GetDatum(progress->rows_late));
 	show(report, STATUS_ROWS_FAILED, Int64GetDatum(progress->rows_failed));
+	show(report, STATUS_ROWS_CHANGED, Int64GetDatum(progress->rows_changed));
+	show(report, STATUS_ROWS_PURGED, Int64GetDatum(progress->rows_purged));
+	show(report, STATUS_ROWS_UNMATCHED, Int64GetDatum(progress->rows_unmatched));
 	show(report, STATUS_WINDOWS_EMITTED, Int64GetDatum(progress->windows_emitted));
 	if (progress->last_pass_at != DT_NOBEGIN)
 		show(report, STATUS_LAST_PASS_AT, TimestampTzGetDatum(progress->last_pass_at));
@@ -209,25 +221,40 @@ ask_about(PGFunction function, Oid relation, Datum *answer)
 }
 
 static void
+show_pending_for(Report *report, int64 oldest)
+{
+	TimestampTz now = GetCurrentTimestamp();
+
+	if (oldest < LEAST_TIMED_ARRIVAL)
+		oldest = report->status.stream->progress.last_pass_at;
+	if (oldest != DT_NOBEGIN)
+		show(report, STATUS_PENDING_FOR,
+			 DirectFunctionCall2(timestamp_mi, TimestampTzGetDatum(now),
+								 TimestampTzGetDatum(Min(oldest, now))));
+}
+
+static void
 look_at_storage(Report *report)
 {
 	const Stream *stream = report->status.stream;
-	int64 rows;
-	int64 bytes;
+	InboxSize pending = inbox_measure(stream->parts[PART_INBOX]);
+	int64 bytes = 0;
 	Datum size;
 	ListCell *lc;
 
-	inbox_measure(stream->parts[PART_INBOX], &rows, &bytes);
 	foreach(lc, capture_unwritten(stream->parts[PART_RESULT]))
 	{
-		rows += ((RowGroup *) lfirst(lc))->header.rows;
-		bytes += ((RowGroup *) lfirst(lc))->data.len;
-	}
-	report->status.pending_rows = rows;
-	show(report, STATUS_PENDING_ROWS, Int64GetDatum(rows));
-	show(report, STATUS_PENDING_BYTES, Int64GetDatum(bytes));
+		const RowGroup *group = lfirst(lc);
 
-	bytes = 0;
+		pending.rows += group->header.rows;
+		pending.bytes += group->data.len;
+		pending.oldest = Min(pending.oldest, group->header.arrival);
+	}
+	report->status.pending_rows = pending.rows;
+	show(report, STATUS_PENDING_ROWS, Int64GetDatum(pending.rows));
+	show(report, STATUS_PENDING_BYTES, Int64GetDatum(pending.bytes));
+	show_pending_for(report, pending.oldest);
+
 	for (Part part = PART_STATE; part <= PART_WATERMARKS; part++)
 	{
 		if (OidIsValid(stream->parts[part]) &&
@@ -275,12 +302,26 @@ look_at_definition(Report *report)
 	status->units = time_units_read(status->stream, status->definition);
 	show_watermark(report);
 	sql_return_to(reader);
+	if (option_given(&status->stream->options, OPTION_SINCE))
+		show(report, STATUS_SINCE,
+			 CStringGetTextDatum(status_time_text(
+				 status, DatumGetInt64(status->stream->options.values[OPTION_SINCE].value))));
 }
 
 static void
 look_for_cause(Report *report)
 {
+	report->status.disabled_triggers = status_disabled_triggers(report->status.stream);
 	show(report, STATUS_WAITING_FOR, CStringGetTextDatum(status_reason(&report->status)));
+}
+
+static void
+look_for_trouble(Report *report)
+{
+	char *warning = stream_is_whole(report->status.stream) ? status_warning(&report->status) : NULL;
+
+	if (warning != NULL)
+		show(report, STATUS_WARNING, CStringGetTextDatum(warning));
 }
 
 /* What the look allocates in the current memory context stays. */
@@ -353,6 +394,8 @@ examine(Report *report)
 	look(report, look_at_definition);
 	if (report->error == NULL)
 		look(report, look_for_cause);
+	if (report->error == NULL)
+		look(report, look_for_trouble);
 	if (report->error != NULL)
 		show(report, STATUS_WAITING_FOR, CStringGetTextDatum(describe_error(report->error)));
 }

@@ -28,9 +28,15 @@ typedef struct Status
 	bool sees_source;
 	Definition *definition;
 	TimeUnits units;
+	List *disabled_triggers;
 } Status;
 
 /* status_reason.c */
 extern char *status_reason(const Status *status);
+extern char *status_time_text(const Status *status, int64 time);
+extern List *status_disabled_triggers(const Stream *stream);
+
+/* status_warning.c */
+extern char *status_warning(const Status *status);
 
 #endif /* WINDOWING_STATUS_H */

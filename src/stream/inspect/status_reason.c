@@ -26,6 +26,7 @@
 #include "stream/inspect/status.h"
 #include "stream/state/state.h"
 #include "stream/state/watermark.h"
+#include "stream/step/cascade.h"
 
 #define MAX_SLICES_READ 1000
 
@@ -40,8 +41,8 @@ typedef struct Prospect
 	int64 seal_at;
 } Prospect;
 
-static char *
-time_text(const Status *status, int64 time)
+char *
+status_time_text(const Status *status, int64 time)
 {
 	TimeType type = status->units.type;
 
@@ -79,10 +80,11 @@ describe_backfill(const Status *status)
 					estimate >= status->backfill_rows ? psprintf(" of about %.0f", estimate) : "");
 }
 
-static char *
-check_capture(const Status *status)
+/* The stream's CaptureTriggers that do not fire for ordinary writers, a parent's before its partitions'. */
+List *
+status_disabled_triggers(const Stream *stream)
 {
-	const Stream *stream = status->stream;
+	List *disabled = NIL;
 	ListCell *lc;
 
 	foreach(lc, find_all_inheritors(stream->parts[PART_SOURCE], AccessShareLock, NULL))
@@ -91,14 +93,29 @@ check_capture(const Status *status)
 
 		foreach(item, trigger_list(lfirst_oid(lc)))
 		{
-			const CaptureTrigger *trigger = lfirst(item);
+			CaptureTrigger *trigger = lfirst(item);
 
-			if (trigger->result == stream->parts[PART_RESULT] && trigger->event == CAPTURE_INSERT &&
+			if (trigger->result == stream->parts[PART_RESULT] &&
 				(trigger->enabled == TRIGGER_DISABLED ||
 				 trigger->enabled == TRIGGER_FIRES_ON_REPLICA))
-				return psprintf("Trigger %s on %s is disabled, so new rows are not captured.",
-								quote_identifier(trigger->name), sql_relation_name(trigger->table));
+				disabled = lappend(disabled, trigger);
 		}
+	}
+	return disabled;
+}
+
+static char *
+check_capture(const Status *status)
+{
+	ListCell *lc;
+
+	foreach(lc, status->disabled_triggers)
+	{
+		const CaptureTrigger *trigger = lfirst(lc);
+
+		if (trigger->event == CAPTURE_INSERT)
+			return psprintf("Trigger %s on %s is disabled, so new rows are not captured.",
+							quote_identifier(trigger->name), sql_relation_name(trigger->table));
 	}
 	return NULL;
 }
@@ -279,7 +296,7 @@ describe_future(const Status *status)
 		return NULL;
 	return psprintf("rows up to %s were ahead of the clock, and cannot move the watermark beyond "
 					"it (see max_future)",
-					time_text(status, progress->future_time));
+					status_time_text(status, progress->future_time));
 }
 
 static char *
@@ -294,13 +311,13 @@ describe_needed_row(const Status *status, const Prospect *prospect, const Clock 
 	if (next_point(prospect) == TIME_MAX)
 		appendStringInfo(&text, "It is waiting for newer rows%s", sender);
 	else
-		appendStringInfo(&text, "It is waiting for a newer row%s: a time of %s or later %s", sender,
-						 time_text(status, time_add(next_point(prospect), status->units.delay)),
-						 prospect->emit_at != TIME_MAX ? "closes the next window"
-													   : "seals what is open");
+		appendStringInfo(
+			&text, "It is waiting for a newer row%s: a time of %s or later %s", sender,
+			status_time_text(status, time_add(next_point(prospect), status->units.delay)),
+			prospect->emit_at != TIME_MAX ? "closes the next window" : "seals what is open");
 	if (clock->greatest != TIME_MIN)
 		appendStringInfo(&text, ", and the newest so far is %s",
-						 time_text(status, clock->greatest));
+						 status_time_text(status, clock->greatest));
 	if (future != NULL)
 		appendStringInfo(&text, "; %s", future);
 	else if (option_given(options, OPTION_IDLE_TIMEOUT))
@@ -348,10 +365,13 @@ describe_data(const Status *status)
 	int64 point = next_point(&prospect);
 
 	if (is_result(stream->parts[PART_SOURCE]) && (timing == TIMING_EVENT || !prospect.any))
-		return psprintf("It is waiting for upstream stream %s to seal %s.", source_name(status),
-						point == TIME_MAX ? "more windows"
-										  : psprintf("its windows that start before %s",
-													 time_text(status, point)));
+		return psprintf(
+			"It is waiting for upstream stream %s to seal %s.", source_name(status),
+			point == TIME_MAX
+				? "more windows"
+				: psprintf("its windows that %s before %s",
+						   cascade_is_timed_by_end(status->definition) ? "end" : "start",
+						   status_time_text(status, point)));
 	if (timing == TIMING_EVENT)
 		return describe_event_time(status, prospect);
 	if (!prospect.any)
@@ -359,7 +379,7 @@ describe_data(const Status *status)
 	if (kind->waits_for != NULL && (window_numbers_rows(kind) || point == TIME_MAX))
 		return pstrdup(kind->waits_for);
 	return psprintf("The next window closes at the first pass after the clock reaches %s.",
-					time_text(status, point));
+					status_time_text(status, point));
 }
 
 char *

@@ -24,12 +24,16 @@
 #include "stream/step/retain.h"
 #include "stream/step/sealed_rows.h"
 
+/* About how many rows Progress.recent stands for. */
+#define RECENT_ROWS 100
+
 typedef struct Pass
 {
 	PassRequest request;
 	PassOutcome outcome;
 	bool has_warned;
-	bool changes_wait; /* in the inbox, and only they hold the watermarks back */
+	int64 upstream_watermark; /* of a cascade, as of the snapshot under which it read its inbox */
+	bool changes_wait;		  /* in the inbox, and only they hold the watermarks back */
 } Pass;
 
 /* The passes that this backend is inside of. One may start another through a user's trigger. */
@@ -97,7 +101,7 @@ move_watermarks(Pass *pass, Step *step, Correction *correction, bool wait_is_ove
 	}
 	else if (step->execution->is_cascade)
 	{
-		watermarks_raise(all, own, step->upstream->progress.open_start);
+		watermarks_raise(all, own, pass->upstream_watermark);
 		if (step->upstream->progress.open_start >= step->progress->reopened_until)
 			step->progress->reopened_until = TIME_MIN;
 	}
@@ -150,6 +154,9 @@ read_and_emit(Pass *pass, Execution *execution, int64 up_to)
 							NULL);
 	Correction *correction = correction_begin(step, pass->request.applies, true);
 
+	if (execution->is_cascade)
+		pass->upstream_watermark =
+			cascade_watermark(step->stream, step->definition, step->upstream, step->snapshot);
 	if (is_backfill)
 		execution->counts.rows_read += intake_read_waiting(intake_create(step, NULL, NULL));
 	else
@@ -292,6 +299,21 @@ follow_upstream(Execution *execution)
 	execution->active = true;
 }
 
+/* A pass's rows push as many older ones out of the sample. */
+static void
+sample_rows(RecentRows *recent, const PassCounts *counts)
+{
+	int64 rows = Max(counts->rows_read, Max(counts->rows_late, counts->rows_ahead));
+	int64 kept = Min(recent->rows, Max(RECENT_ROWS - rows, 0));
+
+	if (kept < recent->rows)
+		*recent = (RecentRows){kept, recent->late * kept / recent->rows,
+							   recent->ahead * kept / recent->rows};
+	recent->rows += rows;
+	recent->late += counts->rows_late;
+	recent->ahead += counts->rows_ahead;
+}
+
 static void
 record_progress(Execution *execution)
 {
@@ -305,6 +327,7 @@ record_progress(Execution *execution)
 	progress->rows_purged += execution->counts.rows_purged;
 	progress->rows_unmatched += execution->counts.rows_unmatched;
 	progress->windows_emitted += execution->counts.windows_emitted;
+	sample_rows(&progress->recent, &execution->counts);
 	progress->last_pass_at = GetCurrentTimestamp();
 	progress->last_error = NULL;
 	progress->version++;

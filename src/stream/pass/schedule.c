@@ -110,16 +110,13 @@ static bool
 awaits_restored_data(const Stream *stream)
 {
 	const Stream *upstream;
-	int64 rows;
-	int64 bytes;
 
 	if (!stream->progress.dormant)
 		return false;
 	upstream = catalog_read(stream->parts[PART_SOURCE], NULL);
 	if (upstream != NULL)
 		return !upstream->progress.backfilled;
-	inbox_measure(stream->parts[PART_INBOX], &rows, &bytes);
-	return rows == 0;
+	return inbox_measure(stream->parts[PART_INBOX]).rows == 0;
 }
 
 ScheduledPass

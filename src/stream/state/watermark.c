@@ -8,6 +8,9 @@
  *
  * Time that runs on by itself moves a watermark only when that would close something. Otherwise
  * an idle stream would write at every pass.
+ *
+ * A row from a wrong clock neither moves a watermark (max_future) nor holds one back (max_past), and
+ * does not end a stream's idleness.
  */
 #include "postgres.h"
 
@@ -25,6 +28,7 @@ struct Watermarks
 	bool by_key;	   /* each value's watermark governs its own windows */
 	WatermarkSet *set; /* NULL without watermark_by */
 	bool has_released; /* marks that were waiting for writers */
+	bool has_timely;   /* the step has read a new row that is within max_future */
 	Key buffer;
 };
 
@@ -90,14 +94,53 @@ values_of(Watermarks *all)
 	return all->set != NULL ? watermark_set_members(all->set) : NIL;
 }
 
-static void
-advance_clock(Clock *clock, int64 time, const TimeUnits *units, bool is_new_row)
+/* Rows before this time have a wrong clock. A backfill trusts all. */
+int64
+watermarks_earliest(const Watermarks *all, const Clock *clock)
 {
+	return all->step.progress->backfilled ? time_units_earliest(&all->step.units, clock->greatest)
+										  : TIME_MIN;
+}
+
+static void
+advance_clock(const Watermarks *all, Clock *clock, int64 time, bool is_new_row)
+{
+	const TimeUnits *units = &all->step.units;
+
 	/* A recomputation rereads old rows. They must not reset the idle timer. */
-	if (!is_new_row && time <= clock->greatest)
+	if (time <= clock->greatest && (!is_new_row || time < watermarks_earliest(all, clock)))
 		return;
 	clock->greatest = Max(clock->greatest, Min(time, units->cap));
 	clock->last_row_at = units->wall;
+}
+
+/* Has idle_timeout passed with no row within max_future? A recording refuses the others. */
+static bool
+lacks_timely_rows(const Watermarks *all)
+{
+	const Stream *stream = all->step.stream;
+	TimestampTz since = all->step.progress->timely_at;
+
+	return !all->has_timely && since != DT_NOBEGIN && since < all->step.units.wall &&
+		   option_given(&stream->options, OPTION_IDLE_TIMEOUT) &&
+		   all->step.units.wall - since >=
+			   option_microseconds(&stream->options, OPTION_IDLE_TIMEOUT) &&
+		   !OidIsValid(stream->parts[PART_RECORDING]);
+}
+
+static void
+observe_ahead(Watermarks *all, const Key *value)
+{
+	Watermark *watermark;
+
+	if (all->step.progress->timely_at == DT_NOBEGIN)
+		all->step.progress->timely_at = all->step.units.wall;
+	if (!lacks_timely_rows(all))
+		return;
+	all->own.has_rows_ahead = true;
+	watermark = value != NULL ? watermark_set_get(all->set, *value) : NULL;
+	if (watermark != NULL)
+		watermark->has_rows_ahead = true;
 }
 
 /* Takes note of a row's time. "value" is its value of watermark_by, if the stream has that. */
@@ -106,19 +149,50 @@ watermarks_observe(Watermarks *all, int64 time, const Key *value, bool is_new_ro
 {
 	const TimeUnits *units = &all->step.units;
 	Progress *progress = all->step.progress;
-
 	Watermark *watermark;
 
 	progress->oldest_time = Min(progress->oldest_time, time);
 	if (time > units->cap)
 		progress->future_time = Max(progress->future_time, time);
 	if (time > units->furthest)
+	{
+		if (is_new_row)
+			observe_ahead(all, value);
 		return;
+	}
+	if (is_new_row)
+	{
+		all->has_timely = true;
+		progress->timely_at = units->wall;
+	}
 
 	watermark = value != NULL ? watermark_set_get(all->set, *value) : NULL;
 	if (watermark != NULL)
-		advance_clock(&watermark->clock, time, units, is_new_row);
-	advance_clock(&all->own.clock, time, units, is_new_row);
+		advance_clock(all, &watermark->clock, time, is_new_row);
+	advance_clock(all, &all->own.clock, time, is_new_row);
+}
+
+/*
+ * If every sender's clock is ahead, nothing would ever close. So then such rows count as if they were at
+ * the wall clock. A stream that has no other time to run on from does not wait for more of them.
+ */
+static void
+trust_rows_ahead(Watermarks *all)
+{
+	int64 now = all->step.units.now;
+	ListCell *lc;
+
+	if (!lacks_timely_rows(all))
+		return;
+	if (all->own.has_rows_ahead || all->own.clock.greatest == TIME_MIN)
+		advance_clock(all, &all->own.clock, now, true);
+	foreach(lc, values_of(all))
+	{
+		Watermark *value = lfirst(lc);
+
+		if (value->has_rows_ahead)
+			advance_clock(all, &value->clock, now, true);
+	}
 }
 
 /* Picks the values of watermark_by out of a key, into "buffer". They must all be keys. */
@@ -195,10 +269,19 @@ is_idle(const Watermarks *all, const Clock *clock)
 	return idle_at(all, clock) <= all->step.units.wall && clock->last_row_at < all->step.units.wall;
 }
 
+/* A value that the stream is waiting for already, as after a backfill, has only fallen behind. */
+static bool
+has_wrong_clock(const Watermarks *all, const Watermark *value)
+{
+	return value->clock.greatest < watermarks_earliest(all, &all->own.clock) &&
+		   (!ItemPointerIsValid(&value->row) || value->stored.floor == TIME_MAX);
+}
+
 static int64
 floor_of(const Watermarks *all, const Watermark *value)
 {
-	if (value->clock.greatest == TIME_MIN || is_idle(all, &value->clock))
+	if (value->clock.greatest == TIME_MIN || is_idle(all, &value->clock) ||
+		has_wrong_clock(all, value))
 		return TIME_MAX;
 	return Min(all->by_key ? value->clock.marks.watermark : value->clock.greatest, TIME_MAX - 1);
 }
@@ -320,6 +403,7 @@ watermarks_propose(Watermarks *all, bool wait_is_over)
 
 	if (all->set != NULL)
 		watermark_set_load(all->set, step->progress->resweep ? DT_NOEND : step->units.wall);
+	trust_rows_ahead(all);
 	if (wait_is_over)
 	{
 		watermarks_release(all);

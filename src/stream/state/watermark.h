@@ -16,6 +16,7 @@ extern Key watermarks_value_of_key(const Stream *stream, const Definition *defin
 extern bool watermarks_wait_is_over(const Stream *stream);
 extern Watermarks *watermarks_open(const StepContext *context);
 extern void watermarks_observe(Watermarks *all, int64 time, const Key *value, bool is_new_row);
+extern int64 watermarks_earliest(const Watermarks *all, const Clock *clock);
 extern Watermark *watermarks_own(Watermarks *all);
 extern Watermark *watermarks_of_key(Watermarks *all, Key key);
 extern List *watermarks_governing(Watermarks *all, bool every_one);

@@ -31,8 +31,9 @@ typedef struct Watermark
 	Clock before; /* as the step found it */
 	WatermarkKeys stored;
 	ItemPointerData row;
-	int64 target; /* the sealing point that its windows need, in advance(..., 'infinity') */
-	bool revisit; /* the next pass must look at it too */
+	int64 target;		 /* the sealing point that its windows need, in advance(..., 'infinity') */
+	bool revisit;		 /* the next pass must look at it too */
+	bool has_rows_ahead; /* beyond max_future, in this step: see trust_rows_ahead */
 } Watermark;
 
 /* The watermarks that a step has looked at. */

@@ -9,6 +9,22 @@
 
 #include "stream/step/admit.h"
 
+/*
+ * A recording refuses a row beyond max_past. When it reads its source again, the rows that it once took
+ * may have fallen that far behind, so it refuses only those that are older than all of them.
+ */
+static int64
+earliest_time(const Admission *admission)
+{
+	const Step *step = admission->step;
+	int64 earliest;
+
+	if (!OidIsValid(step->stream->parts[PART_RECORDING]))
+		return TIME_MIN;
+	earliest = watermarks_earliest(step->watermarks, &watermarks_own(step->watermarks)->before);
+	return admission->is_new ? earliest : Min(earliest, step->progress->oldest_time);
+}
+
 void
 admit_begin_batch(Admission *admission, Batch *batch)
 {
@@ -20,6 +36,7 @@ admit_begin_batch(Admission *admission, Batch *batch)
 	admission->batch = batch;
 	admission->is_new = admission->judge == NULL || admission->judge->rows_are_new;
 	admission->takes_timely = admission->judge == NULL || admission->judge->takes_timely;
+	admission->earliest = earliest_time(admission);
 	admission->has_judged = false;
 	admission->fates = palloc0(batch->count);
 	admission->own = watermarks_are_by_key(step->stream) ? NULL : watermarks_own(step->watermarks);
@@ -163,6 +180,17 @@ observe_time(Admission *admission, int64 time)
 	admission->greatest = Max(admission->greatest, time);
 	if (time <= admission->step->units.furthest)
 		admission->greatest_usable = Max(admission->greatest_usable, time);
+	else
+		admission->step->execution->counts.rows_ahead += admission->is_new;
+}
+
+static void
+observe_value(Admission *admission, int64 time, const Key *value)
+{
+	Step *step = admission->step;
+
+	step->execution->counts.rows_ahead += admission->is_new && time > step->units.furthest;
+	watermarks_observe(step->watermarks, time, value, admission->is_new);
 }
 
 static pg_noinline void
@@ -180,7 +208,7 @@ observe_by_value(Admission *admission, int64 time, const Datum *values, const bo
 		admission->value.isnull[foreach_current_index(lc)] =
 			column >= 0 ? isnull[column] : source.isnull[-column - 1];
 	}
-	watermarks_observe(admission->step->watermarks, time, &admission->value, admission->is_new);
+	observe_value(admission, time, &admission->value);
 }
 
 /*
@@ -200,6 +228,12 @@ admit_row(Admission *admission, Datum *values, bool *isnull)
 	else if (isnull[0] || !time_from_datum(shape->time_type, values[0], &time))
 	{
 		admit_fail(admission, LATE_NO_TIME, NULL);
+		return false;
+	}
+	if (unlikely(time < admission->earliest))
+	{
+		admit_fail(admission, LATE_ERROR,
+				   "the time is max_past or more behind the greatest time read");
 		return false;
 	}
 
@@ -254,12 +288,11 @@ admit_observe(Admission *admission, Datum *values, bool *isnull)
 	int64 time;
 
 	if (isnull[0] || !time_from_datum(step->shape->time_type, values[0], &time) ||
-		!is_observed(admission, time))
+		time < admission->earliest || !is_observed(admission, time))
 		return false;
 	if (step->stream->watermark_columns == NIL)
 		observe_time(admission, time);
 	else
-		watermarks_observe(step->watermarks, time, &(Key){values + 1, isnull + 1},
-						   admission->is_new);
+		observe_value(admission, time, &(Key){values + 1, isnull + 1});
 	return false;
 }

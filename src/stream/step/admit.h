@@ -64,6 +64,7 @@ typedef struct Admission
 	/* The rest is admit.c's. */
 	bool is_new; /* see RowJudge */
 	bool takes_timely;
+	int64 earliest;	 /* an earlier row is an error */
 	bool has_judged; /* some row of the batch, which is not settled yet */
 	uint8 *fates;	 /* for each row of the batch */
 	Watermark *own;	 /* the stream's watermark, if that governs every key */

@@ -6,6 +6,8 @@
  * cascade's watermark is the least start of an unsealed upstream window, so by the time that it
  * emits a window, every upstream row in it is sealed. It need never see any other. So there is no
  * trigger on the result: the pass that seals a row puts it in the cascades' inboxes itself.
+ *
+ * A cascade that applies late rows may go further: see cascade_watermark.
  */
 #include "postgres.h"
 
@@ -24,6 +26,7 @@
 #include "stream/state/state_table.h"
 #include "stream/state/watermark.h"
 #include "stream/step/cascade.h"
+#include "window/grid.h"
 
 struct Downstream
 {
@@ -98,8 +101,8 @@ cascade_pass_on(Downstream *downstream, GroupKind kind, const Datum *values, con
 	}
 }
 
-static bool
-is_timed_by_end(const Definition *definition)
+bool
+cascade_is_timed_by_end(const Definition *definition)
 {
 	Expr *time = source_resolve(definition, definition->spec->call.time);
 
@@ -117,7 +120,8 @@ cascade_pass_on_purge(const Stream *stream, Span starts, Span ends)
 		const Definition *below = definition_load(lfirst(lc));
 
 		if (below->timing == TIMING_EVENT)
-			capture_span(lfirst(lc), GROUP_PURGED_SPAN, is_timed_by_end(below) ? ends : starts);
+			capture_span(lfirst(lc), GROUP_PURGED_SPAN,
+						 cascade_is_timed_by_end(below) ? ends : starts);
 	}
 }
 
@@ -125,6 +129,7 @@ typedef struct StartSearch
 {
 	WindowShape *shape;
 	int64 sealed;
+	int64 earliest; /* windows that start before this are left out */
 	int64 least;
 } StartSearch;
 
@@ -132,10 +137,12 @@ static void
 note_start(const Slice *slice, Key key, void *context)
 {
 	StartSearch *search = context;
+	int64 start = slice->spent
+					  ? TIME_MAX
+					  : search->shape->kind->open_start(search->shape, slice, search->sealed);
 
-	if (!slice->spent)
-		search->least = Min(search->least,
-							search->shape->kind->open_start(search->shape, slice, search->sealed));
+	if (start >= search->earliest)
+		search->least = Min(search->least, start);
 }
 
 /* Where windows are known without their rows, the sealing point alone says where they start. */
@@ -182,14 +189,14 @@ search_in_order(const Stream *stream, Oid index, Snapshot snapshot, StartSearch 
 }
 
 static int64
-least_stored_start(const Stream *stream, WindowShape *shape, Snapshot snapshot)
+least_stored_start(const Stream *stream, WindowShape *shape, int64 earliest, Snapshot snapshot)
 {
 	Oid index = find_index_of_starts(stream, shape);
 
 	/* A key's own sealing point may be behind the stream's. */
 	StartSearch search = {
 		shape, watermarks_are_by_key(stream) ? TIME_MIN : stream->progress.clock.marks.sealed,
-		TIME_MAX};
+		earliest, TIME_MAX};
 
 	if (OidIsValid(index))
 		search_in_order(stream, index, snapshot, &search);
@@ -202,11 +209,49 @@ least_stored_start(const Stream *stream, WindowShape *shape, Snapshot snapshot)
 int64
 cascade_least_open_start(const Stream *stream, Snapshot snapshot)
 {
-	return least_stored_start(stream, definition_load(stream)->shape, snapshot);
+	return least_stored_start(stream, definition_load(stream)->shape, TIME_MIN, snapshot);
 }
 
 /*
- * At the end of a pass, works out the watermark of the stream's cascades, and wakes them. A cascade
+ * How far a cascade's watermark may go, given upstream as the snapshot sees it.
+ *
+ * That is the least time of a row that upstream may yet seal. A cascade that applies late rows need not
+ * wait for the windows that upstream has open, but only for those that a new row could open.
+ */
+int64
+cascade_watermark(const Stream *stream, const Definition *definition, const Stream *upstream,
+				  Snapshot snapshot)
+{
+	const Progress *progress = &upstream->progress;
+	Definition *above = definition_load(upstream);
+	TimeUnits units = time_units_read(upstream, above);
+	WindowShape *shape = above->shape;
+	bool by_key = watermarks_are_by_key(upstream);
+	bool waits = !stream_applies_late(stream);
+	int64 earliest = time_units_earliest(&units, progress->clock.greatest);
+	int64 sealed = progress->clock.marks.sealed;
+	int64 start;
+
+	if (by_key && !waits)
+		sealed = Max(sealed,
+					 time_add(time_add(Min(progress->clock.greatest, TIME_MAX - 1), -units.delay),
+							  -units.lateness));
+
+	/* No unsealed window ends before the sealing point, unless it is an idle key's. */
+	if (cascade_is_timed_by_end(definition) &&
+		!(waits && by_key && option_given(&upstream->options, OPTION_IDLE_TIMEOUT)))
+		return sealed;
+
+	start = shape->kind->open_start(shape, NULL, sealed);
+	if (!waits)
+		return start;
+	if (progress->open_start < Min(start, earliest))
+		return Min(start, least_stored_start(upstream, shape, earliest, snapshot));
+	return progress->open_start;
+}
+
+/*
+ * At the end of a pass, works out open_start for the stream's cascades, and wakes them. A cascade
  * with provisional rows needs that of itself too, to find them without reading its history.
  */
 void
@@ -232,7 +277,7 @@ cascade_publish(Stream *stream, const Definition *definition)
 
 		CommandCounterIncrement();
 		snapshot = RegisterSnapshot(GetLatestSnapshot());
-		start = Min(start, least_stored_start(stream, shape, snapshot));
+		start = Min(start, least_stored_start(stream, shape, TIME_MIN, snapshot));
 		UnregisterSnapshot(snapshot);
 	}
 	stream->progress.open_start = start;
@@ -276,11 +321,13 @@ column_of(const Stream *stream, const Definition *definition, AttrNumber attribu
 }
 
 static bool
-is_window_start(const Stream *upstream, const Definition *above, Expr *time)
+is_window_bound(const Stream *upstream, const Definition *above, Expr *time)
 {
 	Var *column = (Var *) time;
 
-	if (time != NULL && IsA(time, FuncExpr) && ((FuncExpr *) time)->funcid == F_LOWER_ANYRANGE)
+	if (time != NULL && IsA(time, FuncExpr) &&
+		(((FuncExpr *) time)->funcid == F_LOWER_ANYRANGE ||
+		 ((FuncExpr *) time)->funcid == F_UPPER_ANYRANGE))
 		column = linitial(((FuncExpr *) time)->args);
 	if (column == NULL || !IsA(column, Var) || window_numbers_rows(above->shape->kind))
 		return false;
@@ -294,20 +341,27 @@ void
 cascade_check(const Stream *upstream, const Definition *definition)
 {
 	Definition *above = definition_load(upstream);
+	const char *window = sql_column_name(above->columns, above->window_column);
 	ListCell *lc;
 
 	if (definition->timing == TIMING_EVENT &&
-		!is_window_start(upstream, above, source_resolve(definition, definition->spec->call.time)))
+		!is_window_bound(upstream, above, source_resolve(definition, definition->spec->call.time)))
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-			errmsg("a stream over stream %s must be timed by the start of its windows",
+			errmsg("a stream over stream %s must be timed by the start or the end of its windows",
 				   stream_name(upstream)),
 			window_numbers_rows(above->shape->kind)
 				? errhint(
 					  "Count windows start at no time. Use count_window() or processing_time().")
-				: errhint("Use lower(%s) as the time.",
-						  quote_identifier(NameStr(
-							  TupleDescAttr(above->columns, above->window_column)->attname))));
+				: errhint("Use lower(%s) or upper(%s) as the time.", window, window));
+	if (definition->timing == TIMING_EVENT &&
+		grid_cuts_through(definition->shape, above->shape, time_units_read(upstream, above).now))
+		ereport(
+			WARNING, errcode(ERRCODE_WARNING),
+			errmsg("these windows cut through those of stream %s", stream_name(upstream)),
+			errdetail(
+				"An upstream window that crosses a boundary counts wholly on one side of it."),
+			errhint("Choose sizes, time zones and origins that nest, or read the source itself."));
 
 	foreach(lc, definition->captured_vars)
 	{

@@ -18,6 +18,9 @@ extern void cascade_pass_on_purge(const Stream *stream, Span starts, Span ends);
 extern void cascade_attach(Stream *upstream);
 extern void cascade_publish(Stream *stream, const Definition *definition);
 extern int64 cascade_least_open_start(const Stream *stream, Snapshot snapshot);
+extern int64 cascade_watermark(const Stream *stream, const Definition *definition,
+							   const Stream *upstream, Snapshot snapshot);
+extern bool cascade_is_timed_by_end(const Definition *definition);
 extern void cascade_check(const Stream *upstream, const Definition *definition);
 
 #endif /* WINDOWING_CASCADE_H */

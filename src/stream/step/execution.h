@@ -11,6 +11,7 @@ typedef struct PassCounts
 {
 	int64 rows_read;
 	int64 rows_late;
+	int64 rows_ahead; /* beyond max_future */
 	int64 rows_failed;
 	int64 rows_changed;
 	int64 rows_deleted; /* those of rows_changed that were deleted */

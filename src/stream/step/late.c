@@ -125,6 +125,10 @@ late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 	}
 	memset(sink->isnull + width, false, LATE_WIDTH);
 	sink->values[width + LATE_ID] = Int64GetDatum(++late->step.progress->last_late_id);
+	if (reason == LATE_CHANGED)
+		late->step.progress->last_changed_id = late->step.progress->last_late_id;
+	else if (reason == LATE_FROZEN)
+		late->step.progress->last_frozen_id = late->step.progress->last_late_id;
 	sink->values[width + LATE_REASON] = CStringGetTextDatum(names[reason]);
 	sink->values[width + LATE_DETAIL] = detail != NULL ? CStringGetTextDatum(detail) : (Datum) 0;
 	sink->isnull[width + LATE_DETAIL] = detail == NULL;

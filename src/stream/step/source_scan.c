@@ -215,39 +215,42 @@ source_scan_column(const Definition *definition, Expr *expression)
 		quote_identifier(get_attname(definition->source.relid, column->varattno, false)));
 }
 
-/* The column that a time is, or is the start of. Else InvalidAttrNumber. */
+/* The column that a time is, or else InvalidAttrNumber. "bound" is lower(), upper() or none. */
 static AttrNumber
-column_of_time(Node *time, bool *is_start)
+column_of_time(Node *time, Oid *bound)
 {
-	*is_start =
-		time != NULL && IsA(time, FuncExpr) && ((FuncExpr *) time)->funcid == F_LOWER_ANYRANGE;
-	if (*is_start)
+	Oid function = time != NULL && IsA(time, FuncExpr) ? ((FuncExpr *) time)->funcid : InvalidOid;
+
+	*bound = function == F_LOWER_ANYRANGE || function == F_UPPER_ANYRANGE ? function : InvalidOid;
+	if (OidIsValid(*bound))
 		time = linitial(((FuncExpr *) time)->args);
 	return time != NULL && IsA(time, Var) ? ((Var *) time)->varattno : InvalidAttrNumber;
 }
 
 static char *
-time_column_name(const Definition *definition, bool *is_start)
+time_column_name(const Definition *definition, Oid *bound)
 {
 	Node *time =
 		definition->timing == TIMING_EVENT
 			? without_widening((Node *) source_resolve(definition, definition->spec->call.time))
 			: NULL;
-	AttrNumber column = column_of_time(time, is_start);
+	AttrNumber column = column_of_time(time, bound);
 
 	return column > 0 ? get_attname(definition->source.relid, column, false) : NULL;
 }
 
-/* As source_scan_column, for the query's time, which may also be the start of a column. */
+/* As source_scan_column, for the query's time, which may also be a bound of a column. */
 char *
 source_scan_time(const Definition *definition)
 {
-	bool is_start;
-	char *name = time_column_name(definition, &is_start);
+	Oid bound;
+	char *name = time_column_name(definition, &bound);
 
 	if (name == NULL)
 		return NULL;
-	return psprintf("%s(%s)", is_start ? "pg_catalog.lower" : "", quote_identifier(name));
+	if (OidIsValid(bound))
+		return psprintf("pg_catalog.%s(%s)", get_func_name(bound), quote_identifier(name));
+	return psprintf("(%s)", quote_identifier(name));
 }
 
 /* The names of the source's columns that are keys of the query. */
@@ -272,7 +275,7 @@ key_column_names(const Definition *definition)
 typedef struct Sought
 {
 	const char *time;
-	bool is_start;
+	Oid bound;
 	List *keys;
 	bool in_order;
 } Sought;
@@ -290,17 +293,17 @@ index_serves(Relation index, const Sought *sought)
 	for (int i = 0; i < form->indnkeyatts; i++)
 	{
 		AttrNumber column = form->indkey.values[i];
-		bool is_start = false;
+		Oid bound = InvalidOid;
 		char *name;
 
 		if (column == InvalidAttrNumber)
-			column = column_of_time(linitial(RelationGetIndexExpressions(index)), &is_start);
+			column = column_of_time(linitial(RelationGetIndexExpressions(index)), &bound);
 		if (column <= 0)
 			return false;
 		name = get_attname(form->indrelid, column, false);
-		if (strcmp(name, sought->time) == 0 && is_start == sought->is_start)
+		if (strcmp(name, sought->time) == 0 && bound == sought->bound)
 			return true;
-		if (!is_brin && (is_start || !list_member(sought->keys, makeString(name))))
+		if (!is_brin && (OidIsValid(bound) || !list_member(sought->keys, makeString(name))))
 			return false;
 	}
 	return false;
@@ -341,7 +344,7 @@ source_scan_is_indexed(const Definition *definition)
 {
 	Sought sought = {.keys = key_column_names(definition)};
 
-	sought.time = time_column_name(definition, &sought.is_start);
+	sought.time = time_column_name(definition, &sought.bound);
 	return sought.time != NULL && table_is_indexed(definition->source.relid, &sought);
 }
 
@@ -351,7 +354,7 @@ source_scan_is_ordered(const Definition *definition)
 {
 	Sought sought = {.in_order = true};
 
-	sought.time = time_column_name(definition, &sought.is_start);
+	sought.time = time_column_name(definition, &sought.bound);
 	return sought.time != NULL && table_is_indexed(definition->source.relid, &sought);
 }
 
@@ -360,13 +363,14 @@ char *
 source_scan_index_advice(const Definition *definition)
 {
 	Oid source = definition->source.relid;
-	bool is_start;
-	const char *time = time_column_name(definition, &is_start);
+	Oid bound;
+	const char *time = time_column_name(definition, &bound);
 
 	if (time == NULL || source_scan_is_indexed(definition))
 		return NULL;
-	return psprintf(is_start ? "CREATE INDEX ON %s (lower(%s))" : "CREATE INDEX ON %s (%s)",
-					sql_relation_name(source), quote_identifier(time));
+	time = quote_identifier(time);
+	return psprintf("CREATE INDEX ON %s (%s)", sql_relation_name(source),
+					OidIsValid(bound) ? psprintf("%s(%s)", get_func_name(bound), time) : time);
 }
 
 /* The times from one bound to another, both included. */
@@ -424,11 +428,11 @@ span_of_partition(Oid partition, TimeType type)
 Span
 source_scan_partition_span(const Definition *definition, Oid partition)
 {
-	bool is_start;
-	const char *time = time_column_name(definition, &is_start);
+	Oid bound;
+	const char *time = time_column_name(definition, &bound);
 	Span span = ALL_TIME;
 
-	while (time != NULL && !is_start && partition != definition->source.relid &&
+	while (time != NULL && !OidIsValid(bound) && partition != definition->source.relid &&
 		   get_rel_relispartition(partition))
 	{
 		Relation parent = table_open(get_partition_parent(partition, true), AccessShareLock);
