@@ -240,6 +240,13 @@ correction_write_differences(Correction *correction)
 	result_close(result);
 }
 
+/* A recording reads only its dirty rows again, and none of those is in a span that has to stay. */
+static bool
+keeps_sealed(const Correction *correction)
+{
+	return !correction->triage->applies && !scope_can_resume(correction->execution);
+}
+
 /* Computes the dirty windows that "nth" chooses in a gap. Returns false if there are none. */
 static bool
 recompute_part(Correction *correction, int gap, int nth)
@@ -250,8 +257,10 @@ recompute_part(Correction *correction, int gap, int nth)
 	bool any = !span_is_empty(scope->gap) && dirty_fill_scope(triage->dirty, scope, nth);
 
 	if (any)
-		(void) recompute(execution, scope, &(RecomputePolicy){.keeps_sealed = !triage->applies},
-						 correction->drained);
+		(void) recompute(
+			execution, scope,
+			&(RecomputePolicy){.keeps_sealed = keeps_sealed(correction), .rows_have_changed = true},
+			correction->drained);
 	if (any && triage->undecided != NULL)
 		undecided_list_refused(triage->undecided, execution, scope);
 	scope_free(scope);
@@ -268,7 +277,7 @@ takes_spans_together(const Correction *correction)
 {
 	const Definition *definition = correction->execution->definition;
 
-	return window_numbers_rows(definition->shape->kind) || !correction->triage->applies ||
+	return window_numbers_rows(definition->shape->kind) || keeps_sealed(correction) ||
 		   (!source_scan_is_indexed(definition) && !triage_has_lookups(correction->triage));
 }
 

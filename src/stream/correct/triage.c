@@ -187,7 +187,7 @@ correct_linked_windows(Judge *judge, const InputRow *row, bool is_sealed)
 		(is_sealed && is_expired(step, row, time_add(time, step->shape->stretch))))
 		return FATE_FROZEN;
 	mark_dirty(triage, row, span_of_instant(time));
-	if (frozen_count(step->progress) > 0)
+	if (scope_count_gaps(step->execution) > 1)
 	{
 		open_for_frozen(triage);
 		undecided_add(triage->undecided, row, detail_of(judge->kind),
@@ -297,7 +297,10 @@ settle_inserted(RowJudge *self, Key source, uint8 fate)
 		late_add_row(step->late, LATE_FROZEN, NULL, source);
 }
 
-/* A new row is late for a run as soon as it is behind the sealing point, but the run may be open. */
+/*
+ * A new row is late for a run as soon as it is behind the sealing point, but the run may be open.
+ * Its first row also says where the sealed one before it ends.
+ */
 static bool
 is_in_open_run(Step *step, const InputRow *row)
 {
@@ -306,6 +309,7 @@ is_in_open_run(Step *step, const InputRow *row)
 
 	return shape->kind->ends_at_next &&
 		   state_find_before(step->state, row->key, row->time.time, &before) && !before.spent &&
+		   (before.first < row->time.time || !scope_can_resume(step->execution)) &&
 		   row->time.time < shape->kind->extent(shape, &before).until;
 }
 

@@ -65,6 +65,7 @@ extern bool source_query_is_plain(const Query *query);
 extern SourceRef source_find(Query *query, Expr *time);
 extern Expr *source_resolve(const Definition *definition, Expr *expression);
 extern Bitmapset *source_columns_read(const SourceRef *source);
+extern Bitmapset *source_join_columns(const Definition *definition);
 extern List *source_time_bounds(const Definition *definition);
 extern Query *source_replace(const Definition *definition, List *expressions, List *columns,
 							 double rows);

@@ -237,6 +237,90 @@ source_columns_read(const SourceRef *source)
 	return compat_selected_columns(source->query, source->entry);
 }
 
+/* Adds the source's columns that an expression reads, if it reads anything else too. */
+static void
+note_join_columns(Node *expression, int level, Resolving place, Bitmapset **columns)
+{
+	bool is_join = level > 0 || checkExprHasSubLink(expression);
+	List *own = NIL;
+	ListCell *lc;
+
+	foreach(lc, pull_vars_of_level(expression, level))
+	{
+		Var column = *lfirst_node(Var, lc);
+		Resolving resolving = place;
+		Node *resolved;
+
+		column.varlevelsup = 0;
+		resolved = resolve((Node *) &column, &resolving);
+		is_join |= resolving.failed;
+		if (!resolving.failed)
+			own = list_concat(own, pull_var_clause(resolved, 0));
+	}
+	foreach(lc, is_join ? own : NIL)
+		*columns = bms_add_member(*columns, lfirst_node(Var, lc)->varattno);
+}
+
+static void
+note_conjuncts(Node *condition, Resolving place, Bitmapset **columns)
+{
+	ListCell *lc;
+
+	foreach(lc, make_ands_implicit((Expr *) condition))
+		note_join_columns(lfirst(lc), 0, place, columns);
+}
+
+static void
+note_joins(Node *from, Resolving place, Bitmapset **columns)
+{
+	ListCell *lc;
+
+	check_stack_depth();
+	if (IsA(from, RangeTblRef))
+	{
+		RangeTblEntry *entry = rt_fetch(((RangeTblRef *) from)->rtindex, place.query->rtable);
+
+		if (entry->lateral && entry->rtekind == RTE_SUBQUERY)
+			note_join_columns((Node *) entry->subquery, 1, place, columns);
+	}
+	else if (IsA(from, JoinExpr))
+	{
+		note_joins(((JoinExpr *) from)->larg, place, columns);
+		note_joins(((JoinExpr *) from)->rarg, place, columns);
+		note_conjuncts(((JoinExpr *) from)->quals, place, columns);
+	}
+	else
+	{
+		foreach(lc, castNode(FromExpr, from)->fromlist)
+			note_joins(lfirst(lc), place, columns);
+		note_conjuncts(((FromExpr *) from)->quals, place, columns);
+	}
+}
+
+/* The attribute numbers of the source's columns by which a row finds its partners in the lookups. */
+Bitmapset *
+source_join_columns(const Definition *definition)
+{
+	Resolving place = {definition->query, definition->source.path};
+	Bitmapset *columns = NULL;
+
+	for (;;)
+	{
+		ListCell *lc;
+
+		note_joins((Node *) place.query->jointree, place, &columns);
+		foreach(lc, place.query->targetList)
+		{
+			if (checkExprHasSubLink(lfirst(lc)))
+				note_join_columns(lfirst(lc), 0, place, &columns);
+		}
+		if (list_length(place.path) == 1)
+			return columns;
+		place = (Resolving){rt_fetch(linitial_int(place.path), place.query->rtable)->subquery,
+							list_copy_tail(place.path, 1)};
+	}
+}
+
 static bool
 is_lower_bound(const OpExpr *condition, const Var *time)
 {

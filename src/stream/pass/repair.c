@@ -66,7 +66,7 @@ amend_pass(Execution *execution, Snapshot drained, void *context)
 	if (!repair->force)
 		repair_span_refuse_frozen(execution, asked, span);
 	scope = fill_scope(repair,
-					   repair->force ? scope_create(execution)
+					   repair->force ? scope_create_forced(execution)
 									 : scope_create_thawed(execution, gap_of(execution, span)),
 					   span);
 

@@ -91,8 +91,10 @@ find_frozen(Execution *execution, Scope *scope, Span span)
 
 	for (int i = 0; i < frozen_count(progress); i++)
 	{
-		Span times = window_rows_needed(shape, frozen_nth(progress, i));
+		Span times = frozen_nth(progress, i);
 
+		if (!scope_can_resume(execution))
+			times = window_rows_needed(shape, times);
 		if (window_numbers_rows(shape->kind))
 			times.since = TIME_MIN;
 		if (span_overlaps(span, times))
@@ -101,7 +103,7 @@ find_frozen(Execution *execution, Scope *scope, Span span)
 
 	/* A recording is frozen only at the purged times themselves. */
 	if (frozen_count(progress) > 0 && shape->kind->follows_rows &&
-		!window_numbers_rows(shape->kind) && !OidIsValid(execution->stream->parts[PART_RECORDING]))
+		!window_numbers_rows(shape->kind) && !scope_can_resume(execution))
 	{
 		obstacles.step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
 		scope_visit_results(obstacles.step, scope, changed_rows, note_result, &obstacles);

@@ -29,6 +29,7 @@
 #include "stream/pass/arguments.h"
 #include "stream/pass/pass.h"
 #include "stream/recompute/recompute.h"
+#include "support/nodes.h"
 
 /* What adding in another order may do to a sum, as a share of it. */
 #define FLOAT4_TOLERANCE 1e-4
@@ -47,6 +48,7 @@ typedef struct Verification
 	const Definition *definition;
 	TupleDesc columns; /* blessed */
 	FmgrInfo to_jsonb;
+	bool is_recording;
 } Verification;
 
 static bool values_agree(Oid type, Oid collation, Datum a, Datum b);
@@ -149,13 +151,29 @@ agree_as_floats(Node *expression, Datum first, Datum second)
 	return *a == *b;
 }
 
+/* Its tags are never shown. It has some only if a later row overruled an active one at the same instant. */
 static bool
-rows_agree(const Definition *definition, Key a, Key b)
+is_inactive_span(const Verification *verification, Key row)
 {
+	const Definition *definition = verification->definition;
+
+	return verification->is_recording &&
+		   !DatumGetBool(
+			   row.values[list_place(definition->expressions, llast(definition->spec->states))]);
+}
+
+static bool
+rows_agree(const Verification *verification, Key a, Key b)
+{
+	const Definition *definition = verification->definition;
+	bool skips_tags = is_inactive_span(verification, a);
+
 	for (int i = 0; i < definition->columns->natts; i++)
 	{
 		Form_pg_attribute column = TupleDescAttr(definition->columns, i);
 
+		if (skips_tags && IsA(list_nth(definition->expressions, i), Aggref))
+			continue;
 		if (a.isnull[i] != b.isnull[i] ||
 			(!a.isnull[i] &&
 			 !values_agree(column->atttypid, column->attcollation, a.values[i], b.values[i]) &&
@@ -204,7 +222,7 @@ compare_window(void *context, const DiffEntry *stored, const DiffEntry *computed
 	if (!is_asked_for(verification, stored, computed))
 		return;
 	if (is_stored == is_expected &&
-		(!is_stored || rows_agree(verification->definition, stored->row, computed->row)))
+		(!is_stored || rows_agree(verification, stored->row, computed->row)))
 		return;
 
 	values[0] = CStringGetTextDatum(!is_stored ? "missing" : !is_expected ? "extra" : "different");
@@ -224,6 +242,7 @@ verify(Execution *execution, void *argument)
 
 	tuplestore_clear(verification->set->setResult);
 	verification->definition = execution->definition;
+	verification->is_recording = OidIsValid(execution->stream->parts[PART_RECORDING]);
 	verification->columns = BlessTupleDesc(CreateTupleDescCopy(execution->definition->columns));
 	fmgr_info(F_TO_JSONB, &verification->to_jsonb);
 	fmgr_info_set_expr((Node *) makeFuncExpr(F_TO_JSONB, JSONBOID, record, InvalidOid, InvalidOid,

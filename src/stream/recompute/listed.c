@@ -138,8 +138,8 @@ listed_open(Recomputation *recomputation)
 	if (!listed->is_empty)
 		intake_read_query(intake_create(step, &listed->judge, id),
 						  psprintf("%s WHERE %s", late_as_source(step->definition, listed->table),
-								   scope_source_condition(step, recomputation->scope, readmit_rows,
-														  recomputation)));
+								   scope_source_condition(step, recomputation->scope,
+														  readmit_source_rows, recomputation)));
 	return listed;
 }
 
@@ -153,7 +153,7 @@ listed_add_window(Listed *listed, text *detail)
 static Span
 times_of_failures(const Region *region, const void *recomputation)
 {
-	return span_intersection(region->windows, readmit_rows(region, recomputation));
+	return span_intersection(region->windows, readmit_source_rows(region, recomputation));
 }
 
 /* SQL that is true for the entry of a window. */

@@ -7,6 +7,7 @@
 #include "utils/lsyscache.h"
 
 #include "stream/recompute/recompute_parts.h"
+#include "stream/recompute/resume.h"
 #include "stream/recompute/scope_read.h"
 #include "stream/step/result_writer.h"
 #include "stream/step/retain.h"
@@ -75,7 +76,7 @@ readmit_open(Recomputation *recomputation)
 
 	find_oldest_open(recomputation);
 	if (step->shape->kind->bounds_move)
-		recomputation->results = result_cursor_open(step, false);
+		recomputation->results = result_cursor_open(step, false, false);
 	if (step->shape->kind->bounds_move && recomputation->policy->has_new_filter)
 		recomputation->listed = listed_set_load(step);
 }
@@ -88,12 +89,21 @@ readmit_close(Recomputation *recomputation)
 		result_cursor_close(recomputation->results);
 }
 
-/* The times of a region's rows that are read. It is a RegionSpan. */
+/* The times of a region's rows that go into the store. It is a RegionSpan. */
 Span
 readmit_rows(const Region *region, const void *recomputation)
 {
 	return span_intersection(span_intersection(region->rows, region->bounds),
 							 (Span){((const Recomputation *) recomputation)->read_since, TIME_MAX});
+}
+
+/* Those of them that may differ from what the stream has counted, and are all read from the source. */
+Span
+readmit_source_rows(const Region *region, const void *recomputation)
+{
+	if (((const Recomputation *) recomputation)->scope->resumes)
+		return (Span){region->changed.since, time_add(region->resumes_at, 1)};
+	return readmit_rows(region, recomputation);
 }
 
 /* Is a window that ends here too old for the stream to retain? */
@@ -178,6 +188,8 @@ readmit_fate(Recomputation *recomputation, const InputRow *row)
 	Step *step = recomputation->step;
 	WindowShape *shape = step->shape;
 
+	if (recomputation->scope->resumes)
+		return resume_is_news(recomputation->scope, row) ? FATE_TAKEN : FATE_IGNORED;
 	if (!is_in_scope(recomputation->scope, row))
 		return FATE_IGNORED;
 	if (!recomputation->policy->keeps_sealed || window_numbers_rows(shape->kind) ||

@@ -12,6 +12,7 @@
 
 #include "stream/catalog/stream.h"
 #include "stream/recompute/recompute_parts.h"
+#include "stream/recompute/resume.h"
 #include "stream/recompute/scope_read.h"
 #include "stream/recompute/search.h"
 #include "stream/step/emit.h"
@@ -23,6 +24,7 @@ typedef struct Computing
 {
 	RowJudge judge;
 	Recomputation *recomputation;
+	Resume *resume; /* while a recording's rows are read */
 	Notes *notes;
 	SelectList *select_list;
 
@@ -38,7 +40,30 @@ typedef struct Computing
 static uint8
 judge_row(RowJudge *judge, const InputRow *row)
 {
-	return readmit_fate(((Computing *) judge)->recomputation, row);
+	Computing *computing = (Computing *) judge;
+
+	return computing->resume != NULL ? resume_fate(computing->resume, row)
+									 : readmit_fate(computing->recomputation, row);
+}
+
+static Span
+unsealed_rows(const Region *region, const void *context)
+{
+	return region->unsealed;
+}
+
+/* SQL for the source's rows that are read. */
+static char *
+source_condition(Recomputation *recomputation)
+{
+	Scope *scope = recomputation->scope;
+	char *condition =
+		scope_source_condition(recomputation->step, scope, readmit_source_rows, recomputation);
+
+	return !scope->resumes
+			   ? condition
+			   : psprintf("%s OR %s", condition,
+						  scope_source_condition(recomputation->step, scope, unsealed_rows, NULL));
 }
 
 /* Rows that were never captured, as those of an attached partition, move the watermark too. */
@@ -62,14 +87,21 @@ read_source(Computing *computing, Snapshot source)
 	}
 	intake = intake_create(step, &computing->judge, NULL);
 
+	if (recomputation->scope->resumes)
+	{
+		computing->resume = resume_open(step, recomputation->scope, recomputation->policy);
+		resume_add_seeds(computing->resume);
+	}
+
 	/* The source does not say when its rows were processed. */
 	if (step->definition->timing != TIMING_PROCESSING)
 	{
 		PushActiveSnapshot(source);
-		intake_read_source(intake, scope_source_condition(step, recomputation->scope, readmit_rows,
-														  recomputation));
+		intake_read_source(intake, source_condition(recomputation));
 		PopActiveSnapshot();
 	}
+	if (computing->resume != NULL)
+		resume_close(computing->resume);
 }
 
 /* Was a window sealed before the step? Its key's stored slices tell, if its bounds are no times. */
@@ -359,7 +391,9 @@ recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy, Sna
 	Snapshot discarded = NULL;
 	Step *step;
 
-	if (kind->follows_rows && (!policy->keeps_sealed || window_numbers_rows(kind)))
+	if (scope->resumes)
+		resume_search(execution, scope, policy, source);
+	else if (kind->follows_rows && (!policy->keeps_sealed || window_numbers_rows(kind)))
 		search_whole_windows(execution, scope, source, read_only);
 
 	step = recomputation.step =

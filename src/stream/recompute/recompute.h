@@ -16,6 +16,9 @@ typedef struct RecomputePolicy
 	/* With that: a new query may count rows that the old one left out. */
 	bool has_new_filter;
 
+	/* The scope is of rows that are known to have changed, and not of all that may have. */
+	bool rows_have_changed;
+
 	/* If set, nothing is written, and this is shown the sealed windows. Either entry may be NULL. */
 	void (*compare)(void *context, const DiffEntry *stored, const DiffEntry *computed);
 	void *context;

@@ -28,7 +28,7 @@ allocate_node(void *scope)
 	return MemoryContextAlloc(((Scope *) scope)->memory, sizeof(KeyRegions));
 }
 
-/* An empty one, in which frozen windows are like any others. */
+/* An empty one, whose windows are computed from the source alone, frozen or not. */
 Scope *
 scope_create(const Execution *execution)
 {
@@ -48,6 +48,23 @@ scope_create(const Execution *execution)
 	return scope;
 }
 
+/* The open spans of a recording that is a cascade are also made of rows that it has not stored. */
+bool
+scope_can_resume(const Execution *execution)
+{
+	return OidIsValid(execution->stream->parts[PART_RECORDING]) && !execution->is_cascade;
+}
+
+/* An empty one in which frozen windows are like any others, but only in its changed times. */
+Scope *
+scope_create_forced(const Execution *execution)
+{
+	Scope *scope = scope_create(execution);
+
+	scope->resumes = scope_can_resume(execution);
+	return scope;
+}
+
 /* Does a window depend on its neighbours, so that each gap needs a scope of its own? */
 bool
 scope_needs_gaps(const WindowShape *shape)
@@ -59,7 +76,7 @@ scope_needs_gaps(const WindowShape *shape)
 int
 scope_count_gaps(const Execution *execution)
 {
-	return scope_needs_gaps(execution->definition->shape)
+	return scope_needs_gaps(execution->definition->shape) && !scope_can_resume(execution)
 			   ? frozen_count(&execution->stream->progress) + 1
 			   : 1;
 }
@@ -79,7 +96,7 @@ scope_gap(const Execution *execution, int gap)
 Scope *
 scope_create_thawed(const Execution *execution, int gap)
 {
-	Scope *scope = scope_create(execution);
+	Scope *scope = scope_create_forced(execution);
 
 	if (frozen_count(&execution->stream->progress) > 0)
 		scope->purges = &execution->stream->progress;
@@ -137,7 +154,9 @@ region_around(const Scope *scope, Span changed)
 					 .windows = windows,
 					 .rows = window_rows_needed(shape, windows),
 					 .bounds = {scope->gap.since, rows_before(shape, scope->gap.until)},
-					 .start = FIRST_CHECKPOINT};
+					 .start = FIRST_CHECKPOINT,
+					 .resumes_at = TIME_MAX,
+					 .unsealed = EMPTY_SPAN};
 
 	/* A row more or less would give new numbers to the rows of the frozen windows after it. */
 	if (window_numbers_rows(shape->kind) && scope->gap.until != TIME_MAX)
@@ -296,7 +315,7 @@ scope_own_region(Scope *scope, Key key)
 bool
 scope_is_frozen(const Scope *scope, Span times)
 {
-	return scope->purges != NULL &&
+	return scope->purges != NULL && !scope->resumes &&
 		   (!span_contains(scope->gap, times) || frozen_overlaps(scope->purges, times));
 }
 

@@ -34,6 +34,8 @@ typedef struct Region
 	bool has_wall; /* a frozen window is known to start where the bounds end */
 	Checkpoint start; /* if rows are numbered: how many come before those */
 	bool goes_on;	  /* or else the stored slices before those carry the numbering on */
+	int64 resumes_at; /* in a recording: the stored state holds again from here on */
+	Span unsealed;	  /* and these rows are read too, for the slices that they have */
 	RegionSearch search;
 } Region;
 
@@ -59,15 +61,18 @@ typedef struct Scope
 	RBTree *tree;
 	KeyRegions *recent;
 
+	bool resumes; /* it is a recording's, which goes on from its stored spans: see resume.c */
 	const Progress *purges; /* has the frozen times, if frozen windows are to stay as they are */
 	Span gap;				/* between those; no window that reaches beyond it is changed */
 } Scope;
 
 extern Scope *scope_create(const Execution *execution);
+extern bool scope_can_resume(const Execution *execution);
 extern bool scope_needs_gaps(const WindowShape *shape);
 extern int scope_count_gaps(const Execution *execution);
 extern Span scope_gap(const Execution *execution, int gap);
 extern Scope *scope_create_thawed(const Execution *execution, int gap);
+extern Scope *scope_create_forced(const Execution *execution);
 extern void scope_add_spans(Scope *scope, Key key, const Span *changed, int count);
 extern void scope_add_all(Scope *scope, Span changed);
 extern void scope_add_matching(Scope *scope, Key wanted, const bool *is_named, Span changed);

@@ -164,6 +164,7 @@ scope_source_condition(const Step *step, Scope *scope, RegionSpan span_of, const
 typedef struct StartsOf
 {
 	const Step *step;
+	const Scope *scope;
 	RegionSpan span_of;
 	const void *context;
 } StartsOf;
@@ -177,7 +178,7 @@ window_starts(const Region *region, const void *argument)
 	Span span = starts->span_of(region, starts->context);
 	int64 longest = starts->step->progress->longest_window;
 
-	if (span_is_empty(span))
+	if (span_is_empty(span) || starts->scope->resumes)
 		return span;
 	if (window_numbers_rows(shape->kind))
 		return (Span){region->start.rows, TIME_MAX};
@@ -187,7 +188,10 @@ window_starts(const Region *region, const void *argument)
 				  span.until};
 }
 
-/* Visits the result rows whose windows overlap some span of each region, and perhaps others. */
+/*
+ * Visits the result rows whose windows overlap some span of each region, and perhaps others. If the scope
+ * resumes, only those that start in it.
+ */
 void
 scope_visit_results(const Step *step, Scope *scope, RegionSpan span_of, StoredWindowVisitor visitor,
 					void *context)
@@ -208,10 +212,10 @@ scope_visit_results(const Step *step, Scope *scope, RegionSpan span_of, StoredWi
 		columns.keys[foreach_current_index(lc)] =
 			sql_column_name(definition->columns, lfirst_int(lc));
 	run = subplan_start(subplan_plan(
-		subplan_parse(psprintf(
-			"SELECT %s FROM ONLY %s WHERE %s", sql_column_list(definition->columns),
-			stream_name(step->stream),
-			condition_on(&columns, scope, window_starts, &(StartsOf){step, span_of, context}))),
+		subplan_parse(psprintf("SELECT %s FROM ONLY %s WHERE %s",
+							   sql_column_list(definition->columns), stream_name(step->stream),
+							   condition_on(&columns, scope, window_starts,
+											&(StartsOf){step, scope, span_of, context}))),
 		NULL, NIL));
 	while ((row = subplan_next(run)) != NULL)
 	{

@@ -586,9 +586,11 @@ intake_read_source(Intake *intake, const char *condition)
 {
 	const Step *step = intake->step;
 	const Definition *definition = step->definition;
-	int64 rows = read_query(
-		intake, psprintf("%s AND (%s)", source_scan_from(definition, step->upstream), condition),
-		definition->timing == TIMING_EVENT ? source_time_bounds(definition) : NIL);
+	int64 rows =
+		read_query(intake,
+				   psprintf("%s AND (%s)%s", source_scan_from(definition, step->upstream),
+							condition, source_scan_order(definition)),
+				   definition->timing == TIMING_EVENT ? source_time_bounds(definition) : NIL);
 
 	if (!step->policy.read_only)
 		source_scan_check_partitions(step->execution, GetActiveSnapshot());

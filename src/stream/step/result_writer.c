@@ -71,9 +71,9 @@ result_place_of(const Step *step, int column)
 	return number - 1;
 }
 
-/* A scan of the result by key, and with "from_window", from a window on. */
+/* A scan of the result by key, and optionally from a window on, or up to one. */
 Cursor *
-result_cursor_open(const Step *step, bool from_window)
+result_cursor_open(const Step *step, bool from_window, bool until_window)
 {
 	const Definition *definition = step->definition;
 	Relation table = table_open(step->stream->parts[PART_RESULT], AccessShareLock);
@@ -84,7 +84,7 @@ result_cursor_open(const Step *step, bool from_window)
 		indexed = lappend_int(indexed, result_place_of(step, lfirst_int(lc)));
 	indexed = lappend_int(indexed, result_place_of(step, definition->window_column));
 	return cursor_open(table, table_index(table, 0, 0, indexed), step->snapshot,
-					   list_length(definition->key_columns), from_window, false);
+					   list_length(definition->key_columns), from_window, until_window);
 }
 
 void
@@ -122,7 +122,7 @@ result_open(Step *step, bool will_prune)
 	for (int i = 0; i < width; i++)
 		result->places[i] = result_place_of(step, i);
 
-	result->cursor = result_cursor_open(step, true);
+	result->cursor = result_cursor_open(step, true, false);
 
 	if (will_prune)
 	{

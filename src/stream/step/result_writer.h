@@ -12,9 +12,8 @@
 
 typedef struct ResultWriter ResultWriter;
 
-
 extern int result_place_of(const Step *step, int column);
-extern Cursor *result_cursor_open(const Step *step, bool from_window);
+extern Cursor *result_cursor_open(const Step *step, bool from_window, bool until_window);
 extern void result_cursor_close(Cursor *cursor);
 extern TimeRange result_range(const WindowShape *shape, const TimeRange *range);
 

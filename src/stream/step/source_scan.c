@@ -8,9 +8,11 @@
 #include "access/table.h"
 #include "catalog/partition.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lmgr.h"
+#include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/json.h"
@@ -269,6 +271,45 @@ key_column_names(const Definition *definition)
 				names, makeString(get_attname(definition->source.relid, column->varattno, false)));
 	}
 	return names;
+}
+
+static bool
+may_read_column(Oid table, AttrNumber column)
+{
+	return pg_class_aclcheck(table, GetUserId(), ACL_SELECT) == ACLCHECK_OK ||
+		   pg_attribute_aclcheck(table, column, GetUserId(), ACL_SELECT) == ACLCHECK_OK;
+}
+
+/*
+ * An ORDER BY clause, or "". Ties go by arrival, which the source does not record, and an UPDATE moves a
+ * row within the table. An integer in the primary key is the best witness. A random key is none.
+ */
+char *
+source_scan_order(const Definition *definition)
+{
+	Oid source = definition->source.relid;
+	const char *time = source_scan_time(definition);
+	char *order = "";
+	Bitmapset *key;
+	Oid constraint;
+
+	if (!window_needs_arrival_order(definition->shape->kind))
+		return order;
+	key = get_primary_key_attnos(source, true, &constraint);
+	for (int member = -1; (member = bms_next_member(key, member)) >= 0;)
+	{
+		AttrNumber column = (AttrNumber) (member + FirstLowInvalidHeapAttributeNumber);
+		char *name = get_attname(source, column, false);
+		TimeType type;
+
+		if (time_type_lookup(getBaseType(get_atttype(source, column)), &type) &&
+			time_is_integer(type) && may_read_column(source, column) &&
+			!list_member(key_column_names(definition), makeString(name)) &&
+			(time == NULL || strcmp(time, quote_identifier(name)) != 0))
+			order = psprintf("%s%s %s", order, order[0] == '\0' ? " ORDER BY" : ",",
+							 quote_identifier(name));
+	}
+	return order;
 }
 
 /* What a scan looks for. Columns go by name, as a partition may number them in its own way. */

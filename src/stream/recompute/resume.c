@@ -1,0 +1,321 @@
+/*
+ * resume.c
+ *		Lets a recording go on from its stored spans, where other streams read whole windows again.
+ *
+ * A span may be years long, and its rows purged or joined to lookups that have changed since. But all
+ * that it holds is in its first row, which can be made again from the result. We call that a "seed".
+ *
+ * So only the rows in a region's changed times are "news", which may say anything. Every span that starts
+ * outside those times, or in frozen ones, is put in as its seed. Any other row that is read takes its
+ * state from the stored span that it is in. It is read only for its time and its tags: the key's next row
+ * is where a changed state ends, and each unsealed row has a slice of its own.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_type.h"
+#include "executor/executor.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
+#include "optimizer/optimizer.h"
+#include "utils/date.h"
+#include "utils/datum.h"
+#include "utils/lsyscache.h"
+
+#include "stream/catalog/frozen.h"
+#include "stream/recompute/resume.h"
+#include "stream/recompute/scope_read.h"
+#include "stream/step/result_writer.h"
+#include "support/nodes.h"
+
+struct Resume
+{
+	Step *step;
+	Scope *scope;
+	Cursor *spans;
+	int *places; /* of the result's columns in the cursor's rows */
+
+	TupleTableSlot *span; /* the result's columns, and then a time */
+	bool time_is_date;
+	ProjectionInfo *seed; /* the engine's input, from that */
+	int first_state;	  /* among the input's columns */
+	int nstates;		  /* the last is the recording's condition */
+	Bitmapset *looked_up; /* the states that news keep as they were recorded */
+};
+
+static Node *
+time_column(const Definition *definition)
+{
+	return linitial(pull_var_clause((Node *) definition->spec->call.time, 0));
+}
+
+/* A column that the query reads is the time, a column of the result, or a tag that one aggregates. */
+static Node *
+read_from_span(Node *node, Definition *definition)
+{
+	ListCell *lc;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, read_from_span, definition);
+	if (equal(time_column(definition), node))
+		return (Node *) var_like(1, definition->columns->natts, (Var *) node);
+	foreach(lc, definition->expressions)
+	{
+		Node *column = lfirst(lc);
+
+		if (IsA(column, Aggref))
+			column = (Node *) linitial_node(TargetEntry, ((Aggref *) column)->args)->expr;
+		if (equal(strip_implicit_coercions(column), node))
+			return (Node *) var_like(1, foreach_current_index(lc), (Var *) node);
+	}
+	elog(ERROR, "a recording reads a column that its spans do not have");
+}
+
+static ProjectionInfo *
+project_seed(Resume *resume)
+{
+	Step *step = resume->step;
+	ExprContext *context = CreateStandaloneExprContext();
+	TupleDesc time = CreateTemplateTupleDesc(1);
+	List *targets = NIL;
+	ListCell *lc;
+
+	TupleDescInitEntry(time, 1, NULL, exprType(time_column(step->definition)), -1, 0);
+	resume->time_is_date = getBaseType(TupleDescAttr(time, 0)->atttypid) == DATEOID;
+	resume->span = context->ecxt_scantuple =
+		MakeSingleTupleTableSlot(sql_join_columns(step->definition->columns, time), &TTSOpsVirtual);
+	foreach(lc, step->definition->spec->inputs)
+		targets = lappend(
+			targets, makeTargetEntry(
+						 expression_planner((Expr *) read_from_span(lfirst(lc), step->definition)),
+						 (AttrNumber) (foreach_current_index(lc) + 1), NULL, false));
+	return ExecBuildProjectionInfo(targets, context,
+								   MakeSingleTupleTableSlot(step->engine->input, &TTSOpsVirtual),
+								   NULL, NULL);
+}
+
+/* Would two rows with the same key and the same states of their own find the same in the lookups? */
+static bool
+records_join_columns(const Definition *definition)
+{
+	const WindowSpec *spec = definition->spec;
+	Bitmapset *recorded = NULL;
+	ListCell *lc;
+
+	foreach(lc, list_concat_copy(spec->keys, spec->states))
+	{
+		Node *own = strip_implicit_coercions((Node *) source_resolve(definition, lfirst(lc)));
+
+		if (own != NULL && IsA(own, Var))
+			recorded = bms_add_member(recorded, ((Var *) own)->varattno);
+	}
+	return bms_is_subset(source_join_columns(definition), recorded);
+}
+
+/*
+ * A recording keeps the parents and segments that it has taken from lookups. But a row that is known to
+ * have changed may have other partners by right, and only the recorded columns could tell that it has not.
+ */
+static Bitmapset *
+looked_up_states(const Definition *definition, const RecomputePolicy *policy)
+{
+	const List *states = definition->spec->states;
+	Bitmapset *found = NULL;
+
+	if (list_length(tables_named_in_query(definition->query)) == 1 ||
+		(policy->rows_have_changed && !records_join_columns(definition)))
+		return NULL;
+	for (int i = 0; i < list_length(states) - 1; i++)
+	{
+		if (source_resolve(definition, list_nth(states, i)) == NULL)
+			found = bms_add_member(found, i);
+	}
+	return found;
+}
+
+Resume *
+resume_open(Step *step, Scope *scope, const RecomputePolicy *policy)
+{
+	const Definition *definition = step->definition;
+	Resume *resume = palloc(sizeof(Resume));
+
+	*resume = (Resume){.step = step,
+					   .scope = scope,
+					   .spans = result_cursor_open(step, false, true),
+					   .places = palloc(definition->columns->natts * sizeof(int)),
+					   .first_state = ENGINE_FIRST_KEY + step->engine->keys->count,
+					   .nstates = list_length(definition->spec->states),
+					   .looked_up = looked_up_states(definition, policy)};
+	for (int i = 0; i < definition->columns->natts; i++)
+		resume->places[i] = result_place_of(step, i);
+	resume->seed = project_seed(resume);
+	return resume;
+}
+
+void
+resume_close(Resume *resume)
+{
+	result_cursor_close(resume->spans);
+	FreeExprContext(resume->seed->pi_exprContext, true);
+}
+
+/* Finds the stored span that a key is in at a time. The current memory context takes the garbage. */
+bool
+resume_find_span(Resume *resume, Key key, int64 time, TimeRange *range)
+{
+	const Step *step = resume->step;
+	TimeType type = step->shape->range_type;
+	Cursor *spans = resume->spans;
+	int nkeys = step->engine->keys->count;
+	int window = resume->places[step->definition->window_column];
+
+	if (time < time_least(type) || time == TIME_MIN)
+		return false;
+	for (int i = 0; i < nkeys; i++)
+		cursor_set(spans, i, key.values[i], key.isnull[i]);
+	cursor_set(spans, nkeys,
+			   time_range_make(type, &(TimeRange){Min(time, time_greatest(type) - 1), TIME_MAX,
+												  RANGE_LB_INC | RANGE_UB_INF}),
+			   false);
+	cursor_start(spans);
+	return cursor_next(spans, BackwardScanDirection) &&
+		   time_range_read(spans->row->tts_values[window], range) &&
+		   span_contains(window_times(step->shape, range), span_of_instant(time));
+}
+
+/* The engine's input for a row of a span. Its columns are at "places", or else in their own order. */
+static Key
+make_seed(Resume *resume, Key span, const int *places, int64 time)
+{
+	TupleTableSlot *slot = ExecClearTuple(resume->span);
+	int width = resume->step->definition->columns->natts;
+
+	for (int i = 0; i < width; i++)
+	{
+		slot->tts_values[i] = span.values[places != NULL ? places[i] : i];
+		slot->tts_isnull[i] = span.isnull[places != NULL ? places[i] : i];
+	}
+	slot->tts_values[width] = resume->time_is_date
+								  ? DateADTGetDatum((DateADT) (time / USECS_PER_DAY))
+								  : Int64GetDatum(time);
+	slot->tts_isnull[width] = false;
+	ExecStoreVirtualTuple(slot);
+
+	ResetExprContext(resume->seed->pi_exprContext);
+	slot = ExecProject(resume->seed);
+	return (Key){slot->tts_values, slot->tts_isnull};
+}
+
+static bool
+is_news(const Scope *scope, const Region *region, int64 time)
+{
+	return span_contains(region->changed, span_of_instant(time)) &&
+		   (scope->purges == NULL || !frozen_contains(scope->purges, time));
+}
+
+static void
+add_seed(Resume *resume, const StoredWindow *span, const Region *region, int64 time)
+{
+	Store *store = resume->step->store;
+	Key seed;
+
+	if (!span_contains(region->rows, span_of_instant(time)) || is_news(resume->scope, region, time))
+		return;
+	seed = make_seed(resume, span->row, NULL, time);
+	if (store_add(store, time, seed.values, seed.isnull))
+		store_spill(store);
+}
+
+/* Where a frozen time begins, the stored state holds again, whatever came before. */
+static void
+seed_span(const StoredWindow *span, Region *region, void *context)
+{
+	Resume *resume = context;
+	const Progress *progress = resume->step->progress;
+	Span reached = {Max(time_add(span->range.start, 1), region->changed.since),
+					Min(span->range.end, time_add(region->resumes_at, 1))};
+
+	add_seed(resume, span, region, span->range.start);
+	if (span_is_empty(reached) || !frozen_overlaps(progress, reached))
+		return;
+	for (int i = 0; i < frozen_count(progress); i++)
+	{
+		Span frozen = span_intersection(frozen_nth(progress, i), reached);
+
+		if (!span_is_empty(frozen))
+			add_seed(resume, span, region, frozen.since);
+		if (!span_is_empty(frozen) && frozen.since < region->resumes_at &&
+			region->resumes_at < frozen.until)
+			add_seed(resume, span, region, region->resumes_at);
+	}
+}
+
+static Span
+all_rows(const Region *region, const void *context)
+{
+	return region->rows;
+}
+
+/* Call this before any row is read: of two at one instant, the later counts. */
+void
+resume_add_seeds(Resume *resume)
+{
+	scope_visit_results(resume->step, resume->scope, all_rows, seed_span, resume);
+}
+
+bool
+resume_is_news(Scope *scope, const InputRow *row)
+{
+	const Region *region = scope_find(scope, row->key, ALL_TIME);
+
+	return region != NULL && is_news(scope, region, row->time.time);
+}
+
+/* Does a row have the states of a seed, but for its condition and for those that are looked up? */
+static bool
+has_own_states_of(const Resume *resume, Key row, Key seed)
+{
+	for (int i = 0; i < resume->nstates - 1; i++)
+	{
+		int at = resume->first_state + i;
+		Form_pg_attribute column = TupleDescAttr(resume->step->engine->input, at);
+
+		if (!bms_is_member(i, resume->looked_up) &&
+			(row.isnull[at] != seed.isnull[at] ||
+			 (!row.isnull[at] &&
+			  !datum_image_eq(row.values[at], seed.values[at], column->attbyval, column->attlen))))
+			return false;
+	}
+	return true;
+}
+
+/* Gives a row that is read again the states that it keeps. They last until the next call. */
+uint8
+resume_fate(Resume *resume, const InputRow *row)
+{
+	const Region *region = scope_find(resume->scope, row->key, ALL_TIME);
+	const TupleTableSlot *stored = resume->spans->row;
+	int64 time = row->time.time;
+	TimeRange range;
+	bool news;
+	Key seed;
+
+	if (region == NULL || !span_contains(region->rows, span_of_instant(time)))
+		return FATE_IGNORED;
+	news = is_news(resume->scope, region, time);
+	if ((news && resume->looked_up == NULL) || !resume_find_span(resume, row->key, time, &range))
+		return news ? FATE_TAKEN : FATE_IGNORED;
+	if (!news && time == range.start)
+		return FATE_IGNORED;
+
+	seed = make_seed(resume, (Key){stored->tts_values, stored->tts_isnull}, resume->places, time);
+	if (news && !has_own_states_of(resume, row->input, seed))
+		return FATE_TAKEN;
+	for (int i = 0; i < resume->nstates; i++)
+	{
+		if (news && !bms_is_member(i, resume->looked_up))
+			continue;
+		row->input.values[resume->first_state + i] = seed.values[resume->first_state + i];
+		row->input.isnull[resume->first_state + i] = seed.isnull[resume->first_state + i];
+	}
+	return FATE_TAKEN;
+}
