@@ -155,7 +155,7 @@ SELECT * FROM windowing.repair('s');
 SELECT * FROM s;
 SELECT windowing.drop_stream('s');
 
--- An attached partition is taken in, and moves the watermark.
+-- Rows that were never captured are taken in, and move the watermark.
 CREATE TABLE parted (day date, k text) PARTITION BY RANGE (day);
 CREATE TABLE january PARTITION OF parted FOR VALUES FROM ('2024-01-01') TO ('2024-02-01');
 CREATE TABLE february (LIKE parted);
@@ -165,7 +165,9 @@ SELECT windowing.create_stream('s', $$
     SELECT tumble(day, '1 week') AS during, k, count(*) FROM parted GROUP BY 1, 2 $$,
     every => NULL, on_late => 'side_output', watermark_by => '{k}');
 SELECT * FROM windowing.advance('s');
+ALTER TABLE parted DISABLE TRIGGER s_inbox;
 ALTER TABLE parted ATTACH PARTITION february FOR VALUES FROM ('2024-02-01') TO ('2024-03-01');
+ALTER TABLE parted ENABLE TRIGGER s_inbox;
 SELECT * FROM windowing.repair('s', '2024-02-01', '2024-03-01');
 SELECT lower(during)::date - date '2024-01-29' AS day, k, count, is_final FROM s_live ORDER BY 1, 2;
 SELECT windowing.drop_stream('s');

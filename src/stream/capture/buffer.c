@@ -175,7 +175,8 @@ takes_row(const RowBuffer *buffer, const GroupHeader *header)
 	return buffer != NULL && !buffer->is_full && buffer->owner == GetCurrentSubTransactionId() &&
 		   buffer->group.header.transaction == header->transaction &&
 		   buffer->group.header.statement == header->statement &&
-		   buffer->group.header.mode == header->mode;
+		   buffer->group.header.mode == header->mode &&
+		   buffer->group.header.is_attached == header->is_attached;
 }
 
 static pg_noinline void
@@ -291,7 +292,8 @@ capture_row(CaptureSite *site, GroupKind kind, const NullableDatum *values)
 		site, &(GroupHeader){.kind = kind, .transaction = capture_transaction()}, values);
 }
 
-void
+/* Returns the group as it was written, without its data. */
+RowGroup
 capture_span_like(const Stream *stream, const GroupHeader *header)
 {
 	Capture *capture = require_capture(stream->parts[PART_RESULT], stream->parts[PART_INBOX]);
@@ -302,13 +304,15 @@ capture_span_like(const Stream *stream, const GroupHeader *header)
 	row_group_begin(&group, header);
 	inbox_write(capture->inbox, &group);
 	pfree(group.data.data);
+	group.data = (StringInfoData){0};
+	return group;
 }
 
 /* "span" is in the stream's own time scale. */
 void
 capture_span(const Stream *stream, GroupKind kind, Span span)
 {
-	capture_span_like(
+	(void) capture_span_like(
 		stream, &(GroupHeader){.kind = kind, .transaction = capture_transaction(), .span = span});
 }
 

@@ -24,7 +24,7 @@ extern RowTicket capture_row_like(CaptureSite *site, const GroupHeader *header,
 extern bool capture_replace(CaptureSite *site, GroupKind kind, RowTicket ticket,
 							const NullableDatum *values);
 extern void capture_span(const Stream *stream, GroupKind kind, Span span);
-extern void capture_span_like(const Stream *stream, const GroupHeader *header);
+extern RowGroup capture_span_like(const Stream *stream, const GroupHeader *header);
 extern int64 capture_transaction(void);
 extern void capture_flush(Oid result);
 extern List *capture_unwritten(Oid result);

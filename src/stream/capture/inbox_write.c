@@ -9,9 +9,11 @@
 
 #include "access/heapam.h"
 #include "access/table.h"
+#include "access/tableam.h"
 #include "access/toast_compression.h"
 #include "access/toast_internals.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 
@@ -21,7 +23,7 @@
 #define PIECE_SIZE (1024 * 1024)
 
 static void
-insert_row_group(Oid inbox, const RowGroup *group, Datum data)
+insert_row_group(Oid inbox, RowGroup *group, Datum data)
 {
 	/* This transaction may have dropped the stream since. */
 	Relation relation = try_table_open(inbox, RowExclusiveLock);
@@ -44,6 +46,7 @@ insert_row_group(Oid inbox, const RowGroup *group, Datum data)
 	 * them in the buffer. With the earlier command's id, it finds them in the table instead.
 	 */
 	heap_insert(relation, tuple, group->command, 0, NULL);
+	group->place = tuple->t_self;
 	heap_freetuple(tuple);
 	if (needs_snapshot)
 		PopActiveSnapshot();
@@ -55,6 +58,24 @@ inbox_write(Oid inbox, RowGroup *group)
 {
 	SET_VARSIZE(group->data.data, group->data.len);
 	insert_row_group(inbox, group, PointerGetDatum(group->data.data));
+}
+
+/* Deletes a group that this transaction has written. Returns false if it is gone already. */
+bool
+inbox_retract(Oid inbox, ItemPointer place, int64 arrival)
+{
+	Relation relation = table_open(inbox, RowExclusiveLock);
+	TupleTableSlot *row = table_slot_create(relation, NULL);
+	bool isnull;
+	bool found = ItemPointerGetBlockNumber(place) < RelationGetNumberOfBlocks(relation) &&
+				 table_tuple_fetch_row_version(relation, place, SnapshotSelf, row) &&
+				 DatumGetInt64(slot_getattr(row, INBOX_ARRIVAL + 1, &isnull)) == arrival;
+
+	ExecDropSingleTupleTableSlot(row);
+	if (found)
+		simple_heap_delete(relation, place);
+	table_close(relation, NoLock);
+	return found;
 }
 
 /* An inbox does not compress, for speed. But a large row may take very little room in its table. */

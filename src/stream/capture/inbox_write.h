@@ -18,6 +18,7 @@ enum
 };
 
 extern void inbox_write(Oid inbox, RowGroup *group);
+extern bool inbox_retract(Oid inbox, ItemPointer place, int64 arrival);
 extern void inbox_write_large_row(Oid inbox, const GroupHeader *header, Codec *const *codecs,
 								  int width, const NullableDatum *row);
 

@@ -31,6 +31,9 @@
 #define MARK_PIECE (CODEC_FIRST_FREE_TAG + 1)
 #define MARK_HEADER (CODEC_FIRST_FREE_TAG + 2)
 
+/* In the byte of the kind. */
+#define FLAG_ATTACHED 0x80
+
 #define PID_BITS 22
 
 /* Tells apart the pieces of rows that were written at the same time. */
@@ -85,7 +88,7 @@ void
 row_group_begin(RowGroup *group, const GroupHeader *header)
 {
 	const uint8 marks[] = {MARK_ENCODING, (uint8) GetDatabaseEncoding(), MARK_HEADER,
-						   (uint8) header->kind};
+						   (uint8) (header->kind | (header->is_attached ? FLAG_ATTACHED : 0))};
 	StringInfo data = &group->data;
 
 	*group = (RowGroup){.header = *header, .command = GetCurrentCommandId(true)};
@@ -129,13 +132,16 @@ static GroupHeader
 read_header(ByteReader *data, int *encoding)
 {
 	GroupHeader header = {.kind = GROUP_INSERTED, .span = EMPTY_SPAN};
+	uint8 kind;
 
 	if (take_mark(data, MARK_ENCODING))
 		*encoding = (uint8) *bytes_take(data, 1);
 	if (!take_mark(data, MARK_HEADER))
 		return header;
 
-	header.kind = (uint8) *bytes_take(data, 1);
+	kind = (uint8) *bytes_take(data, 1);
+	header.kind = kind & ~FLAG_ATTACHED;
+	header.is_attached = (kind & FLAG_ATTACHED) != 0;
 	bytes_read(data, &header.transaction, sizeof(int64));
 	if (header.kind == GROUP_DELETED)
 	{

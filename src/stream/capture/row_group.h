@@ -6,6 +6,7 @@
 #define WINDOWING_ROW_GROUP_H
 
 #include "nodes/pg_list.h"
+#include "storage/itemptr.h"
 
 #include "stream/capture/batch.h"
 #include "window/span.h"
@@ -46,6 +47,7 @@ typedef struct GroupHeader
 	int64 transaction; /* names the top transaction, in no order; 0 if version 0.1.0 wrote it */
 	int64 statement;   /* GROUP_DELETED: with "transaction", names one DELETE */
 	DeleteMode mode;   /* GROUP_DELETED */
+	bool is_attached;  /* GROUP_INSERTED: the rows came with a partition */
 	Span span;		   /* the two span kinds; ALL_TIME if it is not known */
 } GroupHeader;
 
@@ -53,8 +55,9 @@ typedef struct GroupHeader
 typedef struct RowGroup
 {
 	GroupHeader header;
-	CommandId command;	 /* that began it */
-	StringInfoData data; /* begins with room for a bytea's header */
+	CommandId command;	   /* that began it */
+	StringInfoData data;   /* begins with room for a bytea's header */
+	ItemPointerData place; /* in the inbox, once it is written */
 } RowGroup;
 
 /* Says whether a group's rows are wanted. It may flush the batch that they would go to. */

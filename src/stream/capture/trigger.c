@@ -17,11 +17,13 @@
 #include "utils/datum.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 
 #include "compat.h"
 #include "stream/capture/delete_header.h"
 #include "stream/capture/move.h"
 #include "stream/capture/trigger.h"
+#include "stream/capture/whole_table.h"
 #include "stream/catalog/restore.h"
 #include "support/managed.h"
 
@@ -286,11 +288,15 @@ windowing_capture_delete(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(false);
 }
 
-/* A trigger must name a function, though ours never fire. */
+/* Only the trigger for TRUNCATE ever fires. */
 Datum
 windowing_capture_trigger(PG_FUNCTION_ARGS)
 {
+	TriggerData *trigger = (TriggerData *) fcinfo->context;
+
 	if (!CALLED_AS_TRIGGER(fcinfo))
 		report_misuse();
-	return PointerGetDatum(((TriggerData *) fcinfo->context)->tg_trigtuple);
+	if (TRIGGER_FIRED_BY_TRUNCATE(trigger->tg_event) && TRIGGER_FIRED_BEFORE(trigger->tg_event))
+		whole_table_purge(whole_table_foresee_purges(RelationGetRelid(trigger->tg_relation)));
+	return PointerGetDatum(trigger->tg_trigtuple);
 }

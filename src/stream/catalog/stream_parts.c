@@ -41,7 +41,7 @@ static bool
 has_triggers(const Stream *stream)
 {
 	Oid source = stream->parts[PART_SOURCE];
-	int needed = CAPTURE_EVENTS;
+	int needed = CAPTURE_ROW_EVENTS;
 	int found = 0;
 	ListCell *lc;
 
@@ -52,8 +52,7 @@ has_triggers(const Stream *stream)
 		if (trigger->result != stream->parts[PART_RESULT])
 			continue;
 		found++;
-		if (trigger->event == CAPTURE_INSERT &&
-			(trigger->follows == NULL || strcmp(trigger->follows, FOLLOWS_CHANGES) != 0))
+		if (trigger->event == CAPTURE_INSERT && !trigger->follows_changes)
 			needed = get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE ? 2 : 1;
 	}
 	return found >= needed;

@@ -2,7 +2,7 @@
  * trigger_catalog.c
  *		Finds and changes the capture triggers in pg_trigger.
  *
- * A trigger is ours by what its condition calls, since its name may be changed, and a dump keeps
+ * A trigger is ours by what it calls, since its name may be changed, and a dump keeps
  * no other mark. Nothing here locks a source against its writers.
  */
 #include "postgres.h"
@@ -71,7 +71,7 @@ static const struct
 	const char *label;
 	const char *symbol;
 	int16 type;
-} events[CAPTURE_EVENTS] = {
+} events[CAPTURE_ROW_EVENTS] = {
 	[CAPTURE_INSERT] = {"insert", "windowing_capture", TRIGGER_TYPE_ROW | TRIGGER_TYPE_INSERT},
 	[CAPTURE_DELETE] = {"delete", "windowing_capture_delete",
 						TRIGGER_TYPE_ROW | TRIGGER_TYPE_DELETE},
@@ -89,7 +89,7 @@ has_capture_call(Node *node, void *context)
 {
 	if (node == NULL)
 		return false;
-	for (int event = 0; event < CAPTURE_EVENTS; event++)
+	for (int event = 0; event < CAPTURE_ROW_EVENTS; event++)
 	{
 		if (is_call_of(node, events[event].symbol))
 			return true;
@@ -167,12 +167,27 @@ trigger_read_clause(const Node *node, CaptureEvent event, int old_varno, int new
 bool
 trigger_read_stored_clause(const Node *node, int16 type, CaptureClause *clause)
 {
-	for (int event = 0; event < CAPTURE_EVENTS; event++)
+	for (int event = 0; event < CAPTURE_ROW_EVENTS; event++)
 	{
 		if (type == events[event].type && is_call_of(node, events[event].symbol))
 			return trigger_read_clause(node, event, PRS2_OLD_VARNO, PRS2_NEW_VARNO, clause);
 	}
 	return false;
+}
+
+static void
+read_arguments(CaptureTrigger *trigger, Relation triggers, HeapTuple tuple)
+{
+	int count = ((Form_pg_trigger) GETSTRUCT(tuple))->tgnargs;
+	bool isnull;
+	const char *first = VARDATA_ANY(DatumGetByteaPP(
+		heap_getattr(tuple, Anum_pg_trigger_tgargs, RelationGetDescr(triggers), &isnull)));
+	long time = count > 1 ? strtol(first + strlen(first) + 1, NULL, 10) : 0;
+
+	trigger->is_outdated = count == 0;
+	trigger->follows_changes = count > 0 && strcmp(first, FOLLOWS_CHANGES) == 0;
+	if (time > 0 && time <= list_length(trigger->columns))
+		trigger->time = list_nth(trigger->columns, (int) time - 1);
 }
 
 static CaptureTrigger *
@@ -182,10 +197,13 @@ read_row(Relation triggers, HeapTuple tuple)
 	bool isnull;
 	Datum tree = heap_getattr(tuple, Anum_pg_trigger_tgqual, RelationGetDescr(triggers), &isnull);
 	Node *condition = isnull ? NULL : stringToNode(TextDatumGetCString(tree));
+	bool has_our_function = window_function_is(form->tgfoid, "windowing_capture_trigger");
+	bool on_truncate =
+		has_our_function && form->tgtype == (TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_TRUNCATE) && isnull;
+	CaptureClause clause = {CAPTURE_TRUNCATE};
 	CaptureTrigger *trigger;
-	CaptureClause clause;
 
-	if (!has_capture_call(condition, NULL))
+	if (!on_truncate && !has_capture_call(condition, NULL))
 		return NULL;
 
 	trigger = palloc(sizeof(CaptureTrigger));
@@ -194,17 +212,17 @@ read_row(Relation triggers, HeapTuple tuple)
 								.table = form->tgrelid,
 								.enabled = form->tgenabled,
 								.is_clone = OidIsValid(form->tgparentid)};
-	if (form->tgfoid != internal_function("capture_trigger") || form->tgattr.dim1 > 0 ||
-		!trigger_read_stored_clause(condition, form->tgtype, &clause))
+	trigger->is_well_formed =
+		on_truncate || (has_our_function && form->tgattr.dim1 == 0 &&
+						trigger_read_stored_clause(condition, form->tgtype, &clause));
+	if (!trigger->is_well_formed)
 		return trigger;
 
-	trigger->is_well_formed = true;
 	trigger->result = clause.result;
 	trigger->event = clause.event;
 	trigger->columns = clause.columns;
-	if (form->tgnargs > 0)
-		trigger->follows = VARDATA_ANY(DatumGetByteaPP(
-			heap_getattr(tuple, Anum_pg_trigger_tgargs, RelationGetDescr(triggers), &isnull)));
+	if (clause.event == CAPTURE_INSERT)
+		read_arguments(trigger, triggers, tuple);
 	return trigger;
 }
 
@@ -239,6 +257,22 @@ trigger_list(Oid table)
 	return found;
 }
 
+/* Or NULL. */
+CaptureTrigger *
+trigger_find(Oid table, Oid result, CaptureEvent event)
+{
+	ListCell *lc;
+
+	foreach(lc, trigger_list(table))
+	{
+		CaptureTrigger *trigger = lfirst(lc);
+
+		if (trigger->is_well_formed && trigger->result == result && trigger->event == event)
+			return trigger;
+	}
+	return NULL;
+}
+
 static void
 update_row(const CaptureTrigger *trigger, const char *name, char enabled)
 {
@@ -264,20 +298,19 @@ trigger_enable_always(const CaptureTrigger *trigger)
 	update_row(trigger, trigger->name, TRIGGER_FIRES_ALWAYS);
 }
 
-/* After the stream's inbox, whose name is unique in the database. */
+/* A row trigger is named after its stream's inbox, whose name is unique in the database. */
 char *
-trigger_name(const Stream *stream, CaptureEvent event)
+trigger_name(const char *inbox, CaptureEvent event)
 {
-	char *inbox = get_rel_name(stream->parts[PART_INBOX]);
 	const char *label = events[event].label;
 
 	if (event == CAPTURE_INSERT)
-		return inbox;
+		return pstrdup(inbox);
 
 	/* It must stay unique if it is cut short. */
 	if (strlen(inbox) + 1 + strlen(label) >= NAMEDATALEN)
-		label =
-			psprintf("%08x_%s", hash_bytes((unsigned char *) inbox, (int) strlen(inbox)), label);
+		label = psprintf("%08x_%s", hash_bytes((const unsigned char *) inbox, (int) strlen(inbox)),
+						 label);
 	return makeObjectName(inbox, NULL, label);
 }
 
@@ -299,10 +332,12 @@ trigger_follow_names(const Stream *stream)
 		foreach(item, trigger_list(lfirst_oid(lc)))
 		{
 			const CaptureTrigger *trigger = lfirst(item);
-			char *name = trigger_name(stream, trigger->event);
+			char *name;
 
-			if (trigger->result == stream->parts[PART_RESULT] &&
-				!OidIsValid(get_trigger_oid(trigger->table, name, true)))
+			if (trigger->result != stream->parts[PART_RESULT])
+				continue;
+			name = trigger_name(get_rel_name(stream->parts[PART_INBOX]), trigger->event);
+			if (!OidIsValid(get_trigger_oid(trigger->table, name, true)))
 				update_row(trigger, name, trigger->enabled);
 		}
 	}

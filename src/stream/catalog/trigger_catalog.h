@@ -5,23 +5,31 @@
 #ifndef WINDOWING_TRIGGER_CATALOG_H
 #define WINDOWING_TRIGGER_CATALOG_H
 
+#include "nodes/primnodes.h"
+
 #include "stream/catalog/catalog.h"
 
 typedef enum CaptureEvent
 {
 	CAPTURE_INSERT,
 	CAPTURE_DELETE,
-	CAPTURE_UPDATE
+	CAPTURE_UPDATE,
+	CAPTURE_TRUNCATE
 } CaptureEvent;
 
-#define CAPTURE_EVENTS (CAPTURE_UPDATE + 1)
+/* A stream has its own row triggers. A table's one trigger for TRUNCATE serves all its streams. */
+#define CAPTURE_ROW_EVENTS CAPTURE_TRUNCATE
+#define TRUNCATE_TRIGGER_NAME "windowing_truncate"
 
-/* The insert trigger's argument says what its stream follows. In version 0.1.0 it had none. */
+/*
+ * The insert trigger's arguments say what its stream follows, and which of the captured columns,
+ * from 1, is its time, if one is. So a writer never has to read the stream's query.
+ */
 #define FOLLOWS_INSERTS "inserts"
 #define FOLLOWS_CHANGES "changes"
 
 /*
- * A capture trigger's WHEN clause, which is one of these:
+ * A row trigger's WHEN clause, which is one of these:
  *
  *	capture(stream, NEW.tableoid, NEW.a, ...)
  *	capture_update(capture_old(stream, OLD.tableoid, OLD.a, ...), NEW.tableoid, NEW.a, ...)
@@ -40,7 +48,7 @@ typedef struct CaptureClause
 
 #define FIRST_CAPTURED_ARGUMENT 2
 
-/* A trigger whose condition calls one of the capture functions. */
+/* A trigger that calls one of the capture functions. */
 typedef struct CaptureTrigger
 {
 	Oid oid;
@@ -51,10 +59,14 @@ typedef struct CaptureTrigger
 	bool is_well_formed;
 
 	/* If it is well formed. */
-	Oid result;
+	Oid result; /* InvalidOid for CAPTURE_TRUNCATE */
 	CaptureEvent event;
 	List *columns;
-	char *follows; /* its argument, or NULL */
+
+	/* For CAPTURE_INSERT. */
+	bool is_outdated; /* version 0.1.0 made it, without arguments */
+	bool follows_changes;
+	const Var *time; /* or NULL */
 } CaptureTrigger;
 
 extern bool trigger_read_clause(const Node *node, CaptureEvent event, int old_varno, int new_varno,
@@ -64,7 +76,8 @@ extern Oid trigger_table(Oid trigger);
 extern CaptureTrigger *trigger_read(Oid oid);
 extern List *trigger_list(Oid table);
 extern void trigger_enable_always(const CaptureTrigger *trigger);
-extern char *trigger_name(const Stream *stream, CaptureEvent event);
+extern CaptureTrigger *trigger_find(Oid table, Oid result, CaptureEvent event);
+extern char *trigger_name(const char *inbox, CaptureEvent event);
 extern void trigger_follow_names(const Stream *stream);
 
 #endif /* WINDOWING_TRIGGER_CATALOG_H */

@@ -33,7 +33,9 @@ typedef struct Reading
 	Deletions *deletions; /* NULL if there is no deletion in it */
 	GroupKind wanted;
 	Intake *inserted;
-	Progress purges; /* as they were when the current group arrived */
+	RowJudge *judge;   /* of those rows, if the stream is on event time */
+	bool are_attached; /* the ones that it is being given */
+	Progress purges;   /* as they were when the current group arrived */
 } Reading;
 
 /* With "applies", sealed windows are corrected whatever on_late says. For "keeps_slices", see Triage. */
@@ -100,6 +102,13 @@ filter_inserted(const GroupHeader *header, void *context)
 		intake_flush(reading->inserted);
 		frozen_add(&reading->purges, purged);
 	}
+	if (header->kind == GROUP_INSERTED && reading->judge != NULL &&
+		header->is_attached != reading->are_attached)
+	{
+		intake_flush(reading->inserted);
+		reading->are_attached = header->is_attached;
+		triage_judge_attached(reading->judge, header->is_attached);
+	}
 	return header->kind == GROUP_INSERTED;
 }
 
@@ -157,11 +166,9 @@ read_all(Correction *correction, Inbox *inbox, bool is_read_again)
 
 	if (has_changes(step, inbox))
 		read_changes(&reading);
-	reading.inserted = intake_create(step,
-									 step->definition->timing == TIMING_EVENT
-										 ? triage_judge_inserted(triage, is_read_again)
-										 : NULL,
-									 NULL);
+	if (step->definition->timing == TIMING_EVENT)
+		reading.judge = triage_judge_inserted(triage, is_read_again);
+	reading.inserted = intake_create(step, reading.judge, NULL);
 	step->execution->counts.rows_read +=
 		intake_read_groups(reading.inserted, inbox, filter_inserted, &reading);
 

@@ -26,7 +26,9 @@ typedef struct Judge
 	RowJudge judge;
 	Triage *triage;
 	GroupKind kind;
-	int64 settled; /* rows so far */
+	int64 settled;	 /* rows so far */
+	bool may_reread; /* inserted rows may be left to a recomputation */
+	bool are_attached;
 } Judge;
 
 static int
@@ -273,11 +275,14 @@ judge_inserted(RowJudge *self, const InputRow *row)
 	Step *step = triage->step;
 	uint8 fate = admit_fate_by_marks(step, row);
 
+	/* However recent the row is, its partition may be the very one that was detached. */
+	if (judge->are_attached && frozen_contains(triage->purges, row->time.time))
+		return (fate & FATE_MISSED) | FATE_FROZEN;
 	if (frozen_contains(triage->purges, row->time.time) &&
 		!option_is(&step->stream->options, OPTION_ON_LATE, "drop"))
 		return judge_at_purged_time(step, row, fate);
 	fate = correct_row(judge, row, fate);
-	if (!self->takes_timely && (fate & FATE_TAKEN) && is_about_to_be_read(triage, row))
+	if (judge->may_reread && (fate & FATE_TAKEN) && is_about_to_be_read(triage, row))
 		fate |= FATE_REREAD;
 	return fate;
 }
@@ -378,14 +383,28 @@ make_judge(Triage *triage, GroupKind kind, RowJudge judge)
 RowJudge *
 triage_judge_inserted(Triage *triage, bool is_read_again)
 {
-	return make_judge(triage, GROUP_INSERTED,
-					  (RowJudge){.judge = judge_inserted,
-								 .settle = settle_inserted,
-								 .rows_are_new = true,
-								 .takes_timely = !is_read_again || dirty_is_empty(triage->dirty),
-								 .stores = triage->keeps_slices,
-								 .lists_failures = true,
-								 .observed = ALL_TIME});
+	bool may_reread = is_read_again && !dirty_is_empty(triage->dirty);
+	RowJudge *judge = make_judge(triage, GROUP_INSERTED,
+								 (RowJudge){.judge = judge_inserted,
+											.settle = settle_inserted,
+											.rows_are_new = true,
+											.takes_timely = !may_reread,
+											.stores = triage->keeps_slices,
+											.lists_failures = true,
+											.observed = ALL_TIME});
+
+	((Judge *) judge)->may_reread = may_reread;
+	return judge;
+}
+
+/* Says whether the next batches have the rows of attached partitions. */
+void
+triage_judge_attached(RowJudge *inserted, bool are_attached)
+{
+	Judge *judge = (Judge *) inserted;
+
+	judge->are_attached = are_attached;
+	inserted->takes_timely = !judge->may_reread && !are_attached;
 }
 
 /* For the rows of one kind of group, all read by one intake. */

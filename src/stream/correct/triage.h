@@ -38,6 +38,7 @@ extern bool triage_has_lookups(Triage *triage);
 
 /* Judges for an intake. Read the new versions of updated rows before the old ones. */
 extern RowJudge *triage_judge_inserted(Triage *triage, bool is_read_again);
+extern void triage_judge_attached(RowJudge *inserted, bool are_attached);
 extern RowJudge *triage_judge_changed(Triage *triage, GroupKind kind);
 extern RowJudge *triage_judge_gone(Triage *triage);
 

@@ -21,6 +21,7 @@
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/locks.h"
 #include "stream/ddl/relations.h"
+#include "stream/ddl/triggers.h"
 #include "stream/migrate/new_source.h"
 #include "stream/migrate/stored.h"
 #include "stream/pass/repair.h"
@@ -103,7 +104,8 @@ source_lock_mode(const Stream *stream, const Definition *old, const Definition *
 		if (lfirst_int(lc) < 0)
 			wanted = bms_add_member(wanted, -lfirst_int(lc));
 	}
-	return bms_equal(captured, wanted) ? ShareRowExclusiveLock : AccessExclusiveLock;
+	return bms_equal(captured, wanted) && triggers_have_same_time(old, new) ? ShareRowExclusiveLock
+																			: AccessExclusiveLock;
 }
 
 /* Returns the stream as it is afterwards. */
@@ -141,12 +143,12 @@ move_source(Stream *stream, const Definition *target)
 	if (target->source.entry->alias == NULL)
 		new_source_entry(query, target->source.relid)->alias = NULL;
 
-	relations_drop_triggers(stream);
+	triggers_drop(stream);
 	stream->parts[PART_SOURCE] = target->source.relid;
 	replace_views(stream, query, old->definition, definition_read(query), false);
 	new = definition_load(stream);
 	alter_query_check_move(stream, old->definition, new);
-	relations_create_triggers(stream, new);
+	triggers_create(stream, new);
 	relations_tie_to_result(stream);
 	reshape_tables(stream, old->definition, new);
 	widen_state(stream, old);
@@ -194,10 +196,10 @@ replace_query(Stream *stream, Query *query, Definition *new)
 	new = definition_load(stream);
 	if (upstream != NULL)
 		cascade_check(upstream, new);
-	else if (!equal(old->captured_vars, new->captured_vars))
+	else if (!equal(old->captured_vars, new->captured_vars) || !triggers_have_same_time(old, new))
 	{
-		relations_drop_triggers(stream);
-		relations_create_triggers(stream, new);
+		triggers_drop(stream);
+		triggers_create(stream, new);
 	}
 	relations_tie_to_result(stream);
 	reshape_tables(stream, old, new);

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/namespace.h"
+#include "catalog/partition.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
@@ -16,12 +17,14 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
+#include "stream/capture/whole_table.h"
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"
 #include "stream/ddl/command.h"
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/locks.h"
 #include "stream/ddl/relations.h"
+#include "stream/ddl/triggers.h"
 #include "stream/pass/pass.h"
 #include "support/lock_wait.h"
 
@@ -36,6 +39,17 @@ command_has_subcommand(const Node *statement, AlterTableType type)
 			return true;
 	}
 	return false;
+}
+
+/* NULL unless it is DETACH PARTITION, which stands alone in its statement. */
+const PartitionCmd *
+command_detachment(const Node *statement)
+{
+	if (!command_has_subcommand(statement, AT_DetachPartition) &&
+		!command_has_subcommand(statement, AT_DetachPartitionFinalize))
+		return NULL;
+	return castNode(PartitionCmd,
+					linitial_node(AlterTableCmd, ((AlterTableStmt *) statement)->cmds)->def);
 }
 
 bool
@@ -285,6 +299,24 @@ before_drop_owned(const DropOwnedStmt *statement)
 	}
 }
 
+/*
+ * This command commits twice, and the partition's rows are gone for queries after the first time. So
+ * the purge is recorded then too, and not only with the rows that writers have added by the end.
+ */
+static void
+before_concurrent_detach(const AlterTableStmt *statement, const PartitionCmd *detachment)
+{
+	Oid parent = owned_relation(statement->relation);
+	Oid partition;
+
+	if (!OidIsValid(parent))
+		return;
+	LockRelationOid(parent, ShareUpdateExclusiveLock);
+	partition = RangeVarGetRelid(detachment->name, NoLock, true);
+	if (get_rel_relispartition(partition) && get_partition_parent(partition, true) == parent)
+		whole_table_detach(partition);
+}
+
 static void
 prepare(void *argument)
 {
@@ -296,6 +328,9 @@ prepare(void *argument)
 		before_rename(statement);
 	else if (IsA(statement, AlterTableStmt))
 		before_alter_table(command, (AlterTableStmt *) statement);
+	else if (IsA(statement, CreateTrigStmt) && restore_is_this_session())
+		triggers_make_way(owned_relation(((CreateTrigStmt *) statement)->relation),
+						  ((CreateTrigStmt *) statement)->trigname);
 	else if (IsA(statement, DropStmt))
 		before_drop((DropStmt *) statement);
 	else if (IsA(statement, DropOwnedStmt))
@@ -308,5 +343,9 @@ prepare(void *argument)
 void
 command_prepare(Command *command)
 {
+	const PartitionCmd *detachment = command_detachment(command->statement);
+
 	lock_wait_retry(GIVE_WAY_IF_BLOCKED, prepare, command);
+	if (detachment != NULL && detachment->concurrent)
+		before_concurrent_detach((const AlterTableStmt *) command->statement, detachment);
 }

@@ -19,6 +19,8 @@ typedef struct Command
 	bool drops;
 	List *changed;	/* relations, with repeats */
 	List *parents;	/* that have gained or lost a child */
+	List *children; /* that have gained or lost a parent */
+	List *purges;	/* of the partitions that it has dropped: see whole_table.h */
 	List *triggers; /* that were created */
 	List *widenings;
 	List *recaptures;
@@ -26,6 +28,7 @@ typedef struct Command
 } Command;
 
 extern bool command_has_subcommand(const Node *statement, AlterTableType type);
+extern const PartitionCmd *command_detachment(const Node *statement);
 extern bool command_renames_column(const Node *statement);
 extern bool command_renames_table(const Node *statement);
 extern Aspect command_changed_aspect(const Node *statement);

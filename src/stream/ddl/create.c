@@ -33,6 +33,7 @@
 #include "stream/ddl/logs.h"
 #include "stream/ddl/relations.h"
 #include "stream/ddl/row_security.h"
+#include "stream/ddl/triggers.h"
 #include "stream/pass/pass.h"
 #include "stream/step/cascade.h"
 #include "stream/step/intake.h"
@@ -371,7 +372,7 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 	logs_create(stream, definition);
 	relations_create_live(stream, definition);
 	if (upstream == NULL)
-		relations_create_triggers(stream, definition);
+		triggers_create(stream, definition);
 	relations_tie_to_result(stream);
 
 	catalog_write_definition(stream);

@@ -22,13 +22,16 @@
 #include "utils/memutils.h"
 
 #include "compat.h"
+#include "stream/capture/whole_table.h"
 #include "stream/catalog/dump_copy.h"
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"
 #include "stream/catalog/trigger_catalog.h"
+#include "stream/catalog/version.h"
 #include "stream/ddl/command.h"
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/recording.h"
+#include "stream/ddl/triggers.h"
 #include "support/lock_wait.h"
 
 PG_FUNCTION_INFO_V1(windowing_before_ddl);
@@ -46,15 +49,41 @@ note(List **list, Oid object)
 	MemoryContextSwitchTo(caller);
 }
 
+/*
+ * In the hook for a change of parent. A table that is being attached is not yet a partition, and one
+ * that is being detached still is. DETACH CONCURRENTLY has been forgotten by now.
+ */
+static bool
+is_being_detached(Oid table)
+{
+	return (current == NULL || command_detachment(current->statement) != NULL) &&
+		   get_rel_relispartition(table) && has_superclass(table);
+}
+
+static void
+note_dropped_partition(Oid partition)
+{
+	List *purges = whole_table_foresee_purges(partition);
+	MemoryContext caller = MemoryContextSwitchTo(TopTransactionContext);
+
+	current->purges = list_concat(current->purges, purges);
+	MemoryContextSwitchTo(caller);
+}
+
 /* The hook runs before an object is dropped, so an index or a trigger still has its table. */
 static void
 note_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *argument)
 {
 	if (previous_hook != NULL)
 		previous_hook(access, catalog, object, column, argument);
+	if (catalog == InheritsRelationId && access == OAT_POST_ALTER && is_being_detached(object))
+		whole_table_detach(object);
 	if (current == NULL)
 		return;
 
+	if (catalog == RelationRelationId && access == OAT_DROP && column == 0 &&
+		get_rel_relispartition(object))
+		note_dropped_partition(object);
 	current->drops |= access == OAT_DROP;
 	if (catalog == RelationRelationId && access == OAT_DROP &&
 		get_rel_relkind(object) == RELKIND_INDEX)
@@ -67,7 +96,10 @@ note_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *
 			 IsA(current->statement, CreateTrigStmt))
 		note(&current->triggers, object);
 	else if (catalog == InheritsRelationId && access == OAT_POST_ALTER)
+	{
 		note(&current->parents, ((ObjectAccessPostAlter *) argument)->auxiliary_id);
+		note(&current->children, object);
+	}
 }
 
 static void
@@ -246,6 +278,23 @@ after_schema_rename(const char *name)
 }
 
 static void
+follow_partitions(const Command *command)
+{
+	ListCell *lc;
+
+	CommandCounterIncrement();
+	whole_table_purge(command->purges);
+	foreach(lc, command->children)
+	{
+		if (!get_rel_relispartition(lfirst_oid(lc)))
+			continue;
+		triggers_adjust_truncate(lfirst_oid(lc));
+		if (command_has_subcommand(command->statement, AT_AttachPartition))
+			whole_table_attach(lfirst_oid(lc));
+	}
+}
+
+static void
 after_command(void *argument)
 {
 	const Command *command = argument;
@@ -256,6 +305,12 @@ after_command(void *argument)
 
 	foreach(lc, command->triggers)
 		protect_from_new_trigger(lfirst_oid(lc));
+	if (command->triggers != NIL && version_is_current())
+		triggers_update_outdated(trigger_table(linitial_oid(command->triggers)));
+	if (IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_TRIGGER &&
+		!restore_is_this_session())
+		protect_truncate_triggers(command->changed);
+	follow_partitions(command);
 	if (command_has_subcommand(statement, AT_AlterColumnType))
 		protect_row_types(command->changed);
 	widen_queries(command->widenings);
@@ -307,6 +362,10 @@ windowing_after_ddl(PG_FUNCTION_ARGS)
 {
 	Node *statement = statement_of(fcinfo);
 	Command *command = current;
+
+	if (statement != NULL && command_detachment(statement) != NULL)
+		triggers_adjust_truncate(
+			RangeVarGetRelid(command_detachment(statement)->name, NoLock, true));
 
 	/* A command that commits as it goes, as CONCURRENTLY does, has been forgotten by now. */
 	while (command != NULL && command->statement != statement)

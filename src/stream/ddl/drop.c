@@ -26,6 +26,7 @@
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/locks.h"
 #include "stream/ddl/recording.h"
+#include "stream/ddl/triggers.h"
 #include "stream/pass/pass.h"
 #include "support/lock_wait.h"
 
@@ -78,6 +79,7 @@ dismantle(const Stream *stream, bool results_too, DropBehavior behavior)
 
 	performMultipleDeletions(objects, behavior, 0);
 	CommandCounterIncrement();
+	triggers_adjust_truncate(stream->parts[PART_SOURCE]);
 	stream_touch(stream->parts[PART_RESULT], true);
 }
 

@@ -17,6 +17,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/catalog/trigger_catalog.h"
 #include "stream/ddl/ddl.h"
+#include "stream/ddl/triggers.h"
 #include "stream/step/late.h"
 #include "stream/step/result_logs.h"
 
@@ -117,18 +118,39 @@ protect_triggers_enabled(const List *tables)
 				continue;
 			if (trigger->enabled != TRIGGER_DISABLED)
 				trigger_enable_always(trigger);
-			else if (!list_member_oid(warned, trigger->result))
+			else if (OidIsValid(trigger->result) && !list_member_oid(warned, trigger->result))
 			{
 				warned = lappend_oid(warned, trigger->result);
 				ereport(
 					WARNING, errcode(ERRCODE_WARNING),
-					errmsg(
-						"stream %s will miss the rows that are inserted while its trigger is disabled",
-						sql_relation_name(trigger->result)),
-					errhint(
-						"Enable the trigger again, and take those rows in with windowing.repair()."));
+					errmsg("stream %s will miss what is written while its trigger is disabled",
+						   sql_relation_name(trigger->result)),
+					errhint("Enable the trigger again, and take that in with windowing.repair()."));
 			}
 		}
+	}
+}
+
+static void
+report_truncate_trigger(Oid table)
+{
+	ereport(
+		ERROR, errcode(ERRCODE_DEPENDENT_OBJECTS_STILL_EXIST),
+		errmsg("the streams that read \"%s\" need its trigger for TRUNCATE", get_rel_name(table)),
+		errhint("That trigger goes with the last of them: see windowing.drop_stream()."));
+}
+
+/* After triggers of these tables were dropped. */
+void
+protect_truncate_triggers(const List *tables)
+{
+	ListCell *lc;
+
+	foreach(lc, tables)
+	{
+		if (triggers_needs_truncate(lfirst_oid(lc)) &&
+			trigger_find(lfirst_oid(lc), InvalidOid, CAPTURE_TRUNCATE) == NULL)
+			report_truncate_trigger(lfirst_oid(lc));
 	}
 }
 
@@ -144,7 +166,7 @@ protect_from_new_trigger(Oid oid)
 	Stream *stream;
 	ListCell *lc;
 
-	if (trigger == NULL || trigger->is_clone)
+	if (trigger == NULL || trigger->is_clone || trigger->event == CAPTURE_TRUNCATE)
 		return;
 
 	stream = catalog_read_definition(trigger->result, NULL);
@@ -174,7 +196,11 @@ check_replaced_trigger(const CreateTrigStmt *statement)
 		const CaptureTrigger *trigger = lfirst(lc);
 		const Stream *stream = catalog_read_definition(trigger->result, NULL);
 
-		if (stream != NULL && strcmp(trigger->name, statement->trigname) == 0)
+		if (strcmp(trigger->name, statement->trigname) != 0)
+			continue;
+		if (trigger->event == CAPTURE_TRUNCATE)
+			report_truncate_trigger(trigger->table);
+		if (stream != NULL)
 			report_needed(stream, psprintf("trigger \"%s\" as it is", trigger->name),
 						  "Give the new trigger another name.");
 	}

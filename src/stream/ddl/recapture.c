@@ -23,6 +23,7 @@
 #include "parser/parse_coerce.h"
 #include "parser/parse_collate.h"
 #include "utils/builtins.h"
+#include "utils/datum.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -35,6 +36,7 @@
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/locks.h"
 #include "stream/ddl/relations.h"
+#include "stream/ddl/triggers.h"
 #include "stream/pass/pass.h"
 #include "support/guard.h"
 #include "support/lock_wait.h"
@@ -59,9 +61,14 @@ typedef struct Conversion
 
 typedef struct Rewrite
 {
-	CaptureSite *site;
-	int ncolumns;
+	const Stream *stream;
+	TupleDesc columns; /* as they now are */
 	Conversion *conversions;
+	CaptureSite *site;
+	Batch *batch;
+	GroupHeader header;	  /* of the group that is being read */
+	NullableDatum *pairs; /* the old and new values of each row of an update */
+	MemoryContext pairs_memory;
 } Rewrite;
 
 static Bitmapset *
@@ -194,7 +201,7 @@ recapture_begin(Oid result, const AlterTableStmt *statement)
 							 list_copy(stream->watermark_columns)};
 	MemoryContextSwitchTo(caller);
 
-	relations_drop_triggers(stream);
+	triggers_drop(stream);
 	capture_only(stream, recapture, bms_difference(captured, released));
 	return recapture;
 }
@@ -245,22 +252,71 @@ convert_value(Conversion *conversion, const Batch *batch, int row)
 	return conversion->value;
 }
 
-/* The rows come in the order of their arrival, and no others can come in between. */
+/* Keeps the converted rows of a GROUP_OLD, each with room for its new values after it. */
+static void
+keep_old_rows(Rewrite *rewrite, const Batch *batch)
+{
+	int width = rewrite->columns->natts;
+	MemoryContext caller = MemoryContextSwitchTo(rewrite->pairs_memory);
+
+	MemoryContextReset(rewrite->pairs_memory);
+	rewrite->pairs = palloc((Size) batch->count * 2 * width * sizeof(NullableDatum));
+	for (int row = 0; row < batch->count; row++)
+	{
+		for (int i = 0; i < width; i++)
+		{
+			Form_pg_attribute column = TupleDescAttr(rewrite->columns, i);
+			NullableDatum value = convert_value(&rewrite->conversions[i], batch, row);
+
+			if (!value.isnull)
+				value.value = datumCopy(value.value, column->attbyval, column->attlen);
+			rewrite->pairs[row * 2 * width + i] = value;
+		}
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* A batch has the rows of one group. */
 static void
 rewrite_batch(Batch *batch, void *context)
 {
-	const Rewrite *rewrite = context;
-	MemoryContext caller = MemoryContextSwitchTo(batch->memory);
+	Rewrite *rewrite = context;
+	GroupHeader header = rewrite->header;
+	int width = rewrite->columns->natts;
+	bool is_pair = header.kind == GROUP_NEW;
+	MemoryContext caller;
 
+	if (header.kind == GROUP_OLD)
+	{
+		keep_old_rows(rewrite, batch);
+		return;
+	}
+	if (is_pair)
+		header.kind = GROUP_OLD;
+	caller = MemoryContextSwitchTo(batch->memory);
 	for (int row = 0; row < batch->count; row++)
 	{
-		NullableDatum values[FUNC_MAX_ARGS];
+		NullableDatum single[FUNC_MAX_ARGS];
+		NullableDatum *values = is_pair ? &rewrite->pairs[row * 2 * width] : single;
 
-		for (int i = 0; i < rewrite->ncolumns; i++)
-			values[i] = convert_value(&rewrite->conversions[i], batch, row);
-		capture_row(rewrite->site, GROUP_INSERTED, values);
+		for (int i = 0; i < width; i++)
+			values[(is_pair ? width : 0) + i] = convert_value(&rewrite->conversions[i], batch, row);
+		(void) capture_row_like(rewrite->site, &header, values);
 	}
 	MemoryContextSwitchTo(caller);
+}
+
+/* The groups come in the order of their arrival, and no others can come in between. */
+static bool
+rewrite_group(const GroupHeader *header, void *context)
+{
+	Rewrite *rewrite = context;
+
+	batch_flush(rewrite->batch);
+	rewrite->header = *header;
+	if (header->kind == GROUP_PURGED_SPAN || header->kind == GROUP_TOUCHED_SPAN)
+		(void) capture_span_like(rewrite->stream, header);
+	return true;
 }
 
 static bool
@@ -306,10 +362,9 @@ static void
 convert_rows(const Stream *stream, const Recapture *recapture, const Definition *definition)
 {
 	TupleDesc columns = definition->captured;
-	Rewrite rewrite = {NULL, columns->natts, palloc0(columns->natts * sizeof(Conversion))};
+	Rewrite rewrite = {stream, columns, palloc0(columns->natts * sizeof(Conversion))};
 	Oid types[FUNC_MAX_ARGS];
 	ExprContext *context = CreateStandaloneExprContext();
-	Batch *batch = batch_create(recapture->columns, rewrite_batch, &rewrite);
 	Inbox *inbox;
 
 	for (int i = 0; i < columns->natts; i++)
@@ -331,14 +386,18 @@ convert_rows(const Stream *stream, const Recapture *recapture, const Definition 
 		follow_in_late_table(stream, new, cast != NULL);
 	}
 
+	rewrite.batch = batch_create(recapture->columns, rewrite_batch, &rewrite);
+	rewrite.pairs_memory =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing recapture", ALLOCSET_DEFAULT_SIZES);
 	rewrite.site =
 		capture_site(stream->parts[PART_RESULT], stream->parts[PART_INBOX], types, columns->natts);
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetLatestSnapshot());
 	inbox = inbox_open(stream, true);
-	inbox_read(inbox, batch, inbox_filter_inserted, NULL);
+	inbox_read(inbox, rewrite.batch, rewrite_group, &rewrite);
 	inbox_close(inbox, true);
-	batch_flush(batch);
+	batch_flush(rewrite.batch);
+	MemoryContextDelete(rewrite.pairs_memory);
 	capture_flush(stream->parts[PART_RESULT]);
 	PopActiveSnapshot();
 	FreeExprContext(context, true);
@@ -366,7 +425,7 @@ recapture_end(const Recapture *recapture)
 	capture_only(stream, recapture, attributes);
 	definition = definition_load(stream);
 	if (!definition_is_cascade(definition))
-		relations_create_triggers(stream, definition);
+		triggers_create(stream, definition);
 	relations_tie_to_result(stream);
 
 	caller = stream_become_owner(stream);

@@ -29,7 +29,6 @@
 #include "compat.h"
 #include "stream/capture/inbox.h"
 #include "stream/catalog/stream.h"
-#include "stream/catalog/trigger_catalog.h"
 #include "stream/ddl/relations.h"
 #include "stream/ddl/row_security.h"
 #include "stream/inspect/live.h"
@@ -363,77 +362,6 @@ relations_create_storage(Stream *stream, const Definition *definition)
 	if (stream->watermark_columns != NIL)
 		create_watermarks(stream, definition);
 	sql_return_to(caller);
-}
-
-/* The arguments of a capture function for one of the rows, after the first. */
-static char *
-row_arguments(const char *row, Oid source, const List *columns)
-{
-	StringInfoData arguments;
-	ListCell *lc;
-
-	initStringInfo(&arguments);
-	appendStringInfo(&arguments, "%s.tableoid", row);
-	foreach(lc, columns)
-		appendStringInfo(
-			&arguments, ", %s.%s", row,
-			quote_identifier(get_attname(source, lfirst_node(Var, lc)->varattno, false)));
-	return arguments.data;
-}
-
-/* ALWAYS, so that it fires under logical replication too. */
-static void
-create_trigger(const Stream *stream, CaptureEvent event, const char *condition,
-			   const char *argument)
-{
-	static const char *const events[] = {
-		[CAPTURE_INSERT] = "INSERT", [CAPTURE_DELETE] = "DELETE", [CAPTURE_UPDATE] = "UPDATE"};
-	const char *name = quote_identifier(trigger_name(stream, event));
-	char *source = sql_relation_name(stream->parts[PART_SOURCE]);
-
-	sql_run("CREATE TRIGGER %s AFTER %s ON %s FOR EACH ROW WHEN (windowing.%s) "
-			"EXECUTE FUNCTION windowing.capture_trigger(%s);"
-			"ALTER TABLE %s ENABLE ALWAYS TRIGGER %s",
-			name, events[event], source, condition, argument, source, name);
-}
-
-/* The caller has checked the user's right to: enabling a trigger would take ownership. */
-void
-relations_create_triggers(const Stream *stream, const Definition *definition)
-{
-	Oid source = stream->parts[PART_SOURCE];
-	Identity caller = sql_become(catalog_owner());
-	bool follows_changes = definition->timing == TIMING_EVENT;
-	char *result = psprintf("%s::regclass", quote_literal_cstr(stream_name(stream)));
-	char *new = row_arguments("NEW", source, definition->captured_vars);
-	char *old = psprintf("windowing.capture_old(%s, %s)", result,
-						 row_arguments("OLD", source, definition->captured_vars));
-
-	create_trigger(stream, CAPTURE_INSERT, psprintf("capture(%s, %s)", result, new),
-				   follows_changes ? FOLLOWS_CHANGES : FOLLOWS_INSERTS);
-	if (follows_changes)
-		create_trigger(stream, CAPTURE_UPDATE, psprintf("capture_update(%s, %s)", old, new), "");
-	if (follows_changes || get_rel_relkind(source) == RELKIND_PARTITIONED_TABLE)
-		create_trigger(
-			stream, CAPTURE_DELETE,
-			psprintf("capture_delete(%s, OLD.tableoid, OLD.ctid)", follows_changes ? old : result),
-			"");
-	sql_return_to(caller);
-}
-
-void
-relations_drop_triggers(const Stream *stream)
-{
-	ListCell *lc;
-
-	foreach(lc, stream_triggers(stream))
-	{
-		ObjectAddress trigger;
-
-		ObjectAddressSet(trigger, TriggerRelationId, lfirst_oid(lc));
-		performDeletion(&trigger, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-	}
-	CommandCounterIncrement();
 }
 
 static void

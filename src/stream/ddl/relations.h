@@ -26,8 +26,6 @@ extern void relations_create_live(Stream *stream, const Definition *definition);
 extern void relations_create_query_view(Stream *stream, Query *query);
 extern void relations_create_column_view(Stream *stream, const Bitmapset *attributes);
 extern void relations_create_storage(Stream *stream, const Definition *definition);
-extern void relations_drop_triggers(const Stream *stream);
-extern void relations_create_triggers(const Stream *stream, const Definition *definition);
 
 extern void relations_refuse_reserved_names(TupleDesc columns, TupleDesc reserved,
 											const char *relation);

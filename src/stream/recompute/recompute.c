@@ -66,7 +66,7 @@ source_condition(Recomputation *recomputation)
 						  scope_source_condition(recomputation->step, scope, unsealed_rows, NULL));
 }
 
-/* Rows that were never captured, as those of an attached partition, move the watermark too. */
+/* Rows that were never captured, as while a trigger was disabled, move the watermark too. */
 static void
 read_source(Computing *computing, Snapshot source)
 {

@@ -241,6 +241,17 @@ time_column_name(const Definition *definition, Oid *bound)
 	return column > 0 ? get_attname(definition->source.relid, column, false) : NULL;
 }
 
+/* The source's column that is the query's time, or InvalidAttrNumber. */
+AttrNumber
+source_scan_time_column(const Definition *definition)
+{
+	Oid bound;
+	char *name = time_column_name(definition, &bound);
+
+	return name != NULL && !OidIsValid(bound) ? get_attnum(definition->source.relid, name)
+											  : InvalidAttrNumber;
+}
+
 /* As source_scan_column, for the query's time, which may also be a bound of a column. */
 char *
 source_scan_time(const Definition *definition)

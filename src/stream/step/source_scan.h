@@ -12,6 +12,7 @@ extern void source_scan_lock_late(Execution *execution);
 extern void source_scan_check_partitions(Execution *execution, Snapshot snapshot);
 extern char *source_scan_from(const Definition *definition, const Stream *upstream);
 extern char *source_scan_column(const Definition *definition, Expr *expression);
+extern AttrNumber source_scan_time_column(const Definition *definition);
 extern char *source_scan_time(const Definition *definition);
 extern char *source_scan_order(const Definition *definition);
 extern bool source_scan_is_indexed(const Definition *definition);

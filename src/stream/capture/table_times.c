@@ -1,0 +1,167 @@
+/*
+ * table_times.c
+ *		Finds the times that a table has rows for, before it is truncated, dropped or detached.
+ *
+ * A purge freezes the windows at those times, so they should be few. But these commands are chosen
+ * for their speed, and so a large table is never read. It goes by its partition bounds.
+ */
+#include "postgres.h"
+
+#include "access/table.h"
+#include "access/tableam.h"
+#include "catalog/partition.h"
+#include "catalog/pg_partitioned_table.h"
+#include "miscadmin.h"
+#include "storage/bufmgr.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+#include "utils/snapmgr.h"
+#include "utils/syscache.h"
+
+#include "stream/capture/table_times.h"
+
+#define LARGE_TABLE_PAGES (64 * 1024 * 1024 / BLCKSZ)
+
+/* Partitions may number a column differently. */
+typedef struct TimeColumn
+{
+	const char *name; /* NULL if the time is no plain column */
+	TimeType type;
+} TimeColumn;
+
+/* Is the first partition key the time, in its usual order? */
+static bool
+is_partitioned_by_time(Oid table, TimeColumn time)
+{
+	HeapTuple tuple = SearchSysCache1(PARTRELID, ObjectIdGetDatum(table));
+	const oidvector *classes;
+	bool isnull;
+	bool found;
+
+	if (tuple == NULL)
+		elog(ERROR, "cache lookup failed for the partition key of relation %u", table);
+	classes = (oidvector *) DatumGetPointer(
+		SysCacheGetAttr(PARTRELID, tuple, Anum_pg_partitioned_table_partclass, &isnull));
+	found = classes->values[0] < FirstNormalObjectId &&
+			((Form_pg_partitioned_table) GETSTRUCT(tuple))->partattrs.values[0] ==
+				get_attnum(table, time.name);
+	ReleaseSysCache(tuple);
+	return found;
+}
+
+static PartitionBoundSpec *
+read_bound(Oid partition)
+{
+	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(partition));
+	bool isnull = true;
+	Datum tree = tuple != NULL ? SysCacheGetAttr(RELOID, tuple, Anum_pg_class_relpartbound, &isnull)
+							   : (Datum) 0;
+	PartitionBoundSpec *bound;
+
+	if (isnull)
+		elog(ERROR, "partition %u has no bound", partition);
+	bound = stringToNode(TextDatumGetCString(tree));
+	ReleaseSysCache(tuple);
+	return bound;
+}
+
+/* Returns false for NULL, an infinite time, MINVALUE and MAXVALUE. */
+static bool
+read_time(const Node *node, TimeType type, int64 *time)
+{
+	const Const *value = (const Const *) (IsA(node, PartitionRangeDatum)
+											  ? ((const PartitionRangeDatum *) node)->value
+											  : node);
+
+	return value != NULL && !value->constisnull && time_from_datum(type, value->constvalue, time);
+}
+
+static Span
+span_of_bound(const PartitionBoundSpec *bound, TimeType type)
+{
+	Span span = bound->listdatums != NIL ? EMPTY_SPAN : ALL_TIME;
+	int64 time;
+	ListCell *lc;
+
+	foreach(lc, bound->listdatums)
+	{
+		if (read_time(lfirst(lc), type, &time))
+			span = span_union(span, span_of_instant(time));
+	}
+	if (bound->lowerdatums != NIL && read_time(linitial(bound->lowerdatums), type, &time))
+		span.since = time;
+
+	/* With more keys, the upper bound's own time may have rows. */
+	if (bound->upperdatums != NIL && read_time(linitial(bound->upperdatums), type, &time))
+		span.until = list_length(bound->upperdatums) > 1 ? span_of_instant(time).until : time;
+	return span;
+}
+
+/* What the bounds at all levels below the source allow. */
+static Span
+span_of_partition(Oid table, Oid source, TimeColumn time)
+{
+	Span span = ALL_TIME;
+
+	while (time.name != NULL && table != source)
+	{
+		Oid parent = get_partition_parent(table, true);
+
+		if (is_partitioned_by_time(parent, time))
+			span = span_intersection(span, span_of_bound(read_bound(table), time.type));
+		table = parent;
+	}
+	return span;
+}
+
+/* Without a time column, only finds out whether there is a row, and then gives ALL_TIME. */
+static Span
+span_of_rows(Relation table, TimeColumn time)
+{
+	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
+	TableScanDesc scan = table_beginscan_strat(table, snapshot, 0, NULL, true, false);
+	TupleTableSlot *row = table_slot_create(table, NULL);
+	int column = time.name != NULL ? get_attnum(RelationGetRelid(table), time.name) : 0;
+	Span span = EMPTY_SPAN;
+
+	while (!span_contains(span, ALL_TIME) &&
+		   table_scan_getnextslot(scan, ForwardScanDirection, row))
+	{
+		bool isnull = true;
+		Datum value = column > 0 ? slot_getattr(row, column, &isnull) : (Datum) 0;
+		int64 instant;
+
+		CHECK_FOR_INTERRUPTS();
+		if (column <= 0)
+			span = ALL_TIME;
+		else if (!isnull && time_from_datum(time.type, value, &instant))
+			span = span_union(span, span_of_instant(instant));
+	}
+	ExecDropSingleTupleTableSlot(row);
+	table_endscan(scan);
+	UnregisterSnapshot(snapshot);
+	return span;
+}
+
+/* For the stream that has this insert trigger on its source. The caller has locked the table. */
+Span
+table_times_find(Oid table, const CaptureTrigger *on_source)
+{
+	Relation relation = table_open(table, NoLock);
+	TimeColumn time = {0};
+	Span span;
+
+	if (on_source->time != NULL &&
+		time_type_lookup(getBaseType(on_source->time->vartype), &time.type))
+		time.name = get_attname(on_source->table, on_source->time->varattno, false);
+	span = span_of_partition(table, on_source->table, time);
+
+	/* If both bounds are known, or the whole source goes, it only matters whether it is empty. */
+	if (table == on_source->table || span_length(span) != TIME_MAX)
+		time.name = NULL;
+	if (relation->rd_rel->relkind == RELKIND_RELATION &&
+		RelationGetNumberOfBlocks(relation) <= LARGE_TABLE_PAGES)
+		span = span_intersection(span, span_of_rows(relation, time));
+	table_close(relation, NoLock);
+	return span;
+}

@@ -1,0 +1,250 @@
+/*
+ * triggers.c
+ *		Creates and drops the capture triggers.
+ *
+ * The server copies a source's row triggers to each partition, but not those for TRUNCATE. So that
+ * one is added and removed here, as streams and partitions come and go. All are enabled ALWAYS, to
+ * fire under logical replication too.
+ */
+#include "postgres.h"
+
+#include "access/xact.h"
+#include "catalog/dependency.h"
+#include "catalog/pg_inherits.h"
+#include "catalog/pg_trigger.h"
+#include "commands/trigger.h"
+#include "parser/parser.h"
+#include "utils/builtins.h"
+#include "utils/lsyscache.h"
+
+#include "stream/catalog/stream.h"
+#include "stream/catalog/trigger_catalog.h"
+#include "stream/ddl/relations.h"
+#include "stream/ddl/triggers.h"
+#include "stream/step/source_scan.h"
+#include "support/lock_wait.h"
+
+PG_FUNCTION_INFO_V1(windowing_update_triggers);
+
+/* What a stream's row triggers are made from. */
+typedef struct TriggerSet
+{
+	Oid result;
+	Oid source;
+	const char *inbox;	 /* its name */
+	const List *columns; /* Vars */
+	bool follows_changes;
+	AttrNumber time; /* of the source, or InvalidAttrNumber */
+} TriggerSet;
+
+/* The user's right to have a stream has been checked, and need not extend to each partition. */
+static void
+create_trigger(Oid table, const char *sql)
+{
+	Identity caller = sql_become(catalog_owner());
+	Node *statement = linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt;
+
+	(void) CreateTriggerFiringOn(castNode(CreateTrigStmt, statement), sql, table, InvalidOid,
+								 InvalidOid, InvalidOid, InvalidOid, InvalidOid, NULL, false, false,
+								 TRIGGER_FIRES_ALWAYS);
+	CommandCounterIncrement();
+	sql_return_to(caller);
+}
+
+static void
+drop_trigger(Oid trigger)
+{
+	ObjectAddress address;
+
+	ObjectAddressSet(address, TriggerRelationId, trigger);
+	performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}
+
+bool
+triggers_needs_truncate(Oid table)
+{
+	ListCell *lc;
+
+	foreach(lc, get_rel_relkind(table) == RELKIND_RELATION ? trigger_list(table) : NIL)
+	{
+		if (((CaptureTrigger *) lfirst(lc))->follows_changes)
+			return true;
+	}
+	return false;
+}
+
+/* For a table and all its partitions. The command that has changed their row triggers has locked them. */
+void
+triggers_adjust_truncate(Oid table)
+{
+	ListCell *lc;
+
+	foreach(lc, get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE
+					? find_all_inheritors(table, NoLock, NULL)
+					: list_make1_oid(table))
+	{
+		Oid each = lfirst_oid(lc);
+		const CaptureTrigger *trigger = trigger_find(each, InvalidOid, CAPTURE_TRUNCATE);
+		bool is_needed = triggers_needs_truncate(each);
+
+		if (is_needed && trigger == NULL)
+			create_trigger(each, psprintf("CREATE TRIGGER " TRUNCATE_TRIGGER_NAME
+										  " BEFORE TRUNCATE ON %s "
+										  "EXECUTE FUNCTION windowing.capture_trigger()",
+										  sql_relation_name(each)));
+		else if (!is_needed && trigger != NULL)
+			drop_trigger(trigger->oid);
+	}
+}
+
+/* Before a restore creates a trigger. A partition that it has attached to a live source has ours. */
+void
+triggers_make_way(Oid table, const char *name)
+{
+	const CaptureTrigger *trigger = trigger_find(table, InvalidOid, CAPTURE_TRUNCATE);
+
+	if (trigger != NULL && strcmp(trigger->name, name) == 0)
+		drop_trigger(trigger->oid);
+}
+
+/* The arguments of a capture function for one of the rows, after the first. */
+static char *
+row_arguments(const TriggerSet *set, const char *row)
+{
+	StringInfoData arguments;
+	ListCell *lc;
+
+	initStringInfo(&arguments);
+	appendStringInfo(&arguments, "%s.tableoid", row);
+	foreach(lc, set->columns)
+		appendStringInfo(
+			&arguments, ", %s.%s", row,
+			quote_identifier(get_attname(set->source, lfirst_node(Var, lc)->varattno, false)));
+	return arguments.data;
+}
+
+/* See FOLLOWS_CHANGES. */
+static const char *
+insert_arguments(const TriggerSet *set)
+{
+	ListCell *lc;
+
+	foreach(lc, set->follows_changes ? set->columns : NIL)
+	{
+		if (lfirst_node(Var, lc)->varattno == set->time)
+			return psprintf(FOLLOWS_CHANGES ", %d", foreach_current_index(lc) + 1);
+	}
+	return set->follows_changes ? FOLLOWS_CHANGES : FOLLOWS_INSERTS;
+}
+
+/* It replaces the one that is there, which unlike a drop does not lock readers out. */
+static void
+create_row_trigger(const TriggerSet *set, CaptureEvent event, const char *condition)
+{
+	static const char *const events[] = {
+		[CAPTURE_INSERT] = "INSERT", [CAPTURE_DELETE] = "DELETE", [CAPTURE_UPDATE] = "UPDATE"};
+	const CaptureTrigger *old = trigger_find(set->source, set->result, event);
+
+	create_trigger(
+		set->source,
+		psprintf("CREATE %s TRIGGER %s AFTER %s ON %s FOR EACH ROW WHEN (windowing.%s) "
+				 "EXECUTE FUNCTION windowing.capture_trigger(%s)",
+				 old != NULL ? "OR REPLACE" : "",
+				 quote_identifier(old != NULL ? old->name : trigger_name(set->inbox, event)),
+				 events[event], sql_relation_name(set->source), condition,
+				 event == CAPTURE_INSERT ? insert_arguments(set) : ""));
+}
+
+static void
+create_set(const TriggerSet *set)
+{
+	char *result = psprintf("%s::regclass", quote_literal_cstr(sql_relation_name(set->result)));
+	char *new = row_arguments(set, "NEW");
+	char *old = psprintf("windowing.capture_old(%s, %s)", result, row_arguments(set, "OLD"));
+
+	create_row_trigger(set, CAPTURE_INSERT, psprintf("capture(%s, %s)", result, new));
+	if (set->follows_changes)
+		create_row_trigger(set, CAPTURE_UPDATE, psprintf("capture_update(%s, %s)", old, new));
+	if (set->follows_changes || get_rel_relkind(set->source) == RELKIND_PARTITIONED_TABLE)
+		create_row_trigger(set, CAPTURE_DELETE,
+						   psprintf("capture_delete(%s, OLD.tableoid, OLD.ctid)",
+									set->follows_changes ? old : result));
+	triggers_adjust_truncate(set->source);
+}
+
+/* The caller has locked the source against writers. */
+void
+triggers_create(const Stream *stream, const Definition *definition)
+{
+	create_set(&(TriggerSet){stream->parts[PART_RESULT], stream->parts[PART_SOURCE],
+							 get_rel_name(stream->parts[PART_INBOX]), definition->captured_vars,
+							 definition->timing == TIMING_EVENT,
+							 source_scan_time_column(definition)});
+}
+
+/* Would the triggers of these two say the same about the time? */
+bool
+triggers_have_same_time(const Definition *a, const Definition *b)
+{
+	return a->timing == b->timing && source_scan_time_column(a) == source_scan_time_column(b);
+}
+
+void
+triggers_drop(const Stream *stream)
+{
+	ListCell *lc;
+
+	foreach(lc, stream_triggers(stream))
+		drop_trigger(lfirst_oid(lc));
+	triggers_adjust_truncate(stream->parts[PART_SOURCE]);
+}
+
+/*
+ * Brings the triggers that version 0.1.0 made for a source up to date, once a restore has made all of
+ * them. A parallel one may not have loaded the catalog yet. Then all changes are captured, which a
+ * stream that follows only inserts ignores.
+ */
+void
+triggers_update_outdated(Oid table)
+{
+	ListCell *lc;
+
+	foreach(lc, trigger_list(table))
+	{
+		const CaptureTrigger *trigger = lfirst(lc);
+		const Stream *stream;
+
+		if (!trigger->is_outdated || trigger->is_clone ||
+			(get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE &&
+			 trigger_find(table, trigger->result, CAPTURE_DELETE) == NULL))
+			continue;
+		lock_wait_take_table(table, ShareRowExclusiveLock);
+		stream = catalog_read_definition(trigger->result, NULL);
+		if (stream != NULL && stream_can_run(stream))
+		{
+			triggers_create(stream, definition_load(stream));
+			relations_tie_to_result(stream);
+		}
+		else
+			create_set(
+				&(TriggerSet){trigger->result, table, trigger->name, trigger->columns, true});
+	}
+}
+
+static void
+update_all(void *argument)
+{
+	ListCell *lc;
+
+	foreach(lc, catalog_list_all(NULL))
+		triggers_update_outdated(((Stream *) lfirst(lc))->parts[PART_SOURCE]);
+}
+
+/* Only the script of ALTER EXTENSION UPDATE has this function. */
+Datum
+windowing_update_triggers(PG_FUNCTION_ARGS)
+{
+	lock_wait_retry(GIVE_WAY_IF_BLOCKED, update_all, NULL);
+	PG_RETURN_VOID();
+}
