@@ -202,7 +202,8 @@ TABLE guarded;
 
 -- A stream may count what another has missed, though its own late table needs those names too.
 SELECT windowing.create_stream('missed', $$
-    SELECT tumble(ts::int, 100) AS during, late_reason, count(*) FROM guarded_late GROUP BY 1, 2 $$, every => NULL);
+    SELECT tumble(ts::int, 100) AS during, late_reason, count(*) FROM guarded_late GROUP BY 1, 2 $$, every => NULL,
+    on_late => 'side_output');
 INSERT INTO ev (ts) VALUES ('2');
 SELECT rows_late FROM windowing.advance('guarded');
 SELECT windows_emitted FROM windowing.advance('missed', 100);

@@ -353,7 +353,8 @@ BEGIN
     RETURN l;
 END $$;
 
-CREATE PROCEDURE create_level(l level) LANGUAGE plpgsql AS $$
+-- Random windows need not nest, and the warning about that is left out.
+CREATE PROCEDURE create_level(l level) LANGUAGE plpgsql SET client_min_messages = error AS $$
 DECLARE
     unit interval := CASE WHEN l.in_time THEN '1 microsecond' ELSE '1 second' END;
     in_time bool := l.in_time AND l.kind NOT LIKE '%count';
@@ -554,7 +555,8 @@ FROM unnest(ARRAY['slidingwindow(ts, 30)', 'slidingwindow(ts, 30, 20)', 'hop(ts,
 
 -- A pass reads few of a long window's slices: here, with 10,000 in it, under 500 rows of the state.
 SELECT windowing.create_stream('long_run', $$
-    SELECT slidingwindow(ts, 9999) AS during, count(*), min(ts) FROM ticks GROUP BY 1 $$, every => NULL);
+    SELECT slidingwindow(ts, 9999) AS during, count(*), min(ts) FROM ticks GROUP BY 1 $$, every => NULL,
+    on_late => 'side_output');
 INSERT INTO ticks SELECT generate_series(1, 20000);
 SELECT rows_read FROM windowing.advance('long_run');
 BEGIN;
