@@ -83,6 +83,21 @@ CREATE TABLE results (LIKE s);
 SELECT windowing.alter_stream('above', query => 'SELECT tumble(lower(during), 100) AS during, sum(total) FROM results GROUP BY 1');
 SELECT windowing.drop_stream('s', cascade => true);
 
+-- A row that the copy lacks among others is a correction. So is a DELETE after a move to an empty table.
+CREATE TABLE first AS SELECT ts, 1 AS v FROM generate_series(1, 12) ts;
+CREATE TABLE second AS SELECT * FROM first WHERE ts <> 8;
+CREATE TABLE third (LIKE first);
+SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10) AS during, sum(v) FROM first GROUP BY 1',
+    every => NULL, on_late => 'apply');
+SELECT windowing.alter_stream('s', query => 'SELECT tumble(ts, 10) AS during, sum(v) FROM second GROUP BY 1');
+SELECT windowing.alter_stream('s', query => 'SELECT tumble(ts, 10) AS during, sum(v) FROM third GROUP BY 1');
+INSERT INTO third SELECT ts, 1 FROM generate_series(13, 16) ts;
+SELECT rows_read FROM windowing.advance('s');
+DELETE FROM third WHERE ts = 15;
+SELECT rows_read FROM windowing.advance('s');
+SELECT * FROM s_live ORDER BY 1;
+SELECT windowing.drop_stream('s');
+
 -- Neither change computes a window again, so both suit a stream in order of arrival.
 SELECT windowing.create_stream('s', 'SELECT count_window(3) AS during, sum(v), max(v) FROM last GROUP BY 1', every => NULL);
 SELECT windowing.alter_stream('s', query => 'SELECT count_window(3) AS during, sum(v) FROM fresh GROUP BY 1');

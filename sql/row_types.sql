@@ -34,4 +34,18 @@ INSERT INTO ev VALUES (2, 'a'), (100, 'a');
 SELECT rows_read FROM windowing.advance('s');
 TABLE s;
 
+-- Whole rows that are only read may change, in the source too.
+SELECT windowing.drop_stream('s');
+SELECT windowing.create_stream('s', $$
+    SELECT tumble(ts, 1000) AS during, jsonb_agg(to_jsonb(ev) || to_jsonb(plain) ORDER BY ts) AS rows
+    FROM ev JOIN plain USING (k) WHERE ts > 2 GROUP BY 1
+$$, every => NULL);
+ALTER TABLE ev ALTER k TYPE varchar;
+SELECT rows_read FROM windowing.advance('s');
+ALTER TABLE plain ALTER z TYPE numeric;
+ALTER TABLE ev ALTER k TYPE text;
+UPDATE plain SET z = 1.5;
+INSERT INTO ev VALUES (101, 'a');
+SELECT rows FROM s_live;
+
 DROP SCHEMA row_types CASCADE;

@@ -76,7 +76,29 @@ SELECT windowing.drop_stream('s');
 SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10) AS during, sum(v / 3) FROM ev GROUP BY 1', every => NULL);
 ALTER TABLE ev ALTER v TYPE numeric;
 SELECT windowing.drop_stream('s');
+SELECT windowing.create_stream('s',
+    'SELECT tumble(ts, 10) AS during, count(DISTINCT e) FROM (SELECT ts, v FROM ev) e GROUP BY 1', every => NULL);
+ALTER TABLE ev ALTER v TYPE numeric;
+SELECT windowing.drop_stream('s');
 DROP TABLE ev, rates;
+
+-- Updates and deletes that wait are converted too, and later ones correct a purged window.
+CREATE TABLE ev (ts int, k smallint, v int);
+SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10) AS during, k, sum(v), count(*) FROM ev GROUP BY 1, 2',
+    every => NULL, on_late => 'apply', ledger => true);
+INSERT INTO ev VALUES (1, 1, 1), (2, 1, 2), (3, 1, 4), (11, 1, 8), (12, 1, 16), (13, 1, 32);
+SELECT rows_read FROM windowing.advance('s');
+DELETE FROM ev WHERE ts = 1;
+UPDATE ev SET v = 64 WHERE ts = 2;
+DELETE FROM ev WHERE ts = 13;
+ALTER TABLE ev ALTER k TYPE int, ALTER v TYPE bigint;
+SELECT rows_read FROM windowing.advance('s');
+UPDATE ev SET v = 2 ^ 40 WHERE ts = 3;
+SELECT rows_read FROM windowing.advance('s');
+SELECT * FROM s_live ORDER BY 1;
+SELECT sum(entry_sign * sum) FROM s_ledger;
+SELECT windowing.drop_stream('s');
+DROP TABLE ev;
 
 -- A division of a sum only warns. A widening can be rolled back, and reaches a partition's stream.
 CREATE TABLE ev (ts int, v int) PARTITION BY RANGE (ts);

@@ -311,9 +311,9 @@ after_command(void *argument)
 		!restore_is_this_session())
 		protect_truncate_triggers(command->changed);
 	follow_partitions(command);
+	widen_queries(command->widenings);
 	if (command_has_subcommand(statement, AT_AlterColumnType))
 		protect_row_types(command->changed);
-	widen_queries(command->widenings);
 	foreach(lc, command->recaptures)
 		recapture_end(lfirst(lc));
 	widen_end(command->widenings);

@@ -69,16 +69,45 @@ may_make_row(const Node *node)
 		   IsA(node, ArrayExpr) || IsA(node, ConvertRowtypeExpr);
 }
 
+typedef struct TypeSearch
+{
+	Oid row_type;
+	bool is_read; /* from a table, as opposed to being made by the query */
+} TypeSearch;
+
 static bool
-uses_type(Node *node, void *row_type)
+makes_type(Node *node, TypeSearch *search)
 {
 	if (node == NULL)
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, uses_type, row_type, QTW_IGNORE_JOINALIASES);
-	if (may_make_row(node) && contains_type(exprType(node), *(Oid *) row_type))
+		return query_tree_walker((Query *) node, makes_type, search, QTW_IGNORE_JOINALIASES);
+	if (may_make_row(node) && contains_type(exprType(node), search->row_type))
+	{
+		search->is_read = true;
+		if (!IsA(node, Var))
+			return true;
+	}
+	return expression_tree_walker(node, makes_type, search);
+}
+
+/* A row that is only read, as in to_jsonb(lookup), leaves nothing of its type in the state. */
+static bool
+holds_type(const Stream *stream, Query *query, Oid row_type)
+{
+	TypeSearch search = {row_type};
+	ListCell *lc;
+
+	if (makes_type((Node *) query, &search))
 		return true;
-	return expression_tree_walker(node, uses_type, row_type);
+	foreach(lc, search.is_read ? definition_load(stream)->spec->inputs : NIL)
+	{
+		Oid type = exprType(lfirst(lc));
+
+		if (type == RECORDOID || type == RECORDARRAYOID || contains_type(type, row_type))
+			return true;
+	}
+	return false;
 }
 
 /* It keeps no lock, as most streams have nothing to do with the command. */
@@ -114,14 +143,13 @@ protect_row_types(const List *relations)
 		{
 			Oid row_type = get_rel_type_id(lfirst_oid(item));
 
-			if (OidIsValid(row_type) && uses_type((Node *) query, &row_type))
+			if (OidIsValid(row_type) && holds_type(stream, query, row_type))
 				ereport(
 					ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 					errmsg("cannot change the type of a column of \"%s\" because stream %s uses "
 						   "its row type",
 						   get_rel_name(lfirst_oid(item)), stream_name(stream)),
-					errdetail(
-						"A stream follows a widening only in the columns that it reads one by one."),
+					errdetail("The values of that type that it holds could no longer be read."),
 					stream_hint_at_adoption(stream));
 		}
 	}
@@ -264,8 +292,14 @@ protect_widened_query(const Stream *stream, const Definition *old, const char *t
 {
 	Query *query = parse_widened(stream, text);
 	Definition *new = definition_read(query);
+	ListCell *lc;
 
 	check_stream_query(new);
+	foreach(lc, new->spec->inputs)
+	{
+		if (cast_hides_fields(lfirst(lc)))
+			refuse_widening(stream, "It aggregates whole rows, whose fields it cannot convert.");
+	}
 	if (integer_divisions(old, true) != integer_divisions(new, true))
 		refuse_widening(stream, "A division of integers would no longer drop the remainder.");
 	for (int i = 0; i < old->columns->natts; i++)

@@ -352,8 +352,8 @@ widen_results(const Stream *stream)
 	{
 		const Follower *follower = lfirst(lc);
 
-		protect_row_types(list_make1_oid(follower->view));
 		retype_view(follower->view, follower->query);
+		protect_row_types(list_make1_oid(follower->view));
 		if (OidIsValid(follower->function))
 			recording_renew_function(follower->function);
 	}

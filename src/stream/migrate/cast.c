@@ -173,6 +173,20 @@ row_constructor(const Expr *expression)
 	return IsA(expression, RowExpr) ? (const RowExpr *) expression : NULL;
 }
 
+/* Does it give anonymous rows that are made elsewhere, such as the whole rows of a subquery? */
+bool
+cast_hides_fields(const Expr *expression)
+{
+	const RowExpr *row = row_constructor(expression);
+	Oid type = cast_type_of(expression).oid;
+	bool hides = row == NULL && (type == RECORDOID || type == RECORDARRAYOID);
+	ListCell *lc;
+
+	foreach(lc, row != NULL ? row->args : NIL)
+		hides |= cast_hides_fields(lfirst(lc));
+	return hides;
+}
+
 /* Do two expressions have the same base type, also in the fields of a ROW(...)? */
 bool
 cast_same_type(const Expr *before, const Expr *after)

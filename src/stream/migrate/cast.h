@@ -17,6 +17,7 @@ typedef struct Cast Cast;
 
 extern ValueType cast_type_of(const void *expression);
 extern bool cast_widens(ValueType from, ValueType to);
+extern bool cast_hides_fields(const Expr *expression);
 extern bool cast_same_type(const Expr *before, const Expr *after);
 extern bool cast_can_follow(ValueType from, ValueType to);
 
