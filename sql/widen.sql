@@ -77,8 +77,8 @@ SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10) AS during, sum(v / 3)
 ALTER TABLE ev ALTER v TYPE numeric;
 SELECT windowing.drop_stream('s');
 SELECT windowing.create_stream('s',
-    'SELECT tumble(ts, 10) AS during, count(DISTINCT e) FROM (SELECT ts, v FROM ev) e GROUP BY 1', every => NULL);
-ALTER TABLE ev ALTER v TYPE numeric;
+    'SELECT tumble(ts, 10) AS during, count(DISTINCT r) FROM ev, (SELECT k, tier FROM rates) r GROUP BY 1', every => NULL);
+ALTER TABLE rates ALTER tier TYPE bigint;
 SELECT windowing.drop_stream('s');
 DROP TABLE ev, rates;
 

@@ -200,7 +200,10 @@ stream_read_in_query(Oid result)
 
 	if (stream == NULL && stream_find(result) != result)
 		stream_report_missing(result);
-	if (stream == NULL)
+
+	/* A new query, or a widening, replaces the view. The state that the snapshot sees is for the old. */
+	if (stream == NULL || (!stream_has_part(stream, PART_QUERY_VIEW) &&
+						   catalog_changed_since(result, GetActiveSnapshot())))
 		ereport(ERROR, errcode(ERRCODE_T_R_SERIALIZATION_FAILURE),
 				errmsg("stream %s is newer than this transaction's snapshot",
 					   sql_relation_name(result)),
