@@ -89,6 +89,11 @@ CREATE TABLE second AS SELECT * FROM first WHERE ts <> 8;
 CREATE TABLE third (LIKE first);
 SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10) AS during, sum(v) FROM first GROUP BY 1',
     every => NULL, on_late => 'apply');
+BEGIN;
+SET LOCAL windowing.deletes = 'purge';
+SELECT windowing.alter_stream('s', query => 'SELECT tumble(ts, 10) AS during, sum(v) FROM second GROUP BY 1');
+SELECT * FROM s;
+ROLLBACK;
 SELECT windowing.alter_stream('s', query => 'SELECT tumble(ts, 10) AS during, sum(v) FROM second GROUP BY 1');
 SELECT windowing.alter_stream('s', query => 'SELECT tumble(ts, 10) AS during, sum(v) FROM third GROUP BY 1');
 INSERT INTO third SELECT ts, 1 FROM generate_series(13, 16) ts;

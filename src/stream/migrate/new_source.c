@@ -21,6 +21,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/capture/buffer.h"
+#include "stream/capture/delete_header.h"
 #include "stream/catalog/stream.h"
 #include "stream/migrate/new_source.h"
 #include "stream/migrate/retype.h"
@@ -127,11 +128,11 @@ difference_query(const Definition *definition, Oid old_source)
 }
 
 static void
-capture_surplus(CaptureSite *site, int width, Datum image, int64 surplus)
+capture_surplus(CaptureSite *site, const GroupHeader *deleted, int width, Datum image,
+				int64 surplus)
 {
 	HeapTupleHeader row = DatumGetHeapTupleHeader(image);
-	GroupHeader header = {.kind = surplus > 0 ? GROUP_INSERTED : GROUP_DELETED,
-						  .transaction = capture_transaction()};
+	GroupHeader inserted = {.kind = GROUP_INSERTED, .transaction = deleted->transaction};
 	NullableDatum values[FUNC_MAX_ARGS];
 
 	for (int i = 0; i < width; i++)
@@ -139,7 +140,7 @@ capture_surplus(CaptureSite *site, int width, Datum image, int64 surplus)
 	for (int64 copies = surplus > 0 ? surplus : -surplus; copies > 0; copies--)
 	{
 		CHECK_FOR_INTERRUPTS();
-		capture_row_like(site, &header, values);
+		capture_row_like(site, surplus > 0 ? &inserted : deleted, values);
 	}
 }
 
@@ -152,6 +153,7 @@ capture_difference(const Stream *stream, const Definition *definition, Oid old_s
 	Oid types[FUNC_MAX_ARGS];
 	TupleTableSlot *row;
 	CaptureSite *site;
+	GroupHeader deleted;
 	QueryDesc *run;
 
 	for (int i = 0; i < width; i++)
@@ -160,13 +162,15 @@ capture_difference(const Stream *stream, const Definition *definition, Oid old_s
 
 	CommandCounterIncrement();
 	PushCopiedSnapshot(GetLatestSnapshot());
+	deleted = delete_header_make();
 	run = subplan_start(
 		subplan_plan(subplan_parse(difference_query(definition, old_source)), NULL, NIL));
 	while ((row = subplan_next(run)) != NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(garbage);
 
-		capture_surplus(site, width, row->tts_values[0], DatumGetInt64(row->tts_values[1]));
+		capture_surplus(site, &deleted, width, row->tts_values[0],
+						DatumGetInt64(row->tts_values[1]));
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(garbage);
 	}
