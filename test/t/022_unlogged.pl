@@ -64,9 +64,7 @@ is(sql('SELECT during FROM outages ORDER BY 1'), "[1,2)\n[11,12)\n[13,21)", 'and
 is(sql('TABLE unstarted ORDER BY 1'),
 	"[10,20)|13\n[20,30)|21", 'a backfill sees only what the source has now');
 
-is(sql("SELECT problem FROM windowing.verify('tens') ORDER BY 1"),
-	"different\nextra", 'verify shows the windows whose rows were lost');
-is(sql("SELECT * FROM windowing.verify('tens', since => 20)"), '', 'and none after them');
+is(sql("SELECT * FROM windowing.verify('tens')"), '', 'verify leaves out the frozen windows');
 like(refusal("SELECT windowing.repair('tens')"), qr/purged/, 'repair still refuses those');
 
 $node->stop;

@@ -115,6 +115,24 @@ gives(
 	GROUP BY session(i / 120001, 1)}, 120000, 'a query with one window of wide rows'
 );
 
+# A tenth goes a row at a time, with a statement for each.
+my $single = $rows / 10;
+
+stays_small("DELETE FROM ev WHERE ts < $rows - 2 * $single", 'a purge');
+$node->safe_psql(
+	'postgres', qq{DO \$\$ DECLARE place tid; BEGIN
+		FOR place IN SELECT ctid FROM ev WHERE ts < $rows - $single LOOP
+			DELETE FROM ev WHERE ctid = place;
+		END LOOP;
+	END \$\$}
+);
+gives(
+	"SELECT * FROM windowing.advance('visits'); $totals FROM visits;"
+	  . "SELECT rows_purged FROM windowing.stream_progress WHERE result = 'visits'::regclass",
+	"0|0|0\n$sessions|$rows|$each|$each\n" . ($rows - $single),
+	'the pass after it'
+);
+
 stays_small(
 	q{DO $$ BEGIN
 		FOR i IN 1..5000 LOOP

@@ -38,7 +38,8 @@ for my $way ([ 'dropped', 'false' ], [ 'detached', 'true' ])
 		UPDATE partman.part_config SET retention = '300', retention_keep_table = $keep
 			WHERE parent_table = 'public.$table';
 		SELECT windowing.create_stream('${table}_sums',
-			'SELECT tumble(ts, 30) AS during, sum(v) FROM $table GROUP BY 1', every => NULL)}
+			'SELECT tumble(ts, 30) AS during, sum(v) FROM $table GROUP BY 1',
+			on_late => 'apply', every => NULL)}
 	);
 
 	# Half of the rows go straight into the partition. Maintenance finds them still waiting.
@@ -70,6 +71,27 @@ for my $way ([ 'dropped', 'false' ], [ 'detached', 'true' ])
 	is(
 		sql("SELECT rows_read, rows_late FROM windowing.streams WHERE source = '$table'::regclass"),
 		'1000|0', "$table: each was read once"
+	);
+	like(($node->psql('postgres', "SELECT windowing.repair('${table}_sums', 0, 30)"))[2],
+		qr/frozen/, "$table: the times of old partitions are frozen");
+
+	# Rows beyond the last partition wait in the default one, until pg_partman moves them.
+	sql(
+		qq{INSERT INTO $table SELECT i, 1 FROM generate_series(5000, 5149) i;
+		SELECT windowing.advance('${table}_sums');
+		SELECT partman.partition_data_id('public.$table', 2);
+		SELECT windowing.advance('${table}_sums');
+		UPDATE $table SET v = 2 WHERE ts = 5000;
+		SELECT windowing.advance('${table}_sums')}
+	);
+	is(
+		sql(
+			qq{SELECT (SELECT count(*) FROM ${table}_default), sum(sum),
+				(SELECT count(*) FROM ${table}_sums_late)
+			FROM ${table}_sums_live WHERE lower(during) > 1000}
+		),
+		'0|151|0',
+		"$table: rows that it moves count once, and can still be corrected"
 	);
 }
 

@@ -143,18 +143,31 @@ span_of_rows(Relation table, TimeColumn time)
 	return span;
 }
 
+static TimeColumn
+time_column(const CaptureTrigger *on_source)
+{
+	TimeColumn time = {0};
+
+	if (on_source->time != NULL &&
+		time_type_lookup(getBaseType(on_source->time->vartype), &time.type))
+		time.name = get_attname(on_source->table, on_source->time->varattno, false);
+	return time;
+}
+
+/* The times that a table may have had rows for. The arguments are as for table_times_find. */
+Span
+table_times_allowed(Oid table, const CaptureTrigger *on_source)
+{
+	return span_of_partition(table, on_source->table, time_column(on_source));
+}
+
 /* For the stream that has this insert trigger on its source. The caller has locked the table. */
 Span
 table_times_find(Oid table, const CaptureTrigger *on_source)
 {
 	Relation relation = table_open(table, NoLock);
-	TimeColumn time = {0};
-	Span span;
-
-	if (on_source->time != NULL &&
-		time_type_lookup(getBaseType(on_source->time->vartype), &time.type))
-		time.name = get_attname(on_source->table, on_source->time->varattno, false);
-	span = span_of_partition(table, on_source->table, time);
+	TimeColumn time = time_column(on_source);
+	Span span = span_of_partition(table, on_source->table, time);
 
 	/* If both bounds are known, or the whole source goes, it only matters whether it is empty. */
 	if (table == on_source->table || span_length(span) != TIME_MAX)

@@ -7,6 +7,7 @@
 
 #include "stream/catalog/trigger_catalog.h"
 
+extern Span table_times_allowed(Oid table, const CaptureTrigger *on_source);
 extern Span table_times_find(Oid table, const CaptureTrigger *on_source);
 
 #endif /* WINDOWING_TABLE_TIMES_H */

@@ -91,7 +91,7 @@ typedef struct Progress
 	int64 queue_depth; /* the least distance behind the greatest time of a row that a purge of the
 						* oldest rows took, or TIME_MAX */
 	TimestampTz queue_seen_at; /* when that was, or DT_NOBEGIN */
-	int64 queue_head;		   /* such purges have come this far, so older rows are on hold */
+	int64 queue_head;		   /* purges have come this far, so older rows are on hold */
 	TimestampTz
 		taken_over_at;	/* of a restore or an update that no pass has followed, or DT_NOBEGIN */
 	int64 middle_purge; /* a time that the last purge from the middle took, or TIME_MIN */

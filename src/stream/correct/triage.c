@@ -257,12 +257,26 @@ is_about_to_be_read(Triage *triage, const InputRow *row)
 }
 
 /* A row for a time that was purged may be one that was counted before, and is being loaded again. */
-static uint8
-judge_at_purged_time(const Step *step, const InputRow *row, uint8 fate)
+bool
+triage_may_be_counted(const Step *step, const Progress *purges, const InputRow *row)
+{
+	return frozen_contains(purges, row->time.time) &&
+		   !option_is(&step->stream->options, OPTION_ON_LATE, "drop");
+}
+
+/* Do its unsealed windows take such a row all the same? */
+bool
+triage_takes_at_purged_time(const Step *step, const InputRow *row)
 {
 	bool is_queue = step->units.purge_after == 0 && step->upstream == NULL;
 
-	if (!is_queue && row->time.time < row->watermark->before.marks.watermark)
+	return is_queue || row->time.time >= row->watermark->before.marks.watermark;
+}
+
+static uint8
+judge_at_purged_time(const Step *step, const InputRow *row, uint8 fate)
+{
+	if (!triage_takes_at_purged_time(step, row))
 		return (fate & FATE_MISSED) | FATE_FROZEN;
 	return fate & FATE_MISSED ? fate | FATE_FROZEN : fate;
 }
@@ -278,8 +292,7 @@ judge_inserted(RowJudge *self, const InputRow *row)
 	/* However recent the row is, its partition may be the very one that was detached. */
 	if (judge->are_attached && frozen_contains(triage->purges, row->time.time))
 		return (fate & FATE_MISSED) | FATE_FROZEN;
-	if (frozen_contains(triage->purges, row->time.time) &&
-		!option_is(&step->stream->options, OPTION_ON_LATE, "drop"))
+	if (triage_may_be_counted(step, triage->purges, row))
 		return judge_at_purged_time(step, row, fate);
 	fate = correct_row(judge, row, fate);
 	if (judge->may_reread && (fate & FATE_TAKEN) && is_about_to_be_read(triage, row))

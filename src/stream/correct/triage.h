@@ -35,6 +35,8 @@ typedef struct Triage
 
 extern Triage *triage_create(Step *step, bool applies, bool keeps_slices);
 extern bool triage_has_lookups(Triage *triage);
+extern bool triage_may_be_counted(const Step *step, const Progress *purges, const InputRow *row);
+extern bool triage_takes_at_purged_time(const Step *step, const InputRow *row);
 
 /* Judges for an intake. Read the new versions of updated rows before the old ones. */
 extern RowJudge *triage_judge_inserted(Triage *triage, bool is_read_again);

@@ -3,9 +3,9 @@
  *		What a stream's live view is made of.
  *
  * The view is the sealed rows of the result table, and then every other window, computed from the
- * state and the inbox. Both halves are read under the query's snapshot, so they fit together. The
- * first is a plain scan with a filter, so a condition on the view reaches the table's indexes.
- * The second is the plan node of live_scan.c, and live_plan.c tells it which keys are wanted.
+ * state and the inbox (preview.c). Both halves are read under the query's snapshot, so they fit
+ * together. The first is a plain scan with a filter, so a condition on the view reaches the table's
+ * indexes. The second is the plan node of live_scan.c, and live_plan.c tells it which keys are wanted.
  */
 #include "postgres.h"
 
@@ -20,6 +20,7 @@
 
 #include "compat.h"
 #include "stream/catalog/stream.h"
+#include "stream/correct/preview.h"
 #include "stream/inspect/live.h"
 #include "stream/state/state.h"
 #include "stream/state/watermark.h"
@@ -271,7 +272,6 @@ compute_windows(Execution *execution, void *argument)
 {
 	Reading *reading = argument;
 	TupleDesc columns = execution->definition->columns;
-	Intake *intake;
 	Step *step;
 
 	if (columns->natts != reading->desc->natts)
@@ -288,11 +288,11 @@ compute_windows(Execution *execution, void *argument)
 		(StepPolicy){.read_only = true, .ignores_state = !execution_has_state(execution)},
 		GetActiveSnapshot());
 	read_wanted(reading);
-	intake = intake_create(step, NULL, NULL);
-	intake_read_waiting(intake);
+	preview_read_inserts(step);
 	if (execution->is_cascade)
 		intake_read_query(
-			intake, open_windows_item(step->upstream, definition_load(step->upstream)->columns));
+			intake_create(step, NULL, NULL),
+			open_windows_item(step->upstream, definition_load(step->upstream)->columns));
 
 	reading->select_list = select_list_create(step);
 	mark_wanted(reading);

@@ -3,8 +3,8 @@
  *		verify: where a stream's sealed results differ from what its source gives now.
  *
  * The source, the results and the marks are all read under the query's snapshot, and nothing is
- * locked or written. The inbox plays no part: a row that waits there and belongs to a sealed window
- * is late, and any other belongs to windows that are not compared. Nor are frozen windows.
+ * locked or written. Frozen windows are not compared, nor those that the next pass will freeze. The
+ * rest of the inbox plays no part: a correction that waits there is a difference until it is made.
  */
 #include "postgres.h"
 
@@ -26,6 +26,7 @@
 
 #include "compat.h"
 #include "stream/catalog/stream.h"
+#include "stream/correct/preview.h"
 #include "stream/pass/arguments.h"
 #include "stream/pass/pass.h"
 #include "stream/recompute/recompute.h"
@@ -249,6 +250,7 @@ verify(Execution *execution, void *argument)
 											 COERCE_EXPLICIT_CALL),
 					   &verification->to_jsonb);
 
+	preview_freeze_purges(execution);
 	for (int gap = 0; gap < scope_count_gaps(execution); gap++)
 	{
 		Span span = span_intersection(verification->span, scope_gap(execution, gap));

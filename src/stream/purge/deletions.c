@@ -5,12 +5,15 @@
  * Unless windowing.deletes or purge_after settles it, or it is a reload, a statement is a purge if it
  *
  *	1. takes a row that is purge_after or more behind the greatest time;
- *	2. takes the table's oldest rows: more than it leaves at or before the newest time that it takes; or
- *	3. takes a row as far behind as one that a purge by 2 has lately taken, as in a queue.
+ *	2. takes the table's oldest rows: more than it leaves at or before the newest time that it takes;
+ *	3. takes a row as far behind as one that a purge by 2 has lately taken, as in a queue; or
+ *	4. takes up where a purge of recent rows left off, as one tenant's hourly purge does.
+ *
+ * The last three matter only where the source keeps its rows for less than purge_after.
  *
  * A few old rows that are never deleted, the rows "on hold", would make 2 fail for every small statement,
- * and a purge in batches or row by row would erase history. So rows that a purge by 2 has left behind
- * are not counted again, and statements that follow each other in time are also judged together.
+ * and a purge in batches or row by row would erase history. So rows that a purge has passed over are not
+ * counted again, and statements that follow each other in time are also judged together.
  *
  * There may be millions of statements, so each stage reads one sort and fills the next.
  */
@@ -26,21 +29,26 @@
 /* Statements take the oldest rows together if they take more than this many for each that they leave. */
 #define JOINT_RATIO 10
 
-/* A queue may have one row stuck at its head for every so many that it has purged, up to a limit. */
+/* A queue may have one row stuck at its head for every so many that it has purged, or still has. */
 #define PURGED_PER_STUCK_ROW 100
+#define KEPT_PER_STUCK_ROW 50
 #define MAX_STUCK_ROWS 100
 
-/* The times to freeze for a statement or a GROUP_PURGED_SPAN. It is a record. */
-typedef struct Purge
+/* A smaller statement that happens to lie beside a purge is no sign of another. */
+#define MIN_SEQUEL_ROWS 10
+
+/* The times that a statement or a GROUP_PURGED_SPAN took. It is a record. */
+typedef struct Taking
 {
 	int64 transaction;
 	int64 number; /* of the statement, or else span_number */
 	Span span;
-} Purge;
+	int64 is_purge; /* only deletions_foresee keeps the others */
+} Taking;
 
 struct Deletions
 {
-	RecordTable *purges; /* NULL if the stream follows only inserts */
+	RecordTable *takings; /* NULL if the stream follows only inserts */
 };
 
 /* The latest evidence that the source is a queue. */
@@ -57,6 +65,12 @@ typedef struct Doubt
 	Statement statement;
 } Doubt;
 
+typedef struct Doubts
+{
+	RecordSort *sort;
+	LeftoverRequest request; /* for all of them */
+} Doubts;
+
 /* Statements in the order of their newest times, since the last that took the oldest rows. */
 typedef struct Run
 {
@@ -68,11 +82,15 @@ typedef struct Trial
 {
 	Step *step;
 	Progress *progress;
+	bool foresees; /* it does not read the source, and takes each doubt for a purge */
 	MemoryContext lasting;
-	RecordSort *purges;
-	RecordSort *doubts;
-	LeftoverRequest request; /* for all of the doubts */
-	int64 stuck_rows;
+	RecordSort *takings;
+	Doubts old;	   /* all of their rows are purge_after behind, so only a warning is in doubt */
+	Doubts recent; /* the others */
+	RecordSort
+		*rest; /* those others again. Their mode is DELETES_PURGE if 1 or 2 has settled it. */
+	int64 stuck_by_purged;
+	int64 stuck_by_kept;
 	Queue known; /* before this pass */
 	Queue found; /* in this pass */
 } Trial;
@@ -97,7 +115,7 @@ span_number(const GroupHeader *header)
 static void
 add_purge(Trial *trial, int64 transaction, int64 number, Times times)
 {
-	record_sort_put(trial->purges, &(Purge){transaction, number, times.usual});
+	record_sort_put(trial->takings, &(Taking){transaction, number, times.usual, true});
 	if (!span_is_empty(times.ahead))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(trial->lasting);
@@ -149,19 +167,25 @@ least_depth(const Statement *statement)
 	return depth_of(statement, statement_span(statement).until - 1);
 }
 
+static Doubts
+create_doubts(bool may_be_short)
+{
+	return (Doubts){RECORD_SORT(Doubt, offsetof(Doubt, until), offsetof(Doubt, statement.place)),
+					{EMPTY_SPAN, TIME_MAX, .may_be_short = may_be_short}};
+}
+
 static void
 add_doubt(Trial *trial, const Statement *statement)
 {
-	LeftoverRequest *request = &trial->request;
+	Doubts *doubts =
+		least_depth(statement) < trial->step->units.purge_after ? &trial->recent : &trial->old;
+	LeftoverRequest *request = &doubts->request;
 	int64 until = statement_span(statement).until;
 
-	record_sort_put(trial->doubts, &(Doubt){until, *statement});
+	record_sort_put(doubts->sort, &(Doubt){until, *statement});
 	request->span.until = Max(request->span.until, until);
 	request->first_until = Min(request->first_until, until);
 	request->enough += statement->timed_rows;
-
-	/* If all of its rows are old, only a warning depends on what it has left. */
-	request->may_be_short &= least_depth(statement) >= trial->step->units.purge_after;
 }
 
 static void
@@ -174,11 +198,32 @@ see_statement(const Statement *statement, bool is_reload, void *context)
 		find_purge(trial, statement);
 	else if (statement->mode == DELETES_CORRECT || is_reload || step->upstream != NULL ||
 			 !option_given(&step->stream->options, OPTION_PURGE_AFTER))
-		return;
-	else if (step->units.purge_after == 0)
+	{
+		if (trial->foresees)
+			record_sort_put(trial->takings, &(Taking){statement->transaction, statement->number,
+													  statement->times.usual, false});
+	}
+	else if (step->units.purge_after == 0 || trial->foresees)
 		find_purge(trial, statement);
 	else if (statement->timed_rows > 0)
 		add_doubt(trial, statement);
+}
+
+static bool
+is_fresh(const Trial *trial, Queue queue, TimestampTz moment)
+{
+	return queue.depth != TIME_MAX &&
+		   moment - queue.seen_at <=
+			   option_microseconds(&trial->step->stream->options, OPTION_PURGE_AFTER);
+}
+
+/* Are the rows that a statement leaves before it so few that they must be stuck at a queue's head? */
+static bool
+leaves_stuck_rows(const Trial *trial, const Statement *statement, int64 left)
+{
+	return (left <= trial->stuck_by_purged && greatest_depth(statement) >= trial->known.depth) ||
+		   (left <= trial->stuck_by_kept && (is_fresh(trial, trial->known, statement->arrival) ||
+											 is_fresh(trial, trial->found, statement->arrival)));
 }
 
 /* "left" is the number of rows that the source has at or before the statement's newest time. */
@@ -189,7 +234,7 @@ takes_oldest_rows(const Trial *trial, const Statement *statement, Run *run, int6
 
 	run->taken += statement->timed_rows;
 	if (statement->timed_rows > passed_over || run->taken > passed_over * JOINT_RATIO ||
-		(left <= trial->stuck_rows && greatest_depth(statement) >= trial->known.depth))
+		leaves_stuck_rows(trial, statement, left))
 	{
 		*run = (Run){.on_hold = left};
 		return true;
@@ -210,54 +255,60 @@ note_queue(Trial *trial, const Doubt *doubt)
 		Max(trial->progress->queue_head, Min(doubt->until, time_add(statement->greatest, 1)));
 }
 
-/* Applies 1 and 2. Returns the statements that are no purge by those. */
-static RecordSort *
-judge_by_source(Trial *trial)
+static void
+judge_doubt(Trial *trial, Doubt *doubt, bool takes_oldest)
 {
 	int64 purge_after = trial->step->units.purge_after;
 	Progress *progress = trial->progress;
-	RecordSort *rest = RECORD_SORT(Statement, offsetof(Statement, place));
-	Leftover *leftover;
-	Run old = {0};
-	Run recent = {0};
-	Doubt doubt;
+	Statement *statement = &doubt->statement;
 
-	trial->request.enough += trial->stuck_rows;
-	leftover = leftover_begin(trial->step, trial->request);
-	while (record_sort_next(trial->doubts, &doubt))
+	if (takes_oldest || greatest_depth(statement) >= purge_after)
 	{
-		const Statement *statement = &doubt.statement;
-		bool is_recent = least_depth(statement) < purge_after;
+		find_purge(trial, statement);
+		statement->mode = DELETES_PURGE;
 
-		if (takes_oldest_rows(trial, statement, is_recent ? &recent : &old,
-							  leftover_count(leftover, doubt.until)))
-		{
-			find_purge(trial, statement);
-			if (is_recent)
-				note_queue(trial, &doubt);
-
-			/* One that seemed to be from the middle was only an early part of this. */
-			if (progress->middle_purge < doubt.until)
-				progress->middle_purge = TIME_MIN;
-		}
-		else if (greatest_depth(statement) >= purge_after)
-		{
-			find_purge(trial, statement);
+		/* One that seemed to be from the middle may have been only an early part of this. */
+		if (!takes_oldest)
 			progress->middle_purge = statement_span(statement).since;
-		}
-		else
-			record_sort_put(rest, statement);
+		else if (progress->middle_purge < doubt->until)
+			progress->middle_purge = TIME_MIN;
 	}
-	leftover_end(leftover);
-	return rest;
+
+	if (least_depth(statement) < purge_after)
+	{
+		if (takes_oldest)
+			note_queue(trial, doubt);
+		record_sort_put(trial->rest, statement);
+	}
+	else if (least_depth(statement) / 2 < purge_after)
+	{
+		/* The same job may be about to go on to recent rows. */
+		progress->queue_head = Max(progress->queue_head, doubt->until);
+	}
 }
 
-static bool
-is_fresh(const Trial *trial, Queue queue, TimestampTz moment)
+/* Applies 1 and 2. */
+static void
+judge_by_source(Trial *trial, Doubts *doubts)
 {
-	return queue.depth != TIME_MAX &&
-		   moment - queue.seen_at <=
-			   option_microseconds(&trial->step->stream->options, OPTION_PURGE_AFTER);
+	LeftoverRequest request = doubts->request;
+
+	if (request.enough > 0)
+	{
+		Leftover *leftover;
+		Run run = {0};
+		Doubt doubt;
+
+		request.span.since = trial->progress->queue_head;
+		request.enough += Max(trial->stuck_by_purged, trial->stuck_by_kept);
+		leftover = leftover_begin(trial->step, request);
+		while (record_sort_next(doubts->sort, &doubt))
+			judge_doubt(trial, &doubt,
+						takes_oldest_rows(trial, &doubt.statement, &run,
+										  leftover_count(leftover, doubt.until)));
+		leftover_end(leftover);
+	}
+	record_sort_end(doubts->sort);
 }
 
 static bool
@@ -266,19 +317,50 @@ is_in_queue(const Trial *trial, Queue queue, const Statement *statement)
 	return greatest_depth(statement) >= queue.depth && is_fresh(trial, queue, statement->arrival);
 }
 
-/* Applies 3. The source was seen only as all statements left it, so their order plays no part. */
-static void
-judge_by_queue(Trial *trial, RecordSort *rest)
+/* Where the latest purge of earlier passes left off. */
+static int64
+end_of_purges(const Progress *progress)
 {
+	for (int i = frozen_count(progress) - 1; i >= 0; i--)
+	{
+		if (frozen_nth(progress, i).since <= progress->clock.greatest)
+			return frozen_nth(progress, i).until;
+	}
+	return TIME_MIN;
+}
+
+/* By the measure of its own length, it must begin near that end, and stop well short of the newest rows. */
+static bool
+is_sequel(const Trial *trial, const Statement *statement, int64 end)
+{
+	Span span = statement_span(statement);
+	int64 length = span_length(span);
+
+	return statement->timed_rows >= MIN_SEQUEL_ROWS &&
+		   depth_of(statement, end) < trial->step->units.purge_after &&
+		   time_add(span.since, -length / 2) <= end && least_depth(statement) > length / 4;
+}
+
+/* Applies 3 and 4. The source was seen only as all statements left it, so for 3 their order plays no part. */
+static void
+judge_by_other_purges(Trial *trial)
+{
+	int64 end = end_of_purges(trial->progress);
 	Queue found = trial->found;
 	Statement statement;
 
-	while (record_sort_next(rest, &statement))
+	while (record_sort_next(trial->rest, &statement))
 	{
-		if (is_in_queue(trial, trial->known, &statement) || is_in_queue(trial, found, &statement))
+		if (statement.mode != DELETES_PURGE)
+		{
+			if (!is_in_queue(trial, trial->known, &statement) &&
+				!is_in_queue(trial, found, &statement) && !is_sequel(trial, &statement, end))
+				continue;
 			find_purge(trial, &statement);
+		}
+		end = Max(end, statement.times.usual.until);
 	}
-	record_sort_end(rest);
+	record_sort_end(trial->rest);
 
 	if (found.depth != TIME_MAX &&
 		(found.depth <= trial->known.depth || !is_fresh(trial, trial->known, found.seen_at)))
@@ -288,6 +370,46 @@ judge_by_queue(Trial *trial, RecordSort *rest)
 	}
 }
 
+static Deletions *
+judge(Step *step, Inbox *inbox, bool foresees)
+{
+	Deletions *deletions = palloc0(sizeof(Deletions));
+	Progress *progress = step->progress;
+	Trial trial = {
+		.step = step,
+		.progress = progress,
+		.foresees = foresees,
+		.lasting = CurrentMemoryContext,
+		.known = {progress->queue_depth, progress->queue_seen_at},
+		.found = {TIME_MAX, DT_NOBEGIN},
+	};
+	int64 kept = progress->rows_read - progress->rows_purged - progress->rows_deleted;
+	MemoryContext memory;
+
+	if (step->definition->timing != TIMING_EVENT)
+		return deletions;
+	if (trial.known.depth != TIME_MAX)
+		trial.stuck_by_purged = Min(progress->rows_purged / PURGED_PER_STUCK_ROW, MAX_STUCK_ROWS);
+	trial.stuck_by_kept = Min(Max(kept, 0) / KEPT_PER_STUCK_ROW, MAX_STUCK_ROWS);
+
+	memory = AllocSetContextCreate(trial.lasting, "windowing deletions", ALLOCSET_DEFAULT_SIZES);
+	MemoryContextSwitchTo(memory);
+	trial.takings = RECORD_SORT(Taking, offsetof(Taking, transaction), offsetof(Taking, number));
+	trial.old = create_doubts(true);
+	trial.recent = create_doubts(false);
+	trial.rest = RECORD_SORT(Statement, offsetof(Statement, place));
+	statements_visit(step, inbox, (StatementVisitor){see_purged_span, see_statement, &trial});
+	judge_by_source(&trial, &trial.old);
+	judge_by_source(&trial, &trial.recent);
+	judge_by_other_purges(&trial);
+
+	MemoryContextSwitchTo(trial.lasting);
+	deletions->takings = record_table_create(trial.takings);
+	MemoryContextDelete(memory);
+	step->execution->active |= !step->policy.read_only;
+	return deletions;
+}
+
 /*
  * Call this under the snapshot that the inbox was opened with, before the step reads any row. It changes
  * only the step's progress, which a read-only step does not save.
@@ -295,65 +417,58 @@ judge_by_queue(Trial *trial, RecordSort *rest)
 Deletions *
 deletions_judge(Step *step, Inbox *inbox)
 {
-	Deletions *deletions = palloc0(sizeof(Deletions));
-	Progress *progress = step->progress;
-	Trial trial = {
-		.step = step,
-		.progress = progress,
-		.lasting = CurrentMemoryContext,
-		.request = {{progress->queue_head, TIME_MIN}, TIME_MAX, .may_be_short = true},
-		.known = {progress->queue_depth, progress->queue_seen_at},
-		.found = {TIME_MAX, DT_NOBEGIN},
-	};
-	MemoryContext memory;
+	return judge(step, inbox, false);
+}
 
-	if (step->definition->timing != TIMING_EVENT)
-		return deletions;
-	if (trial.known.depth != TIME_MAX)
-		trial.stuck_rows = Min(progress->rows_purged / PURGED_PER_STUCK_ROW, MAX_STUCK_ROWS);
+/* The same without reading the source: each statement that may be a purge counts as one. */
+Deletions *
+deletions_foresee(Step *step, Inbox *inbox)
+{
+	return judge(step, inbox, true);
+}
 
-	memory = AllocSetContextCreate(trial.lasting, "windowing deletions", ALLOCSET_DEFAULT_SIZES);
-	MemoryContextSwitchTo(memory);
-	trial.purges = RECORD_SORT(Purge, offsetof(Purge, transaction), offsetof(Purge, number));
-	trial.doubts = RECORD_SORT(Doubt, offsetof(Doubt, until), offsetof(Doubt, statement.place));
-	statements_visit(step, inbox, (StatementVisitor){see_purged_span, see_statement, &trial});
-	if (trial.request.enough > 0)
-		judge_by_queue(&trial, judge_by_source(&trial));
-	record_sort_end(trial.doubts);
-
-	MemoryContextSwitchTo(trial.lasting);
-	deletions->purges = record_table_create(trial.purges);
-	MemoryContextDelete(memory);
-	step->execution->active |= !step->policy.read_only;
-	return deletions;
+static const Taking *
+find_taking(const Deletions *deletions, const GroupHeader *header)
+{
+	if (deletions->takings != NULL && header->kind == GROUP_DELETED)
+		return record_table_find(deletions->takings, header->transaction, header->statement);
+	if (deletions->takings != NULL && header->kind == GROUP_PURGED_SPAN)
+		return record_table_find(deletions->takings, header->transaction, span_number(header));
+	return NULL;
 }
 
 /* For a GROUP_DELETED. */
 bool
 deletions_is_correction(const Deletions *deletions, const GroupHeader *header)
 {
+	const Taking *taking = find_taking(deletions, header);
+
 	Assert(header->kind == GROUP_DELETED);
-	return deletions->purges != NULL &&
-		   record_table_find(deletions->purges, header->transaction, header->statement) == NULL;
+	return deletions->takings != NULL && (taking == NULL || !taking->is_purge);
 }
 
 /* The times to freeze on coming to a group of any kind. Each group of a purge gives all of its times. */
 Span
 deletions_purge_at(Deletions *deletions, const GroupHeader *header)
 {
-	const Purge *purge = NULL;
+	const Taking *taking = find_taking(deletions, header);
 
-	if (deletions->purges != NULL && header->kind == GROUP_DELETED)
-		purge = record_table_find(deletions->purges, header->transaction, header->statement);
-	else if (deletions->purges != NULL && header->kind == GROUP_PURGED_SPAN)
-		purge = record_table_find(deletions->purges, header->transaction, span_number(header));
-	return purge != NULL && !span_is_empty(purge->span) ? purge->span : EMPTY_SPAN;
+	return taking != NULL && taking->is_purge ? taking->span : EMPTY_SPAN;
+}
+
+/* Likewise the times that a correction took, after deletions_foresee. */
+Span
+deletions_correction_at(Deletions *deletions, const GroupHeader *header)
+{
+	const Taking *taking = find_taking(deletions, header);
+
+	return taking != NULL && !taking->is_purge ? taking->span : EMPTY_SPAN;
 }
 
 void
 deletions_end(Deletions *deletions)
 {
-	if (deletions->purges != NULL)
-		record_table_end(deletions->purges);
+	if (deletions->takings != NULL)
+		record_table_end(deletions->takings);
 	pfree(deletions);
 }

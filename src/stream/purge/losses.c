@@ -12,6 +12,7 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "access/xlog.h"
+#include "catalog/partition.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "pgstat.h"
@@ -21,11 +22,10 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "stream/catalog/frozen.h"
+#include "stream/capture/table_times.h"
 #include "stream/catalog/restore.h"
 #include "stream/purge/losses.h"
 #include "stream/purge/statements.h"
-#include "stream/step/source_scan.h"
 
 /* An arrival before that of any row group. */
 #define BEFORE_ALL_GROUPS 0
@@ -96,6 +96,15 @@ source_tables(const Stream *stream, bool only_unlogged)
 			tables = lappend_oid(tables, lfirst_oid(lc));
 	}
 	return tables;
+}
+
+static Span
+times_of_table(const Stream *stream, Oid table)
+{
+	const CaptureTrigger *trigger =
+		trigger_find(stream->parts[PART_SOURCE], stream->parts[PART_RESULT], CAPTURE_INSERT);
+
+	return trigger != NULL ? table_times_allowed(table, trigger) : ALL_TIME;
 }
 
 /* Stops at one more than "most". A foreign table is taken to have that many. */
@@ -184,19 +193,30 @@ is_complete(const Step *step, const List *tables, Waiting waiting)
 	return count_rows(tables, known) == known;
 }
 
+/* The rows that wait may be those of logged partitions, and then the unlogged ones only seem emptied. */
 static List *
-find_lost_in_crash(const Step *step, const List *unlogged)
+find_lost_in_crash(const Step *step)
 {
+	Waiting waiting = count_waiting(step->stream, server_started_at());
+	List *unlogged = source_tables(step->stream, true);
 	List *losses = NIL;
 	TimestampTz moment;
 	ListCell *lc;
 
-	if (!were_emptied(unlogged, count_waiting(step->stream, server_started_at()), &moment))
+	if (!were_emptied(unlogged, waiting, &moment) ||
+		is_complete(step, source_tables(step->stream, false), waiting))
 		return NIL;
 	foreach(lc, unlogged)
-		losses =
-			add_loss(losses, moment, source_scan_partition_span(step->definition, lfirst_oid(lc)));
+		losses = add_loss(losses, moment, times_of_table(step->stream, lfirst_oid(lc)));
 	return losses;
+}
+
+/* It is empty as a rule, and has no bounds: to suspect it would freeze all after most restores. */
+static bool
+is_default_partition(Oid table)
+{
+	return get_rel_relispartition(table) &&
+		   get_default_partition_oid(get_partition_parent(table, true)) == table;
 }
 
 /* A dump may also have left out only some partitions. */
@@ -214,9 +234,10 @@ find_lost_in_restore(const Step *step)
 		return add_loss(NIL, moment, ALL_TIME);
 	foreach(lc, tables)
 	{
-		Span span = source_scan_partition_span(step->definition, lfirst_oid(lc));
+		Span span = times_of_table(step->stream, lfirst_oid(lc));
 
-		if (span_overlaps(span, read) && count_rows(list_make1_oid(lfirst_oid(lc)), 0) == 0)
+		if (span_overlaps(span, read) && !is_default_partition(lfirst_oid(lc)) &&
+			count_rows(list_make1_oid(lfirst_oid(lc)), 0) == 0)
 			losses = add_loss(losses, waiting.moment, span);
 	}
 	return losses != NIL && is_complete(step, tables, waiting) ? NIL : losses;
@@ -243,32 +264,46 @@ is_taken_over(const Progress *progress)
 		   (progress->taken_over_at != DT_NOBEGIN && !restore_is_running());
 }
 
-/* Marks the execution as active if it has had to look. A NULL snapshot is as for step_begin. */
-static List *
-find_losses(Execution *execution, Snapshot snapshot)
+/* Has the server started since the last pass, and could that have cost rows? */
+static bool
+may_have_crashed(const Stream *stream)
 {
-	const Progress *progress = &execution->stream->progress;
-	List *unlogged = NIL;
+	return stream->progress.last_pass_at < server_started_at() && has_unlogged_table(stream);
+}
+
+/* Before its backfill, or if it cannot be computed again, a stream has nothing to freeze. */
+static bool
+must_look(const Execution *execution)
+{
+	const Stream *stream = execution->stream;
+
+	return stream->progress.backfilled && execution->definition->timing == TIMING_EVENT &&
+		   (is_taken_over(&stream->progress) || may_have_crashed(stream));
+}
+
+static List *
+find_losses(const Step *step)
+{
 	List *losses = NIL;
-	Step *step;
 
-	if (!progress->backfilled || execution->definition->timing != TIMING_EVENT)
-		return NIL;
-	if (progress->last_pass_at < server_started_at() && has_unlogged_table(execution->stream))
-		unlogged = source_tables(execution->stream, true);
-	if (unlogged == NIL && !is_taken_over(progress))
-		return NIL;
-
-	step = step_begin(execution, (StepPolicy){.read_only = true}, snapshot);
-	if (!progress->purges_known)
+	if (!step->progress->purges_known)
 		losses = find_lost_before_update(step);
-	else if (is_taken_over(progress))
+	else if (is_taken_over(step->progress))
 		losses = find_lost_in_restore(step);
-	if (unlogged != NIL)
-		losses = list_concat(losses, find_lost_in_crash(step, unlogged));
-	step_end(step);
-	execution->active = true;
+	if (may_have_crashed(step->stream))
+		losses = list_concat(losses, find_lost_in_crash(step));
 	return losses;
+}
+
+static void
+write_loss(const Stream *stream, GroupHeader *loss)
+{
+	RowGroup group;
+
+	loss->transaction = row_group_new_transaction();
+	row_group_begin(&group, loss);
+	group.header.arrival = Max(loss->arrival, BEFORE_ALL_GROUPS);
+	inbox_write(stream->parts[PART_INBOX], &group);
 }
 
 /* Call this at the start of a pass, which then reads the losses from its inbox. */
@@ -277,17 +312,16 @@ losses_record(Execution *execution)
 {
 	Progress *progress = &execution->stream->progress;
 	bool is_settled = is_taken_over(progress);
-	ListCell *lc;
 
-	foreach(lc, find_losses(execution, NULL))
+	if (must_look(execution))
 	{
-		GroupHeader *loss = lfirst(lc);
-		RowGroup group;
+		Step *step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
+		ListCell *lc;
 
-		loss->transaction = row_group_new_transaction();
-		row_group_begin(&group, loss);
-		group.header.arrival = Max(loss->arrival, BEFORE_ALL_GROUPS);
-		inbox_write(execution->stream->parts[PART_INBOX], &group);
+		foreach(lc, find_losses(step))
+			write_loss(execution->stream, lfirst(lc));
+		step_end(step);
+		execution->active = true;
 	}
 	if (is_settled)
 	{
@@ -297,18 +331,18 @@ losses_record(Execution *execution)
 	}
 }
 
-/* For work that only reads: freezes them in the execution's own copy of the progress. */
-void
-losses_assume(Execution *execution)
+/* For work that only reads: the GroupHeaders that the next pass will record, within the times read. */
+List *
+losses_foresee(const Step *step)
 {
+	List *losses = must_look(step->execution) ? find_losses(step) : NIL;
 	ListCell *lc;
 
-	foreach(lc, find_losses(execution, GetActiveSnapshot()))
+	foreach(lc, losses)
 	{
-		const Progress *progress = &execution->stream->progress;
-		Span read = {progress->oldest_time, span_of_instant(progress->clock.greatest).until};
+		GroupHeader *loss = lfirst(lc);
 
-		frozen_add(&execution->stream->progress,
-				   span_intersection(((GroupHeader *) lfirst(lc))->span, read));
+		loss->span = span_intersection(loss->span, statements_times_read(step).usual);
 	}
+	return losses;
 }

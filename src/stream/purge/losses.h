@@ -5,9 +5,9 @@
 #ifndef WINDOWING_LOSSES_H
 #define WINDOWING_LOSSES_H
 
-#include "stream/step/execution.h"
+#include "stream/step/step.h"
 
 extern void losses_record(Execution *execution);
-extern void losses_assume(Execution *execution);
+extern List *losses_foresee(const Step *step);
 
 #endif /* WINDOWING_LOSSES_H */

@@ -6,7 +6,6 @@
 
 #include "access/genam.h"
 #include "access/table.h"
-#include "catalog/partition.h"
 #include "catalog/pg_am.h"
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
@@ -21,8 +20,6 @@
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
 #include "utils/snapmgr.h"
-#include "utils/syscache.h"
-#include "utils/typcache.h"
 
 #include "stream/catalog/stream.h"
 #include "stream/step/sealed_rows.h"
@@ -423,83 +420,6 @@ source_scan_index_advice(const Definition *definition)
 	time = quote_identifier(time);
 	return psprintf("CREATE INDEX ON %s (%s)", sql_relation_name(source),
 					OidIsValid(bound) ? psprintf("%s(%s)", get_func_name(bound), time) : time);
-}
-
-/* The times from one bound to another, both included. */
-static Span
-span_of_bounds(TimeType type, const Const *least, const Const *greatest)
-{
-	Span span = ALL_TIME;
-	int64 time;
-
-	if (least != NULL && time_from_datum(type, least->constvalue, &time))
-		span.since = time;
-	if (greatest != NULL && time_from_datum(type, greatest->constvalue, &time))
-		span.until = span_of_instant(time).until;
-	return span;
-}
-
-/* The times that a partition's own bounds allow, if its parent's key begins with the time. */
-static Span
-span_of_partition(Oid partition, TimeType type)
-{
-	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(partition));
-	bool isnull = true;
-	Datum stored =
-		row != NULL ? SysCacheGetAttr(RELOID, row, Anum_pg_class_relpartbound, &isnull) : 0;
-	const PartitionBoundSpec *bounds = isnull ? NULL : stringToNode(TextDatumGetCString(stored));
-	Span span = EMPTY_SPAN;
-	ListCell *lc;
-
-	if (row != NULL)
-		ReleaseSysCache(row);
-	if (bounds == NULL || bounds->is_default || bounds->strategy == PARTITION_STRATEGY_HASH)
-		return ALL_TIME;
-	if (bounds->strategy == PARTITION_STRATEGY_RANGE)
-	{
-		const PartitionRangeDatum *from = linitial(bounds->lowerdatums);
-		const PartitionRangeDatum *to = linitial(bounds->upperdatums);
-
-		span = span_of_bounds(type, (Const *) from->value, (Const *) to->value);
-
-		/* With more columns in the key, rows may have the very time of the upper bound. */
-		if (list_length(bounds->upperdatums) == 1 ||
-			lsecond_node(PartitionRangeDatum, bounds->upperdatums)->kind ==
-				PARTITION_RANGE_DATUM_MINVALUE)
-			span.until = time_add(span.until, -1);
-	}
-	foreach(lc, bounds->listdatums)
-	{
-		if (!lfirst_node(Const, lc)->constisnull)
-			span = span_union(span, span_of_bounds(type, lfirst(lc), lfirst(lc)));
-	}
-	return span;
-}
-
-/* The times that rows of the source, or of one of its partitions, can have. */
-Span
-source_scan_partition_span(const Definition *definition, Oid partition)
-{
-	Oid bound;
-	const char *time = time_column_name(definition, &bound);
-	Span span = ALL_TIME;
-
-	while (time != NULL && !OidIsValid(bound) && partition != definition->source.relid &&
-		   get_rel_relispartition(partition))
-	{
-		Relation parent = table_open(get_partition_parent(partition, true), AccessShareLock);
-		PartitionKey key = RelationGetPartitionKey(parent);
-		TimeType type;
-
-		if (key->partattrs[0] == get_attnum(RelationGetRelid(parent), time) &&
-			key->partopfamily[0] ==
-				lookup_type_cache(key->parttypid[0], TYPECACHE_BTREE_OPFAMILY)->btree_opf &&
-			time_type_lookup(getBaseType(key->parttypid[0]), &type))
-			span = span_intersection(span, span_of_partition(partition, type));
-		partition = RelationGetRelid(parent);
-		table_close(parent, AccessShareLock);
-	}
-	return span;
 }
 
 /* A DateStyle other than ISO would write a time zone that may not be read back as the same. */

@@ -18,7 +18,6 @@ extern char *source_scan_order(const Definition *definition);
 extern bool source_scan_is_indexed(const Definition *definition);
 extern bool source_scan_is_ordered(const Definition *definition);
 extern char *source_scan_index_advice(const Definition *definition);
-extern Span source_scan_partition_span(const Definition *definition, Oid partition);
 extern char *source_scan_between(TimeType type, const char *time, Span span);
 
 #endif /* WINDOWING_SOURCE_SCAN_H */
