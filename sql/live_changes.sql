@@ -71,4 +71,20 @@ SELECT count FROM p_live;
 SELECT rows_read FROM windowing.advance('p');
 SELECT count FROM p_live;
 
-DROP TABLE s, ev, p, parted CASCADE;
+-- So does a row that is moved out of the default partition, though its time is beyond max_future.
+CREATE TABLE daily (ts timestamptz) PARTITION BY RANGE (ts);
+CREATE TABLE rest PARTITION OF daily DEFAULT;
+SELECT windowing.create_stream('d', $$SELECT tumble(ts, '1 day'), count(*) FROM daily GROUP BY 1$$,
+    on_late => 'apply', every => NULL);
+SELECT rows_read FROM windowing.advance('d');
+INSERT INTO daily VALUES ('2999-01-01');
+BEGIN;
+DELETE FROM rest;
+CREATE TABLE future PARTITION OF daily FOR VALUES FROM ('2999-01-01') TO ('2999-01-02');
+INSERT INTO future VALUES ('2999-01-01');
+COMMIT;
+SELECT count FROM d_live;
+SELECT rows_read FROM windowing.advance('d');
+SELECT count FROM d_live;
+
+DROP TABLE s, ev, p, parted, d, daily CASCADE;

@@ -201,7 +201,7 @@ see_statement(const Statement *statement, bool is_reload, void *context)
 	{
 		if (trial->foresees)
 			record_sort_put(trial->takings, &(Taking){statement->transaction, statement->number,
-													  statement->times.usual, false});
+													  statement_span(statement), false});
 	}
 	else if (step->units.purge_after == 0 || trial->foresees)
 		find_purge(trial, statement);
