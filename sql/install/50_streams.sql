@@ -27,7 +27,7 @@ COMMENT ON FUNCTION windowing.create_stream
     IS 'keeps a table filled with the windows of a query, as they close';
 
 CREATE FUNCTION windowing.drop_stream(name text, if_exists boolean DEFAULT false,
-        cascade boolean DEFAULT false)
+        cascade boolean DEFAULT false, keep_results boolean DEFAULT false)
     RETURNS void AS 'MODULE_PATHNAME', 'windowing_drop_stream' LANGUAGE C;
 COMMENT ON FUNCTION windowing.drop_stream IS 'removes a stream and all that belongs to it';
 

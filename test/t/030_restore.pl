@@ -165,4 +165,34 @@ $node->safe_psql('elsewhere', "INSERT INTO events VALUES (20, false, 'a')");
 eventually($node, 'elsewhere', 'SELECT runs.*, outages.during FROM runs, outages',
 	'[1,8)|2|[1,3)', 'the extension works in another schema');
 
+# What a dropped stream leaves can be adopted after a dump, and so can a stream be dumped that has
+# adopted it and had no pass.
+my $sums = q{'sums', 'SELECT "Tools".tumble(ts, 10) AS during, count(*) AS n FROM events GROUP BY 1',
+	every => NULL};
+$node->safe_psql(
+	'elsewhere', qq{
+	SELECT windowing.create_stream($sums, ledger => true);
+	INSERT INTO events VALUES (30, false, 'a');
+	SELECT windowing.advance('sums');
+	SELECT windowing.drop_stream('sums', keep_results => true);
+	DELETE FROM events WHERE ts < 10;
+	INSERT INTO events VALUES (21, false, 'b');
+	CREATE DATABASE heir;
+	CREATE DATABASE next_heir}
+);
+$node->command_ok([ 'pg_dump', '-Fc', '-f', $archive, 'elsewhere' ], 'dump of kept results');
+restore('heir');
+$node->safe_psql('heir', "SELECT windowing.create_stream($sums, adopt => true, since => 10)");
+$node->command_ok([ 'pg_dump', '-Fc', '-f', $archive, 'heir' ], 'dump of adopted results');
+restore('next_heir');
+is( $node->safe_psql(
+		'next_heir', q{
+		SELECT FROM windowing.advance('sums');
+		SELECT string_agg(concat_ws(' ', entry_id, entry_sign * n, during), ', ' ORDER BY entry_id)
+		FROM sums_ledger}
+	),
+	'1 2 [0,10), 2 1 [20,30), 3 -1 [20,30), 4 2 [20,30)',
+	'the history stays, and the ledger runs on'
+);
+
 done_testing();

@@ -60,14 +60,15 @@ static List *captures;
 static int64 transaction; /* 0 until it is needed */
 static RowTicket last_ticket;
 
+/* A result table may get another stream, and so another inbox, within a transaction. */
 static Capture *
-find_capture(Oid result)
+find_capture(Oid inbox)
 {
 	ListCell *lc;
 
 	foreach(lc, captures)
 	{
-		if (((Capture *) lfirst(lc))->result == result)
+		if (((Capture *) lfirst(lc))->inbox == inbox)
 			return lfirst(lc);
 	}
 	return NULL;
@@ -76,7 +77,7 @@ find_capture(Oid result)
 static Capture *
 require_capture(Oid result, Oid inbox)
 {
-	Capture *capture = find_capture(result);
+	Capture *capture = find_capture(inbox);
 
 	if (capture == NULL)
 	{
@@ -320,17 +321,20 @@ capture_span(const Stream *stream, GroupKind kind, Span span)
 void
 capture_flush(Oid result)
 {
-	Capture *capture = find_capture(result);
+	ListCell *lc;
 
-	if (capture != NULL)
-		write_buffers(capture, true);
+	foreach(lc, captures)
+	{
+		if (((Capture *) lfirst(lc))->result == result)
+			write_buffers(lfirst(lc), true);
+	}
 }
 
 /* The RowGroups of this transaction that are not in the inbox. */
 List *
-capture_unwritten(Oid result)
+capture_unwritten(const Stream *stream)
 {
-	Capture *capture = find_capture(result);
+	Capture *capture = find_capture(stream->parts[PART_INBOX]);
 	List *groups = NIL;
 	ListCell *lc;
 

@@ -27,6 +27,6 @@ extern void capture_span(const Stream *stream, GroupKind kind, Span span);
 extern RowGroup capture_span_like(const Stream *stream, const GroupHeader *header);
 extern int64 capture_transaction(void);
 extern void capture_flush(Oid result);
-extern List *capture_unwritten(Oid result);
+extern List *capture_unwritten(const Stream *stream);
 
 #endif /* WINDOWING_BUFFER_H */

@@ -177,11 +177,11 @@ read_unwritten(const Inbox *inbox, RowGroupReader *reader, int n, int64 before)
 
 /* The buffer may be written, and freed, while the inbox is open. */
 static void
-copy_unwritten(Inbox *inbox, Oid result)
+copy_unwritten(Inbox *inbox, const Stream *stream)
 {
 	ListCell *lc;
 
-	foreach(lc, capture_unwritten(result))
+	foreach(lc, capture_unwritten(stream))
 	{
 		const RowGroup *group = lfirst(lc);
 		RowGroup *copy = palloc(sizeof(RowGroup));
@@ -227,7 +227,7 @@ inbox_open(const Stream *stream, bool may_remove)
 	inbox->default_encoding = encoding_of_unmarked_groups(stream);
 	sort_row_groups(inbox);
 	if (!may_remove)
-		copy_unwritten(inbox, stream->parts[PART_RESULT]);
+		copy_unwritten(inbox, stream);
 	inbox->has[GROUP_NEW] = inbox->has[GROUP_OLD];
 	return inbox;
 }

@@ -7,6 +7,8 @@
 
 #include "nodes/pg_list.h"
 
+#include "window/timetype.h"
+
 /* In the order of create_stream's arguments. alter_stream takes those before OPTION_SINCE. */
 typedef enum Option
 {
@@ -59,6 +61,14 @@ static inline bool
 option_is_true(const Options *options, Option option)
 {
 	return DatumGetBool(options->values[option].value);
+}
+
+/* The time from which the stream reads its source, or TIME_MIN. */
+static inline int64
+option_since(const Options *options)
+{
+	return option_given(options, OPTION_SINCE) ? DatumGetInt64(options->values[OPTION_SINCE].value)
+											   : TIME_MIN;
 }
 
 /* An option's place among the arguments of create_stream and alter_stream. */

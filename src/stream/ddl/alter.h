@@ -33,6 +33,8 @@ extern void alter_query_recompute(Stream *stream, const Definition *definition,
 
 /* reshape.c */
 extern void reshape_tables(const Stream *stream, const Definition *old, const Definition *new);
+extern void reshape_add_column(Oid table, TupleDesc columns, int column, bool base_type);
+extern void reshape_late(const Stream *stream, const Definition *definition);
 extern void reshape_live(Stream *stream, const Definition *definition);
 extern void reshape_drop_columns(const Stream *stream, const Definition *old,
 								 const Definition *new);

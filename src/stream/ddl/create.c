@@ -26,6 +26,7 @@
 #include "utils/varlena.h"
 
 #include "compat.h"
+#include "stream/catalog/frozen.h"
 #include "stream/catalog/stream.h"
 #include "stream/catalog/version.h"
 #include "stream/ddl/announce.h"
@@ -35,6 +36,7 @@
 #include "stream/ddl/row_security.h"
 #include "stream/ddl/triggers.h"
 #include "stream/pass/pass.h"
+#include "stream/recompute/rewind.h"
 #include "stream/step/cascade.h"
 #include "stream/step/intake.h"
 #include "stream/step/retain.h"
@@ -339,10 +341,24 @@ create_lock_source(Oid source, LOCKMODE mode)
 	return upstream;
 }
 
+/* Returns the stream as it then is. */
+static Stream *
+take_over_rows(Stream *stream, const Definition *definition)
+{
+	rewind_seal_adopted(stream);
+	stream = catalog_read(stream->parts[PART_RESULT], NULL);
+	logs_follow_options(stream, definition);
+	catalog_write_definition(stream);
+	catalog_write_progress(stream);
+	return stream;
+}
+
+/* If the stream has its result already, that is a table to adopt. */
 static void
 create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *name, Query *query)
 {
 	Definition *definition = definition_read(query);
+	bool adopts = OidIsValid(stream->parts[PART_RESULT]);
 	Stream *upstream;
 	List *watermark_by;
 	bool is_cascade;
@@ -358,8 +374,12 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 	is_cascade = definition_is_cascade(definition);
 	stream->settings = stream_current_settings();
 	stream->progress = catalog_new_progress();
+	frozen_add(&stream->progress, (Span){TIME_MIN, option_since(&stream->options)});
 
-	relations_create_result(stream, definition, schema, name);
+	if (adopts)
+		adopt_result(stream, definition);
+	else
+		relations_create_result(stream, definition, schema, name);
 	relations_create_query_view(stream, query);
 	create_choose_columns(stream, definition, watermark_by, upstream != NULL);
 	definition = definition_load(stream);
@@ -368,8 +388,7 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 
 	relations_create_storage(stream, definition);
 	retain_create_index(stream, definition);
-	relations_create_late(stream, definition);
-	logs_create(stream, definition);
+	logs_create(stream, definition, adopts);
 	relations_create_live(stream, definition);
 	if (upstream == NULL)
 		triggers_create(stream, definition);
@@ -380,6 +399,8 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 	if (upstream != NULL)
 		cascade_attach(upstream);
 	create_check_plans(stream);
+	if (adopts)
+		stream = take_over_rows(stream, definition);
 	announce_stream(stream, definition, is_cascade);
 	row_security_pass_on(stream, definition);
 }
@@ -459,14 +480,20 @@ run_creation(void *argument)
 		call->result = relation;
 		return;
 	}
-	if (OidIsValid(relation))
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("%s \"%s\" already exists", existing != NULL ? "stream" : "relation",
-					   name->relname),
-				existing != NULL
-					? errhint("Use if_not_exists, or drop the stream first.")
-					: errhint("A stream creates its own result table. Choose another name."));
+	if (OidIsValid(relation) &&
+		(existing != NULL || !option_is_true(&stream.options, OPTION_ADOPT)))
+		ereport(
+			ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+			errmsg("%s \"%s\" already exists", existing != NULL ? "stream" : "relation",
+				   name->relname),
+			existing != NULL
+				? errhint("Use if_not_exists, or drop the stream first.")
+				: errhint(
+					  "Choose another name, or make that table the result with adopt => true."));
 
+	stream.parts[PART_RESULT] = relation;
+	if (OidIsValid(relation))
+		adopt_lock_table(relation, stream_owner(&stream));
 	create_stream(fcinfo, &stream, schema, name->relname, query);
 	stream_touch(stream.parts[PART_RESULT], true);
 	call->result = stream.parts[PART_RESULT];

@@ -9,6 +9,7 @@
 
 #include "stream/definition/definition.h"
 
+/* create.c */
 extern bool create_would_cascade(const char *query);
 extern void create_check_options(const Stream *stream, const Definition *definition);
 extern Bitmapset *create_captured_columns(const Definition *definition, bool with_primary_key);
@@ -18,5 +19,10 @@ extern Stream *create_lock_source(Oid source, LOCKMODE mode);
 extern bool create_is_same_query(const Stream *stream, Query *query);
 extern void create_check_plans(Stream *stream);
 extern void stream_make_recording(Oid result, Oid view);
+
+/* adopt.c */
+extern void adopt_lock_table(Oid table, Oid owner);
+extern void adopt_columns(Oid table, TupleDesc columns);
+extern void adopt_result(const Stream *stream, const Definition *definition);
 
 #endif /* WINDOWING_CREATE_H */

@@ -25,6 +25,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/locks.h"
+#include "stream/ddl/logs.h"
 #include "stream/ddl/recording.h"
 #include "stream/ddl/triggers.h"
 #include "stream/pass/pass.h"
@@ -56,25 +57,35 @@ add_triggers(ObjectAddresses *objects, const Stream *stream)
 	}
 }
 
-/* Removes what is left of a stream, but for its users' tables unless "results_too". */
+/* How much of a stream goes. */
+typedef enum Extent
+{
+	DROP_MACHINERY,
+	DROP_MACHINERY_AND_VIEW, /* of a recording */
+	DROP_ALL
+} Extent;
+
+/* Removes what is left of those parts. */
 static void
-dismantle(const Stream *stream, bool results_too, DropBehavior behavior)
+dismantle(const Stream *stream, Extent extent, DropBehavior behavior)
 {
 	static const Part machinery[] = {PART_QUERY_VIEW, PART_COLUMN_VIEW, PART_INBOX,
 									 PART_STATE,	  PART_WATERMARKS,	PART_LIVE};
-	static const Part results[] = {PART_LATE, PART_CHANGES, PART_LEDGER, PART_RECORDING,
-								   PART_RESULT};
+	static const Part results[] = {PART_LATE, PART_CHANGES, PART_LEDGER, PART_RESULT};
 	ObjectAddresses *objects = new_object_addresses();
 
 	pass_refuse_reentry(stream);
-	locks_take_for_drop(stream, results_too);
+	locks_take_for_drop(stream, extent != DROP_MACHINERY);
 	catalog_remove(stream->parts[PART_RESULT]);
-	if (results_too && behavior == DROP_RESTRICT && stream_has_part(stream, PART_RECORDING))
+	if (extent != DROP_MACHINERY && behavior == DROP_RESTRICT &&
+		stream_has_part(stream, PART_RECORDING))
 		recording_drop_function(stream->parts[PART_RECORDING]);
 	add_triggers(objects, stream);
 	for (size_t i = 0; i < lengthof(machinery); i++)
 		add_part(objects, stream, machinery[i]);
-	for (size_t i = 0; results_too && i < lengthof(results); i++)
+	if (extent != DROP_MACHINERY)
+		add_part(objects, stream, PART_RECORDING);
+	for (size_t i = 0; extent == DROP_ALL && i < lengthof(results); i++)
 		add_part(objects, stream, results[i]);
 
 	performMultipleDeletions(objects, behavior, 0);
@@ -85,7 +96,7 @@ dismantle(const Stream *stream, bool results_too, DropBehavior behavior)
 
 /* Only its passes feed the streams that read its result, so they end with it. */
 static void
-end_stream(const Stream *stream)
+end_stream(Stream *stream)
 {
 	bool has_result = stream_has_part(stream, PART_RESULT);
 	ListCell *lc;
@@ -93,15 +104,18 @@ end_stream(const Stream *stream)
 	check_stack_depth();
 	locks_take_for_drop(stream, !has_result);
 	if (has_result)
+	{
+		logs_leave(stream);
 		ereport(
 			NOTICE,
 			errmsg("stream %s has ended, as something that it reads is gone", stream_name(stream)),
 			errdetail("Its results remain, as an ordinary table."));
-	dismantle(stream, !has_result, DROP_CASCADE);
+	}
+	dismantle(stream, has_result ? DROP_MACHINERY : DROP_ALL, DROP_CASCADE);
 
 	foreach(lc, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
 	{
-		const Stream *below = stream_lock(((Stream *) lfirst(lc))->parts[PART_RESULT], true, NULL);
+		Stream *below = stream_lock(((Stream *) lfirst(lc))->parts[PART_RESULT], true, NULL);
 
 		if (below != NULL)
 			end_stream(below);
@@ -160,11 +174,27 @@ drop_follow(const Stream *stream, Node *statement)
 	if (OidIsValid(stream->parts[PART_RECORDING]) && !stream_has_part(stream, PART_RECORDING) &&
 		IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_VIEW)
 	{
-		dismantle(stream_stop_as_owner(result), true, ((DropStmt *) statement)->behavior);
+		dismantle(stream_stop_as_owner(result), DROP_ALL, ((DropStmt *) statement)->behavior);
 		drop_broken_streams();
 		return true;
 	}
 	return false;
+}
+
+/* Drops a stream, and those that read its result, but leaves their tables for others to adopt. */
+static void
+leave_results(Stream *stream, DropBehavior behavior)
+{
+	ListCell *lc;
+
+	check_stack_depth();
+	pass_refuse_reentry(stream);
+	locks_take_for_drop(stream, true);
+	foreach(lc, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
+		leave_results(catalog_read(((Stream *) lfirst(lc))->parts[PART_RESULT], NULL), behavior);
+	stream_require_current(stream);
+	logs_leave(stream);
+	dismantle(stream, DROP_MACHINERY_AND_VIEW, behavior);
 }
 
 static void
@@ -173,6 +203,8 @@ drop_stream(void *argument)
 	FunctionCallInfo fcinfo = argument;
 	bool if_exists = !PG_ARGISNULL(1) && PG_GETARG_BOOL(1);
 	bool cascade = !PG_ARGISNULL(2) && PG_GETARG_BOOL(2);
+	bool keep_results = PG_NARGS() > 3 && !PG_ARGISNULL(3) && PG_GETARG_BOOL(3);
+	DropBehavior behavior = cascade ? DROP_CASCADE : DROP_RESTRICT;
 	RangeVar *name;
 	Oid relation;
 	Oid result;
@@ -194,7 +226,10 @@ drop_stream(void *argument)
 					errmsg("cannot drop stream %s because stream %s reads its result",
 						   stream_name(stream), stream_name(linitial(readers))),
 					errhint("Drop that stream first, or use cascade => true."));
-		dismantle(stream, true, cascade ? DROP_CASCADE : DROP_RESTRICT);
+		if (keep_results)
+			leave_results(stream, behavior);
+		else
+			dismantle(stream, DROP_ALL, behavior);
 		drop_broken_streams();
 	}
 	else if (OidIsValid(relation))

@@ -1,54 +1,146 @@
 /*
  * logs.c
- *		Gives a stream the changelog and the ledger that its options ask for.
+ *		Gives a stream its logs, and hands them on from one that is dropped to one that adopts them.
  *
  * A log that is turned on later begins with the rows that the result has. So replaying the changelog
  * gives the result, and summing the ledger its sealed rows, whenever they were started.
+ *
+ * A log that a stream leaves behind has a comment on its id column. That tells it from one that was
+ * turned off, and has a gap. It also keeps the last id, as all its rows may have been trimmed.
  */
 #include "postgres.h"
 
+#include "catalog/pg_class.h"
+#include "commands/comment.h"
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "stream/catalog/stream.h"
+#include "stream/ddl/alter.h"
+#include "stream/ddl/create.h"
 #include "stream/ddl/logs.h"
 #include "stream/ddl/relations.h"
 #include "stream/state/note.h"
+#include "stream/step/late.h"
 #include "stream/step/sealed_rows.h"
 
-/* For a new stream. */
-void
-logs_create(Stream *stream, const Definition *definition)
+#define LEFT_COMMENT "A stream that adopts this table goes on after id "
+
+static AttrNumber
+id_column(Oid table, TupleDesc own)
 {
+	return get_attnum(table, NameStr(TupleDescAttr(own, 0)->attname));
+}
+
+static void
+mark_as_left(Oid table, TupleDesc own, int64 last_id)
+{
+	CreateComments(table, RelationRelationId, id_column(table, own),
+				   psprintf(LEFT_COMMENT INT64_FORMAT, last_id));
+}
+
+/* Takes the log with this ending that a stream has left. Returns false if there is none. */
+static bool
+adopt_log(Stream *stream, Part part, const char *suffix, TupleDesc own, int64 *last_id)
+{
+	Oid table = relations_find_beside(stream, suffix);
+	AttrNumber id = id_column(table, own);
+	char *comment = id > 0 ? GetComment(table, RelationRelationId, id) : NULL;
+
+	if (comment == NULL || strncmp(comment, LEFT_COMMENT, strlen(LEFT_COMMENT)) != 0)
+		return false;
+	adopt_lock_table(table, stream_owner(stream));
+	*last_id = pg_strtoint64(comment + strlen(LEFT_COMMENT));
+	DeleteComments(table, RelationRelationId, id);
+	stream->parts[part] = table;
+	return true;
+}
+
+static void
+adopt_logs(Stream *stream, const Definition *definition)
+{
+	Identity caller = sql_become(stream_owner(stream));
+
+	if (adopt_log(stream, PART_LATE, "_late", late_own_columns(), &stream->progress.last_late_id))
+		reshape_late(stream, definition);
 	foreach_result_log(log)
 	{
-		if (option_is_true(&stream->options, log->option))
+		TupleDesc own = log->own_columns();
+
+		if (!adopt_log(stream, log->part, log->suffix, own,
+					   result_log_last_id(log, &stream->progress)))
+			continue;
+		relations_refuse_reserved_names(definition->columns, own,
+										get_rel_name(stream->parts[log->part]));
+		adopt_columns(stream->parts[log->part], sql_join_columns(own, definition->columns));
+		option_set(&stream->options, log->option, (NullableDatum){BoolGetDatum(true), false});
+	}
+	sql_return_to(caller);
+}
+
+/* For a new stream. If it adopts its result, logs_follow_options starts the logs that this has not found. */
+void
+logs_create(Stream *stream, const Definition *definition, bool adopts)
+{
+	if (adopts)
+		adopt_logs(stream, definition);
+	if (!OidIsValid(stream->parts[PART_LATE]))
+		relations_create_late(stream, definition);
+	foreach_result_log(log)
+	{
+		if (!adopts && option_is_true(&stream->options, log->option))
 			relations_create_log(stream, definition, log);
 	}
 }
 
+/* Logs the result's rows that meet a condition. "own" has the values between the id and the time. */
 static void
-enter_present_rows(Stream *stream, const Definition *definition, const ResultLog *log)
+enter_rows(Stream *stream, const Definition *definition, const ResultLog *log, const char *own,
+		   const char *condition)
 {
-	bool is_ledger = log->part == PART_LEDGER;
 	int64 *last_id = result_log_last_id(log, &stream->progress);
 	char *columns = sql_column_list(definition->columns);
 	Identity caller = stream_become_owner(stream);
-	char *is_sealed = result_sealed_condition(stream, definition);
 
 	*last_id += (int64) sql_run(
 		"INSERT INTO %s (%s, %s) SELECT " INT64_FORMAT " + row_number() OVER (ORDER BY %s), "
 		"%s, clock_timestamp(), %s FROM ONLY %s WHERE %s ORDER BY 1",
 		sql_relation_name(stream->parts[log->part]), sql_column_list(log->own_columns()), columns,
-		*last_id, sql_column_name(definition->columns, definition->window_column),
-		is_ledger ? "1" : psprintf("'insert', %s", is_sealed), columns, stream_name(stream),
-		is_ledger ? is_sealed : "true");
+		*last_id, sql_column_name(definition->columns, definition->window_column), own, columns,
+		stream_name(stream), condition);
 	sql_return_to(caller);
+}
+
+/*
+ * For a stream that is about to be dropped without its results. No table says which of its rows were
+ * sealed, so the stream's end seals the rest.
+ */
+void
+logs_leave(Stream *stream)
+{
+	if (stream_has_part(stream, PART_LATE))
+		mark_as_left(stream->parts[PART_LATE], late_own_columns(), stream->progress.last_late_id);
+	if (!stream_is_whole(stream))
+		return;
+	foreach_result_log(log)
+	{
+		Definition *definition;
+
+		if (!OidIsValid(stream->parts[log->part]))
+			continue;
+		definition = definition_load(stream);
+		enter_rows(stream, definition, log, log->part == PART_LEDGER ? "1" : "'seal', true",
+				   psprintf("NOT %s", result_sealed_condition(stream, definition)));
+		mark_as_left(stream->parts[log->part], log->own_columns(),
+					 *result_log_last_id(log, &stream->progress));
+	}
 }
 
 static void
 start_log(Stream *stream, const Definition *definition, const ResultLog *log)
 {
 	Oid taken = relations_find_beside(stream, log->suffix);
+	char *is_sealed = result_sealed_condition(stream, definition);
 
 	if (OidIsValid(taken))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
@@ -58,10 +150,14 @@ start_log(Stream *stream, const Definition *definition, const ResultLog *log)
 				errhint("Drop or rename it first."));
 	relations_create_log(stream, definition, log);
 
-	/* No window has been final in this changelog. */
-	if (log->part == PART_CHANGES)
+	if (log->part == PART_LEDGER)
+		enter_rows(stream, definition, log, "1", is_sealed);
+	else
+	{
+		/* No window has been final in this changelog. */
 		notes_delete_up_to(stream, NOTE_TOMBSTONE, TIME_MAX);
-	enter_present_rows(stream, definition, log);
+		enter_rows(stream, definition, log, psprintf("'insert', %s", is_sealed), "true");
+	}
 }
 
 static void

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "access/heaptoast.h"
+#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
@@ -24,6 +25,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/syscache.h"
 
 #include "compat.h"
@@ -146,29 +148,54 @@ relations_refuse_reserved_names(TupleDesc columns, TupleDesc reserved, const cha
 	}
 }
 
-void
-relations_create_result(Stream *stream, const Definition *definition, Oid schema, const char *name)
+/* "columns" is as the server prints it. An adopted table may have the index already. */
+static void
+require_index(const Stream *stream, const char *columns, bool is_unique)
 {
-	NewRelation table = new_relation(schema, pstrdup(name));
+	char *tail = psprintf("(%s)%s", columns, is_unique ? " NULLS NOT DISTINCT" : "");
+
+	if (sql_run("SELECT FROM pg_index WHERE indrelid = %u AND indisvalid "
+				"AND split_part(pg_get_indexdef(indexrelid), ' USING btree ', 2) = %s",
+				stream->parts[PART_RESULT], quote_literal_cstr(tail)) == 0)
+		sql_run("CREATE %s INDEX ON %s %s", is_unique ? "UNIQUE" : "", stream_name(stream), tail);
+}
+
+/* Call this as the owner. */
+void
+relations_index_result(const Stream *stream, const Definition *definition)
+{
 	TupleDesc columns = definition->columns;
 	const char *window = sql_column_name(columns, definition->window_column);
-	Identity caller = sql_become(GetUserId());
+	Relation table = table_open(stream->parts[PART_RESULT], AccessExclusiveLock);
+	bool has_identity = OidIsValid(RelationGetReplicaIndex(table));
 	StringInfoData keys;
 	ListCell *lc;
 
+	table_close(table, NoLock);
 	initStringInfo(&keys);
 	foreach(lc, definition->key_columns)
 		appendStringInfo(&keys, "%s, ", sql_column_name(columns, lfirst_int(lc)));
 
 	/* An index with NULLs cannot be the replica identity, and a published table needs one. */
-	sql_run("CREATE TABLE %s (%s) USING heap; ALTER TABLE %s REPLICA IDENTITY FULL", table.quoted,
-			sql_column_definitions(columns, false), table.quoted);
-	sql_run("CREATE UNIQUE INDEX ON %s (%s%s) NULLS NOT DISTINCT", table.quoted, keys.data, window);
-	sql_run("CREATE INDEX ON %s (lower(%s))", table.quoted, window);
+	if (!has_identity)
+		sql_run("ALTER TABLE %s REPLICA IDENTITY FULL", stream_name(stream));
+	require_index(stream, psprintf("%s%s", keys.data, window), true);
+	require_index(stream, psprintf("lower(%s)", window), false);
 	foreach(lc, definition->start_columns)
-		sql_run("CREATE INDEX ON %s (%s)", table.quoted, sql_column_name(columns, lfirst_int(lc)));
-	sql_return_to(caller);
+		require_index(stream, sql_column_name(columns, lfirst_int(lc)), false);
+}
+
+void
+relations_create_result(Stream *stream, const Definition *definition, Oid schema, const char *name)
+{
+	NewRelation table = new_relation(schema, pstrdup(name));
+	Identity caller = sql_become(GetUserId());
+
+	sql_run("CREATE TABLE %s (%s) USING heap", table.quoted,
+			sql_column_definitions(definition->columns, false));
 	stream->parts[PART_RESULT] = created(&table);
+	relations_index_result(stream, definition);
+	sql_return_to(caller);
 }
 
 static Oid

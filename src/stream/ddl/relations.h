@@ -27,6 +27,7 @@ extern void relations_create_query_view(Stream *stream, Query *query);
 extern void relations_create_column_view(Stream *stream, const Bitmapset *attributes);
 extern void relations_create_storage(Stream *stream, const Definition *definition);
 
+extern void relations_index_result(const Stream *stream, const Definition *definition);
 extern void relations_refuse_reserved_names(TupleDesc columns, TupleDesc reserved,
 											const char *relation);
 extern void relations_tie_to_result(const Stream *stream);

@@ -24,8 +24,8 @@
 #include "stream/inspect/live.h"
 #include "stream/migrate/cast.h"
 
-static void
-add_column(Oid table, TupleDesc columns, int column, bool base_type)
+void
+reshape_add_column(Oid table, TupleDesc columns, int column, bool base_type)
 {
 	TupleDesc one = CreateTemplateTupleDesc(1);
 
@@ -43,7 +43,7 @@ drop_column(Oid table, TupleDesc columns, int column)
 }
 
 /* A column that is no longer captured stays, for the rows that have it. */
-static void
+void
 reshape_late(const Stream *stream, const Definition *definition)
 {
 	Oid late = stream->parts[PART_LATE];
@@ -72,7 +72,7 @@ reshape_late(const Stream *stream, const Definition *definition)
 			}
 			follow_set_aside(stream, NameStr(column->attname));
 		}
-		add_column(late, captured, i, true);
+		reshape_add_column(late, captured, i, true);
 	}
 }
 
@@ -137,13 +137,13 @@ reshape_tables(const Stream *stream, const Definition *old, const Definition *ne
 
 		if (sql_find_column(old->columns, name) >= 0)
 			continue;
-		add_column(stream->parts[PART_RESULT], new->columns, i, false);
+		reshape_add_column(stream->parts[PART_RESULT], new->columns, i, false);
 		if (list_member_int(new->start_columns, i))
 			sql_run("CREATE INDEX ON %s (%s)", stream_name(stream), quote_identifier(name));
 		foreach_result_log(log)
 		{
 			if (OidIsValid(stream->parts[log->part]))
-				add_column(stream->parts[log->part], new->columns, i, false);
+				reshape_add_column(stream->parts[log->part], new->columns, i, false);
 		}
 	}
 	reshape_late(stream, new);

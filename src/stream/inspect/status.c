@@ -242,7 +242,7 @@ look_at_storage(Report *report)
 	Datum size;
 	ListCell *lc;
 
-	foreach(lc, capture_unwritten(stream->parts[PART_RESULT]))
+	foreach(lc, capture_unwritten(stream))
 	{
 		const RowGroup *group = lfirst(lc);
 

@@ -15,14 +15,11 @@
 #include "stream/pass/arguments.h"
 #include "support/subplan.h"
 
-/* Reads the arguments (stream, since, until). Literals are read under the caller's settings. */
-Span
-span_arguments(const Stream *stream, FunctionCallInfo fcinfo, const char *call)
+static TimeUnits
+require_event_time(const Stream *stream, const char *call)
 {
 	Identity caller = stream_enter(stream);
 	Definition *definition = definition_load(stream);
-	Span span = {TIME_MIN, TIME_MAX};
-	TimeUnits units;
 
 	sql_return_to(caller);
 	if (definition->timing != TIMING_EVENT)
@@ -32,8 +29,31 @@ span_arguments(const Stream *stream, FunctionCallInfo fcinfo, const char *call)
 					? errdetail("Its source does not record the processing time of a row.")
 					: errdetail("Its source does not record the order in which rows arrived."),
 				errhint("Only a stream whose time is in its rows can be computed again."));
+	return time_units_read(stream, definition);
+}
 
-	units = time_units_read(stream, definition);
+/* Reads the arguments (stream, since). Literals are read under the caller's settings. */
+int64
+since_argument(const Stream *stream, FunctionCallInfo fcinfo, const char *call)
+{
+	TimeUnits units = require_event_time(stream, call);
+	int64 since = TIME_MIN;
+
+	(void) time_units_argument(&units, fcinfo, 1, &since);
+	if (since == TIME_MAX)
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("since must not be infinity"),
+				errhint("Give the time from which the stream is to read its source."));
+	return since;
+}
+
+/* The same for (stream, since, until). */
+Span
+span_arguments(const Stream *stream, FunctionCallInfo fcinfo, const char *call)
+{
+	TimeUnits units = require_event_time(stream, call);
+	Span span = ALL_TIME;
+
 	(void) time_units_argument(&units, fcinfo, 1, &span.since);
 	(void) time_units_argument(&units, fcinfo, 2, &span.until);
 	if (span.since >= span.until)

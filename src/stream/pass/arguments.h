@@ -17,6 +17,7 @@ typedef struct KeyArgument
 	bool is_named[INDEX_MAX_KEYS];
 } KeyArgument;
 
+extern int64 since_argument(const Stream *stream, FunctionCallInfo fcinfo, const char *call);
 extern Span span_arguments(const Stream *stream, FunctionCallInfo fcinfo, const char *call);
 extern KeyArgument *key_argument(const Stream *stream, NullableDatum object);
 

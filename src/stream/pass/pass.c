@@ -17,7 +17,7 @@
 #include "stream/correct/correct.h"
 #include "stream/pass/pass.h"
 #include "stream/purge/losses.h"
-#include "stream/recompute/recompute.h"
+#include "stream/recompute/rewind.h"
 #include "stream/step/cascade.h"
 #include "stream/step/emit.h"
 #include "stream/step/intake.h"
@@ -343,6 +343,7 @@ run_steps(Execution *execution, void *argument)
 
 	restore_require_no_results(stream);
 	losses_record(execution);
+	rewind_if_adopted(execution);
 	if (pass->request.amend != NULL ||
 		(stream->progress.backfilled && !execution_has_state(execution)))
 		drain_and_recompute(pass, execution);

@@ -19,6 +19,7 @@
 #include "stream/pass/arguments.h"
 #include "stream/pass/repair.h"
 #include "stream/recompute/open_windows.h"
+#include "stream/step/result_logs.h"
 #include "support/lock_wait.h"
 
 PG_FUNCTION_INFO_V1(windowing_repair);
@@ -53,6 +54,18 @@ gap_of(const Execution *execution, Span span)
 	return gap;
 }
 
+/* Records that all keys have been computed again in a span, from the rows that are left. */
+void
+repair_thaw(Progress *progress, Span span, const RecomputeOutcome *outcome)
+{
+	frozen_remove(progress, span);
+
+	/* Under a longer "retain", windows that were deleted are back. */
+	if (span.until >= progress->deleted_until)
+		progress->deleted_until =
+			Min(progress->deleted_until, Max(span.since, outcome->expired_until));
+}
+
 static void
 amend_pass(Execution *execution, Snapshot drained, void *context)
 {
@@ -61,6 +74,7 @@ amend_pass(Execution *execution, Snapshot drained, void *context)
 	Span span = repair_span_with_listed(execution, repair->span);
 	Scope *asked = fill_scope(repair, scope_create(execution), span);
 	Scope *scope;
+	int64 last_entry = progress->last_entry_id;
 	Diff *open;
 
 	if (!repair->force)
@@ -72,27 +86,24 @@ amend_pass(Execution *execution, Snapshot drained, void *context)
 
 	open = open_windows_note(execution, asked);
 	repair->outcome = recompute(execution, scope, &(RecomputePolicy){0}, drained);
-	repair_span_require_done(execution, scope);
+	repair_span_require_done(execution, scope, "repair");
 	open_windows_count(execution, asked, open, &repair->outcome);
-	if (repair->key != NULL)
-		return;
-
-	frozen_remove(progress, span);
-
-	/* Under a longer "retain", windows that were deleted are back. */
-	if (span.until >= progress->deleted_until)
-		progress->deleted_until =
-			Min(progress->deleted_until, Max(span.since, repair->outcome.expired_until));
+	if (repair->outcome.added > 0)
+		result_ledger_undo_repeats(execution->stream, execution->definition, last_entry);
+	if (repair->key == NULL)
+		repair_thaw(progress, span, &repair->outcome);
 }
 
-static bool
-can_be_recomputed(const Stream *stream)
+/* Can a cascade follow a call that changes upstream's sealed rows? Warns if not. */
+bool
+repair_reaches(const Stream *cascade, const char *call)
 {
-	Identity caller = stream_enter(stream);
-	Timing timing = definition_load(stream)->timing;
-
-	sql_return_to(caller);
-	return timing == TIMING_EVENT;
+	if (definition_load(cascade)->timing == TIMING_EVENT)
+		return true;
+	ereport(WARNING, errcode(ERRCODE_WARNING),
+			errmsg("the %s does not reach stream %s", call, stream_name(cascade)),
+			errdetail("It is timed by when its rows arrive, so it cannot be computed again."));
+	return false;
 }
 
 /* Locks and lists the streams that read this one. They will apply its rows that start before a time. */
@@ -132,14 +143,8 @@ repair_cascades(const Stream *stream, int64 reopened_until)
 		Stream *below = lfirst(lc);
 		PassOutcome outcome;
 
-		if (!can_be_recomputed(below))
-		{
-			ereport(
-				WARNING, errcode(ERRCODE_WARNING),
-				errmsg("the repair does not reach stream %s", stream_name(below)),
-				errdetail("It is timed by when its rows arrive, so it cannot be computed again."));
+		if (!repair_reaches(below, "repair"))
 			continue;
-		}
 		stream_require_whole(below);
 		outcome = pass_run(below, (PassRequest){.up_to = TIME_MIN, .applies = true});
 		stream_touch(below->parts[PART_RESULT], false);

@@ -124,12 +124,12 @@ argument_text(TimeType type, int64 time)
 }
 
 static void
-refuse(const Execution *execution, const char *hint)
+refuse(const Execution *execution, const char *call, const char *hint)
 {
 	const Stream *stream = execution->stream;
 
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-			errmsg("cannot repair frozen windows of stream %s", stream_name(stream)),
+			errmsg("cannot %s frozen windows of stream %s", call, stream_name(stream)),
 			errdetail("Some of their rows have been purged from %s.",
 					  sql_relation_name(stream->parts[PART_SOURCE])),
 			errhint("%sWith force => true, they are computed from the rows that are left.", hint));
@@ -149,22 +149,50 @@ repair_span_refuse_frozen(Execution *execution, Scope *scope, Span span)
 		doable = (Span){span.since, frozen.since};
 
 	/* How far after a purge the rows can be numbered again differs from key to key. */
-	refuse(execution,
+	refuse(execution, "repair",
 		   span_is_empty(doable) || window_numbers_rows(scope->shape->kind)
 			   ? ""
 			   : psprintf("With since => %s and until => %s, none is frozen. ",
 						  argument_text(type, doable.since), argument_text(type, doable.until)));
 }
 
+/* The same for a reset. With the watermark further back, it would also restore what "retain" has deleted. */
+void
+repair_span_refuse_reset(Execution *execution, Scope *scope, Span span)
+{
+	WindowShape *shape = scope->shape;
+	int64 deleted = execution->stream->progress.deleted_until;
+	int64 frozen = find_frozen(execution, scope, span).until;
+	int64 doable;
+	char *hint;
+
+	if (deleted != TIME_MIN)
+		deleted = window_rows_needed(shape, span_of_instant(deleted - 1)).until;
+	doable = Max(frozen, deleted);
+	if (doable <= span.since)
+		return;
+
+	hint = doable == TIME_MAX || window_numbers_rows(shape->kind)
+			   ? ""
+			   : psprintf("With since => %s, none is frozen. ",
+						  argument_text(shape->time_type, doable));
+	if (frozen > span.since)
+		refuse(execution, "reset", hint);
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("cannot reset frozen windows of stream %s", stream_name(execution->stream)),
+			errdetail("The option retain has deleted them."),
+			errhint("%sWith force => true, they may come back, and be logged again.", hint));
+}
+
 /* Only the recomputation finds out how far back it must go to number a key's rows. */
 void
-repair_span_require_done(const Execution *execution, const Scope *scope)
+repair_span_require_done(const Execution *execution, const Scope *scope, const char *call)
 {
 	ListCell *lc;
 
 	foreach(lc, window_numbers_rows(scope->shape->kind) ? scope->members : NIL)
 	{
 		if (span_is_empty(((const KeyRegions *) lfirst(lc))->regions->bounds))
-			refuse(execution, "");
+			refuse(execution, call, "");
 	}
 }

@@ -104,17 +104,6 @@ read_source(Computing *computing, Snapshot source)
 		resume_close(computing->resume);
 }
 
-/* Was a window sealed before the step? Its key's stored slices tell, if its bounds are no times. */
-static bool
-was_sealed(const Step *step, Key key, const TimeRange *range)
-{
-	if (window_numbers_rows(step->shape->kind))
-		return range->end <=
-			   state_count_rows(step->stream, step->shape->kind, key, step->snapshot, false);
-	return window_seal_point(step->shape, range) <=
-		   watermarks_of_key(step->watermarks, key)->before.marks.sealed;
-}
-
 /* A cascade that writes open windows has a step of its own for those. */
 static bool
 is_wanted(const Recomputation *recomputation, bool is_sealed)
@@ -131,7 +120,7 @@ place_stored(const Recomputation *recomputation, const Region *region, DiffEntry
 {
 	const Step *step = recomputation->step;
 
-	entry->is_sealed = was_sealed(step, entry->key, &entry->range);
+	entry->is_sealed = step_found_sealed(step, entry->key, &entry->range);
 	entry->is_expired =
 		entry->is_sealed && readmit_is_expired(recomputation, entry->key, entry->range.end);
 	entry->in_scope =

@@ -433,6 +433,56 @@ watermarks_settle(Watermarks *all)
 		watermarks_raise(all, lfirst(lc), TIME_MIN);
 }
 
+static void
+cap_marks(Marks *marks, Marks most)
+{
+	marks->watermark = Min(marks->watermark, most.watermark);
+	marks->sealed = Min(marks->sealed, most.sealed);
+}
+
+/* Forgets the times from "since" on. This alone takes marks back: see recompute/rewind.c. */
+void
+watermarks_rewind(Watermarks *all, int64 since)
+{
+	Progress *progress = all->step.progress;
+	ListCell *lc;
+
+	if (all->set != NULL)
+		watermark_set_load(all->set, DT_NOEND);
+	foreach(lc, lappend(list_copy(values_of(all)), &all->own))
+	{
+		Clock *clock = &((Watermark *) lfirst(lc))->clock;
+
+		cap_marks(&clock->marks, (Marks){since, since});
+		clock->greatest = Min(clock->greatest, since);
+		clock->held = TIME_MIN;
+		clock->last_row_at = all->step.units.wall;
+	}
+	progress->future_time = Min(progress->future_time, since);
+	progress->held_since = DT_NOBEGIN;
+	progress->nwriters = 0;
+}
+
+/*
+ * After that, raises the marks to where the rows that have been read again put them, or a cascade's to
+ * what upstream allows. None goes further than it was, so none has to wait for writers.
+ */
+void
+watermarks_regain(Watermarks *all, const int64 *of_upstream)
+{
+	ListCell *lc;
+
+	foreach(lc, all->by_key ? values_of(all) : NIL)
+	{
+		Watermark *value = lfirst(lc);
+
+		watermarks_raise(all, value, wanted_by_rows(all, value));
+		cap_marks(&value->clock.marks, value->before.marks);
+	}
+	watermarks_raise(all, &all->own, of_upstream != NULL ? *of_upstream : wanted_by_stream(all));
+	cap_marks(&all->own.clock.marks, all->own.before.marks);
+}
+
 /* Have rows been read that a watermark does not yet reflect? */
 static bool
 lags(const Watermarks *all, const Watermark *watermark)

@@ -25,6 +25,8 @@ extern bool watermarks_propose(Watermarks *all, bool wait_is_over);
 extern void watermarks_release(Watermarks *all);
 extern void watermarks_raise(Watermarks *all, Watermark *watermark, int64 to);
 extern void watermarks_settle(Watermarks *all);
+extern void watermarks_rewind(Watermarks *all, int64 since);
+extern void watermarks_regain(Watermarks *all, const int64 *of_upstream);
 extern bool watermarks_close(Watermarks *all, Snapshot snapshot);
 
 #endif /* WINDOWING_WATERMARK_H */

@@ -230,6 +230,8 @@ admit_row(Admission *admission, Datum *values, bool *isnull)
 		admit_fail(admission, LATE_NO_TIME, NULL);
 		return false;
 	}
+	if (unlikely(time < admission->since))
+		return false;
 	if (unlikely(time < admission->earliest))
 	{
 		admit_fail(admission, LATE_ERROR,

@@ -59,6 +59,7 @@ typedef struct Admission
 	int current;   /* the row of the batch that is being dealt with */
 	bool observes; /* admitted rows move the watermark; if not, admit_observe is called for that */
 	bool joins;	   /* a row of the batch may come more than once */
+	int64 since;   /* older rows are passed over */
 	int64 rows;	   /* of the batches before this one */
 
 	/* The rest is admit.c's. */

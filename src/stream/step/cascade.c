@@ -39,20 +39,21 @@ struct Downstream
 	int columns[FUNC_MAX_ARGS]; /* of the upstream row, for each that it captures */
 };
 
-static List *
-downstream_of(const Stream *stream)
+/* The streams that read this one's result. */
+List *
+cascade_list(const Stream *stream)
 {
 	return catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL);
 }
 
-/* "places" says where each of the stream's columns is in its result table. NULL if none reads it. */
+/* "places" says where each of upstream's columns is in its result table. NULL for no cascades. */
 Downstream *
-cascade_open(const Stream *stream, const int *places, int width)
+cascade_open(const List *cascades, const int *places, int width)
 {
 	Downstream *first = NULL;
 	ListCell *lc;
 
-	foreach(lc, downstream_of(stream))
+	foreach(lc, cascades)
 	{
 		Downstream *one = palloc0(sizeof(Downstream));
 		TupleDesc captured;
@@ -115,7 +116,7 @@ cascade_pass_on_purge(const Stream *stream, Span starts, Span ends)
 {
 	ListCell *lc;
 
-	foreach(lc, downstream_of(stream))
+	foreach(lc, cascade_list(stream))
 	{
 		const Definition *below = definition_load(lfirst(lc));
 
@@ -258,7 +259,7 @@ void
 cascade_publish(Stream *stream, const Definition *definition)
 {
 	WindowShape *shape = definition->shape;
-	List *downstream = downstream_of(stream);
+	List *downstream = cascade_list(stream);
 	bool is_provisional = (stream_emits_updates(stream) || shape->immediate) &&
 						  definition->timing == TIMING_EVENT &&
 						  catalog_read_definition(stream->parts[PART_SOURCE], NULL) != NULL;

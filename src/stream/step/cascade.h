@@ -11,7 +11,8 @@
 /* The inboxes of the streams that read one result. */
 typedef struct Downstream Downstream;
 
-extern Downstream *cascade_open(const Stream *stream, const int *places, int width);
+extern List *cascade_list(const Stream *stream);
+extern Downstream *cascade_open(const List *cascades, const int *places, int width);
 extern void cascade_pass_on(Downstream *downstream, GroupKind kind, const Datum *values,
 							const bool *isnull);
 extern void cascade_pass_on_purge(const Stream *stream, Span starts, Span ends);

@@ -501,7 +501,7 @@ intake_create(Step *step, RowJudge *judge, TupleDesc extra_columns)
 
 	intake->source = (RowSource){next_source_row, rewind_source};
 	intake->step = step;
-	intake->admission = (Admission){.step = step, .judge = judge};
+	intake->admission = (Admission){.step = step, .judge = judge, .since = TIME_MIN};
 	intake->context = CurrentMemoryContext;
 	intake->attempt =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing intake", ALLOCSET_DEFAULT_SIZES);
@@ -597,6 +597,18 @@ intake_read_source(Intake *intake, const char *condition)
 	return rows;
 }
 
+/* Reads the source's rows in a span. If the time is no plain column, it reads the later ones too. */
+int64
+intake_read_span(Intake *intake, Span span)
+{
+	const Step *step = intake->step;
+	char *time = span_contains(span, ALL_TIME) ? NULL : source_scan_time(step->definition);
+
+	intake->admission.since = span.since;
+	return intake_read_source(
+		intake, time != NULL ? source_scan_between(step->shape->time_type, time, span) : "true");
+}
+
 /*
  * Reads the rows that the state lacks. If the step ignores the state, those are the source's own, and
  * whatever the same snapshot sees in the inbox is among them.
@@ -609,7 +621,7 @@ intake_read_waiting(Intake *intake)
 
 	if (!step->policy.ignores_state || step->definition->timing == TIMING_PROCESSING)
 		return intake_read_inbox(intake);
-	rows = intake_read_source(intake, "true");
+	rows = intake_read_span(intake, (Span){option_since(&step->stream->options), TIME_MAX});
 	if (!step->policy.read_only)
 		inbox_close(inbox_open(step->stream, true), true);
 	return rows;

@@ -18,6 +18,7 @@ extern void intake_flush(Intake *intake);
 extern int64 intake_read_groups(Intake *intake, Inbox *inbox, GroupFilter filter, void *context);
 extern int64 intake_read_inbox(Intake *intake);
 extern int64 intake_read_source(Intake *intake, const char *condition);
+extern int64 intake_read_span(Intake *intake, Span span);
 extern int64 intake_read_query(Intake *intake, const char *from);
 extern int64 intake_read_waiting(Intake *intake);
 

@@ -5,7 +5,7 @@
 #ifndef WINDOWING_RESULT_LOGS_H
 #define WINDOWING_RESULT_LOGS_H
 
-#include "stream/catalog/catalog.h"
+#include "stream/definition/definition.h"
 
 /* Their own columns, which come before the result's. */
 enum
@@ -41,5 +41,7 @@ extern const ResultLog result_logs[2];
 extern TupleDesc result_change_columns(void);
 extern TupleDesc result_entry_columns(void);
 extern int64 *result_log_last_id(const ResultLog *log, Progress *progress);
+extern void result_ledger_undo_repeats(Stream *stream, const Definition *definition,
+									   int64 last_old_id);
 
 #endif /* WINDOWING_RESULT_LOGS_H */

@@ -143,7 +143,7 @@ result_open(Step *step, bool will_prune)
 		result->changes = sink_create(result_change_columns(), result->columns);
 	if (OidIsValid(step->stream->parts[PART_LEDGER]))
 		result->entries = sink_create(result_entry_columns(), result->columns);
-	result->downstream = cascade_open(step->stream, result->places, width);
+	result->downstream = cascade_open(cascade_list(step->stream), result->places, width);
 
 	/* New rows alone can seal a window again only if it is one of row numbers. */
 	if (window_numbers_rows(step->shape->kind)
@@ -378,6 +378,16 @@ result_remove(ResultWriter *result, Key key, const TimeRange *range)
 {
 	if (find_old_row(result, key, range))
 		delete_old_row(result, key, range);
+}
+
+/* Deletes a window's row that has been published, whatever the marks say of it. */
+void
+result_retract(ResultWriter *result, Key key, const TimeRange *range)
+{
+	if (!find_old_row(result, key, range))
+		return;
+	publish(result, GROUP_REMOVED, result->old);
+	delete_row(result, &result->cursor->row->tts_tid, result->old);
 }
 
 /* Notes that a sealed row has been deleted. The range is as the row had it. */

@@ -25,6 +25,7 @@ extern void result_put(ResultWriter *result, Key key, const TimeRange *range, Ke
 					   bool may_exist, bool is_sealed);
 extern void result_remove(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_add_tombstone(ResultWriter *result, Key key, const TimeRange *range);
+extern void result_retract(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_displace(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_seal(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_prune(ResultWriter *result, const char *condition);
