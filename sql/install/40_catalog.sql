@@ -95,6 +95,7 @@ CREATE TABLE windowing.stream_progress (
     queue_seen_at timestamptz NOT NULL DEFAULT '-infinity',
     queue_head bigint NOT NULL DEFAULT '-9223372036854775808',
     taken_over_at timestamptz NOT NULL DEFAULT '-infinity',
+    counted_since bigint NOT NULL DEFAULT '-9223372036854775808',
     middle_purge bigint NOT NULL DEFAULT '-9223372036854775808',
     last_changed_id bigint NOT NULL DEFAULT 0,
     last_frozen_id bigint NOT NULL DEFAULT 0,

@@ -58,6 +58,16 @@ extern void accum_pack(AccumSet *set, const Accums *accums, StringInfo out);
 extern Accums *accum_unpack(AccumSet *set, ByteReader *in);
 
 /* subtract.c */
+
+/* What the values of some counts and sums say, once rows have been subtracted from them. */
+typedef struct Totals
+{
+	bool has_any;	  /* one of them is not 0 */
+	bool is_in_doubt; /* the rows that are left might give NULL, or fewer digits */
+} Totals;
+
+extern void totals_add(Totals *totals, const Aggref *aggregate, Datum value);
+extern Totals accum_totals(AccumSet *set, const Accums *accums);
 extern bool accum_can_subtract(const Aggref *aggregate);
 extern void accum_subtract(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull,
 						   AccumMemory *memory);

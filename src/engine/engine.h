@@ -84,6 +84,7 @@ typedef struct Cell
 	Accums *accums; /* NULL if it is spent, or a marker */
 	char *states;	/* encoded */
 	uint32 states_length;
+	bool emptied;	  /* all its rows have been subtracted */
 	bool merged;	  /* another cell has been merged into it */
 	ByteReader chunk; /* kept rows that are not yet in the sweep's log */
 	ChunkSpan logged; /* and those that are */

@@ -8,11 +8,12 @@
  * infinities, which have no negation that cancels them, and which a state counts apart from its sum.
  *
  * A sum does not know how many values it has left, nor their scales. So it is 0 where the query would
- * give NULL, and it keeps the digits of a value that is gone.
+ * give NULL, and it keeps the digits of a value that is gone. Totals says when that may have happened.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "nodes/nodeFuncs.h"
 #include "utils/cash.h"
 #include "utils/fmgroids.h"
 #include "utils/fmgrprotos.h"
@@ -184,4 +185,57 @@ accum_row_is_finite(const AccumSet *set, const Datum *values, const bool *isnull
 			return false;
 	}
 	return true;
+}
+
+static bool
+is_zero(Oid type, Datum value)
+{
+	if (type == NUMERICOID)
+		return DatumGetBool(
+			DirectFunctionCall2(numeric_eq, value, NumericGetDatum(int64_to_numeric(0))));
+	if (type == INTERVALOID)
+		return memcmp(DatumGetIntervalP(value), &(Interval){0}, sizeof(Interval)) == 0;
+	return DatumGetInt64(value) == 0;
+}
+
+/* If a sum's last decimal is not 0, or its type fixes the scale, some value still has that scale. */
+static bool
+may_have_spare_digits(const Aggref *sum, Datum value)
+{
+	return sum->aggtype == NUMERICOID && is_finite(NUMERICOID, value) &&
+		   exprTypmod((Node *) linitial_node(TargetEntry, sum->args)->expr) < 0 &&
+		   DatumGetInt32(DirectFunctionCall1(numeric_min_scale, value)) <
+			   DatumGetInt32(DirectFunctionCall1(numeric_scale, value));
+}
+
+/* Takes in the value of a count or an exact sum, which is not NULL. */
+void
+totals_add(Totals *totals, const Aggref *aggregate, Datum value)
+{
+	bool zero = is_zero(aggregate->aggtype, value);
+
+	totals->has_any |= !zero;
+	if (aggregate->aggfnoid == F_COUNT_ || aggregate->aggfnoid == F_COUNT_ANY)
+		totals->is_in_doubt |= DatumGetInt64(value) < 0;
+	else
+		totals->is_in_doubt |= zero || may_have_spare_digits(aggregate, value);
+}
+
+/* Of closed accumulators that have no error. The current memory context takes the garbage. */
+Totals
+accum_totals(AccumSet *set, const Accums *accums)
+{
+	Datum *values = palloc(set->nfinals * sizeof(Datum));
+	bool *isnull = palloc(set->nfinals * sizeof(bool));
+	Totals totals = {0};
+
+	accum_finish(set, accums, values, isnull);
+	for (int i = 0; i < set->nfinals; i++)
+	{
+		const Aggref *aggregate = set->transitions[set->finals[i].transition].aggregate;
+
+		if (!isnull[i] && accum_can_subtract(aggregate))
+			totals_add(&totals, aggregate, values[i]);
+	}
+	return totals;
 }

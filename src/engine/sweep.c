@@ -37,6 +37,7 @@ struct Sweep
 	Engine *engine;
 	CellSource *source;
 	const SweepOwner *owner;
+	DoubtWatcher *watcher;
 	MemoryContext context;
 	MemoryContext cells; /* cells and their merges: all that grows with a window */
 	MemoryContext scratch;
@@ -53,7 +54,7 @@ struct Sweep
 	int capacity; /* a power of two */
 	int head;
 	int nfresh;
-	int64 rows;
+	int nemptied;
 	int until_check;
 
 	int nfront;		 /* the first cells, which have a suffix */
@@ -107,6 +108,46 @@ read_cell(Sweep *sweep)
 	return cell;
 }
 
+typedef struct TotalsJob
+{
+	AccumSet *set;
+	const Accums *accums;
+	Totals totals;
+} TotalsJob;
+
+static void
+find_totals(void *argument)
+{
+	TotalsJob *job = argument;
+
+	job->totals = accum_totals(job->set, job->accums);
+}
+
+/*
+ * For a whole slice that rows may have been subtracted from. If nothing is left, its sums are NULL again.
+ * A row may leave under another key than it came, if a lookup has changed. Then something is left
+ * without any rows, and it must stay for the sum over all keys to be right.
+ */
+static pg_noinline void
+check_totals(Sweep *sweep, Cell *cell)
+{
+	MemoryContext caller = MemoryContextSwitchTo(sweep->scratch);
+	TotalsJob job = {sweep->engine->accums, cell->accums, {.is_in_doubt = true}};
+
+	if (cell->accums->error == NULL && sweep->engine->guard != NULL)
+		(void) sweep->engine->guard(find_totals, &job);
+	else if (cell->accums->error == NULL)
+		find_totals(&job);
+
+	cell->emptied = cell->slice.rows == 0 && !job.totals.has_any;
+	if (cell->emptied)
+		accum_clear(job.set, cell->accums);
+	else if (sweep->watcher != NULL && (job.totals.is_in_doubt || cell->slice.rows <= 0))
+		sweep->watcher->see(sweep->watcher, sweep->key, &cell->slice);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(sweep->scratch);
+}
+
 static Cell *
 peek_cell(Sweep *sweep)
 {
@@ -130,13 +171,10 @@ peek_cell(Sweep *sweep)
 	Assert(sweep->beyond == NULL ||
 		   slice_pos_compare(&sweep->next->slice.pos, &sweep->beyond->slice.pos) < 0);
 
-	/* With its stored part, a slice is whole. If no row is left, its sums are NULL again, and not 0. */
-	if (unlikely(sweep->next->slice.rows <= 0) && sweep->owner != NULL &&
-		sweep->next->accums != NULL)
-	{
-		sweep->next->slice.rows = 0;
-		accum_clear(sweep->engine->accums, sweep->next->accums);
-	}
+	if (unlikely(sweep->next->slice.rows == 0 ||
+				 (sweep->watcher != NULL && sweep->next->slice.fresh)) &&
+		sweep->owner != NULL && sweep->next->accums != NULL)
+		check_totals(sweep, sweep->next);
 	return sweep->next;
 }
 
@@ -191,7 +229,7 @@ feed_push(SliceFeed *feed)
 		grow_queue(sweep);
 	sweep->queue[(sweep->head + feed->length++) & (sweep->capacity - 1)] = cell;
 	sweep->nfresh += cell->slice.fresh;
-	sweep->rows += cell->slice.rows;
+	sweep->nemptied += cell->emptied;
 	sweep->next = NULL;
 }
 
@@ -205,7 +243,6 @@ feed_absorb(SliceFeed *feed)
 	/* No kind adds to a slice that has been part of a window. */
 	Assert(sweep->nfront + sweep->nback < feed->length);
 	sweep->nfresh += cell->slice.fresh && !last->slice.fresh;
-	sweep->rows += cell->slice.rows;
 	sweep->next = NULL;
 	merge_cells(sweep, last, cell);
 }
@@ -229,7 +266,7 @@ feed_pop(SliceFeed *feed)
 	sweep->head = (sweep->head + 1) & (sweep->capacity - 1);
 	feed->length--;
 	sweep->nfresh -= cell->slice.fresh;
-	sweep->rows -= cell->slice.rows;
+	sweep->nemptied -= cell->emptied;
 
 	if (sweep->nfront > 0)
 		sweep->nfront--;
@@ -321,6 +358,13 @@ sweep_create(Engine *engine, CellSource *source, const SweepOwner *owner)
 	return sweep;
 }
 
+/* Only for a sweep of counts and exact sums. */
+void
+sweep_watch(Sweep *sweep, DoubtWatcher *watcher)
+{
+	sweep->watcher = watcher;
+}
+
 /* Goes on to the next key. The one before must have been swept to its end. */
 bool
 sweep_next_key(Sweep *sweep, Key *key)
@@ -382,8 +426,7 @@ sweep_next_window(Sweep *sweep, SweptWindow *swept)
 	if (found)
 	{
 		swept->changed = sweep->nfresh > 0 || swept->window.moved;
-		swept->emptied = sweep->rows == 0 && sweep->owner != NULL;
-		swept->rows = sweep->rows;
+		swept->emptied = sweep->nemptied == sweep->feed.length;
 		swept->first = cell_at(sweep, 0)->slice.first;
 		sweep->current = *swept;
 	}

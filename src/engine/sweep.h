@@ -24,17 +24,24 @@ typedef struct SweepOwner
 	ByteReader (*read_parts)(void *context, const Cell *bundle);
 } SweepOwner;
 
+/* Is shown each fresh slice whose counts and sums would be in doubt if rows were subtracted from it. */
+typedef struct DoubtWatcher DoubtWatcher;
+struct DoubtWatcher
+{
+	void (*see)(DoubtWatcher *watcher, Key key, const Slice *slice);
+};
+
 typedef struct SweptWindow
 {
 	Window window;
 	bool timeless; /* the NULL window */
 	bool changed;  /* by the rows of this pass */
 	bool emptied;  /* all its slices are, so it is no window any more */
-	int64 rows;	   /* of its slices, with all parts of a bundle that it starts in */
 	int64 first;   /* the time of its first row */
 } SweptWindow;
 
 extern Sweep *sweep_create(Engine *engine, CellSource *source, const SweepOwner *owner);
+extern void sweep_watch(Sweep *sweep, DoubtWatcher *watcher);
 extern bool sweep_next_key(Sweep *sweep, Key *key);
 extern void sweep_limit(Sweep *sweep, int64 after, int64 until, int64 fixed);
 extern bool sweep_next_window(Sweep *sweep, SweptWindow *swept);

@@ -89,6 +89,7 @@ static const struct
 	{"queue_seen_at", offsetof(Progress, queue_seen_at)},
 	{"queue_head", offsetof(Progress, queue_head)},
 	{"taken_over_at", offsetof(Progress, taken_over_at)},
+	{"counted_since", offsetof(Progress, counted_since)},
 	{"middle_purge", offsetof(Progress, middle_purge)},
 	{"last_changed_id", offsetof(Progress, last_changed_id)},
 	{"last_frozen_id", offsetof(Progress, last_frozen_id)},
@@ -423,10 +424,19 @@ catalog_new_progress(void)
 					  .queue_seen_at = DT_NOBEGIN,
 					  .queue_head = TIME_MIN,
 					  .taken_over_at = DT_NOBEGIN,
+					  .counted_since = TIME_MIN,
 					  .middle_purge = TIME_MIN,
 					  .timely_at = DT_NOBEGIN,
 					  .purges_known = true,
 					  .layout = ""};
+}
+
+/* The windows so far may have left out late rows or changes, or are those of another query. */
+void
+catalog_distrust_times_read(Progress *progress)
+{
+	progress->counted_since =
+		Max(time_add(progress->clock.greatest, 1), progress->clock.marks.watermark);
 }
 
 typedef Row (*FormRow)(Relation relation, const Stream *stream);

@@ -64,8 +64,9 @@ typedef struct Progress
 	int64 upstream_version; /* that a cascade last saw */
 	int64 reopened_until;	/* upstream's repair has reopened windows that start before this */
 	int64 deleted_until;	/* the windows that "retain" has deleted start before this */
-	int64 longest_window;	/* of those whose length follows from their rows; TIME_MAX if unknown */
-	int64 last_number;		/* given to a watermark or a chunk */
+	int64 counted_since;  /* windows with older times may not have the source's rows as they are */
+	int64 longest_window; /* of those whose length follows from their rows; TIME_MAX if unknown */
+	int64 last_number;	  /* given to a watermark or a chunk */
 	int64 next_arrival;
 	int64 last_change_id;
 	int64 last_late_id;
@@ -129,6 +130,7 @@ extern List *catalog_list(Part part, Oid relation, Snapshot snapshot);
 extern List *catalog_list_all(Snapshot snapshot);
 
 extern Progress catalog_new_progress(void);
+extern void catalog_distrust_times_read(Progress *progress);
 extern void catalog_write_definition(const Stream *stream);
 extern void catalog_write_progress(const Stream *stream);
 extern void catalog_remove(Oid result);

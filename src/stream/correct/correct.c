@@ -128,13 +128,10 @@ read_changed(Reading *reading, GroupKind kind, bool are_gone)
 							  reading->inbox, filter_changed, reading);
 }
 
-/* The source is as all the purges have left it, so a change meets them all, even the later ones. */
 static void
-read_changes(Reading *reading)
+read_purges(Reading *reading)
 {
 	Step *step = reading->triage->step;
-	PassCounts *counts = &step->execution->counts;
-	int64 deleted;
 
 	/* Whichever of the two adds a purge first must copy the spans. */
 	step->progress->frozen_owner = NULL;
@@ -145,6 +142,17 @@ read_changes(Reading *reading)
 		reading->deletions = deletions_judge(step, reading->inbox);
 	if (reading->deletions != NULL || inbox_has(reading->inbox, GROUP_TOUCHED_SPAN))
 		inbox_read(reading->inbox, NULL, note_spans, reading);
+	if (frozen_count(step->progress) > 0 && triage_can_subtract(reading->triage))
+		reading->triage->uncounted = uncounted_open(step, reading->inbox, reading->deletions);
+}
+
+/* The source is as all the purges have left it, so a change meets them all, even the later ones. */
+static void
+read_changes(Reading *reading)
+{
+	Step *step = reading->triage->step;
+	PassCounts *counts = &step->execution->counts;
+	int64 deleted;
 
 	counts->rows_changed += read_changed(reading, GROUP_NEW, false);
 	(void) read_changed(reading, GROUP_OLD, true);
@@ -165,13 +173,23 @@ read_all(Correction *correction, Inbox *inbox, bool is_read_again)
 	Reading reading = {triage, inbox};
 
 	if (has_changes(step, inbox))
+		read_purges(&reading);
+
+	/* Changes come first, as they tell which new rows need no storing, unless they may be to those rows. */
+	if (has_changes(step, inbox) && triage->uncounted == NULL)
 		read_changes(&reading);
 	if (step->definition->timing == TIMING_EVENT)
 		reading.judge = triage_judge_inserted(triage, is_read_again);
 	reading.inserted = intake_create(step, reading.judge, NULL);
 	step->execution->counts.rows_read +=
 		intake_read_groups(reading.inserted, inbox, filter_inserted, &reading);
+	if (triage->uncounted != NULL)
+	{
+		uncounted_match(triage->uncounted);
+		read_changes(&reading);
+	}
 
+	triage->uncounted = NULL;
 	triage->purges = step->progress;
 	if (reading.deletions != NULL)
 		deletions_end(reading.deletions);
@@ -219,11 +237,14 @@ correction_read_stragglers(Correction *correction)
 	return only_inserts;
 }
 
-/* Are there windows to compute again? */
+/* Are there windows to compute again, or may the step's sweep find some? */
 bool
 correction_is_due(const Correction *correction)
 {
-	return !dirty_is_empty(correction->triage->dirty);
+	const Triage *triage = correction->triage;
+
+	return !dirty_is_empty(triage->dirty) ||
+		   (triage->difference != NULL && difference_has_subtracted(triage->difference));
 }
 
 /* The stream has read exactly the source rows that this sees. It lasts until correction_finish. */
@@ -237,14 +258,8 @@ correction_snapshot(const Correction *correction)
 void
 correction_write_differences(Correction *correction)
 {
-	Triage *triage = correction->triage;
-	ResultWriter *result;
-
-	if (triage->difference == NULL)
-		return;
-	result = result_open(triage->step, false);
-	difference_close(triage->difference, result);
-	result_close(result);
+	if (correction->triage->difference != NULL)
+		difference_close(correction->triage->difference);
 }
 
 /* A recording reads only its dirty rows again, and none of those is in a span that has to stay. */
@@ -316,7 +331,7 @@ recompute_dirty(Correction *correction)
 void
 correction_finish(Correction *correction)
 {
-	if (correction_is_due(correction))
+	if (!dirty_is_empty(correction->triage->dirty))
 		recompute_dirty(correction);
 	if (correction->triage->undecided != NULL)
 		undecided_end(correction->triage->undecided);

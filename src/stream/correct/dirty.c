@@ -205,14 +205,27 @@ dirty_is_empty(const Dirty *dirty)
 	return dirty->nspans == 0 && dirty->common.count == 0;
 }
 
-bool
-dirty_contains(Dirty *dirty, Key key, Span span)
+/* The first of a key's spans that does not end before a time, or an empty one. */
+static Span
+span_reaching(Dirty *dirty, Key key, int64 time)
 {
 	const DirtyKey *one = dirty->tree != NULL ? find_key(dirty, key) : NULL;
 	const Spans *set = one != NULL ? &one->spans : &dirty->common;
-	int place = first_reaching(set, span.until);
+	int place = first_reaching(set, time);
 
-	return place < set->count && span_contains(set->spans[place], span);
+	return place < set->count ? set->spans[place] : EMPTY_SPAN;
+}
+
+bool
+dirty_contains(Dirty *dirty, Key key, Span span)
+{
+	return span_contains(span_reaching(dirty, key, span.until), span);
+}
+
+bool
+dirty_overlaps(Dirty *dirty, Key key, Span span)
+{
+	return span_overlaps(span_reaching(dirty, key, time_add(span.since, 1)), span);
 }
 
 static void

@@ -20,6 +20,7 @@ extern Dirty *dirty_create(KeyDesc *keys, int max_spans);
 extern void dirty_add(Dirty *dirty, Key key, Span span);
 extern bool dirty_is_empty(const Dirty *dirty);
 extern bool dirty_contains(Dirty *dirty, Key key, Span span);
+extern bool dirty_overlaps(Dirty *dirty, Key key, Span span);
 extern bool dirty_fill_scope(Dirty *dirty, Scope *scope, int nth);
 
 #endif /* WINDOWING_DIRTY_H */

@@ -5,15 +5,18 @@
  * There are three ways to deal with such a row, and one row may need several, as it may be in several
  * windows. In order of preference:
  *
- *	1. Its key and time are marked dirty, and its windows are later computed again from the source.
- *	2. If a window is frozen, the row is added to its counts and sums, or subtracted (difference.c).
+ *	1. It is added to a window's counts and sums, or subtracted (difference.c). That needs no source, but
+ *	   unless the window is frozen, it must be certain what the window has counted.
+ *	2. Its key and time are marked dirty, and its windows are later computed again from the source.
  *	3. The row is listed in the late table, and the window stays as it is.
  */
 #include "postgres.h"
 
+#include "optimizer/optimizer.h"
 #include "utils/resowner.h"
 
 #include "stream/catalog/frozen.h"
+#include "stream/catalog/stream.h"
 #include "stream/correct/triage.h"
 #include "stream/step/retain.h"
 
@@ -86,6 +89,8 @@ prepare(Triage *triage)
 		return;
 	triage->can_subtract = difference_is_possible(triage->step->execution);
 	triage->has_lookups = list_length(tables_named_in_query(definition->query)) > 1;
+	triage->is_repeatable =
+		!triage->has_lookups && !contain_mutable_functions((Node *) definition->query);
 	triage->keys_are_own = true;
 	foreach(lc, definition->spec->keys)
 		triage->keys_are_own &= source_resolve(definition, lfirst(lc)) != NULL;
@@ -99,16 +104,23 @@ triage_has_lookups(Triage *triage)
 	return triage->has_lookups;
 }
 
+bool
+triage_can_subtract(Triage *triage)
+{
+	prepare(triage);
+	return triage->can_subtract;
+}
+
 /* A judge runs in a subtransaction and in a short-lived context. What it opens must outlast both. */
 static void
-open_for_frozen(Triage *triage)
+open_helpers(Triage *triage)
 {
 	ResourceOwner resources = CurrentResourceOwner;
 	MemoryContext memory = MemoryContextSwitchTo(triage->memory);
 
 	CurrentResourceOwner = triage->resources;
 	if (triage->can_subtract && triage->difference == NULL)
-		triage->difference = difference_open(triage->step);
+		triage->difference = difference_open(triage->step, triage->dirty);
 	if (scope_needs_gaps(triage->step->shape) && triage->undecided == NULL)
 		triage->undecided = undecided_create(triage->step);
 	CurrentResourceOwner = resources;
@@ -130,6 +142,17 @@ is_expired(const Step *step, const InputRow *row, int64 end)
 							   row->watermark->before.marks.watermark);
 }
 
+/* For windows that are not frozen, and have these times. */
+static bool
+prefers_difference(Triage *triage, const InputRow *row, Span times)
+{
+	const Step *step = triage->step;
+
+	return triage->can_subtract && triage->is_repeatable && triage->keeps_slices &&
+		   times.since >= step->progress->counted_since &&
+		   accum_row_is_finite(step->engine->accums, row->input.values, row->input.isnull);
+}
+
 /* These return FATE_FROZEN if some window cannot take the row, or else 0. */
 
 static uint8
@@ -139,6 +162,8 @@ correct_sealed_windows(Triage *triage, const InputRow *row, const Slice *slice, 
 	WindowShape *shape = step->shape;
 	Span extent = shape->kind->extent(shape, slice);
 	Span sealed = window_rows_needed(shape, window_affected(shape, extent));
+	bool by_difference =
+		prefers_difference(triage, row, sealed) && stream_applies_late(step->stream);
 	uint8 fate;
 	int64 least;
 	int64 greatest;
@@ -148,12 +173,12 @@ correct_sealed_windows(Triage *triage, const InputRow *row, const Slice *slice, 
 		return FATE_FROZEN;
 	fate = is_expired(step, row, least) ? FATE_FROZEN : 0;
 
-	if (!frozen_overlaps(step->progress, extent))
+	if (!by_difference && !frozen_overlaps(step->progress, extent))
 		mark_dirty(triage, row, extent);
 	sealed.until = Min(sealed.until, row->watermark->before.marks.sealed);
-	if (frozen_overlaps(step->progress, sealed))
+	if (by_difference || frozen_overlaps(step->progress, sealed))
 	{
-		open_for_frozen(triage);
+		open_helpers(triage);
 		if (!triage->can_subtract || !difference_take_sealed(triage->difference, row, sign))
 			fate = FATE_FROZEN;
 	}
@@ -165,13 +190,15 @@ correct_stored_slice(Triage *triage, const InputRow *row, const Slice *slice, in
 {
 	Span extent = triage->step->shape->kind->extent(triage->step->shape, slice);
 
-	if (!frozen_overlaps(triage->step->progress, extent))
+	if (!frozen_overlaps(triage->step->progress, extent) &&
+		(!prefers_difference(triage, row, extent) ||
+		 dirty_contains(triage->dirty, row->key, extent)))
 		mark_dirty(triage, row, extent);
 	else if (!triage->can_subtract)
 		return FATE_FROZEN;
 	else if (triage->keeps_slices)
 	{
-		open_for_frozen(triage);
+		open_helpers(triage);
 		difference_take_slice(triage->difference, row, sign);
 	}
 	return 0;
@@ -191,7 +218,7 @@ correct_linked_windows(Judge *judge, const InputRow *row, bool is_sealed)
 	mark_dirty(triage, row, span_of_instant(time));
 	if (scope_count_gaps(step->execution) > 1)
 	{
-		open_for_frozen(triage);
+		open_helpers(triage);
 		undecided_add(triage->undecided, row, detail_of(judge->kind),
 					  judge->kind == GROUP_OLD || judge->kind == GROUP_NEW ? row->number : -1);
 	}
@@ -303,7 +330,8 @@ judge_inserted(RowJudge *self, const InputRow *row)
 static void
 settle_inserted(RowJudge *self, Key source, uint8 fate)
 {
-	Step *step = ((Judge *) self)->triage->step;
+	Triage *triage = ((Judge *) self)->triage;
+	Step *step = triage->step;
 
 	if ((fate & FATE_FAILED) || !(fate & (FATE_FROZEN | FATE_APPLIED)))
 	{
@@ -311,8 +339,12 @@ settle_inserted(RowJudge *self, Key source, uint8 fate)
 		return;
 	}
 	step->execution->counts.rows_late += (fate & FATE_MISSED) != 0;
-	if (fate & FATE_FROZEN)
-		late_add_row(step->late, LATE_FROZEN, NULL, source);
+	if (!(fate & FATE_FROZEN))
+		return;
+	late_add_row(step->late, LATE_FROZEN, fate & FATE_TAKEN ? "in unsealed windows only" : NULL,
+				 source);
+	if (triage->uncounted != NULL && !(fate & FATE_TAKEN))
+		uncounted_add(triage->uncounted, source);
 }
 
 /*
@@ -338,6 +370,8 @@ judge_changed(RowJudge *self, const InputRow *row)
 	Triage *triage = judge->triage;
 	uint8 fate = admit_fate_by_marks(triage->step, row);
 
+	if (uncounted_has(triage->uncounted, judge->kind, row->number))
+		return FATE_IGNORED;
 	if (fate == FATE_MISSED && !triage->applies && is_in_open_run(triage->step, row))
 		fate = FATE_TAKEN;
 	return correct_row(judge, row, fate);
@@ -366,9 +400,12 @@ settle_changed(RowJudge *self, Key source, uint8 fate)
 	Late *late = judge->triage->step->late;
 	int64 number = judge->settled++;
 	bool stays_out = (fate & FATE_MISSED) && !(fate & FATE_APPLIED);
+	bool is_uncounted = uncounted_has(judge->triage->uncounted, judge->kind, number);
 
-	if ((fate & FATE_FAILED) && sign_of(judge->kind) < 0)
+	if (((fate & FATE_FAILED) || is_uncounted) && sign_of(judge->kind) < 0)
 		late_withdraw_row(late, source);
+	else if (is_uncounted && !(fate & FATE_FAILED))
+		late_add_row(late, LATE_FROZEN, NULL, source);
 	else if (((fate & FATE_FROZEN) || stays_out) && is_first_listing(judge, number))
 		late_add_row(late, stays_out ? LATE_CHANGED : LATE_FROZEN, detail_of(judge->kind), source);
 }

@@ -6,9 +6,10 @@
 #define WINDOWING_TRIAGE_H
 
 #include "stream/capture/row_group.h"
+#include "stream/correct/difference.h"
 #include "stream/correct/dirty.h"
+#include "stream/correct/uncounted.h"
 #include "stream/correct/undecided.h"
-#include "stream/step/difference.h"
 
 /* What one step has found out about the rows that it has read. */
 typedef struct Triage
@@ -17,6 +18,7 @@ typedef struct Triage
 	bool applies;			/* sealed windows are corrected */
 	bool keeps_slices;		/* the step stores rows; if not, all slices are about to be replaced */
 	const Progress *purges; /* has the times that were purged before the current row was inserted */
+	Uncounted *uncounted;	/* or NULL */
 
 	/* What is left to do. */
 	Dirty *dirty;
@@ -27,6 +29,7 @@ typedef struct Triage
 	MemoryContext memory;
 	ResourceOwner resources;
 	bool can_subtract;
+	bool is_repeatable; /* the query makes the same of a row as when it counted it */
 	bool has_lookups;
 	bool keys_are_own; /* they follow from a source row alone */
 	bool is_prepared;
@@ -37,6 +40,7 @@ extern Triage *triage_create(Step *step, bool applies, bool keeps_slices);
 extern bool triage_has_lookups(Triage *triage);
 extern bool triage_may_be_counted(const Step *step, const Progress *purges, const InputRow *row);
 extern bool triage_takes_at_purged_time(const Step *step, const InputRow *row);
+extern bool triage_can_subtract(Triage *triage);
 
 /* Judges for an intake. Read the new versions of updated rows before the old ones. */
 extern RowJudge *triage_judge_inserted(Triage *triage, bool is_read_again);

@@ -136,6 +136,8 @@ apply_options(Stream *stream, const Options *old, const Definition *definition)
 	logs_follow_options(stream, definition);
 	forget_symptoms(stream, old);
 	stream->progress.resweep |= needs_resweep(stream, old);
+	if (option_differs(old, &stream->options, OPTION_ON_LATE))
+		catalog_distrust_times_read(&stream->progress);
 	catalog_write_definition(stream);
 	catalog_write_progress(stream);
 	retain_create_index(stream, definition);

@@ -233,6 +233,8 @@ drain_and_recompute(Pass *pass, Execution *execution)
 	catalog_write_progress(stream);
 	if (!has_state && !request->has_new_query)
 		replace_unreadable_state(pass, execution, correction_snapshot(correction));
+	if (request->has_new_query)
+		catalog_distrust_times_read(&stream->progress);
 	stream->progress.layout = execution_layout(execution);
 	if (request->amend != NULL)
 		request->amend(execution, correction_snapshot(correction), request->context);

@@ -32,7 +32,7 @@ struct Leftover
 };
 
 static void
-see_row(Span times, void *context)
+see_row(Key row, Span times, void *context)
 {
 	Leftover *leftover = context;
 

@@ -323,6 +323,8 @@ losses_record(Execution *execution)
 		step_end(step);
 		execution->active = true;
 	}
+	if (!progress->purges_known)
+		catalog_distrust_times_read(progress);
 	if (is_settled)
 	{
 		progress->purges_known = true;

@@ -113,8 +113,9 @@ visit_batch(Batch *batch, void *context)
 								 : EMPTY_SPAN;
 	if (reader->plan != NULL)
 		evaluate(reader, 0, batch->count);
-	for (int row = 0; row < batch->count; row++)
-		reader->visitor(reader->times[row], reader->context);
+	for (int row = 0, at = 0; row < batch->count; row++, at += batch->desc->natts)
+		reader->visitor((Key){batch->values + at, batch->isnull + at}, reader->times[row],
+						reader->context);
 }
 
 static PlannedStmt *

@@ -152,7 +152,7 @@ see_new_row(Survey *survey, const WaitingGroup *group, Span time)
 }
 
 static void
-see_row(Span time, void *context)
+see_row(Key row, Span time, void *context)
 {
 	Survey *survey = context;
 	WaitingGroup *group = &survey->waiting[survey->nseen];

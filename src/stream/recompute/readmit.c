@@ -78,7 +78,7 @@ readmit_open(Recomputation *recomputation)
 	if (step->shape->kind->bounds_move)
 		recomputation->results = result_cursor_open(step, false, false);
 	if (step->shape->kind->bounds_move && recomputation->policy->has_new_filter)
-		recomputation->listed = listed_set_load(step);
+		recomputation->listed = listed_set_load(step, "true");
 }
 
 void

@@ -5,10 +5,9 @@
 #ifndef WINDOWING_RECOMPUTE_PARTS_H
 #define WINDOWING_RECOMPUTE_PARTS_H
 
+#include "stream/recompute/listed_set.h"
 #include "stream/recompute/recompute.h"
 #include "stream/step/admit.h"
-
-typedef struct ListedSet ListedSet;
 
 typedef struct Recomputation
 {
@@ -37,10 +36,6 @@ typedef struct Listed Listed;
 extern Listed *listed_open(Recomputation *recomputation);
 extern void listed_add_window(Listed *listed, text *detail);
 extern void listed_close(Listed *listed);
-
-/* listed_set.c */
-extern ListedSet *listed_set_load(const Step *step);
-extern bool listed_set_has(const ListedSet *set, Key row);
 
 /* mend.c */
 extern void mend_results(Recomputation *recomputation, Listed *listed);

@@ -144,7 +144,7 @@ late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 	sink_put(sink);
 }
 
-/* A row that fails has left the source, so its entry goes, once this step's own are listed. */
+/* A row that fails or is uncounted has left the source, so its entry goes, once this step's own are listed. */
 void
 late_withdraw_row(Late *late, Key row)
 {
@@ -181,7 +181,8 @@ delete_withdrawn(const Late *late)
 			"ON listed.image OPERATOR(pg_catalog.*=) gone.image AND listed.place = gone.place)",
 			table,
 			numbered_images("late_id", columns,
-							psprintf("ONLY %s WHERE late_reason IN ('error', 'no_time')", table)),
+							psprintf("ONLY %s WHERE late_reason IN ('error', 'no_time') OR %s",
+									 table, LATE_IS_UNCOUNTED)),
 			numbered_images("0", columns, "sink")));
 }
 

@@ -29,6 +29,9 @@ enum
 	LATE_WIDTH
 };
 
+/* SQL that is true for the entry of a row that arrived, and that no window has taken. */
+#define LATE_IS_UNCOUNTED "late_reason IN ('late', 'frozen') AND late_detail IS NULL"
+
 extern TupleDesc late_own_columns(void);
 extern const char *late_column_name(const char *in_source);
 extern const char *late_source_name(const char *column);

@@ -155,6 +155,7 @@ step_sweep(Step *step, SweepVisitor visitor)
 		AllocSetContextCreate(CurrentMemoryContext, "windowing window", ALLOCSET_DEFAULT_SIZES);
 	Visit visit = {.sweep = state_sweep(step->state, step->store)};
 
+	sweep_watch(visit.sweep, step->watcher);
 	step->execution->evaluating = true;
 	while (sweep_next_key(visit.sweep, &visit.key))
 	{

@@ -38,7 +38,8 @@ typedef struct Step
 	Watermarks *watermarks;
 	State *state;
 	Store *store;
-	Late *late; /* NULL if it is read-only */
+	Late *late;			   /* NULL if it is read-only */
+	DoubtWatcher *watcher; /* NULL unless rows have been subtracted from the store */
 } Step;
 
 /* A window that a sweep has come to. */

@@ -1,12 +1,16 @@
 /*
  * difference.c
- *		Corrects counts and exact sums by the rows that came and went, without the source (rule 15).
+ *		Corrects counts and exact sums by the rows that came and went, without the source.
  *
  * An unsealed window still has its slices. A row is added to its slice or subtracted from it, in the
  * step's store, and the step's sweep merges that with the stored slice as it does for new rows.
  *
  * A sealed window has only its row in the result. Its rows go into a store of their own, so each
  * window that a sweep makes of that holds the net change, which is then added to the result's row.
+ *
+ * What a subtraction leaves is not always what the query gives: see subtract.c. Nor does a result without
+ * count(*) say whether its window has any row left. In such doubt a window is marked dirty, to be computed
+ * again. A frozen one cannot be, so it keeps the nearest answer (rule 15).
  */
 #include "postgres.h"
 
@@ -18,21 +22,29 @@
 #include "utils/resowner.h"
 
 #include "stream/catalog/frozen.h"
+#include "stream/correct/difference.h"
 #include "stream/state/note.h"
-#include "stream/step/difference.h"
+#include "stream/step/result_writer.h"
 #include "stream/step/retain.h"
 #include "stream/step/select_list.h"
 
+/* For each key. With fewer, more windows are suspected of having lost a row. */
+#define MAX_REDUCED_SPANS 64
+
 struct Difference
 {
+	DoubtWatcher watcher;
 	Step *step;
 	ResourceOwner resources;
-	Store *sealed; /* the changes to sealed windows */
+	Store *sealed;	/* the changes to sealed windows */
+	Dirty *reduced; /* where rows have been subtracted */
+	Dirty *dirty;
 };
 
 /* One sealed window's row, while its change is added to it. */
 typedef struct Amendment
 {
+	Difference *difference;
 	Step *step;
 	ResultWriter *result;
 	SelectList *select_list;
@@ -40,6 +52,7 @@ typedef struct Amendment
 	const Aggref **measures; /* for each of the result's columns: its count or sum, or NULL */
 	Key row;
 	Key change;
+	Totals totals; /* of the row, with the change */
 } Amendment;
 
 /* The aggregates that the query calls, as it writes them. Those that follow only carry a column. */
@@ -98,14 +111,40 @@ difference_is_possible(const Execution *execution)
 	return true;
 }
 
+static void
+see_doubtful_slice(DoubtWatcher *watcher, Key key, const Slice *slice)
+{
+	Difference *difference = (Difference *) watcher;
+	Step *step = difference->step;
+	Span extent = step->shape->kind->extent(step->shape, slice);
+
+	if (dirty_overlaps(difference->reduced, key, extent) &&
+		!frozen_overlaps(step->progress, extent))
+		dirty_add(difference->dirty, key, extent);
+}
+
+/* "dirty" has the windows that will be computed again, and gets those that are in doubt. */
 Difference *
-difference_open(Step *step)
+difference_open(Step *step, Dirty *dirty)
 {
 	Difference *difference = palloc(sizeof(Difference));
 
 	Assert(difference_is_possible(step->execution));
-	*difference = (Difference){step, CurrentResourceOwner, store_create(step->engine, 0)};
+	*difference = (Difference){.watcher = {see_doubtful_slice},
+							   .step = step,
+							   .resources = CurrentResourceOwner,
+							   .sealed = store_create(step->engine, 0),
+							   .reduced = dirty_create(step->engine->keys, MAX_REDUCED_SPANS),
+							   .dirty = dirty};
 	return difference;
+}
+
+static Span
+extent_of_row(WindowShape *shape, const InputRow *row)
+{
+	Slice slice = window_slice_of_row(shape, &row->time);
+
+	return shape->kind->extent(shape, &slice);
 }
 
 static void
@@ -115,6 +154,8 @@ take(Difference *difference, Store *store, const InputRow *row, int sign)
 	const Key *input = &row->input;
 
 	Assert(sign == 1 || sign == -1);
+	if (sign < 0)
+		dirty_add(difference->reduced, row->key, extent_of_row(difference->step->shape, row));
 	if (!(sign > 0 ? store_add : store_subtract)(store, row->time.time, input->values,
 												 input->isnull))
 		return;
@@ -142,7 +183,7 @@ take_into_sealed(Difference *difference, const InputRow *row, int sign)
 }
 
 /*
- * Changes each sealed, frozen window of a row, at difference_close. Returns false if a sum cannot
+ * Changes each sealed window of a row, at difference_close. Returns false if a sum cannot
  * follow: one that is NaN or infinite stays so, as a result does not say how many such values it had.
  */
 bool
@@ -158,6 +199,15 @@ void
 difference_take_slice(Difference *difference, const InputRow *row, int sign)
 {
 	take(difference, difference->step->store, row, sign);
+	if (sign < 0)
+		difference->step->watcher = &difference->watcher;
+}
+
+/* If so, windows may yet prove to be dirty, at difference_close or in the step's sweep. */
+bool
+difference_has_subtracted(const Difference *difference)
+{
+	return !dirty_is_empty(difference->reduced);
 }
 
 static PGFunction
@@ -185,79 +235,109 @@ add_change(void *argument)
 	Key row = amendment->row;
 	Key change = amendment->change;
 
+	amendment->totals = (Totals){0};
 	for (int i = 0; i < amendment->step->definition->columns->natts; i++)
 	{
 		const Aggref *measure = amendment->measures[i];
 
-		if (measure == NULL || change.isnull[i])
-			continue;
-		row.values[i] = row.isnull[i] ? change.values[i]
-									  : DirectFunctionCall2(addition_of(measure->aggtype),
-															row.values[i], change.values[i]);
-		row.isnull[i] = false;
+		if (measure != NULL && !change.isnull[i])
+		{
+			row.values[i] = row.isnull[i] ? change.values[i]
+										  : DirectFunctionCall2(addition_of(measure->aggtype),
+																row.values[i], change.values[i]);
+			row.isnull[i] = false;
+		}
+		if (measure != NULL && !row.isnull[i])
+			totals_add(&amendment->totals, measure, row.values[i]);
 	}
 }
 
-/* Only a count of all rows can tell. */
+/* Makes the window's new row from "old", which is NULL if it had none. Returns a data error's message. */
+static const char *
+compute_row(Amendment *amendment, const Visit *visit, const Key *old)
+{
+	Guard guard = amendment->step->engine->guard;
+	const char *error;
+	TupleTableSlot *change = select_list_compute(amendment->select_list, visit, &error);
+
+	if (change == NULL)
+		return error;
+	amendment->change = (Key){change->tts_values, change->tts_isnull};
+	for (int i = 0; i < amendment->step->definition->columns->natts; i++)
+	{
+		const Key *from = old != NULL ? old : &amendment->change;
+
+		amendment->row.values[i] = from->values[i];
+		amendment->row.isnull[i] =
+			from->isnull[i] || (old == NULL && amendment->measures[i] != NULL);
+	}
+	if (guard != NULL)
+		return guard(add_change, amendment);
+	add_change(amendment);
+	return NULL;
+}
+
+/* Can the new row tell that its window is empty? Only a count of all rows can. */
 static bool
-is_emptied(const Amendment *amendment)
+counts_all_rows(const Amendment *amendment)
 {
 	for (int i = 0; i < amendment->step->definition->columns->natts; i++)
 	{
 		const Aggref *measure = amendment->measures[i];
 
-		if (measure != NULL && measure->aggfnoid == F_COUNT_ && measure->aggfilter == NULL &&
-			!amendment->row.isnull[i])
-			return DatumGetInt64(amendment->row.values[i]) <= 0;
+		if (measure != NULL && measure->aggfnoid == F_COUNT_ && measure->aggfilter == NULL)
+			return true;
 	}
 	return false;
 }
 
-/* Returns the message of a data error, which leaves the row as it was. */
-static const char *
-amend_row(Amendment *amendment, const Visit *visit, Key old)
+/* Has a window without a row had rows all the same? It may have failed, or "retain" deleted it. */
+static bool
+has_lost_row(const Amendment *amendment, const Visit *visit)
 {
-	Guard guard = amendment->step->engine->guard;
 	const TimeRange *range = &visit->swept.window.range;
-	int width = amendment->step->definition->columns->natts;
-	const char *error = NULL;
 
-	memcpy(amendment->row.values, old.values, width * sizeof(Datum));
-	memcpy(amendment->row.isnull, old.isnull, width * sizeof(bool));
-	if (guard == NULL)
-		add_change(amendment);
-	else
-		error = guard(add_change, amendment);
-
-	if (error == NULL && is_emptied(amendment))
-		result_remove(amendment->result, visit->key, range);
-	else if (error == NULL)
-		result_put(amendment->result, visit->key, range, amendment->row, true, true);
-	return error;
+	return range->start < amendment->step->progress->deleted_until ||
+		   notes_has(amendment->notes, NOTE_FAILURE, visit->key, range);
 }
 
 static void
 amend_window(Amendment *amendment, const Visit *visit)
 {
+	Difference *difference = amendment->difference;
+	const Step *step = amendment->step;
 	const TimeRange *range = &visit->swept.window.range;
+	Span times = window_times(step->shape, range);
+	bool is_frozen = frozen_overlaps(step->progress, times);
+	bool is_reduced = dirty_overlaps(difference->reduced, visit->key, times);
+	const Totals *totals = &amendment->totals;
 	const char *error;
-	TupleTableSlot *change = select_list_compute(amendment->select_list, visit, &error);
+	bool exists;
+	bool is_lost;
+	bool is_empty;
 	Key old;
 
-	if (change != NULL)
-	{
-		amendment->change = (Key){change->tts_values, change->tts_isnull};
+	if (!is_frozen && dirty_overlaps(difference->dirty, visit->key, times))
+		return;
+	exists = visit->key_fits && result_find(amendment->result, visit->key, range, &old);
+	is_lost = visit->key_fits && !exists && has_lost_row(amendment, visit);
+	error = is_lost ? NULL : compute_row(amendment, visit, exists ? &old : NULL);
+	is_empty = !totals->has_any && counts_all_rows(amendment);
 
-		/* Without a row it had none, and the change is all of it, unless it failed when it was sealed. */
-		if (result_find(amendment->result, visit->key, range, &old))
-			error = amend_row(amendment, visit, old);
-		else if (notes_has(amendment->notes, NOTE_FAILURE, visit->key, range))
-			return;
-		else if (visit->swept.rows > 0)
-			result_put(amendment->result, visit->key, range, amendment->change, false, true);
-	}
-	if (error != NULL)
+	if (!is_frozen && (is_lost || error != NULL ||
+					   (is_reduced && !is_empty && (totals->is_in_doubt || !totals->has_any))))
+		dirty_add(difference->dirty, visit->key, times);
+	else if (error != NULL)
 		select_list_report(amendment->select_list, visit, error);
+	else if (!is_lost && !is_empty)
+		result_put(amendment->result, visit->key, range, amendment->row, exists, true);
+	else if (exists)
+	{
+		TimeRange stored = result_range(step->shape, range);
+
+		result_remove(amendment->result, visit->key, range);
+		result_add_tombstone(amendment->result, visit->key, &stored);
+	}
 }
 
 static void
@@ -271,10 +351,8 @@ amend_key(Amendment *amendment, Visit *visit, MemoryContext garbage)
 	while (sweep_next_window(visit->sweep, &visit->swept))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(garbage);
-		const TimeRange *range = &visit->swept.window.range;
 
-		if (range->end >= cutoff &&
-			frozen_overlaps(step->progress, window_times(step->shape, range)))
+		if (visit->swept.window.range.end >= cutoff)
 			amend_window(amendment, visit);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(garbage);
@@ -296,15 +374,14 @@ find_measures(const Definition *definition)
 	return measures;
 }
 
-/* Writes the changes to the windows that were sealed before the step. */
-void
-difference_close(Difference *difference, ResultWriter *result)
+static void
+amend_windows(Difference *difference, Step *step)
 {
-	Step *step = difference->step;
 	StepContext context = step_context(step);
 	int width = step->definition->columns->natts;
-	Amendment amendment = {step,
-						   result,
+	Amendment amendment = {difference,
+						   step,
+						   result_open(step, false),
 						   select_list_create(step),
 						   notes_open(&context),
 						   find_measures(step->definition),
@@ -328,6 +405,19 @@ difference_close(Difference *difference, ResultWriter *result)
 	sweep_end(visit.sweep);
 	select_list_end(amendment.select_list);
 	notes_close(amendment.notes);
-	store_end(difference->sealed);
+	result_close(amendment.result);
 	MemoryContextDelete(garbage);
+}
+
+/* Writes the changes to the windows that were sealed before the step. Call it before the step's sweep. */
+void
+difference_close(Difference *difference)
+{
+	/* Like a recomputation, this may come to a window that has been final before. */
+	Step revisit = *difference->step;
+
+	revisit.policy.rereads = true;
+	if (store_next_arrival(difference->sealed) > 0)
+		amend_windows(difference, &revisit);
+	store_end(difference->sealed);
 }
