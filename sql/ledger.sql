@@ -90,6 +90,34 @@ SELECT during FROM s_ledger ORDER BY entry_id;
 SELECT windowing.drop_stream('s');
 SELECT to_regclass('s_ledger');
 
+-- By itself, a late row, an update and a delete reach the ledgers of a stream and of its cascade. What
+-- retain deletes stays in the cascade, whether that goes by the windows' starts or by their ends.
+CREATE TABLE uses (ts int, v int);
+SELECT windowing.create_stream('u', 'SELECT tumble(ts, 10) AS during, max(v) AS v FROM uses GROUP BY 1',
+    every => NULL, on_late => 'apply', purge_after => NULL, ledger => true, retain => '45 seconds');
+SELECT windowing.create_stream('by_' || bound,
+    format('SELECT tumble(%s(during), 10) AS during, max(v) AS v FROM u GROUP BY 1', bound),
+    every => NULL, on_late => 'apply', ledger => true)
+FROM unnest('{lower,upper}'::text[]) AS bound;
+CREATE PROCEDURE change(statement text) LANGUAGE plpgsql AS $$
+BEGIN
+    EXECUTE statement;
+    PERFORM windowing.advance(stream) FROM unnest('{u,by_lower,by_upper}'::regclass[]) AS stream;
+END $$;
+CALL change('INSERT INTO uses VALUES (1, 1), (11, 2), (40, 5)');
+CALL change('INSERT INTO uses VALUES (2, 3)');
+CALL change('INSERT INTO uses VALUES (60, 0)');
+CALL change('UPDATE uses SET v = 4 WHERE ts = 11');
+CALL change('DELETE FROM uses WHERE ts = 40');
+SELECT name, string_agg(format('%s: %s', lower(during), entry_sign * v), ', ' ORDER BY entry_id)
+FROM (SELECT 'u' AS name, * FROM u_ledger UNION ALL SELECT 'by_lower', * FROM by_lower_ledger UNION ALL
+      SELECT 'by_upper', * FROM by_upper_ledger) AS entries
+GROUP BY 1 ORDER BY 1;
+SELECT (SELECT array_agg(v) FROM u) AS u, (SELECT array_agg(v ORDER BY v) FROM by_lower) AS by_lower;
+SELECT windowing.repair('by_lower', 0, 10);
+SELECT windowing.repair('by_upper', 10, 20);
+SELECT * FROM windowing.repair('by_lower', 10) UNION ALL SELECT * FROM windowing.repair('by_upper', 20);
+
 -- It is its owner's, and has row security if the source has.
 CREATE ROLE regress_clerk;
 CREATE ROLE regress_auditor;

@@ -86,6 +86,19 @@ INSERT INTO beats VALUES (5, 'a', false);
 SELECT rows_late FROM windowing.advance('outage');
 SELECT device, during FROM outage ORDER BY 1;
 
+-- It goes on from its stored state at since, even if the rows of that are purged.
+INSERT INTO beats VALUES (10, 'a', true), (20, 'a', true), (9000, 'a', false), (9001, 'a', true);
+SELECT FROM windowing.advance('outage');
+SET windowing.deletes = 'purge';
+DELETE FROM beats WHERE ts <= 10;
+RESET windowing.deletes;
+DELETE FROM beats WHERE ts >= 9000;
+SELECT windowing.reset('outage', 15);
+SELECT device, during FROM outage ORDER BY 1, 2;
+INSERT INTO beats VALUES (30, 'a', false);
+SELECT rows_late FROM windowing.advance('outage');
+SELECT device, during FROM outage ORDER BY 1, 2;
+
 -- Refusals.
 SELECT windowing.reset('s', 'infinity');
 SELECT windowing.create_stream('arrivals', 'SELECT count_window(2), count(*) FROM ev GROUP BY 1', every => NULL);

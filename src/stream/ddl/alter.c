@@ -16,7 +16,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
-#include "stream/ddl/logs.h"
+#include "stream/ddl/relations.h"
 #include "stream/step/retain.h"
 #include "support/lock_wait.h"
 

@@ -31,7 +31,6 @@
 #include "stream/catalog/version.h"
 #include "stream/ddl/announce.h"
 #include "stream/ddl/create.h"
-#include "stream/ddl/logs.h"
 #include "stream/ddl/relations.h"
 #include "stream/ddl/row_security.h"
 #include "stream/ddl/triggers.h"

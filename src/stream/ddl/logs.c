@@ -18,7 +18,6 @@
 #include "stream/catalog/stream.h"
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
-#include "stream/ddl/logs.h"
 #include "stream/ddl/relations.h"
 #include "stream/state/note.h"
 #include "stream/step/late.h"

@@ -32,4 +32,9 @@ extern void relations_refuse_reserved_names(TupleDesc columns, TupleDesc reserve
 											const char *relation);
 extern void relations_tie_to_result(const Stream *stream);
 
+/* logs.c */
+extern void logs_create(Stream *stream, const Definition *definition, bool adopts);
+extern void logs_follow_options(Stream *stream, const Definition *definition);
+extern void logs_leave(Stream *stream);
+
 #endif /* WINDOWING_RELATIONS_H */

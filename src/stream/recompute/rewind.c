@@ -5,7 +5,7 @@
  * To delete the results and backfill them would log every window twice. Instead:
  *
  *	1. A scan of the source finds where its rows would put the watermarks, and none stays beyond that.
- *	2. The result rows that are then no longer sealed are taken back.
+ *	2. The result rows that are then no longer sealed are taken back from the ledger and the cascades.
  *	3. The windows from that time on are computed again, which writes only those that differ.
  *
  * No watermark rises here, so none has to wait for writers. The rest of the pass does that.
@@ -61,7 +61,7 @@ seal(const Step *step, const StoredWindow *window)
 	marks->watermark = Max(marks->watermark, marks->sealed);
 }
 
-/* A frozen window has no slices, and can get none, so it must not be open again. */
+/* A frozen window has no slices, and only a recording's can get any, so it must not be open again. */
 static void
 keep_sealed_if_frozen(const StoredWindow *window, Region *region, void *context)
 {
@@ -91,7 +91,7 @@ ignore_row(RowJudge *judge, const InputRow *row)
 
 /* Steps 1 and 2. Returns how many rows it has read. */
 static int64
-lower_watermarks(Execution *execution, int64 since, bool force, Snapshot drained)
+lower_watermarks(Execution *execution, int64 since, bool keeps_frozen, Snapshot drained)
 {
 	Step *step = step_begin(execution, (StepPolicy){0}, NULL);
 	Rewind rewind = {{.judge = ignore_row, .observed = ALL_TIME}, step};
@@ -109,7 +109,7 @@ lower_watermarks(Execution *execution, int64 since, bool force, Snapshot drained
 	/* A count is sealed by its rows, so the recomputation finds out which are open again. */
 	if (!window_numbers_rows(step->shape->kind))
 	{
-		if (!force)
+		if (keeps_frozen)
 			visit_results(&rewind, since, keep_sealed_if_frozen);
 		rewind.result = result_open(step, false);
 		visit_results(&rewind, since, retract_if_open);
@@ -126,7 +126,7 @@ lower_watermarks(Execution *execution, int64 since, bool force, Snapshot drained
 Scope *
 rewind_scope(const Execution *execution, int64 since, bool force)
 {
-	Scope *scope = force ? scope_create(execution)
+	Scope *scope = force ? scope_create_forced(execution)
 						 : scope_create_thawed(execution, scope_count_gaps(execution) - 1);
 
 	scope_add_all(scope, (Span){since, TIME_MAX});
@@ -144,10 +144,10 @@ rewind_run(Execution *execution, Scope *scope, Snapshot drained)
 	int64 future_time;
 	int64 rows;
 
-	/* The search goes by the marks and the stored rows as they have been so far. */
-	if (scope->shape->kind->follows_rows)
+	/* Only the marks as they have been so far tell which rows have numbers. */
+	if (window_numbers_rows(scope->shape->kind))
 		search_whole_windows(execution, scope, drained, false);
-	rows = lower_watermarks(execution, since, scope->purges == NULL, drained);
+	rows = lower_watermarks(execution, since, scope->purges != NULL && !scope->resumes, drained);
 	if (!progress->backfilled)
 		execution->counts.rows_read += rows;
 	progress->backfilled = true;
@@ -187,7 +187,10 @@ seal_adopted(const StoredWindow *window, Region *region, void *context)
 			step->progress->longest_window, span_length(window_times(step->shape, &window->range)));
 	}
 	else if (window->range.start >= rewind->since)
+	{
 		result_retract(rewind->result, window->key, &window->range);
+		result_remove(rewind->result, window->key, &window->range);
+	}
 	else
 		refuse_open_window(step, &window->range);
 }

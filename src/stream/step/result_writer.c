@@ -380,14 +380,12 @@ result_remove(ResultWriter *result, Key key, const TimeRange *range)
 		delete_old_row(result, key, range);
 }
 
-/* Deletes a window's row that has been published, whatever the marks say of it. */
+/* Takes back a row that has been published, and leaves it in the table as an unsealed one. */
 void
 result_retract(ResultWriter *result, Key key, const TimeRange *range)
 {
-	if (!find_old_row(result, key, range))
-		return;
-	publish(result, GROUP_REMOVED, result->old);
-	delete_row(result, &result->cursor->row->tts_tid, result->old);
+	if (find_old_row(result, key, range))
+		publish(result, GROUP_REMOVED, result->old);
 }
 
 /* Notes that a sealed row has been deleted. The range is as the row had it. */
