@@ -3,10 +3,10 @@
 CREATE FUNCTION windowing.create_stream(name text, query text,
         watermark_delay interval DEFAULT NULL,
         allowed_lateness interval DEFAULT '0',
-        on_late text DEFAULT 'side_output',
+        on_late text DEFAULT 'apply',
         emit text DEFAULT 'on_close',
         watermark_by text[] DEFAULT NULL,
-        idle_timeout interval DEFAULT NULL,
+        idle_timeout interval DEFAULT '-1 microsecond', -- stands for "not given", as NULL is "none"
         max_future interval DEFAULT '5 minutes',
         max_commit_wait interval DEFAULT '1 minute',
         every interval DEFAULT '1 second',

@@ -9,7 +9,7 @@ CREATE FUNCTION windowing.record(name text, source text, time_column text, key t
         if_not_exists boolean DEFAULT false,
         watermark_delay interval DEFAULT NULL,
         allowed_lateness interval DEFAULT '0',
-        on_late text DEFAULT 'side_output',
+        on_late text DEFAULT 'apply',
         idle_timeout interval DEFAULT NULL,
         max_future interval DEFAULT '5 minutes',
         max_commit_wait interval DEFAULT '1 minute',

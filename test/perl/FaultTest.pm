@@ -235,11 +235,11 @@ sub check_results
 		is($sql->("SELECT * FROM windowing.verify('$name')"), '', "$name: verify finds nothing");
 		is(
 			$sql->(
-				qq{SELECT rows_read, pending_rows, (SELECT count(*) FROM ${name}_late)
+				qq{SELECT rows_read, pending_rows, rows_late + (SELECT count(*) FROM ${name}_late)
 				FROM windowing.streams WHERE stream = '$name'::regclass}
 			),
 			"$expected|0|0",
-			"$name: each row was read once, and none was set aside"
+			"$name: each row was read once, and none was late or set aside"
 		);
 	}
 	for my $name (grep { $streams{$_}{copies} } sort keys %streams)

@@ -150,17 +150,13 @@ for my $number (0, 1)
 $coordinator->start;
 totals_are(58, 'totals outlast a crash of the coordinator');
 usage_is_right('true', 'true', 'and the shards have counted every call');
-is(sql('TABLE totals_late') . sql("SELECT * FROM windowing.verify('totals')"),
-	'', 'no window of a shard was late');
+is(sql('SELECT rows_late FROM windowing.streams') . sql("SELECT * FROM windowing.verify('totals')"),
+	'0', 'no window of a shard was late');
 
-# A correction reaches the totals by a repair on each level.
+# A correction reaches the totals by itself.
 my $correction = "SET cents = cents + 1000 WHERE customer = $customer AND ts < '2024-01-01 00:02Z'";
 sql("UPDATE calls $correction; UPDATE plan $correction");
-$shards[0]->safe_psql('postgres', "SELECT windowing.repair('usage')");
-eventually($coordinator, 'postgres', "SELECT count(*) FROM windowing.verify('totals')",
-	2, "a shard's repair shows in verify");
-sql("SELECT windowing.repair('totals')");
-totals_are(58, 'and a second repair takes it in');
+totals_are(58, 'an update on a shard corrects the totals');
 
 # Queries on the sharded table give what they give on a local one.
 my $pushing = 'SET enable_partitionwise_aggregate = on;';

@@ -39,7 +39,7 @@ sql(
 	qq{CREATE EXTENSION pg_repack;
 	CREATE TABLE events (id serial PRIMARY KEY, ts bigint, k integer);
 	SELECT windowing.create_stream('counts', '$query', every => NULL, changelog => true,
-		watermark_by => '{k}')}
+		watermark_by => '{k}', on_late => 'side_output')}
 );
 write_rows();
 

@@ -44,7 +44,14 @@ find_option(const char *name)
 }
 
 static void
-read_disable(FunctionCallInfo fcinfo, Options *options)
+change_option(Stream *stream, Option option, NullableDatum value)
+{
+	option_set(&stream->options, option, value);
+	stream->idle_timeout_is_default &= option != OPTION_IDLE_TIMEOUT;
+}
+
+static void
+read_disable(FunctionCallInfo fcinfo, Stream *stream)
 {
 	Datum *names;
 	bool *isnull;
@@ -60,20 +67,20 @@ read_disable(FunctionCallInfo fcinfo, Options *options)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 					errmsg("%s is both given and disabled", option_name(option)),
 					errhint("Leave one of the two out."));
-		option_set(options, option, (NullableDatum){.isnull = true});
+		change_option(stream, option, (NullableDatum){.isnull = true});
 	}
 }
 
 static void
-read_changes(FunctionCallInfo fcinfo, Options *options)
+read_changes(FunctionCallInfo fcinfo, Stream *stream)
 {
 	for (int option = 0; option < ALTERABLE_OPTIONS; option++)
 	{
 		if (!PG_ARGISNULL(option_argument(option)))
-			option_set(options, option, fcinfo->args[option_argument(option)]);
+			change_option(stream, option, fcinfo->args[option_argument(option)]);
 	}
 	if (!PG_ARGISNULL(DISABLE_ARGUMENT))
-		read_disable(fcinfo, options);
+		read_disable(fcinfo, stream);
 }
 
 static void
@@ -161,7 +168,8 @@ alter_stream(void *argument)
 	definition = definition_load(stream);
 
 	old = stream->options;
-	read_changes(fcinfo, &stream->options);
+	read_changes(fcinfo, stream);
+	create_default_idle_timeout(stream, definition);
 	check_changes(stream, &old, definition);
 	if (!PG_ARGISNULL(QUERY_ARGUMENT))
 		query = parse_stream_query(text_to_cstring(PG_GETARG_TEXT_PP(QUERY_ARGUMENT)),

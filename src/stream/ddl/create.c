@@ -256,20 +256,56 @@ create_check_options(const Stream *stream, const Definition *definition)
 			"It is for slidingwindow(unit, ...). Other windows name their time themselves.");
 }
 
-static void
-read_options(FunctionCallInfo fcinfo, Options *options)
+/* The default in the function's declaration, which no one could mean. */
+static bool
+stands_for_omitted(NullableDatum duration)
 {
+	const Interval *parts = duration.isnull ? NULL : DatumGetIntervalP(duration.value);
+
+	return parts != NULL && parts->month == 0 && parts->day == 0 && parts->time == -1;
+}
+
+static void
+read_options(FunctionCallInfo fcinfo, Stream *stream)
+{
+	Options *options = &stream->options;
+
+	stream->idle_timeout_is_default =
+		stands_for_omitted(fcinfo->args[option_argument(OPTION_IDLE_TIMEOUT)]);
 	for (int option = 0; option < OPTION_COUNT; option++)
 	{
 		NullableDatum value = fcinfo->args[option_argument(option)];
 
+		value.isnull |= option == OPTION_IDLE_TIMEOUT && stream->idle_timeout_is_default;
 		options->values[option] = value;
 		if (option != OPTION_WATERMARK_DELAY || !value.isnull)
 			option_set(options, option, value);
 	}
 }
 
-/* The defaults that depend on the query. */
+/*
+ * Sets an idle_timeout that no one has chosen. Time that runs on makes rows late, so there is none unless
+ * those are applied, and can be: with purge_after '0', the rest of their windows may be gone.
+ */
+void
+create_default_idle_timeout(Stream *stream, const Definition *definition)
+{
+	Options *options = &stream->options;
+	Interval *timeout;
+	TimeUnits units;
+
+	if (!stream->idle_timeout_is_default)
+		return;
+	units = time_units_read(stream, definition);
+	timeout = palloc0(sizeof(Interval));
+	timeout->time = USECS_PER_MINUTE;
+	options->values[OPTION_IDLE_TIMEOUT] = (NullableDatum){
+		IntervalPGetDatum(timeout),
+		!stream_applies_late(stream) || definition->timing != TIMING_EVENT || !units.has_clock ||
+			units.purge_after == 0 || definition_is_cascade(definition)};
+}
+
+/* The other defaults that depend on the query. */
 static void
 complete_options(Options *options, const Definition *definition)
 {
@@ -369,6 +405,7 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 	stream->parts[PART_SOURCE] = definition->source.relid;
 	upstream = create_lock_source(definition->source.relid, ShareRowExclusiveLock);
 	complete_options(&stream->options, definition);
+	create_default_idle_timeout(stream, definition);
 	read_since(fcinfo, stream, definition);
 	is_cascade = definition_is_cascade(definition);
 	stream->settings = stream_current_settings();
@@ -467,7 +504,7 @@ run_creation(void *argument)
 
 	name = makeRangeVarFromNameList(textToQualifiedNameList(PG_GETARG_TEXT_PP(0)));
 	schema = creation_schema(name);
-	read_options(fcinfo, &stream.options);
+	read_options(fcinfo, &stream);
 	query = parse_stream_query(text_to_cstring(PG_GETARG_TEXT_PP(1)), &stream.options);
 
 	relation = get_relname_relid(name->relname, schema);

@@ -11,6 +11,7 @@
 
 /* create.c */
 extern bool create_would_cascade(const char *query);
+extern void create_default_idle_timeout(Stream *stream, const Definition *definition);
 extern void create_check_options(const Stream *stream, const Definition *definition);
 extern Bitmapset *create_captured_columns(const Definition *definition, bool with_primary_key);
 extern void create_choose_columns(Stream *stream, const Definition *definition, List *watermark_by,

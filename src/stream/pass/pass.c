@@ -363,8 +363,7 @@ run_steps(Execution *execution, void *argument)
 	pass->outcome.counts = execution->counts;
 	pass->outcome.reopened_until = execution->reopened_until;
 	pass->outcome.watch_clock = stream->progress.held_since != DT_NOBEGIN ||
-								execution->definition->timing == TIMING_PROCESSING ||
-								option_given(&stream->options, OPTION_IDLE_TIMEOUT);
+								execution->definition->timing == TIMING_PROCESSING;
 }
 
 /*

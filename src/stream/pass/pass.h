@@ -29,7 +29,7 @@ typedef struct PassOutcome
 	PassCounts counts;
 	int64 reopened_until;	/* see Execution */
 	bool more;				/* another pass would move a watermark at once */
-	bool watch_clock;		/* one may move without any new row */
+	bool watch_clock;		/* one may move at any moment, without a new row */
 	TimestampTz expires_at; /* when a change or a late row is next to be deleted */
 } PassOutcome;
 

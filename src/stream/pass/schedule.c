@@ -22,6 +22,7 @@
 
 /* How often a stream that runs on commit is looked at while the clock alone may move it. */
 #define CLOCK_WATCH_MS 100
+#define LONGEST_IDLE_WATCH_MS 1000
 
 /* About a million narrow rows. */
 #define LARGE_SOURCE_BLOCKS (32 * 1024 * 1024 / BLCKSZ)
@@ -119,6 +120,15 @@ awaits_restored_data(const Stream *stream)
 	return inbox_measure(stream->parts[PART_INBOX]).rows == 0;
 }
 
+/* Most streams have an idle_timeout, and a long one needs no close watch. */
+static int64
+idle_watch_ms(const Stream *stream)
+{
+	int64 timeout_ms = option_microseconds(&stream->options, OPTION_IDLE_TIMEOUT) / 1000;
+
+	return Max(CLOCK_WATCH_MS, Min(timeout_ms / 10, LONGEST_IDLE_WATCH_MS));
+}
+
 ScheduledPass
 schedule_run_pass(Oid result, int max_backfills)
 {
@@ -143,6 +153,9 @@ schedule_run_pass(Oid result, int max_backfills)
 	done.revisit_at = outcome.expires_at;
 	if (outcome.watch_clock)
 		done.revisit_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CLOCK_WATCH_MS);
+	else if (option_given(&stream->options, OPTION_IDLE_TIMEOUT))
+		done.revisit_at = Min(done.revisit_at, TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
+																		   idle_watch_ms(stream)));
 	return done;
 }
 
