@@ -385,9 +385,11 @@ recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy, Sna
 	else if (kind->follows_rows && (!policy->keeps_sealed || window_numbers_rows(kind)))
 		search_whole_windows(execution, scope, source, read_only);
 
-	step = recomputation.step =
-		step_begin(execution, (StepPolicy){.read_only = read_only, .rereads = true},
-				   read_only ? source : NULL);
+	step = recomputation.step = step_begin(execution,
+										   (StepPolicy){.read_only = read_only,
+														.rereads = true,
+														.restores = !policy->rows_have_changed},
+										   read_only ? source : NULL);
 	recomputation.diff = diff_create(step);
 	readmit_open(&recomputation);
 	read_source(&computing, source);

@@ -507,8 +507,9 @@ report_missed_rows(Step *step, int64 made, int64 wanted)
 }
 
 /*
- * A window that a recomputation adds may be one that a user deleted, which left no tombstone. Whoever
- * acts on final changes has had it already, so it must not be final again. Ends the sink.
+ * A window that a repair adds may be one that a user deleted, which left no tombstone. Whoever acts on
+ * final changes has had it already, so it must not be final again. This reads the whole log, which
+ * is too dear for the corrections of every pass. Ends the sink.
  */
 static void
 log_without_repeated_finals(const Step *step, RowSink *changes)
@@ -581,7 +582,7 @@ result_close(ResultWriter *result)
 	if (result->changes != NULL)
 	{
 		changed |= sink_count(result->changes) > 0;
-		if (step->policy.rereads)
+		if (step->policy.restores)
 			log_without_repeated_finals(step, result->changes);
 		else
 			sink_insert(result->changes, step->stream->parts[PART_CHANGES]);

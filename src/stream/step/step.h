@@ -18,6 +18,7 @@ typedef struct StepPolicy
 	bool reads_source;	/* it reads rows of the source itself, and not only of the inbox */
 	bool ignores_state; /* those rows take the place of all stored slices */
 	bool rereads;		/* it computes windows again, so its sweep visits the sealed ones too */
+	bool restores;		/* among them any that a user has deleted from the result */
 } StepPolicy;
 
 typedef struct Step
