@@ -35,4 +35,17 @@ SELECT windowing.repair('bills', key => '{"cents": 1}');
 SELECT windowing.repair('bills', key => '{"customer": "seven"}');
 SELECT windowing.repair('bills', key => '{"customer": 7, "Customer": 8}');
 
+-- A key may be a domain over an enum, which has no operators of its own.
+CREATE TYPE colour AS ENUM ('red', 'green');
+CREATE DOMAIN paint AS colour;
+CREATE TABLE coats (ts int, paint paint, v int);
+INSERT INTO coats VALUES (1, 'red', 1), (1, 'green', 2), (100, 'red', 3);
+SELECT FROM windowing.create_stream('thickest',
+    'SELECT tumble(ts, 10), paint, max(v) FROM coats GROUP BY 1, 2', every => NULL);
+SELECT FROM windowing.advance('thickest');
+UPDATE coats SET v = 9 WHERE v = 1;
+SELECT FROM windowing.advance('thickest');
+SELECT * FROM thickest ORDER BY max;
+SELECT * FROM windowing.repair('thickest', key => '{"paint": "green"}');
+
 DROP SCHEMA repair_key CASCADE;

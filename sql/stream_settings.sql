@@ -58,4 +58,24 @@ SELECT windowing.create_stream('tenant.empty', :'query', every => NULL);
 RESET search_path;
 SELECT f.current_schema, e.current_schema FROM tenant.first_live f, tenant.empty_live e;
 
+-- This DateStyle writes China's time as CST, which is read as Chicago's. No key or time may go that way.
+SET DateStyle = 'SQL, DMY';
+SET TimeZone = 'Asia/Shanghai';
+RESET timezone_abbreviations;
+CREATE TABLE tenant.shifts (ts timestamptz, began timestamptz, v int);
+INSERT INTO tenant.shifts VALUES
+    ('2024-05-06 10:00', '2024-05-06 08:00', 1), ('2024-05-06 12:30', '2024-05-06 08:00', 2);
+SELECT windowing.create_stream('tenant.hourly', $$
+    SELECT tumble(ts, '1 hour') AS during, began, max(v) FROM tenant.shifts GROUP BY 1, 2
+$$, every => NULL, on_late => 'apply', emit => 'on_update');
+SELECT windowing.create_stream('tenant.daily', $$
+    SELECT tumble(lower(during), '1 day') AS during, sum(max) FROM tenant.hourly GROUP BY 1
+$$, every => NULL, on_late => 'apply', emit => 'on_update');
+SELECT rows_read FROM windowing.advance('tenant.hourly');
+SELECT rows_read FROM windowing.advance('tenant.daily');
+SELECT sum FROM tenant.daily;
+UPDATE tenant.shifts SET v = 10 * v;
+SELECT rows_read FROM windowing.advance('tenant.hourly');
+SELECT max FROM tenant.hourly ORDER BY during;
+
 DROP SCHEMA tenant CASCADE;

@@ -50,6 +50,23 @@ sql_value_text(Oid type, Datum value)
 	return OidOutputFunctionCall(output, value);
 }
 
+/*
+ * A constant, with its type, that the parser reads back as the same value. A DateStyle other than ISO
+ * would write a time zone's abbreviation, which may be read as another zone's.
+ */
+char *
+sql_literal(Oid type, Datum value)
+{
+	int level = NewGUCNestLevel();
+	char *text;
+
+	if (DateStyle != USE_ISO_DATES)
+		sql_set("DateStyle", "ISO");
+	text = sql_value_text(type, value);
+	AtEOXact_GUC(true, level);
+	return psprintf("%s::%s", quote_literal_cstr(text), sql_type_name(type, -1, InvalidOid));
+}
+
 /* A column's type as a column definition has it. */
 char *
 sql_type_name(Oid type, int32 typmod, Oid collation)

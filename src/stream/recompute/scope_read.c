@@ -12,7 +12,6 @@
 #include "catalog/pg_operator.h"
 #include "utils/array.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/syscache.h"
@@ -91,10 +90,13 @@ append_key_condition(StringInfo sql, const Scope *scope, const char *name, int c
 		if (!key.isnull[column])
 			accumArrayResult(values, key.values[column], false, type, CurrentMemoryContext);
 	}
-	appendStringInfo(sql, " AND (%s %s ANY (%s::%s)", name, equality_of(type),
-					 quote_literal_cstr(OidOutputFunctionCall(
-						 F_ARRAY_OUT, makeArrayResult(values, CurrentMemoryContext))),
-					 sql_type_name(get_array_type(type), -1, InvalidOid));
+
+	/* The parser finds no operator between a domain over an enum and that enum. */
+	if (type != scope->keys->columns[column].type)
+		name = psprintf("%s::%s", name, sql_type_name(type, -1, InvalidOid));
+	appendStringInfo(
+		sql, " AND (%s %s ANY (%s)", name, equality_of(type),
+		sql_literal(get_array_type(type), makeArrayResult(values, CurrentMemoryContext)));
 	if (has_null)
 		appendStringInfo(sql, " OR %s IS NOT DISTINCT FROM NULL", name);
 	appendStringInfoChar(sql, ')');

@@ -43,10 +43,9 @@ result_unsealed_condition(const Stream *stream, const Definition *definition)
 	if (start == TIME_MIN || start < time_least(type) || start > time_greatest(type) ||
 		definition->shape->kind->starts_unforeseen != NULL)
 		return condition;
-	return psprintf(
-		"%s AND pg_catalog.lower(%s) OPERATOR(pg_catalog.>=) %s", condition,
-		quote_identifier(window),
-		quote_literal_cstr(sql_value_text(time_bound_type(type), Int64GetDatum(start))));
+	return psprintf("%s AND pg_catalog.lower(%s) OPERATOR(pg_catalog.>=) %s", condition,
+					quote_identifier(window),
+					sql_literal(time_bound_type(type), Int64GetDatum(start)));
 }
 
 /* A FROM clause, with its WHERE, for a stream's sealed rows or for its others. */

@@ -14,7 +14,6 @@
 #include "utils/acl.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
-#include "utils/json.h"
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
 #include "utils/rel.h"
@@ -422,19 +421,6 @@ source_scan_index_advice(const Definition *definition)
 					OidIsValid(bound) ? psprintf("%s(%s)", get_func_name(bound), time) : time);
 }
 
-/* A DateStyle other than ISO would write a time zone that may not be read back as the same. */
-static char *
-time_literal(TimeType type, int64 time)
-{
-	Oid typid = time_bound_type(type);
-
-	return psprintf("'%s'::%s",
-					time_is_integer(type)
-						? psprintf(INT64_FORMAT, time)
-						: JsonEncodeDateTime(NULL, Int64GetDatum(time), typid, NULL),
-					sql_type_name(typid, -1, InvalidOid));
-}
-
 /* SQL that is true if a time is in a span. A bound that the type cannot hold is left out. */
 char *
 source_scan_between(TimeType type, const char *time, Span span)
@@ -444,9 +430,9 @@ source_scan_between(TimeType type, const char *time, Span span)
 	type = time_of_bounds(type);
 	if (span.since > time_least(type) && span.since < time_greatest(type))
 		sql = psprintf("%s AND %s OPERATOR(pg_catalog.>=) %s", sql, time,
-					   time_literal(type, span.since));
+					   sql_literal(time_bound_type(type), Int64GetDatum(span.since)));
 	if (span.until > time_least(type) && span.until < time_greatest(type))
 		sql = psprintf("%s AND %s OPERATOR(pg_catalog.<) %s", sql, time,
-					   time_literal(type, span.until));
+					   sql_literal(time_bound_type(type), Int64GetDatum(span.until)));
 	return sql;
 }
