@@ -66,7 +66,7 @@ segment_names(const Level *level, const char *prefix)
 static char *
 members_query(const Level *level)
 {
-	const Spans *spans = level->spans;
+	const SpanTable *spans = level->spans;
 	char *alias = run_spans_alias(level);
 	char *during = psprintf("%s.%s", alias, spans->during->quoted);
 	List *parent = list_concat_copy(level->spans_key, spans->partition);

@@ -130,7 +130,7 @@ numbered_columns(List *columns, Datum numbers, bool *valid)
 static bool
 read_recording(Level *level, FuncExpr *call)
 {
-	Spans *spans = palloc(sizeof(Spans));
+	SpanTable *spans = palloc(sizeof(SpanTable));
 	bool valid = true;
 	List *columns;
 

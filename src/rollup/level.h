@@ -18,7 +18,7 @@ typedef struct Column
 } Column;
 
 /* A recording's table. The lists hold Columns, and one column may be in several. */
-typedef struct Spans
+typedef struct SpanTable
 {
 	Oid table;
 	const char *name; /* qualified and quoted */
@@ -29,7 +29,7 @@ typedef struct Spans
 	List *tags;
 	Column *active;
 	Column *during;
-} Spans;
+} SpanTable;
 
 /*
  * A rule or a projection: expressions over named inputs. Their text is the server's own rendering
@@ -53,7 +53,7 @@ typedef struct Level
 	bool security_invoker;
 	int height; /* 0 for a recording, 1 for a roll-up on it, and so on */
 	struct Level *child;
-	Spans *spans;
+	SpanTable *spans;
 	List *spans_key; /* the columns of the spans that hold this level's key */
 
 	/* The view's own columns */

@@ -47,7 +47,7 @@ typedef struct Source
 	char *from;
 	List *columns;
 	Column *time;
-	Spans roles;
+	SpanTable roles;
 	char *condition;
 	char *active; /* the name of the condition's column in the spans */
 } Source;
@@ -97,20 +97,20 @@ pick(Source *source, FunctionCallInfo fcinfo, int position, const char *argument
 }
 
 static List *
-stream_key(const Spans *roles)
+stream_key(const SpanTable *roles)
 {
 	return list_concat_copy(roles->key, roles->partition);
 }
 
 /* The columns that a span keeps as they are. A parent may also be a key, a segment or a tag. */
 static List *
-grouped_columns(const Spans *roles)
+grouped_columns(const SpanTable *roles)
 {
 	return list_concat_unique_ptr(list_concat(stream_key(roles), roles->segments), roles->parents);
 }
 
 static List *
-shown_names(const Spans *roles)
+shown_names(const SpanTable *roles)
 {
 	return columns_names(list_concat(list_concat(stream_key(roles), roles->segments), roles->tags));
 }
@@ -118,7 +118,7 @@ shown_names(const Spans *roles)
 static void
 assign_roles(Source *source, FunctionCallInfo fcinfo)
 {
-	Spans *roles = &source->roles;
+	SpanTable *roles = &source->roles;
 
 	source->time = column_pick(source->columns, text_to_cstring(PG_GETARG_TEXT_PP(ARG_TIME_COLUMN)),
 							   "time_column", "the source's columns");
@@ -161,7 +161,7 @@ tag_column(const Source *source, const Column *tag, const char *schema)
 }
 
 static char *
-parents_check(const Spans *roles)
+parents_check(const SpanTable *roles)
 {
 	List *checks = NIL;
 	ListCell *lc;
@@ -180,7 +180,7 @@ parents_check(const Spans *roles)
 static char *
 stream_query(const Source *source, const char *schema)
 {
-	const Spans *roles = &source->roles;
+	const SpanTable *roles = &source->roles;
 	List *grouped = grouped_columns(roles);
 	List *tags = list_difference_ptr(roles->tags, grouped);
 	List *read = list_append_unique_ptr(list_concat_copy(grouped, tags), source->time);
@@ -259,11 +259,11 @@ same_names(List *columns, List *model)
 	return result;
 }
 
-static Spans *
+static SpanTable *
 describe_spans(Oid table, const Source *source)
 {
 	List *columns = columns_of_relation(table);
-	Spans *spans = palloc(sizeof(Spans));
+	SpanTable *spans = palloc(sizeof(SpanTable));
 
 	spans->table = table;
 	spans->name = sql_relation_name(table);
@@ -284,7 +284,7 @@ describe_spans(Oid table, const Source *source)
  * tells those too.
  */
 static void
-index_spans(const Spans *spans)
+index_spans(const SpanTable *spans)
 {
 	List *parents = sql_columns(NULL, spans->parents);
 
@@ -301,7 +301,7 @@ index_spans(const Spans *spans)
 }
 
 static char *
-roles_text(const Spans *roles)
+roles_text(const SpanTable *roles)
 {
 	return psprintf(
 		"%s; %s; %s; %s; %s", sql_join(sql_columns(NULL, roles->key)),

@@ -16,7 +16,7 @@ numbered_columns(const char *prefix, List *columns)
 
 /* Does a move end a span that is otherwise the same? */
 static bool
-moves_split_spans(const Spans *spans)
+moves_split_spans(const SpanTable *spans)
 {
 	return list_difference_ptr(spans->parents, list_concat_copy(spans->key, spans->segments)) !=
 		   NIL;
@@ -27,7 +27,7 @@ moves_split_spans(const Spans *spans)
  * "compare" makes the conditions on its key.
  */
 static char *
-first_tags(const Spans *spans, const char *needed, List *(*compare)(List *, List *, List *) )
+first_tags(const SpanTable *spans, const char *needed, List *(*compare)(List *, List *, List *) )
 {
 	List *key = list_concat_copy(spans->key, spans->partition);
 	List *values = list_concat(sql_numbered("found.key", list_length(spans->key)),
@@ -55,7 +55,7 @@ first_tags(const Spans *spans, const char *needed, List *(*compare)(List *, List
  * with a NULL in it has a slower branch of its own.
  */
 static char *
-with_first_tags(const Spans *spans, const char *found)
+with_first_tags(const SpanTable *spans, const char *found)
 {
 	List *key = list_concat(sql_numbered("found.key", list_length(spans->key)),
 							sql_numbered("found.partition", list_length(spans->partition)));
@@ -76,7 +76,7 @@ with_first_tags(const Spans *spans, const char *found)
 }
 
 char *
-recording_query(const Spans *spans)
+recording_query(const SpanTable *spans)
 {
 	char *during = psprintf("spans.%s", spans->during->quoted);
 	char *from = psprintf("%s spans WHERE spans.%s AND %s", spans->name, spans->active->quoted,

@@ -107,7 +107,7 @@ static char *reached_query(const Level *top, int height);
 static SpansScan
 scan_spans(const Level *top, int height)
 {
-	const Spans *spans = top->spans;
+	const SpanTable *spans = top->spans;
 	List *above = key_names_from(top, height + 1);
 	SpansScan scan = {.from = list_make1(psprintf("%s spans", spans->name)),
 					  .keys = sql_columns("spans", level_at(top, height)->spans_key)};
@@ -163,7 +163,7 @@ skip_inactive_spans(const Level *level, SpansScan *scan)
 static char *
 sweep_spans(const Level *top)
 {
-	const Spans *spans = top->spans;
+	const SpanTable *spans = top->spans;
 	const Level *level = level_at(top, 1);
 	SpansScan scan = scan_spans(top, 1);
 	char *during = sql_clip_to_asked(spans, psprintf("spans.%s", spans->during->quoted));

@@ -240,19 +240,19 @@ sql_relation_label(Oid relation)
  * depends on it; a range function runs the same view with a value put here (see run.c).
  */
 char *
-sql_asked(const Spans *spans)
+sql_asked(const SpanTable *spans)
 {
 	return psprintf("windowing.asked(NULL::%s)", sql_type(spans->during->type));
 }
 
 char *
-sql_overlaps_asked(const Spans *spans, const char *range)
+sql_overlaps_asked(const SpanTable *spans, const char *range)
 {
 	return psprintf("(%s IS NULL OR %s && %s)", sql_asked(spans), range, sql_asked(spans));
 }
 
 char *
-sql_clip_to_asked(const Spans *spans, const char *range)
+sql_clip_to_asked(const SpanTable *spans, const char *range)
 {
 	return psprintf("coalesce(%s * %s, %s)", range, sql_asked(spans), range);
 }

@@ -33,9 +33,9 @@ extern char *sql_object(List *columns, List *values);
 extern char *sql_type(Oid type);
 extern char *sql_relation_label(Oid relation);
 
-extern char *sql_asked(const Spans *spans);
-extern char *sql_overlaps_asked(const Spans *spans, const char *range);
-extern char *sql_clip_to_asked(const Spans *spans, const char *range);
+extern char *sql_asked(const SpanTable *spans);
+extern char *sql_overlaps_asked(const SpanTable *spans, const char *range);
+extern char *sql_clip_to_asked(const SpanTable *spans, const char *range);
 
 extern List *sql_array_strings(ArrayType *array, const char *argument);
 extern Datum sql_text_array(List *strings);

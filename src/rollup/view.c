@@ -64,7 +64,7 @@ numbers_literal(List *columns)
 static char *
 description(const Level *level)
 {
-	const Spans *spans = level->spans;
+	const SpanTable *spans = level->spans;
 
 	if (level->child == NULL)
 		return psprintf("windowing.recording_of(%s, %s, %s, %s, %s, %s, %d, %d, %s)",
@@ -85,7 +85,7 @@ description(const Level *level)
 Oid
 view_create(const ViewName *name, const Level *level, List *names)
 {
-	const Spans *spans = level->spans;
+	const SpanTable *spans = level->spans;
 	char *during = sql_clip_to_asked(spans, "windows.during");
 	List *columns = sql_numbered("key", list_length(level->spans_key));
 

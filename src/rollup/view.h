@@ -19,7 +19,7 @@ extern ViewName view_name_in(Oid namespace, const char *name);
 extern Oid view_create(const ViewName *name, const Level *level, List *names);
 
 /* Both select key_N, partition_N, segment_N, tag_N and during. */
-extern char *recording_query(const Spans *spans);
+extern char *recording_query(const SpanTable *spans);
 extern char *rollup_query(const Level *top);
 
 extern List *rollup_project(const Level *level, List *segments, List **from);

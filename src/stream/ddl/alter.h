@@ -27,7 +27,7 @@ extern void alter_query_check_columns(const Stream *stream, const Definition *ol
 extern void alter_query_check_recompute(const Stream *stream, const Definition *old,
 										const Definition *new);
 
-/* requery_source.c */
+/* alter_query_recompute.c */
 extern void alter_query_recompute(Stream *stream, const Definition *definition,
 								  const QueryChange *change);
 

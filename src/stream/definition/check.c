@@ -25,12 +25,12 @@
 /* The state table's index has the keys and four more columns. */
 #define MAX_KEYS (INDEX_MAX_KEYS - 4)
 
-typedef struct Survey
+typedef struct QuerySurvey
 {
 	const Definition *definition;
 	List *family; /* the source and its partitions */
 	int source_reads;
-} Survey;
+} QuerySurvey;
 
 static bool
 refuse_volatile(Oid function, void *survey)
@@ -48,7 +48,7 @@ refuse_volatile(Oid function, void *survey)
 }
 
 static void
-survey_entry(const RangeTblEntry *entry, Survey *survey)
+survey_entry(const RangeTblEntry *entry, QuerySurvey *survey)
 {
 	if (entry->rtekind != RTE_RELATION || !entry->inFromCl)
 		return;
@@ -71,7 +71,7 @@ survey_entry(const RangeTblEntry *entry, Survey *survey)
 }
 
 static bool
-survey_query(Node *node, Survey *survey)
+survey_query(Node *node, QuerySurvey *survey)
 {
 	if (node == NULL)
 		return false;
@@ -214,7 +214,7 @@ check_columns(const Definition *definition)
 void
 check_stream_query(const Definition *definition)
 {
-	Survey survey = {definition};
+	QuerySurvey survey = {definition};
 
 	check_source(definition);
 	survey.family = find_all_inheritors(definition->source.relid, AccessShareLock, NULL);

@@ -40,7 +40,7 @@ typedef struct SealTest
 	bool by_key;
 } SealTest;
 
-typedef struct Reading
+typedef struct LiveRead
 {
 	const NullableDatum *wanted_columns;
 	Step *step;
@@ -48,7 +48,7 @@ typedef struct Reading
 	SelectList *select_list;
 	Tuplestorestate *rows;
 	TupleDesc desc;
-} Reading;
+} LiveRead;
 
 static void
 report_wrong_columns(const Stream *stream)
@@ -160,7 +160,7 @@ windowing_is_sealed(PG_FUNCTION_ARGS)
 
 /* Picks the keys out of the wanted columns. A condition on any other is left to the query. */
 static void
-read_wanted(Reading *reading)
+read_wanted(LiveRead *reading)
 {
 	ListCell *lc;
 
@@ -176,7 +176,7 @@ read_wanted(Reading *reading)
 }
 
 static bool
-is_wanted(const Reading *reading, Key key)
+is_wanted(const LiveRead *reading, Key key)
 {
 	KeyDesc *keys = reading->step->engine->keys;
 
@@ -193,14 +193,14 @@ is_wanted(const Reading *reading, Key key)
 static void
 mark_if_wanted(const Slice *slice, Key key, void *context)
 {
-	Reading *reading = context;
+	LiveRead *reading = context;
 
 	if (is_wanted(reading, key))
 		step_add_marker(slice, key, reading->step);
 }
 
 static void
-mark_wanted(Reading *reading)
+mark_wanted(LiveRead *reading)
 {
 	Step *step = reading->step;
 	int leading = 0;
@@ -220,7 +220,7 @@ mark_wanted(Reading *reading)
 static void
 show_window(Step *step, const Visit *visit, void *context)
 {
-	Reading *reading = context;
+	LiveRead *reading = context;
 	const char *error;
 	TupleTableSlot *row = is_wanted(reading, visit->key)
 							  ? select_list_compute(reading->select_list, visit, &error)
@@ -270,7 +270,7 @@ live_query(const Stream *stream, const Definition *definition)
 static void
 compute_windows(Execution *execution, void *argument)
 {
-	Reading *reading = argument;
+	LiveRead *reading = argument;
 	TupleDesc columns = execution->definition->columns;
 	Step *step;
 
@@ -320,7 +320,7 @@ void
 live_compute(const Stream *stream, const NullableDatum *wanted, TupleDesc desc,
 			 Tuplestorestate *rows)
 {
-	Reading reading = {.wanted_columns = wanted, .desc = desc, .rows = rows};
+	LiveRead reading = {.wanted_columns = wanted, .desc = desc, .rows = rows};
 
 	check_stack_depth();
 	execution_run(stream, true, compute_windows, &reading);

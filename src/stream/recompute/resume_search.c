@@ -20,13 +20,13 @@
 #define FIRST_MARGIN USECS_PER_MINUTE
 #define MARGIN_GROWTH 8
 
-typedef struct Search
+typedef struct ResumeSearch
 {
 	RowJudge judge;
 	Step *step;
 	Scope *scope;
 	Snapshot source;
-} Search;
+} ResumeSearch;
 
 static Span
 changed_rows(const Region *region, const void *context)
@@ -41,7 +41,7 @@ rows_to_read(const Region *region, const void *context)
 }
 
 static void
-read_source(Search *search, uint8 (*judge)(RowJudge *, const InputRow *), RegionSpan span_of)
+read_source(ResumeSearch *search, uint8 (*judge)(RowJudge *, const InputRow *), RegionSpan span_of)
 {
 	search->judge = (RowJudge){.judge = judge, .observed = EMPTY_SPAN};
 	PushActiveSnapshot(search->source);
@@ -53,7 +53,7 @@ read_source(Search *search, uint8 (*judge)(RowJudge *, const InputRow *), Region
 static uint8
 note_key_of_row(RowJudge *judge, const InputRow *row)
 {
-	Scope *scope = ((Search *) judge)->scope;
+	Scope *scope = ((ResumeSearch *) judge)->scope;
 
 	if (resume_is_news(scope, row))
 		(void) scope_own_region(scope, row->key);
@@ -69,7 +69,7 @@ note_key_of_span(const StoredWindow *span, Region *region, void *scope)
 
 /* Nothing changes for a key that has no row in the changed times, and no span that starts in them. */
 static void
-find_keys(Search *search)
+find_keys(ResumeSearch *search)
 {
 	Region *common = search->scope->common->regions;
 
@@ -82,7 +82,7 @@ find_keys(Search *search)
 static uint8
 note_next_row(RowJudge *judge, const InputRow *row)
 {
-	Region *region = scope_find(((Search *) judge)->scope, row->key, ALL_TIME);
+	Region *region = scope_find(((ResumeSearch *) judge)->scope, row->key, ALL_TIME);
 
 	if (region != NULL && span_contains(region->search.read, span_of_instant(row->time.time)))
 		region->resumes_at = Min(region->resumes_at, row->time.time);
@@ -103,7 +103,7 @@ next_frozen(const Progress *progress, int64 time)
 
 /* Returns whether there is anything left to read for the key. */
 static bool
-choose_next_stretch(Search *search, KeyRegions *member, int64 margin)
+choose_next_stretch(ResumeSearch *search, KeyRegions *member, int64 margin)
 {
 	Region *region = member->regions;
 	Span *read = &region->search.read;
@@ -117,7 +117,7 @@ choose_next_stretch(Search *search, KeyRegions *member, int64 margin)
 }
 
 static void
-find_next_rows(Search *search)
+find_next_rows(ResumeSearch *search)
 {
 	const Step *step = search->step;
 	int64 margin = source_scan_is_indexed(step->definition)
@@ -154,7 +154,7 @@ find_next_rows(Search *search)
 
 /* Unsealed spans share their slices' place in the state with all later ones, so they go together. */
 static void
-take_in_spans(Search *search, Resume *resume, KeyRegions *member)
+take_in_spans(ResumeSearch *search, Resume *resume, KeyRegions *member)
 {
 	WindowShape *shape = search->step->shape;
 	Region *region = member->regions;
@@ -178,7 +178,7 @@ void
 resume_search(Execution *execution, Scope *scope, const RecomputePolicy *policy, Snapshot source)
 {
 	MemoryContext garbage;
-	Search search = {.scope = scope, .source = source};
+	ResumeSearch search = {.scope = scope, .source = source};
 	Resume *resume;
 	ListCell *lc;
 

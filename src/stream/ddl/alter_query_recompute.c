@@ -1,5 +1,5 @@
 /*
- * requery_source.c
+ * alter_query_recompute.c
  *		Computes the open windows again for a new query, provided that the source still has their rows.
  */
 #include "postgres.h"
