@@ -103,7 +103,7 @@ typedef struct Progress
 	bool dormant; /* it was restored without its data, and has had no pass: see restore.c */
 	int nwriters;
 	int64 *writers; /* the transactions that the held watermarks wait for */
-	char *layout;	/* of the state: see pass.c */
+	char *layout;	/* of the state: see execution_layout */
 	char *last_error;
 } Progress;
 

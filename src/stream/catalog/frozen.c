@@ -52,6 +52,7 @@ replace_spans(Progress *progress, int from, int until, const Span *with, int nwi
 	Span *spans = unconstify(Span *, progress->frozen);
 	int count = progress->nfrozen + nwith - (until - from);
 
+	Assert(count <= progress->nfrozen + 1);
 	if (progress->frozen_owner != progress)
 	{
 		spans = palloc((Max(progress->nfrozen, MAX_FROZEN_SPANS) + 1) * sizeof(Span));

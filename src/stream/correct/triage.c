@@ -134,14 +134,6 @@ mark_dirty(Triage *triage, const InputRow *row, Span span)
 	dirty_add(triage->dirty, triage->keys_are_own ? row->key : EVERY_KEY, span);
 }
 
-static bool
-is_expired(const Step *step, const InputRow *row, int64 end)
-{
-	return option_given(&step->stream->options, OPTION_RETAIN) &&
-		   end < retain_cutoff(step->stream, step->definition,
-							   row->watermark->before.marks.watermark);
-}
-
 /* For windows that are not frozen, and have these times. */
 static bool
 prefers_difference(Triage *triage, const InputRow *row, Span times)
@@ -169,9 +161,9 @@ correct_sealed_windows(Triage *triage, const InputRow *row, const Slice *slice, 
 	int64 greatest;
 
 	shape->kind->seal_points(shape, slice, &least, &greatest);
-	if (is_expired(step, row, greatest))
+	if (retain_has_expired(step, row->watermark, greatest))
 		return FATE_FROZEN;
-	fate = is_expired(step, row, least) ? FATE_FROZEN : 0;
+	fate = retain_has_expired(step, row->watermark, least) ? FATE_FROZEN : 0;
 
 	if (!by_difference && !frozen_overlaps(step->progress, extent))
 		mark_dirty(triage, row, extent);
@@ -213,7 +205,8 @@ correct_linked_windows(Judge *judge, const InputRow *row, bool is_sealed)
 	int64 time = row->time.time;
 
 	if (frozen_contains(step->progress, time) ||
-		(is_sealed && is_expired(step, row, time_add(time, step->shape->stretch))))
+		(is_sealed &&
+		 retain_has_expired(step, row->watermark, time_add(time, step->shape->stretch))))
 		return FATE_FROZEN;
 	mark_dirty(triage, row, span_of_instant(time));
 	if (scope_count_gaps(step->execution) > 1)

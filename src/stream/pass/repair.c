@@ -132,7 +132,7 @@ repair_lock_cascades(const Stream *stream, int64 reopened_until)
 }
 
 /* Lets what has changed in a stream's sealed rows reach all streams below it, each as its owner. */
-void
+static void
 repair_cascades(const Stream *stream, int64 reopened_until)
 {
 	ListCell *lc;

@@ -12,7 +12,6 @@
 extern List *repair_lock_cascades(const Stream *stream, int64 reopened_until);
 extern void repair_thaw(Progress *progress, Span span, const RecomputeOutcome *outcome);
 extern bool repair_reaches(const Stream *cascade, const char *call);
-extern void repair_cascades(const Stream *stream, int64 reopened_until);
 
 /* repair_span.c */
 extern Span repair_span_with_listed(Execution *execution, Span span);

@@ -1,6 +1,6 @@
 /*
  * mend.c
- *		Writes the differences that a recomputation has found to the result table.
+ *		Reads the diff of a recomputation, and writes the windows that have changed to the result table.
  */
 #include "postgres.h"
 

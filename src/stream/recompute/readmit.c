@@ -112,9 +112,7 @@ readmit_is_expired(const Recomputation *recomputation, Key key, int64 end)
 {
 	const Step *step = recomputation->step;
 
-	return option_given(&step->stream->options, OPTION_RETAIN) &&
-		   end < retain_cutoff(step->stream, step->definition,
-							   watermarks_of_key(step->watermarks, key)->before.marks.watermark);
+	return retain_has_expired(step, watermarks_of_key(step->watermarks, key), end);
 }
 
 /* The first time that has no part in any of a key's sealed results. */
@@ -151,6 +149,7 @@ belongs_to_open_window(Recomputation *recomputation, const InputRow *row)
 	int64 time = row->time.time;
 	Slice before;
 
+	Assert(recomputation->policy->keeps_sealed && shape->kind->bounds_move && time < sealed);
 	if (state_find_before(recomputation->old_state, row->key, time, &before) &&
 		time < shape->kind->extent(shape, &before).until)
 		return !before.spent;

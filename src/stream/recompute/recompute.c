@@ -160,7 +160,11 @@ enter_failure(const Note *note, void *context)
 		diff_add(recomputation->diff, &entry);
 }
 
-/* Has a region that does not reach to the key's last row no part in the state? See take_in. */
+/*
+ * Do the key's stored slices stay as they are? Numbered rows can replace them only if they are read from
+ * the region's checkpoint on. Where a window lasts until the next, search.c extends a region that meets an
+ * unsealed one to the key's last row, so a shorter region has only sealed windows.
+ */
 static bool
 leaves_state_alone(const WindowShape *shape, const Region *region)
 {
@@ -262,7 +266,10 @@ is_computed_again(Computing *computing, const Visit *visit, bool is_sealed)
 	const Window *window = &visit->swept.window;
 	bool wanted = is_wanted(recomputation, is_sealed);
 
-	/* One that the key's rows did not fill before goes with the new slices: no pass would come to it. */
+	/*
+	 * A count window that the key's rows fill only now is written whatever the policy says. The new slices
+	 * show it as sealed, so no later pass would write it.
+	 */
 	if (window_numbers_rows(shape->kind))
 		return window->range.start >= computing->region->start.rows &&
 			   (!is_sealed ? wanted
@@ -290,7 +297,10 @@ enter_computed(Step *step, const Visit *visit, void *context)
 
 	entry.in_scope = is_computed_again(computing, visit, entry.is_sealed);
 
-	/* Numbered windows are in scope from one on that is only known now, so the others must hide theirs. */
+	/*
+	 * Which count windows are in scope is only known in the sweep, so the diff has the stored rows of some
+	 * that are not. An entry that is out of scope keeps such a row from being deleted.
+	 */
 	if (!entry.in_scope && !window_numbers_rows(step->shape->kind))
 		return;
 	entry.range = result_range(step->shape, &window->range);
@@ -378,8 +388,11 @@ recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy, Sna
 		.scope = scope, .policy = policy, .outcome = {.expired_until = TIME_MIN}};
 	Computing computing = {.recomputation = &recomputation};
 	Snapshot discarded = NULL;
+	Marks marks PG_USED_FOR_ASSERTS_ONLY = execution->stream->progress.clock.marks;
 	Step *step;
 
+	Assert(policy->keeps_sealed || !policy->has_new_filter);
+	Assert(source != NULL || execution->definition->timing == TIMING_PROCESSING);
 	if (scope->resumes)
 		resume_search(execution, scope, policy, source);
 	else if (kind->follows_rows && (!policy->keeps_sealed || window_numbers_rows(kind)))
@@ -408,6 +421,7 @@ recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy, Sna
 	readmit_close(&recomputation);
 	step_end(step);
 	UnregisterSnapshot(discarded);
+	Assert(memcmp(&marks, &execution->stream->progress.clock.marks, sizeof(Marks)) == 0);
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);

@@ -197,6 +197,7 @@ add_member(Scope *scope, Key key, int count)
 	{
 		proposed.key = key_copy(scope->keys, key);
 		member = scope->recent = (KeyRegions *) rbt_insert(scope->tree, &proposed.node, &is_new);
+		Assert(is_new);
 	}
 	scope->members = lappend(scope->members, member);
 	MemoryContextSwitchTo(caller);
@@ -222,6 +223,7 @@ scope_add_spans(Scope *scope, Key key, const Span *changed, int count)
 	{
 		Region region = region_around(scope, changed[i]);
 
+		Assert(i == 0 || changed[i - 1].since <= changed[i].since);
 		if (member->count > 0 &&
 			span_overlaps(member->regions[member->count - 1].rows, region.rows))
 			region = region_around(
@@ -303,6 +305,7 @@ scope_own_region(Scope *scope, Key key)
 	KeyRegions *own = find_own(scope, key);
 
 	Assert(scope->shape->kind->follows_rows);
+	Assert(own != NULL || scope->common != NULL);
 	if (own == NULL)
 	{
 		own = add_member(scope, key, 1);

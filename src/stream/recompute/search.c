@@ -261,7 +261,7 @@ enter_key(Step *step, Key key, void *context)
 	Search *search = context;
 	const WindowKind *kind = search->shape->kind;
 
-	/* What the common region's rows say about such a key is not yet enough. */
+	/* Runs and counts need more rounds, and how far those read differs from key to key. */
 	search->region = kind->ends_at_next || window_numbers_rows(kind)
 						 ? scope_own_region(search->scope, key)
 						 : scope_find(search->scope, key, ALL_TIME);
@@ -271,8 +271,9 @@ enter_key(Step *step, Key key, void *context)
 }
 
 /*
- * Does a window that lasts until the next one run on into frozen times? It does unless it meets a wall
- * there that is sealed. Only once a region has reached the end of its bounds is that known.
+ * Does a window that lasts until the next one run on into frozen times? It does unless a frozen
+ * window starts just where the bounds end (has_wall), behind the sealing point. That is only known once
+ * the stored windows beyond the bounds have been visited.
  */
 static bool
 runs_into_frozen(const Region *region, const Visit *visit)
@@ -317,7 +318,7 @@ note_computed(Step *step, const Visit *visit, void *context)
 	{
 		times.until = Min(region->search.read.until, region->bounds.until);
 
-		/* Another round looks for the wall, and takes this one's word for the rest. */
+		/* If it reaches the end of the bounds, another round must look for a frozen window there. */
 		region->search.is_stale |= times.until != TIME_MAX && times.until == region->bounds.until &&
 								   region->search.visited.until <= region->bounds.until;
 	}

@@ -201,6 +201,7 @@ watermarks_value_of_key(const Stream *stream, const Definition *definition, Key 
 {
 	ListCell *lc;
 
+	Assert(watermarks_are_by_key(stream));
 	foreach(lc, stream->watermark_columns)
 	{
 		int place = 0;

@@ -448,6 +448,7 @@ prune(ResultWriter *result, const char *condition, const Watermark *sealing)
 		AllocSetContextCreate(CurrentMemoryContext, "windowing prune", ALLOCSET_SMALL_SIZES);
 	TupleTableSlot *row;
 
+	Assert(result->seen != NULL);
 	while ((row = subplan_next(run)) != NULL)
 	{
 		ItemPointer place = (ItemPointer) DatumGetPointer(row->tts_values[0]);

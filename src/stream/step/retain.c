@@ -74,6 +74,14 @@ retain_cutoff(const Stream *stream, const Definition *definition, int64 watermar
 	return cutoff_of(stream, definition->timing, &units, watermark);
 }
 
+/* Was a sealed window that ends here too old to retain before the step? */
+bool
+retain_has_expired(const Step *step, const Watermark *watermark, int64 end)
+{
+	return option_given(&step->stream->options, OPTION_RETAIN) &&
+		   end < retain_cutoff(step->stream, step->definition, watermark->before.marks.watermark);
+}
+
 /* The result's columns, from 0, that tell which watermark governs a row. */
 static List *
 governing_columns(const Stream *stream)

@@ -13,6 +13,7 @@
  * settings.
  */
 extern int64 retain_cutoff(const Stream *stream, const Definition *definition, int64 watermark);
+extern bool retain_has_expired(const Step *step, const Watermark *watermark, int64 end);
 
 extern void retain_create_index(const Stream *stream, const Definition *definition);
 extern void retain_results(Step *step, bool cascades_follow);

@@ -39,7 +39,10 @@ result_unsealed_condition(const Stream *stream, const Definition *definition)
 	const char *window =
 		NameStr(TupleDescAttr(definition->columns, definition->window_column)->attname);
 
-	/* Unsealed rows are few and recent, and the index on the start finds them. */
+	/*
+	 * Unsealed rows are few and recent, and the index on the start finds them. But where a row names its own
+	 * window, an unsealed one may start before open_start.
+	 */
 	if (start == TIME_MIN || start < time_least(type) || start > time_greatest(type) ||
 		definition->shape->kind->starts_unforeseen != NULL)
 		return condition;
