@@ -295,7 +295,6 @@ char *
 source_scan_order(const Definition *definition)
 {
 	Oid source = definition->source.relid;
-	const char *time = source_scan_time(definition);
 	char *order = "";
 	Bitmapset *key;
 	Oid constraint;
@@ -312,7 +311,7 @@ source_scan_order(const Definition *definition)
 		if (time_type_lookup(getBaseType(get_atttype(source, column)), &type) &&
 			time_is_integer(type) && may_read_column(source, column) &&
 			!list_member(key_column_names(definition), makeString(name)) &&
-			(time == NULL || strcmp(time, quote_identifier(name)) != 0))
+			column != source_scan_time_column(definition))
 			order = psprintf("%s%s %s", order, order[0] == '\0' ? " ORDER BY" : ",",
 							 quote_identifier(name));
 	}
