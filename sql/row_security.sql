@@ -50,6 +50,26 @@ SELECT seen();
 SET ROLE regress_ann;
 SELECT seen();
 
+-- A role that may read every table sees no waiting row, open window or watermark either.
+SET ROLE regress_landlord;
+SELECT windowing.create_stream('peaks',
+    'SELECT tumble(ts, 10), tenant, max(used) FROM meters GROUP BY 1, 2',
+    watermark_by => '{tenant}', every => NULL);
+SELECT rows_read FROM windowing.advance('peaks');
+RESET ROLE;
+CREATE VIEW inner_rows WITH (security_invoker) AS SELECT EXISTS (TABLE windowing.peaks_inbox) AS waiting,
+    EXISTS (TABLE windowing.peaks_state) AS open, EXISTS (TABLE windowing.peaks_watermarks) AS marked;
+BEGIN;
+SAVEPOINT written;
+INSERT INTO meters VALUES (12, 'regress_bob', 'south', 6);
+RELEASE written;
+TABLE inner_rows;
+SET LOCAL ROLE pg_read_all_data;
+TABLE inner_rows;
+ROLLBACK;
+DROP VIEW inner_rows;
+SELECT windowing.drop_stream('peaks');
+
 -- With policies, Ann sees her half. The logs and the cascade have none yet.
 SET ROLE regress_landlord;
 CREATE POLICY own ON bills USING (tenant = current_user);

@@ -5,6 +5,9 @@
  * A policy on the source says nothing about who may see a sum of many rows. So the stream's tables
  * get row security without any policy, which shows their rows to the owner alone, whatever default
  * privileges or a GRANT ON ALL TABLES give to others. inspect/policies.c does the same for its views.
+ *
+ * No one is granted the internal tables, but pg_read_all_data reads every table, subject only to row
+ * security. So they get it too.
  */
 #include "postgres.h"
 
@@ -45,7 +48,7 @@ enable(const Stream *stream, Part part)
 
 	if (!stream_has_part(stream, part) || has_row_security(stream->parts[part]))
 		return false;
-	caller = sql_become(stream_owner(stream));
+	caller = sql_become(stream_part_owner(stream, part));
 	sql_run("ALTER TABLE %s ENABLE ROW LEVEL SECURITY", sql_relation_name(stream->parts[part]));
 	sql_return_to(caller);
 	return true;
@@ -80,6 +83,12 @@ row_security_pass_on(const Stream *stream, const Definition *definition)
 	(void) enable(stream, PART_LATE);
 	(void) enable(stream, PART_CHANGES);
 	(void) enable(stream, PART_LEDGER);
+	(void) enable(stream, PART_STATE);
+	(void) enable(stream, PART_WATERMARKS);
+
+	/* It has only the source's rows, and to alter it would hold up the source's writers. */
+	if (has_row_security(stream->parts[PART_SOURCE]))
+		(void) enable(stream, PART_INBOX);
 }
 
 /* For a log that is added to a stream. It repeats the result's rows, so the result counts too. */
