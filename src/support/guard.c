@@ -13,12 +13,8 @@
 #include "support/blame.h"
 #include "support/guard.h"
 
-/*
- * Returns NULL if the work succeeded. If it raised any error, its writes are undone, and the error is
- * returned in the current memory context. The work runs in that context too.
- */
-ErrorData *
-guard_catch(void (*work)(void *argument), void *argument)
+static ErrorData *
+run_in_subtransaction(void (*work)(void *argument), void *argument, void (*end)(void))
 {
 	MemoryContext context = CurrentMemoryContext;
 	ResourceOwner owner = CurrentResourceOwner;
@@ -29,7 +25,7 @@ guard_catch(void (*work)(void *argument), void *argument)
 	PG_TRY();
 	{
 		work(argument);
-		ReleaseCurrentSubTransaction();
+		end();
 	}
 	PG_CATCH();
 	{
@@ -45,6 +41,26 @@ guard_catch(void (*work)(void *argument), void *argument)
 	if (error != NULL && error->message == NULL)
 		error->message = pstrdup("unknown error");
 	return error;
+}
+
+/*
+ * Returns NULL if the work succeeded. If it raised any error, its writes are undone, and the error is
+ * returned in the current memory context. The work runs in that context too.
+ */
+ErrorData *
+guard_catch(void (*work)(void *argument), void *argument)
+{
+	return run_in_subtransaction(work, argument, ReleaseCurrentSubTransaction);
+}
+
+/*
+ * As guard_catch, for work that only reads. It is rolled back in any case, so it keeps no lock, and
+ * does not make the running command's changes visible as a commit would.
+ */
+ErrorData *
+guard_look(void (*work)(void *argument), void *argument)
+{
+	return run_in_subtransaction(work, argument, RollbackAndReleaseCurrentSubTransaction);
 }
 
 /* As guard_catch, but an error that cannot be the data's is raised again. */

@@ -1,6 +1,7 @@
 #!/usr/bin/perl
 # The purges that no trigger sees are recorded all the same: by a crash, by a dump that leaves
-# rows out, and under version 0.1.0. A restart or a restore that loses nothing freezes nothing.
+# rows out, of a foreign partition, and under version 0.1.0. A restart or a restore that loses
+# nothing freezes nothing. A table that cannot be read can still be purged.
 
 use strict;
 use warnings FATAL => 'all';
@@ -121,6 +122,60 @@ sql(q{UPDATE plain SET ts = 31 WHERE ts = 28; SELECT windowing.advance('plain_su
 like(sums('plain_sums'), qr/^3 11 (188|216)\b/, 'the lost rows stay counted');
 $node->restart;
 is(frozen('plain_sums'), '0 10 20', 'and the purge stays recorded');
+
+sql('CREATE DATABASE unreadable');
+$database = 'unreadable';
+sql(
+	q{
+	CREATE EXTENSION IF NOT EXISTS windowing;
+	CREATE TABLE parts (ts integer) PARTITION BY RANGE (ts);
+	CREATE TABLE truncated PARTITION OF parts FOR VALUES FROM (0) TO (10);
+	CREATE TABLE dropped PARTITION OF parts FOR VALUES FROM (10) TO (20);
+	CREATE TABLE detached PARTITION OF parts FOR VALUES FROM (20) TO (30);
+	INSERT INTO parts VALUES (1), (11), (21);
+	SELECT windowing.advance(windowing.create_stream(name,
+		'SELECT tumble(ts, 10) AS during, sum(ts) FROM parts GROUP BY 1', every => NULL))
+	FROM unnest('{one,two}'::text[]) AS name}
+);
+my ($truncated, $dropped, $detached) =
+  map { $node->data_dir . '/' . sql("SELECT pg_relation_filepath('$_')") }
+  qw(truncated dropped detached);
+
+$node->stop;
+unlink $dropped or die "$dropped: $!";
+for my $path ($truncated, $detached)
+{
+	open my $file, '+<', $path or die "$path: $!";
+	print $file 'x' x 64;
+	close $file or die "$path: $!";
+}
+$node->start;
+like(($node->psql($database, 'TABLE truncated'))[2], qr/invalid page/, 'the table is damaged');
+for ('TRUNCATE truncated', 'DROP TABLE dropped', 'ALTER TABLE parts DETACH PARTITION detached')
+{
+	is(scalar $node->psql($database, $_), 0, "this works all the same: $_");
+}
+is(frozen($_), '0 10 20', "and stream $_ goes by the bounds") for qw(one two);
+
+my ($host, $port) = ($node->host, $node->port);
+
+sql(
+	qq{
+	CREATE EXTENSION postgres_fdw;
+	CREATE SERVER here FOREIGN DATA WRAPPER postgres_fdw
+		OPTIONS (host '$host', port '$port', dbname '$database');
+	CREATE USER MAPPING FOR CURRENT_USER SERVER here;
+	CREATE TABLE remote AS SELECT 11 AS ts;
+	CREATE TABLE spread (ts integer) PARTITION BY RANGE (ts);
+	CREATE TABLE near PARTITION OF spread DEFAULT;
+	CREATE FOREIGN TABLE far PARTITION OF spread FOR VALUES FROM (10) TO (20)
+		SERVER here OPTIONS (table_name 'remote');
+	INSERT INTO near VALUES (1), (21);
+	SELECT windowing.advance(windowing.create_stream('spread_sums',
+		'SELECT tumble(ts, 10) AS during, sum(ts) FROM spread GROUP BY 1', every => NULL))}
+);
+sql(q{LOAD 'windowing'; TRUNCATE far});
+is(frozen('spread_sums'), '10', 'TRUNCATE of a foreign partition is a purge');
 
 $node->stop;
 done_testing();

@@ -3,7 +3,8 @@
  *		Finds the times that a table has rows for, before it is truncated, dropped or detached.
  *
  * A purge freezes the windows at those times, so they should be few. But these commands are chosen
- * for their speed, and so a large table is never read. It goes by its partition bounds.
+ * for their speed, and so a large table is never read. It goes by its partition bounds. So does one
+ * that cannot be read, as these commands are also the way to be rid of a damaged table.
  */
 #include "postgres.h"
 
@@ -19,6 +20,7 @@
 #include "utils/syscache.h"
 
 #include "stream/capture/table_times.h"
+#include "support/guard.h"
 
 #define LARGE_TABLE_PAGES (64 * 1024 * 1024 / BLCKSZ)
 
@@ -28,6 +30,13 @@ typedef struct TimeColumn
 	const char *name; /* NULL if the time is no plain column */
 	TimeType type;
 } TimeColumn;
+
+typedef struct TimeSearch
+{
+	Oid table;
+	TimeColumn time;
+	Span span;
+} TimeSearch;
 
 /* Is the first partition key the time, in its usual order? */
 static bool
@@ -143,6 +152,26 @@ span_of_rows(Relation table, TimeColumn time)
 	return span;
 }
 
+static void
+narrow_to_rows(void *argument)
+{
+	TimeSearch *search = argument;
+	Relation table = table_open(search->table, NoLock);
+
+	if (RelationGetNumberOfBlocks(table) <= LARGE_TABLE_PAGES)
+		search->span = span_intersection(search->span, span_of_rows(table, search->time));
+	table_close(table, NoLock);
+}
+
+/* A bad page, or a file that is missing or cannot be read. */
+static bool
+is_damage(const ErrorData *error)
+{
+	int category = ERRCODE_TO_CATEGORY(error->sqlerrcode);
+
+	return category == ERRCODE_INTERNAL_ERROR || category == ERRCODE_SYSTEM_ERROR;
+}
+
 static TimeColumn
 time_column(const CaptureTrigger *on_source)
 {
@@ -161,20 +190,22 @@ table_times_allowed(Oid table, const CaptureTrigger *on_source)
 	return span_of_partition(table, on_source->table, time_column(on_source));
 }
 
-/* For the stream that has this insert trigger on its source. The caller has locked the table. */
+/* For the stream that has this insert trigger on its source. Only a foreign table need not be locked. */
 Span
 table_times_find(Oid table, const CaptureTrigger *on_source)
 {
-	Relation relation = table_open(table, NoLock);
-	TimeColumn time = time_column(on_source);
-	Span span = span_of_partition(table, on_source->table, time);
+	TimeSearch search = {table, time_column(on_source)};
+	ErrorData *error;
+
+	search.span = span_of_partition(table, on_source->table, search.time);
+	if (get_rel_relkind(table) != RELKIND_RELATION)
+		return search.span;
 
 	/* If both bounds are known, or the whole source goes, it only matters whether it is empty. */
-	if (table == on_source->table || span_length(span) != TIME_MAX)
-		time.name = NULL;
-	if (relation->rd_rel->relkind == RELKIND_RELATION &&
-		RelationGetNumberOfBlocks(relation) <= LARGE_TABLE_PAGES)
-		span = span_intersection(span, span_of_rows(relation, time));
-	table_close(relation, NoLock);
-	return span;
+	if (table == on_source->table || span_length(search.span) != TIME_MAX)
+		search.time.name = NULL;
+	error = guard_look(narrow_to_rows, &search);
+	if (error != NULL && !is_damage(error))
+		ReThrowError(error);
+	return search.span;
 }

@@ -91,7 +91,7 @@ foresee_purges(Oid table, const List *followers)
 	return purges;
 }
 
-/* Before a table, which is locked, loses all its rows. The result is for whole_table_purge. */
+/* Before a table loses all its rows. The result is for whole_table_purge. */
 List *
 whole_table_foresee_purges(Oid table)
 {

@@ -78,6 +78,10 @@ note_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *
 		previous_hook(access, catalog, object, column, argument);
 	if (catalog == InheritsRelationId && access == OAT_POST_ALTER && is_being_detached(object))
 		whole_table_detach(object);
+
+	/* PostgreSQL 15 allows a foreign table no trigger for this. */
+	if (access == OAT_TRUNCATE && get_rel_relkind(object) == RELKIND_FOREIGN_TABLE)
+		whole_table_purge(whole_table_foresee_purges(object));
 	if (current == NULL)
 		return;
 

@@ -19,7 +19,6 @@
 #include "pgstat.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
-#include "utils/resowner.h"
 #include "utils/rls.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
@@ -30,6 +29,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/catalog/worker_hooks.h"
 #include "stream/inspect/status.h"
+#include "support/guard.h"
 
 /* Long enough for a vacuum to give way, and short enough for a person. */
 #define LOCK_PATIENCE "100ms"
@@ -324,34 +324,29 @@ look_for_trouble(Report *report)
 		show(report, STATUS_WARNING, CStringGetTextDatum(warning));
 }
 
+typedef struct Look
+{
+	Report *report;
+	void (*at)(Report *report);
+} Look;
+
+static void
+look_briefly(void *argument)
+{
+	const Look *one = argument;
+
+	SetConfigOption("lock_timeout", LOCK_PATIENCE, PGC_USERSET, PGC_S_SESSION);
+	one->at(one->report);
+
+	/* The timeout may have struck just as a lock was granted. */
+	CHECK_FOR_INTERRUPTS();
+}
+
 /* What the look allocates in the current memory context stays. */
 static void
 look(Report *report, void (*at)(Report *report))
 {
-	MemoryContext context = CurrentMemoryContext;
-	ResourceOwner owner = CurrentResourceOwner;
-	ErrorData *volatile error = NULL;
-
-	BeginInternalSubTransaction(NULL);
-	MemoryContextSwitchTo(context);
-	PG_TRY();
-	{
-		SetConfigOption("lock_timeout", LOCK_PATIENCE, PGC_USERSET, PGC_S_SESSION);
-		at(report);
-
-		/* The timeout may have struck just as a lock was granted. */
-		CHECK_FOR_INTERRUPTS();
-	}
-	PG_CATCH();
-	{
-		MemoryContextSwitchTo(context);
-		error = CopyErrorData();
-		FlushErrorState();
-	}
-	PG_END_TRY();
-	RollbackAndReleaseCurrentSubTransaction();
-	MemoryContextSwitchTo(context);
-	CurrentResourceOwner = owner;
+	ErrorData *error = guard_look(look_briefly, &(Look){report, at});
 
 	if (error != NULL && (error->sqlerrcode == ERRCODE_QUERY_CANCELED ||
 						  ERRCODE_TO_CATEGORY(error->sqlerrcode) == ERRCODE_TRANSACTION_ROLLBACK))
