@@ -96,6 +96,15 @@ SELECT pass('hasty');
 :at_clock
 CALL clear();
 
+-- One that a reset has left with no time at all has read no such row.
+INSERT INTO ev VALUES ('2024-01-01', 'a');
+SELECT follow('hasty', :'days', $$idle_timeout => '0', purge_after => NULL$$);
+DELETE FROM ev;
+SELECT FROM windowing.reset('hasty');
+SELECT pass('hasty');
+:at_clock
+CALL clear();
+
 -- One endless session holds back only a cascade that could not take it in later.
 CREATE TABLE hits (ts bigint, k text);
 \set by_start 'SELECT tumble(lower(during), 100) AS during, count(*) AS n FROM visits GROUP BY 1'

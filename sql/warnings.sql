@@ -88,6 +88,8 @@ SELECT after('INSERT INTO ev SELECT generate_series(1, 5000)');
 SELECT after('INSERT INTO ev SELECT generate_series(1, 20)');
 SELECT after('INSERT INTO ev SELECT generate_series(21, 90)');
 SELECT after('INSERT INTO ev SELECT generate_series(5001, 5070)');
+SELECT after('INSERT INTO ev SELECT generate_series(1, 100)') IS NOT NULL;
+SELECT after($$SELECT windowing.reset('s')$$);
 
 -- Rows ahead of the clock.
 CALL follow($$time_unit => '1 s'$$);
