@@ -27,11 +27,18 @@ ALTER TABLE windowing.stream_progress
     ADD recent_late bigint NOT NULL DEFAULT 0,
     ADD recent_ahead bigint NOT NULL DEFAULT 0,
     ADD timely_at timestamptz NOT NULL DEFAULT '-infinity',
+    ADD retry_at timestamptz NOT NULL DEFAULT 'infinity',
+    ADD given_up_since bigint NOT NULL DEFAULT 9223372036854775807,
+    ADD given_up_until bigint NOT NULL DEFAULT '-9223372036854775808',
     ADD frozen bigint[] NOT NULL DEFAULT '{}',
     ADD purges_known boolean NOT NULL DEFAULT false;
 
 -- Version 0.1.0 recorded no purges. The next pass looks for any that came before this moment.
 UPDATE windowing.stream_progress SET taken_over_at = clock_timestamp();
+
+-- Nor did it list a row without a partner. Any that it has read may be one.
+UPDATE windowing.stream_progress SET given_up_since = '-9223372036854775808',
+    given_up_until = greatest_time + (greatest_time < 9223372036854775807)::integer;
 
 ALTER TABLE windowing.stream_catalog
     ADD purge_after interval DEFAULT '0',

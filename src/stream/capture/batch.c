@@ -135,6 +135,27 @@ batch_add_encoded(Batch *batch, int rows, RowChoice choice, int encoding, ByteRe
 	batch->count += rows;
 }
 
+/* Adds a copy of a row. */
+void
+batch_add_row(Batch *batch, const Datum *values, const bool *isnull)
+{
+	int width = batch->desc->natts;
+	MemoryContext caller;
+
+	reserve(batch, 1);
+	caller = MemoryContextSwitchTo(batch->memory);
+	for (int i = 0, at = batch->count * width; i < width; i++, at++)
+	{
+		Form_pg_attribute column = TupleDescAttr(batch->desc, i);
+
+		batch->isnull[at] = isnull[i];
+		batch->values[at] =
+			isnull[i] ? (Datum) 0 : datumCopy(values[i], column->attbyval, column->attlen);
+	}
+	MemoryContextSwitchTo(caller);
+	batch->count++;
+}
+
 /*
  * Adds the rows of a SELECT from one relation, under the active snapshot, that meet some more
  * conditions on that relation.
@@ -143,7 +164,6 @@ void
 batch_add_query(Batch *batch, const char *select, List *conditions)
 {
 	Query *query = subplan_parse(select);
-	int width = batch->desc->natts;
 	QueryDesc *run;
 	TupleTableSlot *row;
 
@@ -153,22 +173,6 @@ batch_add_query(Batch *batch, const char *select, List *conditions)
 	run = subplan_start(subplan_plan(query, NULL, NIL));
 
 	while ((row = subplan_next(run)) != NULL)
-	{
-		MemoryContext caller;
-
-		reserve(batch, 1);
-		caller = MemoryContextSwitchTo(batch->memory);
-		for (int i = 0, at = batch->count * width; i < width; i++, at++)
-		{
-			Form_pg_attribute column = TupleDescAttr(batch->desc, i);
-
-			batch->isnull[at] = row->tts_isnull[i];
-			batch->values[at] = row->tts_isnull[i] ? (Datum) 0
-												   : datumCopy(row->tts_values[i], column->attbyval,
-															   column->attlen);
-		}
-		MemoryContextSwitchTo(caller);
-		batch->count++;
-	}
+		batch_add_row(batch, row->tts_values, row->tts_isnull);
 	subplan_end(run);
 }

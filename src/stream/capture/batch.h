@@ -37,6 +37,7 @@ extern Batch *batch_create(TupleDesc desc, void (*consume)(Batch *batch, void *c
 						   void *context);
 extern void batch_add_encoded(Batch *batch, int rows, RowChoice choice, int encoding,
 							  ByteReader data);
+extern void batch_add_row(Batch *batch, const Datum *values, const bool *isnull);
 extern void batch_add_query(Batch *batch, const char *select, List *conditions);
 extern void batch_flush(Batch *batch);
 

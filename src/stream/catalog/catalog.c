@@ -97,6 +97,9 @@ static const struct
 	{"recent_late", offsetof(Progress, recent.late)},
 	{"recent_ahead", offsetof(Progress, recent.ahead)},
 	{"timely_at", offsetof(Progress, timely_at)},
+	{"retry_at", offsetof(Progress, retry_at)},
+	{"given_up_since", offsetof(Progress, given_up.since)},
+	{"given_up_until", offsetof(Progress, given_up.until)},
 };
 
 /* A row of either table, taken apart. */
@@ -427,6 +430,8 @@ catalog_new_progress(void)
 					  .counted_since = TIME_MIN,
 					  .middle_purge = TIME_MIN,
 					  .timely_at = DT_NOBEGIN,
+					  .retry_at = DT_NOEND,
+					  .given_up = EMPTY_SPAN,
 					  .purges_known = true,
 					  .layout = ""};
 }

@@ -85,6 +85,11 @@ typedef struct Progress
 	TimestampTz last_pass_at; /* that did anything */
 	TimestampTz timely_at;	  /* when it last read a row within max_future, or else its first row */
 
+	/* Of the rows without a partner. */
+	TimestampTz
+		retry_at;  /* when some of the listed ones are next tried; DT_NOEND if none is listed */
+	Span given_up; /* has the times of those that are only counted */
+
 	/* What purges have taken. Use frozen.h for the spans. */
 	int nfrozen;
 	const Span *frozen;

@@ -12,6 +12,7 @@
 
 #include "stream/catalog/frozen.h"
 #include "stream/correct/correct.h"
+#include "stream/correct/retry.h"
 #include "stream/correct/triage.h"
 #include "stream/purge/deletions.h"
 #include "stream/recompute/recompute.h"
@@ -112,20 +113,30 @@ filter_inserted(const GroupHeader *header, void *context)
 	return header->kind == GROUP_INSERTED;
 }
 
-/* Returns how many rows there were. */
+/* Returns how many rows there were. Without a judge, they get the one for their kind. */
 static int64
-read_changed(Reading *reading, GroupKind kind, bool are_gone)
+read_changed(Reading *reading, GroupKind kind, RowJudge *judge)
 {
 	Triage *triage = reading->triage;
 
 	if (!inbox_has(reading->inbox, kind))
 		return 0;
 	reading->wanted = kind;
-	if (are_gone && triage_has_lookups(triage))
-		intake_read_groups(intake_create(triage->step, triage_judge_gone(triage), NULL),
-						   reading->inbox, filter_changed, reading);
-	return intake_read_groups(intake_create(triage->step, triage_judge_changed(triage, kind), NULL),
-							  reading->inbox, filter_changed, reading);
+	return intake_read_groups(
+		intake_create(triage->step, judge != NULL ? judge : triage_judge_changed(triage, kind),
+					  NULL),
+		reading->inbox, filter_changed, reading);
+}
+
+/* What a row that counts no longer was joined to may have changed since. */
+static void
+read_gone(Reading *reading)
+{
+	RowJudge *judge = triage_judge_gone(reading->triage);
+
+	(void) read_changed(reading, GROUP_OLD, judge);
+	(void) read_changed(reading, GROUP_REMOVED, judge);
+	(void) read_changed(reading, GROUP_DELETED, judge);
 }
 
 static void
@@ -154,43 +165,82 @@ read_changes(Reading *reading)
 	PassCounts *counts = &step->execution->counts;
 	int64 deleted;
 
-	counts->rows_changed += read_changed(reading, GROUP_NEW, false);
-	(void) read_changed(reading, GROUP_OLD, true);
-	(void) read_changed(reading, GROUP_ADDED, false);
-	counts->rows_changed += read_changed(reading, GROUP_REMOVED, true);
-	deleted = read_changed(reading, GROUP_DELETED, true);
+	counts->rows_changed += read_changed(reading, GROUP_NEW, NULL);
+	(void) read_changed(reading, GROUP_OLD, NULL);
+	(void) read_changed(reading, GROUP_ADDED, NULL);
+	counts->rows_changed += read_changed(reading, GROUP_REMOVED, NULL);
+	deleted = read_changed(reading, GROUP_DELETED, NULL);
 	counts->rows_changed += deleted;
 	counts->rows_deleted += deleted;
 	step->execution->active = true;
 }
 
+/*
+ * A row that is listed as unmatched may have a partner by now. A recomputation would then count it from
+ * the source, and its deletion would be subtracted from a sum that never had it. So the rows in the times
+ * that are touched are always tried, under the same snapshot. Those that match may touch more.
+ *
+ * Returns whether any rows are left untried.
+ */
+static bool
+retry_unmatched(Reading *reading, Retries retries)
+{
+	Triage *triage = reading->triage;
+	Step *step = triage->step;
+	WindowShape *shape = step->shape;
+	Span touched;
+
+	if (retries == RETRY_DUE && retry_due(step, reading->inserted))
+		return false;
+	touched = span_union(dirty_hull(triage->dirty), triage->gone);
+	if (retries != RETRY_ALL &&
+		(span_is_empty(touched) ||
+		 (!shape->kind->follows_rows &&
+		  !retry_between(step, reading->inserted,
+						 window_rows_needed(shape, window_affected(shape, touched))))))
+		return true;
+	retry_all(step, reading->inserted);
+	return false;
+}
+
 /* Reads and empties an inbox that was opened under the active snapshot. */
 static void
-read_all(Correction *correction, Inbox *inbox, bool is_read_again)
+read_all(Correction *correction, Inbox *inbox, bool is_read_again, Retries retries)
 {
 	Triage *triage = correction->triage;
 	Step *step = triage->step;
 	Reading reading = {triage, inbox};
+	bool has_changed = has_changes(step, inbox);
+	bool has_untried = step->progress->retry_at != DT_NOEND;
 
-	if (has_changes(step, inbox))
+	if (has_changed)
 		read_purges(&reading);
+	if (has_changed && triage_has_lookups(triage))
+		read_gone(&reading);
 
 	/* Changes come first, as they tell which new rows need no storing, unless they may be to those rows. */
-	if (has_changes(step, inbox) && triage->uncounted == NULL)
+	if (has_changed && triage->uncounted == NULL)
 		read_changes(&reading);
 	if (step->definition->timing == TIMING_EVENT)
 		reading.judge = triage_judge_inserted(triage, is_read_again);
 	reading.inserted = intake_create(step, reading.judge, NULL);
 	step->execution->counts.rows_read +=
 		intake_read_groups(reading.inserted, inbox, filter_inserted, &reading);
+
+	triage->purges = step->progress;
+	if (reading.are_attached)
+		triage_judge_attached(reading.judge, false);
+	if (has_untried)
+		has_untried = retry_unmatched(&reading, retries);
 	if (triage->uncounted != NULL)
 	{
 		uncounted_match(triage->uncounted);
 		read_changes(&reading);
+		triage->uncounted = NULL;
+		if (has_untried)
+			(void) retry_unmatched(&reading, RETRY_TOUCHED);
 	}
 
-	triage->uncounted = NULL;
-	triage->purges = step->progress;
 	if (reading.deletions != NULL)
 		deletions_end(reading.deletions);
 	inbox_close(inbox, true);
@@ -200,9 +250,9 @@ read_all(Correction *correction, Inbox *inbox, bool is_read_again)
 
 /* Under the step's snapshot. If the correction is then due, the step must not move a watermark. */
 void
-correction_read_inbox(Correction *correction)
+correction_read_inbox(Correction *correction, Retries retries)
 {
-	read_all(correction, inbox_open(correction->execution->stream, true), true);
+	read_all(correction, inbox_open(correction->execution->stream, true), true, retries);
 }
 
 /*
@@ -230,7 +280,10 @@ correction_read_stragglers(Correction *correction)
 	inbox = inbox_open(step->stream, true);
 	only_inserts = !has_changes(step, inbox);
 	if (only_inserts)
-		read_all(correction, inbox, false);
+	{
+		late_write_unmatched(step->late, &step->execution->counts);
+		read_all(correction, inbox, false, RETRY_TOUCHED);
+	}
 	else
 		inbox_close(inbox, false);
 	PopActiveSnapshot();

@@ -9,9 +9,17 @@
 
 typedef struct Correction Correction;
 
+/* Which of the rows that are listed as unmatched are tried again. Each has those before it. */
+typedef enum Retries
+{
+	RETRY_TOUCHED, /* in the windows that are corrected */
+	RETRY_DUE,
+	RETRY_ALL
+} Retries;
+
 /* In this order. The step must end between the last two. */
 extern Correction *correction_begin(Step *step, bool applies, bool keeps_slices);
-extern void correction_read_inbox(Correction *correction);
+extern void correction_read_inbox(Correction *correction, Retries retries);
 extern bool correction_read_stragglers(Correction *correction);
 extern void correction_write_differences(Correction *correction);
 extern void correction_finish(Correction *correction);

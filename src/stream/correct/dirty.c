@@ -36,6 +36,7 @@ struct Dirty
 	DirtyKey *recent;
 	int64 nspans; /* in the tree; each will be a region of a scope */
 	Spans common;
+	Span hull;
 };
 
 static int
@@ -67,7 +68,8 @@ dirty_create(KeyDesc *keys, int max_spans)
 					 .max_spans = max_spans,
 					 .memory = AllocSetContextCreate(CurrentMemoryContext, "windowing dirty keys",
 													 ALLOCSET_START_SMALL_SIZES),
-					 .common = create_spans(CurrentMemoryContext)};
+					 .common = create_spans(CurrentMemoryContext),
+					 .hull = EMPTY_SPAN};
 
 	/* No key is inserted twice, so nodes are never combined. */
 	caller = MemoryContextSwitchTo(dirty->memory);
@@ -181,6 +183,7 @@ dirty_add(Dirty *dirty, Key key, Span span)
 {
 	DirtyKey *one;
 
+	dirty->hull = span_union(dirty->hull, span);
 	if (key.values == NULL && dirty->tree != NULL)
 		forget_keys(dirty);
 	if (dirty->tree == NULL)
@@ -203,6 +206,13 @@ bool
 dirty_is_empty(const Dirty *dirty)
 {
 	return dirty->nspans == 0 && dirty->common.count == 0;
+}
+
+/* The shortest span that has all of them. */
+Span
+dirty_hull(const Dirty *dirty)
+{
+	return dirty->hull;
 }
 
 /* The first of a key's spans that does not end before a time, or an empty one. */

@@ -73,6 +73,7 @@ triage_create(Step *step, bool applies, bool keeps_slices)
 					   .dirty = dirty_create(step->engine->keys, step->shape->kind->follows_rows
 																	 ? MAX_SEARCHED_SPANS
 																	 : MAX_FIXED_SPANS),
+					   .gone = EMPTY_SPAN,
 					   .memory = CurrentMemoryContext,
 					   .resources = CurrentResourceOwner};
 	return triage;
@@ -83,17 +84,14 @@ static void
 prepare(Triage *triage)
 {
 	const Definition *definition = triage->step->definition;
-	ListCell *lc;
 
 	if (triage->is_prepared)
 		return;
 	triage->can_subtract = difference_is_possible(triage->step->execution);
-	triage->has_lookups = list_length(tables_named_in_query(definition->query)) > 1;
+	triage->has_lookups = definition_has_lookups(definition);
 	triage->is_repeatable =
 		!triage->has_lookups && !contain_mutable_functions((Node *) definition->query);
-	triage->keys_are_own = true;
-	foreach(lc, definition->spec->keys)
-		triage->keys_are_own &= source_resolve(definition, lfirst(lc)) != NULL;
+	triage->keys_are_own = source_has_own_keys(definition);
 	triage->is_prepared = true;
 }
 
@@ -127,10 +125,20 @@ open_helpers(Triage *triage)
 	MemoryContextSwitchTo(memory);
 }
 
-/* If a key comes from a lookup that has changed, the other rows of a window may move to other keys. */
+/*
+ * If a key comes from a lookup that has changed, the other rows of a window may move to other keys. And
+ * such a change gives new numbers to the rows that have them, however far back.
+ */
 static void
 mark_dirty(Triage *triage, const InputRow *row, Span span)
 {
+	const Step *step = triage->step;
+
+	if (triage->has_lookups && triage->applies && window_numbers_rows(step->shape->kind) &&
+		frozen_count(step->progress) == 0 &&
+		(span.since < row->watermark->before.marks.sealed ||
+		 (!triage->keys_are_own && watermarks_are_by_key(step->stream))))
+		span.since = TIME_MIN;
 	dirty_add(triage->dirty, triage->keys_are_own ? row->key : EVERY_KEY, span);
 }
 
@@ -328,7 +336,7 @@ settle_inserted(RowJudge *self, Key source, uint8 fate)
 
 	if ((fate & FATE_FAILED) || !(fate & (FATE_FROZEN | FATE_APPLIED)))
 	{
-		admit_list_if_late(step, source, fate);
+		admit_list_if_missed(step, source, fate);
 		return;
 	}
 	step->execution->counts.rows_late += (fate & FATE_MISSED) != 0;
@@ -395,10 +403,12 @@ settle_changed(RowJudge *self, Key source, uint8 fate)
 	bool stays_out = (fate & FATE_MISSED) && !(fate & FATE_APPLIED);
 	bool is_uncounted = uncounted_has(judge->triage->uncounted, judge->kind, number);
 
-	if (((fate & FATE_FAILED) || is_uncounted) && sign_of(judge->kind) < 0)
-		late_withdraw_row(late, source);
+	if (((fate & (FATE_FAILED | FATE_UNMATCHED)) || is_uncounted) && sign_of(judge->kind) < 0)
+		late_withdraw_row(late, source, fate == FATE_UNMATCHED && !is_uncounted);
 	else if (is_uncounted && !(fate & FATE_FAILED))
 		late_add_row(late, LATE_FROZEN, NULL, source);
+	else if (fate == FATE_UNMATCHED)
+		late_add_row(late, LATE_UNMATCHED, NULL, source);
 	else if (((fate & FATE_FROZEN) || stays_out) && is_first_listing(judge, number))
 		late_add_row(late, stays_out ? LATE_CHANGED : LATE_FROZEN, detail_of(judge->kind), source);
 }
@@ -408,6 +418,7 @@ judge_gone(RowJudge *self, const InputRow *row)
 {
 	Triage *triage = ((Judge *) self)->triage;
 
+	triage->gone = span_union(triage->gone, span_of_instant(row->time.time));
 	if (!frozen_contains(triage->step->progress, row->time.time))
 		mark_dirty(triage, row, span_of_instant(row->time.time));
 	return FATE_IGNORED;
@@ -430,6 +441,7 @@ triage_judge_inserted(Triage *triage, bool is_read_again)
 	RowJudge *judge = make_judge(triage, GROUP_INSERTED,
 								 (RowJudge){.judge = judge_inserted,
 											.settle = settle_inserted,
+											.finds_unmatched = true,
 											.rows_are_new = true,
 											.takes_timely = !may_reread,
 											.stores = triage->keeps_slices,
@@ -459,6 +471,7 @@ triage_judge_changed(Triage *triage, GroupKind kind)
 	return make_judge(triage, kind,
 					  (RowJudge){.judge = judge_changed,
 								 .settle = settle_changed,
+								 .finds_unmatched = true,
 								 .lists_failures = counts,
 								 .observed = counts ? ALL_TIME : EMPTY_SPAN});
 }
@@ -467,7 +480,11 @@ triage_judge_changed(Triage *triage, GroupKind kind)
 RowJudge *
 triage_judge_gone(Triage *triage)
 {
+	const Definition *definition = triage->step->definition;
+
 	prepare(triage);
+	if (source_resolve(definition, definition->spec->call.time) == NULL)
+		triage->gone = ALL_TIME;
 	return make_judge(
 		triage, GROUP_REMOVED,
 		(RowJudge){.judge = judge_gone, .ignores_query = true, .observed = EMPTY_SPAN});

@@ -24,6 +24,7 @@ typedef struct Triage
 	Dirty *dirty;
 	Difference *difference; /* NULL until a row needs it */
 	Undecided *undecided;	/* likewise */
+	Span gone;				/* with lookups: has the times of the rows that count no longer */
 
 	/* The rest is triage.c's. */
 	MemoryContext memory;

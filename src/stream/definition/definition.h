@@ -46,6 +46,13 @@ typedef struct Definition
 	List *captured_vars; /* the source's attributes, with varno 1 */
 } Definition;
 
+/* For a row of which the query has made nothing. It is unmatched if it passes only the first. */
+typedef enum PartnerTest
+{
+	TEST_NEEDS_PARTNER, /* it meets the conditions that depend on no inner-joined lookup */
+	TEST_HAS_PARTNER	/* and those that join it to one */
+} PartnerTest;
+
 extern Definition *definition_read(Query *query);
 extern Definition *definition_load(const Stream *stream);
 extern Query *definition_view_query(Oid view, TupleDesc *columns);
@@ -64,15 +71,21 @@ extern void lift_windows(Query *query);
 extern bool source_query_is_plain(const Query *query);
 extern SourceRef source_find(Query *query, Expr *time);
 extern Expr *source_resolve(const Definition *definition, Expr *expression);
+extern bool source_has_own_keys(const Definition *definition);
 extern Bitmapset *source_columns_read(const SourceRef *source);
 extern Bitmapset *source_join_columns(const Definition *definition);
 extern List *source_time_bounds(const Definition *definition);
 extern Query *source_replace(const Definition *definition, List *expressions, List *columns,
 							 double rows);
 
+/* partners.c */
+extern Query *partners_query(const Definition *definition, PartnerTest test, List *columns,
+							 double rows);
+
 /* tables.c */
 extern List *tables_named_in_query(Query *query);
 extern List *tables_behind_query(Query *query);
+extern bool definition_has_lookups(const Definition *definition);
 
 /* temporary.c */
 extern void temporary_refuse_in_view(Oid view);

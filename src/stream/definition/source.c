@@ -230,6 +230,20 @@ source_resolve(const Definition *definition, Expr *expression)
 	return resolving.failed || expression_returns_set(resolved) ? NULL : (Expr *) resolved;
 }
 
+/* Do the query's keys follow from a source row alone? */
+bool
+source_has_own_keys(const Definition *definition)
+{
+	ListCell *lc;
+
+	foreach(lc, definition->spec->keys)
+	{
+		if (source_resolve(definition, lfirst(lc)) == NULL)
+			return false;
+	}
+	return true;
+}
+
 /* Attribute numbers less FirstLowInvalidHeapAttributeNumber, as the parser recorded them. */
 Bitmapset *
 source_columns_read(const SourceRef *source)

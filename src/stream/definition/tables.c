@@ -43,3 +43,9 @@ tables_behind_query(Query *query)
 {
 	return tables_named_in_query(linitial(QueryRewrite(copyObject(query))));
 }
+
+bool
+definition_has_lookups(const Definition *definition)
+{
+	return list_length(tables_named_in_query(definition->query)) > 1;
+}

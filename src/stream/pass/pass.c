@@ -160,7 +160,7 @@ read_and_emit(Pass *pass, Execution *execution, int64 up_to)
 	if (is_backfill)
 		execution->counts.rows_read += intake_read_waiting(intake_create(step, NULL, NULL));
 	else
-		correction_read_inbox(correction);
+		correction_read_inbox(correction, pass->request.backs_off ? RETRY_DUE : RETRY_ALL);
 
 	if (correction_is_due(correction))
 	{
@@ -222,7 +222,7 @@ drain_and_recompute(Pass *pass, Execution *execution)
 	step = step_begin(execution, (StepPolicy){.reads_source = true}, NULL);
 	correction = correction_begin(step, request->applies, has_state);
 	if (has_state || execution->definition->timing != TIMING_PROCESSING)
-		correction_read_inbox(correction);
+		correction_read_inbox(correction, RETRY_ALL);
 	correction_write_differences(correction);
 	if (has_state)
 		emit_and_end(pass, step);
@@ -327,7 +327,7 @@ record_progress(Execution *execution)
 	progress->rows_changed += execution->counts.rows_changed;
 	progress->rows_deleted += execution->counts.rows_deleted;
 	progress->rows_purged += execution->counts.rows_purged;
-	progress->rows_unmatched += execution->counts.rows_unmatched;
+	progress->rows_unmatched = Max(progress->rows_unmatched + execution->counts.rows_unmatched, 0);
 	progress->windows_emitted += execution->counts.windows_emitted;
 	sample_rows(&progress->recent, &execution->counts);
 	progress->last_pass_at = GetCurrentTimestamp();
@@ -359,7 +359,10 @@ run_steps(Execution *execution, void *argument)
 	if (execution->active || stream->progress.last_error != NULL)
 		record_progress(execution);
 
-	pass->outcome.expires_at = retain_logs(stream);
+	/* To trim the late table is to pass over all that wait, so it is done only when they are all tried. */
+	pass->outcome.revisit_at =
+		retain_logs(stream, stream->progress.retry_at == DT_NOEND || execution->has_retried_all);
+	pass->outcome.revisit_at = Min(pass->outcome.revisit_at, stream->progress.retry_at);
 	pass->outcome.counts = execution->counts;
 	pass->outcome.reopened_until = execution->reopened_until;
 	pass->outcome.watch_clock = stream->progress.held_since != DT_NOBEGIN ||

@@ -22,6 +22,7 @@ typedef struct PassRequest
 	bool has_new_query; /* so that the stored slices are of no use, and "amend" replaces them */
 	bool
 		applies; /* the late rows and changes that wait correct sealed windows, whatever on_late says */
+	bool backs_off; /* it tries only the unmatched rows whose turn it is */
 } PassRequest;
 
 typedef struct PassOutcome
@@ -30,7 +31,7 @@ typedef struct PassOutcome
 	int64 reopened_until;	/* see Execution */
 	bool more;				/* another pass would move a watermark at once */
 	bool watch_clock;		/* one may move at any moment, without a new row */
-	TimestampTz expires_at; /* when a change or a late row is next to be deleted */
+	TimestampTz revisit_at; /* when a log is next to be trimmed, or an unmatched row tried */
 } PassOutcome;
 
 extern PassOutcome pass_run(Stream *stream, PassRequest request);

@@ -148,9 +148,9 @@ schedule_run_pass(Oid result, int max_backfills)
 	if (done.busy)
 		return done;
 
-	outcome = pass_run(stream, (PassRequest){TIME_MIN});
+	outcome = pass_run(stream, (PassRequest){.up_to = TIME_MIN, .backs_off = true});
 	done.more = outcome.more;
-	done.revisit_at = outcome.expires_at;
+	done.revisit_at = outcome.revisit_at;
 	if (outcome.watch_clock)
 		done.revisit_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CLOCK_WATCH_MS);
 	else if (option_given(&stream->options, OPTION_IDLE_TIMEOUT))

@@ -136,10 +136,13 @@ listed_open(Recomputation *recomputation)
 
 	TupleDescInitEntry(id, 1, "late id", INT8OID, -1, 0);
 	if (!listed->is_empty)
-		intake_read_query(intake_create(step, &listed->judge, id),
-						  psprintf("%s WHERE %s", late_as_source(step->definition, listed->table),
-								   scope_source_condition(step, recomputation->scope,
-														  readmit_source_rows, recomputation)));
+		intake_read_query(
+			intake_create(step, &listed->judge, id),
+			psprintf("%s WHERE %s",
+					 late_as_source(step->definition,
+									psprintf("%s WHERE NOT " LATE_IS_UNMATCHED, listed->table)),
+					 scope_source_condition(step, recomputation->scope, readmit_source_rows,
+											recomputation)));
 	return listed;
 }
 
@@ -255,5 +258,5 @@ listed_close(Listed *listed)
 					   sql_relation_name(step->stream->parts[PART_LATE]),
 					   sql_column_list(failures->desc), failure_is_in_scope(listed, "sink"),
 					   is_not_among(listed, "sink", table)));
-	recomputation->outcome.late_cleared = (int64) cleared;
+	recomputation->outcome.late_cleared += (int64) cleared;
 }

@@ -47,6 +47,9 @@ mend_window(void *context, const DiffEntry *stored, const DiffEntry *computed)
 		 result_same_row(step->definition->columns, stored->row, computed->row)))
 		return;
 
+	if (mending->recomputation->follows_moves && (stored != NULL || has_row))
+		moved_note(mending->recomputation->scope, window->key,
+				   window_times(step->shape, &window->range));
 	if (computed != NULL && !computed->is_sealed &&
 		window->range.start < step->progress->open_start)
 		step->execution->reopened_until =

@@ -7,6 +7,7 @@
 #include "postgres.h"
 
 #include "access/xact.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -46,6 +47,12 @@ judge_row(RowJudge *judge, const InputRow *row)
 									 : readmit_fate(computing->recomputation, row);
 }
 
+static void
+place_unmatched(RowJudge *judge, const InputRow *row)
+{
+	dropped_add_found(((Computing *) judge)->recomputation->dropped, row);
+}
+
 static Span
 unsealed_rows(const Region *region, const void *context)
 {
@@ -75,8 +82,12 @@ read_source(Computing *computing, Snapshot source)
 	Intake *intake;
 	ListCell *lc;
 
-	computing->judge = (RowJudge){
-		.judge = judge_row, .stores = true, .lists_failures = true, .observed = EMPTY_SPAN};
+	computing->judge = (RowJudge){.judge = judge_row,
+								  .place_unmatched = place_unmatched,
+								  .finds_unmatched = true,
+								  .stores = true,
+								  .lists_failures = true,
+								  .observed = EMPTY_SPAN};
 	foreach(lc, recomputation->scope->members)
 	{
 		const KeyRegions *member = lfirst(lc);
@@ -209,6 +220,8 @@ discard_slices(const Slice *slice, Key key, Region *region, void *context)
 
 	if (!span_overlaps(replaced_slices(region, computing), state_slice_extent(step->shape, slice)))
 		return;
+	if (computing->recomputation->follows_moves && !slice->spent)
+		moved_note(computing->recomputation->scope, key, state_slice_extent(step->shape, slice));
 	if (computing->discarded.values != NULL &&
 		key_compare(step->engine->keys, computing->discarded, key) == 0)
 		return;
@@ -303,6 +316,8 @@ enter_computed(Step *step, const Visit *visit, void *context)
 	 */
 	if (!entry.in_scope && !window_numbers_rows(step->shape->kind))
 		return;
+	if (recomputation->follows_moves && !entry.is_sealed)
+		moved_note(recomputation->scope, visit->key, window_times(step->shape, &window->range));
 	entry.range = result_range(step->shape, &window->range);
 	entry.is_expired =
 		entry.is_sealed && readmit_is_expired(recomputation, visit->key, entry.range.end);
@@ -368,24 +383,23 @@ replace_and_mend(Computing *computing)
 	sweep_windows(computing);
 	mend_results(recomputation, listed);
 	listed_close(listed);
+	dropped_close(recomputation->dropped);
 	return discarded;
 }
 
-/*
- * Unless the policy only compares, the stream must have read exactly the source rows that "source" sees:
- * its inbox was drained under that snapshot. Then each row is either read here or still to come, never
- * both. No watermark moves. The scope is widened as needed.
- */
-RecomputeOutcome
-recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy, Snapshot source)
+static void
+recompute_scope(Execution *execution, Scope *scope, const RecomputePolicy *policy, Snapshot source,
+				RecomputeOutcome *outcome)
 {
 	MemoryContext memory = AllocSetContextCreate(CurrentMemoryContext, "windowing recomputation",
 												 ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
 	const WindowKind *kind = scope->shape->kind;
 	bool read_only = policy->compare != NULL;
-	Recomputation recomputation = {
-		.scope = scope, .policy = policy, .outcome = {.expired_until = TIME_MIN}};
+	Recomputation recomputation = {.scope = scope,
+								   .policy = policy,
+								   .follows_moves = moved_is_possible(execution, scope, policy),
+								   .outcome = *outcome};
 	Computing computing = {.recomputation = &recomputation};
 	Snapshot discarded = NULL;
 	Marks marks PG_USED_FOR_ASSERTS_ONLY = execution->stream->progress.clock.marks;
@@ -405,6 +419,8 @@ recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy, Sna
 										   read_only ? source : NULL);
 	recomputation.diff = diff_create(step);
 	readmit_open(&recomputation);
+	if (!read_only)
+		recomputation.dropped = dropped_open(&recomputation);
 	read_source(&computing, source);
 	scope_visit_results(step, scope, readmit_rows, enter_stored, &recomputation);
 	if (read_only)
@@ -425,5 +441,39 @@ recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy, Sna
 
 	MemoryContextSwitchTo(caller);
 	MemoryContextDelete(memory);
-	return recomputation.outcome;
+	*outcome = recomputation.outcome;
+}
+
+static void
+follow_moved_rows(Execution *execution, const Scope *done, const RecomputePolicy *policy,
+				  Snapshot source, RecomputeOutcome *outcome, int round)
+{
+	check_stack_depth();
+	for (int gap = 0; gap < scope_count_gaps(execution); gap++)
+	{
+		Scope *next = scope_create_thawed(execution, gap);
+
+		if (moved_fill_scope(execution, done, next, round))
+		{
+			recompute_scope(execution, next, policy, source, outcome);
+			follow_moved_rows(execution, next, policy, source, outcome, round + 1);
+		}
+		scope_free(next);
+	}
+}
+
+/*
+ * Unless the policy only compares, the stream must have read exactly the source rows that "source" sees:
+ * its inbox was drained under that snapshot. Then each row is either read here or still to come, never
+ * both. No watermark moves. The scope is widened as needed.
+ */
+RecomputeOutcome
+recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy, Snapshot source)
+{
+	RecomputeOutcome outcome = {.expired_until = TIME_MIN};
+
+	recompute_scope(execution, scope, policy, source, &outcome);
+	if (moved_is_possible(execution, scope, policy))
+		follow_moved_rows(execution, scope, policy, source, &outcome, 0);
+	return outcome;
 }

@@ -156,7 +156,8 @@ region_around(const Scope *scope, Span changed)
 					 .bounds = {scope->gap.since, rows_before(shape, scope->gap.until)},
 					 .start = FIRST_CHECKPOINT,
 					 .resumes_at = TIME_MAX,
-					 .unsealed = EMPTY_SPAN};
+					 .unsealed = EMPTY_SPAN,
+					 .rewritten = EMPTY_SPAN};
 
 	/* A row more or less would give new numbers to the rows of the frozen windows after it. */
 	if (window_numbers_rows(shape->kind) && scope->gap.until != TIME_MAX)

@@ -36,6 +36,7 @@ typedef struct Region
 	bool goes_on;	  /* or else the stored slices before those carry the numbering on */
 	int64 resumes_at; /* in a recording: the stored state holds again from here on */
 	Span unsealed;	  /* and these rows are read too, for the slices that they have */
+	Span rewritten;	  /* has the windows that came out differently, if moved.c asks */
 	RegionSearch search;
 } Region;
 

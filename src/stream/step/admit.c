@@ -53,9 +53,11 @@ batch_row(const Batch *batch, int row)
 }
 
 void
-admit_list_if_late(Step *step, Key source, uint8 fate)
+admit_list_if_missed(Step *step, Key source, uint8 fate)
 {
-	if ((fate & FATE_MISSED) && !(fate & FATE_FAILED))
+	if (fate == FATE_UNMATCHED)
+		late_add_row(step->late, LATE_UNMATCHED, NULL, source);
+	else if ((fate & FATE_MISSED) && !(fate & FATE_FAILED))
 		late_add_row(step->late, fate & FATE_TAKEN ? LATE_PARTLY : LATE_LATE, NULL, source);
 }
 
@@ -65,7 +67,7 @@ settle_fate(Admission *admission, Key source, uint8 fate)
 	RowJudge *judge = admission->judge;
 
 	if (judge == NULL)
-		admit_list_if_late(admission->step, source, fate);
+		admit_list_if_missed(admission->step, source, fate);
 	else if (judge->settle != NULL)
 		judge->settle(judge, source, fate);
 }
@@ -112,6 +114,54 @@ admit_fail(Admission *admission, LateReason reason, const char *detail)
 		late_add_row(admission->step->late, reason, detail,
 					 batch_row(admission->batch, admission->current));
 	*fate |= FATE_FAILED;
+}
+
+/* Does it matter why the query has made nothing of a row? */
+bool
+admit_finds_unmatched(const Admission *admission)
+{
+	return !admission->step->policy.read_only &&
+		   (admission->is_backfill || admission->judge == NULL ||
+			admission->judge->finds_unmatched);
+}
+
+/* And when a row without a partner was? */
+bool
+admit_places_unmatched(const Admission *admission)
+{
+	return admission->step->definition->timing == TIMING_EVENT &&
+		   (admission->is_backfill ||
+			(admission->judge != NULL && admission->judge->place_unmatched != NULL));
+}
+
+void
+admit_unmatched(Admission *admission, int row)
+{
+	if (admission->is_backfill)
+		admission->step->execution->counts.rows_unmatched++;
+	else
+	{
+		admission->fates[row] = FATE_UNMATCHED;
+		admission->has_judged = true;
+	}
+}
+
+/* Takes the current row's own time and keys. The current memory context takes the garbage. */
+void
+admit_place_unmatched(Admission *admission, Datum *values, bool *isnull)
+{
+	Step *step = admission->step;
+	InputRow row = {.key = {values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY},
+					.source = batch_row(admission->batch, admission->current),
+					.number = admission->rows + admission->current,
+					.input = {values, isnull}};
+
+	if (isnull[0] || !time_from_datum(step->shape->time_type, values[0], &row.time.time))
+		return;
+	if (admission->is_backfill)
+		late_give_up(step->late, row.time.time);
+	else
+		admission->judge->place_unmatched(admission->judge, &row);
 }
 
 /* Rule 5. */
@@ -231,7 +281,10 @@ admit_row(Admission *admission, Datum *values, bool *isnull)
 		return false;
 	}
 	if (unlikely(time < admission->since))
+	{
+		admission->fates[admission->current] |= FATE_IGNORED;
 		return false;
+	}
 	if (unlikely(time < admission->earliest))
 	{
 		admit_fail(admission, LATE_ERROR,

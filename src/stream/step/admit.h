@@ -17,6 +17,7 @@
 #define FATE_REREAD 16	/* it is taken, but not stored, as it is about to be read from the source */
 #define FATE_APPLIED 32 /* the sealed windows that it has missed are corrected */
 #define FATE_FROZEN 64	/* some are frozen, and cannot take it */
+#define FATE_UNMATCHED 128 /* it has no partner in a lookup; this one stands alone */
 
 /* A row of the engine's input that has a time. */
 typedef struct InputRow
@@ -42,8 +43,12 @@ struct RowJudge
 	 */
 	void (*settle)(RowJudge *judge, Key source, uint8 fate);
 
-	bool rows_are_new; /* to the stream, so they end its idleness */
-	bool takes_timely; /* a row that is not behind the watermark is taken without asking */
+	/* Optional: called for an unmatched row that has a time. It has only its own keys, and no watermark. */
+	void (*place_unmatched)(RowJudge *judge, const InputRow *row);
+
+	bool finds_unmatched; /* tells those rows from the ones that are filtered out */
+	bool rows_are_new;	  /* to the stream, so they end its idleness */
+	bool takes_timely;	  /* a row that is not behind the watermark is taken without asking */
 	bool
 		ignores_query; /* it is shown every row, with only the time and the keys that are its own */
 	bool stores;	   /* the rows that are taken go into the store */
@@ -58,9 +63,10 @@ typedef struct Admission
 	Batch *batch;
 	int current;   /* the row of the batch that is being dealt with */
 	bool observes; /* admitted rows move the watermark; if not, admit_observe is called for that */
-	bool joins;	   /* a row of the batch may come more than once */
-	int64 since;   /* older rows are passed over */
-	int64 rows;	   /* of the batches before this one */
+	bool is_backfill; /* so a row without a partner is only counted */
+	bool joins;		  /* a row of the batch may come more than once */
+	int64 since;	  /* older rows are passed over */
+	int64 rows;		  /* of the batches before this one */
 
 	/* The rest is admit.c's. */
 	bool is_new; /* see RowJudge */
@@ -76,12 +82,16 @@ typedef struct Admission
 } Admission;
 
 extern uint8 admit_fate_by_marks(Step *step, const InputRow *row);
-extern void admit_list_if_late(Step *step, Key source, uint8 fate);
+extern void admit_list_if_missed(Step *step, Key source, uint8 fate);
 extern void admit_begin_batch(Admission *admission, Batch *batch);
 extern bool admit_check(Admission *admission, Datum *values, bool *isnull);
 extern bool admit_row(Admission *admission, Datum *values, bool *isnull);
 extern bool admit_observe(Admission *admission, Datum *values, bool *isnull);
 extern void admit_fail(Admission *admission, LateReason reason, const char *detail);
+extern bool admit_finds_unmatched(const Admission *admission);
+extern bool admit_places_unmatched(const Admission *admission);
+extern void admit_unmatched(Admission *admission, int row);
+extern void admit_place_unmatched(Admission *admission, Datum *values, bool *isnull);
 extern void admit_end_batch(Admission *admission);
 
 #endif /* WINDOWING_ADMIT_H */

@@ -35,6 +35,7 @@ typedef struct Execution
 	int64
 		reopened_until; /* windows that start before this are open, and cascades may be past them */
 	bool active;		/* something that the stream's progress must record */
+	bool has_retried_all; /* of the rows that are listed as unmatched */
 
 	/* Why an error may be worth another attempt. */
 	bool evaluating;	/* it may be one window's own */

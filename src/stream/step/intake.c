@@ -29,6 +29,7 @@
 #include "stream/step/intake.h"
 #include "stream/step/probe.h"
 #include "stream/step/source_scan.h"
+#include "stream/step/unmatched.h"
 #include "support/nodes.h"
 #include "support/subplan.h"
 
@@ -62,6 +63,8 @@ struct Intake
 	PlannedStmt *staging_plan;
 	Tuplestorestate *staged; /* only if the plan is no plain scan */
 	TupleTableSlot *staged_row;
+	Snapshot lookups;	  /* NULL for the active one */
+	Unmatched *unmatched; /* once a row has come to nothing */
 	bool full;
 };
 
@@ -445,6 +448,21 @@ observe_all_rows(Intake *intake)
 	run_to_end(intake, run_clock_plan);
 }
 
+static void
+find_unmatched(Intake *intake)
+{
+	Admission *admission = &intake->admission;
+
+	if (!admit_finds_unmatched(admission) ||
+		memchr(admission->fates, 0, intake->batch->count) == NULL)
+		return;
+	if (intake->unmatched == NULL)
+		intake->unmatched =
+			unmatched_create(admission, intake->columns,
+							 admit_places_unmatched(admission) ? select_own_values(intake) : NULL);
+	unmatched_find(intake->unmatched);
+}
+
 /* Starts the plan without rows, which checks the rights to all that it uses. */
 void
 intake_check(Intake *intake)
@@ -467,17 +485,21 @@ consume_batch(Batch *batch, void *context)
 	intake->until = batch->count;
 	intake->failed = false;
 	PushActiveSnapshot(intake->step->execution->latest_lookups ? GetLatestSnapshot()
+					   : intake->lookups != NULL			   ? intake->lookups
 															   : GetActiveSnapshot());
 	if (intake->staged == NULL)
 		run_to_end(intake, run_plain_plan);
 	else
+	{
 		stage_and_take(intake, 0, batch->count);
+		find_unmatched(intake);
+	}
 
 	if (intake->clock != NIL && (!intake->admission.observes || intake->failed))
 		observe_all_rows(intake);
 
-	PopActiveSnapshot();
 	admit_end_batch(&intake->admission);
+	PopActiveSnapshot();
 	intake->rows += batch->count;
 	MemoryContextSwitchTo(caller);
 
@@ -510,6 +532,20 @@ intake_create(Step *step, RowJudge *judge, TupleDesc extra_columns)
 	intake->batch = batch_create(sql_join_columns(step->definition->captured, extra_columns),
 								 consume_batch, intake);
 	return intake;
+}
+
+/* Has the lookups read under another snapshot than the rows. It must outlast the reading. */
+void
+intake_join_under(Intake *intake, Snapshot lookups)
+{
+	intake->lookups = lookups;
+}
+
+/* For a row that starts with the captured columns. Call intake_flush after the last. */
+void
+intake_add_row(Intake *intake, Key row)
+{
+	batch_add_row(intake->batch, row.values, row.isnull);
 }
 
 /* Takes in the rows that have been read so far. A GroupFilter may call it. */
@@ -605,6 +641,9 @@ intake_read_span(Intake *intake, Span span)
 	char *time = span_contains(span, ALL_TIME) ? NULL : source_scan_time(step->definition);
 
 	intake->admission.since = span.since;
+	intake->admission.is_backfill = !step->progress->backfilled && !step->policy.read_only;
+	if (intake->admission.is_backfill)
+		late_forget_unmatched(step->late);
 	return intake_read_source(
 		intake, time != NULL ? source_scan_between(step->shape->time_type, time, span) : "true");
 }

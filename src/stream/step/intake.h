@@ -12,6 +12,8 @@ typedef struct Intake Intake;
 
 extern Intake *intake_create(Step *step, RowJudge *judge, TupleDesc extra_columns);
 extern void intake_check(Intake *intake);
+extern void intake_join_under(Intake *intake, Snapshot lookups);
+extern void intake_add_row(Intake *intake, Key row);
 extern void intake_flush(Intake *intake);
 
 /* These read under the active snapshot, and return how many rows they read. */

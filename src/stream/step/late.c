@@ -9,8 +9,10 @@
 
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
+#include "storage/bufmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/timestamp.h"
 
 #include "stream/state/note.h"
@@ -22,9 +24,9 @@
 struct Late
 {
 	StepContext step;
-	bool drops;	   /* rows that are only late are counted, but not listed */
-	RowSink *sink; /* NULL once its rows have been taken */
-	RowSink *withdrawn;
+	bool drops;			   /* rows that are only late are counted, but not listed */
+	RowSink *sink;		   /* NULL once its rows have been taken */
+	RowSink *withdrawn[2]; /* the second has the unmatched ones */
 	Notes *notes;
 	PassCounts counts;
 };
@@ -76,25 +78,82 @@ late_as_source(const Definition *definition, const char *from)
 	for (int i = 0; i < definition->captured->natts; i++)
 		appendStringInfo(&item, "%s AS %s, ", sql_column_name(definition->captured, i),
 						 definition_source_column(definition, i));
-	appendStringInfo(&item, "late_id AS \"late id\" FROM %s) AS late", from);
+	appendStringInfo(&item, "late_id AS \"late id\", late_at AS \"late at\" FROM %s) AS late",
+					 from);
 	return item.data;
+}
+
+/* The late table has no domains, as one might refuse a NULL. */
+TupleDesc
+late_captured_columns(const Definition *definition)
+{
+	TupleDesc captured = CreateTupleDescCopy(definition->captured);
+
+	for (int i = 0; i < captured->natts; i++)
+		TupleDescAttr(captured, i)->atttypid = getBaseType(TupleDescAttr(captured, i)->atttypid);
+	return captured;
+}
+
+static void
+create_sinks(Late *late)
+{
+	TupleDesc captured = late_captured_columns(late->step.definition);
+
+	late->sink = sink_create(captured, late_own_columns());
+	for (size_t i = 0; i < lengthof(late->withdrawn); i++)
+		late->withdrawn[i] = sink_create(captured, NULL);
+	late->counts = (PassCounts){0};
 }
 
 Late *
 late_open(const StepContext *context)
 {
 	Late *late = palloc0(sizeof(Late));
-	TupleDesc captured = CreateTupleDescCopy(context->definition->captured);
 
-	/* The late table has no domains, as one might refuse a NULL. */
-	for (int i = 0; i < captured->natts; i++)
-		TupleDescAttr(captured, i)->atttypid = getBaseType(TupleDescAttr(captured, i)->atttypid);
 	late->step = *context;
 	late->drops = option_is(&context->stream->options, OPTION_ON_LATE, "drop");
-	late->sink = sink_create(captured, late_own_columns());
-	late->withdrawn = sink_create(captured, NULL);
 	late->notes = notes_open(context);
+	create_sinks(late);
 	return late;
+}
+
+/* A row has just been listed as unmatched. */
+void
+late_retry_soon(Late *late)
+{
+	TimestampTz now = late->step.units.wall;
+	Progress *progress = late->step.progress;
+
+	progress->retry_at = Min(progress->retry_at, now - now % LATE_RETRY_TICK + LATE_RETRY_TICK);
+}
+
+/* Are there unmatched rows that the table does not have yet? */
+bool
+late_has_new_unmatched(const Late *late)
+{
+	return late->counts.rows_unmatched > 0;
+}
+
+/* An unmatched row with this time is neither listed nor in a window. */
+void
+late_give_up(Late *late, int64 time)
+{
+	Progress *progress = late->step.progress;
+
+	progress->given_up = span_union(progress->given_up, span_of_instant(time));
+}
+
+/* For a backfill, which reads from the source the rows that an adopted or restored table may list. */
+void
+late_forget_unmatched(Late *late)
+{
+	Oid relid = late->step.stream->parts[PART_LATE];
+	Table table = table_begin(relid, false);
+	bool is_empty = RelationGetNumberOfBlocks(table.relation) == 0;
+
+	table_end(&table);
+	if (!is_empty && late->step.progress->retry_at == DT_NOEND)
+		sql_run("DELETE FROM ONLY %s WHERE " LATE_IS_UNMATCHED, sql_relation_name(relid));
 }
 
 /*
@@ -104,8 +163,8 @@ late_open(const StepContext *context)
 void
 late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 {
-	static const char *const names[] = {"late",	  "partly_late", "changed",
-										"frozen", "no_time",	 "error"};
+	static const char *const names[] = {"late",		 "partly_late", "changed", "frozen",
+										"unmatched", "no_time",		"error"};
 	RowSink *sink;
 	int width;
 
@@ -113,6 +172,9 @@ late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 		return;
 	late->counts.rows_late += reason == LATE_LATE;
 	late->counts.rows_failed += reason >= LATE_NO_TIME;
+	late->counts.rows_unmatched += reason == LATE_UNMATCHED;
+	if (reason == LATE_UNMATCHED)
+		late_retry_soon(late);
 	if (late->drops && reason <= LATE_CHANGED)
 		return;
 
@@ -144,46 +206,81 @@ late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 	sink_put(sink);
 }
 
-/* A row that fails or is uncounted has left the source, so its entry goes, once this step's own are listed. */
+/* A row that no window has counted has left the source. Its entry goes, after this step's are listed. */
 void
-late_withdraw_row(Late *late, Key row)
+late_withdraw_row(Late *late, Key row, bool is_unmatched)
 {
-	RowSink *sink = late->withdrawn;
+	RowSink *sink = late->withdrawn[is_unmatched];
 
 	memcpy(sink->values, row.values, sink->desc->natts * sizeof(Datum));
 	memcpy(sink->isnull, row.isnull, sink->desc->natts * sizeof(bool));
 	sink_put(sink);
 }
 
-/* SQL for a table's rows as "image", each with its place among those of the same bytes. */
+/* SQL for a table's rows, each with its bytes, and its place among those that have the same. */
 static char *
-numbered_images(const char *id, const char *columns, const char *from)
+numbered_images(const char *columns, const char *from)
 {
-	return psprintf(
-		"(SELECT id, image, pg_catalog.row_number() OVER same - pg_catalog.rank() OVER same "
-		"FROM (SELECT %s, ROW(%s) FROM %s) AS entry (id, image) "
-		"WINDOW same AS (ORDER BY image USING OPERATOR(pg_catalog.*<)))",
-		id, columns, from);
+	return psprintf("(SELECT *, pg_catalog.row_number() OVER same - pg_catalog.rank() OVER same "
+					"AS \"late place\" FROM (SELECT *, ROW(%s) AS \"late image\" FROM %s) AS entry "
+					"WINDOW same AS (ORDER BY \"late image\" USING OPERATOR(pg_catalog.*<)))",
+					columns, from);
 }
 
-/* Rows need have no key, nor their columns an equality. Each takes away one entry with its bytes. */
-static void
-delete_withdrawn(const Late *late)
+/*
+ * A FROM item for a table's rows, in which "late paired" says that one of another table's is the same.
+ * Rows need have no key, nor their columns an equality. So they are paired one to one by their bytes.
+ */
+char *
+late_pair_rows(const char *columns, const char *from, const char *other)
 {
-	char *table = sql_relation_name(late->step.stream->parts[PART_LATE]);
-	char *columns = sql_column_list(late->withdrawn->desc);
+	return psprintf("(SELECT one.*, other.\"late place\" IS NOT NULL AS \"late paired\" "
+					"FROM %s AS one LEFT JOIN %s AS other "
+					"ON one.\"late image\" OPERATOR(pg_catalog.*=) other.\"late image\" "
+					"AND one.\"late place\" = other.\"late place\") AS pairs",
+					numbered_images(columns, from), numbered_images(columns, other));
+}
 
-	sink_run(
-		late->withdrawn,
+/* SQL that passes over most of the entries that no row of a sink could be, so that they are not sorted. */
+static char *
+is_within_sink(TupleDesc columns)
+{
+	char *sql = "true";
+
+	for (int i = 0; i < columns->natts; i++)
+	{
+		Oid type = TupleDescAttr(columns, i)->atttypid;
+
+		if (type == INT4OID || type == INT8OID || type == DATEOID || type == TIMESTAMPOID ||
+			type == TIMESTAMPTZOID)
+			sql = psprintf("%1$s AND (%2$s BETWEEN (SELECT pg_catalog.min(%2$s) FROM sink) "
+						   "AND (SELECT pg_catalog.max(%2$s) FROM sink)) IS NOT FALSE",
+						   sql, sql_column_name(columns, i));
+	}
+	return sql;
+}
+
+/* Each row takes away one entry that meets a condition, if there is one. Returns how many have gone, and ends the sink. */
+static int64
+delete_withdrawn(const Late *late, RowSink *withdrawn, const char *condition)
+{
+	char *table;
+
+	if (sink_count(withdrawn) == 0 || condition == NULL)
+	{
+		tuplestore_end(withdrawn->rows);
+		return 0;
+	}
+	table = sql_relation_name(late->step.stream->parts[PART_LATE]);
+	return (int64) sink_write(
+		withdrawn,
 		psprintf(
-			"DELETE FROM ONLY %s WHERE late_id IN (SELECT listed.id "
-			"FROM %s AS listed (id, image, place) JOIN %s AS gone (id, image, place) "
-			"ON listed.image OPERATOR(pg_catalog.*=) gone.image AND listed.place = gone.place)",
+			"DELETE FROM ONLY %s WHERE late_id IN (SELECT late_id FROM %s WHERE \"late paired\")",
 			table,
-			numbered_images("late_id", columns,
-							psprintf("ONLY %s WHERE late_reason IN ('error', 'no_time') OR %s",
-									 table, LATE_IS_UNCOUNTED)),
-			numbered_images("0", columns, "sink")));
+			late_pair_rows(sql_column_list(withdrawn->desc),
+						   psprintf("ONLY %s WHERE (%s) AND %s", table, condition,
+									is_within_sink(withdrawn->desc)),
+						   "sink")));
 }
 
 /*
@@ -212,18 +309,38 @@ late_take_rows(Late *late)
 	return sink;
 }
 
-/* Lists the rows, and adds them to the counts. */
-void
-late_close(Late *late, PassCounts *counts)
+static void
+write_sinks(Late *late, PassCounts *counts)
 {
-	notes_close(late->notes);
+	bool any_waits = late->step.progress->retry_at != DT_NOEND;
+
 	if (late->sink != NULL)
 	{
 		sink_insert(late->sink, late->step.stream->parts[PART_LATE]);
 		counts->rows_late += late->counts.rows_late;
 		counts->rows_failed += late->counts.rows_failed;
+		counts->rows_unmatched += late->counts.rows_unmatched;
 	}
-	if (sink_count(late->withdrawn) > 0)
-		delete_withdrawn(late);
-	tuplestore_end(late->withdrawn->rows);
+	(void) delete_withdrawn(late, late->withdrawn[false],
+							"late_reason IN ('error', 'no_time') OR " LATE_IS_UNCOUNTED);
+	counts->rows_unmatched -=
+		delete_withdrawn(late, late->withdrawn[true], any_waits ? LATE_IS_UNMATCHED : NULL);
+}
+
+/* Brings the table's unmatched rows up to date in the middle of a step. */
+void
+late_write_unmatched(Late *late, PassCounts *counts)
+{
+	if (!late_has_new_unmatched(late) && sink_count(late->withdrawn[true]) == 0)
+		return;
+	write_sinks(late, counts);
+	create_sinks(late);
+}
+
+/* Lists the rows, and adds them to the counts. */
+void
+late_close(Late *late, PassCounts *counts)
+{
+	notes_close(late->notes);
+	write_sinks(late, counts);
 }

@@ -9,12 +9,16 @@
 
 typedef struct Late Late;
 
+/* An unmatched row is first tried again after at most this long: about a second. */
+#define LATE_RETRY_TICK (INT64CONST(1) << 20)
+
 typedef enum LateReason
 {
 	LATE_LATE,
 	LATE_PARTLY,
 	LATE_CHANGED, /* it was updated or deleted, and a sealed window stays as it was */
 	LATE_FROZEN,
+	LATE_UNMATCHED, /* it has no partner in a lookup, and is tried again */
 	LATE_NO_TIME,
 	LATE_ERROR
 } LateReason;
@@ -32,15 +36,25 @@ enum
 /* SQL that is true for the entry of a row that arrived, and that no window has taken. */
 #define LATE_IS_UNCOUNTED "late_reason IN ('late', 'frozen') AND late_detail IS NULL"
 
+/* And for one that waits for its partner. */
+#define LATE_IS_UNMATCHED "late_reason = 'unmatched'"
+
 extern TupleDesc late_own_columns(void);
 extern const char *late_column_name(const char *in_source);
 extern const char *late_source_name(const char *column);
 extern char *late_as_source(const Definition *definition, const char *from);
+extern TupleDesc late_captured_columns(const Definition *definition);
+extern char *late_pair_rows(const char *columns, const char *from, const char *other);
 extern Late *late_open(const StepContext *context);
 extern void late_add_row(Late *late, LateReason reason, const char *detail, Key row);
-extern void late_withdraw_row(Late *late, Key row);
+extern void late_withdraw_row(Late *late, Key row, bool is_unmatched);
+extern void late_retry_soon(Late *late);
+extern bool late_has_new_unmatched(const Late *late);
+extern void late_give_up(Late *late, int64 time);
+extern void late_forget_unmatched(Late *late);
 extern void late_add_window(Late *late, const Key *key, const TimeRange *range, const char *detail);
 extern RowSink *late_take_rows(Late *late);
+extern void late_write_unmatched(Late *late, PassCounts *counts);
 extern void late_close(Late *late, PassCounts *counts);
 
 #endif /* WINDOWING_LATE_H */

@@ -339,6 +339,17 @@ log_column(Oid log, const char *name, Oid type)
 	return number - 1;
 }
 
+static bool
+is_unmatched(const TupleTableSlot *entry, int reason)
+{
+	char *name =
+		entry->tts_isnull[reason] ? pstrdup("") : TextDatumGetCString(entry->tts_values[reason]);
+	bool is_it = strcmp(name, "unmatched") == 0;
+
+	pfree(name);
+	return is_it;
+}
+
 /*
  * Ids rise with time, so the expired rows of a log are at the start of its primary key. Returns
  * when the next one expires.
@@ -355,6 +366,7 @@ trim_log(const Stream *stream, Part part, Option option, const char *id, const c
 	Cursor *cursor;
 	Table table;
 	int64 last_id = PG_INT64_MIN;
+	int reason;
 	int at;
 
 	if (!OidIsValid(log) || !option_given(&stream->options, option))
@@ -364,6 +376,7 @@ trim_log(const Stream *stream, Part part, Option option, const char *id, const c
 	doomed = create_doomed();
 	table = table_begin(log, false);
 	at = log_column(log, written_at, TIMESTAMPTZOID);
+	reason = part == PART_LATE ? log_column(log, "late_reason", TEXTOID) : -1;
 	snapshot = register_latest_snapshot();
 	cursor = cursor_open(table.relation,
 						 table_index(table.relation, log_column(log, id, INT8OID), 1, NIL),
@@ -373,7 +386,7 @@ trim_log(const Stream *stream, Part part, Option option, const char *id, const c
 	{
 		TimestampTz written = DatumGetTimestampTz(cursor->row->tts_values[at]);
 
-		if (cursor->row->tts_isnull[at])
+		if (cursor->row->tts_isnull[at] || (reason >= 0 && is_unmatched(cursor->row, reason)))
 			continue;
 		if (written >= cutoff)
 		{
@@ -393,15 +406,20 @@ trim_log(const Stream *stream, Part part, Option option, const char *id, const c
 	return next;
 }
 
-/* Deletes the rows of the logs that have expired. Returns when the next will, or DT_NOEND. */
+/*
+ * Deletes the rows of the logs that have expired. Returns when the next will, or DT_NOEND. An unmatched
+ * row is still to be counted, so it stays.
+ */
 TimestampTz
-retain_logs(const Stream *stream)
+retain_logs(const Stream *stream, bool trims_late)
 {
 	TimestampTz changes =
 		trim_log(stream, PART_CHANGES, OPTION_RETAIN_CHANGES, "change_id", "change_at");
 	TimestampTz entries =
 		trim_log(stream, PART_LEDGER, OPTION_RETAIN_CHANGES, "entry_id", "entry_at");
-	TimestampTz late = trim_log(stream, PART_LATE, OPTION_RETAIN_LATE, "late_id", "late_at");
+	TimestampTz late = trims_late
+						   ? trim_log(stream, PART_LATE, OPTION_RETAIN_LATE, "late_id", "late_at")
+						   : DT_NOEND;
 
 	return Min(Min(changes, entries), late);
 }

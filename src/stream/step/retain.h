@@ -17,6 +17,6 @@ extern bool retain_has_expired(const Step *step, const Watermark *watermark, int
 
 extern void retain_create_index(const Stream *stream, const Definition *definition);
 extern void retain_results(Step *step, bool cascades_follow);
-extern TimestampTz retain_logs(const Stream *stream);
+extern TimestampTz retain_logs(const Stream *stream, bool trims_late);
 
 #endif /* WINDOWING_RETAIN_H */
