@@ -115,6 +115,10 @@ my %views = (
 		'SELECT during FROM any_spending(NULL)',
 		"SELECT unnest(range_agg(during)) FROM ($SPANS) s"
 	],
+	kept_options => [
+		q{SELECT DISTINCT on_late <> 'apply' AS kept, idle_timeout FROM windowing.streams},
+		'SELECT true, NULL::interval'
+	],
 	listed => [ 'SELECT count(*) FROM windowing.recordings', 'SELECT 2::bigint' ],
 );
 
@@ -344,6 +348,14 @@ unlike(log_since($node, 0), qr/CONTEXT:  (?:listing streams|pass of stream)/, 'a
 $node->safe_psql('postgres', 'ALTER EXTENSION windowing UPDATE');
 isnt($node->safe_psql('postgres', $version), $old_version, "$old_version is updated");
 eventually($node, 'postgres', $caught_up, 't', 'the worker goes on by itself');
+is(
+	$node->safe_psql(
+		'postgres', q{
+		SELECT DISTINCT purge_after, max_past, pending_for < '1 day', warning FROM windowing.streams}
+	),
+	'00:00:00||t|',
+	'every DELETE stays a purge, and nothing needs attention'
+);
 goes_on($node, 'postgres', 'in place');
 
 is(
