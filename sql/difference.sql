@@ -66,6 +66,17 @@ DELETE FROM ev WHERE id = 3;
 SELECT * FROM pass();
 SELECT * FROM s_live ORDER BY 1, 2;
 
+-- A window that only overlaps one in doubt still takes its late row.
+SELECT FROM windowing.create_stream('own', $$
+    SELECT custom_window(ts, tumble(ts, k * 10)) AS during, count(v) FROM ev GROUP BY 1
+$$, on_late => 'apply', every => NULL);
+SELECT FROM windowing.advance('own', 50);
+DELETE FROM ev WHERE ts < 10;
+INSERT INTO ev VALUES (6, 15, 2, 1);
+SELECT FROM windowing.advance('own');
+SELECT * FROM own ORDER BY 1;
+SELECT FROM windowing.drop_stream('own');
+
 -- A NaN cannot be subtracted.
 CALL start('k, sum(v)');
 UPDATE ev SET v = 'NaN' WHERE id IN (1, 4);

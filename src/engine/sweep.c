@@ -433,6 +433,14 @@ sweep_next_window(Sweep *sweep, SweptWindow *swept)
 	return found;
 }
 
+/* Gives the current window another end, which follows from rows that the sweep does not have. */
+void
+sweep_revise_window(Sweep *sweep, const Window *window)
+{
+	Assert(window->range.start == sweep->current.window.range.start);
+	sweep->current.window = *window;
+}
+
 /* What a queued cell adds to the window: for a trimmed bundle, only its remaining parts. */
 static inline const Accums *
 share_at(const Sweep *sweep, int index)

@@ -45,6 +45,7 @@ extern void sweep_watch(Sweep *sweep, DoubtWatcher *watcher);
 extern bool sweep_next_key(Sweep *sweep, Key *key);
 extern void sweep_limit(Sweep *sweep, int64 after, int64 until, int64 fixed);
 extern bool sweep_next_window(Sweep *sweep, SweptWindow *swept);
+extern void sweep_revise_window(Sweep *sweep, const Window *window);
 extern const char *sweep_merge(Sweep *sweep);
 extern void sweep_identify(Sweep *sweep, Datum *values, bool *isnull);
 extern void sweep_finish(Sweep *sweep, Datum *values, bool *isnull);

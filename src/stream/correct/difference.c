@@ -301,6 +301,15 @@ has_lost_row(const Amendment *amendment, const Visit *visit)
 		   notes_has(amendment->notes, NOTE_FAILURE, visit->key, range);
 }
 
+/* A window that follows from its rows may have none in a dirty span that it only overlaps. */
+static bool
+is_dirty(Difference *difference, Key key, Span times)
+{
+	return difference->step->shape->kind->follows_rows
+			   ? dirty_contains(difference->dirty, key, times)
+			   : dirty_overlaps(difference->dirty, key, times);
+}
+
 static void
 amend_window(Amendment *amendment, const Visit *visit)
 {
@@ -317,7 +326,7 @@ amend_window(Amendment *amendment, const Visit *visit)
 	bool is_empty;
 	Key old;
 
-	if (!is_frozen && dirty_overlaps(difference->dirty, visit->key, times))
+	if (!is_frozen && is_dirty(difference, visit->key, times))
 		return;
 	exists = visit->key_fits && result_find(amendment->result, visit->key, range, &old);
 	is_lost = visit->key_fits && !exists && has_lost_row(amendment, visit);

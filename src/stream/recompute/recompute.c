@@ -135,7 +135,7 @@ place_stored(const Recomputation *recomputation, const Region *region, DiffEntry
 	entry->is_expired =
 		entry->is_sealed && readmit_is_expired(recomputation, entry->key, entry->range.end);
 	entry->in_scope =
-		is_wanted(recomputation, entry->is_sealed) &&
+		is_wanted(recomputation, entry->is_sealed) && !(region->goes_on && entry->is_sealed) &&
 		(window_numbers_rows(step->shape->kind)
 			 ? entry->range.start >= region->start.rows && region->rows.since == region->start.time
 			 : region_has_window(recomputation->scope, region, &entry->range, entry->is_sealed));
@@ -342,6 +342,7 @@ enter_swept(Step *step, const Visit *swept, void *computing)
 	Visit visit = *swept;
 
 	visit.swept.window = region_cut_window(((Computing *) computing)->region, &swept->swept.window);
+	sweep_revise_window(visit.sweep, &visit.swept.window);
 	enter_computed(step, &visit, computing);
 }
 

@@ -155,6 +155,7 @@ region_around(const Scope *scope, Span changed)
 					 .rows = window_rows_needed(shape, windows),
 					 .bounds = {scope->gap.since, rows_before(shape, scope->gap.until)},
 					 .start = FIRST_CHECKPOINT,
+					 .search.stored = EMPTY_SPAN,
 					 .resumes_at = TIME_MAX,
 					 .unsealed = EMPTY_SPAN,
 					 .rewritten = EMPTY_SPAN};

@@ -14,6 +14,7 @@
 typedef struct RegionSearch
 {
 	Span visited;	   /* the stored windows that it has looked at overlap this */
+	Span stored;	   /* the times of those, if HAVING may hide a frozen one */
 	Span read;		   /* the rows whose windows it has looked at */
 	int64 first_start; /* of those windows */
 	int64 last_start;

@@ -38,10 +38,16 @@ typedef struct Search
 	int64 rows_placed;
 } Search;
 
+/* The stored windows that overlap this matter. A frozen run's end is the first row of the next. */
 static Span
-rows_if_undone(const Region *region, const void *context)
+stored_if_undone(const Region *region, const void *search)
 {
-	return region->search.is_done ? EMPTY_SPAN : region->rows;
+	const Scope *scope = ((const Search *) search)->scope;
+	bool looks_back = scope->shape->kind->ends_at_next && scope->purges != NULL;
+
+	return region->search.is_done
+			   ? EMPTY_SPAN
+			   : (Span){time_add(region->rows.since, -looks_back), region->rows.until};
 }
 
 static Span
@@ -67,12 +73,26 @@ take_in(Search *search, Key key, Region *region, Span times)
 	return region;
 }
 
+/* A frozen window is known by its stored row, but HAVING may have left it without one. */
+static bool
+may_hide_frozen(const Search *search)
+{
+	return search->scope->purges != NULL && search->shape->kind->bounds_move &&
+		   search->step->definition->query->havingQual != NULL;
+}
+
 static void
 take_in_stored(Search *search, Key key, Region *region, Span times)
 {
-	if (!region->search.is_done && search->shape->kind->bounds_move &&
-		span_overlaps(region->rows, times))
+	if (search->shape->kind->bounds_move && span_overlaps(stored_if_undone(region, search), times))
+	{
 		region = scope_keep_out(search->scope, key, region, times);
+		if (may_hide_frozen(search))
+		{
+			region = scope_own_region(search->scope, key);
+			region->search.stored = span_union(region->search.stored, times);
+		}
+	}
 	if (region->search.is_done || !span_overlaps(region->windows, times) ||
 		scope_is_frozen(search->scope, times) ||
 		span_contains(search->shape->kind->bounds_move ? region->windows : region->rows, times))
@@ -283,6 +303,30 @@ runs_into_frozen(const Region *region, const Visit *visit)
 		   !(region->has_wall && region->bounds.until < visit->watermark->before.marks.sealed);
 }
 
+/*
+ * If a computed window may be only a piece of a frozen one that has no row, makes its times cross the
+ * gap's end. It may be if no rows before or after it are known to part it from the frozen times, and
+ * no stored window reaches as far.
+ */
+static Span
+join_to_frozen(const Search *search, const Region *region, Span times)
+{
+	const WindowShape *shape = search->shape;
+	const RegionSearch *known = &region->search;
+	Span gap = search->scope->gap;
+	bool is_first = shape->kind->ends_at_next
+						? known->read.since <= gap.since && times.since == known->first_start
+						: times.since < time_add(gap.since, shape->stretch);
+
+	if (gap.since != TIME_MIN && region->bounds.since == gap.since && is_first &&
+		times.since < known->stored.since)
+		times.since = gap.since - 1;
+	if (gap.until != TIME_MAX && shape->stretch > 0 && !region->has_wall &&
+		times.until > region->bounds.until && times.until > known->stored.until)
+		times.until = gap.until + 1;
+	return times;
+}
+
 static void
 note_computed(Step *step, const Visit *visit, void *context)
 {
@@ -304,6 +348,12 @@ note_computed(Step *step, const Visit *visit, void *context)
 	region->search.last_start = Max(region->search.last_start, times.since);
 	if (!span_overlaps(region->windows, times))
 		return;
+	if (may_hide_frozen(search) && !span_contains(times, join_to_frozen(search, region, times)))
+	{
+		search->region = scope_keep_out(search->scope, visit->key, region,
+										join_to_frozen(search, region, times));
+		return;
+	}
 	if (search->shape->kind->ends_at_next && runs_into_frozen(region, visit))
 	{
 		search->region = scope_keep_out(search->scope, visit->key, region, times);
@@ -342,8 +392,8 @@ run_round(Search *search, Snapshot source)
 		region->search.visited = region->rows;
 	}
 	if (!window_numbers_rows(search->shape->kind))
-		scope_visit_results(step, search->scope, rows_if_undone, note_result, search);
-	scope_visit_slices(step, search->scope, rows_if_undone, note_slice, search);
+		scope_visit_results(step, search->scope, stored_if_undone, note_result, search);
+	scope_visit_slices(step, search->scope, stored_if_undone, note_slice, search);
 	if (!plan_round(search))
 		return false;
 

@@ -1,0 +1,62 @@
+-- Windows beside frozen ones are corrected and verified, and never made of a frozen window's rows.
+SET client_min_messages = warning;
+CREATE SCHEMA frozen_neighbours;
+SET search_path = frozen_neighbours, public;
+LOAD 'windowing';
+SET windowing.deletes = 'correct';
+
+CREATE TABLE ev (ts int, v int);
+CREATE INDEX ON ev (ts);
+
+-- The stream "s" reads rows at these times, and then those in "purged" are purged.
+CREATE PROCEDURE start(during text, condition text, purged int4range, VARIADIC times int[])
+    LANGUAGE plpgsql SET windowing.deletes = 'purge' AS $$
+BEGIN
+    PERFORM windowing.drop_stream('s', if_exists => true);
+    TRUNCATE ev;
+    INSERT INTO ev SELECT t, t / 10 FROM unnest(times) t;
+    PERFORM windowing.create_stream('s',
+        format('SELECT %s AS during, count(*) FROM ev GROUP BY 1 %s', during, condition),
+        on_late => 'apply', every => NULL);
+    PERFORM windowing.advance('s');
+    DELETE FROM ev WHERE ts <@ purged;
+    PERFORM windowing.advance('s');
+END $$;
+
+-- A run ends where the frozen one after it begins.
+CALL start('state_window(ts, v)', '', '[20,30)', 10, 11, 20, 30, 40);
+INSERT INTO ev VALUES (12, 1);
+SELECT FROM windowing.advance('s');
+SELECT * FROM s_live ORDER BY 1;
+SELECT * FROM windowing.verify('s');
+
+-- The row that ends a frozen run stays listed when the run that it begins is computed again.
+CALL start('state_window(ts, v)', '', '[10,11)', 10, 20, 25, 30, 40);
+UPDATE ev SET v = 1 WHERE ts = 20;
+SELECT FROM windowing.advance('s');
+INSERT INTO ev VALUES (27, 2);
+SELECT FROM windowing.advance('s');
+SELECT ts, late_reason FROM s_late;
+
+-- HAVING hides a frozen window. What is left of its rows is no window, and takes no late row.
+CALL start('session(ts, 2)', 'HAVING count(*) < 4', '[14,15)', 10, 11, 13, 14, 16, 17, 30, 50);
+SELECT * FROM windowing.verify('s');
+INSERT INTO ev VALUES (9, 0), (18, 0), (31, 0);
+SELECT FROM windowing.advance('s');
+SELECT * FROM s_live ORDER BY 1;
+SELECT ts, late_reason FROM s_late ORDER BY 1;
+
+CALL start('state_window(ts, v)', 'HAVING count(*) < 4', '[10,12)', 10, 11, 13, 14, 20, 30, 50);
+SELECT * FROM windowing.verify('s');
+INSERT INTO ev VALUES (15, 1), (21, 2);
+SELECT FROM windowing.advance('s');
+SELECT * FROM s_live ORDER BY 1;
+SELECT ts, late_reason FROM s_late ORDER BY 1;
+
+-- No sealed count has rows from after the sealing point.
+CALL start('count_window(2, 2, ts)', '', '(,41)', 10, 20, 30, 40, 41);
+SELECT FROM windowing.advance('s', 41);
+SELECT * FROM s ORDER BY 1;
+SELECT * FROM windowing.verify('s');
+
+DROP SCHEMA frozen_neighbours CASCADE;
