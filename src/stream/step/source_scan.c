@@ -58,11 +58,19 @@ static char *
 partition_condition(Oid partition)
 {
 	Expr *bounds = get_partition_qual_relid(partition);
+	Identity caller;
+	char *sql;
 
 	if (bounds == NULL)
 		return "true";
-	return deparse_expression((Node *) bounds, deparse_context_for("source", partition), false,
-							  false);
+
+	/* For the reason, see sql_literal. */
+	caller = sql_become(GetUserId());
+	sql_set("DateStyle", "ISO");
+	sql =
+		deparse_expression((Node *) bounds, deparse_context_for("source", partition), false, false);
+	sql_return_to(caller);
+	return sql;
 }
 
 /* Locks the source and its partitions, and returns the foreign ones. */
