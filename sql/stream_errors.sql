@@ -99,7 +99,7 @@ INSERT INTO ev (ts, k, v) VALUES ('1', 'bad', 0), ('1', 'good', 1),
     ('9223372036854775807', 'last', 1);
 SELECT * FROM windowing.advance('keyed');
 TABLE keyed;
-SELECT k, regexp_replace(late_detail, '[0-9a-f]{100,}', 'xyz') AS detail FROM keyed_late ORDER BY late_id;
+SELECT k, regexp_replace(late_detail, '[0-9a-f]{100,}(\.+)[0-9a-f]+', 'xyz\1') AS detail FROM keyed_late ORDER BY late_id;
 SELECT windowing.drop_stream('keyed');
 TRUNCATE ev;
 
@@ -217,3 +217,16 @@ TABLE missed;
 SELECT windowing.drop_stream('missed');
 SELECT windowing.drop_stream('guarded');
 DROP TABLE ev, rates;
+
+-- Two long keys that begin alike both fail. When one is put right, the other stays listed.
+CREATE TABLE pages (ts int, url text, v int);
+INSERT INTO pages VALUES (1, repeat('x', 300) || 'a', 0), (1, repeat('x', 300) || 'b', 0), (100, '', 1);
+SELECT FROM windowing.create_stream('per_page',
+    'SELECT tumble(ts, 10), url, 10 / max(v) AS ratio FROM pages GROUP BY 1, 2', every => NULL);
+SELECT FROM windowing.advance('per_page');
+SELECT count(*) FROM per_page_late;
+UPDATE pages SET v = 1 WHERE url LIKE '%a';
+SELECT FROM windowing.advance('per_page');
+SELECT right(url, 1), ratio, (SELECT count(*) FROM per_page_late) AS listed FROM per_page;
+SELECT FROM windowing.drop_stream('per_page');
+DROP TABLE pages;

@@ -12,6 +12,7 @@
 #include "mb/pg_wchar.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
+#include "port/pg_crc32c.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
 
@@ -192,16 +193,27 @@ select_list_compute(SelectList *select_list, const Visit *visit, const char **er
 	return NULL;
 }
 
+/*
+ * A long value is cut, and a checksum stands for the rest. A recomputation finds a window's entry by its
+ * detail (listed.c), so two keys must not have the same.
+ */
 static void
 append_value(StringInfo out, Oid type, Datum value, bool isnull)
 {
 	const char *text = "NULL";
+	pg_crc32c rest;
 	int length;
 
 	if (!isnull)
 		text = sql_value_text(type, value);
 	length = pg_mbcliplen(text, (int) strlen(text), MAX_VALUE_SHOWN);
-	appendStringInfo(out, "%.*s%s", length, text, text[length] != '\0' ? "..." : "");
+	appendBinaryStringInfo(out, text, length);
+	if (text[length] == '\0')
+		return;
+	INIT_CRC32C(rest);
+	COMP_CRC32C(rest, text + length, strlen(text + length));
+	FIN_CRC32C(rest);
+	appendStringInfo(out, "...%08x", rest);
 }
 
 /* Lists the window that the sweep is on as failed. */
