@@ -19,6 +19,7 @@
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/ipc.h"
+#include "storage/latch.h"
 #include "storage/lmgr.h"
 #include "storage/proc.h"
 #include "utils/guc.h"
@@ -26,6 +27,7 @@
 #include "utils/resowner.h"
 #include "utils/timeout.h"
 #include "utils/timestamp.h"
+#include "utils/wait_event.h"
 
 #include "support/lock_wait.h"
 
@@ -207,6 +209,11 @@ try_attempt(LockAttempt *attempt)
 		ReThrowError(error);
 	FreeErrorData(error);
 	attempt->blocker = last_wait;
+
+	/* The writers that we held up all start at once, and would catch our next attempt in the same way. */
+	if (attempt->deadlocks > 0)
+		(void) WaitLatch(NULL, WL_TIMEOUT | WL_EXIT_ON_PM_DEATH,
+						 (long) attempt->deadlocks * TICK_MS, PG_WAIT_EXTENSION);
 	return false;
 }
 
