@@ -1,0 +1,81 @@
+# shellcheck shell=bash disable=SC2154,SC2016
+#
+# That a correction costs what it touches: neither the history nor the size of a window of sums.
+
+SUMS='count(*) AS n, sum(v) AS total'
+EXTREMES='min(v) AS low, max(v) AS high'
+CORRECTED_ROWS=1000
+
+# read_history TABLE ROWS SIZE AGGREGATES: the workload's first rows, with whole values and an index on the
+# time. The stream TABLE_1 has read them.
+read_history() {
+	sql <<SQL
+CREATE TABLE $1 AS SELECT ts, k, (v * 4)::int AS v FROM events ORDER BY ctid LIMIT $2;
+CREATE INDEX ON $1 (ts);
+VACUUM (FREEZE, ANALYZE) $1;
+SELECT windowing.create_stream('$1_1', \$\$$(windowed "tumble(ts, '$3')" "$1" "$4")\$\$, every => NULL);
+SELECT windowing.advance('$1_1');
+SQL
+}
+
+# change_rows TABLE COUNT ASC|DESC: SQL that updates the oldest or the newest rows.
+change_rows() {
+	echo "UPDATE $1 SET v = v + 1000 WHERE ctid = ANY (ARRAY(SELECT ctid FROM $1 ORDER BY ts $3 LIMIT $2));"
+}
+
+# check_history TABLE SIZE AGGREGATES
+check_history() {
+	close_windows "$1_1"
+	differences "TABLE $1_1" "$(AGGREGATES=$3 stock_tumble "$1" "$2")"
+}
+
+# A first correction fills the session's caches.
+buffers_for_one_row() {
+	sql <<SQL | LC_ALL=C awk '/"Shared (Hit|Read) Blocks"/ && ++seen <= 2 { total += $4 } END { print total }'
+$(change_rows "$1" 1 ASC)
+SELECT FROM windowing.advance('$1_1');
+$(change_rows "$1" 1 ASC)
+EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT windowing.advance('$1_1');
+SQL
+}
+
+# compare_histories SUMS|EXTREMES STEP
+compare_histories() {
+	case $2 in
+		setup)
+			read_history ours "$ROWS" '1 min' "${!1}"
+			read_history theirs $((ROWS / 10 + 1)) '1 min' "${!1}"
+			;;
+		ours | theirs) buffers_for_one_row "$2" ;;
+		check) echo $(($(check_history ours '1 min' "${!1}") + $(check_history theirs '1 min' "${!1}"))) ;;
+	esac
+}
+
+measure correct_one_sum title='Correcting one old row of counts and sums' \
+	against='a tenth of the history' target='<= 1.5' unit=buffers run='compare_histories SUMS'
+measure correct_one_max title='The same for `min` and `max`, which are computed again' \
+	against='a tenth of the history' target='<= 1.5' unit=buffers run='compare_histories EXTREMES'
+
+# The mean time of a pass that corrects the newest rows. One more warms the session.
+correcting_passes() {
+	local i
+	for ((i = 0; i <= SMALL_PASSES; i++)); do
+		change_rows "$1" $CORRECTED_ROWS DESC
+		((i == 0)) || printf '%s\n' '\timing on'
+		printf '%s\n' "SELECT windowing.advance('$1_1');" '\timing off'
+	done | timed | LC_ALL=C awk "{ print \$1 / $SMALL_PASSES }"
+}
+
+compare_corrected_windows() {
+	case $1 in
+		setup)
+			read_history ours "$ROWS" '1 day' "$SUMS"
+			read_history theirs "$ROWS" '1 min' "$SUMS"
+			;;
+		ours | theirs) correcting_passes "$1" ;;
+		check) echo $(($(check_history ours '1 day' "$SUMS") + $(check_history theirs '1 min' "$SUMS"))) ;;
+	esac
+}
+
+measure correct_day title='Correcting 1,000 recent rows of counts and sums, 1-day windows' \
+	against='1-minute windows' target='<= 2' rows=$CORRECTED_ROWS run=compare_corrected_windows
