@@ -108,6 +108,28 @@ CALL change($$ UPDATE ev SET v = 2 WHERE v = 1 $$);
 SELECT * FROM windowing.repair('s');
 SELECT state();
 
+-- Another shop's row at such a time has been counted, so it is listed when its partner goes.
+CALL change($$ DELETE FROM shops $$);
+SELECT * FROM windowing.repair('s');
+CALL change($$ INSERT INTO shops VALUES ('a', 'north') $$);
+SELECT state();
+-- A frozen sum, sealed or not, does not subtract a row that was only counted. It does take the others.
+CALL change($$ INSERT INTO ev VALUES (0, 'a', 60000), (13, 'a', 700000), (15, 'a', 8000000) $$);
+CALL change($$ SET LOCAL windowing.deletes = 'purge'; DELETE FROM ev WHERE ts = 0; DELETE FROM ev WHERE ts = 15 $$);
+CALL change(:partner || $$; SET LOCAL windowing.deletes = 'correct'; DELETE FROM ev WHERE v IN (20, 300, 700000) $$);
+SELECT state();
+
+-- There may be more missing partners than the stream tells apart.
+SELECT windowing.drop_stream('s');
+TRUNCATE ev;
+INSERT INTO ev SELECT i % 10, 'shop ' || i, 1 FROM generate_series(1, 100) i;
+SELECT windowing.create_stream('s', :sums, every => NULL);
+SELECT * FROM windowing.repair('s');
+SELECT state();
+INSERT INTO shops SELECT DISTINCT shop FROM ev;
+SELECT * FROM windowing.repair('s');
+SELECT count(*), (SELECT rows_unmatched FROM windowing.streams WHERE stream = 's'::regclass) FROM s_live;
+
 -- A stream that adopts the tables reads the waiting rows from the source, and only from there.
 CALL start(:sums);
 CALL change(:rows || $$; INSERT INTO ev VALUES (3, 'none', 5000) $$);

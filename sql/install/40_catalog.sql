@@ -104,8 +104,7 @@ CREATE TABLE windowing.stream_progress (
     recent_ahead bigint NOT NULL DEFAULT 0,
     timely_at timestamptz NOT NULL DEFAULT '-infinity',
     retry_at timestamptz NOT NULL DEFAULT 'infinity',
-    given_up_since bigint NOT NULL DEFAULT 9223372036854775807,
-    given_up_until bigint NOT NULL DEFAULT '-9223372036854775808',
+    given_up bigint[] NOT NULL DEFAULT '{}',
     frozen bigint[] NOT NULL DEFAULT '{}',
     purges_known boolean NOT NULL DEFAULT false
 ) USING heap WITH (fillfactor = 20);

@@ -28,8 +28,7 @@ ALTER TABLE windowing.stream_progress
     ADD recent_ahead bigint NOT NULL DEFAULT 0,
     ADD timely_at timestamptz NOT NULL DEFAULT '-infinity',
     ADD retry_at timestamptz NOT NULL DEFAULT 'infinity',
-    ADD given_up_since bigint NOT NULL DEFAULT 9223372036854775807,
-    ADD given_up_until bigint NOT NULL DEFAULT '-9223372036854775808',
+    ADD given_up bigint[] NOT NULL DEFAULT '{}',
     ADD frozen bigint[] NOT NULL DEFAULT '{}',
     ADD purges_known boolean NOT NULL DEFAULT false;
 
@@ -37,8 +36,8 @@ ALTER TABLE windowing.stream_progress
 UPDATE windowing.stream_progress SET taken_over_at = clock_timestamp();
 
 -- Nor did it list a row without a partner. Any that it has read may be one.
-UPDATE windowing.stream_progress SET given_up_since = '-9223372036854775808',
-    given_up_until = greatest_time + (greatest_time < 9223372036854775807)::integer;
+UPDATE windowing.stream_progress
+    SET given_up = ARRAY[-1, 0, '-9223372036854775808'::bigint, least(greatest_time, 9223372036854775806) + 1];
 
 ALTER TABLE windowing.stream_catalog
     ADD purge_after interval DEFAULT '0',

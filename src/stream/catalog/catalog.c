@@ -98,8 +98,6 @@ static const struct
 	{"recent_ahead", offsetof(Progress, recent.ahead)},
 	{"timely_at", offsetof(Progress, timely_at)},
 	{"retry_at", offsetof(Progress, retry_at)},
-	{"given_up_since", offsetof(Progress, given_up.since)},
-	{"given_up_until", offsetof(Progress, given_up.until)},
 };
 
 /* A row of either table, taken apart. */
@@ -262,6 +260,35 @@ array_of(const int64 *numbers, int count)
 }
 
 /* Each span is stored as two numbers. */
+/* A group is stored as its four numbers. */
+static void
+read_given_up(Progress *progress, NullableDatum stored)
+{
+	int count = 0;
+	const int64 *numbers = stored.isnull ? NULL : numbers_of(stored.value, &count);
+
+	progress->ngiven_up = 0;
+	for (int i = 0; i + 3 < count && progress->ngiven_up < MAX_GIVEN_UP; i += 4)
+		progress->given_up[progress->ngiven_up++] =
+			(GivenUp){numbers[i], numbers[i + 1], {numbers[i + 2], numbers[i + 3]}};
+}
+
+static Datum
+form_given_up(const Progress *progress)
+{
+	int64 numbers[4 * MAX_GIVEN_UP];
+	int count = 0;
+
+	for (int i = 0; i < progress->ngiven_up; i++)
+	{
+		numbers[count++] = progress->given_up[i].partner;
+		numbers[count++] = progress->given_up[i].rows;
+		numbers[count++] = progress->given_up[i].times.since;
+		numbers[count++] = progress->given_up[i].times.until;
+	}
+	return array_of(numbers, count);
+}
+
 static void
 read_frozen(Progress *progress, NullableDatum stored)
 {
@@ -376,6 +403,7 @@ progress_of(Relation relation, HeapTuple tuple)
 	progress.writers = numbers_of(get_value(&row, "writers").value, &progress.nwriters);
 	progress.layout = TextDatumGetCString(get_value(&row, "layout").value);
 	read_frozen(&progress, get_value(&row, "frozen"));
+	read_given_up(&progress, get_value(&row, "given_up"));
 	progress.purges_known = DatumGetBool(get_value(&row, "purges_known").value);
 	error = get_value(&row, "last_error");
 	progress.last_error = error.isnull ? NULL : TextDatumGetCString(error.value);
@@ -431,7 +459,6 @@ catalog_new_progress(void)
 					  .middle_purge = TIME_MIN,
 					  .timely_at = DT_NOBEGIN,
 					  .retry_at = DT_NOEND,
-					  .given_up = EMPTY_SPAN,
 					  .purges_known = true,
 					  .layout = ""};
 }
@@ -495,6 +522,7 @@ form_progress(Relation relation, const Stream *stream)
 	set_value(&row, "writers", array_of(progress->writers, progress->nwriters));
 	set_value(&row, "layout", CStringGetTextDatum(progress->layout));
 	set_value(&row, "frozen", form_frozen(progress));
+	set_value(&row, "given_up", form_given_up(progress));
 	set_value(&row, "purges_known", BoolGetDatum(progress->purges_known));
 	if (progress->last_error != NULL)
 		set_value(&row, "last_error", CStringGetTextDatum(progress->last_error));

@@ -52,6 +52,16 @@ typedef struct RecentRows
 	int64 ahead; /* beyond max_future */
 } RecentRows;
 
+/* Unmatched rows that are only counted, and that lack the same partner. See state/given_up.c. */
+typedef struct GivenUp
+{
+	int64 partner;
+	int64 rows;
+	Span times;
+} GivenUp;
+
+#define MAX_GIVEN_UP 32
+
 /* What passes change. */
 typedef struct Progress
 {
@@ -87,8 +97,9 @@ typedef struct Progress
 
 	/* Of the rows without a partner. */
 	TimestampTz
-		retry_at;  /* when some of the listed ones are next tried; DT_NOEND if none is listed */
-	Span given_up; /* has the times of those that are only counted */
+		retry_at; /* when some of the listed ones are next tried; DT_NOEND if none is listed */
+	int ngiven_up;
+	GivenUp given_up[MAX_GIVEN_UP];
 
 	/* What purges have taken. Use frozen.h for the spans. */
 	int nfrozen;

@@ -19,6 +19,7 @@
 
 #include "stream/catalog/stream.h"
 #include "stream/correct/retry.h"
+#include "stream/state/given_up.h"
 #include "stream/step/source_scan.h"
 
 /* How long a row is listed. */
@@ -66,7 +67,7 @@ place_unmatched(RowJudge *judge, const InputRow *row)
 	Retry *retry = (Retry *) judge;
 
 	if (is_given_up(retry, row->source))
-		late_give_up(retry->step->late, row->time.time);
+		given_up_add(retry->step->progress, retry->step->definition, row->source, row->time.time);
 }
 
 static void

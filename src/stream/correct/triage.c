@@ -18,6 +18,7 @@
 #include "stream/catalog/frozen.h"
 #include "stream/catalog/stream.h"
 #include "stream/correct/triage.h"
+#include "stream/state/given_up.h"
 #include "stream/step/retain.h"
 
 /* For each key. Where windows follow from their rows, each span takes a recomputation of its own. */
@@ -153,11 +154,23 @@ prefers_difference(Triage *triage, const InputRow *row, Span times)
 		   accum_row_is_finite(step->engine->accums, row->input.values, row->input.isnull);
 }
 
+/* A changed row may have a partner now, but have had none when it arrived, and so be in no sum. */
+static bool
+takes_difference(const Judge *judge, const InputRow *row)
+{
+	const Step *step = judge->triage->step;
+
+	return judge->triage->can_subtract &&
+		   (judge->kind == GROUP_INSERTED || !judge->triage->has_lookups ||
+			!given_up_names(step->progress, step->definition, row->source, row->time.time));
+}
+
 /* These return FATE_FROZEN if some window cannot take the row, or else 0. */
 
 static uint8
-correct_sealed_windows(Triage *triage, const InputRow *row, const Slice *slice, int sign)
+correct_sealed_windows(Judge *judge, const InputRow *row, const Slice *slice)
 {
+	Triage *triage = judge->triage;
 	Step *step = triage->step;
 	WindowShape *shape = step->shape;
 	Span extent = shape->kind->extent(shape, slice);
@@ -179,27 +192,29 @@ correct_sealed_windows(Triage *triage, const InputRow *row, const Slice *slice, 
 	if (by_difference || frozen_overlaps(step->progress, sealed))
 	{
 		open_helpers(triage);
-		if (!triage->can_subtract || !difference_take_sealed(triage->difference, row, sign))
+		if (!takes_difference(judge, row) ||
+			!difference_take_sealed(triage->difference, row, sign_of(judge->kind)))
 			fate = FATE_FROZEN;
 	}
 	return fate;
 }
 
 static uint8
-correct_stored_slice(Triage *triage, const InputRow *row, const Slice *slice, int sign)
+correct_stored_slice(Judge *judge, const InputRow *row, const Slice *slice)
 {
+	Triage *triage = judge->triage;
 	Span extent = triage->step->shape->kind->extent(triage->step->shape, slice);
 
 	if (!frozen_overlaps(triage->step->progress, extent) &&
 		(!prefers_difference(triage, row, extent) ||
 		 dirty_contains(triage->dirty, row->key, extent)))
 		mark_dirty(triage, row, extent);
-	else if (!triage->can_subtract)
+	else if (!takes_difference(judge, row))
 		return FATE_FROZEN;
 	else if (triage->keeps_slices)
 	{
 		open_helpers(triage);
-		difference_take_slice(triage->difference, row, sign);
+		difference_take_slice(triage->difference, row, sign_of(judge->kind));
 	}
 	return 0;
 }
@@ -254,9 +269,9 @@ correct_row(Judge *judge, const InputRow *row, uint8 fate)
 
 	slice = window_slice_of_row(shape, &row->time);
 	if (in_sealed)
-		fate |= correct_sealed_windows(triage, row, &slice, sign_of(judge->kind));
+		fate |= correct_sealed_windows(judge, row, &slice);
 	if (in_unsealed)
-		fate |= correct_stored_slice(triage, row, &slice, sign_of(judge->kind));
+		fate |= correct_stored_slice(judge, row, &slice);
 	return fate;
 }
 

@@ -43,7 +43,8 @@ typedef struct Definition
 
 	/* Only in a definition that was loaded. */
 	TupleDesc captured;
-	List *captured_vars; /* the source's attributes, with varno 1 */
+	List *captured_vars;	 /* the source's attributes, with varno 1 */
+	Bitmapset *join_columns; /* kept for given_up.c, once it has asked for them */
 } Definition;
 
 /* For a row of which the query has made nothing. It is unmatched if it passes only the first. */

@@ -3,8 +3,8 @@
  *		Makes the rows that are listed as unmatched those that a recomputation has found so.
  *
  * A row whose partner has gone drops out of the windows that are computed again. It is listed, so that
- * it counts once more if the partner comes back. That is not done at the times at which the stream has
- * given up on rows, as it could be one of those. An entry whose row has left the source unseen goes.
+ * it counts once more if the partner comes back. That is not done if it may be a row that the stream
+ * has given up on. An entry whose row has left the source unseen goes.
  *
  * No row that is counted here is listed as unmatched: see retry_unmatched in correct.c.
  */
@@ -14,6 +14,7 @@
 
 #include "stream/recompute/recompute_parts.h"
 #include "stream/recompute/scope_read.h"
+#include "stream/state/given_up.h"
 #include "stream/step/intake.h"
 
 struct Dropped
@@ -22,6 +23,7 @@ struct Dropped
 	Recomputation *recomputation;
 	RowSink *found;	 /* the captured columns, and as late_id 1 if the row may be listed anew */
 	RowSink *listed; /* those, and the late_id */
+	bool is_still_unmatched[MAX_GIVEN_UP]; /* some row of that group */
 };
 
 /*
@@ -65,9 +67,13 @@ put(RowSink *sink, Key row, Datum number)
 void
 dropped_add_found(Dropped *dropped, const InputRow *row)
 {
-	const Progress *progress = dropped->recomputation->step->progress;
-	bool is_new = !span_contains(progress->given_up, span_of_instant(row->time.time));
+	const Step *step = dropped->recomputation->step;
+	const Progress *progress = step->progress;
+	int group = given_up_find(progress, step->definition, row->source, row->time.time);
+	bool is_new = group < 0;
 
+	if (!is_new)
+		dropped->is_still_unmatched[group] = true;
 	if ((is_new || progress->retry_at != DT_NOEND) && is_left_out(dropped->recomputation, row))
 		put(dropped->found, row->source, Int64GetDatum(is_new));
 }
@@ -112,6 +118,47 @@ dropped_open(Recomputation *recomputation)
 	return dropped;
 }
 
+/* Have all windows of all keys been computed again for some times? */
+static bool
+is_all_computed(const Recomputation *recomputation, Span times)
+{
+	const Scope *scope = recomputation->scope;
+
+	if (scope->common == NULL || scope->wanted.values != NULL ||
+		recomputation->policy->keeps_sealed)
+		return false;
+	for (int i = 0; i < scope->common->count; i++)
+	{
+		const Region *region = &scope->common->regions[i];
+
+		if (span_contains(span_intersection(region->changed, region->bounds), times))
+			return !scope_is_frozen(scope, scope->shape->kind->follows_rows
+											   ? region->rows
+											   : window_rows_needed(scope->shape, times));
+	}
+	return false;
+}
+
+/* Forgets the rows that were given up on, and have now been taken in. */
+static void
+forget_given_up(const Dropped *dropped)
+{
+	Step *step = dropped->recomputation->step;
+	Progress *progress = step->progress;
+	int kept = 0;
+
+	for (int i = 0; i < progress->ngiven_up; i++)
+	{
+		GivenUp group = progress->given_up[i];
+
+		if (dropped->is_still_unmatched[i] || !is_all_computed(dropped->recomputation, group.times))
+			progress->given_up[kept++] = group;
+		else
+			step->execution->counts.rows_unmatched -= group.rows;
+	}
+	progress->ngiven_up = kept;
+}
+
 /* Call this after all else that the recomputation lists. */
 void
 dropped_close(Dropped *dropped)
@@ -143,6 +190,7 @@ dropped_close(Dropped *dropped)
 		if (count > 0)
 			late_retry_soon(step->late);
 	}
+	forget_given_up(dropped);
 	tuplestore_end(dropped->found->rows);
 	tuplestore_end(dropped->listed->rows);
 }

@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "stream/state/given_up.h"
 #include "stream/step/admit.h"
 
 /*
@@ -159,7 +160,7 @@ admit_place_unmatched(Admission *admission, Datum *values, bool *isnull)
 	if (isnull[0] || !time_from_datum(step->shape->time_type, values[0], &row.time.time))
 		return;
 	if (admission->is_backfill)
-		late_give_up(step->late, row.time.time);
+		given_up_add(step->progress, step->definition, row.source, row.time.time);
 	else
 		admission->judge->place_unmatched(admission->judge, &row);
 }

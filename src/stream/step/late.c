@@ -134,15 +134,6 @@ late_has_new_unmatched(const Late *late)
 	return late->counts.rows_unmatched > 0;
 }
 
-/* An unmatched row with this time is neither listed nor in a window. */
-void
-late_give_up(Late *late, int64 time)
-{
-	Progress *progress = late->step.progress;
-
-	progress->given_up = span_union(progress->given_up, span_of_instant(time));
-}
-
 /* For a backfill, which reads from the source the rows that an adopted or restored table may list. */
 void
 late_forget_unmatched(Late *late)

@@ -50,7 +50,6 @@ extern void late_add_row(Late *late, LateReason reason, const char *detail, Key 
 extern void late_withdraw_row(Late *late, Key row, bool is_unmatched);
 extern void late_retry_soon(Late *late);
 extern bool late_has_new_unmatched(const Late *late);
-extern void late_give_up(Late *late, int64 time);
 extern void late_forget_unmatched(Late *late);
 extern void late_add_window(Late *late, const Key *key, const TimeRange *range, const char *detail);
 extern RowSink *late_take_rows(Late *late);
