@@ -4,7 +4,7 @@
  *
  * The server does both once for each statement, unless it finds the clause compiled already. So an
  * executor hook gives it an ExprState with an evaluator of our own, as a JIT provider would. A
- * prepared INSERT of one row takes 42,000 instructions without a stream, and with one 53,000; it
+ * prepared INSERT of one row takes 42,000 instructions without a stream, and with one 55,000; it
  * would take 80,000 without this file.
  *
  * This is only for speed. COPY, replication and rows that are routed to a partition evaluate the
@@ -12,6 +12,7 @@
  */
 #include "postgres.h"
 
+#include "access/sysattr.h"
 #include "catalog/pg_trigger.h"
 #include "commands/trigger.h"
 #include "common/hashfn.h"
@@ -133,28 +134,54 @@ condition_of(const Trigger *trigger)
 	return clause;
 }
 
+/* Could an update by this statement change one of a clause's columns? */
+static bool
+may_change(const CompiledClause *clause, ResultRelInfo *target, EState *estate)
+{
+	const Bitmapset *assigned = ExecGetUpdatedCols(target, estate);
+
+	for (int i = 0; i < clause->call.ncolumns; i++)
+	{
+		AttrNumber column = clause->columns[i];
+
+		if (bms_is_member(column - FirstLowInvalidHeapAttributeNumber, assigned) ||
+			TupleDescAttr(RelationGetDescr(target->ri_RelationDesc), column - 1)->attgenerated)
+			return true;
+	}
+	return target->ri_TrigDesc->trig_update_before_row;
+}
+
 /* "events" are those that the statement may cause, as TRIGGER_TYPE bits. */
 static void
-compile_clauses(ResultRelInfo *target, int events)
+compile_clauses(ResultRelInfo *target, EState *estate, int events)
 {
-	const TriggerDesc *triggers = target->ri_TrigDesc;
+	TriggerDesc *triggers = target->ri_TrigDesc;
 	Relation table = target->ri_RelationDesc;
+	bool updates_matter = false;
 
 	if (triggers == NULL || table->rd_rel->relkind != RELKIND_RELATION)
 		return;
 	for (int i = 0; i < triggers->numtriggers; i++)
 	{
 		const Trigger *trigger = &triggers->triggers[i];
-		CompiledClause *clause;
+		CompiledClause *clause = NULL;
 
-		if (trigger->tgqual == NULL || trigger->tgenabled != TRIGGER_FIRES_ALWAYS ||
-			(trigger->tgtype & events) == 0 || (clause = condition_of(trigger)) == NULL)
+		if (trigger->tgqual != NULL && trigger->tgenabled == TRIGGER_FIRES_ALWAYS &&
+			(trigger->tgtype & events) != 0)
+			clause = condition_of(trigger);
+		if (TRIGGER_FOR_UPDATE(trigger->tgtype))
+			updates_matter |= clause == NULL || may_change(clause, target, estate);
+		if (clause == NULL)
 			continue;
 		clause->call.table = RelationGetRelid(table);
 		clause->call.may_move = table->rd_rel->relispartition && (events & TRIGGER_TYPE_UPDATE);
 		clause->call.memory = CurrentMemoryContext;
 		target->ri_TrigWhenExprs[i] = &clause->state;
 	}
+
+	/* This is the statement's own copy. The server would fetch each old row again, in vain. */
+	if (!updates_matter)
+		triggers->trig_update_after_row = false;
 }
 
 /* The clauses of any other event, as in a move, are compiled by the server when it needs them. */
@@ -185,7 +212,7 @@ executor_start(QueryDesc *query, int eflags)
 
 	caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
 	foreach(lc, query->estate->es_opened_result_relations)
-		compile_clauses(lfirst(lc), likely_events(query->plannedstmt));
+		compile_clauses(lfirst(lc), query->estate, likely_events(query->plannedstmt));
 	MemoryContextSwitchTo(caller);
 }
 
