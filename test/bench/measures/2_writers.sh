@@ -106,3 +106,46 @@ measure insert_worker title='The same, with the worker running a pass each secon
 	against='no worker' unit='a second' paired=yes run="compare_inserts '1s' 1"
 measure insert_wake title="The same, with \`every => '0'\`" against='no worker' unit='a second' \
 	paired=yes run="compare_inserts '0' 1"
+
+# change_rows STATEMENT CONDITION: runs it on both sides, as "%s", 1,000 pages at a time. The tables
+# have the workload, and a column that the stream does not read.
+change_rows() {
+	local table page pages
+	fresh_source ours 1 "on_late => 'apply', every => NULL"
+	fresh_source theirs 0
+	pages=$(sql <<SQL | tail -n 1
+ALTER TABLE ours ADD note int;
+ALTER TABLE theirs ADD note int;
+INSERT INTO ours SELECT *, 0 FROM events;
+INSERT INTO theirs SELECT *, 0 FROM events;
+SELECT windowing.advance('ours_1');
+VACUUM ours, theirs;
+CHECKPOINT;
+SELECT pg_relation_size('ours') / current_setting('block_size')::int;
+SQL
+	)
+	for ((page = 0; page < pages; page += 1000)); do
+		for table in ours theirs; do
+			printf '%s\n' "\\echo table $table" "${1//%s/$table} WHERE $2 AND ctid >= '($page, 0)'
+				AND ctid < '($((page + 1000 < pages ? page + 1000 : pages)), 0)';"
+		done
+	done | timed_by_table
+}
+
+# compare_change KIND STEP
+compare_change() {
+	case $1.$2 in
+		unread.both) change_rows 'UPDATE %s SET note = 1' 'note = 0' ;;
+		update.both) change_rows 'UPDATE %s SET v = v + 1' true ;;
+		purge.both) change_rows 'DELETE FROM %s' "ts < $START + $ROWS / 2 * interval '1 ms'" ;;
+		purge.check) stream_differences ours_1 events '1 min' ;;
+		*.check) check_writer ;;
+	esac
+}
+
+measure update_unread title='UPDATE of a column that the query does not read' against='a plain table' \
+	target='<= 1.15' paired=yes run='compare_change unread'
+measure update_read title='UPDATE of one that it reads' against='a plain table' target='<= 1.4' \
+	paired=yes run='compare_change update'
+measure purge title='A purge by DELETE of the older half' against='a plain table' target='<= 1.3' \
+	rows=$((ROWS / 2)) paired=yes run='compare_change purge'
