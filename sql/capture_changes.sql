@@ -129,6 +129,15 @@ DELETE FROM batches WHERE id = 8;
 COMMIT;
 SELECT pending, changed, purged FROM pass('i');
 
+-- A column that is generated from the one assigned, and one assigned through a view.
+CREATE TABLE priced (ts int, price int, v int GENERATED ALWAYS AS (price * 2) STORED);
+INSERT INTO priced VALUES (1, 1), (2, 1);
+CALL follow('p', 'priced');
+CREATE VIEW renamed AS SELECT price AS cost, ts AS at FROM priced;
+UPDATE priced SET price = 5 WHERE ts = 1;
+UPDATE renamed SET at = 200 WHERE at = 2;
+SELECT * FROM pass('p');
+
 -- None of the query's expressions runs in the writer.
 CREATE TABLE ratios AS SELECT 1 AS ts, 1 AS v;
 CALL follow('r', 'ratios', 'sum(1 / v)');
@@ -177,6 +186,9 @@ CALL follow('o_new', 'orders_new');
 UPDATE orders SET status = 1 WHERE id <= 1500;
 SELECT * FROM pass('o');
 UPDATE orders SET status = 0, ts = ts + 1000 WHERE id <= 1000;
+SELECT * FROM pass('o');
+
+UPDATE orders SET v = 2 WHERE id = 1500;
 SELECT * FROM pass('o');
 
 -- For a stream on one partition, rows have left and come. That is never a purge.

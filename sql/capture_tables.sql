@@ -126,8 +126,16 @@ CALL follow('k_sum', 'kinds', 'ts + k');
 TRUNCATE kinds_low, kinds_some;
 SELECT counts('k'), counts('k_sum');
 
+CREATE TABLE pairs (LIKE kinds) PARTITION BY RANGE (ts, k);
+CREATE TABLE pairs_low PARTITION OF pairs FOR VALUES FROM (0, MINVALUE) TO (10, MINVALUE);
+CREATE TABLE pairs_rest PARTITION OF pairs DEFAULT;
+INSERT INTO pairs VALUES (5, 0), (10, 0);
+CALL follow('two', 'pairs');
+DROP TABLE pairs_low;
+SELECT counts('two');
+
 -- The trigger for TRUNCATE stays until a table's last stream goes.
-SELECT windowing.drop_stream('s'), windowing.drop_stream('k');
+SELECT windowing.drop_stream('s'), windowing.drop_stream('k'), windowing.drop_stream('two');
 DROP TABLE p CASCADE;
 SELECT * FROM truncate_triggers;
 DROP TABLE kinds CASCADE;

@@ -278,6 +278,24 @@ sub goes_on
 	$sql->(q{SELECT windowing.repair('hopping'), windowing.repair('sessions')});
 	$same->("TABLE $_", query_of($_, 'public'), "a repair of $_ takes the late rows in")
 	  for qw(hopping sessions);
+
+	# The last release made no triggers for these.
+	$sql->(q{SELECT windowing.alter_stream('hopping', on_late => 'apply');
+		UPDATE events SET amount = amount + 1 WHERE id % 7 = 0;
+		BEGIN; SET LOCAL windowing.deletes = 'correct'; DELETE FROM events WHERE id % 11 = 0; COMMIT;
+		SELECT windowing.advance('hopping', 'infinity')}
+	);
+	$same->('TABLE hopping', query_of('hopping', 'public'), 'updates and deletes are followed');
+	is(
+		$sql->(
+			q{SELECT count(*) FILTER (WHERE tgrelid = 'events'::regclass AND tgname ~ '^hopping_'),
+				count(*) FILTER (WHERE tgname = 'windowing_truncate')
+					- (SELECT count(*) FROM pg_partition_tree('events') WHERE isleaf)
+			FROM pg_trigger WHERE tgenabled = 'A'}
+		),
+		'3|1',
+		"$title: the sources have all their triggers"
+	);
 	return;
 }
 

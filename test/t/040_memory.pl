@@ -142,4 +142,18 @@ stays_small(
 	'a subtransaction for each row'
 );
 
+$node->safe_psql(
+	'postgres', qq{
+	CREATE UNLOGGED TABLE loaded AS SELECT 0 AS shelf, generate_series(1, $rows) AS ts;
+	CREATE TABLE shelves (LIKE loaded) PARTITION BY LIST (shelf);
+	CREATE UNLOGGED TABLE other_shelves PARTITION OF shelves DEFAULT;
+	SELECT windowing.advance(windowing.create_stream('shelved',
+		'SELECT tumble(ts, 100000) AS during, count(*) AS n FROM shelves GROUP BY 1', every => NULL))}
+);
+stays_small('ALTER TABLE shelves ATTACH PARTITION loaded FOR VALUES IN (0)', 'attaching a partition');
+stays_small('UPDATE shelves SET ts = ts + 1', 'an update of all its rows');
+stays_small('UPDATE shelves SET shelf = 1, ts = ts + 1', 'one that moves them to another partition');
+gives("SELECT FROM windowing.advance('shelved'); SELECT sum(n) FROM shelved_live",
+	$rows, 'the pass after those');
+
 done_testing();

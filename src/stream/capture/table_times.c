@@ -102,7 +102,11 @@ span_of_bound(const PartitionBoundSpec *bound, TimeType type)
 
 	/* With more keys, the upper bound's own time may have rows. */
 	if (bound->upperdatums != NIL && read_time(linitial(bound->upperdatums), type, &time))
-		span.until = list_length(bound->upperdatums) > 1 ? span_of_instant(time).until : time;
+		span.until = list_length(bound->upperdatums) == 1 ||
+							 lsecond_node(PartitionRangeDatum, bound->upperdatums)->kind ==
+								 PARTITION_RANGE_DATUM_MINVALUE
+						 ? time
+						 : span_of_instant(time).until;
 	return span;
 }
 
