@@ -35,6 +35,16 @@ CALL feed('a', 3, 27);
 SELECT ts, late_reason FROM s_late;
 SELECT count(*) FROM windowing.verify('s');
 SELECT windowing.repair('s');
+-- A row from before since is in no sum, so its change must not be either.
+BEGIN;
+SET LOCAL windowing.deletes = 'correct';
+SELECT windowing.alter_stream('s', on_late => 'apply');
+UPDATE ev SET v = 100 WHERE ts IN (5, 15);
+DELETE FROM ev WHERE ts = 10;
+SELECT FROM windowing.advance('s');
+:live
+SELECT ts, late_reason, late_detail FROM s_late ORDER BY 1;
+ROLLBACK;
 SELECT windowing.drop_stream('s');
 CALL start(replace(:'sums', '(ts,', '(ts + 100,'), 'since => 120');
 SELECT FROM windowing.advance('s');

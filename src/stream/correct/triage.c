@@ -249,6 +249,16 @@ reaches_sealed(Triage *triage, const InputRow *row)
 	return triage->applies;
 }
 
+/* The backfill has passed over such a row, so no window has it unless an adopted one does. */
+static bool
+was_never_read(const Step *step, const InputRow *row)
+{
+	const Options *options = &step->stream->options;
+
+	return row->time.time < option_since(options) && !option_is_true(options, OPTION_ADOPT) &&
+		   frozen_contains(step->progress, row->time.time);
+}
+
 /* "fate" is the row's by rule 5. An inserted row reaches its unsealed windows as any other does. */
 static uint8
 correct_row(Judge *judge, const InputRow *row, uint8 fate)
@@ -264,6 +274,8 @@ correct_row(Judge *judge, const InputRow *row, uint8 fate)
 	prepare(triage);
 	if (in_sealed)
 		fate |= FATE_APPLIED;
+	if (was_never_read(triage->step, row))
+		return fate | FATE_FROZEN;
 	if (scope_needs_gaps(shape))
 		return fate | correct_linked_windows(judge, row, in_sealed);
 
