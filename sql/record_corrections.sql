@@ -61,6 +61,18 @@ CALL change($$ INSERT INTO ev (ts, device, down) VALUES (60, 'pump', false) $$);
 CALL change($$ INSERT INTO ev (ts, device, down) VALUES (10, 'pump', true) $$);
 SELECT * FROM windowing.repair('r');
 SELECT during, zone, is_active FROM r_spans ORDER BY 1;
+-- So does all history of a device that has been scrapped. Only its new rows wait for a partner.
+DELETE FROM devices;
+CALL change($$ INSERT INTO ev (ts, device, down) VALUES (30, 'pump', false) $$);
+SELECT count(*) FROM windowing.verify('r');
+SELECT * FROM windowing.repair('r', 5, 50);
+SELECT * FROM windowing.repair('r');
+SELECT during, zone, is_active FROM r_spans ORDER BY 1;
+:listed
+INSERT INTO devices VALUES ('pump', 'west');
+CALL change('SELECT');
+SELECT during, zone FROM r_spans WHERE is_active;
+:listed
 CALL finish();
 
 -- A row that names another partner has another parent by right.

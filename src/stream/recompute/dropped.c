@@ -63,16 +63,16 @@ put(RowSink *sink, Key row, Datum number)
 	sink_put(sink);
 }
 
-/* For an unmatched row of the source. */
+/* For an unmatched row of the source. One that a recording has kept is not listed anew. */
 void
-dropped_add_found(Dropped *dropped, const InputRow *row)
+dropped_add_found(Dropped *dropped, const InputRow *row, bool is_kept)
 {
 	const Step *step = dropped->recomputation->step;
 	const Progress *progress = step->progress;
 	int group = given_up_find(progress, step->definition, row->source, row->time.time);
-	bool is_new = group < 0;
+	bool is_new = group < 0 && !is_kept;
 
-	if (!is_new)
+	if (group >= 0)
 		dropped->is_still_unmatched[group] = true;
 	if ((is_new || progress->retry_at != DT_NOEND) && is_left_out(dropped->recomputation, row))
 		put(dropped->found, row->source, Int64GetDatum(is_new));

@@ -50,7 +50,17 @@ judge_row(RowJudge *judge, const InputRow *row)
 static void
 place_unmatched(RowJudge *judge, const InputRow *row)
 {
-	dropped_add_found(((Computing *) judge)->recomputation->dropped, row);
+	Computing *computing = (Computing *) judge;
+	bool is_kept = computing->resume != NULL && resume_keep_orphan(computing->resume, row);
+
+	if (computing->recomputation->dropped != NULL)
+		dropped_add_found(computing->recomputation->dropped, row, is_kept);
+}
+
+static void
+settle_resumed(RowJudge *judge, Key source, uint8 fate)
+{
+	resume_make_room(((Computing *) judge)->resume);
 }
 
 static Span
@@ -88,6 +98,10 @@ read_source(Computing *computing, Snapshot source)
 								  .stores = true,
 								  .lists_failures = true,
 								  .observed = EMPTY_SPAN};
+	if (recomputation->scope->resumes)
+		computing->judge.settle = settle_resumed;
+	else if (recomputation->dropped == NULL)
+		computing->judge.place_unmatched = NULL;
 	foreach(lc, recomputation->scope->members)
 	{
 		const KeyRegions *member = lfirst(lc);

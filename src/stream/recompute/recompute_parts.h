@@ -36,7 +36,7 @@ extern void readmit_close(Recomputation *recomputation);
 
 /* dropped.c */
 extern Dropped *dropped_open(Recomputation *recomputation);
-extern void dropped_add_found(Dropped *dropped, const InputRow *row);
+extern void dropped_add_found(Dropped *dropped, const InputRow *row, bool is_kept);
 extern void dropped_close(Dropped *dropped);
 
 /* listed.c */

@@ -40,6 +40,8 @@ struct Resume
 	int first_state;	  /* among the input's columns */
 	int nstates;		  /* the last is the recording's condition */
 	Bitmapset *looked_up; /* the states that news keep as they were recorded */
+	bool keeps_orphans;	  /* a row that has lost its partner stays as it was recorded */
+	bool is_full;		  /* the store is, since one of those */
 };
 
 static Node *
@@ -93,15 +95,14 @@ project_seed(Resume *resume)
 								   NULL, NULL);
 }
 
-/* Would two rows with the same key and the same states of their own find the same in the lookups? */
+/* Would two rows that agree in these expressions find the same in the lookups? */
 static bool
-records_join_columns(const Definition *definition)
+is_joined_by(const Definition *definition, const List *expressions)
 {
-	const WindowSpec *spec = definition->spec;
 	Bitmapset *recorded = NULL;
 	ListCell *lc;
 
-	foreach(lc, list_concat_copy(spec->keys, spec->states))
+	foreach(lc, expressions)
 	{
 		Node *own = strip_implicit_coercions((Node *) source_resolve(definition, lfirst(lc)));
 
@@ -122,7 +123,8 @@ looked_up_states(const Definition *definition, const RecomputePolicy *policy)
 	Bitmapset *found = NULL;
 
 	if (list_length(tables_named_in_query(definition->query)) == 1 ||
-		(policy->rows_have_changed && !records_join_columns(definition)))
+		(policy->rows_have_changed &&
+		 !is_joined_by(definition, list_concat_copy(definition->spec->keys, states))))
 		return NULL;
 	for (int i = 0; i < list_length(states) - 1; i++)
 	{
@@ -144,7 +146,10 @@ resume_open(Step *step, Scope *scope, const RecomputePolicy *policy)
 					   .places = palloc(definition->columns->natts * sizeof(int)),
 					   .first_state = ENGINE_FIRST_KEY + step->engine->keys->count,
 					   .nstates = list_length(definition->spec->states),
-					   .looked_up = looked_up_states(definition, policy)};
+					   .looked_up = looked_up_states(definition, policy),
+					   .keeps_orphans = source_has_own_keys(definition) &&
+										(!policy->rows_have_changed ||
+										 is_joined_by(definition, definition->spec->keys))};
 	for (int i = 0; i < definition->columns->natts; i++)
 		resume->places[i] = result_place_of(step, i);
 	resume->seed = project_seed(resume);
@@ -268,6 +273,38 @@ resume_is_news(Scope *scope, const InputRow *row)
 	const Region *region = scope_find(scope, row->key, ALL_TIME);
 
 	return region != NULL && is_news(scope, region, row->time.time);
+}
+
+/*
+ * For a row that has no partner, as its device has been scrapped, say. If it began a stored span, it had
+ * one then, and the span stays. Returns whether the row is in a stored span at all.
+ */
+bool
+resume_keep_orphan(Resume *resume, const InputRow *row)
+{
+	const TupleTableSlot *stored = resume->spans->row;
+	int64 time = row->time.time;
+	TimeRange range;
+
+	if (!resume->keeps_orphans || !resume_find_span(resume, row->key, time, &range))
+		return false;
+	if (time == range.start && resume_is_news(resume->scope, row))
+	{
+		Key seed =
+			make_seed(resume, (Key){stored->tts_values, stored->tts_isnull}, resume->places, time);
+
+		resume->is_full |= store_add(resume->step->store, time, seed.values, seed.isnull);
+	}
+	return true;
+}
+
+/* Call this after each batch. resume_keep_orphan runs in a subtransaction, so it cannot open a file. */
+void
+resume_make_room(Resume *resume)
+{
+	if (resume->is_full)
+		store_spill(resume->step->store);
+	resume->is_full = false;
 }
 
 /* Does a row have the states of a seed, but for its condition and for those that are looked up? */

@@ -15,6 +15,8 @@ extern Resume *resume_open(Step *step, Scope *scope, const RecomputePolicy *poli
 extern bool resume_find_span(Resume *resume, Key key, int64 time, TimeRange *range);
 extern void resume_add_seeds(Resume *resume);
 extern bool resume_is_news(Scope *scope, const InputRow *row);
+extern bool resume_keep_orphan(Resume *resume, const InputRow *row);
+extern void resume_make_room(Resume *resume);
 extern uint8 resume_fate(Resume *resume, const InputRow *row);
 extern void resume_close(Resume *resume);
 

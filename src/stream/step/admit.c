@@ -121,9 +121,11 @@ admit_fail(Admission *admission, LateReason reason, const char *detail)
 bool
 admit_finds_unmatched(const Admission *admission)
 {
-	return !admission->step->policy.read_only &&
-		   (admission->is_backfill || admission->judge == NULL ||
-			admission->judge->finds_unmatched);
+	const RowJudge *judge = admission->judge;
+
+	if (admission->step->policy.read_only)
+		return judge != NULL && judge->place_unmatched != NULL;
+	return admission->is_backfill || judge == NULL || judge->finds_unmatched;
 }
 
 /* And when a row without a partner was? */
