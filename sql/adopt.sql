@@ -101,6 +101,23 @@ CALL start(:'doubled', 'adopt => true, since => 50, ledger => true');
 SELECT sum(entry_sign * total) = (SELECT sum(total) FROM s) FROM s_ledger;
 CALL clear();
 
+-- A window that stays takes a refund under the same query, and lists it under another.
+CALL start(:'sums');
+CALL feed('a', 1, 2, 11);
+:leave
+CALL start(:'sums', 'adopt => true, since => 10');
+CALL feed('a', 12);
+UPDATE ev SET v = 5 WHERE ts = 2;
+CALL feed('a', 13);
+:leave
+CALL start(:'doubled', 'adopt => true, since => 10');
+CALL feed('a', 14);
+UPDATE ev SET v = 0 WHERE ts = 2;
+CALL feed('a', 15);
+:live
+SELECT ts, late_reason FROM s_late;
+CALL clear();
+
 -- The end of a stream seals its open rows. The next takes back those that are open for it.
 CALL start(:'sums', 'ledger => true, emit => ''on_update''');
 CALL feed('a', 1, 11);

@@ -109,5 +109,28 @@ SELECT windowing.alter_stream('s', query => 'SELECT count_window(3) AS during, s
 INSERT INTO fresh VALUES (1, 'a', 0, 12);
 SELECT * FROM s_live;
 
+-- A frozen window takes a difference only under the query that made its sums.
+SELECT windowing.drop_stream('s');
+CREATE TABLE bills (ts int, v int);
+INSERT INTO bills VALUES (1, 1), (5, 50), (11, 1), (15, 50), (21, 1), (25, 50);
+SELECT windowing.create_stream('s', 'SELECT tumble(ts, 10) AS during, sum(v) FROM bills GROUP BY 1', every => NULL);
+SELECT FROM windowing.advance('s');
+DELETE FROM bills WHERE ts = 1;
+SELECT windowing.alter_stream('s', query => 'SELECT tumble(ts, 10) AS during, sum(v), count(*) FROM bills GROUP BY 1');
+UPDATE bills SET v = -1 WHERE ts = 5;
+SELECT FROM windowing.advance('s');
+SELECT * FROM s_live ORDER BY 1;
+SELECT windowing.alter_stream('s', query => 'SELECT tumble(ts, 10) AS during, sum(2 * v), count(*) FROM bills GROUP BY 1');
+SELECT FROM windowing.repair('s', 10);
+INSERT INTO bills VALUES (31, 1);
+BEGIN;
+SET LOCAL windowing.deletes = 'purge';
+DELETE FROM bills WHERE ts = 11;
+COMMIT;
+UPDATE bills SET v = 7 WHERE ts IN (5, 15, 25);
+SELECT FROM windowing.advance('s');
+SELECT * FROM s_live ORDER BY 1;
+SELECT ts, late_reason FROM s_late;
+
 RESET search_path;
 DROP SCHEMA alter_history CASCADE;

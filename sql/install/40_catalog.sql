@@ -96,6 +96,7 @@ CREATE TABLE windowing.stream_progress (
     queue_head bigint NOT NULL DEFAULT '-9223372036854775808',
     taken_over_at timestamptz NOT NULL DEFAULT '-infinity',
     counted_since bigint NOT NULL DEFAULT '-9223372036854775808',
+    redefined_until bigint NOT NULL DEFAULT '-9223372036854775808',
     middle_purge bigint NOT NULL DEFAULT '-9223372036854775808',
     last_changed_id bigint NOT NULL DEFAULT 0,
     last_frozen_id bigint NOT NULL DEFAULT 0,

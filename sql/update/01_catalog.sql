@@ -20,6 +20,7 @@ ALTER TABLE windowing.stream_progress
     ADD queue_head bigint NOT NULL DEFAULT '-9223372036854775808',
     ADD taken_over_at timestamptz NOT NULL DEFAULT '-infinity',
     ADD counted_since bigint NOT NULL DEFAULT '-9223372036854775808',
+    ADD redefined_until bigint NOT NULL DEFAULT '-9223372036854775808',
     ADD middle_purge bigint NOT NULL DEFAULT '-9223372036854775808',
     ADD last_changed_id bigint NOT NULL DEFAULT 0,
     ADD last_frozen_id bigint NOT NULL DEFAULT 0,

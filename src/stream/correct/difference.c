@@ -210,6 +210,15 @@ difference_has_subtracted(const Difference *difference)
 	return !dirty_is_empty(difference->reduced);
 }
 
+bool
+difference_is_count(const Node *expression)
+{
+	const Aggref *aggregate = (const Aggref *) expression;
+
+	return expression != NULL && IsA(expression, Aggref) &&
+		   (aggregate->aggfnoid == F_COUNT_ || aggregate->aggfnoid == F_COUNT_ANY);
+}
+
 static PGFunction
 addition_of(Oid type)
 {
@@ -270,6 +279,10 @@ compute_row(Amendment *amendment, const Visit *visit, const Key *old)
 		amendment->row.values[i] = from->values[i];
 		amendment->row.isnull[i] =
 			from->isnull[i] || (old == NULL && amendment->measures[i] != NULL);
+
+		/* A count that was added to the query after the window was sealed stays unknown. */
+		if (old != NULL && old->isnull[i] && difference_is_count((Node *) amendment->measures[i]))
+			amendment->change.isnull[i] = true;
 	}
 	if (guard != NULL)
 		return guard(add_change, amendment);
@@ -285,7 +298,8 @@ counts_all_rows(const Amendment *amendment)
 	{
 		const Aggref *measure = amendment->measures[i];
 
-		if (measure != NULL && measure->aggfnoid == F_COUNT_ && measure->aggfilter == NULL)
+		if (measure != NULL && measure->aggfnoid == F_COUNT_ && measure->aggfilter == NULL &&
+			!amendment->row.isnull[i])
 			return true;
 	}
 	return false;

@@ -17,6 +17,7 @@ extern Difference *difference_open(Step *step, Dirty *dirty);
 extern bool difference_take_sealed(Difference *difference, const InputRow *row, int sign);
 extern void difference_take_slice(Difference *difference, const InputRow *row, int sign);
 
+extern bool difference_is_count(const Node *expression);
 extern bool difference_has_subtracted(const Difference *difference);
 extern void difference_close(Difference *difference);
 

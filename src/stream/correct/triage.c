@@ -165,6 +165,18 @@ takes_difference(const Judge *judge, const InputRow *row)
 			!given_up_names(step->progress, step->definition, row->source, row->time.time));
 }
 
+/* May the first of a row's windows, which has these rows and this sealing point, be another query's? */
+static bool
+is_redefined(const Step *step, Span rows, int64 seal_at)
+{
+	const Options *options = &step->stream->options;
+	int64 until = step->progress->redefined_until;
+
+	return seal_at <= until ||
+		   (option_is_true(options, OPTION_ADOPT) && rows.since < option_since(options) &&
+			option_since(options) <= until);
+}
+
 /* These return FATE_FROZEN if some window cannot take the row, or else 0. */
 
 static uint8
@@ -175,8 +187,8 @@ correct_sealed_windows(Judge *judge, const InputRow *row, const Slice *slice)
 	WindowShape *shape = step->shape;
 	Span extent = shape->kind->extent(shape, slice);
 	Span sealed = window_rows_needed(shape, window_affected(shape, extent));
-	bool by_difference =
-		prefers_difference(triage, row, sealed) && stream_applies_late(step->stream);
+	bool is_foreign;
+	bool by_difference;
 	uint8 fate;
 	int64 least;
 	int64 greatest;
@@ -186,13 +198,16 @@ correct_sealed_windows(Judge *judge, const InputRow *row, const Slice *slice)
 		return FATE_FROZEN;
 	fate = retain_has_expired(step, row->watermark, least) ? FATE_FROZEN : 0;
 
+	is_foreign = is_redefined(step, sealed, least);
+	by_difference =
+		!is_foreign && prefers_difference(triage, row, sealed) && stream_applies_late(step->stream);
 	if (!by_difference && !frozen_overlaps(step->progress, extent))
 		mark_dirty(triage, row, extent);
 	sealed.until = Min(sealed.until, row->watermark->before.marks.sealed);
 	if (by_difference || frozen_overlaps(step->progress, sealed))
 	{
 		open_helpers(triage);
-		if (!takes_difference(judge, row) ||
+		if (is_foreign || !takes_difference(judge, row) ||
 			!difference_take_sealed(triage->difference, row, sign_of(judge->kind)))
 			fate = FATE_FROZEN;
 	}

@@ -12,6 +12,7 @@ typedef struct QueryChange
 {
 	bool same_rows;	   /* FROM and WHERE are as they were */
 	bool may_add_rows; /* they are not, and may have left rows out */
+	bool keeps_sums;   /* sealed rows are the new query's too, but for counts that they lack */
 } QueryChange;
 
 /* alter_query.c */
@@ -19,6 +20,8 @@ extern void alter_query(Stream *stream, Query *query);
 
 /* alter_query_check.c */
 extern QueryChange alter_query_compare(const Definition *old, const Definition *new);
+extern bool alter_query_only_adds_counts(const Stream *stream, const Definition *old,
+										 const Definition *new, Query *query);
 extern bool alter_query_only_drops(const Stream *stream, Query *query);
 extern void alter_query_check_move(const Stream *stream, const Definition *old,
 								   const Definition *new);

@@ -168,6 +168,7 @@ replace_query(Stream *stream, Query *query, Definition *new)
 	Execution *before = NULL;
 	Stream *upstream;
 
+	change.keeps_sums = alter_query_only_adds_counts(stream, old, new, query);
 	if (!only_drops)
 		alter_query_check_recompute(stream, old, new);
 	alter_query_check_columns(stream, old, new);

@@ -16,6 +16,7 @@
 #include "utils/ruleutils.h"
 
 #include "stream/catalog/stream.h"
+#include "stream/correct/difference.h"
 #include "stream/ddl/alter.h"
 #include "stream/migrate/cast.h"
 #include "stream/migrate/retype.h"
@@ -174,21 +175,45 @@ check_numbering(const Stream *stream, const Definition *old, const Definition *n
 		refuse(stream, "number its rows again, as some were late or failed", NULL);
 }
 
-/* Is it the stream's query but for some of its columns? Then no window need be computed again. */
-bool
-alter_query_only_drops(const Stream *stream, Query *query)
+/* The text of a query without the columns that another lacks. */
+static char *
+text_with_columns_of(const Query *query, const Query *other)
 {
-	Query *old = retype_view_query(stream->parts[PART_QUERY_VIEW]);
-	TupleDesc wanted = ExecCleanTypeFromTL(query->targetList);
+	Query *copy = (Query *) copyObject(query);
+	TupleDesc wanted = ExecCleanTypeFromTL(other->targetList);
 	ListCell *lc;
 
-	foreach(lc, old->targetList)
+	foreach(lc, copy->targetList)
 	{
 		TargetEntry *column = lfirst(lc);
 
 		column->resjunk = column->resjunk || sql_find_column(wanted, column->resname) < 0;
 	}
-	return strcmp(pg_get_querydef(old, false), pg_get_querydef(copyObject(query), false)) == 0;
+	return pg_get_querydef(copy, false);
+}
+
+/* Is it the stream's query but for some of its columns? Then no window need be computed again. */
+bool
+alter_query_only_drops(const Stream *stream, Query *query)
+{
+	Query *old = retype_view_query(stream->parts[PART_QUERY_VIEW]);
+
+	return strcmp(text_with_columns_of(old, query), pg_get_querydef(copyObject(query), false)) == 0;
+}
+
+/* Does it keep the meaning of each column that stays, and add none but counts? */
+bool
+alter_query_only_adds_counts(const Stream *stream, const Definition *old, const Definition *new,
+							 Query *query)
+{
+	Query *stored = retype_view_query(stream->parts[PART_QUERY_VIEW]);
+
+	for (int i = 0; i < new->columns->natts; i++)
+	{
+		if (new_place(new, i, old) < 0 && !difference_is_count(list_nth(new->expressions, i)))
+			return false;
+	}
+	return strcmp(text_with_columns_of(stored, query), text_with_columns_of(query, stored)) == 0;
 }
 
 /* "new" is the stream's query, loaded with its new source. */

@@ -105,12 +105,18 @@ static void
 compute_open_windows(Execution *execution, Snapshot drained, void *context)
 {
 	const QueryChange *change = context;
+	Progress *progress = &execution->stream->progress;
 	bool numbers_rows = window_numbers_rows(execution->definition->shape->kind);
 	Snapshot before = RegisterSnapshot(GetLatestSnapshot());
 	Scope *scope = scope_create(execution);
 
 	if (!numbers_rows)
 		check_purges(execution, change, before);
+	if (!change->keeps_sums)
+		progress->redefined_until =
+			Max(progress->redefined_until, watermarks_are_by_key(execution->stream)
+											   ? progress->counted_since
+											   : progress->clock.marks.sealed);
 	scope_add_all(scope, ALL_TIME);
 	(void) recompute(execution, scope,
 					 &(RecomputePolicy){.keeps_sealed = true, .has_new_filter = !change->same_rows},

@@ -6,7 +6,8 @@
  * gives the result, and summing the ledger its sealed rows, whenever they were started.
  *
  * A log that a stream leaves behind has a comment on its id column. That tells it from one that was
- * turned off, and has a gap. It also keeps the last id, as all its rows may have been trimmed.
+ * turned off, and has a gap. It also keeps the last id, as all its rows may have been trimmed. A comment on the
+ * late table's reason says which query made the results, as only that one can amend them.
  */
 #include "postgres.h"
 
@@ -19,11 +20,13 @@
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
 #include "stream/ddl/relations.h"
+#include "stream/migrate/retype.h"
 #include "stream/state/note.h"
 #include "stream/step/late.h"
 #include "stream/step/sealed_rows.h"
 
 #define LEFT_COMMENT "A stream that adopts this table goes on after id "
+#define QUERY_COMMENT "The results were made by "
 
 static AttrNumber
 id_column(Oid table, TupleDesc own)
@@ -55,13 +58,48 @@ adopt_log(Stream *stream, Part part, const char *suffix, TupleDesc own, int64 *l
 	return true;
 }
 
+static char *
+query_comment(const Stream *stream)
+{
+	if (stream->progress.redefined_until != TIME_MIN)
+		return QUERY_COMMENT "more than one query";
+	return psprintf(QUERY_COMMENT "%s",
+					retype_query_text(retype_view_query(stream->parts[PART_QUERY_VIEW])));
+}
+
+static void
+comment_on_reason(const Stream *stream, const char *comment)
+{
+	AttrNumber reason = get_attnum(stream->parts[PART_LATE], "late_reason");
+
+	if (reason > 0)
+		CreateComments(stream->parts[PART_LATE], RelationRelationId, reason, comment);
+}
+
+/* If no stream has said otherwise, the adopted rows are taken for the query's own. */
+static void
+note_former_query(Stream *stream)
+{
+	Oid late = stream->parts[PART_LATE];
+	char *comment = GetComment(late, RelationRelationId, get_attnum(late, "late_reason"));
+
+	if (comment == NULL || strncmp(comment, QUERY_COMMENT, strlen(QUERY_COMMENT)) != 0)
+		return;
+	if (strcmp(comment, query_comment(stream)) != 0)
+		stream->progress.redefined_until = option_since(&stream->options);
+	comment_on_reason(stream, NULL);
+}
+
 static void
 adopt_logs(Stream *stream, const Definition *definition)
 {
 	Identity caller = sql_become(stream_owner(stream));
 
 	if (adopt_log(stream, PART_LATE, "_late", late_own_columns(), &stream->progress.last_late_id))
+	{
+		note_former_query(stream);
 		reshape_late(stream, definition);
+	}
 	foreach_result_log(log)
 	{
 		TupleDesc own = log->own_columns();
@@ -121,6 +159,7 @@ logs_leave(Stream *stream)
 		mark_as_left(stream->parts[PART_LATE], late_own_columns(), stream->progress.last_late_id);
 	if (!stream_is_whole(stream))
 		return;
+	comment_on_reason(stream, query_comment(stream));
 	foreach_result_log(log)
 	{
 		Definition *definition;

@@ -59,6 +59,8 @@ void
 repair_thaw(Progress *progress, Span span, const RecomputeOutcome *outcome)
 {
 	frozen_remove(progress, span);
+	if (span.until >= progress->redefined_until)
+		progress->redefined_until = Min(progress->redefined_until, span.since);
 
 	/* Under a longer "retain", windows that were deleted are back. */
 	if (span.until >= progress->deleted_until)
