@@ -88,6 +88,16 @@ CALL change($$ INSERT INTO ev VALUES (8, 'next', 7); INSERT INTO shops VALUES ('
     SET LOCAL windowing.deletes = 'correct'; DELETE FROM ev WHERE v = 600000 $$);
 SELECT state();
 
+-- A frozen sum cannot give back a row whose partner has gone, and says so. One that waited was in no sum.
+CALL start(:sums);
+CALL change(:partner);
+CALL change($$ INSERT INTO ev VALUES (1, 'a', 1), (4, 'a', 2), (5, 'new', 20), (6, 'new', 300), (7, 'none', 4000), (13, 'a', 4) $$);
+CALL change('DELETE FROM ev WHERE ts = 1');
+CALL change($$ DELETE FROM shops WHERE shop = 'new'; UPDATE ev SET shop = 'a' WHERE ts = 5;
+    SET LOCAL windowing.deletes = 'correct'; DELETE FROM ev WHERE ts IN (6, 7) $$);
+SELECT v, late_reason, late_detail FROM s_late ORDER BY 1;
+SELECT state();
+
 -- After a day it is only counted, and a correction does not list it again. A repair takes it in.
 CALL start(:sums);
 CALL change(:rows);

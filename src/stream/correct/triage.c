@@ -33,6 +33,7 @@ typedef struct Judge
 	int64 settled;	 /* rows so far */
 	bool may_reread; /* inserted rows may be left to a recomputation */
 	bool are_attached;
+	Bitmapset *stranded; /* the numbers of the rows that note_stranded has found */
 } Judge;
 
 static int
@@ -420,6 +421,25 @@ judge_changed(RowJudge *self, const InputRow *row)
 	return correct_row(judge, row, fate);
 }
 
+/* A row that counts no longer, and has no partner now, may be in a window that is not computed again. */
+static void
+note_stranded(RowJudge *self, const InputRow *row)
+{
+	Judge *judge = (Judge *) self;
+	Step *step = judge->triage->step;
+	Span times = span_of_instant(row->time.time);
+	MemoryContext caller;
+
+	if (!scope_needs_gaps(step->shape))
+		times = window_rows_needed(step->shape, window_affected(step->shape, times));
+	if (row->number > INT_MAX || !frozen_overlaps(step->progress, times) ||
+		given_up_find(step->progress, step->definition, row->source, row->time.time) >= 0)
+		return;
+	caller = MemoryContextSwitchTo(judge->triage->memory);
+	judge->stranded = bms_add_member(judge->stranded, (int) row->number);
+	MemoryContextSwitchTo(caller);
+}
+
 /* An update is listed once: by its new version if that is not taken, or else by its old one. */
 static bool
 is_first_listing(Judge *judge, int64 number)
@@ -445,6 +465,8 @@ settle_changed(RowJudge *self, Key source, uint8 fate)
 	bool stays_out = (fate & FATE_MISSED) && !(fate & FATE_APPLIED);
 	bool is_uncounted = uncounted_has(judge->triage->uncounted, judge->kind, number);
 
+	if (!is_uncounted && number <= INT_MAX && bms_is_member((int) number, judge->stranded))
+		late_add_stranded(late, detail_of(judge->kind), source);
 	if (((fate & (FATE_FAILED | FATE_UNMATCHED)) || is_uncounted) && sign_of(judge->kind) < 0)
 		late_withdraw_row(late, source, fate == FATE_UNMATCHED && !is_uncounted);
 	else if (is_uncounted && !(fate & FATE_FAILED))
@@ -509,10 +531,12 @@ RowJudge *
 triage_judge_changed(Triage *triage, GroupKind kind)
 {
 	bool counts = sign_of(kind) > 0;
+	bool may_strand = !counts && triage->applies && frozen_count(triage->step->progress) > 0;
 
 	return make_judge(triage, kind,
 					  (RowJudge){.judge = judge_changed,
 								 .settle = settle_changed,
+								 .place_unmatched = may_strand ? note_stranded : NULL,
 								 .finds_unmatched = true,
 								 .lists_failures = counts,
 								 .observed = counts ? ALL_TIME : EMPTY_SPAN});

@@ -27,6 +27,7 @@ struct Late
 	bool drops;			   /* rows that are only late are counted, but not listed */
 	RowSink *sink;		   /* NULL once its rows have been taken */
 	RowSink *withdrawn[2]; /* the second has the unmatched ones */
+	RowSink *stranded;	   /* the captured columns and a late_detail: see late_add_stranded */
 	Notes *notes;
 	PassCounts counts;
 };
@@ -98,7 +99,10 @@ static void
 create_sinks(Late *late)
 {
 	TupleDesc captured = late_captured_columns(late->step.definition);
+	TupleDesc detail = CreateTemplateTupleDesc(1);
 
+	TupleDescInitEntry(detail, 1, "late_detail", TEXTOID, -1, 0);
+	late->stranded = sink_create(captured, detail);
 	late->sink = sink_create(captured, late_own_columns());
 	for (size_t i = 0; i < lengthof(late->withdrawn); i++)
 		late->withdrawn[i] = sink_create(captured, NULL);
@@ -208,6 +212,23 @@ late_withdraw_row(Late *late, Key row, bool is_unmatched)
 	sink_put(sink);
 }
 
+/*
+ * For a withdrawn row of a frozen window. If it proves not to be listed as unmatched, it was counted
+ * through a partner that has gone since, and cannot be taken out again. It is then listed as frozen.
+ */
+void
+late_add_stranded(Late *late, const char *detail, Key row)
+{
+	RowSink *sink = late->stranded;
+	int width = sink->desc->natts - 1;
+
+	memcpy(sink->values, row.values, width * sizeof(Datum));
+	memcpy(sink->isnull, row.isnull, width * sizeof(bool));
+	sink->values[width] = CStringGetTextDatum(detail);
+	sink->isnull[width] = false;
+	sink_put(sink);
+}
+
 /* SQL for a table's rows, each with its bytes, and its place among those that have the same. */
 static char *
 numbered_images(const char *columns, const char *from)
@@ -274,6 +295,34 @@ delete_withdrawn(const Late *late, RowSink *withdrawn, const char *condition)
 						   "sink")));
 }
 
+/* Ends the sink. Call this while the table still has the unmatched rows that are withdrawn. */
+static void
+list_stranded(const Late *late)
+{
+	Progress *progress = late->step.progress;
+	char *table;
+	char *columns;
+	int64 count;
+
+	if (sink_count(late->stranded) == 0)
+	{
+		tuplestore_end(late->stranded->rows);
+		return;
+	}
+	table = sql_relation_name(late->step.stream->parts[PART_LATE]);
+	columns = sql_column_list(late->step.definition->captured);
+	count = (int64) sink_write(
+		late->stranded,
+		psprintf(
+			"INSERT INTO %1$s (%2$s, late_id, late_reason, late_detail, late_at) "
+			"SELECT %2$s, %3$s + pg_catalog.row_number() OVER (), 'frozen', late_detail, "
+			"pg_catalog.clock_timestamp() FROM %4$s WHERE NOT \"late paired\"",
+			table, columns, psprintf(INT64_FORMAT, progress->last_late_id),
+			late_pair_rows(columns, "sink", psprintf("ONLY %s WHERE " LATE_IS_UNMATCHED, table))));
+	if (count > 0)
+		progress->last_frozen_id = progress->last_late_id += count;
+}
+
 /*
  * Lists a window that failed. A note lets a recomputation find the entry by the window and its key,
  * which is NULL if it is too large to index.
@@ -312,6 +361,7 @@ write_sinks(Late *late, PassCounts *counts)
 		counts->rows_failed += late->counts.rows_failed;
 		counts->rows_unmatched += late->counts.rows_unmatched;
 	}
+	list_stranded(late);
 	(void) delete_withdrawn(late, late->withdrawn[false],
 							"late_reason IN ('error', 'no_time') OR " LATE_IS_UNCOUNTED);
 	counts->rows_unmatched -=

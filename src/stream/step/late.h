@@ -47,6 +47,7 @@ extern TupleDesc late_captured_columns(const Definition *definition);
 extern char *late_pair_rows(const char *columns, const char *from, const char *other);
 extern Late *late_open(const StepContext *context);
 extern void late_add_row(Late *late, LateReason reason, const char *detail, Key row);
+extern void late_add_stranded(Late *late, const char *detail, Key row);
 extern void late_withdraw_row(Late *late, Key row, bool is_unmatched);
 extern void late_retry_soon(Late *late);
 extern bool late_has_new_unmatched(const Late *late);
