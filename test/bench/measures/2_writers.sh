@@ -107,9 +107,9 @@ measure insert_worker title='The same, with the worker running a pass each secon
 measure insert_wake title="The same, with \`every => '0'\`" against='no worker' unit='a second' \
 	paired=yes run="compare_inserts '0' 1"
 
-# change_rows STATEMENT CONDITION: runs it on both sides, as "%s", 1,000 pages at a time. The tables
+# write_in_turn STATEMENT CONDITION: runs it on both sides, as "%s", 1,000 pages at a time. The tables
 # have the workload, and a column that the stream does not read.
-change_rows() {
+write_in_turn() {
 	local table page pages
 	fresh_source ours 1 "on_late => 'apply', every => NULL"
 	fresh_source theirs 0
@@ -135,9 +135,9 @@ SQL
 # compare_change KIND STEP
 compare_change() {
 	case $1.$2 in
-		unread.both) change_rows 'UPDATE %s SET note = 1' 'note = 0' ;;
-		update.both) change_rows 'UPDATE %s SET v = v + 1' true ;;
-		purge.both) change_rows 'DELETE FROM %s' "ts < $START + $ROWS / 2 * interval '1 ms'" ;;
+		unread.both) write_in_turn 'UPDATE %s SET note = 1' 'note = 0' ;;
+		update.both) write_in_turn 'UPDATE %s SET v = v + 1' true ;;
+		purge.both) write_in_turn 'DELETE FROM %s' "ts < $START + $ROWS / 2 * interval '1 ms'" ;;
 		purge.check) stream_differences ours_1 events '1 min' ;;
 		*.check) check_writer ;;
 	esac
