@@ -103,7 +103,6 @@ END $$;
 CREATE FUNCTION a_key() RETURNS int RETURN nullif(pick(3), 0);
 CREATE FUNCTION a_value() RETURNS int RETURN CASE WHEN pick(8) > 0 THEN pick(100) END;
 
--- The choice does not depend on a plan, so a seed always gives the same history.
 CREATE FUNCTION some_ids() RETURNS int[] RETURN ARRAY(
     SELECT id FROM (SELECT id FROM ev ORDER BY id DESC LIMIT one_of('10', '1000')::int) e
     ORDER BY random() LIMIT 1 + pick(3));
@@ -300,9 +299,10 @@ BEGIN
                 SELECT FROM purges, versions v WHERE v.id = l.id AND (times @> v.ts::bigint OR NOT %L))
             ELSE %L = 'side_output' END $q$, t.filter, is_additive(t), t.on_late));
 
-    -- A key's unsealed runs refuse a change while any of them is frozen, and verify may see that later.
+    -- A change that was listed for reaching a frozen session or run may reach it no longer.
     IF t.on_late = 'apply' AND t.lookup IS DISTINCT FROM 'changes'
-            AND NOT (t.kind = 'state' AND EXISTS (SELECT FROM s_late WHERE late_reason = 'frozen')) THEN
+            AND NOT (t.kind IN ('session', 'state')
+                     AND EXISTS (SELECT FROM s_late WHERE late_reason = 'frozen')) THEN
         CALL expect_none(t, 'verify finds a problem', 'SELECT * FROM windowing.verify(''s'')');
     END IF;
 

@@ -53,10 +53,47 @@ SELECT FROM windowing.advance('s');
 SELECT * FROM s_live ORDER BY 1;
 SELECT ts, late_reason FROM s_late ORDER BY 1;
 
+-- Nor does it lose a row unnoticed.
+CALL start('session(ts, 2)', 'HAVING count(*) < 3', '(,12)', 10, 11, 13, 30);
+DELETE FROM ev WHERE ts = 13;
+SELECT FROM windowing.advance('s');
+SELECT ts, late_reason FROM s_late;
+
+-- A hidden run shows once it has lost its key's first row.
+CALL start('state_window(ts, v)', 'HAVING count(*) < 3', 'empty', 10, 15, 16, 20, 40);
+DELETE FROM ev WHERE ts = 10;
+SELECT FROM windowing.advance('s');
+SELECT * FROM s_live ORDER BY 1;
+
+-- Where the frozen one has a row, that says where it ends, even if a listed row would bridge the two.
+CALL start('session(ts, 2)', 'HAVING count(*) < 4', '[10,11)', 10, 13, 30);
+INSERT INTO ev VALUES (11, 0);
+SELECT FROM windowing.advance('s');
+INSERT INTO ev VALUES (14, 0);
+SELECT FROM windowing.advance('s');
+SELECT * FROM s_live ORDER BY 1;
+SELECT ts, late_reason FROM s_late ORDER BY 1;
+
 -- No sealed count has rows from after the sealing point.
 CALL start('count_window(2, 2, ts)', '', '(,41)', 10, 20, 30, 40, 41);
 SELECT FROM windowing.advance('s', 41);
 SELECT * FROM s ORDER BY 1;
 SELECT * FROM windowing.verify('s');
+
+-- With a key from a lookup, sessions on both sides of a frozen one change together.
+CREATE TABLE teams AS SELECT generate_series(0, 3) AS v, 1 AS team;
+SELECT FROM windowing.drop_stream('s');
+TRUNCATE ev;
+INSERT INTO ev SELECT unnest('{0, 6, 10, 12, 14, 16, 18, 22, 28}'::int[]), 0;
+SELECT FROM windowing.create_stream('s', $$
+    SELECT session(ts, 3) AS during, team, sum(v) FROM ev JOIN teams USING (v) GROUP BY 1, 2
+$$, watermark_delay => '100 s', every => NULL);
+SELECT FROM windowing.advance('s');
+SET windowing.deletes = 'purge';
+DELETE FROM ev WHERE ts = 14;
+UPDATE ev SET v = 3;
+SELECT FROM windowing.advance('s');
+SELECT * FROM s_live ORDER BY 1;
+SELECT ts, late_reason FROM s_late ORDER BY 1;
 
 DROP SCHEMA frozen_neighbours CASCADE;

@@ -242,8 +242,12 @@ correct_linked_windows(Judge *judge, const InputRow *row, bool is_sealed)
 	Triage *triage = judge->triage;
 	Step *step = triage->step;
 	int64 time = row->time.time;
+	Span joins = span_of_instant(time);
 
-	if (frozen_contains(step->progress, time) ||
+	/* With HAVING, no stored row need say whether it was in one session with a purged row. */
+	if (step->definition->query->havingQual != NULL)
+		joins.since = time_add(time, -step->shape->stretch);
+	if (frozen_overlaps(step->progress, joins) ||
 		(is_sealed &&
 		 retain_has_expired(step, row->watermark, time_add(time, step->shape->stretch))))
 		return FATE_FROZEN;

@@ -32,13 +32,17 @@ moved_is_possible(const Execution *execution, const Scope *scope, const Recomput
 			 !is_own(definition, ENGINE_FIRST_KEY + scope->keys->count)));
 }
 
-/* A window or a stored slice with these times is not, or may not be, as it was. */
+/*
+ * A window or a stored slice with these times is not, or may not be, as it was. A frozen one is, and to
+ * follow it would lead from the gap on one side to the other, and back, for ever.
+ */
 void
 moved_note(Scope *scope, Key key, Span times)
 {
 	Region *region = scope_find(scope, key, times);
 
-	region->rewritten = span_union(region->rewritten, times);
+	if (!scope_is_frozen(scope, times))
+		region->rewritten = span_union(region->rewritten, times);
 }
 
 /* Each round goes twice as far as the one before, so a long history takes few. */

@@ -214,12 +214,13 @@ is_replaced(const Slice *slice, const void *context)
 	const Recomputation *recomputation = computing->recomputation;
 	WindowShape *shape = recomputation->step->shape;
 	Span extent = state_slice_extent(shape, slice);
+	const Region *region = scope_find(recomputation->scope, computing->discarded, extent);
 
 	/* A spent session has no aggregates, and must go on keeping rows out that would join it. */
 	if (slice->spent && recomputation->policy->keeps_sealed && !window_numbers_rows(shape->kind))
 		return false;
-	return span_contains(scope_find(recomputation->scope, computing->discarded, extent)->rows,
-						 extent) &&
+	return span_contains(region->rows, extent) &&
+		   span_overlaps(region->bounds, span_of_instant(slice->first)) &&
 		   !scope_is_frozen(recomputation->scope, extent);
 }
 

@@ -155,7 +155,7 @@ region_around(const Scope *scope, Span changed)
 					 .rows = window_rows_needed(shape, windows),
 					 .bounds = {scope->gap.since, rows_before(shape, scope->gap.until)},
 					 .start = FIRST_CHECKPOINT,
-					 .search.stored = EMPTY_SPAN,
+					 .search.first_stored = TIME_MAX,
 					 .resumes_at = TIME_MAX,
 					 .unsealed = EMPTY_SPAN,
 					 .rewritten = EMPTY_SPAN};
@@ -325,8 +325,8 @@ scope_is_frozen(const Scope *scope, Span times)
 }
 
 /*
- * If a window of a key crosses an end of the gap, takes its times out of the region's bounds. Returns the
- * region that the key then has.
+ * If a window of a key crosses an end of the gap, or of a window that does, takes its times out of the
+ * region's bounds. Returns the region that the key then has.
  */
 Region *
 scope_keep_out(Scope *scope, Key key, Region *region, Span times)
@@ -334,9 +334,10 @@ scope_keep_out(Scope *scope, Key key, Region *region, Span times)
 	Span bounds = region->bounds;
 	bool is_wall = false;
 
-	if (times.since < scope->gap.since)
+	if (times.since < bounds.since)
 		bounds.since = Max(bounds.since, times.until);
-	if (times.until > scope->gap.until && rows_before(scope->shape, times.since) <= bounds.until)
+	if (rows_before(scope->shape, times.until) > bounds.until &&
+		rows_before(scope->shape, times.since) <= bounds.until)
 	{
 		bounds.until = rows_before(scope->shape, times.since);
 		is_wall = true;

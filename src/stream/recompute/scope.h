@@ -13,10 +13,10 @@
 /* What the search has found out about a region so far. */
 typedef struct RegionSearch
 {
-	Span visited;	   /* the stored windows that it has looked at overlap this */
-	Span stored;	   /* the times of those, if HAVING may hide a frozen one */
-	Span read;		   /* the rows whose windows it has looked at */
-	int64 first_start; /* of those windows */
+	Span visited;		/* the stored windows that it has looked at overlap this */
+	int64 first_stored; /* the least start of those, if HAVING may hide a frozen run */
+	Span read;			/* the rows whose windows it has looked at */
+	int64 first_start;	/* of those windows */
 	int64 last_start;
 	int64 margin; /* how far beyond the region it has read */
 	bool has_begun;

@@ -81,16 +81,42 @@ may_hide_frozen(const Search *search)
 		   search->step->definition->query->havingQual != NULL;
 }
 
+/*
+ * If a window may be only a piece of a frozen one that has no row, makes its times cross the
+ * gap's end. A session may be if a purged or an unread row could join it. A run may be if it is its key's
+ * first in the gap, and no stored one shows where it begins.
+ */
+static Span
+join_to_frozen(const Search *search, const Region *region, Span times)
+{
+	const WindowShape *shape = search->shape;
+	const RegionSearch *known = &region->search;
+	Span gap = search->scope->gap;
+	bool joins_before = times.since < time_add(gap.since, shape->stretch);
+
+	if (shape->kind->ends_at_next)
+		joins_before = known->read.since <= gap.since && times.since == known->first_start &&
+					   region->bounds.since == gap.since && times.since < known->first_stored;
+	else if (gap.until != TIME_MAX && times.until > time_add(gap.until, -shape->stretch))
+		times.until = gap.until + 1;
+	if (gap.since != TIME_MIN && joins_before)
+		times.since = gap.since - 1;
+	return times;
+}
+
 static void
 take_in_stored(Search *search, Key key, Region *region, Span times)
 {
 	if (search->shape->kind->bounds_move && span_overlaps(stored_if_undone(region, search), times))
 	{
 		region = scope_keep_out(search->scope, key, region, times);
-		if (may_hide_frozen(search))
+		if (may_hide_frozen(search) && !search->shape->kind->ends_at_next)
+			region =
+				scope_keep_out(search->scope, key, region, join_to_frozen(search, region, times));
+		else if (may_hide_frozen(search))
 		{
 			region = scope_own_region(search->scope, key);
-			region->search.stored = span_union(region->search.stored, times);
+			region->search.first_stored = Min(region->search.first_stored, times.since);
 		}
 	}
 	if (region->search.is_done || !span_overlaps(region->windows, times) ||
@@ -193,6 +219,10 @@ widen_past_having(const Search *search, Region *region)
 		region->search.took_next || region->windows.until == TIME_MAX)
 		return false;
 	region->search.took_next = region->search.is_stale = true;
+
+	/* If it was the key's first row, no window reaches from the region to the next one. */
+	if (region->search.first_start != TIME_MAX)
+		region->windows.until = Max(region->windows.until, region->search.first_start);
 	region->windows.until++;
 	region->rows = window_rows_needed(search->shape, region->windows);
 	return true;
@@ -303,30 +333,6 @@ runs_into_frozen(const Region *region, const Visit *visit)
 		   !(region->has_wall && region->bounds.until < visit->watermark->before.marks.sealed);
 }
 
-/*
- * If a computed window may be only a piece of a frozen one that has no row, makes its times cross the
- * gap's end. It may be if no rows before or after it are known to part it from the frozen times, and
- * no stored window reaches as far.
- */
-static Span
-join_to_frozen(const Search *search, const Region *region, Span times)
-{
-	const WindowShape *shape = search->shape;
-	const RegionSearch *known = &region->search;
-	Span gap = search->scope->gap;
-	bool is_first = shape->kind->ends_at_next
-						? known->read.since <= gap.since && times.since == known->first_start
-						: times.since < time_add(gap.since, shape->stretch);
-
-	if (gap.since != TIME_MIN && region->bounds.since == gap.since && is_first &&
-		times.since < known->stored.since)
-		times.since = gap.since - 1;
-	if (gap.until != TIME_MAX && shape->stretch > 0 && !region->has_wall &&
-		times.until > region->bounds.until && times.until > known->stored.until)
-		times.until = gap.until + 1;
-	return times;
-}
-
 static void
 note_computed(Step *step, const Visit *visit, void *context)
 {
@@ -334,6 +340,7 @@ note_computed(Step *step, const Visit *visit, void *context)
 	const Window *window = &visit->swept.window;
 	Region *region = search->region;
 	Span times = window_times(search->shape, &window->range);
+	Span joined;
 
 	if (window_numbers_rows(search->shape->kind))
 	{
@@ -348,11 +355,19 @@ note_computed(Step *step, const Visit *visit, void *context)
 	region->search.last_start = Max(region->search.last_start, times.since);
 	if (!span_overlaps(region->windows, times))
 		return;
-	if (may_hide_frozen(search) && !span_contains(times, join_to_frozen(search, region, times)))
+
+	/* A stored window may yet settle it, unless all that overlap that end have been looked at. */
+	joined = may_hide_frozen(search) ? join_to_frozen(search, region, times) : times;
+	if ((joined.since < times.since && region->search.visited.since <= times.since) ||
+		(joined.until > times.until && region->search.visited.until >= times.until))
 	{
-		search->region = scope_keep_out(search->scope, visit->key, region,
-										join_to_frozen(search, region, times));
+		search->region = scope_keep_out(search->scope, visit->key, region, joined);
 		return;
+	}
+	if (!span_contains(times, joined))
+	{
+		region = scope_own_region(search->scope, visit->key);
+		region->search.is_stale = true;
 	}
 	if (search->shape->kind->ends_at_next && runs_into_frozen(region, visit))
 	{

@@ -3,7 +3,6 @@
 # That a correction costs what it touches: neither the history nor the size of a window of sums.
 
 SUMS='count(*) AS n, sum(v) AS total'
-EXTREMES='min(v) AS low, max(v) AS high'
 CORRECTED_ROWS=1000
 
 # read_history TABLE ROWS SIZE AGGREGATES: the workload's first rows, with whole values and an index on the
@@ -39,22 +38,24 @@ EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT windowing.advance('$1_1');
 SQL
 }
 
-# compare_histories SUMS|EXTREMES STEP
+# compare_histories sums|extremes STEP
 compare_histories() {
+	local aggregates=$SUMS
+	[[ $1 == sums ]] || aggregates='min(v) AS low, max(v) AS high'
 	case $2 in
 		setup)
-			read_history ours "$ROWS" '1 min' "${!1}"
-			read_history theirs $((ROWS / 10 + 1)) '1 min' "${!1}"
+			read_history ours "$ROWS" '1 min' "$aggregates"
+			read_history theirs $((ROWS / 10 + 1)) '1 min' "$aggregates"
 			;;
 		ours | theirs) buffers_for_one_row "$2" ;;
-		check) echo $(($(check_history ours '1 min' "${!1}") + $(check_history theirs '1 min' "${!1}"))) ;;
+		check) echo $(($(check_history ours '1 min' "$aggregates") + $(check_history theirs '1 min' "$aggregates"))) ;;
 	esac
 }
 
 measure correct_one_sum title='Correcting one old row of counts and sums' \
-	against='a tenth of the history' target='<= 1.5' unit=buffers run='compare_histories SUMS'
+	against='a tenth of the history' target='<= 1.5' unit=buffers run='compare_histories sums'
 measure correct_one_max title='The same for `min` and `max`, which are computed again' \
-	against='a tenth of the history' target='<= 1.5' unit=buffers run='compare_histories EXTREMES'
+	against='a tenth of the history' target='<= 1.5' unit=buffers run='compare_histories extremes'
 
 # The mean time of a pass that corrects the newest rows. One more warms the session.
 correcting_passes() {
