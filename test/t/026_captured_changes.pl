@@ -8,7 +8,8 @@ use PostgreSQL::Test::Utils;
 use Test::More;
 use WindowingTest qw(start_node create_database difference);
 
-my $node = start_node('main', allows_streaming => 'logical', conf => 'max_prepared_transactions = 1');
+my $node =
+  start_node('main', allows_streaming => 'logical', conf => 'max_prepared_transactions = 1');
 my $query = 'SELECT tumble(ts, 10) AS during, count(*) AS n, max(v) AS high FROM ev GROUP BY 1';
 my $columns = '(id integer, ts integer, v integer DEFAULT 1)';
 my $source = qq{
@@ -26,8 +27,11 @@ sub follows
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
 	$node->safe_psql($database, "SELECT windowing.advance('s')");
 	return is(
-		$node->safe_psql($database, 'SELECT ' . difference('SELECT during, n, high FROM s_live', $query)),
-		0, $name);
+		$node->safe_psql(
+			$database, 'SELECT ' . difference('SELECT during, n, high FROM s_live', $query)
+		),
+		0, $name
+	);
 }
 
 # A row that changes in a purged window must not have it computed again.
@@ -36,7 +40,8 @@ sub keeps_first_window
 	my ($database, $name) = @_;
 
 	local $Test::Builder::Level = $Test::Builder::Level + 1;
-	$node->safe_psql($database, "UPDATE ev SET ts = 5 WHERE id = 140; SELECT windowing.advance('s')");
+	$node->safe_psql($database,
+		"UPDATE ev SET ts = 5 WHERE id = 140; SELECT windowing.advance('s')");
 	return is($node->safe_psql($database, 'SELECT n FROM s WHERE during @> 5::bigint'), 10, $name);
 }
 
@@ -59,7 +64,8 @@ for my $ending (qw(ROLLBACK COMMIT))
 my $folder = PostgreSQL::Test::Utils::tempdir;
 
 $node->safe_psql('postgres',
-	'UPDATE ev SET ts = 1 WHERE id = 1; UPDATE ev SET v = 8 WHERE id = 30; DELETE FROM ev WHERE id = 121');
+	'UPDATE ev SET ts = 1 WHERE id = 1; UPDATE ev SET v = 8 WHERE id = 30; DELETE FROM ev WHERE id = 121'
+);
 $node->command_ok([ 'pg_dump', '-Fc', '-f', "$folder/archive", 'postgres' ], 'pg_dump');
 $node->safe_psql('postgres', 'CREATE DATABASE restored');
 $node->command_checks_all([ 'pg_restore', '-d', 'restored', '--jobs=2', "$folder/archive" ],
@@ -74,14 +80,17 @@ keeps_first_window('restored', 'with that for TRUNCATE');
 $node->command_ok([ 'pg_dump', '-t', 'ev_2', '--schema-only', '-f', "$folder/one", 'restored' ],
 	'pg_dump of a partition');
 $node->safe_psql('restored', 'DROP TABLE ev_2');
-is(($node->psql('restored', slurp_file("$folder/one")))[2], '', 'it can be restored under a stream');
+is(($node->psql('restored', slurp_file("$folder/one")))[2], '',
+	'it can be restored under a stream');
 
 # DETACH CONCURRENTLY is stopped after its first transaction, as a prepared one has the source locked.
 $node->safe_psql('postgres', q{BEGIN; SELECT FROM ev; PREPARE TRANSACTION 'p'});
 like(
 	(
 		$node->psql(
-			'postgres', q{SET lock_timeout = '100ms'; ALTER TABLE ev DETACH PARTITION ev_0 CONCURRENTLY})
+			'postgres',
+			q{SET lock_timeout = '100ms'; ALTER TABLE ev DETACH PARTITION ev_0 CONCURRENTLY}
+		)
 	)[2],
 	qr/lock timeout/,
 	'a partition is half detached'
@@ -90,8 +99,13 @@ $node->safe_psql('postgres', "COMMIT PREPARED 'p'; UPDATE ev SET ts = 50 WHERE i
 like(($node->psql('postgres', "SELECT windowing.repair('s', 0, 10)"))[2],
 	qr/frozen|purged/, 'it is purged already');
 $node->safe_psql('postgres', 'ALTER TABLE ev DETACH PARTITION ev_0 FINALIZE');
-is($node->safe_psql('postgres', "SELECT count(*) FROM pg_trigger WHERE tgrelid = 'ev_0'::regclass"),
-	0, 'and has no trigger in the end');
+is(
+	$node->safe_psql(
+		'postgres', "SELECT count(*) FROM pg_trigger WHERE tgrelid = 'ev_0'::regclass"
+	),
+	0,
+	'and has no trigger in the end'
+);
 
 # Only the subscriber's table is partitioned. Its oldest rows move, which as a DELETE would be a purge.
 $node->safe_psql('postgres', 'CREATE DATABASE publisher');
@@ -109,6 +123,7 @@ $node->safe_psql(
 );
 $node->wait_for_subscription_sync($node, 'events', 'subscriber');
 follows('subscriber', 'a subscriber has its first copy');
+
 for my $statement ('UPDATE ev SET ts = ts + 100 WHERE ts < 20', 'UPDATE ev SET v = 5 WHERE id = 75')
 {
 	$node->safe_psql('publisher', $statement);
@@ -118,8 +133,10 @@ for my $statement ('UPDATE ev SET ts = ts + 100 WHERE ts < 20', 'UPDATE ev SET v
 
 SKIP:
 {
-	skip 'postgres_fdw is not installed', 3
-	  if !$node->safe_psql('postgres', "SELECT 1 FROM pg_available_extensions WHERE name = 'postgres_fdw'");
+	skip 'postgres_fdw is not installed',
+	  3
+	  if !$node->safe_psql('postgres',
+		"SELECT 1 FROM pg_available_extensions WHERE name = 'postgres_fdw'");
 
 	$node->safe_psql('publisher',
 		"CREATE TABLE far $columns; INSERT INTO far SELECT i, i FROM generate_series(150, 199) i");

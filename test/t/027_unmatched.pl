@@ -10,7 +10,8 @@ use Test::More;
 use WindowingTest qw(start_node eventually wait_for);
 
 my $node = start_node('main');
-my $query = 'SELECT hop(ts, 10, 20) AS during, shop, sum(v) AS n FROM ev JOIN shops USING (shop) GROUP BY 1, 2';
+my $query =
+  'SELECT hop(ts, 10, 20) AS during, shop, sum(v) AS n FROM ev JOIN shops USING (shop) GROUP BY 1, 2';
 my $is_right = "SELECT NOT EXISTS (($query EXCEPT SELECT during, shop, n FROM s_live)
 	UNION ALL (SELECT during, shop, n FROM s_live EXCEPT $query))";
 my $listed = "SELECT coalesce(string_agg(ts::text, ' ' ORDER BY ts), '') FROM s_late";
@@ -39,14 +40,16 @@ sub put_off
 	sql(
 		q{SELECT windowing.pause('s');
 		UPDATE windowing.stream_progress SET retry_at = now() + interval '4 minutes';
-		SELECT windowing.resume('s')});
+		SELECT windowing.resume('s')}
+	);
 	return;
 }
 
 change(
 	qq{CREATE TABLE ev (ts int, shop text, v int);
 	CREATE TABLE shops AS SELECT 'a' AS shop;
-	SELECT windowing.create_stream('s', '$query', every => '0', on_late => 'apply')});
+	SELECT windowing.create_stream('s', '$query', every => '0', on_late => 'apply')}
+);
 
 change("INSERT INTO ev VALUES (1, 'a', 1), (2, 'b', 2), (100, 'b', 4)");
 is(sql($listed), '2 100', 'rows without a partner are listed');
@@ -75,11 +78,14 @@ my $dump = $node->basedir . '/dump';
 $node->command_ok([ 'pg_dump', '-f', $dump, 'postgres' ], 'dump');
 sql('CREATE DATABASE restored');
 $node->command_ok([ 'psql', '-Xq', '-v', 'ON_ERROR_STOP=1', '-f', $dump, 'restored' ], 'restore');
-is( $node->safe_psql(
+is(
+	$node->safe_psql(
 		'restored', qq{INSERT INTO shops VALUES ('e');
 		SELECT FROM windowing.advance('s');
-		SELECT ($listed), array_agg(n) FROM s_live WHERE shop = 'e'}) =~ s/^\s+//r,
+		SELECT ($listed), array_agg(n) FROM s_live WHERE shop = 'e'}
+	) =~ s/^\s+//r,
 	'|{512,512}',
-	'a row goes on waiting after a restore');
+	'a row goes on waiting after a restore'
+);
 
 done_testing();

@@ -167,7 +167,8 @@ eventually($node, 'elsewhere', 'SELECT runs.*, outages.during FROM runs, outages
 
 # What a dropped stream leaves can be adopted after a dump, and so can a stream be dumped that has
 # adopted it and had no pass.
-my $sums = q{'sums', 'SELECT "Tools".tumble(ts, 10) AS during, count(*) AS n FROM events GROUP BY 1',
+my $sums =
+  q{'sums', 'SELECT "Tools".tumble(ts, 10) AS during, count(*) AS n FROM events GROUP BY 1',
 	every => NULL};
 $node->safe_psql(
 	'elsewhere', qq{
@@ -185,7 +186,8 @@ restore('heir');
 $node->safe_psql('heir', "SELECT windowing.create_stream($sums, adopt => true, since => 10)");
 $node->command_ok([ 'pg_dump', '-Fc', '-f', $archive, 'heir' ], 'dump of adopted results');
 restore('next_heir');
-is( $node->safe_psql(
+is(
+	$node->safe_psql(
 		'next_heir', q{
 		SELECT FROM windowing.advance('sums');
 		SELECT string_agg(concat_ws(' ', entry_id, entry_sign * n, during), ', ' ORDER BY entry_id)

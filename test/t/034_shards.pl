@@ -150,8 +150,12 @@ for my $number (0, 1)
 $coordinator->start;
 totals_are(58, 'totals outlast a crash of the coordinator');
 usage_is_right('true', 'true', 'and the shards have counted every call');
-is(sql('SELECT rows_late FROM windowing.streams') . sql("SELECT * FROM windowing.verify('totals')"),
-	'0', 'no window of a shard was late');
+is(
+	sql('SELECT rows_late FROM windowing.streams')
+	  . sql("SELECT * FROM windowing.verify('totals')"),
+	'0',
+	'no window of a shard was late'
+);
 
 # A correction reaches the totals by itself.
 my $correction = "SET cents = cents + 1000 WHERE customer = $customer AND ts < '2024-01-01 00:02Z'";

@@ -280,7 +280,8 @@ sub goes_on
 	  for qw(hopping sessions);
 
 	# The last release made no triggers for these.
-	$sql->(q{SELECT windowing.alter_stream('hopping', on_late => 'apply');
+	$sql->(
+		q{SELECT windowing.alter_stream('hopping', on_late => 'apply');
 		UPDATE events SET amount = amount + 1 WHERE id % 7 = 0;
 		BEGIN; SET LOCAL windowing.deletes = 'correct'; DELETE FROM events WHERE id % 11 = 0; COMMIT;
 		SELECT windowing.advance('hopping', 'infinity')}

@@ -150,9 +150,11 @@ $node->safe_psql(
 	SELECT windowing.advance(windowing.create_stream('shelved',
 		'SELECT tumble(ts, 100000) AS during, count(*) AS n FROM shelves GROUP BY 1', every => NULL))}
 );
-stays_small('ALTER TABLE shelves ATTACH PARTITION loaded FOR VALUES IN (0)', 'attaching a partition');
+stays_small('ALTER TABLE shelves ATTACH PARTITION loaded FOR VALUES IN (0)',
+	'attaching a partition');
 stays_small('UPDATE shelves SET ts = ts + 1', 'an update of all its rows');
-stays_small('UPDATE shelves SET shelf = 1, ts = ts + 1', 'one that moves them to another partition');
+stays_small('UPDATE shelves SET shelf = 1, ts = ts + 1',
+	'one that moves them to another partition');
 gives("SELECT FROM windowing.advance('shelved'); SELECT sum(n) FROM shelved_live",
 	$rows, 'the pass after those');
 

@@ -58,11 +58,11 @@ refuse(const Stream *stream, const char *what, const char *hint)
 			hint != NULL ? errhint("%s", hint) : stream_hint_at_adoption(stream));
 }
 
-/* The place in the new query of one of the old one's columns, or -1. */
+/* The place in one query of a column of another, or -1. */
 static int
-new_place(const Definition *old, int column, const Definition *new)
+place_in(const Definition *from, int column, const Definition *to)
 {
-	return sql_find_column(new->columns, reshape_column_name(old->columns, column));
+	return sql_find_column(to->columns, reshape_column_name(from->columns, column));
 }
 
 /* A column may have the base type in place of a domain: see definition.c. */
@@ -84,8 +84,8 @@ check_not_renamed(const Stream *stream, const Definition *old, int column, const
 {
 	for (int i = 0; i < new->columns->natts; i++)
 	{
-		if (new_place(new, i, old) < 0 && same_meaning(old, list_nth(old->expressions, column), new,
-													   list_nth(new->expressions, i)))
+		if (place_in(new, i, old) < 0 && same_meaning(old, list_nth(old->expressions, column), new,
+													  list_nth(new->expressions, i)))
 			refuse(
 				stream, psprintf("rename column \"%s\"", reshape_column_name(old->columns, column)),
 				psprintf("First use ALTER TABLE %s RENAME %s TO %s.", stream_name(stream),
@@ -102,7 +102,7 @@ check_columns(const Stream *stream, const Definition *old, const Definition *new
 	{
 		Form_pg_attribute before = TupleDescAttr(old->columns, i);
 		const char *name = NameStr(before->attname);
-		int place = new_place(old, i, new);
+		int place = place_in(old, i, new);
 
 		if (place < 0)
 		{
@@ -132,7 +132,7 @@ check_roles(const Stream *stream, const Definition *old, const Definition *new)
 
 	foreach(lc, list_concat(roles, old->start_columns))
 	{
-		int place = new_place(old, lfirst_int(lc), new);
+		int place = place_in(old, lfirst_int(lc), new);
 		int role = foreach_current_index(lc);
 
 		if (role < list_length(new_roles)
@@ -177,10 +177,10 @@ check_numbering(const Stream *stream, const Definition *old, const Definition *n
 
 /* The text of a query without the columns that another lacks. */
 static char *
-text_with_columns_of(const Query *query, const Query *other)
+text_with_columns_of(const Query *whole, const Query *model)
 {
-	Query *copy = (Query *) copyObject(query);
-	TupleDesc wanted = ExecCleanTypeFromTL(other->targetList);
+	Query *copy = (Query *) copyObject(whole);
+	TupleDesc wanted = ExecCleanTypeFromTL(model->targetList);
 	ListCell *lc;
 
 	foreach(lc, copy->targetList)
@@ -210,7 +210,7 @@ alter_query_only_adds_counts(const Stream *stream, const Definition *old, const 
 
 	for (int i = 0; i < new->columns->natts; i++)
 	{
-		if (new_place(new, i, old) < 0 && !difference_is_count(list_nth(new->expressions, i)))
+		if (place_in(new, i, old) < 0 && !difference_is_count(list_nth(new->expressions, i)))
 			return false;
 	}
 	return strcmp(text_with_columns_of(stored, query), text_with_columns_of(query, stored)) == 0;

@@ -193,17 +193,18 @@ see_statement(const Statement *statement, bool is_reload, void *context)
 {
 	Trial *trial = context;
 	const Step *step = trial->step;
+	bool is_correction = statement->mode == DELETES_CORRECT ||
+						 (statement->mode == DELETES_AUTO &&
+						  (is_reload || step->upstream != NULL ||
+						   !option_given(&step->stream->options, OPTION_PURGE_AFTER)));
 
-	if (statement->mode == DELETES_PURGE)
-		find_purge(trial, statement);
-	else if (statement->mode == DELETES_CORRECT || is_reload || step->upstream != NULL ||
-			 !option_given(&step->stream->options, OPTION_PURGE_AFTER))
+	if (is_correction)
 	{
 		if (trial->foresees)
 			record_sort_put(trial->takings, &(Taking){statement->transaction, statement->number,
 													  statement_span(statement), false});
 	}
-	else if (step->units.purge_after == 0 || trial->foresees)
+	else if (statement->mode == DELETES_PURGE || step->units.purge_after == 0 || trial->foresees)
 		find_purge(trial, statement);
 	else if (statement->timed_rows > 0)
 		add_doubt(trial, statement);

@@ -36,7 +36,7 @@ typedef struct ResultLog
 extern const ResultLog result_logs[2];
 
 #define foreach_result_log(log)                                                                    \
-	for (const ResultLog *log = result_logs; log < result_logs + lengthof(result_logs); log++)
+	for (const ResultLog *(log) = result_logs; (log) < result_logs + lengthof(result_logs); (log)++)
 
 extern TupleDesc result_change_columns(void);
 extern TupleDesc result_entry_columns(void);
