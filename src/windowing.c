@@ -18,6 +18,7 @@
 #include "stream/inspect/live.h"
 #include "stream/inspect/policies.h"
 #include "support/limit.h"
+#include "support/pace.h"
 #include "support/subplan.h"
 #include "worker/worker.h"
 
@@ -29,6 +30,7 @@ void
 _PG_init(void)
 {
 	limit_init();
+	pace_init();
 	subplan_init();
 	path_init();
 	capture_init();

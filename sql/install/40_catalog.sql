@@ -106,6 +106,10 @@ CREATE TABLE windowing.stream_progress (
     timely_at timestamptz NOT NULL DEFAULT '-infinity',
     retry_at timestamptz NOT NULL DEFAULT 'infinity',
     given_up bigint[] NOT NULL DEFAULT '{}',
+    unread_since bigint NOT NULL DEFAULT 9223372036854775807,
+    dirty_since bigint NOT NULL DEFAULT 9223372036854775807,
+    postponed_at timestamptz NOT NULL DEFAULT 'infinity',
+    is_behind boolean NOT NULL DEFAULT false,
     frozen bigint[] NOT NULL DEFAULT '{}',
     purges_known boolean NOT NULL DEFAULT false
 ) USING heap WITH (fillfactor = 20);

@@ -30,6 +30,10 @@ ALTER TABLE windowing.stream_progress
     ADD timely_at timestamptz NOT NULL DEFAULT '-infinity',
     ADD retry_at timestamptz NOT NULL DEFAULT 'infinity',
     ADD given_up bigint[] NOT NULL DEFAULT '{}',
+    ADD unread_since bigint NOT NULL DEFAULT 9223372036854775807,
+    ADD dirty_since bigint NOT NULL DEFAULT 9223372036854775807,
+    ADD postponed_at timestamptz NOT NULL DEFAULT 'infinity',
+    ADD is_behind boolean NOT NULL DEFAULT false,
     ADD frozen bigint[] NOT NULL DEFAULT '{}',
     ADD purges_known boolean NOT NULL DEFAULT false;
 

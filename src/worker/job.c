@@ -23,7 +23,7 @@
 #include "worker/job.h"
 #include "worker/shared.h"
 
-/* A pass cannot be preempted, so large backfills leave this many workers to the running streams. */
+/* A pass cannot be preempted, so backfills of one large pass leave this many workers to the running streams. */
 #define KEPT_FROM_BACKFILLS 2
 
 typedef struct JobRun
@@ -93,7 +93,8 @@ run_pass(void *argument)
 	if (name != NULL)
 		report_activity(run,
 						psprintf("pass of stream %s", quote_qualified_identifier(schema, name)));
-	run->job->pass = schedule_run_pass(stream, Max(worker_max_workers - KEPT_FROM_BACKFILLS, 1));
+	run->job->pass = schedule_run_pass(stream, &run->job->pace,
+									   Max(worker_max_workers - KEPT_FROM_BACKFILLS, 1));
 }
 
 static void

@@ -22,6 +22,7 @@ typedef struct Job
 	Oid stream;
 	int lock_timeout_ms;
 	bool report_blocking; /* it has been blocked for so long that the owner should know */
+	Pace pace;
 
 	/* Set by job_run. */
 	JobOutcome outcome;

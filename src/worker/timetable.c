@@ -47,6 +47,7 @@ typedef struct TimetableEntry
 	Instant not_before; /* how far a commit can bring "due" forward */
 	Instant turn_ended; /* of a listing: when a worker last left the database */
 	int64 lock_timeout;
+	Pace pace;
 	int claimed_by; /* a slot's number */
 	uint32 failures;
 	uint32 blocks;
@@ -253,6 +254,7 @@ release_failed(TimetableEntry *entry, Instant now)
 	Instant retry = now + back_off(++entry->failures, FIRST_RETRY_IF_FAILED, LAST_RETRY_IF_FAILED);
 
 	entry->blocks = 0;
+	pace_slow_down(&entry->pace);
 	release(entry, retry, retry);
 }
 
@@ -299,6 +301,7 @@ release_done(TimetableEntry *entry, const Job *job, Instant started, Instant now
 	entry->failures = 0;
 	entry->blocks = 0;
 	entry->lock_timeout = SHORTEST_LOCK_TIMEOUT;
+	entry->pace = job->pass.pace;
 	release(entry, due, now + REST);
 }
 
@@ -471,6 +474,7 @@ timetable_claim(const WorkerSlot *slot, Instant now, Job *job, Instant *next_due
 		.stream = entry->stream,
 		.lock_timeout_ms = entry->lock_timeout / MILLISECONDS(1),
 		.report_blocking = entry->blocks == BLOCKS_BEFORE_REPORT,
+		.pace = entry->pace,
 	};
 	return true;
 }

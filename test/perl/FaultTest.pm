@@ -44,10 +44,42 @@ my %streams = (
 	counts => { window => 'count_window(5, order_by => ts)', options => q{every => '50 ms'} },
 );
 
+# These follow "charges", whose rows also come late, and are updated and deleted. Each has a query, and
+# the same in plain SQL. No index serves the last, so the worker gathers its corrections.
+my %corrected = (
+	summed => [
+		'SELECT k, tumble(ts, 50) AS during, sum(v) AS value FROM charges GROUP BY 1, 2',
+		'SELECT k, ts / 50 * 50, sum(v) FROM charges GROUP BY 1, 2'
+	],
+	peaks => [
+		'SELECT k, hop(ts, 50, 100) AS during, max(v) AS value FROM charges GROUP BY 1, 2',
+		'SELECT k, ts / 50 * 50 - back, max(v) FROM charges, unnest(ARRAY[0, 50]) back GROUP BY 1, 2'
+	],
+	bursts => [
+		'SELECT k, session(ts, 8) AS during, sum(v) AS value FROM charges GROUP BY 1, 2', q{
+		SELECT k, min(ts), sum(v) FROM (
+			SELECT *, count(*) FILTER (WHERE pause > 8) OVER (PARTITION BY k ORDER BY ts) AS burst
+			FROM (SELECT *, ts - lag(ts) OVER (PARTITION BY k ORDER BY ts) AS pause FROM charges) c) c
+		GROUP BY k, burst}
+	],
+	scanned => [
+		'SELECT k, tumble(ts + 1, 50) AS during, min(v) AS value FROM charges GROUP BY 1, 2',
+		'SELECT k, (ts + 1) / 50 * 50, min(v) FROM charges GROUP BY 1, 2'
+	],
+);
+
+sub corrected_sql
+{
+	my ($name) = @_;
+
+	return qq{SELECT windowing.create_stream('$name', '$corrected{$name}[0]',
+		every => '100 ms', purge_after => NULL, ledger => true, $PATIENT);};
+}
+
 # The results that a fault may aim at.
 sub stream_names
 {
-	return (sort(keys %streams), qw(hasty cascaded outages_spans));
+	return (sort(keys %streams, keys %corrected), qw(hasty cascaded outages_spans));
 }
 
 # Those that read the source and miss no row, so that computing them again changes nothing.
@@ -114,6 +146,8 @@ sub create_workload
 			PRIMARY KEY (ts, shelf)) PARTITION BY LIST (shelf);
 		CREATE TABLE events_0 PARTITION OF events FOR VALUES IN (0);
 		CREATE TABLE events_1 PARTITION OF events FOR VALUES IN (1);
+		CREATE TABLE charges (id bigint PRIMARY KEY, ts bigint, k integer, v integer);
+		CREATE INDEX ON charges (ts);
 
 		CREATE TABLE mishaps (stream text, kind text);
 		CREATE FUNCTION mishap() RETURNS trigger LANGUAGE plpgsql AS $$
@@ -124,7 +158,8 @@ sub create_workload
 			END IF;
 			RETURN NULL;
 		END $$;}
-		  . join('', map { stream_sql($_) } sort keys %streams) . qq{
+		  . join('', map { stream_sql($_) } sort keys %streams)
+		  . join('', map { corrected_sql($_) } sort keys %corrected) . qq{
 		SELECT windowing.create_stream('hasty',
 			'SELECT tumble(ts, 5) AS during, count(*) AS n, sum(100 / v) FROM events GROUP BY 1',
 			every => '0', max_commit_wait => '0', on_late => 'side_output');
@@ -153,6 +188,16 @@ my $WRITER = q{
 			INSERT INTO events (k, v) VALUES (:k, -1);
 			ROLLBACK TO undone;
 		\endif
+	\endif
+	\set back random(1, 400)
+	INSERT INTO charges SELECT id, greatest(id - CASE WHEN :v = 0 THEN :back ELSE 0 END, 0), :k, :v
+	FROM currval('events_ts_seq') id;
+	\if :back % 4 = 0
+		UPDATE charges SET v = :v, k = (k + :shelf) % 5, ts = ts + :fate % 2 * 30
+		WHERE id = (SELECT max(id) FROM charges WHERE id < (SELECT currval('events_ts_seq')) - :back);
+	\elif :back % 10 = 1
+		DELETE FROM charges
+		WHERE id = (SELECT max(id) FROM charges WHERE id < (SELECT currval('events_ts_seq')) - :back);
 	\endif
 	\if :fate % 10 = 0
 		\sleep :fate ms
@@ -245,6 +290,25 @@ sub check_results
 	for my $name (grep { $streams{$_}{copies} } sort keys %streams)
 	{
 		is($sql->("SELECT sum(n) FROM $name"), $rows * $streams{$name}{copies}, "$name: the sum");
+	}
+
+	for my $name (sort keys %corrected)
+	{
+		$sql->("SELECT windowing.advance('$name', 'infinity')");
+		$same->(
+			"SELECT k, lower(during), value FROM $name",
+			$corrected{$name}[1],
+			"$name has followed every change"
+		);
+		is(
+			$sql->(
+				qq{SELECT rows_changed > 0 AND (SELECT sum(entry_sign * value) FROM ${name}_ledger)
+					= (SELECT sum(value) FROM $name)
+				FROM windowing.streams WHERE stream = '$name'::regclass}
+			),
+			't',
+			'and so has its ledger'
+		);
 	}
 
 	$same->(

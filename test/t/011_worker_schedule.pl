@@ -185,7 +185,11 @@ sub worker_memory
 
 	sql(workers_sql('pg_log_backend_memory_contexts(pid)'));
 	$node->wait_for_log(qr/Grand total: .* used/, $offset);
-	return (log_since($node, $offset) =~ /Grand total: .* (\d+) used/)[0];
+
+	my ($total) = log_since($node, $offset) =~ /Grand total: .* (\d+) used/;
+	my ($of_pass) = log_since($node, $offset) =~ /windowing execution: .* (\d+) used/;
+
+	return $total - ($of_pass // 0);
 }
 
 my $position = 'SELECT pg_current_wal_insert_lsn(), pg_snapshot_xmax(pg_current_snapshot())';

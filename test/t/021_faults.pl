@@ -1,6 +1,7 @@
 #!/usr/bin/perl
-# Faults, DDL, maintenance, repairs and new queries strike while writers write. No writer gets an
-# error. The streams recover unaided, and in the end have counted every committed row once.
+# Faults, DDL, maintenance, repairs and new queries strike while writers insert, update and
+# delete. No writer gets an error. The streams recover unaided, and in the end have counted every
+# committed row once.
 #
 #   FAULTS=n  how many (default: one of each kind)
 #   SEED=n    decides their order, their targets and the rows, though not the timing
@@ -20,7 +21,8 @@ my $seed = $ENV{SEED} // 1;
 my $node = start_node(
 	'faults',
 	preload => 1,
-	conf => "restart_after_crash = on\nmax_prepared_transactions = 10"
+	conf => "restart_after_crash = on\nmax_prepared_transactions = 10\n"
+	  . "windowing.max_step_time = '50 ms'"
 );
 my @targets = stream_names();
 my $backfills = 0;

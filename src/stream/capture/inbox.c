@@ -3,7 +3,7 @@
  *		Reads the row groups of an inbox in the order of their arrival.
  *
  * A pass reads and deletes what one snapshot sees, so it does not matter in which order writers
- * commit.
+ * commit. A pass of the worker's may take only the groups that arrived first (rule 17).
  *
  * Under SERIALIZABLE an ordinary scan would take a predicate lock, with which every writer of the
  * source conflicts, and so could make a write fail that succeeds without a stream. There we scan
@@ -21,6 +21,7 @@
 #include "mb/pg_wchar.h"
 #include "miscadmin.h"
 #include "storage/bufmgr.h"
+#include "utils/hsearch.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/tuplesort.h"
@@ -28,14 +29,35 @@
 #include "compat.h"
 #include "stream/capture/inbox.h"
 
+/* What is known of a stored row group without reading its rows. */
+typedef struct Entry
+{
+	int64 arrival;
+	int64 transaction;
+	int64 first_piece; /* see row_group_peek */
+	ItemPointerData place;
+	GroupKind kind;
+	int32 rows; /* at least 1, as any group is some work */
+} Entry;
+
+/* A transaction that has deleted rows. */
+typedef struct Deleter
+{
+	int64 transaction;
+	int64 arrival; /* of its first such group */
+} Deleter;
+
 struct Inbox
 {
 	Relation relation;
 	Snapshot snapshot; /* keeps the row groups from being pruned */
 	TupleTableSlot *row;
-	Tuplesortstate *sort;  /* the arrival and the TID of each; NULL if there are none */
-	TupleTableSlot *entry; /* of the sort */
-	List *unwritten;	   /* copies of this transaction's RowGroups that are not stored yet */
+	Tuplesortstate *sort; /* the arrival and the Entry of each; NULL if there are none */
+	TupleTableSlot *sorted;
+	int64 cut;		 /* the groups that arrived after this are left alone */
+	bool reads_rest; /* or for a moment, the others are */
+	int64 rows;
+	List *unwritten; /* copies of this transaction's RowGroups that are not stored yet */
 	bool has[GROUP_KINDS];
 	int default_encoding;
 };
@@ -74,19 +96,35 @@ bytes_of(const struct varlena *data)
 	return (ByteReader){VARDATA_ANY(data), (const char *) data + VARSIZE_ANY(data)};
 }
 
-static GroupKind
-stored_kind(Datum data)
+static Entry
+entry_of(TupleTableSlot *row)
 {
-	struct varlena *stored = (struct varlena *) DatumGetPointer(data);
+	struct varlena *stored;
 	struct varlena *start;
-	GroupKind kind;
+	GroupHeader header;
+	Entry entry = {0};
 
-	if (!VARATT_IS_EXTERNAL(stored) && !VARATT_IS_COMPRESSED(stored))
-		return row_group_kind(bytes_of(stored));
-	start = detoast_attr_slice(stored, 0, ROW_GROUP_MAX_MARKS);
-	kind = row_group_kind(bytes_of(start));
-	pfree(start);
-	return kind;
+	slot_getallattrs(row);
+	stored = start = (struct varlena *) DatumGetPointer(row->tts_values[INBOX_DATA]);
+	if (VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored))
+		start = detoast_attr_slice(stored, 0, ROW_GROUP_MAX_MARKS);
+	header = row_group_peek(bytes_of(start), &entry.first_piece);
+	if (start != stored)
+		pfree(start);
+
+	entry.arrival = DatumGetInt64(row->tts_values[INBOX_ARRIVAL]);
+	entry.place = row->tts_tid;
+	entry.rows = Max(DatumGetInt32(row->tts_values[INBOX_ROWS]), 1);
+	entry.kind = header.kind;
+	entry.transaction = header.transaction;
+	return entry;
+}
+
+static void
+count_entry(Inbox *inbox, const Entry *entry)
+{
+	inbox->has[entry->kind] = true;
+	inbox->rows += entry->rows;
 }
 
 static void
@@ -94,29 +132,32 @@ sort_row_groups(Inbox *inbox)
 {
 	TupleDesc desc = CreateTemplateTupleDesc(2);
 	TableScanDesc scan = begin_scan(inbox->relation);
-	TupleTableSlot *row = inbox->row;
-	TupleTableSlot *entry;
+	bytea *packed = palloc(VARHDRSZ + sizeof(Entry));
+	TupleTableSlot *unsorted;
 
 	TupleDescInitEntry(desc, 1, NULL, INT8OID, -1, 0);
-	TupleDescInitEntry(desc, 2, NULL, TIDOID, -1, 0);
-	entry = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
-	inbox->entry = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	TupleDescInitEntry(desc, 2, NULL, BYTEAOID, -1, 0);
+	unsorted = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+	inbox->sorted = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	SET_VARSIZE(packed, VARHDRSZ + sizeof(Entry));
 
-	while (next_visible_row(scan, row))
+	while (next_visible_row(scan, inbox->row))
 	{
+		Entry entry = entry_of(inbox->row);
+
 		if (inbox->sort == NULL)
 			inbox->sort = tuplesort_begin_heap(
 				desc, 1, (AttrNumber[]){1}, (Oid[]){Int8LessOperator}, (Oid[]){InvalidOid},
 				(bool[]){false}, work_mem, NULL, TUPLESORT_RANDOMACCESS);
-		slot_getallattrs(row);
-		inbox->has[stored_kind(row->tts_values[INBOX_DATA])] = true;
-		ExecClearTuple(entry);
-		entry->tts_values[0] = row->tts_values[INBOX_ARRIVAL];
-		entry->tts_values[1] = PointerGetDatum(&row->tts_tid);
-		entry->tts_isnull[0] = entry->tts_isnull[1] = false;
-		tuplesort_puttupleslot(inbox->sort, ExecStoreVirtualTuple(entry));
+		count_entry(inbox, &entry);
+		memcpy(VARDATA(packed), &entry, sizeof(Entry));
+		ExecClearTuple(unsorted);
+		unsorted->tts_values[0] = Int64GetDatum(entry.arrival);
+		unsorted->tts_values[1] = PointerGetDatum(packed);
+		unsorted->tts_isnull[0] = unsorted->tts_isnull[1] = false;
+		tuplesort_puttupleslot(inbox->sort, ExecStoreVirtualTuple(unsorted));
 	}
-	ExecClearTuple(row);
+	ExecClearTuple(inbox->row);
 	table_endscan(scan);
 	if (inbox->sort != NULL)
 		tuplesort_performsort(inbox->sort);
@@ -124,20 +165,22 @@ sort_row_groups(Inbox *inbox)
 
 /* Steps through the stored row groups. After the last one, it starts again. */
 static bool
-next_row_group(Inbox *inbox, int64 *arrival, ItemPointer place)
+next_entry(Inbox *inbox, Entry *entry)
 {
 	CHECK_FOR_INTERRUPTS();
 	if (inbox->sort == NULL)
 		return false;
-	if (!tuplesort_gettupleslot(inbox->sort, true, false, inbox->entry, NULL))
+	while (tuplesort_gettupleslot(inbox->sort, true, false, inbox->sorted, NULL))
 	{
-		tuplesort_rescan(inbox->sort);
-		return false;
+		slot_getallattrs(inbox->sorted);
+		memcpy(entry, VARDATA_ANY(DatumGetPointer(inbox->sorted->tts_values[1])), sizeof(Entry));
+		if ((entry->arrival > inbox->cut) == inbox->reads_rest)
+			return true;
+		if (!inbox->reads_rest)
+			break;
 	}
-	slot_getallattrs(inbox->entry);
-	*arrival = DatumGetInt64(inbox->entry->tts_values[0]);
-	*place = *(ItemPointer) DatumGetPointer(inbox->entry->tts_values[1]);
-	return true;
+	tuplesort_rescan(inbox->sort);
+	return false;
 }
 
 static void
@@ -225,17 +268,80 @@ inbox_open(const Stream *stream, bool may_remove)
 	inbox->snapshot = RegisterSnapshot(GetActiveSnapshot());
 	inbox->row = table_slot_create(inbox->relation, NULL);
 	inbox->default_encoding = encoding_of_unmarked_groups(stream);
+	inbox->cut = PG_INT64_MAX;
 	sort_row_groups(inbox);
 	if (!may_remove)
 		copy_unwritten(inbox, stream);
-	inbox->has[GROUP_NEW] = inbox->has[GROUP_OLD];
 	return inbox;
+}
+
+/*
+ * The arrival up to which there are about so many rows. It parts no large row, and no DELETE from the
+ * rest of its transaction, by which it is judged.
+ */
+static int64
+find_cut(Inbox *inbox, int64 rows)
+{
+	HTAB *deleters = hash_create("windowing deleters", 64,
+								 &(HASHCTL){.keysize = sizeof(int64),
+											.entrysize = sizeof(Deleter),
+											.hcxt = CurrentMemoryContext},
+								 HASH_ELEM | HASH_BLOBS | HASH_CONTEXT);
+	int64 room = (int64) (get_hash_memory_limit() / (2 * sizeof(Deleter)));
+	int64 first_unknown = PG_INT64_MAX; /* deleter, for which there was no room */
+	int64 cut = PG_INT64_MIN;
+	Entry entry;
+
+	while (next_entry(inbox, &entry))
+	{
+		Deleter *deleter = hash_search(deleters, &entry.transaction, HASH_FIND, NULL);
+
+		if ((rows > 0 && hash_get_num_entries(deleters) < room / 2) || entry.first_piece <= cut ||
+			(deleter != NULL && deleter->arrival <= cut))
+			cut = entry.arrival;
+		rows -= entry.rows;
+
+		if (entry.kind != GROUP_DELETED || deleter != NULL)
+			continue;
+		if (hash_get_num_entries(deleters) < room)
+			((Deleter *) hash_search(deleters, &entry.transaction, HASH_ENTER, NULL))->arrival =
+				entry.arrival;
+		else
+			first_unknown = Min(first_unknown, entry.arrival);
+	}
+	hash_destroy(deleters);
+	return cut < first_unknown ? cut : PG_INT64_MAX;
+}
+
+/* Leaves it only about so many rows, the first to have arrived. Returns whether it had others. */
+bool
+inbox_cut(Inbox *inbox, int64 rows)
+{
+	int64 all = inbox->rows;
+	Entry entry;
+
+	Assert(inbox->unwritten == NIL && rows > 0);
+	if (all <= rows)
+		return false;
+	inbox->cut = find_cut(inbox, rows);
+	inbox->rows = 0;
+	memset(inbox->has, 0, sizeof(inbox->has));
+	while (next_entry(inbox, &entry))
+		count_entry(inbox, &entry);
+	return inbox->rows < all;
+}
+
+/* About how many rows its stored groups have. */
+int64
+inbox_rows(const Inbox *inbox)
+{
+	return inbox->rows;
 }
 
 bool
 inbox_has(const Inbox *inbox, GroupKind kind)
 {
-	return inbox->has[kind];
+	return inbox->has[kind == GROUP_NEW ? GROUP_OLD : kind];
 }
 
 /*
@@ -247,18 +353,26 @@ inbox_read(Inbox *inbox, Batch *batch, GroupFilter filter, void *context)
 {
 	RowGroupReader reader = {batch, filter, context, inbox->default_encoding, NIL};
 	int next_unwritten = 0;
-	int64 arrival;
-	ItemPointerData place;
+	Entry entry;
 
-	while (next_row_group(inbox, &arrival, &place))
+	while (next_entry(inbox, &entry))
 	{
-		next_unwritten = read_unwritten(inbox, &reader, next_unwritten, arrival);
-		read_stored(inbox, &reader, &place);
+		next_unwritten = read_unwritten(inbox, &reader, next_unwritten, entry.arrival);
+		read_stored(inbox, &reader, &entry.place);
 	}
 	ExecClearTuple(inbox->row);
 	read_unwritten(inbox, &reader, next_unwritten, PG_INT64_MAX);
 	if (reader.large_rows != NIL)
 		codec_report_corrupt();
+}
+
+/* The same for the groups that inbox_cut has left out. */
+void
+inbox_read_rest(Inbox *inbox, Batch *batch, GroupFilter filter, void *context)
+{
+	inbox->reads_rest = true;
+	inbox_read(inbox, batch, filter, context);
+	inbox->reads_rest = false;
 }
 
 /* A GroupFilter. */
@@ -272,12 +386,11 @@ inbox_filter_inserted(const GroupHeader *header, void *context)
 void
 inbox_close(Inbox *inbox, bool remove)
 {
-	int64 arrival;
-	ItemPointerData place;
+	Entry entry;
 
 	Assert(!remove || inbox->unwritten == NIL);
-	while (remove && next_row_group(inbox, &arrival, &place))
-		simple_heap_delete(inbox->relation, &place);
+	while (remove && next_entry(inbox, &entry))
+		simple_heap_delete(inbox->relation, &entry.place);
 
 	if (inbox->sort != NULL)
 		tuplesort_end(inbox->sort);

@@ -20,8 +20,11 @@ typedef struct InboxSize
 } InboxSize;
 
 extern Inbox *inbox_open(const Stream *stream, bool may_remove);
+extern bool inbox_cut(Inbox *inbox, int64 rows);
+extern int64 inbox_rows(const Inbox *inbox);
 extern bool inbox_has(const Inbox *inbox, GroupKind kind);
 extern void inbox_read(Inbox *inbox, Batch *batch, GroupFilter filter, void *context);
+extern void inbox_read_rest(Inbox *inbox, Batch *batch, GroupFilter filter, void *context);
 extern void inbox_close(Inbox *inbox, bool remove);
 extern bool inbox_filter_inserted(const GroupHeader *header, void *context);
 extern InboxSize inbox_measure(Oid inbox);

@@ -155,13 +155,21 @@ read_header(ByteReader *data, int *encoding)
 	return header;
 }
 
-/* Needs only the first ROW_GROUP_MAX_MARKS bytes. */
-GroupKind
-row_group_kind(ByteReader data)
+/*
+ * The header, without its arrival and rows. "first_piece" is when the large row began to arrive of which
+ * the group is a piece, or else PG_INT64_MAX. Needs only the first ROW_GROUP_MAX_MARKS bytes.
+ */
+GroupHeader
+row_group_peek(ByteReader data, int64 *first_piece)
 {
 	int encoding;
+	GroupHeader header = read_header(&data, &encoding);
+	LargeRowId id = {PG_INT64_MAX};
 
-	return read_header(&data, &encoding).kind;
+	if (take_mark(&data, MARK_PIECE))
+		bytes_read(&data, &id, sizeof(id));
+	*first_piece = id.first_arrival;
+	return header;
 }
 
 static void

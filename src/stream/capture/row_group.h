@@ -76,7 +76,7 @@ typedef struct RowGroupReader
 extern int64 row_group_new_transaction(void);
 extern void row_group_begin(RowGroup *group, const GroupHeader *header);
 extern void row_group_begin_piece(RowGroup *group, const GroupHeader *header, int64 *row_id);
-extern GroupKind row_group_kind(ByteReader data);
+extern GroupHeader row_group_peek(ByteReader data, int64 *first_piece);
 extern void row_group_read(RowGroupReader *reader, int64 arrival, int32 rows, ByteReader data);
 
 #endif /* WINDOWING_ROW_GROUP_H */

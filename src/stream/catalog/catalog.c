@@ -99,6 +99,9 @@ static const struct
 	{"recent_ahead", offsetof(Progress, recent.ahead)},
 	{"timely_at", offsetof(Progress, timely_at)},
 	{"retry_at", offsetof(Progress, retry_at)},
+	{"unread_since", offsetof(Progress, unread_since)},
+	{"dirty_since", offsetof(Progress, dirty_since)},
+	{"postponed_at", offsetof(Progress, postponed_at)},
 };
 
 /* A row of either table, taken apart. */
@@ -399,6 +402,7 @@ progress_of(Relation relation, HeapTuple tuple)
 		*(int64 *) ((char *) &progress + progress_numbers[i].offset) =
 			DatumGetInt64(get_value(&row, progress_numbers[i].column).value);
 	progress.backfilled = DatumGetBool(get_value(&row, "backfilled").value);
+	progress.is_behind = DatumGetBool(get_value(&row, "is_behind").value);
 	progress.resweep = DatumGetBool(get_value(&row, "resweep").value);
 	progress.dormant = DatumGetBool(get_value(&row, "dormant").value);
 	progress.writers = numbers_of(get_value(&row, "writers").value, &progress.nwriters);
@@ -461,6 +465,9 @@ catalog_new_progress(void)
 					  .middle_purge = TIME_MIN,
 					  .timely_at = DT_NOBEGIN,
 					  .retry_at = DT_NOEND,
+					  .unread_since = TIME_MAX,
+					  .dirty_since = TIME_MAX,
+					  .postponed_at = DT_NOEND,
 					  .purges_known = true,
 					  .layout = ""};
 }
@@ -519,6 +526,7 @@ form_progress(Relation relation, const Stream *stream)
 			&row, progress_numbers[i].column,
 			Int64GetDatum(*(const int64 *) ((const char *) progress + progress_numbers[i].offset)));
 	set_value(&row, "backfilled", BoolGetDatum(progress->backfilled));
+	set_value(&row, "is_behind", BoolGetDatum(progress->is_behind));
 	set_value(&row, "resweep", BoolGetDatum(progress->resweep));
 	set_value(&row, "dormant", BoolGetDatum(progress->dormant && !progress->backfilled));
 	set_value(&row, "writers", array_of(progress->writers, progress->nwriters));

@@ -115,14 +115,26 @@ typedef struct Progress
 	int64 middle_purge; /* a time that the last purge from the middle took, or TIME_MIN */
 	bool purges_known;	/* false if version 0.1.0 has run it, which recorded none */
 
-	bool backfilled;
-	bool resweep; /* the options have changed, so the next pass must look at every slice */
-	bool dormant; /* it was restored without its data, and has had no pass: see restore.c */
+	/* What the worker's passes have left to later ones (rule 17). */
+	int64 unread_since; /* the backfill has yet to read the rows from this time on, or TIME_MAX */
+	int64 dirty_since;	/* no watermark may pass this before a correction, or TIME_MAX */
+	TimestampTz postponed_at; /* when the oldest correction that waits was put off, or DT_NOEND */
+	bool is_behind;			  /* such work holds the watermarks back */
+
+	bool backfilled; /* it has had its first pass, which may have read only the oldest rows */
+	bool resweep;	 /* the options have changed, so the next pass must look at every slice */
+	bool dormant;	 /* it was restored without its data, and has had no pass: see restore.c */
 	int nwriters;
 	int64 *writers; /* the transactions that the held watermarks wait for */
 	char *layout;	/* of the state: see execution_layout */
 	char *last_error;
 } Progress;
+
+static inline bool
+progress_is_backfilling(const Progress *progress)
+{
+	return !progress->backfilled || progress->unread_since != TIME_MAX;
+}
 
 typedef struct Stream
 {

@@ -4,26 +4,39 @@
  *
  * The dirty windows are computed from the source under the very snapshot under which the inbox was
  * emptied. So each change is either in what is read, or still to come through the inbox, and never both.
+ *
+ * A pass of the worker's may leave work to later ones (see the README). It postpones all that is dirty if it
+ * has read only a part of the inbox, or must not scan the source yet. Otherwise it computes one stretch of
+ * time after another, and postpones what remains when its time is up.
  */
 #include "postgres.h"
 
 #include "access/xact.h"
 #include "utils/snapmgr.h"
+#include "utils/timestamp.h"
 
 #include "stream/catalog/frozen.h"
+#include "stream/correct/backlog.h"
 #include "stream/correct/correct.h"
 #include "stream/correct/retry.h"
+#include "stream/correct/postponed.h"
 #include "stream/correct/triage.h"
 #include "stream/purge/deletions.h"
 #include "stream/recompute/recompute.h"
 #include "stream/step/intake.h"
 #include "stream/step/source_scan.h"
 
+/* The first stretch is this share of the dirty times. Each one's cost tells how long the next may be. */
+#define FIRST_STRETCH (1.0 / 4096)
+#define STRETCH_GROWTH 8.0
+
 struct Correction
 {
 	Execution *execution;
 	Triage *triage;
-	Snapshot drained; /* under which it has emptied the inbox, or NULL */
+	Snapshot drained;	  /* under which it has emptied the inbox, or NULL */
+	bool takes_postponed; /* it also computes what earlier passes have left */
+	List *done;			  /* the Spans in which it has computed all that was dirty */
 };
 
 /* One reading of an open inbox. It is the context of the GroupFilters. */
@@ -66,7 +79,12 @@ has_changes(const Step *step, const Inbox *inbox)
 static Span
 purge_at(const Reading *reading, const GroupHeader *header)
 {
-	return reading->deletions != NULL ? deletions_purge_at(reading->deletions, header) : EMPTY_SPAN;
+	if (reading->deletions == NULL)
+		return EMPTY_SPAN;
+
+	/* Rows that the backfill has not come to were never counted. */
+	return span_intersection(deletions_purge_at(reading->deletions, header),
+							 (Span){TIME_MIN, reading->triage->step->progress->unread_since});
 }
 
 static bool
@@ -241,6 +259,7 @@ read_all(Correction *correction, Inbox *inbox, bool is_read_again, Retries retri
 			(void) retry_unmatched(&reading, RETRY_TOUCHED);
 	}
 
+	allowance_use(step->execution->allowance, WORK_ROWS, inbox_rows(inbox));
 	if (reading.deletions != NULL)
 		deletions_end(reading.deletions);
 	inbox_close(inbox, true);
@@ -248,16 +267,36 @@ read_all(Correction *correction, Inbox *inbox, bool is_read_again, Retries retri
 	correction->drained = RegisterSnapshot(GetActiveSnapshot());
 }
 
-/* Under the step's snapshot. If the correction is then due, the step must not move a watermark. */
-void
+/*
+ * Under the step's snapshot. If the correction is then due, the step must not move a watermark. Returns a
+ * time that none may pass, which is TIME_MAX only if it has emptied the inbox.
+ */
+int64
 correction_read_inbox(Correction *correction, Retries retries)
 {
-	read_all(correction, inbox_open(correction->execution->stream, true), true, retries);
+	Triage *triage = correction->triage;
+	Allowance *allowance = correction->execution->allowance;
+	TimestampTz began_at = GetCurrentTimestamp();
+	Inbox *inbox = inbox_open(correction->execution->stream, true);
+	int64 ceiling = TIME_MAX;
+
+	if (inbox_cut(inbox, allowance_left(allowance, WORK_ROWS)))
+	{
+		ceiling = backlog_ceiling(triage->step, inbox);
+		triage->postpones = true;
+	}
+	allowance_add_overhead(allowance, began_at);
+	correction->takes_postponed = !triage->postpones && postponed_exist(triage->step->progress);
+
+	/* See retry_unmatched. What is postponed may touch any times. */
+	read_all(correction, inbox, true, correction->takes_postponed ? RETRY_ALL : retries);
+	return ceiling;
 }
 
 /*
  * Reads the rows of the writers that have ended since the inbox was last read. If those have changed
- * rows, it reads nothing and returns false: no window may be sealed before it has been corrected.
+ * rows, it reads nothing and returns false: no window may be sealed before it has been corrected. It
+ * does the same if they are too many for this pass.
  */
 bool
 correction_read_stragglers(Correction *correction)
@@ -266,7 +305,7 @@ correction_read_stragglers(Correction *correction)
 	Snapshot drained = correction->drained;
 	Snapshot latest;
 	Inbox *inbox;
-	bool only_inserts;
+	bool can_read;
 
 	/* A trigger on the result may have written to the source. */
 	capture_flush(step->stream->parts[PART_RESULT]);
@@ -278,8 +317,9 @@ correction_read_stragglers(Correction *correction)
 
 	PushActiveSnapshot(latest);
 	inbox = inbox_open(step->stream, true);
-	only_inserts = !has_changes(step, inbox);
-	if (only_inserts)
+	can_read = !has_changes(step, inbox) &&
+			   inbox_rows(inbox) <= allowance_left(step->execution->allowance, WORK_ROWS);
+	if (can_read)
 	{
 		late_write_unmatched(step->late, &step->execution->counts);
 		read_all(correction, inbox, false, RETRY_TOUCHED);
@@ -287,7 +327,7 @@ correction_read_stragglers(Correction *correction)
 	else
 		inbox_close(inbox, false);
 	PopActiveSnapshot();
-	return only_inserts;
+	return can_read;
 }
 
 /* Are there windows to compute again, or may the step's sweep find some? */
@@ -296,7 +336,8 @@ correction_is_due(const Correction *correction)
 {
 	const Triage *triage = correction->triage;
 
-	return !dirty_is_empty(triage->dirty) ||
+	return correction->takes_postponed || !dirty_is_empty(triage->dirty) ||
+		   !dirty_is_empty(triage->amended) ||
 		   (triage->difference != NULL && difference_has_subtracted(triage->difference));
 }
 
@@ -324,12 +365,12 @@ keeps_sealed(const Correction *correction)
 
 /* Computes the dirty windows that "nth" chooses in a gap. Returns false if there are none. */
 static bool
-recompute_part(Correction *correction, int gap, int nth)
+recompute_part(Correction *correction, Dirty *dirty, int gap, int nth)
 {
 	Execution *execution = correction->execution;
 	Triage *triage = correction->triage;
 	Scope *scope = scope_create_thawed(execution, gap);
-	bool any = !span_is_empty(scope->gap) && dirty_fill_scope(triage->dirty, scope, nth);
+	bool any = !span_is_empty(scope->gap) && dirty_fill_scope(dirty, scope, nth);
 
 	if (any)
 		(void) recompute(
@@ -338,6 +379,8 @@ recompute_part(Correction *correction, int gap, int nth)
 			correction->drained);
 	if (any && triage->undecided != NULL)
 		undecided_list_refused(triage->undecided, execution, scope);
+	if (any && correction->takes_postponed)
+		postponed_list_refused(execution, scope);
 	scope_free(scope);
 	return any;
 }
@@ -357,36 +400,146 @@ takes_spans_together(const Correction *correction)
 }
 
 static void
-recompute_dirty(Correction *correction)
+recompute_all(Correction *correction, Dirty *dirty)
 {
 	Execution *execution = correction->execution;
 	bool together;
 
-	source_scan_lock_late(execution);
-
-	/* Queries on the result, ours and those of triggers, must find the marks as they now are. */
-	catalog_write_progress(execution->stream);
 	if (!execution->definition->shape->kind->follows_rows)
 	{
-		(void) recompute_part(correction, 0, DIRTY_EACH);
+		(void) recompute_part(correction, dirty, 0, DIRTY_EACH);
 		return;
 	}
 	together = takes_spans_together(correction);
 	for (int gap = 0; gap < scope_count_gaps(execution); gap++)
 	{
 		if (together)
-			(void) recompute_part(correction, gap, DIRTY_HULL);
-		for (int nth = 0; !together && recompute_part(correction, gap, nth);)
+			(void) recompute_part(correction, dirty, gap, DIRTY_HULL);
+		for (int nth = 0; !together && recompute_part(correction, dirty, gap, nth);)
 			nth++;
 	}
+}
+
+static void
+note_done(Correction *correction, Span times)
+{
+	Span *copy = palloc(sizeof(Span));
+
+	*copy = times;
+	correction->done = lappend(correction->done, copy);
+}
+
+/* Returns how many microseconds it took. */
+static double
+recompute_stretch(Correction *correction, Dirty *dirty, Span times)
+{
+	TimestampTz began_at = GetCurrentTimestamp();
+	Dirty *part = dirty_take(dirty, times);
+
+	recompute_all(correction, part);
+	dirty_free(part);
+	note_done(correction, times);
+	return (double) Max(GetCurrentTimestamp() - began_at, 1);
+}
+
+/*
+ * Goes on where the last pass broke off, and only then returns to older times. Otherwise an old window that
+ * keeps changing could keep all later ones waiting.
+ */
+static void
+recompute_while_there_is_time(Correction *correction, Dirty *dirty)
+{
+	Allowance *allowance = correction->execution->allowance;
+	WindowShape *shape = correction->execution->definition->shape;
+	int64 *since = &allowance->pace.resume_at;
+	double length;
+	double took = 0;
+	bool cost_grows = !shape->kind->follows_rows;
+
+	if (!span_is_empty(correction->triage->reread))
+		(void) recompute_stretch(correction, dirty, correction->triage->reread);
+	length = dirty_length(dirty, ALL_TIME) * FIRST_STRETCH;
+	while (!dirty_is_empty(dirty))
+	{
+		Span times = dirty_stretch(dirty, *since, length);
+		double took_before = took;
+		double growth = STRETCH_GROWTH;
+
+		if (span_is_empty(times))
+			times = dirty_stretch(dirty, TIME_MIN, length);
+		if (!shape->kind->follows_rows)
+			times.until = Max(times.until, window_rows_needed(shape, times).until);
+		length = dirty_length(dirty, times);
+		took = recompute_stretch(correction, dirty, times);
+		*since = times.until;
+
+		/* A session is computed whole, however little of it is asked for. Then it is best to ask for more. */
+		cost_grows |= took_before > 0 && took > 2 * took_before;
+		if (cost_grows)
+			growth = Min(growth, (double) allowance_time_left(allowance) / took);
+		if (growth < 1)
+			break;
+		length *= growth;
+	}
+}
+
+/* Counts, and the unsealed windows that follow from their rows, are computed to their key's end. */
+static bool
+can_go_by_stretches(const Correction *correction)
+{
+	const WindowKind *kind = correction->execution->definition->shape->kind;
+
+	return !window_numbers_rows(kind) && !(kind->follows_rows && keeps_sealed(correction));
+}
+
+/* Leaves in the dirty set what it has had no time for. */
+static void
+recompute_dirty(Correction *correction, Dirty *dirty)
+{
+	Execution *execution = correction->execution;
+	TimestampTz began_at;
+	bool is_indexed;
+
+	source_scan_lock_late(execution);
+	is_indexed = source_scan_is_indexed(execution->definition);
+
+	/* Queries on the result, ours and those of triggers, must find the marks as they now are. */
+	catalog_write_progress(execution->stream);
+	began_at = GetCurrentTimestamp();
+	if (execution->allowance != NULL && is_indexed && can_go_by_stretches(correction))
+		recompute_while_there_is_time(correction, dirty);
+	else
+	{
+		recompute_all(correction, dirty);
+		dirty_clear(dirty);
+	}
+	if (dirty_is_empty(dirty))
+		note_done(correction, ALL_TIME);
+	allowance_add_correcting(execution->allowance, began_at, !is_indexed);
 }
 
 void
 correction_finish(Correction *correction)
 {
-	if (!dirty_is_empty(correction->triage->dirty))
-		recompute_dirty(correction);
-	if (correction->triage->undecided != NULL)
-		undecided_end(correction->triage->undecided);
+	Execution *execution = correction->execution;
+	Triage *triage = correction->triage;
+
+	if (correction->takes_postponed)
+	{
+		TimestampTz began_at = GetCurrentTimestamp();
+		Dirty *all = postponed_read(execution, triage);
+
+		allowance_add_overhead(execution->allowance, began_at);
+		recompute_dirty(correction, all);
+		dirty_free(all);
+		postponed_remove(execution, triage, correction->done);
+	}
+	else if (!triage->postpones && !dirty_is_empty(triage->dirty))
+		recompute_dirty(correction, triage->dirty);
+
+	if (!dirty_is_empty(triage->dirty) || !dirty_is_empty(triage->amended))
+		postponed_add(execution, triage);
+	if (triage->undecided != NULL)
+		undecided_end(triage->undecided);
 	UnregisterSnapshot(correction->drained);
 }

@@ -19,7 +19,7 @@ typedef enum Retries
 
 /* In this order. The step must end between the last two. */
 extern Correction *correction_begin(Step *step, bool applies, bool keeps_slices);
-extern void correction_read_inbox(Correction *correction, Retries retries);
+extern int64 correction_read_inbox(Correction *correction, Retries retries);
 extern bool correction_read_stragglers(Correction *correction);
 extern void correction_write_differences(Correction *correction);
 extern void correction_finish(Correction *correction);

@@ -7,10 +7,15 @@
  */
 #include "postgres.h"
 
+#include <math.h>
+
 #include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "stream/correct/dirty.h"
+
+/* When the spans of all keys are put together, to be measured. */
+#define MAX_TIMELINE_SPANS 256
 
 /* Sorted, and with room between any two. */
 typedef struct Spans
@@ -280,4 +285,157 @@ dirty_fill_scope(Dirty *dirty, Scope *scope, int nth)
 		}
 	}
 	return scope->members != NIL;
+}
+
+/* Visits each span of each key. */
+void
+dirty_visit(Dirty *dirty, DirtyVisitor visitor, void *context)
+{
+	RBTreeIterator iterator;
+	const DirtyKey *one;
+
+	for (int i = 0; i < dirty->common.count; i++)
+		visitor(EVERY_KEY, dirty->common.spans[i], context);
+	if (dirty->tree == NULL)
+		return;
+	rbt_begin_iterate(dirty->tree, LeftRightWalk, &iterator);
+	while ((one = (DirtyKey *) rbt_iterate(&iterator)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		for (int i = 0; i < one->spans.count; i++)
+			visitor(one->key, one->spans.spans[i], context);
+	}
+}
+
+static void
+add_to_copy(Key key, Span span, void *copy)
+{
+	dirty_add(copy, key, span);
+}
+
+Dirty *
+dirty_copy(Dirty *dirty)
+{
+	Dirty *copy = dirty_create(dirty->keys, dirty->max_spans);
+
+	dirty_visit(dirty, add_to_copy, copy);
+	return copy;
+}
+
+static void
+add_for_every_key(Key key, Span span, void *timeline)
+{
+	add_span(timeline, span, MAX_TIMELINE_SPANS);
+}
+
+/* The times at which some key is dirty. */
+static Spans
+timeline_of(Dirty *dirty)
+{
+	Spans timeline = create_spans(CurrentMemoryContext);
+
+	dirty_visit(dirty, add_for_every_key, &timeline);
+	return timeline;
+}
+
+/* For how long some key is dirty within some times. */
+double
+dirty_length(Dirty *dirty, Span times)
+{
+	Spans timeline = timeline_of(dirty);
+	double length = 0;
+
+	for (int i = 0; i < timeline.count; i++)
+	{
+		if (span_overlaps(timeline.spans[i], times))
+			length += (double) span_length(span_intersection(timeline.spans[i], times));
+	}
+	pfree(timeline.spans);
+	return length;
+}
+
+/* The first times from "since" on that have such a length. Empty if nothing is dirty from there on. */
+Span
+dirty_stretch(Dirty *dirty, int64 since, double length)
+{
+	Spans timeline = timeline_of(dirty);
+	Span stretch = EMPTY_SPAN;
+
+	Assert(length > 0);
+	for (int i = 0; i < timeline.count && length > 0; i++)
+	{
+		Span span = span_intersection(timeline.spans[i], (Span){since, TIME_MAX});
+		int64 own = span_length(span);
+
+		if (span_is_empty(span))
+			continue;
+		if (length < (double) own && own != TIME_MAX)
+			span.until = Min(span.until, time_add(span.since, (int64) ceil(length)));
+		stretch = span_union(stretch, span);
+		length -= (double) own;
+	}
+	pfree(timeline.spans);
+	return stretch;
+}
+
+/* Moves the parts of a key's spans that lie within some times to another set. */
+static void
+move_spans(Spans *set, Span times, Dirty *to, Key key)
+{
+	int place = first_reaching(set, time_add(times.since, 1));
+
+	while (place < set->count && span_overlaps(set->spans[place], times))
+	{
+		Span span = set->spans[place];
+		Span rests[] = {{span.since, times.since}, {times.until, span.until}};
+
+		dirty_add(to, key, span_intersection(span, times));
+		memmove(&set->spans[place], &set->spans[place + 1], (--set->count - place) * sizeof(Span));
+		for (size_t i = 0; i < lengthof(rests); i++)
+		{
+			if (span_is_empty(rests[i]))
+				continue;
+			replace_spans(set, place, place, rests[i]);
+			place++;
+		}
+	}
+}
+
+/* Takes all that lies within some times out of a set, and returns it as a new one. */
+Dirty *
+dirty_take(Dirty *dirty, Span times)
+{
+	Dirty *taken = dirty_create(dirty->keys, dirty->max_spans);
+	RBTreeIterator iterator;
+	DirtyKey *one;
+
+	dirty->nspans = 0;
+	move_spans(&dirty->common, times, taken, EVERY_KEY);
+	if (dirty->tree == NULL)
+		return taken;
+	rbt_begin_iterate(dirty->tree, LeftRightWalk, &iterator);
+	while ((one = (DirtyKey *) rbt_iterate(&iterator)) != NULL)
+	{
+		CHECK_FOR_INTERRUPTS();
+		move_spans(&one->spans, times, taken, one->key);
+		dirty->nspans += one->spans.count;
+	}
+	return taken;
+}
+
+void
+dirty_clear(Dirty *dirty)
+{
+	if (dirty->tree != NULL)
+		MemoryContextDelete(dirty->memory);
+	dirty->tree = NULL;
+	dirty->nspans = dirty->common.count = 0;
+}
+
+void
+dirty_free(Dirty *dirty)
+{
+	dirty_clear(dirty);
+	pfree(dirty->common.spans);
+	pfree(dirty);
 }

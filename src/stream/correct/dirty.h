@@ -16,6 +16,8 @@ typedef struct Dirty Dirty;
 /* A key that has no arrays stands for every key. */
 #define EVERY_KEY ((Key){0})
 
+typedef void (*DirtyVisitor)(Key key, Span span, void *context);
+
 extern Dirty *dirty_create(KeyDesc *keys, int max_spans);
 extern void dirty_add(Dirty *dirty, Key key, Span span);
 extern bool dirty_is_empty(const Dirty *dirty);
@@ -23,5 +25,12 @@ extern Span dirty_hull(const Dirty *dirty);
 extern bool dirty_contains(Dirty *dirty, Key key, Span span);
 extern bool dirty_overlaps(Dirty *dirty, Key key, Span span);
 extern bool dirty_fill_scope(Dirty *dirty, Scope *scope, int nth);
+extern void dirty_visit(Dirty *dirty, DirtyVisitor visitor, void *context);
+extern Dirty *dirty_copy(Dirty *dirty);
+extern double dirty_length(Dirty *dirty, Span times);
+extern Span dirty_stretch(Dirty *dirty, int64 since, double length);
+extern Dirty *dirty_take(Dirty *dirty, Span times);
+extern void dirty_clear(Dirty *dirty);
+extern void dirty_free(Dirty *dirty);
 
 #endif /* WINDOWING_DIRTY_H */

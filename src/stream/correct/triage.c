@@ -71,11 +71,14 @@ triage_create(Step *step, bool applies, bool keeps_slices)
 	*triage = (Triage){.step = step,
 					   .applies = applies,
 					   .keeps_slices = keeps_slices,
+					   .postpones = !allowance_permits_scan(step->execution->allowance),
 					   .purges = step->progress,
+					   .reread = EMPTY_SPAN,
 					   .dirty = dirty_create(step->engine->keys, step->shape->kind->follows_rows
 																	 ? MAX_SEARCHED_SPANS
 																	 : MAX_FIXED_SPANS),
 					   .gone = EMPTY_SPAN,
+					   .amended = dirty_create(step->engine->keys, MAX_FIXED_SPANS),
 					   .memory = CurrentMemoryContext,
 					   .resources = CurrentResourceOwner};
 	return triage;
@@ -127,6 +130,12 @@ open_helpers(Triage *triage)
 	MemoryContextSwitchTo(memory);
 }
 
+static Key
+dirty_key(const Triage *triage, const InputRow *row)
+{
+	return triage->keys_are_own ? row->key : EVERY_KEY;
+}
+
 /*
  * If a key comes from a lookup that has changed, the other rows of a window may move to other keys. And
  * such a change gives new numbers to the rows that have them, however far back.
@@ -141,18 +150,17 @@ mark_dirty(Triage *triage, const InputRow *row, Span span)
 		(span.since < row->watermark->before.marks.sealed ||
 		 (!triage->keys_are_own && watermarks_are_by_key(step->stream))))
 		span.since = TIME_MIN;
-	dirty_add(triage->dirty, triage->keys_are_own ? row->key : EVERY_KEY, span);
+	dirty_add(triage->dirty, dirty_key(triage, row), span);
 }
 
-/* For windows that are not frozen, and have these times. */
+/*
+ * A purge may freeze a window whose recomputation is postponed. It must have had the difference then (rule
+ * 15), so it takes that at once, even if the query may not make the same of a row as before.
+ */
 static bool
-prefers_difference(Triage *triage, const InputRow *row, Span times)
+amends_meanwhile(const Triage *triage)
 {
-	const Step *step = triage->step;
-
-	return triage->can_subtract && triage->is_repeatable && triage->keeps_slices &&
-		   times.since >= step->progress->counted_since &&
-		   accum_row_is_finite(step->engine->accums, row->input.values, row->input.isnull);
+	return triage->postpones && triage->can_subtract && !triage->is_repeatable;
 }
 
 /* A changed row may have a partner now, but have had none when it arrived, and so be in no sum. */
@@ -164,6 +172,18 @@ takes_difference(const Judge *judge, const InputRow *row)
 	return judge->triage->can_subtract &&
 		   (judge->kind == GROUP_INSERTED || !judge->triage->has_lookups ||
 			!given_up_names(step->progress, step->definition, row->source, row->time.time));
+}
+
+/* For windows that are not frozen, and have these times. */
+static bool
+prefers_difference(const Judge *judge, const InputRow *row, Span times)
+{
+	const Triage *triage = judge->triage;
+	const Step *step = triage->step;
+
+	return (triage->is_repeatable || triage->postpones) && takes_difference(judge, row) &&
+		   triage->keeps_slices && times.since >= step->progress->counted_since &&
+		   accum_row_is_finite(step->engine->accums, row->input.values, row->input.isnull);
 }
 
 /* May the first of a row's windows, which has these rows and this sealing point, be another query's? */
@@ -201,7 +221,7 @@ correct_sealed_windows(Judge *judge, const InputRow *row, const Slice *slice)
 
 	is_foreign = is_redefined(step, sealed, least);
 	by_difference =
-		!is_foreign && prefers_difference(triage, row, sealed) && stream_applies_late(step->stream);
+		!is_foreign && prefers_difference(judge, row, sealed) && stream_applies_late(step->stream);
 	if (!by_difference && !frozen_overlaps(step->progress, extent))
 		mark_dirty(triage, row, extent);
 	sealed.until = Min(sealed.until, row->watermark->before.marks.sealed);
@@ -222,7 +242,7 @@ correct_stored_slice(Judge *judge, const InputRow *row, const Slice *slice)
 	Span extent = triage->step->shape->kind->extent(triage->step->shape, slice);
 
 	if (!frozen_overlaps(triage->step->progress, extent) &&
-		(!prefers_difference(triage, row, extent) ||
+		(!prefers_difference(judge, row, extent) ||
 		 dirty_contains(triage->dirty, row->key, extent)))
 		mark_dirty(triage, row, extent);
 	else if (!takes_difference(judge, row))
@@ -304,6 +324,9 @@ correct_row(Judge *judge, const InputRow *row, uint8 fate)
 		fate |= correct_sealed_windows(judge, row, &slice);
 	if (in_unsealed)
 		fate |= correct_stored_slice(judge, row, &slice);
+	if (amends_meanwhile(triage) &&
+		!frozen_overlaps(triage->step->progress, shape->kind->extent(shape, &slice)))
+		dirty_add(triage->amended, dirty_key(triage, row), shape->kind->extent(shape, &slice));
 	return fate;
 }
 
@@ -327,8 +350,10 @@ is_about_to_be_read(Triage *triage, const InputRow *row)
 
 		times = shape->kind->extent(shape, &slice);
 	}
-	return dirty_contains(triage->dirty, row->key, times) &&
-		   !frozen_overlaps(step->progress, times);
+	if (!dirty_contains(triage->dirty, row->key, times) || frozen_overlaps(step->progress, times))
+		return false;
+	triage->reread = span_union(triage->reread, times);
+	return true;
 }
 
 /* A row for a time that was purged may be one that was counted before, and is being loaded again. */
@@ -386,7 +411,10 @@ settle_inserted(RowJudge *self, Key source, uint8 fate)
 		admit_list_if_missed(step, source, fate);
 		return;
 	}
-	step->execution->counts.rows_late += (fate & FATE_MISSED) != 0;
+
+	/* A backfill that was one pass would have sealed nothing yet. */
+	if ((fate & FATE_MISSED) && !progress_is_backfilling(step->progress))
+		step->execution->counts.rows_late++;
 	if (!(fate & FATE_FROZEN))
 		return;
 	late_add_row(step->late, LATE_FROZEN, fate & FATE_TAKEN ? "in unsealed windows only" : NULL,
@@ -487,7 +515,11 @@ judge_gone(RowJudge *self, const InputRow *row)
 	Triage *triage = ((Judge *) self)->triage;
 
 	triage->gone = span_union(triage->gone, span_of_instant(row->time.time));
-	if (!frozen_contains(triage->step->progress, row->time.time))
+	if (frozen_contains(triage->step->progress, row->time.time))
+		return FATE_IGNORED;
+	if (amends_meanwhile(triage))
+		dirty_add(triage->amended, dirty_key(triage, row), span_of_instant(row->time.time));
+	else
 		mark_dirty(triage, row, span_of_instant(row->time.time));
 	return FATE_IGNORED;
 }
@@ -505,7 +537,7 @@ make_judge(Triage *triage, GroupKind kind, RowJudge judge)
 RowJudge *
 triage_judge_inserted(Triage *triage, bool is_read_again)
 {
-	bool may_reread = is_read_again && !dirty_is_empty(triage->dirty);
+	bool may_reread = is_read_again && !triage->postpones && !dirty_is_empty(triage->dirty);
 	RowJudge *judge = make_judge(triage, GROUP_INSERTED,
 								 (RowJudge){.judge = judge_inserted,
 											.settle = settle_inserted,

@@ -17,14 +17,17 @@ typedef struct Triage
 	Step *step;
 	bool applies;			/* sealed windows are corrected */
 	bool keeps_slices;		/* the step stores rows; if not, all slices are about to be replaced */
+	bool postpones;			/* what is dirty is left to a later pass */
 	const Progress *purges; /* has the times that were purged before the current row was inserted */
 	Uncounted *uncounted;	/* or NULL */
 
 	/* What is left to do. */
 	Dirty *dirty;
+	Dirty *amended; /* dirty too, but has taken differences for as long as it is postponed */
 	Difference *difference; /* NULL until a row needs it */
 	Undecided *undecided;	/* likewise */
 	Span gone;				/* with lookups: has the times of the rows that count no longer */
+	Span reread;			/* has the inserted rows that are left to be read from the source */
 
 	/* The rest is triage.c's. */
 	MemoryContext memory;

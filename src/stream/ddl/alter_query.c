@@ -183,7 +183,8 @@ replace_query(Stream *stream, Query *query, Definition *new)
 	}
 	else if (stream->progress.backfilled) /* a first pass would seal rows without the new columns */
 	{
-		stream = run_pass(stream);
+		(void) pass_run(stream, (PassRequest){.up_to = TIME_MIN, .leaves_backfill = true});
+		stream = catalog_read(stream->parts[PART_RESULT], NULL);
 
 		/* That pass may have found late rows. */
 		alter_query_check_recompute(stream, old, new);

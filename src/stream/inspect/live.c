@@ -289,6 +289,7 @@ compute_windows(Execution *execution, void *argument)
 		GetActiveSnapshot());
 	read_wanted(reading);
 	preview_read_inserts(step);
+	intake_read_unread(intake_create(step, NULL, NULL), TIME_MAX);
 	if (execution->is_cascade)
 		intake_read_query(
 			intake_create(step, NULL, NULL),

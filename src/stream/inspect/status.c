@@ -152,7 +152,7 @@ find_activity(const Status *status)
 		return ACTIVITY_FAILING;
 	if (RecoveryInProgress() || worker_hooks.served == NULL || !worker_hooks.served())
 		return ACTIVITY_NO_WORKER;
-	return stream->progress.backfilled ? ACTIVITY_RUNNING : ACTIVITY_BACKFILLING;
+	return progress_is_backfilling(&stream->progress) ? ACTIVITY_BACKFILLING : ACTIVITY_RUNNING;
 }
 
 static void
@@ -253,7 +253,7 @@ look_at_storage(Report *report)
 	report->status.pending_rows = pending.rows;
 	show(report, STATUS_PENDING_ROWS, Int64GetDatum(pending.rows));
 	show(report, STATUS_PENDING_BYTES, Int64GetDatum(pending.bytes));
-	show_pending_for(report, pending.oldest);
+	show_pending_for(report, Min(pending.oldest, stream->progress.postponed_at));
 
 	for (Part part = PART_STATE; part <= PART_WATERMARKS; part++)
 	{

@@ -173,6 +173,14 @@ check_passes(const Status *status)
 	if (!progress->backfilled)
 		return psprintf("The first pass, which reads the rows already in %s, is waiting for %s.",
 						source_name(status), next);
+	if (progress_is_backfilling(progress))
+		return psprintf("The rest of the rows already in %s are waiting for %s.",
+						source_name(status), next);
+	if (progress->is_behind)
+		return psprintf("%s waiting for %s.",
+						progress->dirty_since != TIME_MAX ? "Corrections are"
+														  : "The rest of a backlog is",
+						next);
 
 	if (status->pending_rows > 0 && !is_brisk(status))
 		return psprintf("%s %s waiting for %s.", count_of_rows(status->pending_rows),

@@ -2,7 +2,8 @@
  * pass.c
  *		One pass: read the rows that wait, move the watermarks, and emit (rule 1).
  *
- * It is all one transaction, under the stream's lock, and is made of a few steps: see the README.
+ * It is all one transaction, under the stream's lock, and is made of a few steps: see the README. The
+ * worker's passes take on only so much work, and leave the rest to the next ones (rule 17).
  */
 #include "postgres.h"
 
@@ -15,6 +16,8 @@
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"
 #include "stream/correct/correct.h"
+#include "stream/correct/postponed.h"
+#include "stream/pass/backfill.h"
 #include "stream/pass/pass.h"
 #include "stream/purge/losses.h"
 #include "stream/recompute/rewind.h"
@@ -34,6 +37,10 @@ typedef struct Pass
 	bool has_warned;
 	int64 upstream_watermark; /* of a cascade, as of the snapshot under which it read its inbox */
 	bool changes_wait;		  /* in the inbox, and only they hold the watermarks back */
+	bool has_backlog;		  /* it has left some of the inbox unread */
+	int64 inbox_ceiling;	  /* so that no watermark may pass this */
+	Leeway leeway;			  /* of the watermarks */
+	Allowance allowance;
 } Pass;
 
 /* The passes that this backend is inside of. One may start another through a user's trigger. */
@@ -80,8 +87,22 @@ release_watermarks(Pass *pass, Step *step, Correction *correction)
 
 	pass->changes_wait = !correction_read_stragglers(correction);
 	if (!pass->changes_wait)
-		watermarks_release(step->watermarks);
+		watermarks_release(step->watermarks, &pass->leeway);
 	pass->outcome.more = pass->changes_wait || counts->rows_read > rows_before;
+}
+
+/*
+ * The time that no watermark may pass. A row that comes during a backfill may have any time, so windows
+ * are sealed before its end only if that row would still count.
+ */
+static int64
+find_ceiling(const Pass *pass, const Step *step)
+{
+	const Progress *progress = step->progress;
+
+	if (progress->unread_since != TIME_MAX && !stream_applies_late(step->stream))
+		return TIME_MIN;
+	return Min(pass->inbox_ceiling, Min(progress->unread_since, progress->dirty_since));
 }
 
 static void
@@ -89,7 +110,10 @@ move_watermarks(Pass *pass, Step *step, Correction *correction, bool wait_is_ove
 {
 	Watermarks *all = step->watermarks;
 	Watermark *own = watermarks_own(all);
+	Allowance *allowance = step->execution->allowance;
+	int64 slices = allowance_left(allowance, WORK_SLICES);
 
+	pass->leeway = (Leeway){find_ceiling(pass, step), slices};
 	pass->changes_wait = pass->outcome.more = false;
 	if (step->definition->timing == TIMING_ARRIVAL)
 		watermarks_raise(all, own, store_next_arrival(step->store));
@@ -101,12 +125,13 @@ move_watermarks(Pass *pass, Step *step, Correction *correction, bool wait_is_ove
 	}
 	else if (step->execution->is_cascade)
 	{
-		watermarks_raise(all, own, pass->upstream_watermark);
-		if (step->upstream->progress.open_start >= step->progress->reopened_until)
+		if (watermarks_approach(all, own, pass->upstream_watermark, &pass->leeway) &&
+			step->upstream->progress.open_start >= step->progress->reopened_until)
 			step->progress->reopened_until = TIME_MIN;
 	}
-	else if (watermarks_propose(all, wait_is_over))
+	else if (watermarks_propose(all, wait_is_over, &pass->leeway) && !pass->has_backlog)
 		release_watermarks(pass, step, correction);
+	allowance_use(allowance, WORK_SLICES, slices - pass->leeway.slices);
 }
 
 /* Ends a step that has read rows or moved the watermarks. */
@@ -146,21 +171,25 @@ emit_and_correct(const Pass *pass, Step *step, Correction *correction)
 static void
 read_and_emit(Pass *pass, Execution *execution, int64 up_to)
 {
-	bool is_backfill = !execution->stream->progress.backfilled;
+	const Progress *progress = &execution->stream->progress;
+	bool is_first = !progress->backfilled;
+	bool backfills =
+		is_first || (progress_is_backfilling(progress) && !pass->request.leaves_backfill);
+	Retries retries = pass->request.pace != NULL ? RETRY_DUE : RETRY_ALL;
 	bool wait_is_over = watermarks_wait_is_over(execution->stream);
 	Step *step = step_begin(execution,
-							(StepPolicy){.reads_source = is_backfill || execution->locks_source,
-										 .ignores_state = is_backfill},
+							(StepPolicy){.reads_source = backfills || execution->locks_source,
+										 .ignores_state = is_first},
 							NULL);
 	Correction *correction = correction_begin(step, pass->request.applies, true);
 
 	if (execution->is_cascade)
 		pass->upstream_watermark =
 			cascade_watermark(step->stream, step->definition, step->upstream, step->snapshot);
-	if (is_backfill)
-		execution->counts.rows_read += intake_read_waiting(intake_create(step, NULL, NULL));
-	else
-		correction_read_inbox(correction, pass->request.backs_off ? RETRY_DUE : RETRY_ALL);
+	pass->inbox_ceiling = is_first ? TIME_MAX : correction_read_inbox(correction, retries);
+	pass->has_backlog = pass->inbox_ceiling != TIME_MAX;
+	if (backfills && !pass->has_backlog)
+		backfill_read(step);
 
 	if (correction_is_due(correction))
 	{
@@ -177,7 +206,7 @@ read_and_emit(Pass *pass, Execution *execution, int64 up_to)
 	if (up_to != TIME_MIN && up_to != TIME_MAX)
 		raise_all(step, up_to);
 	emit_and_correct(pass, step, correction);
-	if (is_backfill)
+	if (is_first)
 		pgstat_progress_end_command();
 }
 
@@ -222,7 +251,7 @@ drain_and_recompute(Pass *pass, Execution *execution)
 	step = step_begin(execution, (StepPolicy){.reads_source = true}, NULL);
 	correction = correction_begin(step, request->applies, has_state);
 	if (has_state || execution->definition->timing != TIMING_PROCESSING)
-		correction_read_inbox(correction, RETRY_ALL);
+		(void) correction_read_inbox(correction, RETRY_ALL);
 	correction_write_differences(correction);
 	if (has_state)
 		emit_and_end(pass, step);
@@ -337,6 +366,21 @@ record_progress(Execution *execution)
 	catalog_write_progress(execution->stream);
 }
 
+/* Says what the pass has left to the next ones. */
+static void
+note_what_is_left(Pass *pass, Execution *execution)
+{
+	Progress *progress = &execution->stream->progress;
+	bool has_more = pass->has_backlog || progress_is_backfilling(progress) ||
+					(pass->leeway.was_short && pass->leeway.slices <= 0);
+	bool is_behind = has_more || progress->dirty_since != TIME_MAX;
+
+	execution->active |= pass->has_backlog || progress->is_behind != is_behind;
+	progress->is_behind = is_behind;
+	pass->outcome.more |=
+		has_more || (postponed_exist(progress) && allowance_permits_scan(execution->allowance));
+}
+
 static void
 run_steps(Execution *execution, void *argument)
 {
@@ -349,12 +393,18 @@ run_steps(Execution *execution, void *argument)
 	if (pass->request.amend != NULL ||
 		(stream->progress.backfilled && !execution_has_state(execution)))
 		drain_and_recompute(pass, execution);
+	if (pass->request.pace != NULL)
+	{
+		pass->allowance = allowance_begin(pass->request.pace);
+		execution->allowance = &pass->allowance;
+	}
 	read_and_emit(pass, execution, pass->request.up_to);
-	if (pass->changes_wait)
+	if (pass->changes_wait && execution->allowance == NULL)
 		read_and_emit(pass, execution, pass->request.up_to);
 	if (pass->request.up_to == TIME_MAX)
 		seal_all(pass, execution);
-	if (emit_is_provisional(execution))
+	note_what_is_left(pass, execution);
+	if (emit_is_provisional(execution) && !stream->progress.is_behind)
 		follow_upstream(execution);
 	if (execution->active || stream->progress.last_error != NULL)
 		record_progress(execution);
@@ -363,6 +413,10 @@ run_steps(Execution *execution, void *argument)
 	pass->outcome.revisit_at =
 		retain_logs(stream, stream->progress.retry_at == DT_NOEND || execution->has_retried_all);
 	pass->outcome.revisit_at = Min(pass->outcome.revisit_at, stream->progress.retry_at);
+	if (postponed_exist(&stream->progress))
+		pass->outcome.revisit_at = Min(pass->outcome.revisit_at, pass->allowance.pace.next_scan_at);
+	if (execution->allowance != NULL)
+		pass->outcome.pace = allowance_end(execution->allowance);
 	pass->outcome.counts = execution->counts;
 	pass->outcome.reopened_until = execution->reopened_until;
 	pass->outcome.watch_clock = stream->progress.held_since != DT_NOBEGIN ||

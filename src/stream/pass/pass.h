@@ -22,16 +22,21 @@ typedef struct PassRequest
 	bool has_new_query; /* so that the stored slices are of no use, and "amend" replaces them */
 	bool
 		applies; /* the late rows and changes that wait correct sealed windows, whatever on_late says */
-	bool backs_off; /* it tries only the unmatched rows whose turn it is */
+
+	/* The worker's. The pass may leave work to later ones, and backs off from unmatched rows. */
+	const Pace *pace;
+
+	bool leaves_backfill; /* one that has begun goes no further */
 } PassRequest;
 
 typedef struct PassOutcome
 {
 	PassCounts counts;
 	int64 reopened_until;	/* see Execution */
-	bool more;				/* another pass would move a watermark at once */
+	bool more;				/* another pass would have work at once */
 	bool watch_clock;		/* one may move at any moment, without a new row */
-	TimestampTz revisit_at; /* when a log is next to be trimmed, or an unmatched row tried */
+	TimestampTz revisit_at; /* when to trim a log, try an unmatched row, or scan again */
+	Pace pace;				/* for the next pass, if it was given one */
 } PassOutcome;
 
 extern PassOutcome pass_run(Stream *stream, PassRequest request);

@@ -19,6 +19,7 @@
 #include "stream/catalog/version.h"
 #include "stream/pass/pass.h"
 #include "stream/pass/schedule.h"
+#include "stream/step/source_scan.h"
 
 /* How often a stream that runs on commit is looked at while the clock alone may move it. */
 #define CLOCK_WATCH_MS 100
@@ -76,17 +77,19 @@ is_large(Oid source)
 	return blocks >= LARGE_SOURCE_BLOCKS;
 }
 
-/* Processing time skips the rows that are there. */
+/* Processing time skips the rows that are there, and an ordered source is read in many passes. */
 static bool
 needs_large_backfill(const Stream *stream)
 {
 	Identity caller;
+	const Definition *definition;
 	bool reads_source;
 
 	if (stream->progress.backfilled || !is_large(stream->parts[PART_SOURCE]))
 		return false;
 	caller = stream_enter(stream);
-	reads_source = definition_load(stream)->timing != TIMING_PROCESSING;
+	definition = definition_load(stream);
+	reads_source = definition->timing != TIMING_PROCESSING && !source_scan_is_ordered(definition);
 	sql_return_to(caller);
 	return reads_source;
 }
@@ -130,9 +133,9 @@ idle_watch_ms(const Stream *stream)
 }
 
 ScheduledPass
-schedule_run_pass(Oid result, int max_backfills)
+schedule_run_pass(Oid result, const Pace *pace, int max_backfills)
 {
-	ScheduledPass done = {.revisit_at = DT_NOEND};
+	ScheduledPass done = {.revisit_at = DT_NOEND, .pace = *pace};
 	Stream *stream = version_is_current() ? stream_lock(result, false, &done.busy) : NULL;
 	PassOutcome outcome;
 
@@ -148,8 +151,9 @@ schedule_run_pass(Oid result, int max_backfills)
 	if (done.busy)
 		return done;
 
-	outcome = pass_run(stream, (PassRequest){.up_to = TIME_MIN, .backs_off = true});
+	outcome = pass_run(stream, (PassRequest){.up_to = TIME_MIN, .pace = pace});
 	done.more = outcome.more;
+	done.pace = outcome.pace;
 	done.revisit_at = outcome.revisit_at;
 	if (outcome.watch_clock)
 		done.revisit_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CLOCK_WATCH_MS);

@@ -10,6 +10,8 @@
 #include "datatype/timestamp.h"
 #include "nodes/pg_list.h"
 
+#include "support/pace.h"
+
 typedef struct ScheduledStream
 {
 	Oid result;
@@ -21,6 +23,7 @@ typedef struct ScheduledPass
 	bool busy;				/* another transaction has the stream, so nothing was done */
 	bool more;				/* the pass left work that the next one can do at once */
 	TimestampTz revisit_at; /* when the clock alone may bring work; DT_NOEND for never */
+	Pace pace;				/* for the next pass */
 } ScheduledPass;
 
 /*
@@ -36,9 +39,10 @@ extern List *schedule_list(void);
 /*
  * Runs one pass, as the stream's owner. Does nothing if the stream is gone, paused, manual or
  * half restored. A pass that finds nothing to do writes nothing. Any failure is raised. The server
- * runs at most "max_backfills" first passes over large sources at once; others are told "busy".
+ * runs at most "max_backfills" first passes that read all of a large source at once; others are
+ * told "busy".
  */
-extern ScheduledPass schedule_run_pass(Oid result, int max_backfills);
+extern ScheduledPass schedule_run_pass(Oid result, const Pace *pace, int max_backfills);
 
 /* Records why a pass failed. Call it in a new transaction. The next good pass clears it. */
 extern void schedule_note_failure(Oid result, const char *message);

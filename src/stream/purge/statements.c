@@ -13,6 +13,7 @@
 
 #include "stream/purge/row_times.h"
 #include "stream/purge/statements.h"
+#include "stream/step/source_scan.h"
 
 #define DELETER_BITS 65536
 
@@ -321,6 +322,12 @@ statements_visit(const Step *step, Inbox *inbox, StatementVisitor visitor)
 	survey->waiting = palloc(survey->capacity * sizeof(WaitingGroup));
 	survey->read = statements_times_read(step);
 	survey->greatest = step->progress->clock.greatest;
+
+	/* To a backfill that has read only old rows, a purge of old rows would look like a queue's. */
+	if (step->progress->unread_since != TIME_MAX)
+		survey->greatest =
+			Max(survey->greatest,
+				source_scan_newest(step->definition, step->upstream, step->units.cap));
 	survey->pieces = RECORD_SORT(Statement, offsetof(Statement, transaction),
 								 offsetof(Statement, number), offsetof(Statement, place));
 	survey->insertions = RECORD_SORT(Insertion, offsetof(Insertion, transaction),

@@ -20,7 +20,10 @@ typedef enum NoteKind
 	NOTE_FAILURE = 1,
 
 	/* Of a key whose rows are numbered, range.end have a time before range.start. */
-	NOTE_CHECKPOINT = 2
+	NOTE_CHECKPOINT = 2,
+
+	/* The key's windows at these times are yet to be computed again: see correct/postponed.c. */
+	NOTE_DIRTY = 3
 } NoteKind;
 
 typedef struct Note

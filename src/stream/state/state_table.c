@@ -234,6 +234,32 @@ state_visit_all(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, v
 	MemoryContextDelete(garbage);
 }
 
+/* How far a watermark can rise towards "to" if about so many slices may be due. Counts those off. */
+int64
+state_reach(const Stream *stream, int64 watermark_id, int64 to, int64 *slices, Snapshot snapshot)
+{
+	Table table = table_begin(stream->parts[PART_STATE], false);
+	Cursor *cursor = state_due_cursor(table.relation, snapshot);
+	int64 reached = TIME_MIN;
+
+	state_seek_due(cursor, watermark_id, Min(to, TIME_MAX - 1));
+	while (cursor_next(cursor, ForwardScanDirection))
+	{
+		int64 due = DatumGetInt64(cursor->row->tts_values[STATE_DUE]);
+
+		if (*slices <= 0 && due > reached)
+		{
+			to = reached;
+			break;
+		}
+		reached = due;
+		--*slices;
+	}
+	cursor_close(cursor);
+	table_end(&table);
+	return to;
+}
+
 /* The least value of a watermark at which one of its slices is due, or TIME_MAX. */
 int64
 state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot)

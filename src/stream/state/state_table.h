@@ -57,6 +57,8 @@ extern void state_visit_all(const Stream *stream, Snapshot snapshot, SliceVisito
 							void *context);
 extern void state_visit_keys(const Stream *stream, Key prefix, int count, Snapshot snapshot,
 							 SliceVisitor visitor, void *context);
+extern int64 state_reach(const Stream *stream, int64 watermark_id, int64 to, int64 *slices,
+						 Snapshot snapshot);
 extern int64 state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot);
 extern int64 state_count_rows(const Stream *stream, const WindowKind *kind, Key key,
 							  Snapshot snapshot, bool unplaced_too);

@@ -98,8 +98,9 @@ values_of(Watermarks *all)
 int64
 watermarks_earliest(const Watermarks *all, const Clock *clock)
 {
-	return all->step.progress->backfilled ? time_units_earliest(&all->step.units, clock->greatest)
-										  : TIME_MIN;
+	return progress_is_backfilling(all->step.progress)
+			   ? TIME_MIN
+			   : time_units_earliest(&all->step.units, clock->greatest);
 }
 
 static void
@@ -348,24 +349,46 @@ hold(Watermark *watermark, int64 wanted)
 	return true;
 }
 
-static void
-release(Watermarks *all, Watermark *watermark)
+/* Raises a watermark as far as the leeway allows. Returns whether it has got there. */
+bool
+watermarks_approach(Watermarks *all, Watermark *watermark, int64 to, Leeway *leeway)
 {
-	watermarks_raise(all, watermark, watermark->clock.held);
-	watermark->clock.held = TIME_MIN;
+	const StepContext *step = &all->step;
+	int64 allowed = Min(to, leeway->ceiling);
+	bool is_there;
+
+	if (leeway->slices != PACE_UNLIMITED && allowed > watermark->clock.marks.watermark)
+		allowed =
+			state_reach(step->stream, watermark->id, allowed, &leeway->slices, step->snapshot);
+	watermarks_raise(all, watermark, allowed);
+	is_there = watermark->clock.marks.watermark >= Min(to, TIME_MAX - 1);
+	leeway->was_short |= !is_there;
+	return is_there;
 }
 
-/* Lets every held watermark take effect. */
-void
-watermarks_release(Watermarks *all)
+static bool
+release(Watermarks *all, Watermark *watermark, Leeway *leeway)
 {
+	if (!watermarks_approach(all, watermark, watermark->clock.held, leeway))
+		return false;
+	watermark->clock.held = TIME_MIN;
+	return true;
+}
+
+/* Lets every held watermark take effect. One that lacks the leeway stays held, but for no writer. */
+void
+watermarks_release(Watermarks *all, Leeway *leeway)
+{
+	Progress *progress = all->step.progress;
+	bool is_done = release(all, &all->own, leeway);
 	ListCell *lc;
 
-	release(all, &all->own);
 	foreach(lc, values_of(all))
-		release(all, lfirst(lc));
-	all->step.progress->held_since = DT_NOBEGIN;
-	all->step.progress->nwriters = 0;
+		is_done &= release(all, lfirst(lc), leeway);
+	all->has_released |= is_done;
+	progress->nwriters = 0;
+	if (is_done)
+		progress->held_since = DT_NOBEGIN;
 }
 
 /* Returns true if there are no writers to wait for. */
@@ -376,12 +399,12 @@ begin_waiting(const StepContext *step)
 	const Options *options = &step->stream->options;
 	Writer *writers;
 
+	progress->held_since = GetCurrentTimestamp();
 	if (option_given(options, OPTION_MAX_COMMIT_WAIT) &&
 		option_microseconds(options, OPTION_MAX_COMMIT_WAIT) == 0)
 		return true;
 
 	writers = writers_list(step->stream->parts[PART_SOURCE], &progress->nwriters);
-	progress->held_since = GetCurrentTimestamp();
 	progress->writers = palloc(progress->nwriters * sizeof(int64));
 	for (int i = 0; i < progress->nwriters; i++)
 		progress->writers[i] = writers[i].id;
@@ -396,7 +419,7 @@ begin_waiting(const StepContext *step)
  * snapshot, so the caller must read the inbox once more, and then release them.
  */
 bool
-watermarks_propose(Watermarks *all, bool wait_is_over)
+watermarks_propose(Watermarks *all, bool wait_is_over, Leeway *leeway)
 {
 	const StepContext *step = &all->step;
 	bool any;
@@ -406,10 +429,7 @@ watermarks_propose(Watermarks *all, bool wait_is_over)
 		watermark_set_load(all->set, step->progress->resweep ? DT_NOEND : step->units.wall);
 	trust_rows_ahead(all);
 	if (wait_is_over)
-	{
-		watermarks_release(all);
-		all->has_released = true;
-	}
+		watermarks_release(all, leeway);
 	if (step->progress->held_since != DT_NOBEGIN)
 		return false;
 

@@ -6,9 +6,18 @@
 #define WINDOWING_WATERMARK_H
 
 #include "stream/state/watermark_set.h"
+#include "support/pace.h"
 
 /* All those that a step has looked at. */
 typedef struct Watermarks Watermarks;
+
+/* How far they may move in a step (rule 17). */
+typedef struct Leeway
+{
+	int64 ceiling;
+	int64 slices;	/* how many more stored ones may become due, or PACE_UNLIMITED */
+	bool was_short; /* so some watermark has further to go */
+} Leeway;
 
 extern bool watermarks_are_by_key(const Stream *stream);
 extern Key watermarks_value_of_key(const Stream *stream, const Definition *definition, Key key,
@@ -21,8 +30,9 @@ extern Watermark *watermarks_own(Watermarks *all);
 extern Watermark *watermarks_of_key(Watermarks *all, Key key);
 extern List *watermarks_governing(Watermarks *all, bool every_one);
 extern bool watermarks_would_close(Watermarks *all, const Watermark *watermark, int64 to);
-extern bool watermarks_propose(Watermarks *all, bool wait_is_over);
-extern void watermarks_release(Watermarks *all);
+extern bool watermarks_approach(Watermarks *all, Watermark *watermark, int64 to, Leeway *leeway);
+extern bool watermarks_propose(Watermarks *all, bool wait_is_over, Leeway *leeway);
+extern void watermarks_release(Watermarks *all, Leeway *leeway);
 extern void watermarks_raise(Watermarks *all, Watermark *watermark, int64 to);
 extern void watermarks_settle(Watermarks *all);
 extern void watermarks_rewind(Watermarks *all, int64 since);

@@ -217,7 +217,8 @@ cascade_least_open_start(const Stream *stream, Snapshot snapshot)
  * How far a cascade's watermark may go, given upstream as the snapshot sees it.
  *
  * That is the least time of a row that upstream may yet seal. A cascade that applies late rows need not
- * wait for the windows that upstream has open, but only for those that a new row could open.
+ * wait for the windows that upstream has open, but only for those that a new row could open. It does wait
+ * while upstream's worker catches up, as one large pass would have sealed them.
  */
 int64
 cascade_watermark(const Stream *stream, const Definition *definition, const Stream *upstream,
@@ -228,7 +229,7 @@ cascade_watermark(const Stream *stream, const Definition *definition, const Stre
 	TimeUnits units = time_units_read(upstream, above);
 	WindowShape *shape = above->shape;
 	bool by_key = watermarks_are_by_key(upstream);
-	bool waits = !stream_applies_late(stream);
+	bool waits = !stream_applies_late(stream) || progress->is_behind;
 	int64 earliest = time_units_earliest(&units, progress->clock.greatest);
 	int64 sealed = progress->clock.marks.sealed;
 	int64 start;

@@ -6,6 +6,7 @@
 #define WINDOWING_EXECUTION_H
 
 #include "stream/state/context.h"
+#include "support/pace.h"
 
 typedef struct PassCounts
 {
@@ -29,6 +30,7 @@ typedef struct Execution
 	bool is_cascade;		/* its source is a stream's result, and that gives its watermark */
 	bool locks_source;		/* before each snapshot, as an earlier attempt locked it too late */
 	bool latest_lookups;	/* a lookup was rewritten, and looks empty to the reader's snapshot */
+	Allowance *allowance; /* NULL unless it is a pass of the worker's that may leave work undone */
 
 	/* What its steps have done. */
 	PassCounts counts;

@@ -50,6 +50,8 @@ struct Intake
 	Admission admission; /* its current row is the one that an error would be the fault of */
 	Batch *batch;
 	int64 rows;
+	int64 hidden_since; /* the rows from this time on are left to the backfill */
+	bool *is_hidden;	/* for each row of the batch, or NULL if none is */
 	MemoryContext context;
 	MemoryContext attempt; /* all of a subtransaction that may fail */
 	MemoryContext garbage;
@@ -68,13 +70,23 @@ struct Intake
 	bool full;
 };
 
+/* Moves past hidden rows, and returns whether there is another. */
+static inline bool
+has_next_row(Intake *intake)
+{
+	while (unlikely(intake->is_hidden != NULL) && intake->next < intake->until &&
+		   intake->is_hidden[intake->next])
+		intake->next++;
+	return intake->next < intake->until;
+}
+
 static bool
 next_source_row(RowSource *source, Datum *values, bool *isnull)
 {
 	Intake *intake = (Intake *) source;
 	int width = intake->step->definition->captured->natts;
 
-	if (intake->next == intake->until)
+	if (!has_next_row(intake))
 		return false;
 	intake->admission.current = intake->next++;
 	for (int i = 0, at = intake->admission.current * intake->batch->desc->natts; i < width;
@@ -263,7 +275,7 @@ pick_rows(Intake *intake, const int *columns, int count, RowUse use)
 	for (int i = 0; i < count; i++)
 		in_place &= columns[i] == i || columns[i] == NOT_PICKED;
 
-	while (!intake->full && intake->next < intake->until)
+	while (!intake->full && has_next_row(intake))
 	{
 		int at = intake->next * batch->desc->natts;
 
@@ -471,6 +483,24 @@ intake_check(Intake *intake)
 	subplan_end(subplan_start(intake->plan));
 }
 
+/* Hidden rows stay in the batch, as judges go by the rows' numbers. But they do not count as read. */
+static void
+hide_rows(Intake *intake)
+{
+	intake->is_hidden = NULL;
+	if (intake->hidden_since == TIME_MAX)
+		return;
+	intake->is_hidden =
+		source_scan_find_since(intake->step->definition, intake->batch, intake->hidden_since);
+	for (int row = 0; row < intake->batch->count; row++)
+	{
+		if (!intake->is_hidden[row])
+			continue;
+		intake->admission.fates[row] = FATE_IGNORED;
+		intake->rows--;
+	}
+}
+
 static void
 consume_batch(Batch *batch, void *context)
 {
@@ -480,6 +510,7 @@ consume_batch(Batch *batch, void *context)
 	if (intake->plan == NULL)
 		intake_plan(intake, batch->count);
 	admit_begin_batch(&intake->admission, batch);
+	hide_rows(intake);
 
 	intake->from = 0;
 	intake->until = batch->count;
@@ -574,6 +605,7 @@ intake_read_groups(Intake *intake, Inbox *inbox, GroupFilter filter, void *conte
 {
 	int64 before = intake->rows;
 
+	intake->hidden_since = intake->step->progress->unread_since;
 	inbox_read(inbox, intake->batch, filter, context);
 	return finish_reading(intake, before);
 }
@@ -598,6 +630,7 @@ read_query(Intake *intake, const char *from, List *conditions)
 	int64 before = intake->rows;
 	StringInfoData select;
 
+	intake->hidden_since = TIME_MAX;
 	initStringInfo(&select);
 	appendStringInfoString(&select, "SELECT");
 	for (int i = 0; i < columns->natts; i++)
@@ -616,9 +649,8 @@ intake_read_query(Intake *intake, const char *from)
 	return read_query(intake, from, NIL);
 }
 
-/* Reads the source's rows that meet an SQL condition. */
-int64
-intake_read_source(Intake *intake, const char *condition)
+static int64
+read_source(Intake *intake, const char *condition)
 {
 	const Step *step = intake->step;
 	const Definition *definition = step->definition;
@@ -631,6 +663,37 @@ intake_read_source(Intake *intake, const char *condition)
 	if (!step->policy.read_only)
 		source_scan_check_partitions(step->execution, GetActiveSnapshot());
 	return rows;
+}
+
+static char *
+time_is_within(const Step *step, Span span)
+{
+	return source_scan_between(step->shape->time_type, source_scan_time(step->definition), span);
+}
+
+/* Reads the source's rows that meet an SQL condition, less those that the backfill has yet to come to. */
+int64
+intake_read_source(Intake *intake, const char *condition)
+{
+	const Step *step = intake->step;
+	Span read = {TIME_MIN, step->progress->unread_since};
+
+	if (read.until != TIME_MAX)
+		condition = psprintf("(%s) AND (%s OR %s IS NULL)", condition, time_is_within(step, read),
+							 source_scan_time(step->definition));
+	return read_source(intake, condition);
+}
+
+/* Reads those, as far as some time. */
+int64
+intake_read_unread(Intake *intake, int64 until)
+{
+	const Step *step = intake->step;
+
+	if (step->progress->unread_since == TIME_MAX)
+		return 0;
+	intake->admission.is_backfill = !step->policy.read_only;
+	return read_source(intake, time_is_within(step, (Span){step->progress->unread_since, until}));
 }
 
 /* Reads the source's rows in a span. If the time is no plain column, it reads the later ones too. */

@@ -21,6 +21,7 @@ extern int64 intake_read_groups(Intake *intake, Inbox *inbox, GroupFilter filter
 extern int64 intake_read_inbox(Intake *intake);
 extern int64 intake_read_source(Intake *intake, const char *condition);
 extern int64 intake_read_span(Intake *intake, Span span);
+extern int64 intake_read_unread(Intake *intake, int64 until);
 extern int64 intake_read_query(Intake *intake, const char *from);
 extern int64 intake_read_waiting(Intake *intake);
 

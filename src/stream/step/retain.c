@@ -208,7 +208,7 @@ has_unread_results(const Step *step, bool cascades_follow)
 	{
 		Stream *below = catalog_read(((Stream *) lfirst(lc))->parts[PART_RESULT], NULL);
 
-		if (cascades_follow || below == NULL || !below->progress.backfilled)
+		if (cascades_follow || below == NULL || progress_is_backfilling(&below->progress))
 			return true;
 	}
 	return false;

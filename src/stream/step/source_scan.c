@@ -10,9 +10,11 @@
 #include "catalog/pg_constraint.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "storage/lmgr.h"
 #include "utils/acl.h"
 #include "utils/builtins.h"
+#include "utils/date.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/partcache.h"
@@ -233,14 +235,18 @@ column_of_time(Node *time, Oid *bound)
 	return time != NULL && IsA(time, Var) ? ((Var *) time)->varattno : InvalidAttrNumber;
 }
 
+static Node *
+own_time(const Definition *definition)
+{
+	if (definition->timing != TIMING_EVENT)
+		return NULL;
+	return without_widening((Node *) source_resolve(definition, definition->spec->call.time));
+}
+
 static char *
 time_column_name(const Definition *definition, Oid *bound)
 {
-	Node *time =
-		definition->timing == TIMING_EVENT
-			? without_widening((Node *) source_resolve(definition, definition->spec->call.time))
-			: NULL;
-	AttrNumber column = column_of_time(time, bound);
+	AttrNumber column = column_of_time(own_time(definition), bound);
 
 	return column > 0 ? get_attname(definition->source.relid, column, false) : NULL;
 }
@@ -442,4 +448,108 @@ source_scan_between(TimeType type, const char *time, Span span)
 		sql = psprintf("%s AND %s OPERATOR(pg_catalog.<) %s", sql, time,
 					   sql_literal(time_bound_type(type), Int64GetDatum(span.until)));
 	return sql;
+}
+
+static void
+note_time(Batch *batch, void *time)
+{
+	*(int64 *) time = DatumGetInt64(batch->values[0]);
+}
+
+/* The time of one of the rows in a span, or "otherwise". "choice" follows ORDER BY and the time. */
+static int64
+find_time(const Definition *definition, const Stream *upstream, Span span, const char *choice,
+		  int64 otherwise)
+{
+	TimeType type = time_of_bounds(definition->shape->time_type);
+	Span finite = {time_least(type) + 1, time_greatest(type) - 1};
+	char *time = source_scan_time(definition);
+	TupleDesc desc = CreateTemplateTupleDesc(1);
+	int64 found = otherwise;
+	Batch *batch;
+
+	TupleDescInitEntry(desc, 1, NULL, time_bound_type(type), -1, 0);
+	batch = batch_create(desc, note_time, &found);
+	batch_add_query(batch,
+					psprintf("SELECT %s::%s AS \"the time\" FROM %s AND %s ORDER BY %s %s LIMIT 1",
+							 time, sql_type_name(time_bound_type(type), -1, InvalidOid),
+							 source_scan_from(definition, upstream),
+							 source_scan_between(type, time, span_intersection(span, finite)), time,
+							 choice),
+					source_time_bounds(definition));
+	batch_flush(batch);
+	return found;
+}
+
+/* The time just after the first so many rows from "since" on. TIME_MAX if there are fewer. */
+int64
+source_scan_time_after(const Definition *definition, const Stream *upstream, int64 since,
+					   int64 rows)
+{
+	return time_add(find_time(definition, upstream, (Span){since, TIME_MAX},
+							  psprintf("OFFSET " INT64_FORMAT, rows - 1), TIME_MAX),
+					1);
+}
+
+/* The greatest time in the source that is not after "most". TIME_MIN if there is none. */
+int64
+source_scan_newest(const Definition *definition, const Stream *upstream, int64 most)
+{
+	return find_time(definition, upstream, (Span){TIME_MIN, time_add(most, 1)}, "DESC", TIME_MIN);
+}
+
+/* Unlike time_from_datum, it takes infinite times, and dates that no timestamp can hold. */
+static int64
+time_of_value(TimeType type, Datum value)
+{
+	int64 time;
+	int overflow;
+
+	if (type == TIME_DATE)
+		return date2timestamp_opt_overflow(DatumGetDateADT(value), &overflow);
+	(void) time_from_datum(type, value, &time);
+	return time;
+}
+
+/* TIME_MIN if the range has no such bound. */
+static int64
+time_of_bound(TimeType type, Oid bound, Datum value)
+{
+	RangeType *range = DatumGetRangeTypeP(value);
+	RangeBound lower;
+	RangeBound upper;
+	bool is_empty;
+
+	range_deserialize(lookup_type_cache(RangeTypeGetOid(range), TYPECACHE_RANGE_INFO), range,
+					  &lower, &upper, &is_empty);
+	if (bound == F_UPPER_ANYRANGE)
+		return is_empty || upper.infinite ? TIME_MIN : time_of_value(type, upper.val);
+	return is_empty || lower.infinite ? TIME_MIN : time_of_value(type, lower.val);
+}
+
+/* For each captured row of a batch: is its time "since" or later? The answer lasts as long as the rows. */
+bool *
+source_scan_find_since(const Definition *definition, const Batch *batch, int64 since)
+{
+	MemoryContext caller = MemoryContextSwitchTo(batch->memory);
+	Node *time = own_time(definition);
+	TimeType type = time_type_of(getBaseType(exprType(time)));
+	Oid bound;
+	AttrNumber attribute = column_of_time(time, &bound);
+	size_t width = batch->desc->natts;
+	int column = 0;
+	bool *found = palloc(batch->count * sizeof(bool));
+
+	while (list_nth_node(Var, definition->captured_vars, column)->varattno != attribute)
+		column++;
+	for (int row = 0; row < batch->count; row++)
+	{
+		Datum value = batch->values[row * width + column];
+
+		found[row] = !batch->isnull[row * width + column] &&
+					 (OidIsValid(bound) ? time_of_bound(type, bound, value)
+										: time_of_value(type, value)) >= since;
+	}
+	MemoryContextSwitchTo(caller);
+	return found;
 }
