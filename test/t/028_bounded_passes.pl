@@ -376,5 +376,19 @@ is(sql('SELECT string_agg(most::text, $$,$$) FROM s_changes WHERE lower(during) 
 is(join("\n", grep { /ERROR|WARNING|PANIC|TRAP/ } split /\n/, log_since($node, 0)),
 	'', 'nothing went wrong');
 
+note 'A backlog that one pass cannot hold';
+new_source(0);
+sql(
+	q{ALTER DATABASE postgres SET windowing.max_step_time = '400 ms';
+	ALTER DATABASE postgres SET work_mem = '64 kB';
+	ALTER DATABASE postgres SET temp_file_limit = '1 MB'}
+);
+create('tumble(ts, 1)', $APPLY);
+await_rest();
+sql("INSERT INTO events SELECT i, 1, 1 FROM generate_series(1, $ROWS) i");
+await_rest();
+like(log_since($node, 0), qr/exceeds temp_file_limit/, 'a pass fails for its size');
+is(sql('SELECT count(*) FROM s'), $ROWS - 1, 'and smaller ones get through');
+
 $node->stop;
 done_testing();
