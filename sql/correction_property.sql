@@ -218,7 +218,11 @@ BEGIN
             WHERE t.kind = 'state' AND is_frozen(during) AND (t.measures LIKE '%having' OR during = (
                 SELECT range_merge(range_agg(part.during)) FROM unnest(differing) part
                 WHERE part.key IS NOT DISTINCT FROM whole.key AND part.during <@ whole.during
-                  AND part.during <> whole.during)))
+                  AND part.during <> whole.during))
+            UNION ALL
+            SELECT d.key, d.during FROM unnest(differing) d JOIN s_live l
+                ON l.key IS NOT DISTINCT FROM d.key AND l.during -|- d.during AND is_frozen(l.during)
+            WHERE t.kind = 'state' AND t.measures LIKE '%having')
         SELECT r FROM unnest(rows) r WHERE NOT EXISTS (
             SELECT FROM unjoined u WHERE u.key IS NOT DISTINCT FROM r.key AND u.during @> r.during)
         AND NOT EXISTS (
@@ -233,7 +237,8 @@ END $$;
 -- "sealed" are the rows that were sealed before the pass.
 CREATE PROCEDURE check_answer(t trial, sealed outcome[]) LANGUAGE plpgsql AS $$
 DECLARE
-    is_exact bool := is_additive(t) AND t.on_late = 'apply';
+    is_exact bool := is_additive(t) AND t.on_late = 'apply'
+        AND NOT EXISTS (SELECT FROM s_late WHERE late_detail = 'in unsealed windows only');
     actual outcome[] := rows_of('TABLE s_live');
     expected outcome[] := rows_of(query_of(t, format($q$
         (SELECT * FROM (TABLE ev UNION ALL TABLE gone) e WHERE ts IS NOT NULL

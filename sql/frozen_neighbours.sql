@@ -53,7 +53,13 @@ SELECT FROM windowing.advance('s');
 SELECT * FROM s_live ORDER BY 1;
 SELECT ts, late_reason FROM s_late ORDER BY 1;
 
--- Nor does it lose a row unnoticed.
+-- The stored run before it says nothing about where it begins.
+CALL start('state_window(ts, v)', 'HAVING count(*) < 4', '[10,11)', 9, 10, 11, 13, 14, 20, 40);
+DELETE FROM ev WHERE ts = 11;
+SELECT FROM windowing.advance('s');
+SELECT * FROM s_live ORDER BY 1;
+
+-- A hidden frozen window loses no row unnoticed.
 CALL start('session(ts, 2)', 'HAVING count(*) < 3', '(,12)', 10, 11, 13, 30);
 DELETE FROM ev WHERE ts = 13;
 SELECT FROM windowing.advance('s');

@@ -113,7 +113,7 @@ take_in_stored(Search *search, Key key, Region *region, Span times)
 		if (may_hide_frozen(search) && !search->shape->kind->ends_at_next)
 			region =
 				scope_keep_out(search->scope, key, region, join_to_frozen(search, region, times));
-		else if (may_hide_frozen(search))
+		else if (may_hide_frozen(search) && times.since >= search->scope->gap.since)
 		{
 			region = scope_own_region(search->scope, key);
 			region->search.first_stored = Min(region->search.first_stored, times.since);
