@@ -81,7 +81,10 @@ stream_lock_as_owner(Oid result)
 	stream_require_ownership(result);
 	stream = stream_lock(result, true, NULL);
 	if (stream == NULL)
+	{
 		stream_report_missing(result);
+		pg_unreachable();
+	}
 	stream_require_ownership(result);
 	stream_require_current(stream);
 	return stream;

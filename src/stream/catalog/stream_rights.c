@@ -66,7 +66,10 @@ stream_part_owner(const Stream *stream, Part part)
 	Oid owner;
 
 	if (!HeapTupleIsValid(tuple))
+	{
 		stream_report_missing(stream->parts[part]);
+		pg_unreachable();
+	}
 	owner = ((Form_pg_class) GETSTRUCT(tuple))->relowner;
 	ReleaseSysCache(tuple);
 	return owner;
