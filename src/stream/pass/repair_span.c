@@ -75,12 +75,6 @@ note_slice(const Slice *slice, Key key, Region *region, void *context)
 	note_times(obstacles, state_slice_extent(obstacles->step->shape, slice));
 }
 
-static Span
-changed_rows(const Region *region, const void *context)
-{
-	return region->changed;
-}
-
 /* The shortest span that has the frozen windows of a span. "scope" has the keys, and that span. */
 static Span
 find_frozen(Execution *execution, Scope *scope, Span span)
@@ -106,8 +100,8 @@ find_frozen(Execution *execution, Scope *scope, Span span)
 		!window_numbers_rows(shape->kind) && !scope_can_resume(execution))
 	{
 		obstacles.step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
-		scope_visit_results(obstacles.step, scope, changed_rows, note_result, &obstacles);
-		scope_visit_slices(obstacles.step, scope, changed_rows, note_slice, &obstacles);
+		scope_visit_results(obstacles.step, scope, region_changed_rows, note_result, &obstacles);
+		scope_visit_slices(obstacles.step, scope, region_changed_rows, note_slice, &obstacles);
 		step_end(obstacles.step);
 	}
 	return obstacles.frozen;

@@ -25,12 +25,6 @@ typedef struct Counting
 	RecomputeOutcome *outcome;
 } Counting;
 
-static Span
-rows_of(const Region *region, const void *context)
-{
-	return region->rows;
-}
-
 static void
 mark_slice(const Slice *slice, Key key, Region *region, void *context)
 {
@@ -69,7 +63,7 @@ note_windows(Execution *execution, Scope *scope, Diff *diff, DiffSide side)
 	Step *step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
 	Noting noting = {step, select_list_create(step), diff != NULL ? diff : diff_create(step), side};
 
-	scope_visit_slices(step, scope, rows_of, mark_slice, &noting);
+	scope_visit_slices(step, scope, region_all_rows, mark_slice, &noting);
 	step_sweep(step, (SweepVisitor){note_window, load_all, &noting});
 	select_list_end(noting.select_list);
 	step_end(step);

@@ -122,7 +122,7 @@ looked_up_states(const Definition *definition, const RecomputePolicy *policy)
 	const List *states = definition->spec->states;
 	Bitmapset *found = NULL;
 
-	if (list_length(tables_named_in_query(definition->query)) == 1 ||
+	if (!definition_has_lookups(definition) ||
 		(policy->rows_have_changed &&
 		 !is_joined_by(definition, list_concat_copy(definition->spec->keys, states))))
 		return NULL;
@@ -254,17 +254,11 @@ seed_span(const StoredWindow *span, Region *region, void *context)
 	}
 }
 
-static Span
-all_rows(const Region *region, const void *context)
-{
-	return region->rows;
-}
-
 /* Call this before any row is read: of two at one instant, the later counts. */
 void
 resume_add_seeds(Resume *resume)
 {
-	scope_visit_results(resume->step, resume->scope, all_rows, seed_span, resume);
+	scope_visit_results(resume->step, resume->scope, region_all_rows, seed_span, resume);
 }
 
 bool

@@ -29,12 +29,6 @@ typedef struct ResumeSearch
 } ResumeSearch;
 
 static Span
-changed_rows(const Region *region, const void *context)
-{
-	return region->changed;
-}
-
-static Span
 rows_to_read(const Region *region, const void *context)
 {
 	return region->search.read;
@@ -73,8 +67,9 @@ find_keys(ResumeSearch *search)
 {
 	Region *common = search->scope->common->regions;
 
-	scope_visit_results(search->step, search->scope, changed_rows, note_key_of_span, search->scope);
-	read_source(search, note_key_of_row, changed_rows);
+	scope_visit_results(search->step, search->scope, region_changed_rows, note_key_of_span,
+						search->scope);
+	read_source(search, note_key_of_row, region_changed_rows);
 	common->windows = common->changed;
 	common->rows = EMPTY_SPAN;
 }

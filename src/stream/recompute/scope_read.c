@@ -40,6 +40,18 @@ typedef struct Wanted
 	const KeyRegions *member;
 } Wanted;
 
+Span
+region_changed_rows(const Region *region, const void *context)
+{
+	return region->changed;
+}
+
+Span
+region_all_rows(const Region *region, const void *context)
+{
+	return region->rows;
+}
+
 static int
 compare_wanted(const void *a, const void *b)
 {

@@ -11,6 +11,9 @@
 /* The times of a region that are to be read. EMPTY_SPAN for none. */
 typedef Span (*RegionSpan)(const Region *region, const void *context);
 
+extern Span region_changed_rows(const Region *region, const void *context);
+extern Span region_all_rows(const Region *region, const void *context);
+
 /* A row of the result table. */
 typedef struct StoredWindow
 {
