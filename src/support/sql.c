@@ -9,6 +9,7 @@
 
 #include "catalog/pg_class.h"
 #include "executor/spi.h"
+#include "executor/tstoreReceiver.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
@@ -261,6 +262,46 @@ uint64
 sinks_run(RowSink *sink, RowSink *other, const char *statement)
 {
 	return execute(statement, sink, other);
+}
+
+/*
+ * As sinks_run, but adds the rows that the statement returns to a third sink, whose types they must
+ * have. The other two may be NULL.
+ */
+void
+sink_fill(RowSink *target, RowSink *sink, RowSink *other, const char *statement)
+{
+	SPIExecuteOptions options = {.must_return_tuples = true,
+								 .dest = CreateDestReceiver(DestTuplestore)};
+	int result;
+
+	Assert(target != sink && target != other);
+	SetTuplestoreDestReceiverParams(options.dest, target->rows, CurrentMemoryContext, false,
+									target->desc, "the statement's columns are not the sink's");
+	SPI_connect();
+	register_sink(sink, "sink");
+	register_sink(other, "other_sink");
+	result = SPI_execute_extended(statement, &options);
+	if (result < 0)
+		elog(ERROR, "could not run \"%s\": %s", statement, SPI_result_code_string(result));
+	SPI_finish();
+	options.dest->rDestroy(options.dest);
+}
+
+/* Moves a sink's rows to another with the same columns, and ends it. */
+void
+sink_append(RowSink *target, RowSink *sink)
+{
+	TupleTableSlot *row = MakeSingleTupleTableSlot(sink->desc, &TTSOpsMinimalTuple);
+
+	tuplestore_select_read_pointer(sink->rows, 0);
+	while (tuplestore_gettupleslot(sink->rows, true, false, row))
+	{
+		CHECK_FOR_INTERRUPTS();
+		tuplestore_puttupleslot(target->rows, row);
+	}
+	ExecDropSingleTupleTableSlot(row);
+	tuplestore_end(sink->rows);
 }
 
 /* As sink_run, but only if there are any rows. Ends the sink. */

@@ -47,6 +47,8 @@ extern void sink_put(RowSink *sink);
 extern int64 sink_count(RowSink *sink);
 extern uint64 sink_run(RowSink *sink, const char *statement);
 extern uint64 sinks_run(RowSink *sink, RowSink *other, const char *statement);
+extern void sink_fill(RowSink *target, RowSink *sink, RowSink *other, const char *statement);
+extern void sink_append(RowSink *target, RowSink *sink);
 extern uint64 sink_write(RowSink *sink, const char *statement);
 extern uint64 sink_insert(RowSink *sink, Oid table);
 

@@ -18,6 +18,7 @@
 #include "stream/correct/correct.h"
 #include "stream/correct/postponed.h"
 #include "stream/pass/backfill.h"
+#include "stream/pass/hooks.h"
 #include "stream/pass/pass.h"
 #include "stream/purge/losses.h"
 #include "stream/recompute/rewind.h"
@@ -386,8 +387,10 @@ run_steps(Execution *execution, void *argument)
 {
 	Pass *pass = argument;
 	const Stream *stream = execution->stream;
+	Hooks hooks;
 
 	restore_require_no_results(stream);
+	hooks = hooks_begin(execution);
 	losses_record(execution);
 	rewind_if_adopted(execution);
 	if (pass->request.amend != NULL ||
@@ -406,13 +409,16 @@ run_steps(Execution *execution, void *argument)
 	note_what_is_left(pass, execution);
 	if (emit_is_provisional(execution) && !stream->progress.is_behind)
 		follow_upstream(execution);
+	hooks_finish(&hooks, HOOK_SETTLE);
 	if (execution->active || stream->progress.last_error != NULL)
 		record_progress(execution);
+	hooks_finish(&hooks, HOOK_REPORT);
 
 	/* To trim the late table is to pass over all that wait, so it is done only when they are all tried. */
 	pass->outcome.revisit_at =
 		retain_logs(stream, stream->progress.retry_at == DT_NOEND || execution->has_retried_all);
 	pass->outcome.revisit_at = Min(pass->outcome.revisit_at, stream->progress.retry_at);
+	pass->outcome.revisit_at = Min(pass->outcome.revisit_at, hooks.revisit_at);
 	if (postponed_exist(&stream->progress))
 		pass->outcome.revisit_at = Min(pass->outcome.revisit_at, pass->allowance.pace.next_scan_at);
 	if (execution->allowance != NULL)

@@ -9,6 +9,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "mb/pg_wchar.h"
 #include "storage/lmgr.h"
@@ -93,6 +94,36 @@ execution_create(Stream *stream, bool careful)
 	execution->engine->guard = careful ? guard_run : NULL;
 	execution->is_cascade = definition_is_cascade(definition);
 	return execution;
+}
+
+/*
+ * From now on, each change to the result is noted in Execution.touched, as TOUCHED_SIGN and the stream's
+ * columns. What "retain" and forget() delete is no change to the past, and is not noted.
+ */
+void
+execution_watch_rows(Execution *execution)
+{
+	TupleDesc sign;
+
+	if (execution->touched != NULL)
+		return;
+	sign = CreateTemplateTupleDesc(1);
+	TupleDescInitEntry(sign, 1, TOUCHED_SIGN, INT4OID, -1, 0);
+	execution->touched = sink_create(sign, execution->definition->columns);
+}
+
+/* An update is noted twice: the old row with -1, and the new one with +1. */
+void
+execution_touch_row(Execution *execution, int sign, Key row)
+{
+	RowSink *sink = execution->touched;
+
+	if (sink == NULL)
+		return;
+	sink->values[0] = Int32GetDatum(sign);
+	memcpy(sink->values + 1, row.values, (sink->desc->natts - 1) * sizeof(Datum));
+	memcpy(sink->isnull + 1, row.isnull, (sink->desc->natts - 1) * sizeof(bool));
+	sink_put(sink);
 }
 
 /* Is it one of the stream's own tables, its source or a partition of that? */

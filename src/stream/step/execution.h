@@ -38,6 +38,7 @@ typedef struct Execution
 		reopened_until; /* windows that start before this are open, and cascades may be past them */
 	bool active;		/* something that the stream's progress must record */
 	bool has_retried_all; /* of the rows that are listed as unmatched */
+	RowSink *touched;	  /* NULL unless someone has called execution_watch_rows */
 
 	/* Why an error may be worth another attempt. */
 	bool evaluating;	/* it may be one window's own */
@@ -45,11 +46,16 @@ typedef struct Execution
 	bool missed_rows;	/* some result rows were not as a step had found them */
 } Execution;
 
+/* The first column of Execution.touched: -1 for a row as it was, and +1 for one as it became. */
+#define TOUCHED_SIGN "touched sign"
+
 typedef void (*ExecutionWork)(Execution *execution, void *argument);
 
 extern Execution *execution_create(Stream *stream, bool careful);
 extern char *execution_layout(const Execution *execution);
 extern bool execution_has_state(const Execution *execution);
+extern void execution_watch_rows(Execution *execution);
+extern void execution_touch_row(Execution *execution, int sign, Key row);
 extern void execution_run(const Stream *stream, bool read_only, ExecutionWork work, void *argument);
 
 #endif /* WINDOWING_EXECUTION_H */

@@ -210,6 +210,7 @@ delete_row(ResultWriter *result, ItemPointer place, Row row)
 {
 	result->deletes->values[0] = PointerGetDatum(place);
 	sink_put(result->deletes);
+	execution_touch_row(result->step->execution, -1, row);
 	record_change(result, "delete", row, false);
 }
 
@@ -355,12 +356,15 @@ result_put(ResultWriter *result, Key key, const TimeRange *range, Row row, bool 
 	if (!exists)
 	{
 		put_row(result, result->inserts, row);
+		execution_touch_row(result->step->execution, 1, row);
 		record_change(result, "insert", row, is_final);
 	}
 	else if (!result_same_row(result->columns, row, result->old))
 	{
 		result->updates->values[0] = PointerGetDatum(&result->cursor->row->tts_tid);
 		put_row(result, result->updates, row);
+		execution_touch_row(result->step->execution, -1, result->old);
+		execution_touch_row(result->step->execution, 1, row);
 		record_change(result, "update", row, is_final);
 		if (was_published)
 		{
