@@ -8,20 +8,16 @@
  */
 #include "postgres.h"
 
-#include "access/genam.h"
 #include "access/htup_details.h"
 #include "access/relation.h"
-#include "access/table.h"
 #include "access/xact.h"
 #include "catalog/dependency.h"
 #include "catalog/namespace.h"
-#include "catalog/pg_depend.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "commands/tablecmds.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
-#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/regproc.h"
 #include "utils/rel.h"
@@ -30,6 +26,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/ddl/recording.h"
 #include "stream/ddl/relations.h"
+#include "support/depend.h"
 #include "support/sql.h"
 
 #define SPANS_SUFFIX "_spans"
@@ -48,42 +45,13 @@ recording_spans_name(const char *name)
 	return psprintf("%s" SPANS_SUFFIX, name);
 }
 
-/* The functions that depend on an object, or else those that it depends on. */
-static List *
-linked_functions(Oid catalog, Oid object, bool dependents)
-{
-	Relation table = table_open(DependRelationId, AccessShareLock);
-	List *functions = NIL;
-	ScanKeyData keys[2];
-	SysScanDesc scan;
-	HeapTuple tuple;
-
-	ScanKeyInit(&keys[0], dependents ? Anum_pg_depend_refclassid : Anum_pg_depend_classid,
-				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(catalog));
-	ScanKeyInit(&keys[1], dependents ? Anum_pg_depend_refobjid : Anum_pg_depend_objid,
-				BTEqualStrategyNumber, F_OIDEQ, ObjectIdGetDatum(object));
-	scan = systable_beginscan(table, dependents ? DependReferenceIndexId : DependDependerIndexId,
-							  true, NULL, lengthof(keys), keys);
-	while (HeapTupleIsValid(tuple = systable_getnext(scan)))
-	{
-		Form_pg_depend link = (Form_pg_depend) GETSTRUCT(tuple);
-
-		if ((dependents ? link->classid : link->refclassid) == ProcedureRelationId)
-			functions =
-				list_append_unique_oid(functions, dependents ? link->objid : link->refobjid);
-	}
-	systable_endscan(scan);
-	table_close(table, AccessShareLock);
-	return functions;
-}
-
 static bool
 calls_windows(Oid function)
 {
 	Oid schema = get_namespace_oid("windowing", false);
 	ListCell *lc;
 
-	foreach(lc, linked_functions(ProcedureRelationId, function, false))
+	foreach(lc, depend_references(ProcedureRelationId, function, ProcedureRelationId))
 	{
 		if (get_func_namespace(lfirst_oid(lc)) == schema &&
 			strcmp(get_func_name(lfirst_oid(lc)), "windows") == 0)
@@ -108,7 +76,7 @@ recording_find_function(Oid view)
 		(relation = try_relation_open(view, AccessExclusiveLock)) == NULL)
 		return InvalidOid;
 	form = RelationGetForm(relation);
-	foreach(lc, linked_functions(TypeRelationId, form->reltype, true))
+	foreach(lc, depend_dependents(TypeRelationId, form->reltype, ProcedureRelationId))
 	{
 		HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(lfirst_oid(lc)));
 		Form_pg_proc function;

@@ -14,7 +14,6 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
 #include "access/table.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
@@ -29,11 +28,11 @@
 #include "rewrite/rewriteManip.h"
 #include "utils/lsyscache.h"
 #include "utils/rls.h"
-#include "utils/syscache.h"
 
 #include "compat.h"
 #include "stream/catalog/stream.h"
 #include "stream/inspect/policies.h"
+#include "support/depend.h"
 
 static get_relation_info_hook_type previous_hook;
 static ResultViewTest is_registered_view;
@@ -75,19 +74,6 @@ policies_is_view_of(const Stream *stream, Oid view)
 		   (is_registered_view != NULL && is_registered_view(view, stream->parts[PART_RESULT]));
 }
 
-static bool
-is_owned_by(Oid relation, Oid role)
-{
-	HeapTuple tuple = SearchSysCache1(RELOID, ObjectIdGetDatum(relation));
-	bool is_owned;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for relation %u", relation);
-	is_owned = ((Form_pg_class) GETSTRUCT(tuple))->relowner == role;
-	ReleaseSysCache(tuple);
-	return is_owned;
-}
-
 /*
  * The roles that read those of a stream's views which belong to "owner", in this query or one
  * around it. The planner has merged range tables by now, so there is no telling which of several
@@ -108,7 +94,7 @@ find_readers(const PlannerInfo *root, const Stream *stream, Oid owner)
 			Oid reader;
 
 			if (entry->relkind != RELKIND_VIEW || !compat_entry_is_checked(entry) ||
-				!is_owned_by(entry->relid, owner) || !policies_is_view_of(stream, entry->relid))
+				relation_owner(entry->relid) != owner || !policies_is_view_of(stream, entry->relid))
 				continue;
 			reader = compat_checked_user(root->parse, entry);
 			readers = list_append_unique_oid(readers, OidIsValid(reader) ? reader : GetUserId());

@@ -183,6 +183,8 @@ attempt_work(void *argument)
 
 	earliest = RegisterSnapshot(attempt->read_only ? GetActiveSnapshot() : GetLatestSnapshot());
 	attempt->work(attempt->execution, attempt->argument);
+	if (attempt->execution->touched != NULL)
+		tuplestore_end(attempt->execution->touched->rows);
 	check_for_rewrites(attempt, &watch, earliest);
 	UnregisterSnapshot(earliest);
 }
