@@ -8,6 +8,8 @@
 #include "utils/guc.h"
 
 #include "query/path.h"
+#include "record/conditions.h"
+#include "record/settle.h"
 #include "rollup/level.h"
 #include "rollup/narrow.h"
 #include "stream/capture/buffer.h"
@@ -43,6 +45,8 @@ _PG_init(void)
 	policies_init();
 	level_init();
 	narrow_init();
+	conditions_init();
+	settle_init();
 	worker_init();
 	MarkGUCPrefixReserved("windowing");
 }

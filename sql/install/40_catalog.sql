@@ -110,6 +110,7 @@ CREATE TABLE windowing.stream_progress (
     dirty_since bigint NOT NULL DEFAULT 9223372036854775807,
     postponed_at timestamptz NOT NULL DEFAULT 'infinity',
     is_behind boolean NOT NULL DEFAULT false,
+    recording_clock bigint NOT NULL DEFAULT '-9223372036854775808',
     frozen bigint[] NOT NULL DEFAULT '{}',
     purges_known boolean NOT NULL DEFAULT false
 ) USING heap WITH (fillfactor = 20);

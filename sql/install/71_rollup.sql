@@ -34,7 +34,9 @@ FROM (SELECT DISTINCT r.ev_class
       FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite r ON r.oid = d.objid
       WHERE d.classid = 'pg_catalog.pg_rewrite'::regclass
         AND d.refclassid = 'pg_catalog.pg_proc'::regclass
-        AND d.refobjid IN ('windowing.recording_of'::regproc, 'windowing.rollup_of'::regproc)
+        AND d.refobjid IN (SELECT oid FROM pg_catalog.pg_proc
+                           WHERE pronamespace = 'windowing'::regnamespace
+                             AND proname IN ('recording_of', 'rollup_of'))
      ) views,
      windowing.describe(views.ev_class) described;
 GRANT SELECT ON windowing.recordings TO PUBLIC;

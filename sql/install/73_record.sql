@@ -2,9 +2,9 @@
 CREATE FUNCTION windowing.indexable(parent anyelement) RETURNS boolean
     AS 'MODULE_PATHNAME', 'windowing_indexable' LANGUAGE C IMMUTABLE PARALLEL SAFE;
 
--- if_not_exists and the arguments after it are handed to create_stream() under the same names.
+-- The arguments from if_not_exists to since are handed to create_stream() under the same names.
 CREATE FUNCTION windowing.record(name text, source text, time_column text, key text[],
-        active_when text, segments text[] DEFAULT '{}', parents text[] DEFAULT '{}',
+        active_when text DEFAULT NULL, segments text[] DEFAULT '{}', parents text[] DEFAULT '{}',
         partition_by text[] DEFAULT '{}', tags text[] DEFAULT '{}',
         if_not_exists boolean DEFAULT false,
         watermark_delay interval DEFAULT NULL,
@@ -22,7 +22,14 @@ CREATE FUNCTION windowing.record(name text, source text, time_column text, key t
         purge_after interval DEFAULT '12 hours',
         max_past interval DEFAULT '10 years',
         ledger boolean DEFAULT false,
-        since "any" DEFAULT NULL)
+        since "any" DEFAULT NULL,
+        silent_after interval DEFAULT NULL,
+        when_silent text DEFAULT NULL,
+        inactive_when text DEFAULT NULL,
+        retired_when text DEFAULT NULL,
+        open_after interval DEFAULT NULL,
+        close_after interval DEFAULT NULL,
+        weight text DEFAULT NULL)
     RETURNS regclass AS 'MODULE_PATHNAME', 'windowing_record' LANGUAGE C;
 COMMENT ON FUNCTION windowing.record IS
     'keeps the periods in which a condition held for each key';

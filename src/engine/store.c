@@ -143,6 +143,15 @@ store_add(Store *store, int64 time, const Datum *values, const bool *isnull)
 	return add_to_slice(store, extend_slice(store, recent, time), values, isnull);
 }
 
+/* Adds an input row that also stands for others like it, of which the last is at "last". */
+bool
+store_add_until(Store *store, int64 time, int64 last, const Datum *values, const bool *isnull)
+{
+	RecentSlice *recent = store_find_slice(store, time, values, isnull);
+
+	return add_to_slice(store, extend_slice(store, recent, last), values, isnull);
+}
+
 /*
  * Takes an input row out of its slice, whose other rows may be stored elsewhere. See accum_subtract for
  * the aggregates. The slice must not depend on other rows.

@@ -20,6 +20,8 @@ extern Store *store_create(Engine *engine, int64 first_arrival);
 
 /* Each of these returns true if the store is full, and must be spilled before it takes more. */
 extern bool store_add(Store *store, int64 time, const Datum *values, const bool *isnull);
+extern bool store_add_until(Store *store, int64 time, int64 last, const Datum *values,
+							const bool *isnull);
 extern bool store_subtract(Store *store, int64 time, const Datum *values, const bool *isnull);
 extern bool store_add_timeless(Store *store, const Datum *values, const bool *isnull);
 extern bool store_add_marker(Store *store, Key key, const Slice *slice);

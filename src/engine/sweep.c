@@ -325,6 +325,20 @@ feed_same_state(SliceFeed *feed, const Slice *a, const Slice *b)
 	return same;
 }
 
+static NullableDatum
+feed_first_state(SliceFeed *feed, const Slice *slice)
+{
+	Sweep *sweep = (Sweep *) feed;
+	ByteReader states = states_of((const Cell *) slice);
+	MemoryContext caller = MemoryContextSwitchTo(sweep->scratch);
+	NullableDatum first;
+
+	MemoryContextReset(sweep->scratch);
+	first.value = codec_decode_nullable(sweep->engine->states[0].codec, &states, &first.isnull);
+	MemoryContextSwitchTo(caller);
+	return first;
+}
+
 /* "owner" may be NULL. */
 Sweep *
 sweep_create(Engine *engine, CellSource *source, const SweepOwner *owner)
@@ -337,11 +351,13 @@ sweep_create(Engine *engine, CellSource *source, const SweepOwner *owner)
 	sweep->feed = (SliceFeed){.after = TIME_MIN,
 							  .until = TIME_MAX,
 							  .fixed = TIME_MAX,
+							  .clock = TIME_MAX,
 							  .peek = feed_peek,
 							  .push = feed_push,
 							  .absorb = feed_absorb,
 							  .pop = feed_pop,
 							  .at = feed_at,
+							  .first_state = feed_first_state,
 							  .same_state = feed_same_state};
 	sweep->engine = engine;
 	sweep->source = source;
@@ -388,6 +404,13 @@ sweep_limit(Sweep *sweep, int64 after, int64 until, int64 fixed)
 	sweep->feed.after = after;
 	sweep->feed.until = until;
 	sweep->feed.fixed = fixed;
+}
+
+/* See SliceFeed.clock. At first, all rows are taken to be there. */
+void
+sweep_set_clock(Sweep *sweep, int64 clock)
+{
+	sweep->feed.clock = clock;
 }
 
 /*

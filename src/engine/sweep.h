@@ -44,6 +44,7 @@ extern Sweep *sweep_create(Engine *engine, CellSource *source, const SweepOwner 
 extern void sweep_watch(Sweep *sweep, DoubtWatcher *watcher);
 extern bool sweep_next_key(Sweep *sweep, Key *key);
 extern void sweep_limit(Sweep *sweep, int64 after, int64 until, int64 fixed);
+extern void sweep_set_clock(Sweep *sweep, int64 clock);
 extern bool sweep_next_window(Sweep *sweep, SweptWindow *swept);
 extern void sweep_revise_window(Sweep *sweep, const Window *window);
 extern const char *sweep_merge(Sweep *sweep);

@@ -30,7 +30,7 @@ columns_of(TupleDesc tuple)
 		column = palloc(sizeof(Column));
 		column->name = pstrdup(NameStr(attribute->attname));
 		column->quoted = quote_identifier(column->name);
-		column->number = attribute->attnum;
+		column->number = (AttrNumber) (list_length(columns) + 1);
 		column->type = attribute->atttypid;
 		columns = lappend(columns, column);
 	}

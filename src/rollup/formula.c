@@ -156,10 +156,11 @@ render(Query *query, Node *expression)
 
 /* A condition on the columns of one FROM item. */
 char *
-formula_condition(const char *text, const char *argument, const char *from)
+formula_condition(const char *text, const char *argument, const char *from, Node **tree)
 {
 	Query *query = analyse(text, argument, from, true);
 
+	*tree = query->jointree->quals;
 	return render(query, query->jointree->quals);
 }
 

@@ -8,7 +8,8 @@
 #include "rollup/level.h"
 
 extern Query *formula_parse_select(const char *text, const char *argument);
-extern char *formula_condition(const char *text, const char *argument, const char *from);
+extern char *formula_condition(const char *text, const char *argument, const char *from,
+							   Node **tree);
 extern Formula *formula_rule(const char *text, List *key);
 extern Formula *formula_projection(List *items, List *segments);
 extern Formula *formula_from_query(Query *query);

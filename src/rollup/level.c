@@ -21,6 +21,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/timestamp.h"
 
 #include "compat.h"
 #include "rollup/formula.h"
@@ -39,7 +40,17 @@ enum
 	RECORDING_TAGS,
 	RECORDING_ACTIVE,
 	RECORDING_DURING,
-	RECORDING_CONDITION
+	RECORDING_CONDITION,
+
+	/* A recording with none of the following has a call without them. */
+	RECORDING_WEIGHT,
+	RECORDING_SETTLING,
+	RECORDING_INACTIVE_WHEN,
+	RECORDING_RETIRED_WHEN,
+	RECORDING_WHEN_SILENT,
+	RECORDING_SILENT_AFTER,
+	RECORDING_OPEN_AFTER,
+	RECORDING_CLOSE_AFTER
 };
 
 /* The arguments of windowing.rollup_of() */
@@ -127,10 +138,50 @@ numbered_columns(List *columns, Datum numbers, bool *valid)
 	return result;
 }
 
+/* No argument may be NULL, so the empty text and the empty interval stand for none. */
+static const char *
+optional_text(FuncExpr *call, int position)
+{
+	const char *given = TextDatumGetCString(argument(call, position));
+
+	return given[0] != '\0' ? given : NULL;
+}
+
+static Interval *
+optional_interval(FuncExpr *call, int position)
+{
+	Interval *interval = DatumGetIntervalP(argument(call, position));
+
+	return interval->time != 0 || interval->day != 0 || interval->month != 0 ? interval : NULL;
+}
+
+static bool
+read_further_arguments(Level *level, FuncExpr *call, List *columns)
+{
+	SpanTable *spans = level->spans;
+	bool valid = true;
+	List *weight = numbered_columns(columns, argument(call, RECORDING_WEIGHT), &valid);
+	List *settling = numbered_columns(columns, argument(call, RECORDING_SETTLING), &valid);
+
+	level->inactive_when = optional_text(call, RECORDING_INACTIVE_WHEN);
+	level->retired_when = optional_text(call, RECORDING_RETIRED_WHEN);
+	level->when_silent = optional_text(call, RECORDING_WHEN_SILENT);
+	level->silent_after = optional_interval(call, RECORDING_SILENT_AFTER);
+	level->open_after = optional_interval(call, RECORDING_OPEN_AFTER);
+	level->close_after = optional_interval(call, RECORDING_CLOSE_AFTER);
+	spans->weight = weight != NIL ? linitial(weight) : NULL;
+	if (!valid || settling == NIL)
+		return valid;
+	spans->last_reading = linitial(settling);
+	spans->settles_at = llast(settling);
+	return spans->active->type == BOOLOID && spans->last_reading->type == BOOLOID &&
+		   spans->settles_at->type == get_range_subtype(spans->during->type);
+}
+
 static bool
 read_recording(Level *level, FuncExpr *call)
 {
-	SpanTable *spans = palloc(sizeof(SpanTable));
+	SpanTable *spans = palloc0(sizeof(SpanTable));
 	bool valid = true;
 	List *columns;
 
@@ -151,9 +202,10 @@ read_recording(Level *level, FuncExpr *call)
 
 	level->spans = spans;
 	level->spans_key = spans->key;
-	level->rule_text = TextDatumGetCString(argument(call, RECORDING_CONDITION));
+	level->rule_text = optional_text(call, RECORDING_CONDITION);
 	level->segments_text = columns_names(spans->segments);
-	return true;
+	return list_length(call->args) <= RECORDING_WEIGHT ||
+		   read_further_arguments(level, call, columns);
 }
 
 static bool
@@ -337,13 +389,14 @@ windowing_describe(PG_FUNCTION_ARGS)
 			CStringGetTextDatum(sql_relation_label(level->view)),
 			CStringGetTextDatum(level->child ? sql_relation_label(level->child->view) : ""),
 			sql_text_array(columns_names(level->key)),
-			CStringGetTextDatum(level->rule_text),
+			CStringGetTextDatum(level->rule_text ? level->rule_text : ""),
 			sql_text_array(level->segments_text),
 			sql_text_array(columns_names(level->partition)),
 			sql_text_array(columns_names(level->spans->parents)),
 			sql_text_array(columns_names(level->tags)),
 			ObjectIdGetDatum(level->spans->table)};
-		bool nulls[lengthof(values)] = {false, level->child == NULL};
+		bool nulls[lengthof(values)] = {false, level->child == NULL, false,
+										level->rule_text == NULL};
 
 		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
 	}

@@ -6,6 +6,7 @@
 #define WINDOWING_LEVEL_H
 
 #include "access/tupdesc.h"
+#include "datatype/timestamp.h"
 #include "nodes/parsenodes.h"
 #include "utils/array.h"
 
@@ -13,7 +14,7 @@ typedef struct Column
 {
 	const char *name;
 	const char *quoted;
-	AttrNumber number;
+	AttrNumber number; /* among the columns that are not dropped, so that a dump keeps it */
 	Oid type;
 } Column;
 
@@ -27,8 +28,13 @@ typedef struct SpanTable
 	List *segments;
 	List *parents;
 	List *tags;
-	Column *active;
+	Column *active; /* its value is NULL where the key is absent */
 	Column *during;
+	Column *weight; /* NULL if each key weighs 1 */
+
+	/* NULL unless the recording is watched: see record/settle.c */
+	Column *last_reading;
+	Column *settles_at;
 } SpanTable;
 
 /*
@@ -64,8 +70,14 @@ typedef struct Level
 	Column *during;
 
 	/* The definition as it was given, for display */
-	const char *rule_text;
+	const char *rule_text; /* a recording's active_when, which may be NULL */
 	List *segments_text;
+	Interval *open_after; /* these and the next are NULL if there is none */
+	Interval *close_after;
+	Interval *silent_after;
+	const char *when_silent;
+	const char *inactive_when;
+	const char *retired_when;
 
 	/* And as it stands in a roll-up's view; see level_read_formulas() */
 	Query *query;

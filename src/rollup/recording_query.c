@@ -1,6 +1,6 @@
 /*
  * recording_query.c
- *		The query of a recording's view: the active spans, joined where only a parent changed.
+ *		The query of a recording's view: the active spans, joined where they are one window.
  */
 #include "postgres.h"
 
@@ -14,12 +14,13 @@ numbered_columns(const char *prefix, List *columns)
 					 sql_numbered(prefix, list_length(columns)));
 }
 
-/* Does a move end a span that is otherwise the same? */
+/* Can a span end while its window goes on, as at a move or a new weight? */
 static bool
-moves_split_spans(const SpanTable *spans)
+windows_have_parts(const SpanTable *spans)
 {
-	return list_difference_ptr(spans->parents, list_concat_copy(spans->key, spans->segments)) !=
-		   NIL;
+	return spans->weight != NULL || spans->settles_at != NULL ||
+		   list_difference_ptr(spans->parents, list_concat_copy(spans->key, spans->segments)) !=
+			   NIL;
 }
 
 /*
@@ -89,7 +90,7 @@ recording_query(const SpanTable *spans)
 	columns = list_concat(columns, numbered_columns("partition", spans->partition));
 	columns = list_concat(columns, numbered_columns("segment", spans->segments));
 	columns = list_concat(columns, numbered_columns("tag", spans->tags));
-	if (!moves_split_spans(spans))
+	if (!windows_have_parts(spans))
 		return psprintf("SELECT %s FROM %s",
 						sql_join(lappend(columns, psprintf("%s AS during", during))), from);
 

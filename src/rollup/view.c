@@ -60,6 +60,38 @@ numbers_literal(List *columns)
 	return psprintf("'{%s}'", sql_join(numbers));
 }
 
+static char *
+text_literal(const char *text)
+{
+	return quote_literal_cstr(text != NULL ? text : "");
+}
+
+/* In a form that every IntervalStyle reads alike. */
+static char *
+interval_literal(const Interval *interval)
+{
+	Interval given = interval != NULL ? *interval : (Interval){0};
+
+	return psprintf("'%+d days %+lld microseconds'", given.day, (long long) given.time);
+}
+
+static char *
+further_arguments(const Level *level)
+{
+	const SpanTable *spans = level->spans;
+
+	if (spans->weight == NULL && spans->settles_at == NULL)
+		return "";
+	return psprintf(", %s, %s, %s, %s, %s, %s, %s, %s",
+					numbers_literal(spans->weight != NULL ? list_make1(spans->weight) : NIL),
+					numbers_literal(spans->settles_at != NULL
+										? list_make2(spans->last_reading, spans->settles_at)
+										: NIL),
+					text_literal(level->inactive_when), text_literal(level->retired_when),
+					text_literal(level->when_silent), interval_literal(level->silent_after),
+					interval_literal(level->open_after), interval_literal(level->close_after));
+}
+
 /* The call by which level.c knows the view. */
 static char *
 description(const Level *level)
@@ -67,12 +99,12 @@ description(const Level *level)
 	const SpanTable *spans = level->spans;
 
 	if (level->child == NULL)
-		return psprintf("windowing.recording_of(%s, %s, %s, %s, %s, %s, %d, %d, %s)",
+		return psprintf("windowing.recording_of(%s, %s, %s, %s, %s, %s, %d, %d, %s%s)",
 						quote_literal_cstr(spans->name), numbers_literal(spans->key),
 						numbers_literal(spans->partition), numbers_literal(spans->segments),
 						numbers_literal(spans->parents), numbers_literal(spans->tags),
 						spans->active->number, spans->during->number,
-						quote_literal_cstr(level->rule_text));
+						text_literal(level->rule_text), further_arguments(level));
 
 	return psprintf("windowing.rollup_of(%s, %s, %s, %s, %s)", quote_literal_cstr(spans->name),
 					quote_literal_cstr(level->child->name), numbers_literal(level->spans_key),

@@ -93,6 +93,7 @@ typedef struct Window
 	int64 emit_at;	  /* a point of the watermark */
 	int64 seal_at;	  /* a point of the sealing point */
 	int64 decided_by; /* the time of the last row that must be there for it to be sealed */
+	int64 alarm_at;	  /* if keys fall silent: the clock at which it will change with no new row */
 	bool moved;		  /* this pass may have changed it, though it has no fresh slice */
 } Window;
 
@@ -117,6 +118,8 @@ struct SliceFeed
 	int64 after; /* windows with seal_at <= after are not wanted, and may be skipped */
 	int64 until; /* nor are those with emit_at > until: the kind may stop at the first */
 	int64 fixed; /* no row will come with a time before this: the new sealing point */
+	int64
+		clock; /* if keys fall silent: the times before this are known to have had no other rows */
 	WindowCursor cursor;
 	int length; /* of the queue */
 
@@ -132,6 +135,8 @@ struct SliceFeed
 	Slice *(*at)(SliceFeed *feed, int index);
 	/* Do two slices have equal state values? */
 	bool (*same_state)(SliceFeed *feed, const Slice *a, const Slice *b);
+	/* A slice's first state value, which lasts until the next call of any of these. */
+	NullableDatum (*first_state)(SliceFeed *feed, const Slice *slice);
 };
 
 /* When a stream must look at a slice again. The engine sets both to TIME_MAX first. */
@@ -174,6 +179,7 @@ struct WindowKind
 	bool follows_rows;	 /* which windows there are can only be found out from the rows */
 	bool bounds_move;	 /* a key's windows never overlap, so a row may move, split or merge them */
 	bool ends_at_next;	 /* a window lasts until the key's next one begins */
+	bool falls_silent;	 /* a window may end, and another begin, as the recording's clock runs */
 	bool shared_ends;	 /* neighbouring slices are often due together, for the same window */
 	bool start_in_minor; /* windows start in the order of pos.minor, not of pos.major */
 
@@ -330,6 +336,7 @@ extern const WindowKind session_kind;
 extern const WindowKind sliding_kind;
 extern const WindowKind count_kind;
 extern const WindowKind state_kind;
+extern const WindowKind heartbeat_kind;
 extern const WindowKind custom_kind;
 
 extern const WindowKind *window_kind_of(Oid funcid);

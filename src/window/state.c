@@ -10,7 +10,7 @@
 
 #include "fmgr.h"
 
-#include "window/kind.h"
+#include "window/state.h"
 
 static WindowShape *
 state_define(Oid time_type, const NullableDatum *args, int nargs)
@@ -24,8 +24,8 @@ state_define(Oid time_type, const NullableDatum *args, int nargs)
 	return def;
 }
 
-static void
-state_place(WindowShape *def, const RowTime *row, Placement *placement)
+void
+state_window_place(WindowShape *def, const RowTime *row, Placement *placement)
 {
 	placement->pos.major = placement->from = placement->until = row->time;
 }
@@ -75,22 +75,22 @@ state_outlook(WindowShape *def, Slice *slice, const Marks *marks, SliceOutlook *
 		outlook->next_seal = time_add(slice->first, 1);
 }
 
-static int64
-state_open_start(WindowShape *def, const Slice *slice, int64 sealed)
+int64
+state_window_open_start(WindowShape *def, const Slice *slice, int64 sealed)
 {
 	return slice != NULL ? slice->first : sealed;
 }
 
 /* The first of the rows may have ended the run before it. */
-static Span
-state_affected(WindowShape *def, Span rows)
+Span
+state_window_affected(WindowShape *def, Span rows)
 {
 	return (Span){time_add(rows.since, -1), rows.until};
 }
 
 /* The first row of the next run says where the last one ends. */
-static Span
-state_rows_needed(WindowShape *def, Span windows)
+Span
+state_window_rows_needed(WindowShape *def, Span windows)
 {
 	return (Span){windows.since, time_add(windows.until, 1)};
 }
@@ -111,15 +111,15 @@ const WindowKind state_kind = {
 	.ends_at_next = true,
 	.waits_for = "Each key's last window stays open until a row with another state arrives.",
 	.define = state_define,
-	.place = state_place,
+	.place = state_window_place,
 	.next = state_next,
 	.seal_points = window_seal_points_onward,
 	.reach = window_reach_all,
 	.outlook = state_outlook,
-	.open_start = state_open_start,
+	.open_start = state_window_open_start,
 	.extent = window_extent_onward,
-	.affected = state_affected,
-	.rows_needed = state_rows_needed,
+	.affected = state_window_affected,
+	.rows_needed = state_window_rows_needed,
 	.is_late = window_is_late_at_once,
 	.joins_previous = state_joins_previous,
 };

@@ -68,6 +68,7 @@ typedef struct Progress
 	Clock clock;
 	TimestampTz held_since; /* DT_NOBEGIN unless watermarks are waiting for writers */
 	int64 oldest_time;		/* ever read */
+	int64 recording_clock;	/* rule 18 */
 	int64 future_time;		/* the greatest that was read ahead of the wall clock */
 	int64 open_start;		/* no unsealed window starts earlier; kept up only if it is needed */
 	int64 version;			/* counts the passes that changed the result or open_start */

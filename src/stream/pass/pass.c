@@ -22,9 +22,11 @@
 #include "stream/pass/pass.h"
 #include "stream/purge/losses.h"
 #include "stream/recompute/rewind.h"
+#include "stream/state/alarm.h"
 #include "stream/step/cascade.h"
 #include "stream/step/emit.h"
 #include "stream/step/intake.h"
+#include "stream/step/recording_clock.h"
 #include "stream/step/retain.h"
 #include "stream/step/sealed_rows.h"
 
@@ -77,6 +79,8 @@ raise_all(Step *step, int64 up_to)
 				errhint("Use 'infinity' to seal the windows that have rows."));
 	foreach(lc, watermarks_governing(step->watermarks, true))
 		watermarks_raise(step->watermarks, lfirst(lc), up_to);
+	step->execution->active |= up_to > step->progress->recording_clock;
+	step->progress->recording_clock = Max(step->progress->recording_clock, up_to);
 }
 
 /* The watermarks move only once the rows of all writers that were open have been read (rule 3). */
@@ -132,6 +136,8 @@ move_watermarks(Pass *pass, Step *step, Correction *correction, bool wait_is_ove
 	}
 	else if (watermarks_propose(all, wait_is_over, &pass->leeway) && !pass->has_backlog)
 		release_watermarks(pass, step, correction);
+	recording_clock_move(step, Min(pass->inbox_ceiling, step->progress->unread_since),
+						 &pass->leeway);
 	allowance_use(allowance, WORK_SLICES, slices - pass->leeway.slices);
 }
 
@@ -141,8 +147,10 @@ emit_and_end(const Pass *pass, Step *step)
 {
 	Execution *execution = step->execution;
 	Progress *progress = step->progress;
+	StepContext context = step_context(step);
 
 	watermarks_settle(step->watermarks);
+	alarms_visit_due(&context, step_add_marker, step);
 	if (progress->resweep && !step->policy.ignores_state)
 		state_visit_all(step->stream, step->snapshot, step_add_marker, step);
 	else if (!step->policy.ignores_state)
@@ -387,6 +395,8 @@ run_steps(Execution *execution, void *argument)
 {
 	Pass *pass = argument;
 	const Stream *stream = execution->stream;
+	int64 recording_clock = stream->progress.recording_clock;
+	TimestampTz clock_wanted_at;
 	Hooks hooks;
 
 	restore_require_no_results(stream);
@@ -410,6 +420,7 @@ run_steps(Execution *execution, void *argument)
 	if (emit_is_provisional(execution) && !stream->progress.is_behind)
 		follow_upstream(execution);
 	hooks_finish(&hooks, HOOK_SETTLE);
+	clock_wanted_at = recording_clock_end_pass(execution, recording_clock);
 	if (execution->active || stream->progress.last_error != NULL)
 		record_progress(execution);
 	hooks_finish(&hooks, HOOK_REPORT);
@@ -418,7 +429,8 @@ run_steps(Execution *execution, void *argument)
 	pass->outcome.revisit_at =
 		retain_logs(stream, stream->progress.retry_at == DT_NOEND || execution->has_retried_all);
 	pass->outcome.revisit_at = Min(pass->outcome.revisit_at, stream->progress.retry_at);
-	pass->outcome.revisit_at = Min(pass->outcome.revisit_at, hooks.revisit_at);
+	pass->outcome.revisit_at =
+		Min(pass->outcome.revisit_at, Min(hooks.revisit_at, clock_wanted_at));
 	if (postponed_exist(&stream->progress))
 		pass->outcome.revisit_at = Min(pass->outcome.revisit_at, pass->allowance.pace.next_scan_at);
 	if (execution->allowance != NULL)

@@ -27,6 +27,7 @@
 #include "compat.h"
 #include "stream/catalog/stream.h"
 #include "stream/correct/preview.h"
+#include "stream/definition/signals.h"
 #include "stream/pass/arguments.h"
 #include "stream/pass/pass.h"
 #include "stream/recompute/recompute.h"
@@ -158,7 +159,7 @@ is_inactive_span(const Verification *verification, Key row)
 {
 	const Definition *definition = verification->definition;
 
-	return verification->is_recording &&
+	return verification->is_recording && !signals_are_watched(definition) &&
 		   !DatumGetBool(
 			   row.values[list_place(definition->expressions, llast(definition->spec->states))]);
 }

@@ -102,7 +102,7 @@ Span
 readmit_source_rows(const Region *region, const void *recomputation)
 {
 	if (((const Recomputation *) recomputation)->scope->resumes)
-		return (Span){region->changed.since, time_add(region->resumes_at, 1)};
+		return (Span){region->leads_in, time_add(region->resumes_at, 1)};
 	return readmit_rows(region, recomputation);
 }
 

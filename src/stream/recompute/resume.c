@@ -9,6 +9,10 @@
  * outside those times, or in frozen ones, is put in as its seed. Any other row that is read takes its
  * state from the stored span that it is in. It is read only for its time and its tags: the key's next row
  * is where a changed state ends, and each unsealed row has a slice of its own.
+ *
+ * Silence depends on every row, and not only on a span's first. So the rows within silent_after before the
+ * changed times are read too. For the times that are not read, or are frozen, a seed stands for as many rows
+ * as it takes to give the stored spans: no silence is made up, and none is lost.
  */
 #include "postgres.h"
 
@@ -22,6 +26,7 @@
 #include "utils/lsyscache.h"
 
 #include "stream/catalog/frozen.h"
+#include "stream/definition/signals.h"
 #include "stream/recompute/resume.h"
 #include "stream/recompute/scope_read.h"
 #include "stream/step/result_writer.h"
@@ -38,11 +43,18 @@ struct Resume
 	bool time_is_date;
 	ProjectionInfo *seed; /* the engine's input, from that */
 	int first_state;	  /* among the input's columns */
-	int nstates;		  /* the last is the recording's condition */
+	int nstates;
 	Bitmapset *looked_up; /* the states that news keep as they were recorded */
 	bool keeps_orphans;	  /* a row that has lost its partner stays as it was recorded */
 	bool is_full;		  /* the store is, since one of those */
 };
+
+/* What a stored span says about silence. */
+typedef struct Silence
+{
+	int64 after; /* 0 if the key does not fall silent in it */
+	bool is_silent;
+} Silence;
 
 static Node *
 time_column(const Definition *definition)
@@ -64,6 +76,9 @@ read_from_span(Node *node, Definition *definition)
 	{
 		Node *column = lfirst(lc);
 
+		if (IsA(column, CaseExpr))
+			column = (Node *) ((CaseExpr *) column)->defresult;
+		column = strip_implicit_coercions(column);
 		if (IsA(column, Aggref))
 			column = (Node *) linitial_node(TargetEntry, ((Aggref *) column)->args)->expr;
 		if (equal(strip_implicit_coercions(column), node))
@@ -126,9 +141,10 @@ looked_up_states(const Definition *definition, const RecomputePolicy *policy)
 		(policy->rows_have_changed &&
 		 !is_joined_by(definition, list_concat_copy(definition->spec->keys, states))))
 		return NULL;
-	for (int i = 0; i < list_length(states) - 1; i++)
+	for (int i = 0; i < list_length(states); i++)
 	{
-		if (source_resolve(definition, list_nth(states, i)) == NULL)
+		if (!signals_have_state(definition, i) &&
+			source_resolve(definition, list_nth(states, i)) == NULL)
 			found = bms_add_member(found, i);
 	}
 	return found;
@@ -217,41 +233,147 @@ is_news(const Scope *scope, const Region *region, int64 time)
 		   (scope->purges == NULL || !frozen_contains(scope->purges, time));
 }
 
+/* A span's columns are at "places", or else in their own order. */
+static Silence
+silence_of(const Resume *resume, Key span, const int *places)
+{
+	const Definition *definition = resume->step->definition;
+	int after;
+	int is_silent;
+
+	if (!signals_are_watched(definition))
+		return (Silence){0};
+	after = signals_column(definition, SIGNAL_SILENT_AFTER);
+	is_silent = signals_is_silent_column(definition);
+	if (places != NULL)
+	{
+		after = places[after];
+		is_silent = places[is_silent];
+	}
+	return (Silence){signals_duration(definition, span.values[after], span.isnull[after]),
+					 !span.isnull[is_silent] && DatumGetBool(span.values[is_silent])};
+}
+
+/* Of the span that resume_find_span has just found. */
+static Silence
+silence_of_found(const Resume *resume)
+{
+	const TupleTableSlot *row = resume->spans->row;
+
+	return silence_of(resume, (Key){row->tts_values, row->tts_isnull}, resume->places);
+}
+
 static void
-add_seed(Resume *resume, const StoredWindow *span, const Region *region, int64 time)
+note_last_row(const Slice *slice, Key key, void *last)
+{
+	*(int64 *) last = Max(*(int64 *) last, slice->last);
+}
+
+/*
+ * The last time at which a span that is not silent may have a row. A silence after it tells the very time,
+ * and so do the stored slices if it is open.
+ */
+static int64
+last_row_in(Resume *resume, Key key, const TimeRange *range, Silence silence)
+{
+	const Step *step = resume->step;
+	int64 last = range->start;
+	TimeRange next;
+
+	if (silence.after > 0 && (range->flags & RANGE_UB_INF))
+	{
+		state_visit_keys(step->stream, key, step->engine->keys->count, step->snapshot,
+						 note_last_row, &last);
+		return last;
+	}
+	if (silence.after > 0 && resume_find_span(resume, key, range->end, &next) &&
+		silence_of_found(resume).is_silent)
+		return time_add(range->end, -silence.after);
+	return time_add(range->end, -1);
+}
+
+/*
+ * Takes in the row that a silence around the changed times follows from, and the one that ends it. A frozen
+ * time is where the stored state holds again only if it may have a row.
+ */
+void
+resume_widen_for_silence(Resume *resume, Key key, Region *region)
+{
+	TimeRange range;
+	Silence silence;
+
+	if (!signals_are_watched(resume->step->definition))
+		return;
+	if (resume_find_span(resume, key, time_add(region->changed.since, -1), &range))
+	{
+		silence = silence_of_found(resume);
+		if (silence.is_silent)
+			region->windows.since =
+				Min(region->windows.since, time_add(range.start, -silence.after));
+		else
+			region->leads_in = Max(range.start, time_add(region->changed.since, -silence.after));
+	}
+	while (region->resumes_at != TIME_MAX &&
+		   resume_find_span(resume, key, region->resumes_at, &range))
+	{
+		silence = silence_of_found(resume);
+		if (!silence.is_silent && region->resumes_at <= last_row_in(resume, key, &range, silence))
+			break;
+		region->resumes_at = range.end;
+	}
+}
+
+/* Puts in a span's seed at the first of some times. If it can fall silent, that stands for all of them. */
+static void
+add_seed(Resume *resume, const StoredWindow *span, const Region *region, Span times)
 {
 	Store *store = resume->step->store;
+	int64 last = silence_of(resume, span->row, NULL).after > 0 ? times.until - 1 : times.since;
 	Key seed;
 
-	if (!span_contains(region->rows, span_of_instant(time)) || is_news(resume->scope, region, time))
+	if (span_is_empty(times) || !span_contains(region->rows, span_of_instant(times.since)) ||
+		is_news(resume->scope, region, times.since))
 		return;
-	seed = make_seed(resume, span->row, NULL, time);
-	if (store_add(store, time, seed.values, seed.isnull))
+	seed = make_seed(resume, span->row, NULL, times.since);
+	if (store_add_until(store, times.since, last, seed.values, seed.isnull))
 		store_spill(store);
 }
 
 /* Where a frozen time begins, the stored state holds again, whatever came before. */
 static void
+seed_frozen(Resume *resume, const StoredWindow *span, const Region *region, Span times)
+{
+	const Progress *progress = resume->step->progress;
+
+	if (span_is_empty(times) || !frozen_overlaps(progress, times))
+		return;
+	for (int i = 0; i < frozen_count(progress); i++)
+		add_seed(resume, span, region, span_intersection(frozen_nth(progress, i), times));
+}
+
+static void
 seed_span(const StoredWindow *span, Region *region, void *context)
 {
 	Resume *resume = context;
-	const Progress *progress = resume->step->progress;
-	Span reached = {Max(time_add(span->range.start, 1), region->changed.since),
-					Min(span->range.end, time_add(region->resumes_at, 1))};
+	Silence silence = silence_of(resume, span->row, NULL);
+	Span rows = {span->range.start};
 
-	add_seed(resume, span, region, span->range.start);
-	if (span_is_empty(reached) || !frozen_overlaps(progress, reached))
-		return;
-	for (int i = 0; i < frozen_count(progress); i++)
+	if (silence.is_silent)
 	{
-		Span frozen = span_intersection(frozen_nth(progress, i), reached);
-
-		if (!span_is_empty(frozen))
-			add_seed(resume, span, region, frozen.since);
-		if (!span_is_empty(frozen) && frozen.since < region->resumes_at &&
-			region->resumes_at < frozen.until)
-			add_seed(resume, span, region, region->resumes_at);
+		add_seed(resume, span, region, span_of_instant(time_add(rows.since, -silence.after)));
+		return;
 	}
+	rows.until = time_add(last_row_in(resume, span->key, &span->range, silence), 1);
+	add_seed(resume, span, region, span_of_instant(rows.since));
+	if (silence.after > 0)
+		add_seed(resume, span, region, span_intersection(rows, (Span){TIME_MIN, region->leads_in}));
+	seed_frozen(resume, span, region,
+				span_intersection(rows, (Span){region->leads_in, region->changed.since}));
+	seed_frozen(resume, span, region,
+				span_intersection(rows, (Span){region->changed.since, region->resumes_at}));
+	add_seed(resume, span, region, span_intersection(rows, (Span){region->resumes_at, TIME_MAX}));
+	if (silence.after > 0 && (span->range.flags & RANGE_UB_INF))
+		add_seed(resume, span, region, span_of_instant(rows.until - 1));
 }
 
 /* Call this before any row is read: of two at one instant, the later counts. */
@@ -279,10 +401,15 @@ resume_keep_orphan(Resume *resume, const InputRow *row)
 	const TupleTableSlot *stored = resume->spans->row;
 	int64 time = row->time.time;
 	TimeRange range;
+	Silence silence;
 
 	if (!resume->keeps_orphans || !resume_find_span(resume, row->key, time, &range))
 		return false;
-	if (time == range.start && resume_is_news(resume->scope, row))
+	silence = silence_of_found(resume);
+	if (silence.after > 0 ? !silence.is_silent &&
+								span_contains(scope_find(resume->scope, row->key, ALL_TIME)->rows,
+											  span_of_instant(time))
+						  : time == range.start && resume_is_news(resume->scope, row))
 	{
 		Key seed =
 			make_seed(resume, (Key){stored->tts_values, stored->tts_isnull}, resume->places, time);
@@ -301,16 +428,17 @@ resume_make_room(Resume *resume)
 	resume->is_full = false;
 }
 
-/* Does a row have the states of a seed, but for its condition and for those that are looked up? */
+/* Does a row have the states of a seed, but for its signals and for those that are looked up? */
 static bool
 has_own_states_of(const Resume *resume, Key row, Key seed)
 {
-	for (int i = 0; i < resume->nstates - 1; i++)
+	for (int i = 0; i < resume->nstates; i++)
 	{
 		int at = resume->first_state + i;
 		Form_pg_attribute column = TupleDescAttr(resume->step->engine->input, at);
 
-		if (!bms_is_member(i, resume->looked_up) &&
+		if (!signals_have_state(resume->step->definition, i) &&
+			!bms_is_member(i, resume->looked_up) &&
 			(row.isnull[at] != seed.isnull[at] ||
 			 (!row.isnull[at] &&
 			  !datum_image_eq(row.values[at], seed.values[at], column->attbyval, column->attlen))))
@@ -335,7 +463,7 @@ resume_fate(Resume *resume, const InputRow *row)
 	news = is_news(resume->scope, region, time);
 	if ((news && resume->looked_up == NULL) || !resume_find_span(resume, row->key, time, &range))
 		return news ? FATE_TAKEN : FATE_IGNORED;
-	if (!news && time == range.start)
+	if (!news && (time == range.start || silence_of_found(resume).is_silent))
 		return FATE_IGNORED;
 
 	seed = make_seed(resume, (Key){stored->tts_values, stored->tts_isnull}, resume->places, time);

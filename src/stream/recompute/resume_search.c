@@ -57,11 +57,15 @@ note_key_of_row(RowJudge *judge, const InputRow *row)
 static void
 note_key_of_span(const StoredWindow *span, Region *region, void *scope)
 {
-	if (span_contains(region->changed, span_of_instant(span->range.start)))
+	if (span_contains(region->changed, span_of_instant(span->range.start)) ||
+		((Scope *) scope)->shape->kind->falls_silent)
 		(void) scope_own_region(scope, span->key);
 }
 
-/* Nothing changes for a key that has no row in the changed times, and no span that starts in them. */
+/*
+ * Nothing changes for a key that has no row in the changed times, and no span that starts in them, unless
+ * the lack of rows is itself a change.
+ */
 static void
 find_keys(ResumeSearch *search)
 {
@@ -156,6 +160,7 @@ take_in_spans(ResumeSearch *search, Resume *resume, KeyRegions *member)
 	int64 sealed = watermarks_of_key(search->step->watermarks, member->key)->before.marks.sealed;
 	TimeRange span;
 
+	resume_widen_for_silence(resume, member->key, region);
 	if (resume_find_span(resume, member->key, region->windows.since, &span))
 		region->windows.since = span.start;
 	region->windows.until = TIME_MAX;

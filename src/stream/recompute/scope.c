@@ -156,6 +156,7 @@ region_around(const Scope *scope, Span changed)
 					 .bounds = {scope->gap.since, rows_before(shape, scope->gap.until)},
 					 .start = FIRST_CHECKPOINT,
 					 .search.first_stored = TIME_MAX,
+					 .leads_in = changed.since,
 					 .resumes_at = TIME_MAX,
 					 .unsealed = EMPTY_SPAN,
 					 .rewritten = EMPTY_SPAN};

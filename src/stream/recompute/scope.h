@@ -35,7 +35,8 @@ typedef struct Region
 	bool has_wall; /* a frozen window is known to start where the bounds end */
 	Checkpoint start; /* if rows are numbered: how many come before those */
 	bool goes_on;	  /* or else the stored slices before those carry the numbering on */
-	int64 resumes_at; /* in a recording: the stored state holds again from here on */
+	int64 leads_in;	  /* in a recording: the rows are read from here on, */
+	int64 resumes_at; /* and the stored state holds again from here on */
 	Span unsealed;	  /* and these rows are read too, for the slices that they have */
 	Span rewritten;	  /* has the windows that came out differently, if moved.c asks */
 	RegionSearch search;

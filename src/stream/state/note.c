@@ -40,8 +40,9 @@ notes_open(const StepContext *context)
 	return notes;
 }
 
-static int64
-id_of_kind(NoteKind kind)
+/* What its notes have in the place of a watermark's id. */
+int64
+note_id_of_kind(NoteKind kind)
 {
 	return -1 - (int64) kind;
 }
@@ -76,7 +77,7 @@ visit_rows(Cursor *cursor, NoteKind kind, NoteVisitor visitor, void *context)
 		SlicePos pos = state_row_position(row);
 		Note note = {kind, state_row_key(row), {pos.major, pos.minor}};
 
-		if (DatumGetInt64(row->tts_values[STATE_WATERMARK_ID]) != id_of_kind(kind))
+		if (DatumGetInt64(row->tts_values[STATE_WATERMARK_ID]) != note_id_of_kind(kind))
 			continue;
 		note.range.flags =
 			(uint8) ((-1 - DatumGetInt64(row->tts_values[STATE_NUMBER])) % FLAG_VALUES);
@@ -98,9 +99,16 @@ notes_visit_key(Notes *notes, NoteKind kind, Key key, NoteVisitor visitor, void 
 void
 notes_visit_all(Notes *notes, NoteKind kind, NoteVisitor visitor, void *context)
 {
+	notes_visit_up_to(notes, kind, TIME_MAX, visitor, context);
+}
+
+/* In the order of their serials. */
+void
+notes_visit_up_to(Notes *notes, NoteKind kind, int64 serial, NoteVisitor visitor, void *context)
+{
 	Cursor *cursor = state_due_cursor(notes->table.relation, notes->snapshot);
 
-	state_seek_due(cursor, id_of_kind(kind), TIME_MAX);
+	state_seek_due(cursor, note_id_of_kind(kind), serial);
 	visit_rows(cursor, kind, visitor, context);
 	cursor_close(cursor);
 }
@@ -114,7 +122,7 @@ notes_add(Notes *notes, const Note *note)
 		[STATE_MAJOR] = Int64GetDatum(note->range.start),
 		[STATE_MINOR] = Int64GetDatum(note->range.end),
 		[STATE_NUMBER] = Int64GetDatum(number_of(note->kind, &note->range)),
-		[STATE_WATERMARK_ID] = Int64GetDatum(id_of_kind(note->kind)),
+		[STATE_WATERMARK_ID] = Int64GetDatum(note_id_of_kind(note->kind)),
 		[STATE_DUE] = Int64GetDatum(note->serial),
 		[STATE_DATA] = note->data != NULL ? PointerGetDatum(note->data) : CStringGetTextDatum("")};
 	bool isnull[STATE_KEYS + INDEX_MAX_KEYS] = {0};
@@ -145,7 +153,7 @@ notes_delete_up_to(const Stream *stream, NoteKind kind, int64 serial)
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	Cursor *cursor = state_due_cursor(table.relation, snapshot);
 
-	state_seek_due(cursor, id_of_kind(kind), serial);
+	state_seek_due(cursor, note_id_of_kind(kind), serial);
 	while (cursor_next(cursor, ForwardScanDirection))
 		simple_heap_delete(table.relation, &cursor->row->tts_tid);
 	cursor_close(cursor);

@@ -23,7 +23,10 @@ typedef enum NoteKind
 	NOTE_CHECKPOINT = 2,
 
 	/* The key's windows at these times are yet to be computed again: see correct/postponed.c. */
-	NOTE_DIRTY = 3
+	NOTE_DIRTY = 3,
+
+	/* The key falls silent when the recording's clock reaches its serial: see alarm.c. */
+	NOTE_ALARM = 4
 } NoteKind;
 
 typedef struct Note
@@ -41,11 +44,14 @@ typedef struct Notes Notes;
 /* The note lasts until the visitor returns. The current memory context takes the garbage. */
 typedef void (*NoteVisitor)(const Note *note, void *context);
 
+extern int64 note_id_of_kind(NoteKind kind);
 extern Notes *notes_open(const StepContext *context);
 extern bool notes_has(Notes *notes, NoteKind kind, Key key, const TimeRange *range);
 extern void notes_visit_key(Notes *notes, NoteKind kind, Key key, NoteVisitor visitor,
 							void *context);
 extern void notes_visit_all(Notes *notes, NoteKind kind, NoteVisitor visitor, void *context);
+extern void notes_visit_up_to(Notes *notes, NoteKind kind, int64 serial, NoteVisitor visitor,
+							  void *context);
 extern void notes_add(Notes *notes, const Note *note);
 extern void notes_delete(Notes *notes, ItemPointerData place);
 extern void notes_close(Notes *notes);

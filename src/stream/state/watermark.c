@@ -480,6 +480,7 @@ watermarks_rewind(Watermarks *all, int64 since)
 		clock->last_row_at = all->step.units.wall;
 	}
 	progress->future_time = Min(progress->future_time, since);
+	progress->recording_clock = Min(progress->recording_clock, since);
 	progress->timely_at = DT_NOBEGIN;
 	progress->recent = (RecentRows){0};
 	progress->held_since = DT_NOBEGIN;

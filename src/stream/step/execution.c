@@ -8,6 +8,8 @@
  */
 #include "postgres.h"
 
+#include "access/table.h"
+#include "access/tableam.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
@@ -103,27 +105,66 @@ execution_create(Stream *stream, bool careful)
 void
 execution_watch_rows(Execution *execution)
 {
-	TupleDesc sign;
-
-	if (execution->touched != NULL)
-		return;
-	sign = CreateTemplateTupleDesc(1);
-	TupleDescInitEntry(sign, 1, TOUCHED_SIGN, INT4OID, -1, 0);
-	execution->touched = sink_create(sign, execution->definition->columns);
+	if (execution->touched == NULL)
+		execution_watch_columns(execution, NIL);
 }
 
-/* An update is noted twice: the old row with -1, and the new one with +1. */
+/* The same, with more of the table's columns after those. They are given by place, and passed by value. */
 void
-execution_touch_row(Execution *execution, int sign, Key row)
+execution_watch_columns(Execution *execution, List *places)
+{
+	TupleDesc columns = execution->definition->columns;
+	TupleDesc desc = CreateTemplateTupleDesc(1 + columns->natts + list_length(places));
+	Relation table = table_open(execution->stream->parts[PART_RESULT], AccessShareLock);
+	AttrNumber number = 1;
+	ListCell *lc;
+
+	Assert(execution->touched == NULL);
+	TupleDescInitEntry(desc, number++, TOUCHED_SIGN, INT4OID, -1, 0);
+	for (int i = 0; i < columns->natts; i++)
+		TupleDescCopyEntry(desc, number++, columns, (AttrNumber) (i + 1));
+	foreach(lc, places)
+		TupleDescCopyEntry(desc, number++, RelationGetDescr(table),
+						   (AttrNumber) (lfirst_int(lc) + 1));
+	table_close(table, NoLock);
+	execution->touched = sink_create(NULL, desc);
+	execution->watched_places = places;
+}
+
+/*
+ * An update is noted twice: the old row with -1, and the new one with +1. The watched columns are taken
+ * from the table's row at "stored", and are NULL without one.
+ */
+void
+execution_touch_row(Execution *execution, int sign, Key row, Relation table, ItemPointer stored)
 {
 	RowSink *sink = execution->touched;
+	int width = execution->definition->columns->natts;
+	TupleTableSlot *slot = NULL;
+	ListCell *lc;
 
 	if (sink == NULL)
 		return;
 	sink->values[0] = Int32GetDatum(sign);
-	memcpy(sink->values + 1, row.values, (sink->desc->natts - 1) * sizeof(Datum));
-	memcpy(sink->isnull + 1, row.isnull, (sink->desc->natts - 1) * sizeof(bool));
+	memcpy(sink->values + 1, row.values, width * sizeof(Datum));
+	memcpy(sink->isnull + 1, row.isnull, width * sizeof(bool));
+	if (stored != NULL && execution->watched_places != NIL)
+	{
+		slot = table_slot_create(table, NULL);
+		if (!table_tuple_fetch_row_version(table, stored, SnapshotAny, slot))
+			elog(ERROR, "could not fetch a row of \"%s\"", RelationGetRelationName(table));
+	}
+	foreach(lc, execution->watched_places)
+	{
+		int column = 1 + width + foreach_current_index(lc);
+
+		sink->isnull[column] = true;
+		if (slot != NULL)
+			sink->values[column] = slot_getattr(slot, lfirst_int(lc) + 1, &sink->isnull[column]);
+	}
 	sink_put(sink);
+	if (slot != NULL)
+		ExecDropSingleTupleTableSlot(slot);
 }
 
 /* Is it one of the stream's own tables, its source or a partition of that? */

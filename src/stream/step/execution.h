@@ -5,6 +5,9 @@
 #ifndef WINDOWING_EXECUTION_H
 #define WINDOWING_EXECUTION_H
 
+#include "storage/itemptr.h"
+#include "utils/relcache.h"
+
 #include "stream/state/context.h"
 #include "support/pace.h"
 
@@ -39,6 +42,7 @@ typedef struct Execution
 	bool active;		/* something that the stream's progress must record */
 	bool has_retried_all; /* of the rows that are listed as unmatched */
 	RowSink *touched;	  /* NULL unless someone has called execution_watch_rows */
+	List *watched_places; /* see execution_watch_columns */
 
 	/* Why an error may be worth another attempt. */
 	bool evaluating;	/* it may be one window's own */
@@ -55,7 +59,9 @@ extern Execution *execution_create(Stream *stream, bool careful);
 extern char *execution_layout(const Execution *execution);
 extern bool execution_has_state(const Execution *execution);
 extern void execution_watch_rows(Execution *execution);
-extern void execution_touch_row(Execution *execution, int sign, Key row);
+extern void execution_watch_columns(Execution *execution, List *places);
+extern void execution_touch_row(Execution *execution, int sign, Key row, Relation table,
+								ItemPointer stored);
 extern void execution_run(const Stream *stream, bool read_only, ExecutionWork work, void *argument);
 
 #endif /* WINDOWING_EXECUTION_H */

@@ -206,11 +206,18 @@ publish(ResultWriter *result, GroupKind kind, Row row)
 }
 
 static void
+touch_row(ResultWriter *result, int sign, Row row, ItemPointer place)
+{
+	execution_touch_row(result->step->execution, sign, row, result->cursor->scan->heapRelation,
+						place);
+}
+
+static void
 delete_row(ResultWriter *result, ItemPointer place, Row row)
 {
 	result->deletes->values[0] = PointerGetDatum(place);
 	sink_put(result->deletes);
-	execution_touch_row(result->step->execution, -1, row);
+	touch_row(result, -1, row, place);
 	record_change(result, "delete", row, false);
 }
 
@@ -356,15 +363,15 @@ result_put(ResultWriter *result, Key key, const TimeRange *range, Row row, bool 
 	if (!exists)
 	{
 		put_row(result, result->inserts, row);
-		execution_touch_row(result->step->execution, 1, row);
+		touch_row(result, 1, row, NULL);
 		record_change(result, "insert", row, is_final);
 	}
 	else if (!result_same_row(result->columns, row, result->old))
 	{
 		result->updates->values[0] = PointerGetDatum(&result->cursor->row->tts_tid);
 		put_row(result, result->updates, row);
-		execution_touch_row(result->step->execution, -1, result->old);
-		execution_touch_row(result->step->execution, 1, row);
+		touch_row(result, -1, result->old, &result->cursor->row->tts_tid);
+		touch_row(result, 1, row, &result->cursor->row->tts_tid);
 		record_change(result, "update", row, is_final);
 		if (was_published)
 		{
@@ -498,8 +505,8 @@ update_statement(const ResultWriter *result, const char *table)
 }
 
 /* Going on without a change would lose it for good, and leave the changelog wrong. */
-static void
-report_missed_rows(Step *step, int64 made, int64 wanted)
+void
+result_report_missed_rows(Step *step, int64 made, int64 wanted)
 {
 	step->execution->missed_rows = true;
 	ereport(
@@ -583,7 +590,7 @@ result_close(ResultWriter *result)
 	made += sink_write(result->updates, update_statement(result, table));
 	made += sink_insert(result->inserts, step->stream->parts[PART_RESULT]);
 	if ((int64) made < wanted)
-		report_missed_rows(step, (int64) made, wanted);
+		result_report_missed_rows(step, (int64) made, wanted);
 	if (result->changes != NULL)
 	{
 		changed |= sink_count(result->changes) > 0;

@@ -31,6 +31,7 @@ extern void result_seal(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_prune(ResultWriter *result, const char *condition);
 extern void result_prune_sealing(ResultWriter *result, const char *condition,
 								 const Watermark *watermark);
+extern void result_report_missed_rows(Step *step, int64 made, int64 wanted);
 extern void result_close(ResultWriter *result);
 
 #endif /* WINDOWING_RESULT_WRITER_H */

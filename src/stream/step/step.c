@@ -13,6 +13,7 @@
 #include "utils/timestamp.h"
 
 #include "stream/catalog/stream.h"
+#include "stream/state/alarm.h"
 #include "stream/step/late.h"
 #include "stream/step/source_scan.h"
 #include "stream/step/step.h"
@@ -117,7 +118,7 @@ step_fix_processing_time(const Step *step, Node *node)
 }
 
 static void
-sweep_key(Step *step, SweepVisitor visitor, Visit *visit, MemoryContext garbage)
+sweep_key(Step *step, SweepVisitor visitor, Visit *visit, Notes *alarms, MemoryContext garbage)
 {
 	const StepPolicy *policy = &step->policy;
 	const Marks *after = &visit->watermark->clock.marks;
@@ -125,6 +126,7 @@ sweep_key(Step *step, SweepVisitor visitor, Visit *visit, MemoryContext garbage)
 					  stream_emits_updates(step->stream) || !visit->key_fits;
 	int64 since = policy->rereads ? TIME_MIN : visit->watermark->before.marks.sealed;
 	int64 until = wants_open ? TIME_MAX : after->watermark;
+	int64 alarm_at = TIME_MAX;
 	KeyPlan plan = {policy->ignores_state ? STORED_IGNORED : STORED_AS_NEEDED};
 
 	if (visitor.key != NULL)
@@ -132,6 +134,7 @@ sweep_key(Step *step, SweepVisitor visitor, Visit *visit, MemoryContext garbage)
 
 	/* Merging slices for good is safe only behind the sealing point, unless nothing is stored. */
 	sweep_limit(visit->sweep, since, until, policy->read_only ? TIME_MAX : after->sealed);
+	sweep_set_clock(visit->sweep, Max(step->progress->recording_clock, after->watermark));
 	state_enter_key(step->state, plan, visit->watermark, until, visit->key_fits);
 	while (sweep_next_window(visit->sweep, &visit->swept))
 	{
@@ -139,6 +142,16 @@ sweep_key(Step *step, SweepVisitor visitor, Visit *visit, MemoryContext garbage)
 
 		if (visit->swept.window.seal_at > since)
 			visitor.window(step, visit, visitor.context);
+		if (alarms != NULL && !visit->swept.timeless)
+			alarm_at = Min(alarm_at, visit->swept.window.alarm_at);
+		MemoryContextSwitchTo(caller);
+		MemoryContextReset(garbage);
+	}
+	if (alarms != NULL && plan.use != STORED_UNTOUCHED && visit->key_fits)
+	{
+		MemoryContext caller = MemoryContextSwitchTo(garbage);
+
+		alarm_set(alarms, visit->key, alarm_at);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(garbage);
 	}
@@ -154,6 +167,9 @@ step_sweep(Step *step, SweepVisitor visitor)
 	MemoryContext garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing window", ALLOCSET_DEFAULT_SIZES);
 	Visit visit = {.sweep = state_sweep(step->state, step->store)};
+	StepContext context = step_context(step);
+	Notes *alarms =
+		step->shape->kind->falls_silent && !step->policy.read_only ? notes_open(&context) : NULL;
 
 	sweep_watch(visit.sweep, step->watcher);
 	step->execution->evaluating = true;
@@ -161,9 +177,11 @@ step_sweep(Step *step, SweepVisitor visitor)
 	{
 		visit.key_fits = state_key_fits(step->engine->keys, visit.key);
 		visit.watermark = watermarks_of_key(step->watermarks, visit.key);
-		sweep_key(step, visitor, &visit, garbage);
+		sweep_key(step, visitor, &visit, alarms, garbage);
 	}
 	sweep_end(visit.sweep);
+	if (alarms != NULL)
+		notes_close(alarms);
 	step->execution->evaluating = false;
 	MemoryContextDelete(garbage);
 }

@@ -1,0 +1,13 @@
+/*
+ * spans_table.h
+ *		What a recording's spans have beyond a stream's result.
+ */
+#ifndef WINDOWING_SPANS_TABLE_H
+#define WINDOWING_SPANS_TABLE_H
+
+#include "record/spans_query.h"
+
+extern void spans_table_complete(Level *level, Oid table, const SpansQuery *query,
+								 const SpanTable *before);
+
+#endif /* WINDOWING_SPANS_TABLE_H */
