@@ -68,6 +68,7 @@ typedef struct Judged
 	Span times;
 	NullableDatum signals[SIGNAL_COUNT]; /* but for the durations */
 	bool is_silent;
+	int64 silent_at; /* or else the clock at which it will be, as rows in between may yet come */
 	int64 open_after;
 	int64 close_after;
 	NullableDatum stored[VERDICT_COUNT];
@@ -77,6 +78,7 @@ typedef struct Judged
 typedef struct Settling
 {
 	const SpanTable *spans;
+	int64 clock_before; /* the pass */
 	Step *step;
 	int *places; /* of the stream's columns in the table, from 0 */
 	int signal_places[SIGNAL_COUNT];
@@ -126,6 +128,12 @@ read_span(const Settling *settling, Cursor *cursor, ScanDirection direction, Jud
 	for (int i = 0; i < VERDICT_COUNT; i++)
 		span->stored[i] = value_at(row, settling->verdict_places[i]);
 	span->is_silent = is_true(value_at(row, settling->silent_place));
+	span->silent_at = TIME_MAX;
+	if (span->is_silent && settling->step->progress->recording_clock <= range.start)
+	{
+		span->is_silent = false;
+		span->silent_at = time_add(range.start, 1);
+	}
 	span->open_after = signals_duration(definition, signals[SIGNAL_OPEN_AFTER].value,
 										signals[SIGNAL_OPEN_AFTER].isnull);
 	span->close_after = signals_duration(definition, signals[SIGNAL_CLOSE_AFTER].value,
@@ -176,8 +184,9 @@ note_change(const Settling *settling, Judged *span, const NullableDatum *verdict
 
 /* Gives a span the state that its key shows. Returns whether that has changed its verdict. */
 static bool
-write_verdict(const Settling *settling, Judged *span, int64 settles_at)
+write_verdict(const Settling *settling, Judged *span, int64 decided_at)
 {
+	int64 settles_at = Min(decided_at, span->silent_at);
 	bool is_timed = settles_at <= time_greatest(settling->step->shape->range_type);
 	NullableDatum verdict[VERDICT_COUNT] = {
 		[VERDICT_ACTIVE] = {BoolGetDatum(settling->shows_active),
@@ -204,7 +213,7 @@ write_verdict(const Settling *settling, Judged *span, int64 settles_at)
 
 /* When the waiting stretch has lasted long enough. */
 static int64
-decided_at(const Settling *settling)
+lasts_at(const Settling *settling)
 {
 	const Judged *first = linitial(settling->waiting);
 
@@ -223,8 +232,8 @@ end_stretch(Settling *settling, bool is_decided)
 		return;
 	if (is_decided)
 		settling->shows_active = !settling->shows_active;
-	else if (((Judged *) llast(settling->waiting))->times.until >= decided_at(settling))
-		settles_at = decided_at(settling);
+	else if (((Judged *) llast(settling->waiting))->times.until >= lasts_at(settling))
+		settles_at = lasts_at(settling);
 	foreach(lc, settling->waiting)
 		(void) write_verdict(settling, lfirst(lc),
 							 lc == list_head(settling->waiting) ? settles_at : TIME_MAX);
@@ -241,8 +250,8 @@ extend_stretch(Settling *settling, const Judged *span)
 	settling->waiting =
 		lappend(settling->waiting, memcpy(palloc(sizeof(Judged)), span, sizeof(Judged)));
 	since = ((Judged *) linitial(settling->waiting))->times.since;
-	if (is_true(span->signals[SIGNAL_IS_RETIRED]) || decided_at(settling) == since ||
-		decided_at(settling) <= Min(span->times.until, settling->step->progress->recording_clock))
+	if (is_true(span->signals[SIGNAL_IS_RETIRED]) || lasts_at(settling) == since ||
+		lasts_at(settling) <= Min(span->times.until, settling->step->progress->recording_clock))
 		end_stretch(settling, true);
 }
 
@@ -326,6 +335,20 @@ settle_key(Settling *settling, const TupleTableSlot *work)
 	end_stretch(settling, false);
 }
 
+/* SQL for the spans whose verdict the clock may have changed. Only reset() takes the clock back. */
+static char *
+reached_by_clock(const Settling *settling)
+{
+	TimeType type = settling->step->shape->range_type;
+	int64 clock = settling->step->progress->recording_clock;
+	char *time = sql_literal(time_bound_type(type),
+							 Int64GetDatum(Min(Max(clock, time_least(type)), time_greatest(type))));
+
+	if (clock < settling->clock_before)
+		return psprintf("(upper(%s) <= %s) IS NOT TRUE", settling->spans->during->quoted, time);
+	return psprintf("%s <= %s", settling->spans->settles_at->quoted, time);
+}
+
 /* A row for each key that has spans to look at. */
 static RowSink *
 find_work(const Settling *settling)
@@ -335,8 +358,6 @@ find_work(const Settling *settling)
 	const Definition *definition = step->definition;
 	Oid time = time_bound_type(step->shape->range_type);
 	TupleDesc desc = CreateTemplateTupleDesc(WORK_KEY + list_length(definition->key_columns));
-	int64 clock = Min(Max(step->progress->recording_clock, time_least(step->shape->range_type)),
-					  time_greatest(step->shape->range_type));
 	char *keys = "";
 	Identity caller = sql_become(GetUserId());
 	char *deleted;
@@ -359,11 +380,10 @@ find_work(const Settling *settling)
 		work, step->execution->touched, NULL,
 		psprintf("SELECT min(lower(%1$s)), max(lower(%1$s)), (array_agg(%2$s %4$s, "
 				 "(array_agg(%3$s %4$s%5$s FROM (SELECT %1$s, %2$s, %3$s%5$s FROM sink UNION ALL "
-				 "SELECT %1$s, %2$s, %3$s%5$s FROM ONLY %6$s WHERE %7$s <= %8$s) spans "
+				 "SELECT %1$s, %2$s, %3$s%5$s FROM ONLY %6$s WHERE %7$s) spans "
 				 "GROUP BY ()%5$s HAVING count(%1$s) > 0",
 				 spans->during->quoted, spans->active->quoted, spans->last_reading->quoted, deleted,
-				 keys, spans->name, spans->settles_at->quoted,
-				 sql_literal(time, Int64GetDatum(clock))));
+				 keys, spans->name, reached_by_clock(settling)));
 	sql_return_to(caller);
 	return work;
 }
@@ -475,9 +495,10 @@ static TimestampTz
 finish_pass(Execution *execution, void *context)
 {
 	Settling *settling = context;
+	int64 clock = execution->stream->progress.recording_clock;
 	int64 next = next_verdict(settling->spans);
 
-	if (sink_count(execution->touched) > 0 || next <= execution->stream->progress.recording_clock)
+	if (sink_count(execution->touched) > 0 || next <= clock || clock < settling->clock_before)
 	{
 		settle_spans(execution, settling);
 		next = next_verdict(settling->spans);
@@ -506,6 +527,7 @@ begin_pass(Execution *execution)
 
 	settling = palloc0(sizeof(Settling));
 	settling->spans = level->spans;
+	settling->clock_before = stream->progress.recording_clock;
 	verdict =
 		list_make3(level->spans->active, level->spans->last_reading, level->spans->settles_at);
 	foreach(lc, verdict)

@@ -3,9 +3,10 @@
  *		The windows of a recording that watches for silence: runs, and the silences between them.
  *
  * These are state windows whose first state value is silent_after, or NULL for a row after which silence
- * does not count. A run also ends that long after its last row, once the recording's clock has passed that
- * time. A second window then lasts until the key's next row. It has the same slices as the run, and so the
- * same state values; a query tells it by its start, which is after all its rows.
+ * does not count. A run also ends that long after its last row, if the key's next row is later still; or, if
+ * there is none, once the recording's clock has passed that time. A second window then lasts until that next
+ * row. It has the same slices as the run, and so the same state values. A query tells it by its start, which
+ * is after all its rows.
  *
  * A slice's note is its silent_after, or 0. A slice that a recomputation has made from a stored span may
  * reach past the start of the next.
@@ -85,11 +86,14 @@ queue_run(WindowShape *def, SliceFeed *feed, Window *window)
 			feed->push(feed);
 
 		silence = silence_after_row(def, cursor->start, patience);
-		cursor->index = silence < next_row(feed) && silence < feed->clock;
+		if (feed->peek(feed) == NULL && silence >= feed->clock)
+		{
+			window->alarm_at = time_add(silence, 1);
+			return TIME_MAX;
+		}
+		cursor->index = silence < next_row(feed);
 		if (cursor->index)
 			return silence;
-		if (silence < next_row(feed))
-			window->alarm_at = Min(window->alarm_at, silence + 1);
 		if (feed->peek(feed) == NULL ||
 			!feed->same_state(feed, feed->at(feed, 0), feed->peek(feed)))
 			return next_row(feed);

@@ -269,6 +269,24 @@ note_last_row(const Slice *slice, Key key, void *last)
 	*(int64 *) last = Max(*(int64 *) last, slice->last);
 }
 
+static bool
+ends_in_silence(Resume *resume, Key key, const TimeRange *range, Silence silence)
+{
+	TimeRange next;
+
+	return silence.after > 0 && !(range->flags & RANGE_UB_INF) &&
+		   resume_find_span(resume, key, range->end, &next) && silence_of_found(resume).is_silent;
+}
+
+/* As resume_find_span. But a silence has the slices of the span before it, so it stands for that too. */
+bool
+resume_find_last_of_slices(Resume *resume, Key key, int64 time, TimeRange *range)
+{
+	return resume_find_span(resume, key, time, range) &&
+		   (!ends_in_silence(resume, key, range, silence_of_found(resume)) ||
+			resume_find_span(resume, key, range->end, range));
+}
+
 /*
  * The last time at which a span that is not silent may have a row. A silence after it tells the very time,
  * and so do the stored slices if it is open.
@@ -278,7 +296,6 @@ last_row_in(Resume *resume, Key key, const TimeRange *range, Silence silence)
 {
 	const Step *step = resume->step;
 	int64 last = range->start;
-	TimeRange next;
 
 	if (silence.after > 0 && (range->flags & RANGE_UB_INF))
 	{
@@ -286,10 +303,7 @@ last_row_in(Resume *resume, Key key, const TimeRange *range, Silence silence)
 						 note_last_row, &last);
 		return last;
 	}
-	if (silence.after > 0 && resume_find_span(resume, key, range->end, &next) &&
-		silence_of_found(resume).is_silent)
-		return time_add(range->end, -silence.after);
-	return time_add(range->end, -1);
+	return time_add(range->end, ends_in_silence(resume, key, range, silence) ? -silence.after : -1);
 }
 
 /*
@@ -363,7 +377,10 @@ seed_span(const StoredWindow *span, Region *region, void *context)
 		add_seed(resume, span, region, span_of_instant(time_add(rows.since, -silence.after)));
 		return;
 	}
-	rows.until = time_add(last_row_in(resume, span->key, &span->range, silence), 1);
+
+	/* The last row before a silence is made from that, which has its tags. */
+	rows.until = time_add(last_row_in(resume, span->key, &span->range, silence),
+						  !ends_in_silence(resume, span->key, &span->range, silence));
 	add_seed(resume, span, region, span_of_instant(rows.since));
 	if (silence.after > 0)
 		add_seed(resume, span, region, span_intersection(rows, (Span){TIME_MIN, region->leads_in}));

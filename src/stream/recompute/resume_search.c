@@ -165,7 +165,7 @@ take_in_spans(ResumeSearch *search, Resume *resume, KeyRegions *member)
 		region->windows.since = span.start;
 	region->windows.until = TIME_MAX;
 	if (region->resumes_at != TIME_MAX &&
-		resume_find_span(resume, member->key, region->resumes_at, &span) &&
+		resume_find_last_of_slices(resume, member->key, region->resumes_at, &span) &&
 		window_seal_point(shape, &span) <= sealed)
 		region->windows.until = span.end;
 	region->rows = window_rows_needed(shape, region->windows);
