@@ -1,9 +1,18 @@
 CREATE FUNCTION windowing.create_rollup(name text, child regclass, key text[],
         rule text DEFAULT 'active_count > 0', segments text[] DEFAULT NULL,
-        if_not_exists boolean DEFAULT false)
+        if_not_exists boolean DEFAULT false, open_after interval DEFAULT NULL,
+        close_after interval DEFAULT NULL, alerts boolean DEFAULT false)
     RETURNS regclass AS 'MODULE_PATHNAME', 'windowing_create_rollup' LANGUAGE C;
 COMMENT ON FUNCTION windowing.create_rollup IS
     'creates a view with a window for each parent while its children satisfy a rule';
+
+-- NULL leaves an argument as it is.
+CREATE FUNCTION windowing.alter_rollup(name regclass, rule text DEFAULT NULL,
+        open_after interval DEFAULT NULL, close_after interval DEFAULT NULL,
+        alerts boolean DEFAULT NULL)
+    RETURNS void AS 'MODULE_PATHNAME', 'windowing_alter_rollup' LANGUAGE C;
+COMMENT ON FUNCTION windowing.alter_rollup IS
+    'changes a roll-up''s rule, durations or alerts, for all of its past and for the levels above';
 
 CREATE FUNCTION windowing.drop_rollup(name text, if_exists boolean DEFAULT false,
         cascade boolean DEFAULT false)
@@ -25,7 +34,9 @@ CREATE FUNCTION windowing.windows(anyelement, anycompatiblerange, jsonb, VARIADI
 
 CREATE FUNCTION windowing.describe(view regclass)
     RETURNS TABLE (name text, child text, key text[], rule text, segments text[],
-        partition_by text[], parents text[], tags text[], spans regclass)
+        partition_by text[], parents text[], tags text[], spans regclass, inactive_when text,
+        retired_when text, silent_after interval, when_silent text, weight text,
+        open_after interval, close_after interval)
     AS 'MODULE_PATHNAME', 'windowing_describe' LANGUAGE C STABLE STRICT ROWS 1;
 
 CREATE VIEW windowing.recordings AS

@@ -24,15 +24,3 @@ CREATE FUNCTION windowing.heartbeat_window(ts date, silent_after interval, VARIA
 CREATE FUNCTION windowing.heartbeat_window(ts bigint, silent_after bigint, VARIADIC state "any")
     RETURNS int8range AS 'MODULE_PATHNAME', 'windowing_heartbeat_window'
     LANGUAGE C VOLATILE PARALLEL SAFE SUPPORT windowing.window_support;
-
-CREATE OR REPLACE VIEW windowing.recordings AS
-SELECT described.*
-FROM (SELECT DISTINCT r.ev_class
-      FROM pg_catalog.pg_depend d JOIN pg_catalog.pg_rewrite r ON r.oid = d.objid
-      WHERE d.classid = 'pg_catalog.pg_rewrite'::regclass
-        AND d.refclassid = 'pg_catalog.pg_proc'::regclass
-        AND d.refobjid IN (SELECT oid FROM pg_catalog.pg_proc
-                           WHERE pronamespace = 'windowing'::regnamespace
-                             AND proname IN ('recording_of', 'rollup_of'))
-     ) views,
-     windowing.describe(views.ev_class) described;

@@ -21,6 +21,7 @@
 #include "rollup/formula.h"
 #include "rollup/sqltext.h"
 #include "rollup/view.h"
+#include "stream/catalog/version.h"
 #include "stream/ddl/create.h"
 #include "stream/ddl/recording.h"
 #include "support/lock_wait.h"
@@ -301,6 +302,7 @@ windowing_record(PG_FUNCTION_ARGS)
 	RecordCall call = {fcinfo};
 
 	PreventCommandIfReadOnly("record()");
+	version_require_current();
 	lock_wait_retry(GIVE_WAY_IF_BLOCKED, create_recording, &call);
 	PG_RETURN_OID(call.view);
 }

@@ -83,7 +83,7 @@ column_find(List *columns, const char *name)
  * the exact spelling is tried before SQL's rules are.
  */
 Column *
-column_pick(List *columns, const char *name, const char *argument, const char *among)
+column_named(List *columns, const char *name)
 {
 	Column *column = column_find(columns, name);
 	List *parts;
@@ -91,6 +91,15 @@ column_pick(List *columns, const char *name, const char *argument, const char *a
 	if (column == NULL && SplitIdentifierString(pstrdup(name), '.', &parts) &&
 		list_length(parts) == 1)
 		column = column_find(columns, linitial(parts));
+	return column;
+}
+
+/* The same, and an error if there is none. */
+Column *
+column_pick(List *columns, const char *name, const char *argument, const char *among)
+{
+	Column *column = column_named(columns, name);
+
 	if (column == NULL)
 		ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 				errmsg("column \"%s\" in %s is not among %s", name, argument, among),

@@ -69,16 +69,20 @@ members_query(const Level *level)
 	const SpanTable *spans = level->spans;
 	char *alias = run_spans_alias(level);
 	char *during = psprintf("%s.%s", alias, spans->during->quoted);
-	List *parent = list_concat_copy(level->spans_key, spans->partition);
-	List *child = sql_columns(alias, list_concat_copy(level->child->spans_key, spans->partition));
+	List *from = list_make1(psprintf("%s %s", spans->name, alias));
+	List *where = NIL;
+	List *keys = rollup_counted_keys(level, alias, &from, &where);
+	List *partition = sql_columns(alias, spans->partition);
+	List *child = list_concat_copy(lsecond(keys), partition);
 	List *columns = sql_pairs("%s AS %s", child, key_names(level->child, ""));
-	List *where = sql_not_distinct(parent, sql_columns(alias, parent), key_names(level, "parent."));
 
-	for (const Level *below = level; below->child != NULL; below = below->child)
-		where = list_concat(where, sql_not_null(sql_columns(alias, below->spans_key)));
+	where =
+		list_concat(where, sql_not_distinct(list_concat_copy(level->spans_key, spans->partition),
+											list_concat_copy(linitial(keys), partition),
+											key_names(level, "parent.")));
 	where = lappend(where, psprintf("($2 IS NULL OR %s && $2)", during));
 	columns = lappend(columns, psprintf("windowing.cover(%s) * parent.behind AS behind", during));
-	return psprintf("SELECT %s FROM %s %s WHERE %s%s", sql_join(columns), spans->name, alias,
+	return psprintf("SELECT %s FROM %s WHERE %s%s", sql_join(columns), sql_join(from),
 					sql_and(where), sql_group_by(child));
 }
 

@@ -7,20 +7,26 @@
  */
 #include "postgres.h"
 
-#include "access/sysattr.h"
+#include "access/htup_details.h"
+#include "catalog/pg_proc.h"
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "nodes/plannodes.h"
 #include "optimizer/optimizer.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
 #include "utils/builtins.h"
+#include "utils/lsyscache.h"
 #include "utils/ruleutils.h"
+#include "utils/syscache.h"
 
 #include "rollup/formula.h"
 #include "rollup/sqltext.h"
 
 #define RULE_ALIAS "rule_"
 #define PROJECTION_ALIAS "segments_"
+#define KEY_ALIAS "keys_"
 
 typedef struct ParsedText
 {
@@ -184,74 +190,184 @@ typed_nulls(List *columns)
 	return nulls;
 }
 
-/* A condition on the two counts and the key. */
+/* Does an expression read the input of this name, alone or with the whole row? */
+static bool
+reads_input(const Formula *formula, Node *expression, const char *name)
+{
+	ListCell *lc;
+
+	foreach(lc, pull_vars_of_level(expression, 0))
+	{
+		int number = lfirst_node(Var, lc)->varattno;
+
+		if (number <= 0 || strcmp(list_nth(formula->inputs, number - 1), name) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* A view evaluates such a rule for every inactive span, which is too often for a subquery. */
+static bool
+ignores_total(const Formula *rule, Node *expression)
+{
+	return !rule->has_subquery && !reads_input(rule, expression, "total_count") &&
+		   !reads_input(rule, expression, "total_weight");
+}
+
+static bool
+is_user_function(Oid function, void *context)
+{
+	HeapTuple tuple = SearchSysCache1(PROCOID, ObjectIdGetDatum(function));
+	Oid owner;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for function %u", function);
+	owner = ((Form_pg_proc) GETSTRUCT(tuple))->proowner;
+	ReleaseSysCache(tuple);
+	return !superuser_arg(owner);
+}
+
+/* Could making a value of this type run the check of a domain? */
+static bool
+may_have_checks(Oid type)
+{
+	Oid element = get_element_type(type);
+	char kind = get_typtype(OidIsValid(element) ? element : type);
+
+	return type >= FirstNormalObjectId && kind != TYPTYPE_BASE && kind != TYPTYPE_ENUM;
+}
+
+static bool
+has_user_code(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	if ((IsA(node, Const) || IsA(node, CoerceToDomain) || IsA(node, CoerceViaIO) ||
+		 IsA(node, FuncExpr)) &&
+		may_have_checks(exprType(node)))
+		return true;
+	return check_functions_in_node(node, is_user_function, NULL) ||
+		   expression_tree_walker(node, has_user_code, NULL);
+}
+
+/* Refuses a key that would hide what a rule must see. */
+void
+formula_check_key(List *key)
+{
+	static const char *const taken[] = {"active_count", "total_count", "active_weight",
+										"total_weight"};
+
+	for (size_t i = 0; i < lengthof(taken); i++)
+	{
+		if (column_find(key, taken[i]) != NULL)
+			ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
+					errmsg("a roll-up's key cannot be named %s", taken[i]),
+					errdetail("A rule has that name for something else."),
+					errhint("Give it another name with AS."));
+	}
+}
+
+/* A condition on the counts, the key and the weights. It keeps the weights only if it reads one. */
 Formula *
 formula_rule(const char *text, List *key)
 {
 	Formula *rule = palloc0(sizeof(Formula));
-	List *counts = list_make2("NULL::bigint", "NULL::bigint");
-	Bitmapset *read = NULL;
+	List *nulls = list_concat(list_make2("NULL::bigint", "NULL::bigint"), typed_nulls(key));
+	int without_weights = list_length(nulls);
 	Query *query;
-	char *from;
-
-	if (column_find(key, "active_count") != NULL || column_find(key, "total_count") != NULL)
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_COLUMN),
-				errmsg("a roll-up's key cannot be named active_count or total_count"),
-				errhint("Give the parent another name in the recording's source."));
+	Node *condition;
 
 	rule->alias = "counts";
 	rule->inputs = list_concat(list_make2("active_count", "total_count"), columns_names(key));
-	from = inputs_sql(rule, list_concat(counts, typed_nulls(key)));
-	query = analyse(text, "rule", from, true);
-	rule->expressions = list_make1(render(query, query->jointree->quals));
-	rule->has_subquery = query->hasSubLinks;
-	if (!rule->has_subquery)
+
+	/* A key can have such a name from 0.1.0, or from a rename. */
+	rule->has_weights =
+		column_find(key, "active_weight") == NULL && column_find(key, "total_weight") == NULL;
+	if (rule->has_weights)
 	{
-		/* total_count is the second input, and 0 stands for the whole row. */
-		pull_varattnos(query->jointree->quals, 1, &read);
-		rule->ignores_total = !bms_is_member(2 - FirstLowInvalidHeapAttributeNumber, read) &&
-							  !bms_is_member(0 - FirstLowInvalidHeapAttributeNumber, read);
+		rule->inputs = list_concat(rule->inputs, list_make2("active_weight", "total_weight"));
+		nulls = list_concat(nulls, list_make2("NULL::numeric", "NULL::numeric"));
 	}
+
+	query = analyse(text, "rule", inputs_sql(rule, nulls), true);
+	condition = query->jointree->quals;
+	rule->expressions = list_make1(render(query, condition));
+	rule->has_subquery = query->hasSubLinks;
+	rule->has_user_code = has_user_code(condition, NULL);
+	rule->ignores_total = ignores_total(rule, condition);
+	rule->has_weights &= reads_input(rule, condition, "active_weight") ||
+						 reads_input(rule, condition, "total_weight");
+	if (!rule->has_weights)
+		rule->inputs = list_truncate(rule->inputs, without_weights);
 	return rule;
 }
 
-/* Select-list items over a child's segments. */
-Formula *
-formula_projection(List *items, List *segments)
+/* What messages call a list of items, and one of them. */
+typedef struct ItemWords
 {
-	Formula *projection = palloc0(sizeof(Formula));
+	const char *argument;
+	const char *item;
+	const char *alias;
+} ItemWords;
+
+/* Select-list items over some columns. *results gets a Column, without a number, for each. */
+static Formula *
+select_items(List *items, List *inputs, ItemWords words, List **results)
+{
+	Formula *formula = palloc0(sizeof(Formula));
 	ListCell *lc;
 	char *from;
 
-	projection->alias = "child";
-	projection->inputs = columns_names(segments);
-	from = inputs_sql(projection, typed_nulls(segments));
+	formula->alias = words.alias;
+	formula->inputs = columns_names(inputs);
+	from = inputs_sql(formula, typed_nulls(inputs));
+	*results = NIL;
 
 	foreach(lc, items)
 	{
 		char *item = lfirst(lc);
-		Query *query = analyse(column_find(segments, item) ? quote_identifier(item) : item,
-							   "segments", from, false);
+		Query *query = analyse(column_find(inputs, item) ? quote_identifier(item) : item,
+							   words.argument, from, false);
+		Column *result = palloc(sizeof(Column));
 		TargetEntry *target;
 
 		if (list_length(query->targetList) != 1 || query->hasAggs || query->hasWindowFuncs ||
 			query->hasTargetSRFs)
 			ereport(
 				ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-				errmsg("segment \"%s\" must be one value for each row of the child", item),
+				errmsg("%s \"%s\" must be one value for each row of the child", words.item, item),
 				errhint("Leave out aggregates, window functions, set-returning functions and *."));
 		target = linitial(query->targetList);
 		if (strcmp(target->resname, "?column?") == 0)
 			ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
-					errmsg("segment \"%s\" has no name", item), errhint("Give it one with AS."));
-		column_check_sortable(target->resname, exprType((Node *) target->expr), "segments");
+					errmsg("%s \"%s\" has no name", words.item, item),
+					errhint("Give it one with AS."));
+		*result = (Column){target->resname, quote_identifier(target->resname), InvalidAttrNumber,
+						   exprType((Node *) target->expr)};
+		column_check_sortable(result->name, result->type, words.argument);
 
-		projection->names = lappend(projection->names, target->resname);
-		projection->expressions =
-			lappend(projection->expressions, render(query, (Node *) target->expr));
-		projection->has_subquery |= query->hasSubLinks;
+		*results = lappend(*results, result);
+		formula->names = lappend(formula->names, target->resname);
+		formula->expressions = lappend(formula->expressions, render(query, (Node *) target->expr));
+		formula->has_subquery |= query->hasSubLinks;
 	}
-	return projection;
+	return formula;
+}
+
+/* Select-list items over a child's segments. */
+Formula *
+formula_projection(List *items, List *segments)
+{
+	List *results;
+
+	return select_items(items, segments, (ItemWords){"segments", "segment", "child"}, &results);
+}
+
+/* Select-list items over a recording's parents. *key gets their names and types. */
+Formula *
+formula_key(List *items, List *parents, List **key)
+{
+	return select_items(items, parents, (ItemWords){"key", "key", "parents"}, key);
 }
 
 /* A FROM item that applies the formula to these arguments. */
@@ -277,6 +393,7 @@ formula_from_query(Query *query)
 	formula->has_subquery = query->hasSubLinks;
 	foreach(lc, inputs->eref->colnames)
 		formula->inputs = lappend(formula->inputs, strVal(lfirst(lc)));
+	formula->ignores_total = ignores_total(formula, (Node *) query->targetList);
 	foreach(lc, query->targetList)
 		formula->expressions = lappend(formula->expressions,
 									   render(query, (Node *) lfirst_node(TargetEntry, lc)->expr));
@@ -286,6 +403,8 @@ formula_from_query(Query *query)
 bool
 formula_equal(const Formula *a, const Formula *b)
 {
+	if (a == NULL || b == NULL)
+		return a == b;
 	return strcmp(sql_join(a->expressions), sql_join(b->expressions)) == 0;
 }
 
@@ -302,9 +421,16 @@ formula_projection_alias(int height)
 	return psprintf(PROJECTION_ALIAS "%d", height);
 }
 
+char *
+formula_key_alias(int height)
+{
+	return psprintf(KEY_ALIAS "%d", height);
+}
+
 bool
 formula_is_alias(const char *alias)
 {
 	return strncmp(alias, RULE_ALIAS, strlen(RULE_ALIAS)) == 0 ||
+		   strncmp(alias, KEY_ALIAS, strlen(KEY_ALIAS)) == 0 ||
 		   strncmp(alias, PROJECTION_ALIAS, strlen(PROJECTION_ALIAS)) == 0;
 }

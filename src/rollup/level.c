@@ -12,11 +12,13 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "access/relation.h"
+#include "access/table.h"
+#include "catalog/objectaddress.h"
+#include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
-#include "funcapi.h"
 #include "miscadmin.h"
-#include "nodes/nodeFuncs.h"
 #include "rewrite/rewriteHandler.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
@@ -24,10 +26,10 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "rollup/formula.h"
 #include "rollup/level.h"
 #include "rollup/sqltext.h"
 #include "stream/inspect/policies.h"
+#include "support/depend.h"
 
 /* The arguments of windowing.recording_of() */
 enum
@@ -60,16 +62,13 @@ enum
 	ROLLUP_CHILD,
 	ROLLUP_KEY,
 	ROLLUP_RULE,
-	ROLLUP_SEGMENTS
+	ROLLUP_SEGMENTS,
+	ROLLUP_KEY_TEXT, /* a view that 0.1.0 made has none from here on */
+	ROLLUP_OPEN_AFTER,
+	ROLLUP_CLOSE_AFTER,
+	ROLLUP_UNIT
 };
 
-typedef struct FormulaSearch
-{
-	const char *alias;
-	Query *found;
-} FormulaSearch;
-
-PG_FUNCTION_INFO_V1(windowing_describe);
 PG_FUNCTION_INFO_V1(windowing_level_of);
 
 static Level *read_level(Oid view, List *above);
@@ -220,11 +219,21 @@ read_rollup(Level *level, FuncExpr *call, List *above)
 
 	level->height = level->child->height + 1;
 	level->spans = level->child->spans;
-	level->spans_key = numbered_columns(level->spans->parents, argument(call, ROLLUP_KEY), &valid);
+	level->key_inputs = numbered_columns(level->spans->parents, argument(call, ROLLUP_KEY), &valid);
+	level->spans_key = level->key_inputs;
 	level->rule_text = TextDatumGetCString(argument(call, ROLLUP_RULE));
 	level->segments_text =
 		sql_array_strings(DatumGetArrayTypeP(argument(call, ROLLUP_SEGMENTS)), "segments");
-	return valid;
+	level->unit = 1;
+	if (list_length(call->args) > ROLLUP_UNIT)
+	{
+		level->key_text =
+			sql_array_strings(DatumGetArrayTypeP(argument(call, ROLLUP_KEY_TEXT)), "key");
+		level->open_after = optional_interval(call, ROLLUP_OPEN_AFTER);
+		level->close_after = optional_interval(call, ROLLUP_CLOSE_AFTER);
+		level->unit = DatumGetInt64(argument(call, ROLLUP_UNIT));
+	}
+	return valid && level->unit > 0;
 }
 
 /* Takes as many columns off the front as the model has. */
@@ -241,7 +250,10 @@ take_columns(List **columns, List *model)
 static bool
 assign_columns(Level *level, List *columns)
 {
-	level->key = take_columns(&columns, level->spans_key);
+	level->key =
+		take_columns(&columns, level->key_text != NIL ? level->key_text : level->spans_key);
+	if (level->key_text != NIL)
+		level->spans_key = level->key;
 	level->partition = take_columns(&columns, level->spans->partition);
 	level->segments = take_columns(&columns, level->segments_text);
 	level->tags = take_columns(&columns, level->child == NULL ? level->spans->tags : NIL);
@@ -303,104 +315,66 @@ level_read(Oid view)
 	return level;
 }
 
+/* InvalidOid if the rule has just been dropped. */
+static Oid
+view_of_rule(Oid rule)
+{
+	Relation rules = table_open(RewriteRelationId, AccessShareLock);
+	HeapTuple tuple = get_catalog_object_by_oid(rules, Anum_pg_rewrite_oid, rule);
+
+	table_close(rules, AccessShareLock);
+	return HeapTupleIsValid(tuple) ? ((Form_pg_rewrite) GETSTRUCT(tuple))->ev_class : InvalidOid;
+}
+
+/* The child that a view claims to be a roll-up of, or InvalidOid. Leaves nothing locked. */
+static Oid
+claimed_child(Oid view)
+{
+	Relation relation =
+		get_rel_relkind(view) == RELKIND_VIEW ? try_relation_open(view, AccessShareLock) : NULL;
+	Oid child = InvalidOid;
+	Node *mark;
+
+	if (relation == NULL)
+		return InvalidOid;
+	mark = get_view_query(relation)->jointree->quals;
+	if (level_is_call(mark, "rollup_of") && has_constant_arguments((FuncExpr *) mark))
+		child = DatumGetObjectId(argument((FuncExpr *) mark, ROLLUP_CHILD));
+	relation_close(relation, AccessShareLock);
+	return child;
+}
+
+/* The OIDs of all the roll-ups above a level, the highest first. None of them is locked. */
+List *
+levels_above(Oid view)
+{
+	List *found = list_make1_oid(view);
+	List *above = NIL;
+
+	for (int i = 0; i < list_length(found); i++)
+	{
+		Oid child = list_nth_oid(found, i);
+		ListCell *lc;
+
+		foreach(lc, depend_dependents(RelationRelationId, child, RewriteRelationId))
+		{
+			Oid other = view_of_rule(lfirst_oid(lc));
+
+			if (!list_member_oid(found, other) && claimed_child(other) == child)
+			{
+				found = lappend_oid(found, other);
+				above = lcons_oid(other, above);
+			}
+		}
+	}
+	return above;
+}
+
 /* The view's columns that tell one key's timelines from those of another. */
 List *
 level_timeline_key(const Level *level)
 {
 	return list_concat_copy(level->key, level->partition);
-}
-
-/* Looks into no formula, where a user's subquery could have any alias. */
-static bool
-find_formula(Node *node, void *context)
-{
-	FormulaSearch *search = context;
-
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-	{
-		ListCell *lc;
-
-		foreach(lc, ((Query *) node)->rtable)
-		{
-			RangeTblEntry *entry = lfirst(lc);
-			const char *alias = entry->eref->aliasname;
-
-			if (entry->rtekind != RTE_SUBQUERY)
-				continue;
-			if (strcmp(alias, search->alias) == 0)
-			{
-				search->found = entry->subquery;
-				return true;
-			}
-			if (!formula_is_alias(alias) && find_formula((Node *) entry->subquery, search))
-				return true;
-		}
-		return query_tree_walker((Query *) node, find_formula, search, QTW_IGNORE_RT_SUBQUERIES);
-	}
-	return expression_tree_walker(node, find_formula, search);
-}
-
-static Formula *
-read_formula(const Level *level, const char *alias, int inputs, int outputs)
-{
-	FormulaSearch search = {.alias = alias};
-	Formula *formula = NULL;
-
-	if (find_formula((Node *) level->query, &search) && list_length(search.found->rtable) == 1)
-		formula = formula_from_query(search.found);
-	if (formula == NULL || list_length(formula->inputs) != inputs ||
-		list_length(formula->expressions) != outputs)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("the view of roll-up \"%s\" has been replaced", get_rel_name(level->view)),
-				errhint("Drop the roll-up and create it again."));
-	return formula;
-}
-
-/*
- * Takes the rule and the projection of this level, and of those below it, out of their views.
- * Unlike the text that was given, these have followed every rename since.
- */
-void
-level_read_formulas(Level *level)
-{
-	for (; level->child != NULL; level = level->child)
-	{
-		level->rule =
-			read_formula(level, formula_rule_alias(level->height), 2 + list_length(level->key), 1);
-		level->projection =
-			read_formula(level, formula_projection_alias(level->height),
-						 list_length(level->child->segments), list_length(level->segments));
-	}
-}
-
-/* describe(view): its row of windowing.recordings, if it has one. */
-Datum
-windowing_describe(PG_FUNCTION_ARGS)
-{
-	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	Level *level = level_try_read(PG_GETARG_OID(0));
-
-	InitMaterializedSRF(fcinfo, 0);
-	if (level != NULL)
-	{
-		Datum values[] = {
-			CStringGetTextDatum(sql_relation_label(level->view)),
-			CStringGetTextDatum(level->child ? sql_relation_label(level->child->view) : ""),
-			sql_text_array(columns_names(level->key)),
-			CStringGetTextDatum(level->rule_text ? level->rule_text : ""),
-			sql_text_array(level->segments_text),
-			sql_text_array(columns_names(level->partition)),
-			sql_text_array(columns_names(level->spans->parents)),
-			sql_text_array(columns_names(level->tags)),
-			ObjectIdGetDatum(level->spans->table)};
-		bool nulls[lengthof(values)] = {false, level->child == NULL, false,
-										level->rule_text == NULL};
-
-		tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
-	}
-	return (Datum) 0;
 }
 
 /*

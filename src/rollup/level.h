@@ -38,7 +38,7 @@ typedef struct SpanTable
 } SpanTable;
 
 /*
- * A rule or a projection: expressions over named inputs. Their text is the server's own rendering
+ * A rule, a key or a projection: expressions over named inputs. Their text is the server's own rendering
  * of a parsed tree, for use under rollup_enter_plain_settings().
  */
 typedef struct Formula
@@ -48,7 +48,9 @@ typedef struct Formula
 	List *expressions;
 	List *names;
 	bool has_subquery;
-	bool ignores_total; /* a rule that is known not to read total_count */
+	bool has_user_code; /* a function that no superuser owns, or a domain */
+	bool ignores_total; /* a rule that is known to read neither total */
+	bool has_weights;	/* a rule whose inputs end with active_weight and total_weight */
 } Formula;
 
 typedef struct Level
@@ -60,7 +62,8 @@ typedef struct Level
 	int height; /* 0 for a recording, 1 for a roll-up on it, and so on */
 	struct Level *child;
 	SpanTable *spans;
-	List *spans_key; /* the columns of the spans that hold this level's key */
+	List *key_inputs; /* the columns of the spans that a roll-up's key is made from */
+	List *spans_key;  /* those, or a recording's key; just names and types if by expression */
 
 	/* The view's own columns */
 	List *key;
@@ -72,30 +75,50 @@ typedef struct Level
 	/* The definition as it was given, for display */
 	const char *rule_text; /* a recording's active_when, which may be NULL */
 	List *segments_text;
+	List *key_text;		  /* NIL unless the key is by expression */
 	Interval *open_after; /* these and the next are NULL if there is none */
 	Interval *close_after;
 	Interval *silent_after;
 	const char *when_silent;
 	const char *inactive_when;
 	const char *retired_when;
+	int64 unit; /* of the spans' time in microseconds, for a roll-up's durations */
 
 	/* And as it stands in a roll-up's view; see level_read_formulas() */
 	Query *query;
 	Formula *rule;
 	Formula *projection;
+	Formula *key_formula; /* NULL unless the key is by expression */
 } Level;
+
+/* Time before and after a range, in the units of the spans. */
+typedef struct Margin
+{
+	int64 back;
+	int64 ahead;
+} Margin;
 
 extern void level_init(void);
 extern Level *level_try_read(Oid view);
 extern Level *level_read(Oid view);
 extern void level_read_formulas(Level *level);
+extern void level_read_copied_formulas(Level *top);
+extern List *levels_above(Oid view);
 extern List *level_timeline_key(const Level *level);
 extern bool level_is_call(Node *node, const char *name);
+
+extern Interval *waits_argument(NullableDatum value, const char *name);
+extern void waits_find_unit(Level *level);
+extern bool waits_any(const Level *level);
+extern int64 waits_length(const Level *level, const Interval *wait);
+extern Margin waits_margin(const Level *top, int height);
+extern int64 rollup_reach(const Level *level);
 
 extern List *columns_of(TupleDesc tuple);
 extern List *columns_of_relation(Oid relation);
 extern List *columns_names(List *columns);
 extern List *columns_pick(List *columns, ArrayType *names, const char *argument, const char *among);
+extern Column *column_named(List *columns, const char *name);
 extern Column *column_find(List *columns, const char *name);
 extern Column *column_pick(List *columns, const char *name, const char *argument,
 						   const char *among);

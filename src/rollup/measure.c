@@ -17,7 +17,7 @@
 
 #include "compat.h"
 #include "rollup/measure.h"
-#include "rollup/steps.h"
+#include "sweep/steps.h"
 #include "window/timetype.h"
 
 #define BAR_MAX_WIDTH 10000
@@ -30,7 +30,7 @@ PG_FUNCTION_INFO_V1(windowing_bar);
 static TimeType
 type_of_range(Oid range_type)
 {
-	steps_check_range_type(range_type);
+	(void) steps_time_type(range_type);
 	return time_type_of(get_range_subtype(range_type));
 }
 

@@ -18,6 +18,7 @@
 #include "rollup/formula.h"
 #include "rollup/sqltext.h"
 #include "rollup/view.h"
+#include "stream/catalog/version.h"
 #include "stream/ddl/recording.h"
 
 enum
@@ -27,7 +28,10 @@ enum
 	ARG_KEY,
 	ARG_RULE,
 	ARG_SEGMENTS,
-	ARG_IF_NOT_EXISTS
+	ARG_IF_NOT_EXISTS,
+	ARG_OPEN_AFTER,
+	ARG_CLOSE_AFTER,
+	ARG_ALERTS
 };
 
 PG_FUNCTION_INFO_V1(windowing_create_rollup);
@@ -58,14 +62,16 @@ check_rights(const Level *child)
 	{
 		require_select(level->spans->table, level->owner, hint);
 		if (level->child != NULL && level->owner != GetUserId() &&
-			(level->rule->has_subquery || level->projection->has_subquery))
-			ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
-					errmsg("only the owner of roll-up \"%s\" can build on it",
-						   sql_relation_label(level->view)),
-					errdetail(
-						"Its rule or segments have a subquery, which would run with your rights."),
-					errhint("Use SET ROLE %s.",
-							quote_identifier(GetUserNameFromId(level->owner, false))));
+			(level->rule->has_subquery || level->projection->has_subquery ||
+			 (level->key_formula != NULL && level->key_formula->has_subquery)))
+			ereport(
+				ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
+				errmsg("only the owner of roll-up \"%s\" can build on it",
+					   sql_relation_label(level->view)),
+				errdetail(
+					"Its rule, key or segments have a subquery, which would run with your rights."),
+				errhint("Use SET ROLE %s.",
+						quote_identifier(GetUserNameFromId(level->owner, false))));
 	}
 }
 
@@ -81,8 +87,52 @@ has_same_definition(Oid view, const Level *wanted)
 				  sql_join(sql_columns(NULL, wanted->spans_key))) == 0 &&
 		   strcmp(sql_join(sql_columns(NULL, level->segments)),
 				  sql_join(sql_quoted(wanted->projection->names))) == 0 &&
+		   waits_length(level, level->open_after) == waits_length(wanted, wanted->open_after) &&
+		   waits_length(level, level->close_after) == waits_length(wanted, wanted->close_after) &&
+		   formula_equal(level->key_formula, wanted->key_formula) &&
 		   formula_equal(level->rule, wanted->rule) &&
 		   formula_equal(level->projection, wanted->projection);
+}
+
+/* Is an element of the key meant as a parent's name, be there such a parent or not? */
+static bool
+is_name(const char *item, List *parents)
+{
+	if (column_named(parents, item) != NULL)
+		return true;
+	for (const char *c = item; *c != '\0'; c++)
+	{
+		if (!isalnum((unsigned char) *c) && !IS_HIGHBIT_SET(*c) && *c != '_')
+			return false;
+	}
+	return true;
+}
+
+static void
+read_key(Level *level, ArrayType *given)
+{
+	const char *among = "the recording's parents";
+	List *parents = level->spans->parents;
+	List *items = sql_array_strings(given, "key");
+	bool has_expression = false;
+	ListCell *lc;
+
+	foreach(lc, items)
+	{
+		if (is_name(lfirst(lc), parents))
+			(void) column_pick(parents, lfirst(lc), "key", among);
+		else
+			has_expression = true;
+	}
+	if (has_expression)
+	{
+		level->key_text = items;
+		level->key_inputs = parents;
+		level->key_formula = formula_key(items, parents, &level->spans_key);
+	}
+	else
+		level->spans_key = level->key_inputs = columns_pick(parents, given, "key", among);
+	formula_check_key(level->spans_key);
 }
 
 Datum
@@ -94,6 +144,7 @@ windowing_create_rollup(PG_FUNCTION_ARGS)
 	Oid existing;
 
 	PreventCommandIfReadOnly("create_rollup()");
+	version_require_current();
 	sql_require_argument(fcinfo, ARG_NAME, "name");
 	sql_require_argument(fcinfo, ARG_CHILD, "child");
 	sql_require_argument(fcinfo, ARG_KEY, "key");
@@ -106,14 +157,20 @@ windowing_create_rollup(PG_FUNCTION_ARGS)
 
 	level.height = level.child->height + 1;
 	level.spans = level.child->spans;
-	level.spans_key = columns_pick(level.spans->parents, PG_GETARG_ARRAYTYPE_P(ARG_KEY), "key",
-								   "the recording's parents");
+	read_key(&level, PG_GETARG_ARRAYTYPE_P(ARG_KEY));
 	level.rule_text = text_to_cstring(PG_GETARG_TEXT_PP(ARG_RULE));
 	level.rule = formula_rule(level.rule_text, level.spans_key);
 	level.segments_text = PG_ARGISNULL(ARG_SEGMENTS)
 							  ? columns_names(level.child->segments)
 							  : sql_array_strings(PG_GETARG_ARRAYTYPE_P(ARG_SEGMENTS), "segments");
 	level.projection = formula_projection(level.segments_text, level.child->segments);
+	if (!PG_ARGISNULL(ARG_OPEN_AFTER))
+		level.open_after = waits_argument(fcinfo->args[ARG_OPEN_AFTER], "open_after");
+	if (!PG_ARGISNULL(ARG_CLOSE_AFTER))
+		level.close_after = waits_argument(fcinfo->args[ARG_CLOSE_AFTER], "close_after");
+	waits_find_unit(&level);
+	if (!PG_ARGISNULL(ARG_ALERTS) && PG_GETARG_BOOL(ARG_ALERTS))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("alerts are not supported"));
 
 	names = columns_names(list_concat_copy(level.spans_key, level.child->partition));
 	names = list_concat(names, level.projection->names);

@@ -19,9 +19,14 @@
  * The top key is thus a GROUP BY column at every step, and a filter on it sinks to the first scan
  * of the spans, from where joins lead to the rest. The columns of height H are keyH_N, segmentH_N,
  * and namedH: when some span of the group named that height's key, and each key on the way to it.
+ *
+ * An absent span is in no scan, so it neither counts nor names anything. A sweep has weights only
+ * where a rule at its height or above reads them. A "traced" query is the one behind alerts: it has
+ * all counts and weights, and "due": when the clock next changes a window of the heights below.
  */
 #include "postgres.h"
 
+#include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
 #include "rollup/formula.h"
@@ -84,14 +89,72 @@ rollup_project(const Level *level, List *segments, List **from)
 	return sql_each(psprintf("%s.%%s", alias), segment_names(level));
 }
 
-/* That the span names the key of this height that was reached. */
-static List *
-names_reached(const Level *top, int height)
+/* A level's key for the span under this alias. May add to the FROM list, so call it once for each. */
+List *
+rollup_key_values(const Level *level, const char *alias, List **from)
 {
-	List *key = level_at(top, height)->spans_key;
+	char *computed = formula_key_alias(level->height);
+	List *names = sql_numbered("key", list_length(level->spans_key));
 
-	return sql_equal(key, sql_columns("spans", key),
+	if (level->key_text == NIL)
+		return sql_columns(alias, level->spans_key);
+	*from = lappend(*from, formula_sql(level->key_formula, sql_columns(alias, level->key_inputs),
+									   names, computed));
+	return sql_each(psprintf("%s.%%s", computed), names);
+}
+
+static char *
+is_present(const SpanTable *spans, const char *alias)
+{
+	return psprintf("%s.%s IS NOT NULL", alias, spans->active->quoted);
+}
+
+/* The keys of a level and of each below it, and the conditions that the span counts for them. */
+List *
+rollup_counted_keys(const Level *level, const char *alias, List **from, List **where)
+{
+	List *keys = NIL;
+
+	*where = lappend(*where, is_present(level->spans, alias));
+	for (; level != NULL; level = level->child)
+	{
+		keys = lappend(keys, rollup_key_values(level, alias, from));
+		if (level->child != NULL)
+			*where = list_concat(*where, sql_not_null(llast(keys)));
+	}
+	return keys;
+}
+
+/* The same, with only the level's own key. */
+List *
+rollup_counted(const Level *level, const char *alias, List **from, List **where)
+{
+	return linitial(rollup_counted_keys(level, alias, from, where));
+}
+
+/* That the span, with these values, names the key of this height that was reached. */
+static List *
+names_reached(const Level *top, int height, List *values)
+{
+	return sql_equal(level_at(top, height)->spans_key, values,
 					 sql_each("reached.%s", key_names(top, height)));
+}
+
+/* The range in which the spans are read. */
+static char *
+scanned_range(const Level *top)
+{
+	Margin margin = waits_margin(top, 1);
+
+	return margin.ahead == 0 ? sql_asked(top->spans) : sql_asked_around(top->spans, margin);
+}
+
+/* The part of a span that is swept. */
+static char *
+scanned_part(const Level *top)
+{
+	return psprintf("coalesce(spans.%1$s * %2$s, spans.%1$s)", top->spans->during->quoted,
+					scanned_range(top));
 }
 
 /* A scan of the spans whose key at some height leads up to the top. */
@@ -99,6 +162,7 @@ typedef struct SpansScan
 {
 	List *from;
 	List *where;
+	List *own;	/* the span's key at that height */
 	List *keys; /* the values of key_names_from(top, height) */
 } SpansScan;
 
@@ -109,19 +173,21 @@ scan_spans(const Level *top, int height)
 {
 	const SpanTable *spans = top->spans;
 	List *above = key_names_from(top, height + 1);
-	SpansScan scan = {.from = list_make1(psprintf("%s spans", spans->name)),
-					  .keys = sql_columns("spans", level_at(top, height)->spans_key)};
+	SpansScan scan = {.from = list_make1(psprintf("%s spans", spans->name))};
 
+	scan.own = rollup_key_values(level_at(top, height), "spans", &scan.from);
+	scan.keys = list_copy(scan.own);
 	if (above == NIL)
 		scan.where = sql_not_null(scan.keys);
 	else
 	{
 		scan.from = lappend(scan.from, psprintf("(%s) reached", reached_query(top, height)));
-		scan.where = names_reached(top, height);
+		scan.where = names_reached(top, height, scan.own);
 		scan.keys = list_concat(scan.keys, sql_each("reached.%s", above));
 	}
-	scan.where =
-		lappend(scan.where, sql_overlaps_asked(spans, psprintf("spans.%s", spans->during->quoted)));
+	scan.where = lappend(scan.where, is_present(spans, "spans"));
+	scan.where = lappend(scan.where, psprintf("(%1$s IS NULL OR spans.%2$s && %1$s)",
+											  scanned_range(top), spans->during->quoted));
 	return scan;
 }
 
@@ -133,7 +199,7 @@ static char *
 reached_query(const Level *top, int height)
 {
 	SpansScan scan = scan_spans(top, height + 1);
-	List *own = sql_columns("spans", level_at(top, height)->spans_key);
+	List *own = rollup_key_values(level_at(top, height), "spans", &scan.from);
 	List *chain = list_concat_copy(own, scan.keys);
 
 	return psprintf("SELECT %s FROM %s WHERE %s%s HAVING windowing.nested(%s)",
@@ -143,45 +209,63 @@ reached_query(const Level *top, int height)
 }
 
 /*
- * Inactive spans tell only who is there. That is of no use to a rule that ignores total_count,
+ * Inactive spans tell only who is there. That is of no use to a rule that ignores the totals,
  * unless it holds with nobody active; the planner settles that, and folds this to the plain column.
  */
 static void
 skip_inactive_spans(const Level *level, SpansScan *scan)
 {
 	char *alias = psprintf("%s_at_zero", formula_rule_alias(level->height));
-	List *arguments = list_concat(list_make2("0::bigint", "NULL::bigint"),
-								  sql_columns("spans", level->spans_key));
+	List *arguments = list_concat(list_make2("0::bigint", "NULL::bigint"), scan->own);
 
+	if (level->rule->has_weights)
+		arguments = list_concat(arguments, list_make2("0::numeric", "NULL::numeric"));
 	scan->from =
 		lappend(scan->from, formula_sql(level->rule, arguments, list_make1("holds"), alias));
 	scan->where = lappend(scan->where,
 						  psprintf("(spans.%s OR %s.holds)", level->spans->active->quoted, alias));
 }
 
+static bool
+needs_weights(const Level *top, int height, bool traced)
+{
+	for (const Level *level = top; level->height >= height; level = level->child)
+	{
+		if (level->rule->has_weights)
+			return true;
+	}
+	return traced;
+}
+
 /* The sweep of the spans themselves, each of which is one child. */
 static char *
-sweep_spans(const Level *top)
+sweep_spans(const Level *top, bool traced)
 {
 	const SpanTable *spans = top->spans;
 	const Level *level = level_at(top, 1);
 	SpansScan scan = scan_spans(top, 1);
-	char *during = sql_clip_to_asked(spans, psprintf("spans.%s", spans->during->quoted));
+	char *during = scanned_part(top);
+	List *child = list_make2(during, psprintf("spans.%s", spans->active->quoted));
 	List *groups = list_concat(scan.keys, sql_columns("spans", spans->partition));
 	List *names = list_concat(key_names_from(top, 1), partition_names(top));
 	List *named = NIL;
 	List *columns;
 
-	if (level == top && level->rule->ignores_total)
+	if (level == top && level->rule->ignores_total && !traced)
 		skip_inactive_spans(level, &scan);
 	groups = list_concat(groups,
 						 rollup_project(level, sql_columns("spans", spans->segments), &scan.from));
 	columns = sql_pairs("%s AS %s", groups, list_concat(names, segment_names(level)));
-	columns = lappend(
-		columns, psprintf("windowing.sweep(%s, spans.%s) AS steps", during, spans->active->quoted));
+	if (spans->weight != NULL && needs_weights(top, 1, traced))
+		child = lappend(child, psprintf("spans.%s", spans->weight->quoted));
+	columns = lappend(columns, psprintf("windowing.sweep(%s) AS steps", sql_join(child)));
+	if (traced)
+		columns = lappend(columns, "NULL::bigint AS due");
 	for (int height = 2; height <= top->height; height++)
 	{
-		named = list_concat(named, names_reached(top, height));
+		List *values = rollup_key_values(level_at(top, height), "spans", &scan.from);
+
+		named = list_concat(named, names_reached(top, height, values));
 		columns = lappend(columns, psprintf("windowing.cover(%s) FILTER (WHERE %s) AS named%d",
 											during, sql_and(named), height));
 	}
@@ -200,27 +284,63 @@ multirange_null(const Level *top)
  * "periods" for a multirange, or "each_period" for a set of ranges.
  */
 static char *
-active_periods(const Level *top, int height, const char *function)
+rule_periods(const Level *top, int height, const char *function)
 {
+	const Formula *rule = level_at(top, height)->rule;
 	char *alias = formula_rule_alias(height);
 	List *arguments = list_concat(list_make2("tally.active_count", "tally.total_count"),
 								  sql_each("swept.%s", key_names(top, height)));
 
+	if (rule->has_weights)
+		arguments = list_concat(arguments, list_make2("tally.active_weight", "tally.total_weight"));
 	return psprintf("windowing.%s(swept.steps, ARRAY(SELECT tally.number "
-					"FROM windowing.counts(swept.steps) tally, %s WHERE %s.holds), %s)",
-					function,
-					formula_sql(level_at(top, height)->rule, arguments, list_make1("holds"), alias),
-					alias, multirange_null(top));
+					"FROM windowing.%s(swept.steps) tally, %s WHERE %s.holds), %s)",
+					function, rule->has_weights ? "weights" : "counts",
+					formula_sql(rule, arguments, list_make1("holds"), alias), alias,
+					multirange_null(top));
 }
 
-static char *sweep_level(const Level *top, int height);
+/* A call of "held" or "held_due" for such a row. The subquery has the clock read only once. */
+static char *
+hold_call(const Level *top, int height, const char *function)
+{
+	const Level *level = level_at(top, height);
+	const SpanTable *spans = top->spans;
+
+	return psprintf("windowing.%s(%s, " INT64_FORMAT ", " INT64_FORMAT ", "
+					"(SELECT windowing.recording_clock(%s, NULL::%s)), %s, %s)",
+					function, rule_periods(top, height, "periods"),
+					waits_length(level, level->open_after), waits_length(level, level->close_after),
+					quote_literal_cstr(spans->name), sql_type(spans->during->type),
+					sql_asked_around(spans, waits_margin(top, height)),
+					sql_asked_around(spans, waits_margin(top, height + 1)));
+}
+
+/* The windows of such a row, as a multirange. */
+static char *
+level_windows(const Level *top, int height)
+{
+	return waits_any(level_at(top, height)) ? hold_call(top, height, "held")
+											: rule_periods(top, height, "periods");
+}
+
+/* When the clock next changes them, or a window below them. */
+static char *
+level_due(const Level *top, int height)
+{
+	if (!waits_any(level_at(top, height)))
+		return "swept.due";
+	return psprintf("least(swept.due, %s)", hold_call(top, height, "held_due"));
+}
+
+static char *sweep_level(const Level *top, int height, bool traced);
 
 /*
  * A level's sweep, with "present": when each timeline is a child of the key above. It is the key that
  * is in a parent, so a timeline is there whichever of the key's timelines names it.
  */
 static char *
-sweep_with_presence(const Level *top, int height)
+sweep_with_presence(const Level *top, int height, bool traced)
 {
 	List *keys = list_concat(key_names_from(top, height), partition_names(top));
 	char *present = psprintf("named%d", height + 1);
@@ -230,55 +350,90 @@ sweep_with_presence(const Level *top, int height)
 						   multirange_null(top), present, keys == NIL ? "" : "PARTITION BY ",
 						   sql_join(keys));
 	return psprintf("SELECT *, %s AS present FROM (%s) timelines", present,
-					sweep_level(top, height));
+					sweep_level(top, height, traced));
 }
 
 /*
  * The sweep of a level's timelines. Several timelines of one child key may project to the same
- * segments, and are first made one, since it is keys that are counted.
+ * segments, and are first made one, since it is keys that are counted. Their weights add up.
  */
 static char *
-sweep_level(const Level *top, int height)
+sweep_level(const Level *top, int height, bool traced)
 {
 	const Level *level = level_at(top, height);
 	List *keys = list_concat(key_names_from(top, height), partition_names(top));
 	List *timeline = list_concat_copy(keys, segment_names(level));
 	List *named = sql_each("windowing.cover(%1$s) AS %1$s", named_names_from(top, height + 1));
+	bool has_weights = needs_weights(top, height, traced);
 	List *from;
 	List *groups;
 	List *columns;
 	char *children;
 
 	if (height == 1)
-		return sweep_spans(top);
+		return sweep_spans(top, traced);
 
-	from = list_make1(psprintf("(%s) swept", sweep_with_presence(top, height - 1)));
+	from = list_make1(psprintf("(%s) swept", sweep_with_presence(top, height - 1, traced)));
 	groups = list_concat(
 		sql_each("swept.%s", keys),
 		rollup_project(level, sql_each("swept.%s", segment_names(level->child)), &from));
 	columns = lappend(list_concat_copy(groups, named), "windowing.cover(present) AS present");
+	if (has_weights)
+		columns = lappend(columns, psprintf("windowing.sweep(present, %s, steps) AS weight",
+											multirange_null(top)));
+	if (traced)
+		columns = lappend(columns, psprintf("min(%s) AS due", level_due(top, height - 1)));
 	children = psprintf(
 		"SELECT %s, windowing.cover(%s * present) AS active FROM %s%s", sql_join(columns),
-		active_periods(top, height - 1, "periods"), sql_join(from),
+		level_windows(top, height - 1), sql_join(from),
 		sql_group_by(list_concat(groups, sql_each("swept.%s", key_names(top, height - 1)))));
 
-	columns =
-		lappend(list_concat_copy(timeline, named), "windowing.sweep(present, active) AS steps");
+	columns = lappend(
+		list_concat_copy(timeline, named),
+		psprintf("windowing.sweep(present, active%s) AS steps", has_weights ? ", weight" : ""));
+	if (traced)
+		columns = lappend(columns, "min(due) AS due");
 	return psprintf("SELECT %s FROM (%s) children%s", sql_join(columns), children,
 					sql_group_by(timeline));
 }
 
-char *
-rollup_query(const Level *top)
+static List *
+timeline_columns(const Level *top)
 {
 	List *columns = sql_pairs("%s AS %s", key_names(top, top->height),
 							  sql_numbered("key", list_length(top->spans_key)));
 
 	columns = list_concat(columns, partition_names(top));
-	columns =
-		list_concat(columns, sql_pairs("%s AS %s", segment_names(top),
-									   sql_numbered("segment", list_length(top->segments_text))));
-	columns =
-		lappend(columns, psprintf("%s AS during", active_periods(top, top->height, "each_period")));
-	return psprintf("SELECT %s FROM (%s) swept", sql_join(columns), sweep_level(top, top->height));
+	return list_concat(columns,
+					   sql_pairs("%s AS %s", segment_names(top),
+								 sql_numbered("segment", list_length(top->segments_text))));
+}
+
+char *
+rollup_query(const Level *top)
+{
+	char *windows = waits_any(top) ? psprintf("unnest(%s)", level_windows(top, top->height))
+								   : rule_periods(top, top->height, "each_period");
+	List *columns = lappend(timeline_columns(top), psprintf("%s AS during", windows));
+	char *query = psprintf("SELECT %s FROM (%s) swept", sql_join(columns),
+						   sweep_level(top, top->height, false));
+
+	if (rollup_reach(top) == 0)
+		return query;
+	return psprintf("SELECT * FROM (%s) around WHERE %s", query,
+					sql_overlaps_asked(top->spans, "around.during"));
+}
+
+/* A row for each timeline, with "windows", "steps" and "due". Run it with RangeQuery.traced. */
+char *
+rollup_trace_query(const Level *top)
+{
+	List *columns = timeline_columns(top);
+
+	columns = lappend(columns, psprintf("%s * coalesce(multirange(%s), '{(,)}') AS windows",
+										level_windows(top, top->height), sql_asked(top->spans)));
+	columns = lappend(columns, "swept.steps");
+	columns = lappend(columns, psprintf("%s AS due", level_due(top, top->height)));
+	return psprintf("SELECT %s FROM (%s) swept", sql_join(columns),
+					sweep_level(top, top->height, true));
 }

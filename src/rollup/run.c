@@ -6,6 +6,10 @@
  * the spans, windowing.asked(NULL); here the server expands the view as usual, and then the range
  * takes the place of that NULL. So a view has one definition, and whoever may read it, and nobody
  * else, may read a range of it.
+ *
+ * A roll-up with open_after or close_after asks for a margin around the range. If a timeline turns
+ * out to have been neither on nor off for certain in all of that margin (see hold.c), the query is
+ * run again with a wider one.
  */
 #include "postgres.h"
 
@@ -14,6 +18,7 @@
 #include "executor/tstoreReceiver.h"
 #include "funcapi.h"
 #include "jit/jit.h"
+#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/analyze.h"
@@ -31,12 +36,21 @@
 #include "compat.h"
 #include "rollup/run.h"
 #include "rollup/sqltext.h"
+#include "stream/catalog/stream.h"
 #include "stream/inspect/policies.h"
+#include "sweep/hold.h"
+#include "sweep/steps.h"
+
+/* By how much each further attempt multiplies the margin before the range. */
+#define WIDENING 8
 
 typedef struct Preparation
 {
 	const RangeQuery *query;
-	List *views; /* the range table entries of recordings and roll-ups */
+	List *views;  /* the range table entries of recordings and roll-ups */
+	List *levels; /* and what each of them is */
+	int64 stretch;
+	const SpanTable *spans; /* of the view that the range is being put in */
 } Preparation;
 
 char *
@@ -58,9 +72,13 @@ static void
 prepare_relation(Preparation *preparation, Query *query, Index index)
 {
 	RangeTblEntry *entry = rt_fetch(index, query->rtable);
+	Level *named = level_try_read(entry->relid);
 
-	if (level_try_read(entry->relid) != NULL)
+	if (named != NULL)
+	{
 		preparation->views = lappend(preparation->views, entry);
+		preparation->levels = lappend(preparation->levels, named);
+	}
 
 	for (const Level *level = preparation->query->lender; level != NULL; level = level->child)
 	{
@@ -89,45 +107,100 @@ prepare_relations(Node *node, void *context)
 	return query_tree_walker((Query *) node, prepare_relations, context, 0);
 }
 
-static bool
-put_range(Node *node, void *range)
+static int64
+margin_argument(const FuncExpr *call, int position)
 {
+	Node *margin = list_nth(call->args, position);
+
+	if (!IsA(margin, Const) || ((Const *) margin)->constisnull)
+		return 0;
+	return Max(DatumGetInt64(((Const *) margin)->constvalue), 0);
+}
+
+/*
+ * The value of asked(NULL, back, ahead). No wait is over after the clock, so what holds in a later
+ * range was settled before the clock, and may have left no span in that range.
+ */
+static Const *
+range_around(const Preparation *preparation, const FuncExpr *call)
+{
+	Const *asked = copyObject(preparation->query->asked);
+	TimeType type = steps_time_type(asked->consttype);
+	const Stream *stream;
+	TimeRange range;
+	int64 back;
+
+	if (asked->constisnull || !time_range_read(asked->constvalue, &range))
+		return asked;
+	stream = catalog_read(preparation->spans->table, GetActiveSnapshot());
+	range.start = Min(range.start, stream == NULL ? TIME_MIN : stream->progress.recording_clock);
+	if (pg_mul_s64_overflow(margin_argument(call, 1), preparation->stretch, &back) ||
+		preparation->stretch == TIME_MAX)
+		range.start = TIME_MIN;
+	else
+		range.start = time_add(range.start, -back);
+	range.end = time_add(range.end, (range.flags & RANGE_UB_INC) != 0);
+	range.end = Max(time_add(range.end, margin_argument(call, 2)), time_least(type));
+
+	range.flags = range.start <= time_least(type) ? RANGE_LB_INF : RANGE_LB_INC;
+	range.flags |= range.end >= time_greatest(type) ? RANGE_UB_INF : 0;
+	asked->constvalue = time_range_make(type, &range);
+	return asked;
+}
+
+static bool
+put_range(Node *node, void *context)
+{
+	const Preparation *preparation = context;
+	const Const *asked = preparation->query->asked;
+
 	if (node == NULL || IsA(node, SubLink))
 		return false;
 	if (IsA(node, Query))
-		return query_tree_walker((Query *) node, put_range, range, 0);
-	if (level_is_call(node, "asked") && exprType(node) == ((Const *) range)->consttype)
+		return query_tree_walker((Query *) node, put_range, context, 0);
+	if (level_is_call(node, "asked") && exprType(node) == asked->consttype)
 	{
-		((FuncExpr *) node)->args = list_make1(copyObjectImpl(range));
+		FuncExpr *call = (FuncExpr *) node;
+
+		linitial(call->args) =
+			list_length(call->args) == 1 ? copyObjectImpl(asked) : range_around(preparation, call);
 		return false;
 	}
-	return expression_tree_walker(node, put_range, range);
+	return expression_tree_walker(node, put_range, context);
 }
 
 static Query *
-expand_query(const RangeQuery *query, Oid *types)
+expand_query(const RangeQuery *query, Oid *types, int64 stretch)
 {
-	Preparation preparation = {.query = query};
+	Preparation preparation = {.query = query, .stretch = stretch};
 	int saved = rollup_enter_plain_settings();
 	Query *tree =
 		parse_analyze_fixedparams(linitial(raw_parser(query->sql, RAW_PARSE_DEFAULT)), query->sql,
 								  types, list_length(query->parameters), NULL);
-	ListCell *lc;
+	ListCell *view;
+	ListCell *level;
 
 	rollup_leave_plain_settings(saved);
+	if (query->traced != NULL)
+	{
+		preparation.spans = query->traced->spans;
+		put_range((Node *) tree, &preparation);
+	}
 
 	/* The rewriter turns a view's entry into a subquery where it stands. */
 	prepare_relations((Node *) tree, &preparation);
 	tree = linitial(QueryRewrite(tree));
-	foreach(lc, preparation.views)
-		put_range((Node *) lfirst_node(RangeTblEntry, lc)->subquery, query->asked);
+	forboth(view, preparation.views, level, preparation.levels)
+	{
+		preparation.spans = ((Level *) lfirst(level))->spans;
+		put_range((Node *) lfirst_node(RangeTblEntry, view)->subquery, &preparation);
+	}
 	return tree;
 }
 
-Datum
-run_range_query(FunctionCallInfo fcinfo, const RangeQuery *query)
+static void
+run_once(const RangeQuery *query, int64 stretch, Tuplestorestate *rows, TupleDesc columns)
 {
-	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
 	ParamListInfo parameters = makeParamList(list_length(query->parameters));
 	Oid *types = palloc(parameters->numParams * sizeof(Oid));
 	DestReceiver *receiver = CreateDestReceiver(DestTuplestore);
@@ -142,14 +215,11 @@ run_range_query(FunctionCallInfo fcinfo, const RangeQuery *query)
 		parameters->params[i] =
 			(ParamExternData){value->constvalue, value->constisnull, PARAM_FLAG_CONST, types[i]};
 	}
-
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	SetTuplestoreDestReceiverParams(receiver, result->setResult, CurrentMemoryContext, false,
-									result->setDesc,
+	SetTuplestoreDestReceiverParams(receiver, rows, CurrentMemoryContext, false, columns,
 									"the view's columns are not those of the function's result");
 
 	/* The time goes to sweeps and index scans, and the estimates would set off a long compilation. */
-	plan = pg_plan_query(expand_query(query, types), query->sql, 0, parameters);
+	plan = pg_plan_query(expand_query(query, types, stretch), query->sql, 0, parameters);
 	plan->jitFlags = PGJIT_NONE;
 
 	execution = CreateQueryDesc(plan, query->sql, GetActiveSnapshot(), InvalidSnapshot, receiver,
@@ -160,7 +230,45 @@ run_range_query(FunctionCallInfo fcinfo, const RangeQuery *query)
 	ExecutorEnd(execution);
 	FreeQueryDesc(execution);
 	receiver->rDestroy(receiver);
+}
+
+/* The plan is never parallel, so every miss is counted here. A rule may have a run of its own. */
+static void
+run_until_certain(const RangeQuery *query, Tuplestorestate *rows, TupleDesc columns)
+{
+	uint64 misses = hold_misses;
+	int64 stretch = 1;
+
+	for (;;)
+	{
+		run_once(query, stretch, rows, columns);
+		if (hold_misses == misses || stretch == TIME_MAX)
+			break;
+		hold_misses = misses;
+		tuplestore_clear(rows);
+		if (pg_mul_s64_overflow(stretch, WIDENING, &stretch))
+			stretch = TIME_MAX;
+	}
+	hold_misses = misses;
+}
+
+Datum
+run_range_query(FunctionCallInfo fcinfo, const RangeQuery *query)
+{
+	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
+
+	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
+	run_until_certain(query, result->setResult, result->setDesc);
 	return (Datum) 0;
+}
+
+Tuplestorestate *
+run_range_rows(const RangeQuery *query, TupleDesc columns)
+{
+	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
+
+	run_until_certain(query, rows, columns);
+	return rows;
 }
 
 Const *

@@ -6,6 +6,7 @@
 #define WINDOWING_RUN_H
 
 #include "fmgr.h"
+#include "utils/tuplestore.h"
 
 #include "rollup/level.h"
 
@@ -20,9 +21,13 @@ typedef struct RangeQuery
 	 * read with the rights that the level's view has.
 	 */
 	const Level *lender;
+
+	/* If set, the SQL itself has this level's rollup_trace_query() in it, outside any subquery of an expression. */
+	const Level *traced;
 } RangeQuery;
 
 extern Datum run_range_query(FunctionCallInfo fcinfo, const RangeQuery *query);
+extern Tuplestorestate *run_range_rows(const RangeQuery *query, TupleDesc columns);
 extern char *run_spans_alias(const Level *level);
 
 extern Const *run_constant(Oid type, NullableDatum value);

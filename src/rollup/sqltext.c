@@ -245,6 +245,14 @@ sql_asked(const SpanTable *spans)
 	return psprintf("windowing.asked(NULL::%s)", sql_type(spans->during->type));
 }
 
+/* The same with a margin, and from the recording's clock on if that is earlier. */
+char *
+sql_asked_around(const SpanTable *spans, Margin margin)
+{
+	return psprintf("windowing.asked(NULL::%s, '" INT64_FORMAT "', '" INT64_FORMAT "')",
+					sql_type(spans->during->type), margin.back, margin.ahead);
+}
+
 char *
 sql_overlaps_asked(const SpanTable *spans, const char *range)
 {

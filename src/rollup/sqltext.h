@@ -34,6 +34,7 @@ extern char *sql_type(Oid type);
 extern char *sql_relation_label(Oid relation);
 
 extern char *sql_asked(const SpanTable *spans);
+extern char *sql_asked_around(const SpanTable *spans, Margin margin);
 extern char *sql_overlaps_asked(const SpanTable *spans, const char *range);
 extern char *sql_clip_to_asked(const SpanTable *spans, const char *range);
 

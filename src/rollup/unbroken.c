@@ -13,7 +13,7 @@
 #include "windowapi.h"
 
 #include "compat.h"
-#include "rollup/steps.h"
+#include "sweep/steps.h"
 #include "window/timetype.h"
 
 PG_FUNCTION_INFO_V1(windowing_unbroken);
@@ -42,7 +42,7 @@ windowing_unbroken(PG_FUNCTION_ARGS)
 	{
 		Oid range_type = get_fn_expr_rettype(fcinfo->flinfo);
 
-		steps_check_range_type(range_type);
+		(void) steps_time_type(range_type);
 		type = MemoryContextAlloc(fcinfo->flinfo->fn_mcxt, sizeof(TimeType));
 		*type = time_type_of(get_range_subtype(range_type));
 		fcinfo->flinfo->fn_extra = type;

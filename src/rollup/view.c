@@ -16,6 +16,7 @@
 
 #include "rollup/sqltext.h"
 #include "rollup/view.h"
+#include "stream/migrate/retype.h"
 
 ViewName
 view_name_in(Oid namespace, const char *name)
@@ -58,6 +59,12 @@ numbers_literal(List *columns)
 	foreach(lc, columns)
 		numbers = lappend(numbers, psprintf("%d", ((Column *) lfirst(lc))->number));
 	return psprintf("'{%s}'", sql_join(numbers));
+}
+
+static char *
+texts_literal(List *texts)
+{
+	return quote_literal_cstr(OidOutputFunctionCall(F_ARRAY_OUT, sql_text_array(texts)));
 }
 
 static char *
@@ -106,22 +113,22 @@ description(const Level *level)
 						spans->active->number, spans->during->number,
 						text_literal(level->rule_text), further_arguments(level));
 
-	return psprintf("windowing.rollup_of(%s, %s, %s, %s, %s)", quote_literal_cstr(spans->name),
-					quote_literal_cstr(level->child->name), numbers_literal(level->spans_key),
-					quote_literal_cstr(level->rule_text),
-					quote_literal_cstr(
-						OidOutputFunctionCall(F_ARRAY_OUT, sql_text_array(level->segments_text))));
+	return psprintf("windowing.rollup_of(%s, %s, %s, %s, %s, %s, %s, %s, '" INT64_FORMAT "')",
+					quote_literal_cstr(spans->name), quote_literal_cstr(level->child->name),
+					numbers_literal(level->key_inputs), quote_literal_cstr(level->rule_text),
+					texts_literal(level->segments_text), texts_literal(level->key_text),
+					interval_literal(level->open_after), interval_literal(level->close_after),
+					level->unit);
 }
 
 /* "names" are those of the view's key, partition, segment and tag columns. */
-Oid
-view_create(const ViewName *name, const Level *level, List *names)
+static char *
+view_query(const Level *level, List *names)
 {
 	const SpanTable *spans = level->spans;
 	char *during = sql_clip_to_asked(spans, "windows.during");
 	List *columns = sql_numbered("key", list_length(level->spans_key));
 
-	check_name_is_free(name, spans->during->type);
 	columns = list_concat(columns, sql_numbered("partition", list_length(spans->partition)));
 	columns = list_concat(columns, sql_numbered("segment", list_length(level->segments_text)));
 	if (level->child == NULL)
@@ -131,10 +138,27 @@ view_create(const ViewName *name, const Level *level, List *names)
 	columns = lappend(columns, psprintf("lower(%s) AS window_start", during));
 	columns = lappend(columns, psprintf("upper(%s) AS window_end", during));
 
-	sql_execute(psprintf("CREATE VIEW %s AS SELECT %s FROM (%s) windows WHERE %s", name->qualified,
-						 sql_join(columns),
-						 level->child == NULL ? recording_query(spans) : rollup_query(level),
-						 description(level)));
+	return psprintf("SELECT %s FROM (%s) windows WHERE %s", sql_join(columns),
+					level->child == NULL ? recording_query(spans) : rollup_query(level),
+					description(level));
+}
+
+/* Gives a level's view the query for what "level" says now. Its columns and all else stay. */
+void
+view_replace(const Level *level)
+{
+	List *shown = list_concat(list_concat(level_timeline_key(level), level->segments), level->tags);
+
+	retype_view(level->view, view_query(level, columns_names(shown)));
+}
+
+Oid
+view_create(const ViewName *name, const Level *level, List *names)
+{
+	const SpanTable *spans = level->spans;
+
+	check_name_is_free(name, spans->during->type);
+	sql_execute(psprintf("CREATE VIEW %s AS %s", name->qualified, view_query(level, names)));
 	sql_execute(psprintf("CREATE FUNCTION %1$s(during %2$s DEFAULT NULL) RETURNS SETOF %1$s "
 						 "LANGUAGE sql STABLE "
 						 "BEGIN ATOMIC SELECT * FROM windowing.windows(NULL::%1$s, $1); END",

@@ -344,6 +344,7 @@ for my $statement (
 	q{SELECT windowing.drop_stream('kept')},
 	q{SELECT windowing.create_stream('s', 'SELECT tumble(ts, 5) FROM readings GROUP BY 1')},
 	q{SELECT windowing.record('r', 'events', 'ts', '{mood}', 'amount > 1')},
+	q{SELECT windowing.create_rollup('z', 'spending', '{}')},
 	'TABLE tumbling_live',
 	'TABLE audit',
 	'TABLE status',

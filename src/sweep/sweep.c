@@ -3,7 +3,8 @@
  *		The aggregates that count a timeline's children: sweep() and cover().
  *
  * Each child's range becomes two changes of the counts. The final function sorts a timeline's
- * changes and adds them up; those of one instant apply together. Input may come in any order.
+ * changes and adds them up; those of one instant apply together. Input may come in any order. A
+ * weight becomes two more changes for each of its places (see weights.c), so all have one size.
  *
  * A hash aggregation has every timeline open at once, and cannot evict one that grows. So the
  * timelines of an aggregate share one allowance of memory and one temporary file: once the
@@ -20,22 +21,28 @@
 #include "storage/buffile.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/multirangetypes.h"
 #include "utils/tuplesort.h"
 
 #include "compat.h"
-#include "rollup/steps.h"
-#include "window/timetype.h"
+#include "sweep/steps.h"
 
 /* A buffer starts small, for the many short timelines, and may always grow to be worth a write. */
 #define FIRST_CAPACITY 8
 #define GRANTED_CAPACITY 128
 
+/* The place of a change to the counts, and not to the weights. */
+#define COUNTS_PLACE PG_INT16_MAX
+
+/* What a change applies to. */
+#define IN_ACTIVE 1
+#define IN_TOTAL 2
+
 typedef struct Change
 {
 	int64 time;
-	int32 active;
-	int32 total;
+	int32 amount;
+	int16 place;
+	int16 sums;
 } Change;
 
 /* Where some changes are in the file. Each chunk there begins with the timeline's previous one. */
@@ -51,6 +58,7 @@ typedef struct SweepPool
 {
 	MemoryContext context;
 	FmgrInfo *owner;
+	Oid weight_type; /* InvalidOid if the aggregate takes no weights */
 	Size used;
 	BufFile *file;
 	Chunk end; /* where the next chunk goes */
@@ -75,6 +83,9 @@ typedef struct Tally
 	int64 total;
 	int64 written_active;
 	int64 written_total;
+	bool has_weights;
+	Weights weights;
+	Weights written_weights;
 } Tally;
 
 #define ST_SORT sort_changes
@@ -125,11 +136,13 @@ current_sweep(FunctionCallInfo fcinfo)
 	{
 		Oid type = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, 1));
 
-		steps_check_range_type(type_is_multirange(type) ? get_multirange_range(type) : type);
+		(void) steps_time_type(type_is_multirange(type) ? get_multirange_range(type) : type);
 		pool = MemoryContextAllocZero(context, sizeof(SweepPool));
 		pool->context = context;
 		pool->owner = fcinfo->flinfo;
 		pool->owner->fn_extra = pool;
+		if (PG_NARGS() > 3)
+			pool->weight_type = getBaseType(get_fn_expr_argtype(fcinfo->flinfo, 3));
 		AggRegisterCallback(fcinfo, close_pool, PointerGetDatum(pool));
 	}
 
@@ -199,88 +212,174 @@ make_room(RollupScan *sweep)
 	}
 }
 
+static inline void
+add_changes(RollupScan *sweep, int64 start, int64 end, int32 amount, int place, int sums)
+{
+	if (sweep->count + 2 > sweep->capacity)
+		make_room(sweep);
+	sweep->buffer[sweep->count++] = (Change){start, amount, (int16) place, (int16) sums};
+	if (end != TIME_MAX)
+		sweep->buffer[sweep->count++] = (Change){end, -amount, (int16) place, (int16) sums};
+}
+
+/* Adds a total weight for a period. What does not fit a change is carried to the next place. */
+static void
+add_weight(RollupScan *sweep, int64 start, int64 end, const Weights *weight, int sums)
+{
+	for (int i = 0; i < weight->count && start < end; i++)
+	{
+		int place = (int) weight->parts[i].place;
+		int64 rest = weight->parts[i].total;
+
+		if (place < WEIGHT_LEAST_PLACE)
+			rest = rest != 0;
+		for (; rest != 0; rest /= WEIGHT_BASE)
+			add_changes(sweep, start, end, (int32) (rest % WEIGHT_BASE), place++, sums);
+	}
+}
+
 /*
  * A range that was clipped to a caller's may have any kind of bounds. It is widened to the form
  * [start, end), and the view clips the result again.
  */
-static void
-add_range(RollupScan *sweep, Datum value, int32 active, int32 total)
+static inline int64
+end_of(const TimeRange *range)
 {
-	TimeRange range;
-
-	if (!time_range_read(value, &range))
-		return;
-	if (range.flags & RANGE_UB_INC)
-		range.end = time_add(range.end, 1);
-
-	if (sweep->count + 2 > sweep->capacity)
-		make_room(sweep);
-	sweep->buffer[sweep->count++] = (Change){range.start, active, total};
-	if (range.end != TIME_MAX)
-		sweep->buffer[sweep->count++] = (Change){range.end, -active, -total};
+	return range->flags & RANGE_UB_INC ? time_add(range->end, 1) : range->end;
 }
 
-static void
-add_multirange(RollupScan *sweep, Datum value, int32 active, int32 total)
-{
-	MultirangeType *ranges = DatumGetMultirangeTypeP(value);
-	TypeCacheEntry *type =
-		lookup_type_cache(MultirangeTypeGetOid(ranges), TYPECACHE_MULTIRANGE_INFO)->rngtype;
-
-	for (uint32 i = 0; i < ranges->rangeCount; i++)
-	{
-		RangeType *range = multirange_get_range(type, ranges, (int) i);
-
-		CHECK_FOR_INTERRUPTS();
-		add_range(sweep, RangeTypePGetDatum(range), active, total);
-		pfree(range);
-	}
-}
-
-/* One span of a child: sweep(during, active) and cover(during). */
+/*
+ * One span of a child: sweep(during, active), with or without a weight, and cover(during). A child
+ * is absent if "active" is NULL.
+ */
 Datum
 windowing_sweep_range(PG_FUNCTION_ARGS)
 {
 	RollupScan *sweep = current_sweep(fcinfo);
+	bool has_state = PG_NARGS() > 2;
+	TimeRange range;
+	int sums;
 
-	if (!PG_ARGISNULL(1))
-		add_range(sweep, PG_GETARG_DATUM(1),
-				  PG_NARGS() > 2 && !PG_ARGISNULL(2) && PG_GETARG_BOOL(2), 1);
+	if (PG_ARGISNULL(1) || (has_state && PG_ARGISNULL(2)) ||
+		!time_range_read(PG_GETARG_DATUM(1), &range))
+		PG_RETURN_POINTER(sweep);
+
+	sums = IN_TOTAL | (has_state && PG_GETARG_BOOL(2) ? IN_ACTIVE : 0);
+	add_changes(sweep, range.start, end_of(&range), 1, COUNTS_PLACE, sums);
+	if (PG_NARGS() > 3 && !PG_ARGISNULL(3))
+	{
+		Weights weight = {0};
+
+		weights_add_value(&weight, PG_GETARG_DATUM(3), sweep->pool->weight_type);
+		add_weight(sweep, range.start, end_of(&range), &weight, sums);
+	}
 	PG_RETURN_POINTER(sweep);
 }
 
-/* A whole child: sweep(present, active), where active lies within present, and cover(present). */
+/* The total weight in a child's own steps, read one change at a time. */
+typedef struct ChildWeight
+{
+	StepsCursor cursor;
+	Weights now;
+	int64 until; /* when it becomes "next" */
+	Weights next;
+	StepCounts counts;
+} ChildWeight;
+
+static void
+advance_weight(ChildWeight *child)
+{
+	const Weights *read = &child->counts.weights;
+
+	weights_copy(&child->now, &child->next);
+	child->until = TIME_MAX;
+	while (child->until == TIME_MAX && steps_next(&child->cursor))
+	{
+		steps_read_counts(&child->cursor, child->cursor.reader.number, &child->counts);
+		child->next.count = 0;
+		for (int i = 0; i < read->count; i++)
+			weights_add(&child->next, read->parts[i].place, 0, read->parts[i].total);
+		if (!weights_equal(&child->now, &child->next))
+			child->until = child->cursor.reader.time;
+	}
+}
+
+/* Counts a child during each range. If it has steps, it weighs their total weight. */
+static void
+add_multirange(RollupScan *sweep, Datum value, bytea *steps, int sums)
+{
+	Datum ranges = PointerGetDatum(PG_DETOAST_DATUM(value));
+	ChildWeight child = {.until = TIME_MAX};
+	TimeRange range;
+
+	if (steps != NULL)
+	{
+		child.cursor = steps_open(steps);
+		advance_weight(&child);
+	}
+	for (uint32 i = 0; steps_range_at(ranges, i, &range); i++)
+	{
+		int64 start = range.start;
+		int64 end = end_of(&range);
+
+		add_changes(sweep, start, end, 1, COUNTS_PLACE, sums);
+		for (; child.until < end; advance_weight(&child))
+		{
+			add_weight(sweep, start, child.until, &child.now, sums);
+			start = Max(start, child.until);
+		}
+		add_weight(sweep, start, end, &child.now, sums);
+	}
+}
+
+/*
+ * A whole child: sweep(present, active), where active lies within present, with or without the
+ * child's own steps, and cover(present).
+ */
 Datum
 windowing_sweep_multirange(PG_FUNCTION_ARGS)
 {
 	RollupScan *sweep = current_sweep(fcinfo);
+	bytea *steps = PG_NARGS() > 3 && !PG_ARGISNULL(3) ? PG_GETARG_BYTEA_PP(3) : NULL;
 
 	if (!PG_ARGISNULL(1))
-		add_multirange(sweep, PG_GETARG_DATUM(1), 0, 1);
+		add_multirange(sweep, PG_GETARG_DATUM(1), steps, IN_TOTAL);
 	if (PG_NARGS() > 2 && !PG_ARGISNULL(2))
-		add_multirange(sweep, PG_GETARG_DATUM(2), 1, 0);
+		add_multirange(sweep, PG_GETARG_DATUM(2), steps, IN_ACTIVE);
 	PG_RETURN_POINTER(sweep);
 }
 
 static inline void
 tally_flush(Tally *tally)
 {
-	if (tally->active == tally->written_active && tally->total == tally->written_total)
+	if (tally->active == tally->written_active && tally->total == tally->written_total &&
+		(!tally->has_weights || weights_equal(&tally->weights, &tally->written_weights)))
 		return;
-	steps_add(tally->writer, tally->time, tally->active, tally->total);
+	steps_add(tally->writer, tally->time, tally->active, tally->total,
+			  tally->has_weights ? &tally->weights : NULL);
 	tally->written_active = tally->active;
 	tally->written_total = tally->total;
+	if (tally->has_weights)
+		weights_copy(&tally->written_weights, &tally->weights);
 }
 
 static inline void
 tally_add(Tally *tally, Change change)
 {
+	int64 active = change.sums & IN_ACTIVE ? change.amount : 0;
+	int64 total = change.sums & IN_TOTAL ? change.amount : 0;
+
 	CHECK_FOR_INTERRUPTS();
 	if (change.time != tally->time)
 		tally_flush(tally);
 	tally->time = change.time;
-	tally->active += change.active;
-	tally->total += change.total;
+	if (change.place == COUNTS_PLACE)
+	{
+		tally->active += active;
+		tally->total += total;
+	}
+	else
+		weights_add(&tally->weights, change.place, active, total);
 }
 
 static void
@@ -311,9 +410,10 @@ put_changes(Tuplesortstate *sort, TupleTableSlot *slot, const Change *changes, i
 	{
 		ExecClearTuple(slot);
 		slot->tts_values[0] = Int64GetDatum(changes[i].time);
-		slot->tts_values[1] = Int32GetDatum(changes[i].active);
-		slot->tts_values[2] = Int32GetDatum(changes[i].total);
-		memset(slot->tts_isnull, false, 3 * sizeof(bool));
+		slot->tts_values[1] = Int32GetDatum(changes[i].amount);
+		slot->tts_values[2] = Int16GetDatum(changes[i].place);
+		slot->tts_values[3] = Int16GetDatum(changes[i].sums);
+		memset(slot->tts_isnull, false, 4 * sizeof(bool));
 		tuplesort_puttupleslot(sort, ExecStoreVirtualTuple(slot));
 	}
 }
@@ -321,7 +421,7 @@ put_changes(Tuplesortstate *sort, TupleTableSlot *slot, const Change *changes, i
 static void
 tally_on_disk(const RollupScan *sweep, Tally *tally)
 {
-	TupleDesc columns = CreateTemplateTupleDesc(3);
+	TupleDesc columns = CreateTemplateTupleDesc(4);
 	Change *changes = palloc(sweep->capacity * sizeof(Change));
 	AttrNumber by = 1;
 	Oid less = Int8LessOperator;
@@ -331,8 +431,9 @@ tally_on_disk(const RollupScan *sweep, Tally *tally)
 	TupleTableSlot *slot;
 
 	TupleDescInitEntry(columns, 1, "time", INT8OID, -1, 0);
-	TupleDescInitEntry(columns, 2, "active", INT4OID, -1, 0);
-	TupleDescInitEntry(columns, 3, "total", INT4OID, -1, 0);
+	TupleDescInitEntry(columns, 2, "amount", INT4OID, -1, 0);
+	TupleDescInitEntry(columns, 3, "place", INT2OID, -1, 0);
+	TupleDescInitEntry(columns, 4, "sums", INT2OID, -1, 0);
 	slot = MakeSingleTupleTableSlot(columns, &TTSOpsMinimalTuple);
 	sort = tuplesort_begin_heap(columns, 1, &by, &less, &collation, &nulls_first, work_mem, NULL,
 								TUPLESORT_NONE);
@@ -353,7 +454,7 @@ tally_on_disk(const RollupScan *sweep, Tally *tally)
 		slot_getallattrs(slot);
 		tally_add(tally,
 				  (Change){DatumGetInt64(slot->tts_values[0]), DatumGetInt32(slot->tts_values[1]),
-						   DatumGetInt32(slot->tts_values[2])});
+						   DatumGetInt16(slot->tts_values[2]), DatumGetInt16(slot->tts_values[3])});
 	}
 	ExecDropSingleTupleTableSlot(slot);
 	tuplesort_end(sort);
@@ -364,7 +465,8 @@ static bytea *
 finish_sweep(const RollupScan *sweep)
 {
 	int64 count = sweep->count + sweep->spilled;
-	Tally tally = {.writer = steps_begin(count)};
+	Tally tally = {.writer = steps_begin(count),
+				   .has_weights = OidIsValid(sweep->pool->weight_type)};
 
 	if (count * sizeof(Change) <= allowance())
 		tally_in_memory(sweep, &tally);

@@ -8,12 +8,14 @@
  *		periods(steps, ARRAY(SELECT number FROM counts(steps) WHERE rule), ...)
  *
  * A step is two varints: the time since the previous step, and the number of its counts. Number 0
- * stands for no child at all. A number that is used for the first time is followed by its counts.
+ * stands for no child at all. A number that is used for the first time is followed by its counts,
+ * and by 0 if each child weighs 1, or else by one more than the parts of its weights, and those.
  * Anyone can pass any bytes, so the reader trusts none of them.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "common/hashfn.h"
 #include "funcapi.h"
 #include "lib/stringinfo.h"
 #include "miscadmin.h"
@@ -24,17 +26,18 @@
 #include "utils/multirangetypes.h"
 
 #include "compat.h"
-#include "rollup/steps.h"
-#include "window/timetype.h"
+#include "sweep/steps.h"
 
 #define VARINT_MAX_BYTES 10
 #define MAX_REMEMBERED 16384
+#define FIRST_NUMBERS 64
 
 typedef struct NumberedCounts
 {
 	int64 active;
 	int64 total;
 	int32 number;
+	int32 weights; /* where they are in the bytes */
 } NumberedCounts;
 
 struct StepsWriter
@@ -48,19 +51,6 @@ struct StepsWriter
 	NumberedCounts remembered[FLEXIBLE_ARRAY_MEMBER];
 };
 
-typedef struct StepsReader
-{
-	const uint8 *next;
-	const uint8 *end;
-	int32 numbers;
-
-	int64 time;
-	int32 number;
-	bool is_new; /* the number's first use: only then are the counts known */
-	int64 active;
-	int64 total;
-} StepsReader;
-
 typedef struct PeriodsReader
 {
 	StepsReader steps;
@@ -69,17 +59,17 @@ typedef struct PeriodsReader
 	Bitmapset *accepted;
 } PeriodsReader;
 
-PG_FUNCTION_INFO_V1(windowing_counts);
 PG_FUNCTION_INFO_V1(windowing_periods);
 PG_FUNCTION_INFO_V1(windowing_each_period);
 
-void
-steps_check_range_type(Oid range_type)
+TimeType
+steps_time_type(Oid range_type)
 {
 	if (range_type != TSTZRANGEOID && range_type != TSRANGEOID && range_type != INT8RANGEOID)
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("a window must be a tstzrange, a tsrange or an int8range"),
 				errhint("Cast the range to one of these types."));
+	return time_type_of(get_range_subtype(range_type));
 }
 
 StepsWriter *
@@ -104,28 +94,73 @@ put_varint(StringInfo bytes, uint64 value)
 	bytes->data[bytes->len++] = (char) value;
 }
 
-/* From "time" on, these are the counts. Times must rise. */
+/* The sign goes to the lowest bit, so that a small negative number is short too. */
+static void
+put_signed(StringInfo bytes, int64 value)
+{
+	put_varint(bytes, value < 0 ? ~((uint64) value << 1) : (uint64) value << 1);
+}
+
+static void
+put_weights(StringInfo bytes, const Weights *weights)
+{
+	put_varint(bytes, weights == NULL ? 0 : weights->count + 1);
+	for (int i = 0; weights != NULL && i < weights->count; i++)
+	{
+		put_signed(bytes, weights->parts[i].place);
+		put_signed(bytes, weights->parts[i].active);
+		put_signed(bytes, weights->parts[i].total);
+	}
+}
+
+static uint32
+hash_weights(const Weights *weights)
+{
+	return weights == NULL || weights->count == 0
+			   ? 0
+			   : hash_bytes((const unsigned char *) weights->parts,
+							(int) (weights->count * sizeof(WeightPart)));
+}
+
+/* Compares them as they would be written, at the end of the bytes, which must have room. */
+static bool
+has_weights_at(StringInfo bytes, int32 offset, const Weights *weights)
+{
+	int end = bytes->len;
+	bool is_same;
+
+	put_weights(bytes, weights);
+	is_same = memcmp(bytes->data + offset, bytes->data + end, bytes->len - end) == 0;
+	bytes->len = end;
+	return is_same;
+}
+
+/* From "time" on, these are the counts. Times must rise. All steps have weights, or none has. */
 void
-steps_add(StepsWriter *writer, int64 time, int64 active, int64 total)
+steps_add(StepsWriter *writer, int64 time, int64 active, int64 total, const Weights *weights)
 {
 	StringInfo bytes = &writer->bytes;
-	NumberedCounts *counts = &writer->remembered[(active + total * 97) & writer->mask];
+	NumberedCounts *counts =
+		&writer->remembered[(active + total * 97 + hash_weights(weights)) & writer->mask];
+	int room = (5 + (weights == NULL ? 0 : 3 * weights->count)) * VARINT_MAX_BYTES;
 
-	if (bytes->maxlen - bytes->len <= 4 * VARINT_MAX_BYTES)
-		enlargeStringInfo(bytes, 4 * VARINT_MAX_BYTES);
+	if (bytes->maxlen - bytes->len <= room)
+		enlargeStringInfo(bytes, room);
 	put_varint(bytes, (uint64) time - (uint64) writer->time);
 	writer->time = time;
 
 	if (total == 0)
 		put_varint(bytes, 0);
-	else if (counts->active == active && counts->total == total)
+	else if (counts->active == active && counts->total == total &&
+			 (weights == NULL || has_weights_at(bytes, counts->weights, weights)))
 		put_varint(bytes, counts->number);
 	else
 	{
-		*counts = (NumberedCounts){active, total, ++writer->numbers};
-		put_varint(bytes, counts->number);
+		put_varint(bytes, ++writer->numbers);
 		put_varint(bytes, active);
 		put_varint(bytes, total);
+		*counts = (NumberedCounts){active, total, writer->numbers, bytes->len};
+		put_weights(bytes, weights);
 	}
 }
 
@@ -163,6 +198,26 @@ get_varint(StepsReader *reader)
 	return 0;
 }
 
+static int64
+get_signed(StepsReader *reader)
+{
+	uint64 value = get_varint(reader);
+
+	return (int64) (value & 1 ? ~(value >> 1) : value >> 1);
+}
+
+static void
+skip_counts(StepsReader *reader)
+{
+	get_varint(reader);
+	get_varint(reader);
+	for (uint64 parts = get_varint(reader); parts > 1; parts--)
+	{
+		for (int i = 0; i < 3; i++)
+			get_varint(reader);
+	}
+}
+
 static StepsReader
 read_steps(bytea *steps)
 {
@@ -185,46 +240,91 @@ next_step(StepsReader *reader)
 	if (number > (uint64) reader->numbers + 1)
 		report_malformed();
 	reader->number = (int32) number;
-	reader->is_new = reader->number > reader->numbers;
-	if (reader->is_new)
+	reader->counts = NULL;
+	if (reader->number > reader->numbers)
 	{
 		reader->numbers++;
-		reader->active = (int64) get_varint(reader);
-		reader->total = (int64) get_varint(reader);
+		reader->counts = reader->next;
+		skip_counts(reader);
 	}
 	return true;
 }
 
-/* counts(steps): each number with its pair of counts. */
-Datum
-windowing_counts(PG_FUNCTION_ARGS)
+StepsCursor
+steps_open(bytea *steps)
 {
-	ReturnSetInfo *result = (ReturnSetInfo *) fcinfo->resultinfo;
-	StepsReader reader = read_steps(PG_GETARG_BYTEA_PP(0));
+	return (StepsCursor){read_steps(steps), palloc(FIRST_NUMBERS * sizeof(uint8 *)), FIRST_NUMBERS};
+}
 
-	InitMaterializedSRF(fcinfo, MAT_SRF_USE_EXPECTED_DESC);
-	while (next_step(&reader))
+static void
+remember_number(StepsCursor *cursor)
+{
+	if ((Size) cursor->reader.number == cursor->capacity)
 	{
-		if (reader.is_new)
-		{
-			Datum values[] = {Int32GetDatum(reader.number), Int64GetDatum(reader.active),
-							  Int64GetDatum(reader.total)};
-			bool nulls[lengthof(values)] = {false};
+		cursor->capacity *= 2;
+		cursor->numbered = repalloc_huge(cursor->numbered, cursor->capacity * sizeof(uint8 *));
+	}
+	cursor->numbered[cursor->reader.number] = cursor->reader.counts;
+}
 
-			tuplestore_putvalues(result->setResult, result->setDesc, values, nulls);
+bool
+steps_next(StepsCursor *cursor)
+{
+	if (!next_step(&cursor->reader))
+		return false;
+	if (cursor->reader.counts != NULL)
+		remember_number(cursor);
+	return true;
+}
+
+/* Goes on to the next step that has a new number. */
+bool
+steps_next_number(StepsCursor *cursor)
+{
+	while (next_step(&cursor->reader))
+	{
+		if (cursor->reader.counts != NULL)
+		{
+			remember_number(cursor);
+			return true;
 		}
 	}
-	return (Datum) 0;
+	return false;
+}
+
+/* The counts of a number that the cursor has come to. The memory of their weights is used again. */
+void
+steps_read_counts(const StepsCursor *cursor, int32 number, StepCounts *counts)
+{
+	StepsReader reader = cursor->reader;
+	uint64 parts;
+
+	counts->active = counts->total = counts->weights.count = 0;
+	if (number == 0)
+		return;
+	reader.next = cursor->numbered[number];
+	counts->active = (int64) get_varint(&reader);
+	counts->total = (int64) get_varint(&reader);
+	parts = get_varint(&reader);
+	if (parts == 0)
+		weights_add(&counts->weights, 0, counts->active, counts->total);
+	for (; parts > 1; parts--)
+	{
+		int64 place = get_signed(&reader);
+		int64 active = get_signed(&reader);
+
+		CHECK_FOR_INTERRUPTS();
+		if (place < WEIGHT_MINUS_INFINITY || place > WEIGHT_GREATEST_PLACE)
+			report_malformed();
+		weights_add(&counts->weights, place, active, get_signed(&reader));
+	}
 }
 
 static PeriodsReader
 read_periods(bytea *steps, Oid multirange)
 {
-	Oid range_type = get_multirange_range(multirange);
-
-	steps_check_range_type(range_type);
 	return (PeriodsReader){.steps = read_steps(steps),
-						   .type = time_type_of(get_range_subtype(range_type)),
+						   .type = steps_time_type(get_multirange_range(multirange)),
 						   .accepts_all = true};
 }
 
@@ -280,22 +380,45 @@ next_period(PeriodsReader *reader)
 	return has_begun ? DatumGetRangeTypeP(time_range_make(reader->type, &range)) : NULL;
 }
 
+Datum
+steps_make_multirange(List *ranges, Oid multirange)
+{
+	RangeType **array = palloc(list_length(ranges) * sizeof(RangeType *));
+
+	for (int i = 0; i < list_length(ranges); i++)
+		array[i] = list_nth(ranges, i);
+	return MultirangeTypePGetDatum(make_multirange(
+		multirange, lookup_type_cache(get_multirange_range(multirange), TYPECACHE_RANGE_INFO),
+		list_length(ranges), array));
+}
+
+/* One range of a multirange that is not toasted. Returns false after the last. */
+bool
+steps_range_at(Datum multirange, uint32 index, TimeRange *range)
+{
+	const MultirangeType *ranges = (const MultirangeType *) DatumGetPointer(multirange);
+	RangeType *value;
+
+	CHECK_FOR_INTERRUPTS();
+	if (index >= ranges->rangeCount)
+		return false;
+	value = multirange_get_range(
+		lookup_type_cache(MultirangeTypeGetOid(ranges), TYPECACHE_MULTIRANGE_INFO)->rngtype, ranges,
+		(int) index);
+	(void) time_range_read(RangeTypePGetDatum(value), range);
+	pfree(value);
+	return true;
+}
+
 static Datum
 all_periods(PeriodsReader reader, Oid multirange)
 {
 	List *periods = NIL;
-	RangeType **ranges;
 	RangeType *range;
 
 	while ((range = next_period(&reader)) != NULL)
 		periods = lappend(periods, range);
-
-	ranges = palloc(list_length(periods) * sizeof(RangeType *));
-	for (int i = 0; i < list_length(periods); i++)
-		ranges[i] = list_nth(periods, i);
-	return MultirangeTypePGetDatum(make_multirange(
-		multirange, lookup_type_cache(get_multirange_range(multirange), TYPECACHE_RANGE_INFO),
-		list_length(periods), ranges));
+	return steps_make_multirange(periods, multirange);
 }
 
 /* The multirange of the times at which there is a child. */
