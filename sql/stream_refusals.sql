@@ -64,7 +64,7 @@ SELECT refusal($$ SELECT count(*) FROM ev a JOIN ev b USING (k) GROUP BY tumble(
 SELECT refusal($$ SELECT count(*) FROM ev WHERE n > (SELECT avg(n) FROM ev_view) GROUP BY tumble(ts, '1 hour') $$);
 SELECT refusal($$ SELECT count(*) FROM other LEFT JOIN ev USING (k) GROUP BY tumble(ev.ts, '1 hour') $$);
 SELECT refusal($$ SELECT count(*) FROM (SELECT DISTINCT ts FROM ev) e GROUP BY tumble(ts, '1 hour') $$);
-SELECT refusal($$ SELECT count(*) FROM (SELECT ts FROM ev UNION ALL SELECT ts FROM other) e GROUP BY tumble(ts, '1 hour') $$);
+SELECT refusal($$ SELECT count(*) FROM (SELECT ts FROM ev UNION SELECT ts FROM other) e GROUP BY tumble(ts, '1 hour') $$);
 SELECT refusal($$ SELECT count(*) FROM (SELECT k FROM ev UNION ALL SELECT 'x') e JOIN other USING (k) GROUP BY count_window(3) $$);
 SELECT refusal($$ SELECT count(*) FROM (WITH RECURSIVE r AS (SELECT k FROM ev UNION TABLE r) TABLE r) e JOIN other USING (k)
                   GROUP BY count_window(3) $$);

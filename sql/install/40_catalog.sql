@@ -42,7 +42,8 @@ CREATE TABLE windowing.stream_catalog (
     since bigint,
     adopt boolean NOT NULL DEFAULT false,
     ledger_table regclass,
-    idle_timeout_is_default boolean NOT NULL DEFAULT false
+    idle_timeout_is_default boolean NOT NULL DEFAULT false,
+    other_sources regclass[] NOT NULL DEFAULT '{}' -- of each: source, column_view, inbox and late
 ) USING heap;
 ALTER TABLE windowing.stream_catalog REPLICA IDENTITY FULL;
 

@@ -52,4 +52,5 @@ ALTER TABLE windowing.stream_catalog
     ADD since bigint,
     ADD adopt boolean NOT NULL DEFAULT false,
     ADD ledger_table regclass,
-    ADD idle_timeout_is_default boolean NOT NULL DEFAULT false;
+    ADD idle_timeout_is_default boolean NOT NULL DEFAULT false,
+    ADD other_sources regclass[] NOT NULL DEFAULT '{}';

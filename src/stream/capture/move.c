@@ -29,7 +29,7 @@
 typedef struct Move
 {
 	dlist_node node;
-	Departure departure; /* its result is InvalidOid once no insert is expected */
+	Departure departure; /* its address is InvalidOid once no insert is expected */
 	MemoryContext row_memory;
 	MemoryContextCallback end;
 } Move;
@@ -81,7 +81,7 @@ move_begin(const Departure *departure)
  * was in.
  */
 const Departure *
-move_end(Oid result, Oid partition)
+move_end(Oid address, Oid partition)
 {
 	dlist_iter each;
 
@@ -89,9 +89,9 @@ move_end(Oid result, Oid partition)
 	{
 		Move *move = dlist_container(Move, node, each.cur);
 
-		if (move->departure.result == result && move->row_memory == CurrentMemoryContext)
+		if (move->departure.address == address && move->row_memory == CurrentMemoryContext)
 		{
-			move->departure.result = InvalidOid;
+			move->departure.address = InvalidOid;
 			return move->departure.partition != partition ? &move->departure : NULL;
 		}
 	}
@@ -109,7 +109,7 @@ run_and_end_moves(PlanState *node)
 		Move *move = dlist_container(Move, node, each.cur);
 
 		if (move->row_memory == GetPerTupleMemoryContext(node->state))
-			move->departure.result = InvalidOid;
+			move->departure.address = InvalidOid;
 	}
 	return row;
 }

@@ -19,7 +19,7 @@ typedef enum Moved
 /* A deleted row that may be on its way to another partition. */
 typedef struct Departure
 {
-	Oid result;
+	Oid address;
 	Oid partition;	  /* that it has left */
 	GroupKind kind;	  /* as which it was captured */
 	RowTicket ticket; /* 0 if the stream follows only inserts */
@@ -28,6 +28,6 @@ typedef struct Departure
 extern void move_init(void);
 extern Moved move_check(Oid partition, ItemPointer place);
 extern void move_begin(const Departure *departure);
-extern const Departure *move_end(Oid result, Oid partition);
+extern const Departure *move_end(Oid address, Oid partition);
 
 #endif /* WINDOWING_MOVE_H */

@@ -39,6 +39,7 @@ PG_FUNCTION_INFO_V1(windowing_capture_trigger);
 typedef struct KnownTable
 {
 	Oid table;
+	Oid address;
 	Oid result;
 	Oid inbox;
 } KnownTable;
@@ -81,34 +82,35 @@ belongs_to_source(Oid table, Oid source)
 }
 
 /*
- * InvalidOid if the stream is not in the catalog, as when only its source was restored. Also for a
+ * Its inbox is InvalidOid if the stream is not in the catalog, as when only its source was restored. Also for a
  * chunk that got our trigger from a source that has become a hypertable: there the stream's passes
  * fail, but writers must not.
  */
-static Oid
-find_inbox(Oid result, Oid table)
+static KnownTable
+find_inbox(Oid address, Oid table)
 {
 	static bool watching;
-	KnownTable *known = &known_tables[(table * 31 + result) % KNOWN_TABLES];
+	KnownTable *known = &known_tables[(table * 31 + address) % KNOWN_TABLES];
 	Stream *stream;
 
-	if (known->table == table && known->result == result)
-		return known->inbox;
+	if (known->table == table && known->address == address)
+		return *known;
 
 	if (!watching)
 		CacheRegisterRelcacheCallback(forget_tables, (Datum) 0);
 	watching = true;
 
-	stream = catalog_read_definition(result, NULL);
+	stream = sources_find_addressed(address);
 	if (stream == NULL)
-		return InvalidOid;
+		return (KnownTable){0};
 	if (belongs_to_source(table, stream->parts[PART_SOURCE]))
-		*known = (KnownTable){table, result, stream->parts[PART_INBOX]};
+		*known =
+			(KnownTable){table, address, stream->parts[PART_RESULT], stream->parts[PART_INBOX]};
 	else if (managed_table_kind(table) != NULL)
-		*known = (KnownTable){table, result, InvalidOid};
+		*known = (KnownTable){table, address};
 	else
 		report_misuse();
-	return known->inbox;
+	return *known;
 }
 
 /* The caller has yet to set the table, "may_move" and the memory. */
@@ -117,8 +119,8 @@ trigger_begin_call(const CaptureClause *clause, CaptureCall *call)
 {
 	ListCell *lc;
 
-	*call =
-		(CaptureCall){.event = clause->event, .result = clause->result, .has_old = clause->has_old};
+	*call = (CaptureCall){
+		.event = clause->event, .address = clause->address, .has_old = clause->has_old};
 	foreach(lc, clause->columns)
 		call->types[call->ncolumns++] = exprType(lfirst(lc));
 	for (int i = 0; call->event == CAPTURE_UPDATE && i < call->ncolumns; i++)
@@ -134,13 +136,13 @@ trigger_begin_call(const CaptureClause *clause, CaptureCall *call)
 static pg_noinline void
 prepare_call(CaptureCall *call)
 {
-	Oid inbox = find_inbox(call->result, call->table);
+	KnownTable known = find_inbox(call->address, call->table);
 
-	if (OidIsValid(inbox) && !restore_brings_old_rows(call->result, call->table))
+	if (OidIsValid(known.inbox) && !restore_brings_old_rows(known.result, call->table))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(call->memory);
 
-		call->site = capture_site(call->result, inbox, call->types, call->ncolumns);
+		call->site = capture_site(known.result, known.inbox, call->types, call->ncolumns);
 		MemoryContextSwitchTo(caller);
 		if (call->event == CAPTURE_DELETE)
 			call->deleted = delete_header_make();
@@ -164,7 +166,7 @@ trigger_capture_insert(CaptureCall *call, const NullableDatum *new)
 
 	if (!is_wanted(call))
 		return;
-	moved = move_end(call->result, call->table);
+	moved = move_end(call->address, call->table);
 	if (moved == NULL)
 		(void) capture_row(call->site, GROUP_INSERTED, new);
 	else if (moved->ticket != 0 && !capture_replace(call->site, moved->kind, moved->ticket, new))
@@ -209,7 +211,7 @@ void
 trigger_capture_delete(CaptureCall *call, const NullableDatum *old, ItemPointer place)
 {
 	Moved moved = call->may_move ? move_check(call->table, place) : MOVED_NO;
-	Departure departure = {call->result, call->table,
+	Departure departure = {call->address, call->table,
 						   moved == MOVED_YES ? GROUP_REMOVED : GROUP_DELETED};
 
 	if (call->has_old && is_wanted(call))

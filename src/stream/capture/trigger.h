@@ -14,7 +14,7 @@
 typedef struct CaptureCall
 {
 	CaptureEvent event;
-	Oid result;
+	Oid address;
 	bool has_old;
 	Oid table;
 	bool may_move; /* an UPDATE may be moving the rows that are deleted */

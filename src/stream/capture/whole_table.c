@@ -30,7 +30,7 @@
 /* What one stream loses with one table. It lasts until the transaction ends. */
 typedef struct TablePurge
 {
-	Oid result;
+	Oid address;
 	Oid table;
 	Span span;
 	RowGroup written;
@@ -84,7 +84,7 @@ foresee_purges(Oid table, const List *followers)
 		const CaptureTrigger *trigger = lfirst(lc);
 		TablePurge *purge = MemoryContextAlloc(TopTransactionContext, sizeof(TablePurge));
 
-		*purge = (TablePurge){trigger->result, table, table_times_find(table, trigger)};
+		*purge = (TablePurge){trigger->address, table, table_times_find(table, trigger)};
 		if (!span_is_empty(purge->span))
 			purges = lappend(purges, purge);
 	}
@@ -111,7 +111,7 @@ whole_table_purge(const List *purges)
 	foreach(lc, purges)
 	{
 		TablePurge *purge = lfirst(lc);
-		const Stream *stream = catalog_read_definition(purge->result, NULL);
+		const Stream *stream = sources_find_addressed(purge->address);
 
 		if (stream != NULL)
 			purge->written =
@@ -182,7 +182,7 @@ retract_purge(const Stream *stream, Oid table)
 	{
 		TablePurge *purge = lfirst(lc);
 
-		if (purge->result == stream->parts[PART_RESULT] && purge->table == table)
+		if (purge->address == stream_address(stream) && purge->table == table)
 			return inbox_retract(stream->parts[PART_INBOX], &purge->written.place,
 								 purge->written.header.arrival)
 					   ? purge->written.command
@@ -219,7 +219,7 @@ capture_rows(const Stream *stream, const CaptureTrigger *trigger, GroupKind kind
 		if (unless != NULL && table_tuple_fetch_row_version(table, &row->tts_tid, unless, again))
 			continue;
 		if (site == NULL)
-			site = capture_site(trigger->result, stream->parts[PART_INBOX], types,
+			site = capture_site(stream->parts[PART_RESULT], stream->parts[PART_INBOX], types,
 								list_length(trigger->columns));
 		foreach(lc, trigger->columns)
 		{
@@ -277,13 +277,13 @@ whole_table_attach(Oid partition)
 	foreach(lc, followers_from(get_partition_parent(partition, true)))
 	{
 		const CaptureTrigger *on_source = lfirst(lc);
-		const Stream *stream = catalog_read_definition(on_source->result, NULL);
+		const Stream *stream = sources_find_addressed(on_source->address);
 		ListCell *leaf;
 
 		foreach(leaf, stream != NULL ? leaves_of(partition, AccessShareLock) : NIL)
 		{
 			const CaptureTrigger *trigger =
-				trigger_find(lfirst_oid(leaf), on_source->result, CAPTURE_INSERT);
+				trigger_find(lfirst_oid(leaf), on_source->address, CAPTURE_INSERT);
 
 			if (trigger == NULL || trigger->enabled == TRIGGER_DISABLED)
 				continue;

@@ -50,15 +50,11 @@ is_write_lock(const LockInstanceData *lock, const List *tables)
 		   list_member_oid(tables, lock->locktag.locktag_field2);
 }
 
-/* GetLockConflicts would not do: each mode that conflicts with a writer does with ANALYZE too. */
-Writer *
-writers_list(Oid source, int *count)
+static Writer *
+add_writers(Writer *writers, int *count, const LockData *locks, Oid source)
 {
 	List *tables = tables_of(source);
-	LockData *locks = GetLockStatusData();
-	Writer *writers = palloc(0);
 
-	*count = 0;
 	for (int i = 0; i < locks->nelements; i++)
 	{
 		const LockInstanceData *lock = &locks->locks[i];
@@ -72,8 +68,22 @@ writers_list(Oid source, int *count)
 			!is_write_lock(lock, tables) || has_writer(writers, *count, id))
 			continue;
 		writers = repalloc(writers, (*count + 1) * sizeof(Writer));
-		writers[(*count)++] = (Writer){id, lock->pid};
+		writers[(*count)++] = (Writer){id, lock->pid, source};
 	}
+	return writers;
+}
+
+/* GetLockConflicts would not do: each mode that conflicts with a writer does with ANALYZE too. */
+Writer *
+writers_list(const List *sources, int *count)
+{
+	LockData *locks = GetLockStatusData();
+	Writer *writers = palloc(0);
+	ListCell *lc;
+
+	*count = 0;
+	foreach(lc, sources)
+		writers = add_writers(writers, count, locks, lfirst_oid(lc));
 	pfree(locks->locks);
 	pfree(locks);
 	return writers;
@@ -81,10 +91,10 @@ writers_list(Oid source, int *count)
 
 /* One of these writers that has not ended, or NULL. */
 const Writer *
-writers_find_open(Oid source, const int64 *ids, int count)
+writers_find_open(const List *sources, const int64 *ids, int count)
 {
 	int nopen;
-	Writer *open = writers_list(source, &nopen);
+	Writer *open = writers_list(sources, &nopen);
 
 	for (int i = 0; i < nopen; i++)
 	{

@@ -5,6 +5,8 @@
  * Users have no rights on these tables. A stream's rows in them are changed only by a transaction
  * that holds the stream's lock (see stream.c), so writes never conflict.
  *
+ * A stream with several sources has one more row of progress for each, under the OID of its inbox.
+ *
  * Until ALTER EXTENSION UPDATE, the tables are those of an earlier version, and writers must still
  * find their inboxes. So columns are found by name, and one that is not there yet reads as NULL.
  * A later version may append columns. Each needs a default, for the dumps of earlier versions.
@@ -50,6 +52,8 @@ static const char *const part_columns[PART_COUNT] = {
 	[PART_LEDGER] = "ledger_table",
 	[PART_RECORDING] = "recording",
 };
+
+const Part source_parts[SOURCE_PARTS] = {PART_SOURCE, PART_COLUMN_VIEW, PART_INBOX, PART_LATE};
 
 /* The fields of Progress that are stored as a bigint or a timestamptz. */
 static const struct
@@ -321,6 +325,50 @@ form_frozen(const Progress *progress)
 	return array_of(bounds, count);
 }
 
+/* The catalog has the first source's parts in columns, and those of the others in one array. */
+static void
+read_sources(Stream *stream, NullableDatum others)
+{
+	Datum *parts = NULL;
+	int count = 0;
+
+	if (!others.isnull)
+		deconstruct_array(DatumGetArrayTypeP(others.value), REGCLASSOID, sizeof(Oid), true,
+						  TYPALIGN_INT, &parts, NULL, &count);
+	stream->nsources = 1 + count / SOURCE_PARTS;
+	if (stream->nsources > 1)
+		stream->sources = palloc0(stream->nsources * sizeof(StoredSource));
+	for (int i = 0; i < (stream->nsources - 1) * SOURCE_PARTS; i++)
+		stream->sources[1 + i / SOURCE_PARTS].parts[i % SOURCE_PARTS] = DatumGetObjectId(parts[i]);
+}
+
+static Datum
+form_sources(const Stream *stream)
+{
+	Datum *parts = palloc(stream->nsources * SOURCE_PARTS * sizeof(Datum));
+	int count = 0;
+
+	for (int source = 1; source < stream->nsources; source++)
+	{
+		for (int i = 0; i < SOURCE_PARTS; i++)
+			parts[count++] = ObjectIdGetDatum(catalog_source_part(stream, source, source_parts[i]));
+	}
+	return PointerGetDatum(
+		construct_array(parts, count, REGCLASSOID, sizeof(Oid), true, TYPALIGN_INT));
+}
+
+/* A part of any source, whichever the stream is turned to. */
+Oid
+catalog_source_part(const Stream *stream, int source, Part part)
+{
+	for (int i = 0; source != stream->source && i < SOURCE_PARTS; i++)
+	{
+		if (source_parts[i] == part)
+			return stream->sources[source].parts[i];
+	}
+	return stream->parts[part];
+}
+
 static Stream *
 stream_of(Relation relation, HeapTuple tuple)
 {
@@ -335,6 +383,7 @@ stream_of(Relation relation, HeapTuple tuple)
 	for (int i = 0; i < OPTION_COUNT; i++)
 		stream->options.values[i] = get_value(&row, option_name(i));
 
+	read_sources(stream, get_value(&row, "other_sources"));
 	columns = numbers_of(get_value(&row, "watermark_columns").value, &count);
 	for (int i = 0; i < count; i++)
 		stream->watermark_columns = lappend_int(stream->watermark_columns, (int) columns[i]);
@@ -358,8 +407,8 @@ compare_results(const ListCell *a, const ListCell *b)
 }
 
 /*
- * The streams, without their progress, of which a relation is this part. They come in the order of
- * their OIDs, so that all callers lock them in one order.
+ * The streams, without their progress, of which a relation is this part, for their first source. They
+ * come in the order of their OIDs, so that all callers lock them in one order.
  */
 List *
 catalog_list(Part part, Oid relation, Snapshot snapshot)
@@ -430,6 +479,15 @@ catalog_read_any_version(Oid result, Snapshot snapshot)
 	tuple = find_row(table.relation, result, snapshot);
 	if (tuple != NULL)
 		stream->progress = progress_of(table.relation, tuple);
+	for (int i = 0; stream->nsources > 1 && i < stream->nsources; i++)
+	{
+		HeapTuple own =
+			find_row(table.relation, catalog_source_part(stream, i, PART_INBOX), snapshot);
+
+		/* A restore may not have come to it yet. */
+		stream->sources[i].progress =
+			own != NULL ? progress_of(table.relation, own) : catalog_new_progress();
+	}
 	table_end(&table);
 	return tuple != NULL ? stream : NULL;
 }
@@ -482,8 +540,6 @@ catalog_distrust_times_read(Progress *progress)
 		Max(time_add(progress->clock.greatest, 1), progress->clock.marks.watermark);
 }
 
-typedef Row (*FormRow)(Relation relation, const Stream *stream);
-
 static Row
 form_definition(Relation relation, const Stream *stream)
 {
@@ -495,8 +551,9 @@ form_definition(Relation relation, const Stream *stream)
 	for (int i = 0; i < PART_COUNT; i++)
 	{
 		if (OidIsValid(stream->parts[i]))
-			set_value(&row, part_columns[i], ObjectIdGetDatum(stream->parts[i]));
+			set_value(&row, part_columns[i], ObjectIdGetDatum(catalog_source_part(stream, 0, i)));
 	}
+	set_value(&row, "other_sources", form_sources(stream));
 	for (int i = 0; i < OPTION_COUNT; i++)
 	{
 		if (option_given(&stream->options, i))
@@ -517,12 +574,11 @@ form_definition(Relation relation, const Stream *stream)
 }
 
 static Row
-form_progress(Relation relation, const Stream *stream)
+form_progress(Relation relation, Oid key, const Progress *progress)
 {
-	const Progress *progress = &stream->progress;
 	Row row = empty_row(relation);
 
-	set_value(&row, "result", ObjectIdGetDatum(stream->parts[PART_RESULT]));
+	set_value(&row, "result", ObjectIdGetDatum(key));
 	for (size_t i = 0; i < lengthof(progress_numbers); i++)
 		set_value(
 			&row, progress_numbers[i].column,
@@ -541,18 +597,26 @@ form_progress(Relation relation, const Stream *stream)
 	return row;
 }
 
-/* Inserts or replaces a stream's row. */
-static void
-write_row(const char *name, FormRow form, const Stream *stream)
+static Table
+begin_writing(const char *name)
 {
-	Table table = table_begin(catalog_relation(name), true);
-	HeapTuple old = find_row(table.relation, stream->parts[PART_RESULT], NULL);
-	Row row;
-
 	version_require_current();
-	row = form(table.relation, stream);
-	table_put(&table, old != NULL ? &old->t_self : NULL, row.values, row.isnull);
-	table_end(&table);
+	return table_begin(catalog_relation(name), true);
+}
+
+/* Inserts a row, or replaces the one that has the same first column. */
+static void
+write_row(Table *table, Row row)
+{
+	HeapTuple old = find_row(table->relation, DatumGetObjectId(row.values[0]), NULL);
+
+	table_put(table, old != NULL ? &old->t_self : NULL, row.values, row.isnull);
+}
+
+static void
+end_writing(Table *table)
+{
+	table_end(table);
 	CommandCounterIncrement();
 }
 
@@ -590,7 +654,7 @@ catalog_use_plain_settings(void)
 bool
 catalog_dump_copy_is_current(const Stream *stream)
 {
-	Oid inbox = stream->parts[PART_INBOX];
+	Oid inbox = catalog_source_part(stream, 0, PART_INBOX);
 	const char *stored = GetComment(inbox, RelationRelationId, 0);
 
 	return !SearchSysCacheExists1(RELOID, ObjectIdGetDatum(inbox)) ||
@@ -602,25 +666,47 @@ void
 catalog_write_dump_copy(const Stream *stream)
 {
 	if (!catalog_dump_copy_is_current(stream))
-		CreateComments(stream->parts[PART_INBOX], RelationRelationId, 0, dump_copy_of(stream));
+		CreateComments(catalog_source_part(stream, 0, PART_INBOX), RelationRelationId, 0,
+					   dump_copy_of(stream));
 }
 
 void
 catalog_write_definition(const Stream *stream)
 {
+	Table table;
+
 	catalog_write_dump_copy(stream);
-	write_row(DEFINITIONS, form_definition, stream);
+	table = begin_writing(DEFINITIONS);
+	write_row(&table, form_definition(table.relation, stream));
+	end_writing(&table);
 }
 
 void
 catalog_write_progress(const Stream *stream)
 {
-	write_row(PROGRESS, form_progress, stream);
+	Table table = begin_writing(PROGRESS);
+
+	write_row(&table, form_progress(table.relation, stream->parts[PART_RESULT], &stream->progress));
+	for (int i = 0; stream->nsources > 1 && i < stream->nsources; i++)
+		write_row(&table, form_progress(table.relation, catalog_source_part(stream, i, PART_INBOX),
+										&stream->sources[i].progress));
+	end_writing(&table);
+}
+
+void
+catalog_remove_source_progress(const Stream *stream)
+{
+	for (int i = 0; stream->nsources > 1 && i < stream->nsources; i++)
+		catalog_remove_row(catalog_relation(PROGRESS), catalog_source_part(stream, i, PART_INBOX));
 }
 
 void
 catalog_remove(Oid result)
 {
+	const Stream *stream = catalog_read_definition(result, NULL);
+
+	if (stream != NULL)
+		catalog_remove_source_progress(stream);
 	catalog_remove_row(catalog_relation(DEFINITIONS), result);
 	catalog_remove_row(catalog_relation(PROGRESS), result);
 }

@@ -137,9 +137,26 @@ progress_is_backfilling(const Progress *progress)
 	return !progress->backfilled || progress->unread_since != TIME_MAX;
 }
 
+/* The parts that each source has of its own. */
+#define SOURCE_PARTS 4
+extern const Part source_parts[SOURCE_PARTS];
+
+/*
+ * One of several sources. Of its progress, only what is about one table's rows is kept up: the clock and the
+ * times read, the counts of rows, the unmatched rows, and what purges have taken.
+ */
+typedef struct StoredSource
+{
+	Oid parts[SOURCE_PARTS];
+	Progress progress;
+} StoredSource;
+
 typedef struct Stream
 {
 	Oid parts[PART_COUNT]; /* InvalidOid for one that it does not have */
+	int nsources;
+	int source;			   /* the one whose parts those are: see sources.h */
+	StoredSource *sources; /* NULL if there is only one */
 	Options options;
 	List *watermark_columns; /* n > 0: the result's column n; n < 0: the captured column -n */
 	List *settings;			 /* of its creator: a name, its value, the next name... */
@@ -159,10 +176,12 @@ extern Stream *catalog_read_definition(Oid result, Snapshot snapshot);
 extern List *catalog_list(Part part, Oid relation, Snapshot snapshot);
 extern List *catalog_list_all(Snapshot snapshot);
 
+extern Oid catalog_source_part(const Stream *stream, int source, Part part);
 extern Progress catalog_new_progress(void);
 extern void catalog_distrust_times_read(Progress *progress);
 extern void catalog_write_definition(const Stream *stream);
 extern void catalog_write_progress(const Stream *stream);
+extern void catalog_remove_source_progress(const Stream *stream);
 extern void catalog_remove(Oid result);
 extern bool catalog_has_row(Oid table, Oid result);
 extern void catalog_remove_row(Oid table, Oid result);

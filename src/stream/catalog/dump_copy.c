@@ -20,6 +20,7 @@
 #include "utils/lsyscache.h"
 
 #include "stream/catalog/dump_copy.h"
+#include "stream/catalog/sources.h"
 
 /* "json" is a quoted literal. */
 static bool
@@ -28,8 +29,10 @@ names_missing_relations(const char *json)
 	return sql_run(
 			   "SELECT FROM json_each_text(%s) JOIN pg_attribute ON attname = key "
 			   "WHERE attrelid = 'windowing.stream_catalog'::regclass AND value IS NOT NULL "
-			   "AND CASE WHEN atttypid = 'regclass'::regtype THEN to_regclass(value) IS NULL END",
-			   json) > 0;
+			   "AND CASE WHEN atttypid = 'regclass'::regtype THEN to_regclass(value) IS NULL END "
+			   "UNION ALL SELECT FROM json_array_elements_text(%s::json -> 'other_sources') "
+			   "WHERE to_regclass(value) IS NULL",
+			   json, json) > 0;
 }
 
 static bool
@@ -81,7 +84,7 @@ enter_stream(Oid inbox, const char *copy)
 	{
 		Stream *stream = lfirst(lc);
 
-		stream->progress = catalog_new_progress();
+		stream_clear_progress(stream);
 		stream->progress.dormant = true;
 		catalog_write_progress(stream);
 	}

@@ -140,7 +140,9 @@ windowing_catalog_loading(PG_FUNCTION_ARGS)
 {
 	TriggerData *trigger = (TriggerData *) fcinfo->context;
 	Oid table;
+	Oid key;
 	Oid result;
+	List *sides;
 	bool isnull;
 	bool replaces;
 
@@ -149,12 +151,16 @@ windowing_catalog_loading(PG_FUNCTION_ARGS)
 		ereport(ERROR, errcode(ERRCODE_E_R_I_E_TRIGGER_PROTOCOL_VIOLATED),
 				errmsg("this function must be called as a row trigger of the streams' catalog"));
 	table = RelationGetRelid(trigger->tg_relation);
-	result = DatumGetObjectId(slot_getattr(trigger->tg_trigslot, 1, &isnull));
-	replaces = !isnull && catalog_has_row(table, result);
+	key = DatumGetObjectId(slot_getattr(trigger->tg_trigslot, 1, &isnull));
+	replaces = !isnull && catalog_has_row(table, key);
 
-	/* The stream's other row may have come first. */
+	/* The progress of one source among several is under its inbox. */
+	sides = replaces && stream_find(key) != key ? sources_list(PART_INBOX, key) : NIL;
+	result = sides != NIL ? ((Stream *) linitial(sides))->parts[PART_RESULT] : key;
+
+	/* The stream's own progress may have come first. */
 	if (replaces && !keep_dormant(result) &&
-		(table != catalog_relation("stream_catalog") || !is_held(result)))
+		((table != catalog_relation("stream_catalog") && sides == NIL) || !is_held(result)))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("cannot load a dump's data into stream %s, which is already in use",
 					   sql_relation_name(result)),
@@ -167,7 +173,7 @@ windowing_catalog_loading(PG_FUNCTION_ARGS)
 		hold_until_session_ends(result);
 	}
 	if (replaces)
-		catalog_remove_row(table, result);
+		catalog_remove_row(table, key);
 	return PointerGetDatum(with_time_of_loading(trigger->tg_trigtuple, trigger->tg_relation));
 }
 

@@ -28,7 +28,7 @@ hint_at_stream(Oid relation)
 {
 	for (Part part = PART_LIVE; OidIsValid(relation) && part <= PART_LEDGER; part++)
 	{
-		List *streams = catalog_list(part, relation, NULL);
+		List *streams = sources_list(part, relation);
 
 		if (streams != NIL)
 			return psprintf("Name the stream that it belongs to, %s.",
@@ -70,6 +70,24 @@ char *
 stream_name(const Stream *stream)
 {
 	return sql_relation_name(stream->parts[PART_RESULT]);
+}
+
+/* The tables that it follows, as in "a, b and c". */
+char *
+stream_name_sources(const Stream *stream, const char *before_last)
+{
+	List *tables = stream_source_tables(stream);
+	StringInfoData names;
+	ListCell *lc;
+
+	initStringInfo(&names);
+	foreach(lc, tables)
+	{
+		if (names.len > 0)
+			appendStringInfoString(&names, lnext(tables, lc) != NULL ? ", " : before_last);
+		appendStringInfoString(&names, sql_relation_name(lfirst_oid(lc)));
+	}
+	return names.data;
 }
 
 /* In an ereport, in place of errhint: the way round a change that a stream cannot follow. */

@@ -7,13 +7,14 @@
 
 #include "fmgr.h"
 
-#include "stream/catalog/catalog.h"
+#include "stream/catalog/sources.h"
 
 /* stream.c */
 extern Oid stream_find(Oid relation);
 extern void stream_report_missing(Oid relation) pg_attribute_cold;
 extern Oid stream_argument(FunctionCallInfo fcinfo);
 extern char *stream_name(const Stream *stream);
+extern char *stream_name_sources(const Stream *stream, const char *before_last);
 extern int stream_hint_at_adoption(const Stream *stream);
 extern void stream_touch(Oid result, bool definition_changed);
 

@@ -19,7 +19,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/catalog/trigger_catalog.h"
 
-/* The OIDs of the source's triggers that capture rows for a stream. */
+/* The OIDs of the triggers of the source that a stream is turned to. */
 List *
 stream_triggers(const Stream *stream)
 {
@@ -30,7 +30,7 @@ stream_triggers(const Stream *stream)
 	{
 		const CaptureTrigger *trigger = lfirst(lc);
 
-		if (trigger->result == stream->parts[PART_RESULT])
+		if (trigger->address == stream_address(stream))
 			triggers = lappend_oid(triggers, trigger->oid);
 	}
 	return triggers;
@@ -49,7 +49,7 @@ has_triggers(const Stream *stream)
 	{
 		const CaptureTrigger *trigger = lfirst(lc);
 
-		if (trigger->result != stream->parts[PART_RESULT])
+		if (trigger->address != stream_address(stream))
 			continue;
 		found++;
 		if (trigger->event == CAPTURE_INSERT && !trigger->follows_changes)
@@ -70,10 +70,13 @@ stream_has_part(const Stream *stream, Part part)
 bool
 stream_can_run(const Stream *stream)
 {
-	for (int part = 0; part <= PART_WATERMARKS; part++)
+	foreach_source(side, stream)
 	{
-		if (OidIsValid(stream->parts[part]) && !stream_has_part(stream, part))
-			return false;
+		for (int part = 0; part <= PART_WATERMARKS; part++)
+		{
+			if (OidIsValid(side->parts[part]) && !stream_has_part(side, part))
+				return false;
+		}
 	}
 	return true;
 }
@@ -114,13 +117,11 @@ stream_result_is_indexed(const Stream *stream, Oid without)
 }
 
 /*
- * Names something that a stream needs and does not have, or returns NULL.
- *
  * A restore makes a table's indexes and triggers after it has loaded its rows. So each of our
  * tables has an index, and once all are there, nothing that a pass needs is still on its way.
  */
-const char *
-stream_lack(const Stream *stream)
+static const char *
+find_lack(const Stream *stream)
 {
 	static const struct
 	{
@@ -171,6 +172,20 @@ stream_lack(const Stream *stream)
 	if (upstream != NULL)
 		return stream_is_whole(upstream) ? NULL : "all the parts of the stream that it reads";
 	return has_triggers(stream) ? NULL : "its triggers on the source";
+}
+
+/* Names something that a stream needs and does not have, or returns NULL. */
+const char *
+stream_lack(const Stream *stream)
+{
+	foreach_source(side, stream)
+	{
+		const char *lack = find_lack(side);
+
+		if (lack != NULL)
+			return lack;
+	}
+	return NULL;
 }
 
 bool

@@ -96,9 +96,8 @@ stream_become_owner(const Stream *stream)
 
 /* A source can become such a table by a function call, which no event trigger could refuse. */
 static void
-refuse_managed_source(const Stream *stream)
+refuse_managed_source(const Stream *stream, Oid source)
 {
-	Oid source = stream->parts[PART_SOURCE];
 	const char *kind = managed_table_kind(source);
 
 	if (kind != NULL)
@@ -108,13 +107,17 @@ refuse_managed_source(const Stream *stream)
 				errhint("Copy the results that you need, and drop the stream."));
 }
 
-/* As stream_become_owner, for what reads the source's rows: the owner must still be allowed to. */
+/* As stream_become_owner, for what reads the sources' rows: the owner must still be allowed to. */
 Identity
 stream_enter(const Stream *stream)
 {
 	Identity caller = stream_become_owner(stream);
+	ListCell *lc;
 
-	stream_check_source_rights(stream->parts[PART_SOURCE]);
-	refuse_managed_source(stream);
+	foreach(lc, stream_source_tables(stream))
+	{
+		stream_check_source_rights(lfirst_oid(lc));
+		refuse_managed_source(stream, lfirst_oid(lc));
+	}
 	return caller;
 }

@@ -218,7 +218,7 @@ read_row(Relation triggers, HeapTuple tuple)
 	if (!trigger->is_well_formed)
 		return trigger;
 
-	trigger->result = clause.result;
+	trigger->address = clause.address;
 	trigger->event = clause.event;
 	trigger->columns = clause.columns;
 	if (clause.event == CAPTURE_INSERT)
@@ -259,7 +259,7 @@ trigger_list(Oid table)
 
 /* Or NULL. */
 CaptureTrigger *
-trigger_find(Oid table, Oid result, CaptureEvent event)
+trigger_find(Oid table, Oid address, CaptureEvent event)
 {
 	ListCell *lc;
 
@@ -267,7 +267,7 @@ trigger_find(Oid table, Oid result, CaptureEvent event)
 	{
 		CaptureTrigger *trigger = lfirst(lc);
 
-		if (trigger->is_well_formed && trigger->result == result && trigger->event == event)
+		if (trigger->is_well_formed && trigger->address == address && trigger->event == event)
 			return trigger;
 	}
 	return NULL;
@@ -334,7 +334,7 @@ trigger_follow_names(const Stream *stream)
 			const CaptureTrigger *trigger = lfirst(item);
 			char *name;
 
-			if (trigger->result != stream->parts[PART_RESULT])
+			if (trigger->address != stream_address(stream))
 				continue;
 			name = trigger_name(get_rel_name(stream->parts[PART_INBOX]), trigger->event);
 			if (!OidIsValid(get_trigger_oid(trigger->table, name, true)))

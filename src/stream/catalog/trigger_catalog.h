@@ -7,7 +7,7 @@
 
 #include "nodes/primnodes.h"
 
-#include "stream/catalog/catalog.h"
+#include "stream/catalog/sources.h"
 
 typedef enum CaptureEvent
 {
@@ -17,7 +17,7 @@ typedef enum CaptureEvent
 	CAPTURE_TRUNCATE
 } CaptureEvent;
 
-/* A stream has its own row triggers. A table's one trigger for TRUNCATE serves all its streams. */
+/* Each source has its own row triggers. A table's one trigger for TRUNCATE serves all its streams. */
 #define CAPTURE_ROW_EVENTS CAPTURE_TRUNCATE
 #define TRUNCATE_TRIGGER_NAME "windowing_truncate"
 
@@ -41,7 +41,7 @@ typedef enum CaptureEvent
 typedef struct CaptureClause
 {
 	CaptureEvent event;
-	Oid result;
+	Oid address; /* see stream_address */
 	bool has_old;
 	List *columns; /* Vars, of one of the rows */
 } CaptureClause;
@@ -59,7 +59,7 @@ typedef struct CaptureTrigger
 	bool is_well_formed;
 
 	/* If it is well formed. */
-	Oid result; /* InvalidOid for CAPTURE_TRUNCATE */
+	Oid address; /* InvalidOid for CAPTURE_TRUNCATE */
 	CaptureEvent event;
 	List *columns;
 
@@ -76,7 +76,7 @@ extern Oid trigger_table(Oid trigger);
 extern CaptureTrigger *trigger_read(Oid oid);
 extern List *trigger_list(Oid table);
 extern void trigger_enable_always(const CaptureTrigger *trigger);
-extern CaptureTrigger *trigger_find(Oid table, Oid result, CaptureEvent event);
+extern CaptureTrigger *trigger_find(Oid table, Oid address, CaptureEvent event);
 extern char *trigger_name(const char *inbox, CaptureEvent event);
 extern void trigger_follow_names(const Stream *stream);
 

@@ -45,7 +45,8 @@ backlog_ceiling(Step *step, Inbox *inbox)
 	Lookahead lookahead = {TIME_MAX, step->progress->clock.marks.watermark};
 	Batch *batch;
 
-	if (step->definition->timing != TIMING_EVENT || !step->shape->kind->ends_at_next)
+	if (step->definition->timing != TIMING_EVENT || !step->shape->kind->ends_at_next ||
+		step->definition->joined_to != NULL)
 		return TIME_MIN;
 	batch = row_times_batch(step, see_row, &lookahead);
 	inbox_read_rest(inbox, batch, see_group, &lookahead);

@@ -1,6 +1,6 @@
 /*
  * correct.c
- *		Empties a stream's inbox, and corrects the windows that its late rows and changes touch.
+ *		Empties a stream's inboxes, and corrects the windows that their late rows and changes touch.
  *
  * The dirty windows are computed from the source under the very snapshot under which the inbox was
  * emptied. So each change is either in what is read, or still to come through the inbox, and never both.
@@ -23,7 +23,7 @@
 #include "stream/correct/triage.h"
 #include "stream/purge/deletions.h"
 #include "stream/recompute/recompute.h"
-#include "stream/step/intake.h"
+#include "stream/step/input.h"
 #include "stream/step/source_scan.h"
 
 /* The first stretch is this share of the dirty times. Each one's cost tells how long the next may be. */
@@ -39,12 +39,15 @@ struct Correction
 	List *done;			  /* the Spans in which it has computed all that was dirty */
 };
 
-/* One reading of an open inbox. It is the context of the GroupFilters. */
+/* One reading of a source's open inbox. It is the context of the GroupFilters. */
 typedef struct Reading
 {
 	Triage *triage;
 	Inbox *inbox;
 	Deletions *deletions; /* NULL if there is no deletion in it */
+	Uncounted *uncounted; /* or NULL */
+	bool has_changes;
+	bool has_untried; /* rows that are listed as unmatched */
 	GroupKind wanted;
 	Intake *inserted;
 	RowJudge *judge;   /* of those rows, if the stream is on event time */
@@ -94,8 +97,8 @@ note_spans(const GroupHeader *header, void *context)
 	Span purged = purge_at(reading, header);
 
 	if (!span_is_empty(purged))
-		frozen_add(reading->triage->step->progress, purged);
-	if (header->kind == GROUP_TOUCHED_SPAN)
+		input_freeze(reading->triage->step, purged);
+	if (header->kind == GROUP_TOUCHED_SPAN && reading->triage->step->definition->joined_to == NULL)
 		dirty_add(reading->triage->dirty, EVERY_KEY, header->span);
 	return false;
 }
@@ -163,34 +166,27 @@ read_purges(Reading *reading)
 	Step *step = reading->triage->step;
 
 	/* Whichever of the two adds a purge first must copy the spans. */
-	step->progress->frozen_owner = NULL;
-	reading->purges = *step->progress;
-	reading->triage->purges = &reading->purges;
+	step->input->progress->frozen_owner = NULL;
+	reading->purges = *step->input->progress;
+	if (!reading->has_changes)
+		return;
 
 	if (deletions_are_due(reading->inbox))
 		reading->deletions = deletions_judge(step, reading->inbox);
 	if (reading->deletions != NULL || inbox_has(reading->inbox, GROUP_TOUCHED_SPAN))
 		inbox_read(reading->inbox, NULL, note_spans, reading);
-	if (frozen_count(step->progress) > 0 && triage_can_subtract(reading->triage))
-		reading->triage->uncounted = uncounted_open(step, reading->inbox, reading->deletions);
 }
 
 /* The source is as all the purges have left it, so a change meets them all, even the later ones. */
 static void
 read_changes(Reading *reading)
 {
-	Step *step = reading->triage->step;
-	PassCounts *counts = &step->execution->counts;
-	int64 deleted;
+	int64 updated = read_changed(reading, GROUP_NEW, NULL);
 
-	counts->rows_changed += read_changed(reading, GROUP_NEW, NULL);
 	(void) read_changed(reading, GROUP_OLD, NULL);
 	(void) read_changed(reading, GROUP_ADDED, NULL);
-	counts->rows_changed += read_changed(reading, GROUP_REMOVED, NULL);
-	deleted = read_changed(reading, GROUP_DELETED, NULL);
-	counts->rows_changed += deleted;
-	counts->rows_deleted += deleted;
-	step->execution->active = true;
+	updated += read_changed(reading, GROUP_REMOVED, NULL);
+	input_count_changed(reading->triage->step, updated, read_changed(reading, GROUP_DELETED, NULL));
 }
 
 /*
@@ -221,90 +217,217 @@ retry_unmatched(Reading *reading, Retries retries)
 	return false;
 }
 
-/* Reads and empties an inbox that was opened under the active snapshot. */
+/* Returns the reading of the source that the step is turned to, and turns the triage to it too. */
+static Reading *
+turn_to_reading(Reading *readings)
+{
+	Triage *triage = readings->triage;
+	Reading *reading = &readings[triage->step->definition->number];
+
+	triage->purges = &reading->purges;
+	triage->uncounted = reading->uncounted;
+	return reading;
+}
+
+/* Changes come first, as they tell which new rows need no storing, unless they may be to those rows. */
 static void
-read_all(Correction *correction, Inbox *inbox, bool is_read_again, Retries retries)
+read_early_changes(Reading *reading)
+{
+	Triage *triage = reading->triage;
+
+	if (!reading->has_changes)
+		return;
+	if (frozen_count(triage->step->progress) > 0 && triage_can_subtract(triage))
+		triage->uncounted = reading->uncounted =
+			uncounted_open(triage->step, reading->inbox, reading->deletions);
+	if (triage_has_lookups(triage))
+		read_gone(reading);
+	if (reading->uncounted == NULL)
+		read_changes(reading);
+}
+
+static void
+read_inserts(Reading *reading, bool is_read_again)
+{
+	Step *step = reading->triage->step;
+
+	if (step->definition->timing == TIMING_EVENT)
+		reading->judge = triage_judge_inserted(reading->triage, is_read_again);
+	reading->inserted = intake_create(step, reading->judge, NULL);
+	input_count_read(
+		step, intake_read_groups(reading->inserted, reading->inbox, filter_inserted, reading));
+
+	/* Any row that is read from now on meets all the purges. */
+	reading->purges = *step->input->progress;
+	if (reading->are_attached)
+		triage_judge_attached(reading->judge, false);
+}
+
+static void
+read_late_changes(Reading *reading)
+{
+	if (reading->uncounted == NULL)
+		return;
+	uncounted_match(reading->uncounted);
+	read_changes(reading);
+	reading->triage->uncounted = reading->uncounted = NULL;
+}
+
+/* A row that matches in one branch may touch times in which the others have untried rows. */
+static void
+retry_in_all_branches(Reading *readings, Retries retries)
+{
+	Triage *triage = readings->triage;
+	bool again = true;
+
+	for (; again; retries = RETRY_TOUCHED)
+	{
+		Span before = dirty_hull(triage->dirty);
+		Span after;
+		bool any_untried = false;
+
+		foreach_branch(triage->step)
+		{
+			Reading *reading = turn_to_reading(readings);
+
+			if (reading->has_untried)
+				reading->has_untried = retry_unmatched(reading, retries);
+			any_untried |= reading->has_untried;
+		}
+		after = dirty_hull(triage->dirty);
+		again = any_untried && !span_is_empty(after) && !span_contains(before, after);
+	}
+}
+
+/* Opens each source's inbox under the active snapshot. */
+static Reading *
+open_readings(Triage *triage)
+{
+	Step *step = triage->step;
+	Reading *readings = palloc(step->stream->nsources * sizeof(Reading));
+
+	foreach_input(step)
+		readings[step->definition->number] = (Reading){triage, inbox_open(step->stream, true)};
+	return readings;
+}
+
+/*
+ * Reads and empties the inboxes. A purge in one source freezes windows for the rows of all, so each stage is
+ * done for all sources before the next begins.
+ */
+static void
+read_all(Correction *correction, Reading *readings, bool is_read_again, Retries retries)
 {
 	Triage *triage = correction->triage;
 	Step *step = triage->step;
-	Reading reading = {triage, inbox};
-	bool has_changed = has_changes(step, inbox);
-	bool has_untried = step->progress->retry_at != DT_NOEND;
+	bool has_late_changes = false;
 
-	if (has_changed)
-		read_purges(&reading);
-	if (has_changed && triage_has_lookups(triage))
-		read_gone(&reading);
-
-	/* Changes come first, as they tell which new rows need no storing, unless they may be to those rows. */
-	if (has_changed && triage->uncounted == NULL)
-		read_changes(&reading);
-	if (step->definition->timing == TIMING_EVENT)
-		reading.judge = triage_judge_inserted(triage, is_read_again);
-	reading.inserted = intake_create(step, reading.judge, NULL);
-	step->execution->counts.rows_read +=
-		intake_read_groups(reading.inserted, inbox, filter_inserted, &reading);
-
-	triage->purges = step->progress;
-	if (reading.are_attached)
-		triage_judge_attached(reading.judge, false);
-	if (has_untried)
-		has_untried = retry_unmatched(&reading, retries);
-	if (triage->uncounted != NULL)
+	foreach_input(step)
 	{
-		uncounted_match(triage->uncounted);
-		read_changes(&reading);
-		triage->uncounted = NULL;
-		if (has_untried)
-			(void) retry_unmatched(&reading, RETRY_TOUCHED);
+		Reading *reading = turn_to_reading(readings);
+
+		reading->has_changes = has_changes(step, reading->inbox);
+		reading->has_untried = step->input->progress->retry_at != DT_NOEND;
+		read_purges(reading);
+	}
+	foreach_branch(step)
+	{
+		read_early_changes(turn_to_reading(readings));
+		has_late_changes |= triage->uncounted != NULL;
+	}
+	foreach_branch(step)
+		read_inserts(turn_to_reading(readings), is_read_again);
+	retry_in_all_branches(readings, retries);
+	if (has_late_changes)
+	{
+		foreach_branch(step)
+			read_late_changes(turn_to_reading(readings));
+		retry_in_all_branches(readings, RETRY_TOUCHED);
 	}
 
-	allowance_use(step->execution->allowance, WORK_ROWS, inbox_rows(inbox));
-	if (reading.deletions != NULL)
-		deletions_end(reading.deletions);
-	inbox_close(inbox, true);
+	for (int i = 0; i < step->stream->nsources; i++)
+	{
+		allowance_use(step->execution->allowance, WORK_ROWS, inbox_rows(readings[i].inbox));
+		if (readings[i].deletions != NULL)
+			deletions_end(readings[i].deletions);
+		inbox_close(readings[i].inbox, true);
+	}
+	triage->purges = step->input->progress;
 	UnregisterSnapshot(correction->drained);
 	correction->drained = RegisterSnapshot(GetActiveSnapshot());
 }
 
+/* Cuts each inbox to its share of the allowance. Returns the ceiling, which is TIME_MAX if none is cut. */
+static int64
+cut_inboxes(Step *step, Reading *readings)
+{
+	int64 left = allowance_left(step->execution->allowance, WORK_ROWS);
+	int64 ceiling = TIME_MAX;
+
+	foreach_input(step)
+	{
+		Inbox *inbox = readings[step->definition->number].inbox;
+		int remaining = step->stream->nsources - step->definition->number;
+
+		if (inbox_cut(inbox, left == PACE_UNLIMITED ? left : Max(left / remaining, 1)))
+		{
+			int64 own = backlog_ceiling(step, inbox);
+
+			ceiling = Min(ceiling, own);
+		}
+		if (left != PACE_UNLIMITED)
+			left -= inbox_rows(inbox);
+	}
+	return ceiling;
+}
+
 /*
  * Under the step's snapshot. If the correction is then due, the step must not move a watermark. Returns a
- * time that none may pass, which is TIME_MAX only if it has emptied the inbox.
+ * time that none may pass, which is TIME_MAX only if it has emptied the inboxes.
  */
 int64
 correction_read_inbox(Correction *correction, Retries retries)
 {
 	Triage *triage = correction->triage;
-	Allowance *allowance = correction->execution->allowance;
 	TimestampTz began_at = GetCurrentTimestamp();
-	Inbox *inbox = inbox_open(correction->execution->stream, true);
-	int64 ceiling = TIME_MAX;
+	Reading *readings = open_readings(triage);
+	int64 ceiling = cut_inboxes(triage->step, readings);
 
-	if (inbox_cut(inbox, allowance_left(allowance, WORK_ROWS)))
-	{
-		ceiling = backlog_ceiling(triage->step, inbox);
-		triage->postpones = true;
-	}
-	allowance_add_overhead(allowance, began_at);
+	triage->postpones |= ceiling != TIME_MAX;
+	allowance_add_overhead(correction->execution->allowance, began_at);
 	correction->takes_postponed = !triage->postpones && postponed_exist(triage->step->progress);
 
 	/* See retry_unmatched. What is postponed may touch any times. */
-	read_all(correction, inbox, true, correction->takes_postponed ? RETRY_ALL : retries);
+	read_all(correction, readings, true, correction->takes_postponed ? RETRY_ALL : retries);
 	return ceiling;
 }
 
+static bool
+are_few_inserts(const Step *step, const Reading *readings)
+{
+	int64 rows = 0;
+
+	for (int i = 0; i < step->stream->nsources; i++)
+	{
+		if (has_changes(step, readings[i].inbox))
+			return false;
+		rows += inbox_rows(readings[i].inbox);
+	}
+	return rows <= allowance_left(step->execution->allowance, WORK_ROWS);
+}
+
 /*
- * Reads the rows of the writers that have ended since the inbox was last read. If those have changed
+ * Reads the rows of the writers that have ended since the inboxes were last read. If those have changed
  * rows, it reads nothing and returns false: no window may be sealed before it has been corrected. It
  * does the same if they are too many for this pass.
  */
 bool
 correction_read_stragglers(Correction *correction)
 {
-	const Step *step = correction->triage->step;
+	Step *step = correction->triage->step;
 	Snapshot drained = correction->drained;
 	Snapshot latest;
-	Inbox *inbox;
+	Reading *readings;
 	bool can_read;
 
 	/* A trigger on the result may have written to the source. */
@@ -316,16 +439,17 @@ correction_read_stragglers(Correction *correction)
 		return true;
 
 	PushActiveSnapshot(latest);
-	inbox = inbox_open(step->stream, true);
-	can_read = !has_changes(step, inbox) &&
-			   inbox_rows(inbox) <= allowance_left(step->execution->allowance, WORK_ROWS);
-	if (can_read)
+	readings = open_readings(correction->triage);
+	can_read = are_few_inserts(step, readings);
+	foreach_input(step)
 	{
-		late_write_unmatched(step->late, &step->execution->counts);
-		read_all(correction, inbox, false, RETRY_TOUCHED);
+		if (can_read)
+			late_write_unmatched(step->late, &step->execution->counts);
+		else
+			inbox_close(readings[step->definition->number].inbox, false);
 	}
-	else
-		inbox_close(inbox, false);
+	if (can_read)
+		read_all(correction, readings, false, RETRY_TOUCHED);
 	PopActiveSnapshot();
 	return can_read;
 }
@@ -377,8 +501,11 @@ recompute_part(Correction *correction, Dirty *dirty, int gap, int nth)
 			execution, scope,
 			&(RecomputePolicy){.keeps_sealed = keeps_sealed(correction), .rows_have_changed = true},
 			correction->drained);
-	if (any && triage->undecided != NULL)
-		undecided_list_refused(triage->undecided, execution, scope);
+	for (int i = 0; any && i < execution->stream->nsources; i++)
+	{
+		if (triage->undecided[i] != NULL)
+			undecided_list_refused(triage->undecided[i], execution, scope);
+	}
 	if (any && correction->takes_postponed)
 		postponed_list_refused(execution, scope);
 	scope_free(scope);
@@ -396,7 +523,8 @@ takes_spans_together(const Correction *correction)
 	const Definition *definition = correction->execution->definition;
 
 	return window_numbers_rows(definition->shape->kind) || keeps_sealed(correction) ||
-		   (!source_scan_is_indexed(definition) && !triage_has_lookups(correction->triage));
+		   (!sources_all(definition, source_scan_is_indexed) &&
+			!triage_has_lookups(correction->triage));
 }
 
 static void
@@ -501,7 +629,7 @@ recompute_dirty(Correction *correction, Dirty *dirty)
 	bool is_indexed;
 
 	source_scan_lock_late(execution);
-	is_indexed = source_scan_is_indexed(execution->definition);
+	is_indexed = sources_all(execution->definition, source_scan_is_indexed);
 
 	/* Queries on the result, ours and those of triggers, must find the marks as they now are. */
 	catalog_write_progress(execution->stream);
@@ -539,7 +667,10 @@ correction_finish(Correction *correction)
 
 	if (!dirty_is_empty(triage->dirty) || !dirty_is_empty(triage->amended))
 		postponed_add(execution, triage);
-	if (triage->undecided != NULL)
-		undecided_end(triage->undecided);
+	for (int i = 0; i < execution->stream->nsources; i++)
+	{
+		if (triage->undecided[i] != NULL)
+			undecided_end(triage->undecided[i]);
+	}
 	UnregisterSnapshot(correction->drained);
 }

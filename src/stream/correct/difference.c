@@ -78,6 +78,19 @@ contains_any(Node *node, List *expressions)
 							expression_tree_walker(node, contains_any, expressions));
 }
 
+static bool
+is_own_in_some_branch(const Definition *definition, Expr *expression)
+{
+	ListCell *lc;
+
+	foreach(lc, definition->sources)
+	{
+		if (source_resolve(lfirst(lc), expression) != NULL)
+			return true;
+	}
+	return false;
+}
+
 /* Are the windows independent of each other's rows, and is every aggregate a bare count or exact sum? */
 bool
 difference_is_possible(const Execution *execution)
@@ -100,7 +113,7 @@ difference_is_possible(const Execution *execution)
 
 		/* A carried column keeps its first value, so it must not be one that an update can change. */
 		if (place < list_length(called) ? !accum_can_subtract(aggregate)
-										: source_resolve(definition, output) != NULL)
+										: is_own_in_some_branch(definition, output))
 			return false;
 	}
 	foreach(lc, definition->expressions)

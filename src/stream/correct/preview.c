@@ -20,7 +20,7 @@
 #include "stream/correct/triage.h"
 #include "stream/purge/deletions.h"
 #include "stream/purge/losses.h"
-#include "stream/step/intake.h"
+#include "stream/step/input.h"
 
 typedef struct Preview
 {
@@ -41,21 +41,19 @@ freeze_purge(const GroupHeader *header, void *context)
 {
 	Preview *preview = context;
 
-	frozen_add(preview->step->progress, deletions_purge_at(preview->deletions, header));
+	input_freeze(preview->step, deletions_purge_at(preview->deletions, header));
 	return false;
 }
 
-/* Freezes, in the execution's own copy of the progress, what the next pass will. */
-void
-preview_freeze_purges(Execution *execution)
+static void
+freeze_purges(Step *step)
 {
-	Step *step = step_begin(execution, (StepPolicy){.read_only = true}, GetActiveSnapshot());
 	Inbox *inbox = inbox_open(step->stream, false);
 	Preview preview = {.step = step};
 	ListCell *lc;
 
 	foreach(lc, losses_foresee(step))
-		frozen_add(step->progress, ((GroupHeader *) lfirst(lc))->span);
+		input_freeze(step, ((GroupHeader *) lfirst(lc))->span);
 	if (step->progress->backfilled && deletions_are_due(inbox))
 	{
 		preview.deletions = deletions_judge(step, inbox);
@@ -63,6 +61,16 @@ preview_freeze_purges(Execution *execution)
 		deletions_end(preview.deletions);
 	}
 	inbox_close(inbox, false);
+}
+
+/* Freezes, in the execution's own copy of the progress, what the next pass will. */
+void
+preview_freeze_purges(Execution *execution)
+{
+	Step *step = step_begin(execution, (StepPolicy){.read_only = true}, GetActiveSnapshot());
+
+	foreach_input(step)
+		freeze_purges(step);
 	step_end(step);
 }
 
@@ -119,7 +127,7 @@ filter_inserted(const GroupHeader *header, void *context)
 	return header->kind == GROUP_INSERTED;
 }
 
-/* Puts the rows that the state lacks in the store of a read-only step. */
+/* Puts a branch's rows that the state lacks in the store of a read-only step. */
 void
 preview_read_inserts(Step *step)
 {
@@ -134,7 +142,7 @@ preview_read_inserts(Step *step)
 	Assert(step->policy.read_only);
 	if (step->policy.ignores_state || step->definition->timing != TIMING_EVENT)
 	{
-		intake_read_waiting(intake_create(step, NULL, NULL));
+		(void) input_read_waiting(step);
 		return;
 	}
 
@@ -148,8 +156,8 @@ preview_read_inserts(Step *step)
 			preview.deletions = deletions_foresee(step, inbox);
 
 		/* Whichever of the two adds a purge first must copy the spans. */
-		step->progress->frozen_owner = NULL;
-		preview.purged = *step->progress;
+		step->input->progress->frozen_owner = NULL;
+		preview.purged = *step->input->progress;
 		preview.intake = intake_create(step, &preview.judge, NULL);
 		intake_read_groups(preview.intake, inbox, filter_inserted, &preview);
 		if (preview.deletions != NULL)

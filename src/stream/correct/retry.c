@@ -67,7 +67,8 @@ place_unmatched(RowJudge *judge, const InputRow *row)
 	Retry *retry = (Retry *) judge;
 
 	if (is_given_up(retry, row->source))
-		given_up_add(retry->step->progress, retry->step->definition, row->source, row->time.time);
+		given_up_add(retry->step->input->progress, retry->step->definition, row->source,
+					 row->time.time);
 }
 
 static void
@@ -162,7 +163,7 @@ static void
 try_period(Step *step, Intake *inserted, int64 period)
 {
 	char *table = sql_relation_name(step->stream->parts[PART_LATE]);
-	Progress *progress = step->progress;
+	Progress *progress = step->input->progress;
 	TimestampTz now = step->units.wall;
 	TimestampTz before = progress->retry_at;
 	bool is_all = period == LONGEST_PERIOD;
@@ -199,7 +200,7 @@ retry_all(Step *step, Intake *inserted)
 bool
 retry_due(Step *step, Intake *inserted)
 {
-	TimestampTz due = step->progress->retry_at;
+	TimestampTz due = step->input->progress->retry_at;
 	TimestampTz now = step->units.wall;
 	int64 period = LONGEST_PERIOD;
 

@@ -72,7 +72,8 @@ triage_create(Step *step, bool applies, bool keeps_slices)
 					   .applies = applies,
 					   .keeps_slices = keeps_slices,
 					   .postpones = !allowance_permits_scan(step->execution->allowance),
-					   .purges = step->progress,
+					   .purges = step->input->progress,
+					   .undecided = palloc0(step->stream->nsources * sizeof(Undecided *)),
 					   .reread = EMPTY_SPAN,
 					   .dirty = dirty_create(step->engine->keys, step->shape->kind->follows_rows
 																	 ? MAX_SEARCHED_SPANS
@@ -95,7 +96,7 @@ prepare(Triage *triage)
 	triage->can_subtract = difference_is_possible(triage->step->execution);
 	triage->has_lookups = definition_has_lookups(definition);
 	triage->is_repeatable =
-		!triage->has_lookups && !contain_mutable_functions((Node *) definition->query);
+		!triage->has_lookups && !contain_mutable_functions((Node *) definition->whole_query);
 	triage->keys_are_own = source_has_own_keys(definition);
 	triage->is_prepared = true;
 }
@@ -118,14 +119,15 @@ triage_can_subtract(Triage *triage)
 static void
 open_helpers(Triage *triage)
 {
+	int source = triage->step->definition->number;
 	ResourceOwner resources = CurrentResourceOwner;
 	MemoryContext memory = MemoryContextSwitchTo(triage->memory);
 
 	CurrentResourceOwner = triage->resources;
 	if (triage->can_subtract && triage->difference == NULL)
 		triage->difference = difference_open(triage->step, triage->dirty);
-	if (scope_needs_gaps(triage->step->shape) && triage->undecided == NULL)
-		triage->undecided = undecided_create(triage->step);
+	if (scope_needs_gaps(triage->step->shape) && triage->undecided[source] == NULL)
+		triage->undecided[source] = undecided_create(triage->step);
 	CurrentResourceOwner = resources;
 	MemoryContextSwitchTo(memory);
 }
@@ -171,7 +173,7 @@ takes_difference(const Judge *judge, const InputRow *row)
 
 	return judge->triage->can_subtract &&
 		   (judge->kind == GROUP_INSERTED || !judge->triage->has_lookups ||
-			!given_up_names(step->progress, step->definition, row->source, row->time.time));
+			!given_up_names(step->input->progress, step->definition, row->source, row->time.time));
 }
 
 /* For windows that are not frozen, and have these times. */
@@ -275,7 +277,7 @@ correct_linked_windows(Judge *judge, const InputRow *row, bool is_sealed)
 	if (scope_count_gaps(step->execution) > 1)
 	{
 		open_helpers(triage);
-		undecided_add(triage->undecided, row, detail_of(judge->kind),
+		undecided_add(triage->undecided[step->definition->number], row, detail_of(judge->kind),
 					  judge->kind == GROUP_OLD || judge->kind == GROUP_NEW ? row->number : -1);
 	}
 	return 0;
@@ -368,7 +370,7 @@ triage_may_be_counted(const Step *step, const Progress *purges, const InputRow *
 bool
 triage_takes_at_purged_time(const Step *step, const InputRow *row)
 {
-	bool is_queue = step->units.purge_after == 0 && step->upstream == NULL;
+	bool is_queue = step->units.purge_after == 0 && step->input->upstream == NULL;
 
 	return is_queue || row->time.time >= row->watermark->before.marks.watermark;
 }
@@ -465,7 +467,7 @@ note_stranded(RowJudge *self, const InputRow *row)
 	if (!scope_needs_gaps(step->shape))
 		times = window_rows_needed(step->shape, window_affected(step->shape, times));
 	if (row->number > INT_MAX || !frozen_overlaps(step->progress, times) ||
-		given_up_find(step->progress, step->definition, row->source, row->time.time) >= 0)
+		given_up_find(step->input->progress, step->definition, row->source, row->time.time) >= 0)
 		return;
 	caller = MemoryContextSwitchTo(judge->triage->memory);
 	judge->stranded = bms_add_member(judge->stranded, (int) row->number);
@@ -569,6 +571,8 @@ triage_judge_changed(Triage *triage, GroupKind kind)
 	bool counts = sign_of(kind) > 0;
 	bool may_strand = !counts && triage->applies && frozen_count(triage->step->progress) > 0;
 
+	if (kind == GROUP_NEW)
+		triage->listed_updates = NULL;
 	return make_judge(triage, kind,
 					  (RowJudge){.judge = judge_changed,
 								 .settle = settle_changed,

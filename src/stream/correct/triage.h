@@ -15,9 +15,11 @@
 typedef struct Triage
 {
 	Step *step;
-	bool applies;			/* sealed windows are corrected */
-	bool keeps_slices;		/* the step stores rows; if not, all slices are about to be replaced */
-	bool postpones;			/* what is dirty is left to a later pass */
+	bool applies;	   /* sealed windows are corrected */
+	bool keeps_slices; /* the step stores rows; if not, all slices are about to be replaced */
+	bool postpones;	   /* what is dirty is left to a later pass */
+
+	/* Of the source that is being read. */
 	const Progress *purges; /* has the times that were purged before the current row was inserted */
 	Uncounted *uncounted;	/* or NULL */
 
@@ -25,7 +27,7 @@ typedef struct Triage
 	Dirty *dirty;
 	Dirty *amended; /* dirty too, but has taken differences for as long as it is postponed */
 	Difference *difference; /* NULL until a row needs it */
-	Undecided *undecided;	/* likewise */
+	Undecided **undecided;	/* likewise, for each source */
 	Span gone;				/* with lookups: has the times of the rows that count no longer */
 	Span reread;			/* has the inserted rows that are left to be read from the source */
 

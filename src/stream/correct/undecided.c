@@ -22,6 +22,7 @@ enum
 
 struct Undecided
 {
+	int source;
 	RowSink *rows;
 	int width; /* of the captured columns */
 	MemoryContext memory;
@@ -41,6 +42,7 @@ undecided_create(const Step *step)
 	for (int i = 0; i < keys->count; i++)
 		TupleDescInitEntry(kept, (AttrNumber) (KEPT_KEYS + i + 1), NULL, keys->columns[i].type, -1,
 						   0);
+	undecided->source = step->definition->number;
 	undecided->rows = sink_create(step->definition->captured, kept);
 	undecided->width = step->definition->captured->natts;
 	undecided->memory = CurrentMemoryContext;
@@ -112,6 +114,7 @@ undecided_list_refused(Undecided *undecided, Execution *execution, Scope *scope)
 	MemoryContext garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing row", ALLOCSET_DEFAULT_SIZES);
 
+	step_turn(step, undecided->source);
 	tuplestore_rescan(undecided->rows->rows);
 	while (tuplestore_gettupleslot(undecided->rows->rows, true, false, row))
 	{
@@ -125,6 +128,7 @@ undecided_list_refused(Undecided *undecided, Execution *execution, Scope *scope)
 	}
 	ExecDropSingleTupleTableSlot(row);
 	MemoryContextDelete(garbage);
+	step_turn(step, 0);
 	step_end(step);
 }
 

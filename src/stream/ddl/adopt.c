@@ -46,7 +46,7 @@ adopt_lock_table(Oid table, Oid owner)
 
 	for (int part = 0; part < PART_COUNT; part++)
 	{
-		List *streams = catalog_list(part, table, NULL);
+		List *streams = sources_list(part, table);
 
 		if (streams != NIL)
 			refuse(table, psprintf("Stream %s uses it.", stream_name(linitial(streams))),
@@ -149,7 +149,7 @@ adopt_result(const Stream *stream, const Definition *definition)
 	Oid table = stream->parts[PART_RESULT];
 	Identity caller = sql_become(stream_owner(stream));
 
-	if (list_member_oid(tables_behind_query(definition->query), table))
+	if (list_member_oid(tables_behind_query(definition->whole_query), table))
 		refuse(table, "The query reads it.", "Give the stream another name.");
 	adopt_columns(table, definition->columns);
 	check_rows(stream, definition);

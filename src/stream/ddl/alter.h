@@ -23,6 +23,8 @@ extern QueryChange alter_query_compare(const Definition *old, const Definition *
 extern bool alter_query_only_adds_counts(const Stream *stream, const Definition *old,
 										 const Definition *new, Query *query);
 extern bool alter_query_only_drops(const Stream *stream, Query *query);
+extern const Definition *alter_query_find_source(const Definition *old, const Definition *source);
+extern void alter_query_check_sources(const Stream *stream, const Definition *new);
 extern void alter_query_check_move(const Stream *stream, const Definition *old,
 								   const Definition *new);
 extern void alter_query_check_columns(const Stream *stream, const Definition *old,
@@ -35,6 +37,7 @@ extern void alter_query_recompute(Stream *stream, const Definition *definition,
 								  const QueryChange *change);
 
 /* reshape.c */
+extern void reshape_listed_rows(const Stream *stream, const Definition *old, const Definition *new);
 extern void reshape_tables(const Stream *stream, const Definition *old, const Definition *new);
 extern void reshape_add_column(Oid table, TupleDesc columns, int column, bool base_type);
 extern void reshape_late(const Stream *stream, const Definition *definition);

@@ -6,7 +6,8 @@
  * captured row has the old columns. Then the relations follow. If the query only drops columns, the
  * stored state is converted. Otherwise a pass computes the unsealed windows again from the source.
  *
- * If the query names another source, the old query is first moved to that. It is all one transaction.
+ * If the query names another source, the old query is first moved to that. Sources after the first may come
+ * and go. It is all one transaction.
  */
 #include "postgres.h"
 
@@ -15,6 +16,7 @@
 #include "catalog/pg_class.h"
 #include "utils/lsyscache.h"
 
+#include "stream/catalog/frozen.h"
 #include "stream/catalog/stream.h"
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
@@ -66,24 +68,108 @@ find_watermark_by(const Stream *stream, const Definition *old, const Definition 
 
 /* SQL's DROP VIEW would fire our event trigger, which would take the stream for broken. */
 static void
+drop_view(Oid view)
+{
+	ObjectAddress address;
+
+	ObjectAddressSet(address, RelationRelationId, view);
+	performDeletion(&address, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}
+
+/* The old query's source in the same place, if it is the same. Only then do its relations stay. */
+static const Definition *
+find_kept(const Definition *old, const Definition *source)
+{
+	const Definition *before =
+		source->number < list_length(old->sources) ? sources_nth(old, source->number) : NULL;
+
+	return before != NULL && before->source.relid == source->source.relid &&
+				   (before->joined_to == NULL) == (source->joined_to == NULL)
+			   ? before
+			   : NULL;
+}
+
+/* Its rows may be anywhere among those read. What is known of its table's purges still holds. */
+static Progress
+first_progress(Stream *before, const Definition *old, const Definition *source)
+{
+	const Definition *same = alter_query_find_source(old, source);
+	Progress progress =
+		same != NULL ? *stream_source_progress(before, same->number) : catalog_new_progress();
+
+	progress.oldest_time = Min(progress.oldest_time, before->progress.oldest_time);
+	if (same == NULL && source->joined_to == NULL)
+		frozen_add(&progress, (Span){TIME_MIN, option_since(&before->options)});
+	progress.frozen_owner = NULL;
+	return progress;
+}
+
+/* Gives the stream the new query's sources after the first, as far as their columns and their inboxes. */
+static void
+replace_sources(Stream *stream, const Definition *old, const Definition *new)
+{
+	Stream *before = stream_copy(stream);
+	ListCell *lc;
+
+	catalog_remove_source_progress(stream);
+	for (int i = 1; i < before->nsources; i++)
+	{
+		if (i < list_length(new->sources) && find_kept(old, sources_nth(new, i)) != NULL)
+			continue;
+		logs_keep_late_entries(stream_side(before, i));
+		drop_source(stream_side(before, i));
+	}
+
+	stream_count_sources(stream, list_length(new->sources));
+	for_each_from(lc, new->sources, 1)
+	{
+		const Definition *source = lfirst(lc);
+
+		if (find_kept(old, source) == NULL)
+		{
+			*stream_source_progress(stream, source->number) = first_progress(before, old, source);
+			create_add_source(stream, source);
+			continue;
+		}
+		stream_turn(stream, source->number);
+		drop_view(stream->parts[PART_COLUMN_VIEW]);
+		create_choose_columns(stream, source, NIL, false);
+		stream_turn(stream, 0);
+	}
+}
+
+/* "new" has been loaded. */
+static void
+follow_with_source(Stream *stream, const Definition *old, const Definition *new)
+{
+	Stream *side = stream_side(stream, new->number);
+
+	if (old == NULL)
+	{
+		create_complete_source(stream, new);
+		return;
+	}
+	if (!equal(old->captured_vars, new->captured_vars) || !triggers_have_same_time(old, new))
+	{
+		triggers_drop(side);
+		triggers_create(side, new);
+	}
+	if (new->number > 0)
+		reshape_listed_rows(side, old, new);
+}
+
+static void
 replace_views(Stream *stream, Query *query, const Definition *old, const Definition *new,
 			  bool has_upstream)
 {
 	List *watermark_by = find_watermark_by(stream, old, new);
 
-	for (Part part = PART_QUERY_VIEW; part <= PART_COLUMN_VIEW; part++)
-	{
-		ObjectAddress view;
-
-		ObjectAddressSet(view, RelationRelationId, stream->parts[part]);
-		performDeletion(&view, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
-	}
-	CommandCounterIncrement();
-
+	drop_view(stream->parts[PART_QUERY_VIEW]);
+	drop_view(stream->parts[PART_COLUMN_VIEW]);
 	stream->watermark_columns = NIL;
 	relations_create_query_view(stream, query);
 	create_choose_columns(stream, new, watermark_by, has_upstream);
-	catalog_write_definition(stream);
 }
 
 /*
@@ -99,13 +185,42 @@ source_lock_mode(const Stream *stream, const Definition *old, const Definition *
 
 	foreach(lc, old->captured_vars)
 		captured = bms_add_member(captured, lfirst_node(Var, lc)->varattno);
-	foreach(lc, find_watermark_by(stream, old, new))
+	foreach(lc, new->number == 0 ? find_watermark_by(stream, old, new) : NIL)
 	{
 		if (lfirst_int(lc) < 0)
 			wanted = bms_add_member(wanted, -lfirst_int(lc));
 	}
 	return bms_equal(captured, wanted) && triggers_have_same_time(old, new) ? ShareRowExclusiveLock
 																			: AccessExclusiveLock;
+}
+
+/* Locks the tables of both queries against writers. Returns the first one's stream, if it is a result. */
+static Stream *
+lock_sources(const Stream *stream, const Definition *old, const Definition *new)
+{
+	List *strongly = NIL;
+	Stream *upstream = NULL;
+	ListCell *lc;
+
+	foreach(lc, old->sources)
+	{
+		const Definition *before = lfirst(lc);
+		const Definition *after =
+			before->number < list_length(new->sources) ? sources_nth(new, before->number) : NULL;
+
+		if (after == NULL || find_kept(old, after) == NULL ||
+			source_lock_mode(stream, before, after) == AccessExclusiveLock)
+			strongly = lappend_oid(strongly, before->source.relid);
+	}
+	foreach(lc, list_concat_copy(old->sources, new->sources))
+	{
+		Oid table = ((Definition *) lfirst(lc))->source.relid;
+		Stream *found = create_lock_source(
+			table, list_member_oid(strongly, table) ? AccessExclusiveLock : ShareRowExclusiveLock);
+
+		upstream = upstream != NULL ? upstream : found;
+	}
+	return upstream;
 }
 
 /* Returns the stream as it is afterwards. */
@@ -146,6 +261,7 @@ move_source(Stream *stream, const Definition *target)
 	triggers_drop(stream);
 	stream->parts[PART_SOURCE] = target->source.relid;
 	replace_views(stream, query, old->definition, definition_read(query), false);
+	catalog_write_definition(stream);
 	new = definition_load(stream);
 	alter_query_check_move(stream, old->definition, new);
 	triggers_create(stream, new);
@@ -167,14 +283,18 @@ replace_query(Stream *stream, Query *query, Definition *new)
 	bool only_drops = alter_query_only_drops(stream, query);
 	Execution *before = NULL;
 	Stream *upstream;
+	ListCell *lc;
 
+	/* No window is computed again, so a joined table that is a lookup stays one. */
+	if (only_drops)
+		new->sources = list_truncate(new->sources, stream->nsources);
 	change.keeps_sums = alter_query_only_adds_counts(stream, old, new, query);
 	if (!only_drops)
 		alter_query_check_recompute(stream, old, new);
 	alter_query_check_columns(stream, old, new);
 	locks_take_cascades(stream);
 	locks_take_results(stream);
-	upstream = create_lock_source(stream->parts[PART_SOURCE], source_lock_mode(stream, old, new));
+	upstream = lock_sources(stream, old, new);
 
 	if (only_drops)
 	{
@@ -195,14 +315,14 @@ replace_query(Stream *stream, Query *query, Definition *new)
 	}
 
 	replace_views(stream, query, old, new, upstream != NULL);
+	replace_sources(stream, old, new);
 	new = definition_load(stream);
 	if (upstream != NULL)
 		cascade_check(upstream, new);
-	else if (!equal(old->captured_vars, new->captured_vars) || !triggers_have_same_time(old, new))
-	{
-		triggers_drop(stream);
-		triggers_create(stream, new);
-	}
+	foreach(lc, upstream == NULL ? new->sources : NIL)
+		follow_with_source(stream, find_kept(old, lfirst(lc)), lfirst(lc));
+	catalog_write_definition(stream);
+	catalog_write_progress(stream);
 	relations_tie_to_result(stream);
 	reshape_tables(stream, old, new);
 	reshape_live(stream, new);
@@ -231,6 +351,7 @@ alter_query(Stream *stream, Query *query)
 	check_stream_query(new);
 	sql_return_to(caller);
 
+	alter_query_check_sources(stream, new);
 	if (new->source.relid != stream->parts[PART_SOURCE])
 		stream = move_source(stream, new);
 	if (!create_is_same_query(stream, query))

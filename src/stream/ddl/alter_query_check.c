@@ -238,16 +238,66 @@ alter_query_check_move(const Stream *stream, const Definition *old, const Defini
 	}
 }
 
+/* The first of the old query's sources that has the same table in the same role, or NULL. */
+const Definition *
+alter_query_find_source(const Definition *old, const Definition *source)
+{
+	ListCell *lc;
+
+	foreach(lc, old->sources)
+	{
+		const Definition *before = lfirst(lc);
+
+		if (before->source.relid == source->source.relid &&
+			(before->joined_to == NULL) == (source->joined_to == NULL))
+			return before;
+	}
+	return NULL;
+}
+
+/* The late table has the first source's columns, so only a stream that has no other can move to a new one. */
+void
+alter_query_check_sources(const Stream *stream, const Definition *new)
+{
+	ListCell *lc;
+
+	if (new->source.relid != stream->parts[PART_SOURCE] &&
+		(stream->nsources > 1 || sources_count_branches(new) > 1))
+		refuse(stream, "change the first of several tables that it follows",
+			   psprintf("Keep %s in the first branch of UNION ALL.",
+						sql_relation_name(stream->parts[PART_SOURCE])));
+	foreach(lc, sources_count_branches(new) > 1 ? stream->watermark_columns : NIL)
+	{
+		if (lfirst_int(lc) < 0)
+			refuse(stream, "have UNION ALL, as watermark_by names a column that is no key", NULL);
+	}
+}
+
+static bool
+same_window(const Definition *old, const Definition *new)
+{
+	return old->shape->kind == new->shape->kind &&same_meaning(
+								   old, spec_expand_arguments((FuncExpr *) old->spec->call.item),
+								   new, spec_expand_arguments((FuncExpr *) new->spec->call.item));
+}
+
 /* For any new query. Call this and the next as the stream's owner. */
 void
 alter_query_check_columns(const Stream *stream, const Definition *old, const Definition *new)
 {
-	if (old->shape->kind != new->shape->kind ||
-		!same_meaning(old, spec_expand_arguments((FuncExpr *) old->spec->call.item), new,
-					  spec_expand_arguments((FuncExpr *) new->spec->call.item)))
-		refuse(stream, "change its window", NULL);
-	if (!same_meaning(old, old->spec->keys, new, new->spec->keys))
-		refuse(stream, "change its keys", NULL);
+	/* A branch that stays in its place must give its rows the same windows and keys. */
+	for (int i = 0; i < Min(sources_count_branches(old), sources_count_branches(new)); i++)
+	{
+		const Definition *before = sources_nth(old, i);
+		const Definition *after = sources_nth(new, i);
+
+		if (before->source.relid != after->source.relid)
+			continue;
+		if (!same_window(before, after))
+			refuse(stream, "change its window", NULL);
+		if (!same_meaning(before, before->spec->keys, after, after->spec->keys))
+			refuse(stream, "change its keys", NULL);
+	}
 	check_columns(stream, old, new);
 	check_roles(stream, old, new);
 }

@@ -31,7 +31,7 @@ refuse_if_purged(const Slice *slice, Key key, void *context)
 						span_union(span_of_instant(slice->first), span_of_instant(slice->last))))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("rows of the open windows of stream %s have been purged from %s",
-					   stream_name(stream), sql_relation_name(stream->parts[PART_SOURCE])),
+					   stream_name(stream), stream_name_sources(stream, " or ")),
 				errdetail("A new query computes those windows again, and would lose the rows."),
 				errhint("Wait until they are sealed. Or give the rows up, with "
 						"windowing.repair(force => true)."));
@@ -54,7 +54,7 @@ check_purges(const Execution *execution, const QueryChange *change, Snapshot sna
 				errmsg("the open windows of stream %s may lack rows that the old query left out",
 					   stream_name(stream)),
 				errdetail("Rows of those times have been purged from %s.",
-						  sql_relation_name(stream->parts[PART_SOURCE])));
+						  stream_name_sources(stream, " or ")));
 }
 
 /* A row more or less, however old, would give a key's later rows the numbers of others. */
@@ -77,7 +77,7 @@ recount_key(const Slice *slice, Key key, void *context)
 		state_count_rows(stream, recount->step->shape->kind, key, recount->step->snapshot, true))
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("%s no longer has just the rows that stream %s has counted",
-					   sql_relation_name(stream->parts[PART_SOURCE]), stream_name(stream)),
+					   stream_name_sources(stream, " or "), stream_name(stream)),
 				errdetail("Its count windows could not keep their numbers."),
 				errhint("Repair the stream first, or create a new one."));
 }

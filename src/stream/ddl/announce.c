@@ -24,7 +24,7 @@ static char *
 describe_time(const Definition *definition)
 {
 	Oid source = definition->source.relid;
-	Expr *time = source_resolve(definition, definition->spec->call.time);
+	Expr *time = source_time(definition);
 
 	if (definition->timing != TIMING_EVENT)
 		return definition->timing == TIMING_ARRIVAL ? "order of arrival" : "processing time";
@@ -43,7 +43,9 @@ describe_event_time(StringInfo out, const Stream *stream, const Definition *defi
 
 	appendStringInfoString(out, is_early ? "A window is written as soon as it is known, and closes"
 										 : "A window closes");
-	appendStringInfoString(out, " when a row is read that is ");
+	appendStringInfoString(out, sources_count_branches(definition) > 1
+									? " when each table has had a row that is "
+									: " when a row is read that is ");
 	if (units.delay > 0)
 		appendStringInfo(out, "%s ",
 						 units.has_clock ? duration_text(options, OPTION_WATERMARK_DELAY)
@@ -57,7 +59,10 @@ describe_event_time(StringInfo out, const Stream *stream, const Definition *defi
 		appendStringInfoString(out, watermarks_are_by_key(stream)
 										? ", on its key's own watermark"
 										: ", for every value of watermark_by");
-	if (option_given(options, OPTION_IDLE_TIMEOUT))
+	if (option_given(options, OPTION_IDLE_TIMEOUT) && sources_count_branches(definition) > 1)
+		appendStringInfo(out, "; one that has had no row for %s is not waited for",
+						 duration_text(options, OPTION_IDLE_TIMEOUT));
+	else if (option_given(options, OPTION_IDLE_TIMEOUT))
 		appendStringInfo(out, ", or on the wall clock after %s without rows",
 						 duration_text(options, OPTION_IDLE_TIMEOUT));
 	else if (!is_early)
@@ -136,29 +141,64 @@ describe_deletes(const Stream *stream, const Definition *definition, bool is_cas
 						: psprintf(INT64_FORMAT, units.purge_after));
 }
 
+/* As in "a by ts and b by at". */
+static char *
+describe_sources(const Definition *definition)
+{
+	StringInfoData out;
+	ListCell *lc;
+
+	initStringInfo(&out);
+	foreach(lc, definition->sources)
+	{
+		const Definition *source = lfirst(lc);
+
+		if (out.len > 0)
+			appendStringInfoString(&out, lnext(definition->sources, lc) != NULL ? ", " : " and ");
+		appendStringInfo(&out, "%s by %s", sql_relation_name(source->source.relid),
+						 describe_time(source));
+	}
+	return out.data;
+}
+
+static char *
+describe_lookups(const Definition *definition)
+{
+	List *lookups = NIL;
+	StringInfoData out;
+	ListCell *lc;
+
+	for (int i = 0; i < sources_count_branches(definition); i++)
+	{
+		const Definition *branch = sources_nth(definition, i);
+		List *tables = list_delete_oid(tables_named_in_query(branch->query), branch->source.relid);
+
+		foreach(lc, sources_joined_to(branch))
+			tables = list_delete_oid(tables, ((Definition *) lfirst(lc))->source.relid);
+		lookups = list_concat_unique_oid(lookups, tables);
+	}
+	initStringInfo(&out);
+	foreach(lc, lookups)
+		appendStringInfo(&out, "%s%s", out.len > 0 ? ", " : ", and looks up ",
+						 sql_relation_name(lfirst_oid(lc)));
+	return out.data;
+}
+
 void
 announce_stream(const Stream *stream, const Definition *definition, bool is_cascade)
 {
-	List *lookups = tables_named_in_query(definition->query);
 	char *index = source_scan_index_advice(definition);
-	StringInfoData joined;
 	StringInfoData closing;
-	ListCell *lc;
-
-	initStringInfo(&joined);
-	foreach(lc, list_delete_oid(lookups, definition->source.relid))
-		appendStringInfo(&joined, "%s%s", joined.len > 0 ? ", " : ", and looks up ",
-						 sql_relation_name(lfirst_oid(lc)));
 
 	initStringInfo(&closing);
 	describe_closing(&closing, stream, definition, is_cascade);
 	describe_unused_options(&closing, &stream->options, definition);
-	ereport(
-		NOTICE,
-		errmsg("stream %s follows %s by %s%s", stream_name(stream),
-			   sql_relation_name(definition->source.relid), describe_time(definition), joined.data),
-		errdetail_internal("%s\n%s", closing.data,
-						   describe_deletes(stream, definition, is_cascade)),
-		index != NULL ? errhint("So that a correction need not read the whole table: %s;", index)
-					  : 0);
+	ereport(NOTICE,
+			errmsg("stream %s follows %s%s", stream_name(stream), describe_sources(definition),
+				   describe_lookups(definition)),
+			errdetail_internal("%s\n%s", closing.data,
+							   describe_deletes(stream, definition, is_cascade)),
+			index != NULL
+				? errhint("So that a correction need not read the whole table: %s;", index)
+				: 0);
 }

@@ -112,22 +112,23 @@ command_lock_stream(Oid result)
 	return stream;
 }
 
-/* The streams that read a table, or a partition or child of it. */
+/* The streams that follow a table, or a partition or child of it: one for each such source, turned to that. */
 static List *
 readers_of(Oid table)
 {
 	List *family = OidIsValid(table) ? find_all_inheritors(table, NoLock, NULL) : NIL;
-	List *results = NIL;
+	List *sides = NIL;
 	ListCell *lc;
 
 	foreach(lc, family != NIL ? catalog_list_all(NULL) : NIL)
 	{
-		const Stream *stream = lfirst(lc);
-
-		if (list_member_oid(family, stream->parts[PART_SOURCE]))
-			results = lappend_oid(results, stream->parts[PART_RESULT]);
+		foreach_source(side, lfirst(lc))
+		{
+			if (list_member_oid(family, side->parts[PART_SOURCE]))
+				sides = lappend(sides, stream_copy(side));
+		}
 	}
-	return results;
+	return sides;
 }
 
 /* If the relation is a stream's result or a recording's view, keeps passes and queries out of it. */
@@ -164,7 +165,7 @@ before_rename(const Node *statement)
 	lock_stream_named(relation);
 	foreach(lc, readers)
 	{
-		const Stream *stream = command_lock_stream(lfirst_oid(lc));
+		const Stream *stream = command_lock_stream(((Stream *) lfirst(lc))->parts[PART_RESULT]);
 
 		if (stream != NULL && command_renames_column(statement))
 		{
@@ -182,6 +183,7 @@ static void
 before_alter_table(Command *command, const AlterTableStmt *statement)
 {
 	Oid relation = owned_relation(statement->relation);
+	Oid last = InvalidOid;
 	List *readers;
 	ListCell *lc;
 
@@ -196,10 +198,15 @@ before_alter_table(Command *command, const AlterTableStmt *statement)
 	readers = readers_of(relation);
 	foreach(lc, readers)
 	{
-		Recapture *recapture = recapture_begin(lfirst_oid(lc), statement);
+		const Stream *side = lfirst(lc);
+		Recapture *recapture = recapture_begin(side->parts[PART_RESULT], side->source, statement,
+											   side->parts[PART_RESULT] == last);
 
 		if (recapture != NULL)
+		{
 			command->recaptures = lappend(command->recaptures, recapture);
+			last = side->parts[PART_RESULT];
+		}
 	}
 	if (readers != NIL || command->widenings != NIL)
 		lock_wait_take_table(relation, AccessExclusiveLock);
@@ -219,7 +226,7 @@ before_drop_relation(const DropStmt *statement, Oid relation)
 		lock_stream_named(relation);
 
 	foreach(lc, cascades ? readers_of(relation) : NIL)
-		lock_for_drop(lfirst_oid(lc), false);
+		lock_for_drop(((Stream *) lfirst(lc))->parts[PART_RESULT], false);
 	if (statement->removeType == OBJECT_VIEW && !cascades && !restore_is_this_session())
 		recording_drop_function(relation);
 }
@@ -233,11 +240,13 @@ before_drop_schema(Oid schema)
 		return;
 	foreach(lc, catalog_list_all(NULL))
 	{
-		const Oid *parts = ((Stream *) lfirst(lc))->parts;
-		bool has_result = get_rel_namespace(parts[PART_RESULT]) == schema;
+		foreach_source(side, lfirst(lc))
+		{
+			bool has_result = get_rel_namespace(side->parts[PART_RESULT]) == schema;
 
-		if (has_result || get_rel_namespace(parts[PART_SOURCE]) == schema)
-			lock_for_drop(parts[PART_RESULT], has_result);
+			if (has_result || get_rel_namespace(side->parts[PART_SOURCE]) == schema)
+				lock_for_drop(side->parts[PART_RESULT], has_result);
+		}
 	}
 }
 

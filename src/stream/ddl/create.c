@@ -122,6 +122,13 @@ read_watermark_by(const Options *options, const Definition *definition)
 		AttrNumber attribute = find_attribute(definition->source.relid, name);
 		int key = find_key(definition, name, attribute);
 
+		if (key == 0 && sources_count_branches(definition) > 1)
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("column \"%s\" of watermark_by is not a key of the result", name),
+				errdetail("With UNION ALL, watermark_by can only name keys."),
+				errhint(
+					"Each table has a watermark of its own already. Group by the column, or leave it out."));
 		if (key == 0 && attribute == InvalidAttrNumber)
 			ereport(ERROR, errcode(ERRCODE_UNDEFINED_COLUMN),
 					errmsg("column \"%s\" of watermark_by does not exist", name),
@@ -348,11 +355,12 @@ read_since(FunctionCallInfo fcinfo, Stream *stream, const Definition *definition
 void
 create_check_plans(Stream *stream)
 {
-	Stream copy = *stream;
-	Identity caller = stream_enter(&copy);
-	Step *step = step_begin(execution_create(&copy, false), (StepPolicy){.read_only = true}, NULL);
+	Stream *copy = stream_copy(stream);
+	Identity caller = stream_enter(copy);
+	Step *step = step_begin(execution_create(copy, false), (StepPolicy){.read_only = true}, NULL);
 
-	intake_check(intake_create(step, NULL, NULL));
+	foreach_branch(step)
+		intake_check(intake_create(step, NULL, NULL));
 	select_list_plan(select_list_create(step));
 	step_end(step);
 	sql_return_to(caller);
@@ -388,6 +396,27 @@ take_over_rows(Stream *stream, const Definition *definition)
 	return stream;
 }
 
+/* Gives a source after the first its table, which the caller has locked, its columns and its inbox. */
+void
+create_add_source(Stream *stream, const Definition *source)
+{
+	stream_turn(stream, source->number);
+	stream->parts[PART_SOURCE] = source->source.relid;
+	create_choose_columns(stream, source, NIL, false);
+	relations_create_inbox(stream);
+	stream_turn(stream, 0);
+}
+
+/* Then, once the definition can be loaded and the first source has them, its late table and its triggers. */
+void
+create_complete_source(Stream *stream, const Definition *source)
+{
+	stream_turn(stream, source->number);
+	relations_create_late(stream, source);
+	triggers_create(stream, source);
+	stream_turn(stream, 0);
+}
+
 /* If the stream has its result already, that is a table to adopt. */
 static void
 create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *name, Query *query)
@@ -397,6 +426,7 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 	Stream *upstream;
 	List *watermark_by;
 	bool is_cascade;
+	ListCell *lc;
 
 	check_stream_query(definition);
 	create_check_options(stream, definition);
@@ -404,6 +434,8 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 
 	stream->parts[PART_SOURCE] = definition->source.relid;
 	upstream = create_lock_source(definition->source.relid, ShareRowExclusiveLock);
+	for_each_from(lc, definition->sources, 1)
+		(void) create_lock_source(((Definition *) lfirst(lc))->source.relid, ShareRowExclusiveLock);
 	complete_options(&stream->options, definition);
 	create_default_idle_timeout(stream, definition);
 	read_since(fcinfo, stream, definition);
@@ -411,6 +443,10 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 	stream->settings = stream_current_settings();
 	stream->progress = catalog_new_progress();
 	frozen_add(&stream->progress, (Span){TIME_MIN, option_since(&stream->options)});
+	stream_count_sources(stream, list_length(definition->sources));
+	for (int i = 1; i < sources_count_branches(definition); i++)
+		frozen_add(stream_source_progress(stream, i),
+				   (Span){TIME_MIN, option_since(&stream->options)});
 
 	if (adopts)
 		adopt_result(stream, definition);
@@ -418,6 +454,9 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 		relations_create_result(stream, definition, schema, name);
 	relations_create_query_view(stream, query);
 	create_choose_columns(stream, definition, watermark_by, upstream != NULL);
+	relations_create_inbox(stream);
+	for_each_from(lc, definition->sources, 1)
+		create_add_source(stream, lfirst(lc));
 	definition = definition_load(stream);
 	if (upstream != NULL)
 		cascade_check(upstream, definition);
@@ -428,6 +467,8 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 	relations_create_live(stream, definition);
 	if (upstream == NULL)
 		triggers_create(stream, definition);
+	for_each_from(lc, definition->sources, 1)
+		create_complete_source(stream, lfirst(lc));
 	relations_tie_to_result(stream);
 
 	catalog_write_definition(stream);
@@ -489,7 +530,7 @@ run_creation(void *argument)
 {
 	Creation *call = argument;
 	FunctionCallInfo fcinfo = call->fcinfo;
-	Stream stream = {0};
+	Stream stream = {.nsources = 1};
 	Stream *existing;
 	RangeVar *name;
 	Query *query;

@@ -16,6 +16,8 @@ extern void create_check_options(const Stream *stream, const Definition *definit
 extern Bitmapset *create_captured_columns(const Definition *definition, bool with_primary_key);
 extern void create_choose_columns(Stream *stream, const Definition *definition, List *watermark_by,
 								  bool is_cascade);
+extern void create_add_source(Stream *stream, const Definition *source);
+extern void create_complete_source(Stream *stream, const Definition *source);
 extern Stream *create_lock_source(Oid source, LOCKMODE mode);
 extern bool create_is_same_query(const Stream *stream, Query *query);
 extern void create_check_plans(Stream *stream);

@@ -166,16 +166,22 @@ windowing_before_ddl(PG_FUNCTION_ARGS)
 static bool
 has_changed(const Command *command, const Stream *stream, Part part)
 {
-	return OidIsValid(stream->parts[part]) &&
-		   list_member_oid(command->changed, stream->parts[part]);
+	for (int source = 0; OidIsValid(stream->parts[part]) && source < stream->nsources; source++)
+	{
+		if (list_member_oid(command->changed, catalog_source_part(stream, source, part)))
+			return true;
+	}
+	return false;
 }
 
 static bool
 has_part_among(const Stream *stream, const List *relations)
 {
-	for (int part = 0; part < PART_COUNT; part++)
+	ListCell *lc;
+
+	foreach(lc, stream_relations(stream))
 	{
-		if (OidIsValid(stream->parts[part]) && list_member_oid(relations, stream->parts[part]))
+		if (list_member_oid(relations, lfirst_oid(lc)))
 			return true;
 	}
 	return false;
@@ -270,12 +276,12 @@ after_schema_rename(const char *name)
 	schema = get_namespace_oid(name, false);
 	foreach(lc, catalog_list_all(NULL))
 	{
-		const Oid *parts = ((Stream *) lfirst(lc))->parts;
+		ListCell *part;
 
-		for (int part = 0; part < PART_COUNT; part++)
+		foreach(part, stream_relations(lfirst(lc)))
 		{
-			if (OidIsValid(parts[part]) && get_rel_namespace(parts[part]) == schema)
-				relations = lappend_oid(relations, parts[part]);
+			if (get_rel_namespace(lfirst_oid(part)) == schema)
+				relations = lappend_oid(relations, lfirst_oid(part));
 		}
 	}
 	update_dump_copies(relations);
@@ -341,8 +347,11 @@ after_command(void *argument)
 	{
 		const Stream *stream = lfirst(lc);
 
-		if (list_member_oid(command->parents, stream->parts[PART_SOURCE]))
-			protect_source(stream);
+		foreach_source(side, stream)
+		{
+			if (list_member_oid(command->parents, side->parts[PART_SOURCE]))
+				protect_source(side);
+		}
 		if (!has_part_among(stream, command->changed) ||
 			(command->drops && drop_follow(stream, statement)))
 			continue;

@@ -13,6 +13,7 @@ extern void ddl_init(void);
 
 /* drop.c */
 extern bool drop_follow(const Stream *stream, Node *statement);
+extern void drop_source(const Stream *stream);
 extern void drop_broken_streams(void);
 
 /* follow.c */
@@ -20,7 +21,7 @@ extern void follow_name(const Stream *stream);
 extern void follow_schema(const Stream *stream);
 extern void follow_owner(const Stream *stream);
 extern void follow_result_column(Stream *stream, const char *from, const char *to);
-extern void follow_source_columns(Stream *stream);
+extern void follow_source_columns(const Stream *stream);
 extern void follow_set_aside(const Stream *stream, const char *column);
 
 /* protect.c */
@@ -40,7 +41,8 @@ extern Query *protect_widened_query(const Stream *stream, const Definition *old,
 typedef struct Recapture Recapture;
 
 extern Bitmapset *recapture_needed_attributes(const Stream *stream);
-extern Recapture *recapture_begin(Oid result, const AlterTableStmt *statement);
+extern Recapture *recapture_begin(Oid result, int source, const AlterTableStmt *statement,
+								  bool is_under_way);
 extern void recapture_end(const Recapture *recapture);
 
 /* widen.c */

@@ -43,8 +43,9 @@ add_part(ObjectAddresses *objects, const Stream *stream, Part part)
 		add_exact_object_address(&address, objects);
 }
 
+/* All that a stream has for one source, but for the late table that users read. */
 static void
-add_triggers(ObjectAddresses *objects, const Stream *stream)
+add_source(ObjectAddresses *objects, const Stream *stream)
 {
 	ListCell *lc;
 
@@ -55,6 +56,22 @@ add_triggers(ObjectAddresses *objects, const Stream *stream)
 		ObjectAddressSet(address, TriggerRelationId, lfirst_oid(lc));
 		add_exact_object_address(&address, objects);
 	}
+	add_part(objects, stream, PART_COLUMN_VIEW);
+	add_part(objects, stream, PART_INBOX);
+	if (stream->source > 0)
+		add_part(objects, stream, PART_LATE);
+}
+
+/* For a stream that goes on without the source that it is turned to. The caller has taken the locks. */
+void
+drop_source(const Stream *stream)
+{
+	ObjectAddresses *objects = new_object_addresses();
+
+	add_source(objects, stream);
+	performMultipleDeletions(objects, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+	triggers_adjust_truncate(stream->parts[PART_SOURCE]);
 }
 
 /* How much of a stream goes. */
@@ -69,10 +86,10 @@ typedef enum Extent
 static void
 dismantle(const Stream *stream, Extent extent, DropBehavior behavior)
 {
-	static const Part machinery[] = {PART_QUERY_VIEW, PART_COLUMN_VIEW, PART_INBOX,
-									 PART_STATE,	  PART_WATERMARKS,	PART_LIVE};
+	static const Part machinery[] = {PART_QUERY_VIEW, PART_STATE, PART_WATERMARKS, PART_LIVE};
 	static const Part results[] = {PART_LATE, PART_CHANGES, PART_LEDGER, PART_RESULT};
 	ObjectAddresses *objects = new_object_addresses();
+	ListCell *lc;
 
 	pass_refuse_reentry(stream);
 	locks_take_for_drop(stream, extent != DROP_MACHINERY);
@@ -80,7 +97,8 @@ dismantle(const Stream *stream, Extent extent, DropBehavior behavior)
 	if (extent != DROP_MACHINERY && behavior == DROP_RESTRICT &&
 		stream_has_part(stream, PART_RECORDING))
 		recording_drop_function(stream->parts[PART_RECORDING]);
-	add_triggers(objects, stream);
+	foreach_source(side, stream)
+		add_source(objects, side);
 	for (size_t i = 0; i < lengthof(machinery); i++)
 		add_part(objects, stream, machinery[i]);
 	if (extent != DROP_MACHINERY)
@@ -90,7 +108,8 @@ dismantle(const Stream *stream, Extent extent, DropBehavior behavior)
 
 	performMultipleDeletions(objects, behavior, 0);
 	CommandCounterIncrement();
-	triggers_adjust_truncate(stream->parts[PART_SOURCE]);
+	foreach(lc, stream_source_tables(stream))
+		triggers_adjust_truncate(lfirst_oid(lc));
 	stream_touch(stream->parts[PART_RESULT], true);
 }
 

@@ -42,10 +42,18 @@ static const char *const labels[PART_COUNT] = {[PART_QUERY_VIEW] = "query",
 											   [PART_STATE] = "state",
 											   [PART_WATERMARKS] = "watermarks"};
 
+/* Has it such a part, which is not one that all sources share and the first has dealt with? */
 static bool
-is_users_part(const Stream *stream, Part part)
+is_new_part(const Stream *side, Part part)
 {
-	return suffixes[part] != NULL && stream_has_part(stream, part);
+	return stream_has_part(side, part) &&
+		   (side->source == 0 || side->parts[part] != catalog_source_part(side, 0, part));
+}
+
+static bool
+is_users_part(const Stream *side, Part part)
+{
+	return suffixes[part] != NULL && is_new_part(side, part);
 }
 
 /*
@@ -71,22 +79,20 @@ rename_internal(Oid relid, const char *name)
 	CommandCounterIncrement();
 }
 
-void
-follow_name(const Stream *stream)
+static void
+rename_parts(const Stream *stream, const char *name)
 {
-	const char *name = get_rel_name(stream->parts[PART_RESULT]);
-
-	relations_check_name(name);
 	for (int part = 0; part < PART_COUNT; part++)
 	{
 		Oid relid = stream->parts[part];
 
-		if (labels[part] != NULL && stream_has_part(stream, part))
+		if (labels[part] != NULL && is_new_part(stream, part))
 			rename_internal(relid, ChooseRelationName(name, NULL, labels[part],
 													  get_rel_namespace(relid), false));
 		else if (is_users_part(stream, part))
 		{
-			char *wanted = psprintf("%s%s", name, suffixes[part]);
+			char *wanted = psprintf(
+				"%s%s", name, part == PART_LATE ? relations_late_suffix(stream) : suffixes[part]);
 
 			if (strcmp(wanted, get_rel_name(relid)) != 0)
 				RenameRelationInternal(relid, wanted, true, false);
@@ -97,7 +103,17 @@ follow_name(const Stream *stream)
 }
 
 void
-follow_schema(const Stream *stream)
+follow_name(const Stream *stream)
+{
+	const char *name = get_rel_name(stream->parts[PART_RESULT]);
+
+	relations_check_name(name);
+	foreach_source(side, stream)
+		rename_parts(side, name);
+}
+
+static void
+move_parts(const Stream *stream)
 {
 	Oid schema = get_rel_namespace(stream->parts[PART_RESULT]);
 	ObjectAddresses *moved = new_object_addresses();
@@ -116,12 +132,22 @@ follow_schema(const Stream *stream)
 }
 
 void
+follow_schema(const Stream *stream)
+{
+	foreach_source(side, stream)
+		move_parts(side);
+}
+
+void
 follow_owner(const Stream *stream)
 {
-	for (int part = 0; part < PART_COUNT; part++)
+	foreach_source(side, stream)
 	{
-		if (is_users_part(stream, part))
-			ATExecChangeOwner(stream->parts[part], stream_owner(stream), true, AccessExclusiveLock);
+		for (int part = 0; part < PART_COUNT; part++)
+		{
+			if (is_users_part(side, part))
+				ATExecChangeOwner(side->parts[part], stream_owner(side), true, AccessExclusiveLock);
+		}
 	}
 	CommandCounterIncrement();
 	stream_touch(stream->parts[PART_RESULT], true);
@@ -238,8 +264,8 @@ follow_set_aside(const Stream *stream, const char *column)
 	rename_column(stream, PART_LATE, column, name);
 }
 
-void
-follow_source_columns(Stream *stream)
+static void
+rename_captured_columns(Stream *stream)
 {
 	TupleDesc captured;
 	Query *query = definition_view_query(stream->parts[PART_COLUMN_VIEW], &captured);
@@ -248,8 +274,8 @@ follow_source_columns(Stream *stream)
 	{
 		Var *column = castNode(Var, list_nth_node(TargetEntry, query->targetList, i)->expr);
 		const char *from = NameStr(TupleDescAttr(captured, i)->attname);
-		const char *to =
-			late_column_name(get_attname(stream->parts[PART_SOURCE], column->varattno, false));
+		const char *to = late_column_name(
+			stream->source, get_attname(stream->parts[PART_SOURCE], column->varattno, false));
 
 		if (strcmp(from, to) == 0)
 			continue;
@@ -258,6 +284,14 @@ follow_source_columns(Stream *stream)
 		follow_set_aside(stream, to);
 		rename_column(stream, PART_LATE, from, to);
 		rename_column(stream, PART_COLUMN_VIEW, from, to);
-		rename_in_options(stream, late_source_name(from), late_source_name(to), false);
+		if (stream->source == 0)
+			rename_in_options(stream, late_source_name(from), late_source_name(to), false);
 	}
+}
+
+void
+follow_source_columns(const Stream *stream)
+{
+	foreach_source(side, stream)
+		rename_captured_columns(side);
 }

@@ -31,12 +31,15 @@ locks_take_cascades(const Stream *stream)
 	}
 }
 
-/* Keeps everyone out of one of a stream's relations, if it has that one. */
+/* Keeps everyone out of one of a stream's relations, if it has that one, and those of its other sources. */
 void
 locks_take_part(const Stream *stream, Part part)
 {
-	if (stream_has_part(stream, part))
-		LockRelationOid(stream->parts[part], AccessExclusiveLock);
+	foreach_source(side, stream)
+	{
+		if (stream_has_part(side, part))
+			LockRelationOid(side->parts[part], AccessExclusiveLock);
+	}
 }
 
 /* All that users read. A query locks a view before the tables under it, and so do we. */
@@ -75,7 +78,10 @@ locks_take_for_drop(const Stream *stream, bool results_too)
 	locks_take_part(stream, PART_WATERMARKS);
 
 	/* A cascade has no triggers and no writers to lock out: passes upstream fill its inbox. */
-	if (stream_triggers(stream) != NIL)
-		lock_wait_take_table(stream->parts[PART_SOURCE], AccessExclusiveLock);
+	foreach_source(side, stream)
+	{
+		if (stream_triggers(side) != NIL)
+			lock_wait_take_table(side->parts[PART_SOURCE], AccessExclusiveLock);
+	}
 	locks_take_part(stream, PART_INBOX);
 }

@@ -23,7 +23,7 @@
 #include "stream/migrate/retype.h"
 #include "stream/state/note.h"
 #include "stream/step/late.h"
-#include "stream/step/sealed_rows.h"
+#include "stream/state/sealed_rows.h"
 
 #define LEFT_COMMENT "A stream that adopts this table goes on after id "
 #define QUERY_COMMENT "The results were made by "
@@ -148,6 +148,22 @@ enter_rows(Stream *stream, const Definition *definition, const ResultLog *log, c
 	sql_return_to(caller);
 }
 
+/* Before a later source's late table goes, copies its entries into the first. Their details have the values. */
+void
+logs_keep_late_entries(const Stream *side)
+{
+	char *columns = sql_column_list(late_own_columns());
+	Identity caller;
+
+	if (side->source == 0 || !stream_has_part(side, PART_LATE))
+		return;
+	caller = sql_become(stream_owner(side));
+	sql_run("INSERT INTO %s (%s) SELECT %s FROM ONLY %s WHERE NOT " LATE_IS_UNMATCHED,
+			sql_relation_name(catalog_source_part(side, 0, PART_LATE)), columns, columns,
+			sql_relation_name(side->parts[PART_LATE]));
+	sql_return_to(caller);
+}
+
 /*
  * For a stream that is about to be dropped without its results. No table says which of its rows were
  * sealed, so the stream's end seals the rest.
@@ -155,6 +171,8 @@ enter_rows(Stream *stream, const Definition *definition, const ResultLog *log, c
 void
 logs_leave(Stream *stream)
 {
+	foreach_source(side, stream)
+		logs_keep_late_entries(side);
 	if (stream_has_part(stream, PART_LATE))
 		mark_as_left(stream->parts[PART_LATE], late_own_columns(), stream->progress.last_late_id);
 	if (!stream_is_whole(stream))

@@ -76,9 +76,10 @@ protect_parts(const Stream *stream)
 	if (lack != NULL)
 		report_needed(stream, lack, "To remove the whole stream, use windowing.drop_stream().");
 
-	require_columns(
-		stream, PART_LATE,
-		sql_join_columns(columns_of(stream->parts[PART_COLUMN_VIEW]), late_own_columns()));
+	foreach_source(side, stream)
+		require_columns(
+			side, PART_LATE,
+			sql_join_columns(columns_of(side->parts[PART_COLUMN_VIEW]), late_own_columns()));
 }
 
 /* Unlike a partition, a child does not get its parent's triggers. */
@@ -113,18 +114,20 @@ protect_triggers_enabled(const List *tables)
 		foreach(item, trigger_list(lfirst_oid(lc)))
 		{
 			const CaptureTrigger *trigger = lfirst(item);
+			const Stream *stream = sources_find_addressed(trigger->address);
+			Oid result = stream != NULL ? stream->parts[PART_RESULT] : trigger->address;
 
 			if (trigger->enabled == TRIGGER_FIRES_ALWAYS)
 				continue;
 			if (trigger->enabled != TRIGGER_DISABLED)
 				trigger_enable_always(trigger);
-			else if (OidIsValid(trigger->result) && !list_member_oid(warned, trigger->result))
+			else if (OidIsValid(result) && !list_member_oid(warned, result))
 			{
-				warned = lappend_oid(warned, trigger->result);
+				warned = lappend_oid(warned, result);
 				ereport(
 					WARNING, errcode(ERRCODE_WARNING),
 					errmsg("stream %s will miss what is written while its trigger is disabled",
-						   sql_relation_name(trigger->result)),
+						   sql_relation_name(result)),
 					errhint("Enable the trigger again, and take that in with windowing.repair()."));
 			}
 		}
@@ -169,16 +172,16 @@ protect_from_new_trigger(Oid oid)
 	if (trigger == NULL || trigger->is_clone || trigger->event == CAPTURE_TRUNCATE)
 		return;
 
-	stream = catalog_read_definition(trigger->result, NULL);
-	is_own = trigger->is_well_formed && get_rel_name(trigger->result) != NULL &&
+	stream = sources_find_addressed(trigger->address);
+	is_own = trigger->is_well_formed && get_rel_name(trigger->address) != NULL &&
 			 (stream == NULL || (stream->parts[PART_SOURCE] == trigger->table &&
 								 catalog_read_definition(trigger->table, NULL) == NULL));
 	foreach(lc, trigger_list(trigger->table))
 	{
 		const CaptureTrigger *other = lfirst(lc);
 
-		is_own &=
-			other->oid == oid || other->result != trigger->result || other->event != trigger->event;
+		is_own &= other->oid == oid || other->address != trigger->address ||
+				  other->event != trigger->event;
 	}
 	if (!is_own)
 		ereport(ERROR, errcode(ERRCODE_INVALID_OBJECT_DEFINITION),
@@ -194,7 +197,7 @@ check_replaced_trigger(const CreateTrigStmt *statement)
 	foreach(lc, trigger_list(RangeVarGetRelid(statement->relation, NoLock, true)))
 	{
 		const CaptureTrigger *trigger = lfirst(lc);
-		const Stream *stream = catalog_read_definition(trigger->result, NULL);
+		const Stream *stream = sources_find_addressed(trigger->address);
 
 		if (strcmp(trigger->name, statement->trigname) != 0)
 			continue;
@@ -214,7 +217,7 @@ check_instead_rule(const RuleStmt *statement)
 
 	for (size_t i = 0; OidIsValid(table) && i < lengthof(written); i++)
 	{
-		List *streams = catalog_list(written[i], table, NULL);
+		List *streams = sources_list(written[i], table);
 
 		if (streams != NIL)
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

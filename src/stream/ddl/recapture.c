@@ -45,6 +45,7 @@
 struct Recapture
 {
 	Oid result;
+	int source;
 	Bitmapset *attributes; /* of the source, that were captured before the command */
 	TupleDesc columns;	   /* as they were */
 	List *watermark_columns;
@@ -91,7 +92,7 @@ recapture_needed_attributes(const Stream *stream)
 	Bitmapset *attributes = create_captured_columns(definition, false);
 	ListCell *lc;
 
-	foreach(lc, stream->watermark_columns)
+	foreach(lc, stream->source == 0 ? stream->watermark_columns : NIL)
 	{
 		if (lfirst_int(lc) < 0)
 			attributes = bms_add_member(
@@ -113,8 +114,9 @@ capture_only(Stream *stream, const Recapture *recapture, Bitmapset *attributes)
 	CommandCounterIncrement();
 	relations_create_column_view(stream, attributes);
 
-	stream->watermark_columns = list_copy(recapture->watermark_columns);
-	foreach(lc, stream->watermark_columns)
+	if (stream->source == 0)
+		stream->watermark_columns = list_copy(recapture->watermark_columns);
+	foreach(lc, stream->source == 0 ? stream->watermark_columns : NIL)
 	{
 		int number = -1;
 
@@ -164,9 +166,12 @@ attributes_to_release(const Stream *stream, const AlterTableStmt *statement,
 	return released;
 }
 
-/* Before ALTER TABLE on a stream's source. NULL if there will be nothing to do afterwards. */
+/*
+ * Before ALTER TABLE on a stream's source. NULL if there will be nothing to do afterwards. "is_under_way" says
+ * that another of its sources on the same table has let go of its triggers.
+ */
 Recapture *
-recapture_begin(Oid result, const AlterTableStmt *statement)
+recapture_begin(Oid result, int source, const AlterTableStmt *statement, bool is_under_way)
 {
 	Stream *stream = stream_lock(result, true, NULL);
 	Recapture *recapture;
@@ -176,8 +181,9 @@ recapture_begin(Oid result, const AlterTableStmt *statement)
 	Bitmapset *released;
 	bool ends = false;
 
-	if (stream == NULL || !stream_is_whole(stream))
+	if (stream == NULL || source >= stream->nsources || !(is_under_way || stream_is_whole(stream)))
 		return NULL;
+	stream_turn(stream, source);
 	captured = captured_attributes(stream, &columns);
 	released = attributes_to_release(stream, statement, captured, &ends);
 	if (ends)
@@ -197,7 +203,7 @@ recapture_begin(Oid result, const AlterTableStmt *statement)
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	recapture = palloc(sizeof(Recapture));
-	*recapture = (Recapture){result, bms_copy(captured), CreateTupleDescCopy(columns),
+	*recapture = (Recapture){result, source, bms_copy(captured), CreateTupleDescCopy(columns),
 							 list_copy(stream->watermark_columns)};
 	MemoryContextSwitchTo(caller);
 
@@ -417,6 +423,7 @@ recapture_end(const Recapture *recapture)
 	if (stream == NULL || !stream_can_run(stream))
 		return;
 
+	stream_turn(stream, recapture->source);
 	for (int number = -1; (number = bms_next_member(recapture->attributes, number)) >= 0;)
 	{
 		if (OidIsValid(get_atttype(stream->parts[PART_SOURCE], (AttrNumber) number)))

@@ -215,11 +215,38 @@ create_log(const Stream *stream, const char *suffix, TupleDesc columns, TupleDes
 	return created(&table);
 }
 
+/* What the name of the late table ends with, for the source that a stream is turned to. */
+char *
+relations_late_suffix(const Stream *stream)
+{
+	return stream->source == 0 ? "_late" : psprintf("_late_%d", stream->source + 1);
+}
+
+/* Users read it through the first source's, with the rights that they have there. See late.c. */
+static Oid
+create_inheriting_late(const Stream *stream, const Definition *definition)
+{
+	NewRelation table = beside_result(stream, relations_late_suffix(stream));
+	Identity caller = sql_become(stream_owner(stream));
+
+	relations_refuse_reserved_names(sources_nth(definition, 0)->captured, definition->captured,
+									table.name);
+	sql_run("CREATE TABLE %s (%s%sPRIMARY KEY (late_id)) INHERITS (%s)", table.quoted,
+			sql_column_definitions(definition->captured, true),
+			definition->captured->natts > 0 ? ", " : "",
+			sql_relation_name(catalog_source_part(stream, 0, PART_LATE)));
+	revoke_default_rights(&table);
+	sql_return_to(caller);
+	return created(&table);
+}
+
 void
 relations_create_late(Stream *stream, const Definition *definition)
 {
 	stream->parts[PART_LATE] =
-		create_log(stream, "_late", definition->captured, late_own_columns(), false);
+		stream->source == 0
+			? create_log(stream, "_late", definition->captured, late_own_columns(), false)
+			: create_inheriting_late(stream, definition);
 }
 
 void
@@ -274,8 +301,9 @@ relations_create_query_view(Stream *stream, Query *query)
 
 /* To capture a virtual column is to compute it, which could fail a writer (rule 8). */
 static const char *
-captured_item(Oid source, AttrNumber number)
+captured_item(const Stream *stream, AttrNumber number)
 {
+	Oid source = stream->parts[PART_SOURCE];
 	char *name = get_attname(source, number, false);
 
 	if (get_attgenerated(source, number) == ATTRIBUTE_GENERATED_VIRTUAL)
@@ -283,7 +311,8 @@ captured_item(Oid source, AttrNumber number)
 				errmsg("a stream cannot read the virtual generated column \"%s\"", name),
 				errdetail("Each insert would have to compute it, and could fail."),
 				errhint("Write its expression in the query, and name the columns instead of *."));
-	return psprintf("%s AS %s", quote_identifier(name), quote_identifier(late_column_name(name)));
+	return psprintf("%s AS %s", quote_identifier(name),
+					quote_identifier(late_column_name(stream->source, name)));
 }
 
 /* "attributes" are the numbers of the source's columns that are to be captured. */
@@ -298,7 +327,7 @@ relations_create_column_view(Stream *stream, const Bitmapset *attributes)
 	initStringInfo(&columns);
 	for (int number = -1; (number = bms_next_member(attributes, number)) >= 0;)
 		appendStringInfo(&columns, "%s%s", columns.len > 0 ? ", " : "",
-						 captured_item(source, (AttrNumber) number));
+						 captured_item(stream, (AttrNumber) number));
 	sql_run("CREATE VIEW %s WITH (security_invoker) AS SELECT %s FROM %s", view.quoted,
 			columns.data, sql_relation_name(source));
 	revoke_default_rights(&view);
@@ -337,10 +366,11 @@ create_keyed_table(const NewRelation *table, const char *own, TupleDesc keys, in
 	return names.data;
 }
 
-static void
-create_inbox(Stream *stream)
+void
+relations_create_inbox(Stream *stream)
 {
 	NewRelation table = internal_relation(stream, "inbox");
+	Identity caller = sql_become(catalog_owner());
 
 	sql_run(
 		"CREATE TABLE %s (" INBOX_COLUMNS
@@ -349,6 +379,7 @@ create_inbox(Stream *stream)
 		"CREATE INDEX ON %s (arrival) WHERE false",
 		table.quoted, (int) TOAST_TUPLE_TARGET_MAIN, table.quoted, table.quoted);
 	revoke_default_rights(&table);
+	sql_return_to(caller);
 	stream->parts[PART_INBOX] = created(&table);
 }
 
@@ -378,13 +409,12 @@ create_watermarks(Stream *stream, const Definition *definition)
 	stream->parts[PART_WATERMARKS] = created(&table);
 }
 
-/* The inbox, the state and, with watermark_by, the watermarks. */
+/* The state and, with watermark_by, the watermarks. */
 void
 relations_create_storage(Stream *stream, const Definition *definition)
 {
 	Identity caller = sql_become(catalog_owner());
 
-	create_inbox(stream);
 	create_state(stream, definition);
 	if (stream->watermark_columns != NIL)
 		create_watermarks(stream, definition);
@@ -413,13 +443,16 @@ relations_tie_to_result(const Stream *stream)
 {
 	ListCell *lc;
 
-	for (int part = PART_QUERY_VIEW; part <= PART_WATERMARKS; part++)
+	foreach_source(side, stream)
 	{
-		/* The inbox must go after the trigger: a writer that the drop waits for may yet need it. */
-		if (part != PART_INBOX && stream_has_part(stream, part))
-			tie_to_result(stream, RelationRelationId, stream->parts[part]);
+		for (int part = PART_QUERY_VIEW; part <= PART_WATERMARKS; part++)
+		{
+			/* The inbox must go after the trigger: a writer that the drop waits for may yet need it. */
+			if (part != PART_INBOX && stream_has_part(side, part))
+				tie_to_result(side, RelationRelationId, side->parts[part]);
+		}
+		foreach(lc, stream_triggers(side))
+			tie_to_result(side, TriggerRelationId, lfirst_oid(lc));
+		CommandCounterIncrement();
 	}
-	foreach(lc, stream_triggers(stream))
-		tie_to_result(stream, TriggerRelationId, lfirst_oid(lc));
-	CommandCounterIncrement();
 }

@@ -17,6 +17,8 @@ extern Oid relations_find_beside(const Stream *stream, const char *suffix);
 /* Each sets its part of the stream. These belong to the current user. */
 extern void relations_create_result(Stream *stream, const Definition *definition, Oid schema,
 									const char *name);
+extern char *relations_late_suffix(const Stream *stream);
+extern void relations_create_inbox(Stream *stream);
 extern void relations_create_late(Stream *stream, const Definition *definition);
 extern void relations_create_log(Stream *stream, const Definition *definition,
 								 const ResultLog *log);
@@ -35,6 +37,7 @@ extern void relations_tie_to_result(const Stream *stream);
 /* logs.c */
 extern void logs_create(Stream *stream, const Definition *definition, bool adopts);
 extern void logs_follow_options(Stream *stream, const Definition *definition);
+extern void logs_keep_late_entries(const Stream *side);
 extern void logs_leave(Stream *stream);
 
 #endif /* WINDOWING_RELATIONS_H */

@@ -122,6 +122,14 @@ complete_late_rows(const Stream *stream, const Definition *old, const Definition
 		"row_number() OVER (PARTITION BY image) AS nth, count(*) OVER (PARTITION BY image) AS alike");
 }
 
+/* For the source that a stream is turned to. */
+void
+reshape_listed_rows(const Stream *stream, const Definition *old, const Definition *new)
+{
+	reshape_late(stream, new);
+	complete_late_rows(stream, old, new);
+}
+
 void
 reshape_tables(const Stream *stream, const Definition *old, const Definition *new)
 {
@@ -146,8 +154,7 @@ reshape_tables(const Stream *stream, const Definition *old, const Definition *ne
 				reshape_add_column(stream->parts[log->part], new->columns, i, false);
 		}
 	}
-	reshape_late(stream, new);
-	complete_late_rows(stream, old, new);
+	reshape_listed_rows(stream, old, new);
 	row_security_pass_on(stream, new);
 }
 

@@ -28,7 +28,7 @@ static Oid
 find_secured_input(const Stream *stream, const Definition *definition)
 {
 	Identity caller = stream_become_owner(stream);
-	List *tables = tables_behind_query(definition->query);
+	List *tables = tables_behind_query(definition->whole_query);
 	ListCell *lc;
 
 	sql_return_to(caller);
@@ -80,15 +80,19 @@ row_security_pass_on(const Stream *stream, const Definition *definition)
 		return;
 	if (enable(stream, PART_RESULT))
 		announce(stream, PART_RESULT, origin);
-	(void) enable(stream, PART_LATE);
 	(void) enable(stream, PART_CHANGES);
 	(void) enable(stream, PART_LEDGER);
 	(void) enable(stream, PART_STATE);
 	(void) enable(stream, PART_WATERMARKS);
 
-	/* It has only the source's rows, and to alter it would hold up the source's writers. */
-	if (has_row_security(stream->parts[PART_SOURCE]))
-		(void) enable(stream, PART_INBOX);
+	foreach_source(side, stream)
+	{
+		(void) enable(side, PART_LATE);
+
+		/* It has only the source's rows, and to alter it would hold up the source's writers. */
+		if (has_row_security(side->parts[PART_SOURCE]))
+			(void) enable(side, PART_INBOX);
+	}
 }
 
 /* For a log that is added to a stream. It repeats the result's rows, so the result counts too. */

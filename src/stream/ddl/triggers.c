@@ -29,7 +29,7 @@ PG_FUNCTION_INFO_V1(windowing_update_triggers);
 /* What a stream's row triggers are made from. */
 typedef struct TriggerSet
 {
-	Oid result;
+	Oid address;
 	Oid source;
 	const char *inbox;	 /* its name */
 	const List *columns; /* Vars */
@@ -144,7 +144,7 @@ create_row_trigger(const TriggerSet *set, CaptureEvent event, const char *condit
 {
 	static const char *const events[] = {
 		[CAPTURE_INSERT] = "INSERT", [CAPTURE_DELETE] = "DELETE", [CAPTURE_UPDATE] = "UPDATE"};
-	const CaptureTrigger *old = trigger_find(set->source, set->result, event);
+	const CaptureTrigger *old = trigger_find(set->source, set->address, event);
 
 	create_trigger(
 		set->source,
@@ -159,17 +159,17 @@ create_row_trigger(const TriggerSet *set, CaptureEvent event, const char *condit
 static void
 create_set(const TriggerSet *set)
 {
-	char *result = psprintf("%s::regclass", quote_literal_cstr(sql_relation_name(set->result)));
+	char *address = psprintf("%s::regclass", quote_literal_cstr(sql_relation_name(set->address)));
 	char *new = row_arguments(set, "NEW");
-	char *old = psprintf("windowing.capture_old(%s, %s)", result, row_arguments(set, "OLD"));
+	char *old = psprintf("windowing.capture_old(%s, %s)", address, row_arguments(set, "OLD"));
 
-	create_row_trigger(set, CAPTURE_INSERT, psprintf("capture(%s, %s)", result, new));
+	create_row_trigger(set, CAPTURE_INSERT, psprintf("capture(%s, %s)", address, new));
 	if (set->follows_changes)
 		create_row_trigger(set, CAPTURE_UPDATE, psprintf("capture_update(%s, %s)", old, new));
 	if (set->follows_changes || get_rel_relkind(set->source) == RELKIND_PARTITIONED_TABLE)
 		create_row_trigger(set, CAPTURE_DELETE,
 						   psprintf("capture_delete(%s, OLD.tableoid, OLD.ctid)",
-									set->follows_changes ? old : result));
+									set->follows_changes ? old : address));
 	triggers_adjust_truncate(set->source);
 }
 
@@ -177,7 +177,7 @@ create_set(const TriggerSet *set)
 void
 triggers_create(const Stream *stream, const Definition *definition)
 {
-	create_set(&(TriggerSet){stream->parts[PART_RESULT], stream->parts[PART_SOURCE],
+	create_set(&(TriggerSet){stream_address(stream), stream->parts[PART_SOURCE],
 							 get_rel_name(stream->parts[PART_INBOX]), definition->captured_vars,
 							 definition->timing == TIMING_EVENT,
 							 source_scan_time_column(definition)});
@@ -217,10 +217,10 @@ triggers_update_outdated(Oid table)
 
 		if (!trigger->is_outdated || trigger->is_clone ||
 			(get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE &&
-			 trigger_find(table, trigger->result, CAPTURE_DELETE) == NULL))
+			 trigger_find(table, trigger->address, CAPTURE_DELETE) == NULL))
 			continue;
 		lock_wait_take_table(table, ShareRowExclusiveLock);
-		stream = catalog_read_definition(trigger->result, NULL);
+		stream = sources_find_addressed(trigger->address);
 		if (stream != NULL && stream_can_run(stream))
 		{
 			triggers_create(stream, definition_load(stream));
@@ -228,7 +228,7 @@ triggers_update_outdated(Oid table)
 		}
 		else
 			create_set(
-				&(TriggerSet){trigger->result, table, trigger->name, trigger->columns, true});
+				&(TriggerSet){trigger->address, table, trigger->name, trigger->columns, true});
 	}
 }
 

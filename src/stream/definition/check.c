@@ -111,7 +111,7 @@ refuse_unseen_inserts(Oid source)
 			errhint("Use a plain or a partitioned table. Windows in queries work on any table."));
 	for (Part part = PART_INBOX; part <= PART_WATERMARKS; part++)
 	{
-		List *streams = catalog_list(part, source, NULL);
+		List *streams = sources_list(part, source);
 
 		if (streams != NIL)
 			ereport(
@@ -211,12 +211,11 @@ check_columns(const Definition *definition)
 	}
 }
 
-void
-check_stream_query(const Definition *definition)
+static void
+check_branch(const Definition *definition)
 {
 	QuerySurvey survey = {definition};
 
-	check_source(definition);
 	survey.family = find_all_inheritors(definition->source.relid, AccessShareLock, NULL);
 	if (!definition->source.entry->inh)
 		survey.family = list_make1_oid(definition->source.relid);
@@ -227,5 +226,34 @@ check_stream_query(const Definition *definition)
 	survey_query(linitial(QueryRewrite(copyObject(definition->query))), &survey);
 
 	check_subqueries(definition);
+}
+
+/* Its unsealed rows would have to count in some windows and not in others, as each table moves on. */
+static void
+refuse_result_among_sources(const Definition *definition)
+{
+	const Stream *upstream = catalog_read_definition(definition->source.relid, NULL);
+
+	if (upstream != NULL && list_length(definition->sources) > 1)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("a stream over stream %s cannot follow other tables too", stream_name(upstream)),
+			errhint("Read that stream's source instead, or combine the results in a view."));
+}
+
+void
+check_stream_query(const Definition *definition)
+{
+	ListCell *lc;
+
+	foreach(lc, definition->sources)
+	{
+		const Definition *source = lfirst(lc);
+
+		check_source(source);
+		refuse_result_among_sources(source);
+		if (source->joined_to == NULL)
+			check_branch(source);
+	}
 	check_columns(definition);
 }

@@ -178,7 +178,7 @@ bool
 definition_is_cascade(const Definition *definition)
 {
 	return definition->timing == TIMING_EVENT &&
-		   catalog_read_definition(definition->source.relid, NULL) != NULL;
+		   catalog_read_definition(sources_nth(definition, 0)->source.relid, NULL) != NULL;
 }
 
 static bool
@@ -255,7 +255,7 @@ definition_read(Query *query)
 	WindowCall call;
 	ListCell *lc;
 
-	definition->query = query = copyObject(query);
+	definition->query = definition->whole_query = query = copyObject(query);
 	ungroup(query);
 	inline_with_queries(query);
 	lift_windows(query);
@@ -277,7 +277,6 @@ definition_read(Query *query)
 		definition->timing = TIMING_ARRIVAL;
 	else if (definition_is_processing_time(call.time))
 		definition->timing = TIMING_PROCESSING;
-	definition->source = source_find(query, definition->timing == TIMING_EVENT ? call.time : NULL);
 
 	foreach(lc, query->targetList)
 	{
@@ -288,6 +287,7 @@ definition_read(Query *query)
 	definition->spec = spec_create(call, list_difference(groups, list_make1(call.item)),
 								   (Node *) list_make2(definition->expressions, query->havingQual));
 	find_columns(definition);
+	sources_find_branches(definition, definition->timing == TIMING_EVENT ? call.time : NULL);
 	return definition;
 }
 
@@ -304,30 +304,52 @@ definition_view_query(Oid view, TupleDesc *columns)
 	return query;
 }
 
-/* Folding a window's sizes may run the owner's functions, so it is done as the owner. */
-Definition *
-definition_load(const Stream *stream)
+static void
+load_captured_columns(Definition *definition, Oid view)
 {
-	Identity caller = stream_become_owner(stream);
-	TupleDesc columns;
-	Definition *definition =
-		definition_read(definition_view_query(stream->parts[PART_QUERY_VIEW], &columns));
-	Query *captured = definition_view_query(stream->parts[PART_COLUMN_VIEW], &definition->captured);
 	ListCell *lc;
 
-	sql_return_to(caller);
-
-	/* The names in the stored query are those of its creation; the view's follow renames. */
-	definition->columns = columns;
-	take_stored_types(columns, stream->parts[PART_RESULT]);
-	foreach(lc, captured->targetList)
+	foreach(lc, definition_view_query(view, &definition->captured)->targetList)
 	{
 		Var *column = castNode(Var, lfirst_node(TargetEntry, lc)->expr);
 
 		definition->captured_vars =
 			lappend(definition->captured_vars, var_like(1, column->varattno - 1, column));
 	}
-	return definition;
+}
+
+/*
+ * Returns that of the source that the stream is turned to. Folding a window's sizes may run the owner's
+ * functions, so it is done as the owner.
+ */
+Definition *
+definition_load(const Stream *stream)
+{
+	Identity caller = stream_become_owner(stream);
+	TupleDesc columns;
+	Definition *first =
+		definition_read(definition_view_query(stream->parts[PART_QUERY_VIEW], &columns));
+
+	/* A joined table that was a lookup when the stream was made stays one. */
+	List *sources = list_truncate(list_copy(first->sources), stream->nsources);
+	ListCell *lc;
+
+	sql_return_to(caller);
+	if (list_length(sources) < stream->nsources || sources_count_branches(first) > stream->nsources)
+		elog(ERROR, "the query of stream %s does not match its sources", stream_name(stream));
+
+	take_stored_types(columns, stream->parts[PART_RESULT]);
+	foreach(lc, sources)
+	{
+		Definition *definition = lfirst(lc);
+
+		/* The names in the stored query are those of its creation; the view's follow renames. */
+		definition->columns = columns;
+		definition->sources = sources;
+		load_captured_columns(definition,
+							  catalog_source_part(stream, definition->number, PART_COLUMN_VIEW));
+	}
+	return sources_nth(first, stream->source);
 }
 
 typedef struct Rewriting

@@ -26,13 +26,21 @@ typedef struct SourceRef
 	RangeTblEntry *entry;
 } SourceRef;
 
+/* A stream has one for each of its sources. They differ only in what is said to be the source's. */
 typedef struct Definition
 {
-	Query *query;
+	Query *whole_query;
 	WindowSpec *spec;
 	WindowShape *shape;
 	Timing timing;
+	List *sources; /* the Definitions: first those of the branches, then those of joined tables */
+
+	/* The source's. */
+	int number;	  /* its place among them */
+	Query *query; /* with only its branch of any UNION ALL */
 	SourceRef source;
+	struct Definition *joined_to; /* NULL for a branch; else the one whose query joins the table */
+	Expr *joined_time;
 
 	/* The result's columns, and which of them, from 0, are special. A missing one is -1. */
 	TupleDesc columns;
@@ -41,7 +49,7 @@ typedef struct Definition
 	List *key_columns;
 	List *start_columns; /* they hold the window's start */
 
-	/* Only in a definition that was loaded. */
+	/* The source's, and only in a definition that was loaded. */
 	TupleDesc captured;
 	List *captured_vars;	 /* the source's attributes, with varno 1 */
 	Bitmapset *join_columns; /* kept for given_up.c, once it has asked for them */
@@ -61,6 +69,22 @@ extern Expr *definition_over_outputs(const Definition *definition, Expr *express
 extern const char *definition_source_column(const Definition *definition, int column);
 extern bool definition_is_cascade(const Definition *definition);
 
+/* branches.c */
+extern void sources_find_branches(Definition *definition, Expr *time);
+extern Definition *sources_add_joined(Definition *branch, SourceRef table, Expr *time);
+
+/* source_list.c */
+extern List *sources_joined_to(const Definition *branch);
+extern int sources_count_branches(const Definition *definition);
+extern bool sources_all(const Definition *definition, bool (*test)(const Definition *branch));
+extern bool sources_is_first_of_table(const Definition *definition);
+
+static inline Definition *
+sources_nth(const Definition *definition, int number)
+{
+	return list_nth(definition->sources, number);
+}
+
 /* calls.c */
 extern bool definition_is_processing_time(const void *node);
 extern const WindowKind *definition_kind_of(const Node *node);
@@ -70,8 +94,10 @@ extern void lift_windows(Query *query);
 
 /* source.c */
 extern bool source_query_is_plain(const Query *query);
+extern Query *source_find_union(Query *query, Expr *time);
 extern SourceRef source_find(Query *query, Expr *time);
 extern Expr *source_resolve(const Definition *definition, Expr *expression);
+extern Expr *source_time(const Definition *definition);
 extern bool source_has_own_keys(const Definition *definition);
 extern Bitmapset *source_columns_read(const SourceRef *source);
 extern Bitmapset *source_join_columns(const Definition *definition);

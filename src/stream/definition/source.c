@@ -32,10 +32,8 @@ report_not_plain(void)
 	ereport(
 		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 		errmsg("a subquery that reads a stream's source must only filter, join and compute"),
-		errdetail(
-			"It cannot have aggregates, GROUP BY, DISTINCT, OVER, LIMIT, WITH RECURSIVE or set operations."),
-		errhint(
-			"Make the subquery a stream of its own, and read its result. To merge tables, make them partitions of one."));
+		errdetail("It cannot have aggregates, GROUP BY, DISTINCT, OVER, LIMIT or WITH RECURSIVE."),
+		errhint("Make the subquery a stream of its own, and read its result."));
 }
 
 /* "queries" holds the query that the column belongs to, and then those around it. */
@@ -57,10 +55,11 @@ trace_column(const Var *column, List *queries, List **tables)
 			break;
 		case RTE_SUBQUERY:
 			if (entry->subquery->setOperations != NULL)
-				report_not_plain();
-			trace_expression(place >= 0 ? list_nth(entry->subquery->targetList, place)
-										: (Node *) entry->subquery->targetList,
-							 lcons(entry->subquery, list_copy(queries)), tables);
+				*tables = list_append_unique_ptr(*tables, entry);
+			else
+				trace_expression(place >= 0 ? list_nth(entry->subquery->targetList, place)
+											: (Node *) entry->subquery->targetList,
+								 lcons(entry->subquery, list_copy(queries)), tables);
 			break;
 		case RTE_CTE:
 			report_not_plain();
@@ -72,7 +71,7 @@ trace_column(const Var *column, List *queries, List **tables)
 	}
 }
 
-/* Adds the range table entries of the tables that an expression's value comes from. */
+/* Adds the entries of the tables and the set operations that an expression's value comes from. */
 static void
 trace_expression(Node *expression, List *queries, List **tables)
 {
@@ -155,6 +154,49 @@ locate(Query *query, Node *from, const RangeTblEntry *wanted, SourceRef *source)
 	return false;
 }
 
+/* The entry in a part of FROM that has its first table: that of the table, or of a set operation. */
+static RangeTblEntry *
+find_first_entry(const Query *query, Node *from)
+{
+	RangeTblEntry *entry = NULL;
+	ListCell *lc;
+
+	check_stack_depth();
+	if (IsA(from, RangeTblRef))
+	{
+		entry = rt_fetch(((RangeTblRef *) from)->rtindex, query->rtable);
+		if (entry->rtekind != RTE_SUBQUERY)
+			return entry->rtekind == RTE_RELATION ? entry : NULL;
+		if (entry->subquery->setOperations == NULL)
+			return find_first_entry(entry->subquery, (Node *) entry->subquery->jointree);
+		return tables_named_in_query(entry->subquery) != NIL ? entry : NULL;
+	}
+	foreach(lc, IsA(from, JoinExpr)
+					? list_make2(((JoinExpr *) from)->larg, ((JoinExpr *) from)->rarg)
+					: castNode(FromExpr, from)->fromlist)
+		entry = entry != NULL ? entry : find_first_entry(query, lfirst(lc));
+	return entry;
+}
+
+/* A set operation that stands where source_find would look for the source, or NULL. */
+Query *
+source_find_union(Query *query, Expr *time)
+{
+	List *entries =
+		time == NULL ? list_make1(find_first_entry(query, (Node *) query->jointree)) : NIL;
+	ListCell *lc;
+
+	trace_expression((Node *) time, list_make1(query), &entries);
+	foreach(lc, entries)
+	{
+		const RangeTblEntry *entry = lfirst(lc);
+
+		if (entry != NULL && entry->rtekind == RTE_SUBQUERY)
+			return entry->subquery;
+	}
+	return NULL;
+}
+
 /* The table that the time comes from, or the first in FROM if "time" is NULL. */
 SourceRef
 source_find(Query *query, Expr *time)
@@ -225,14 +267,22 @@ Expr *
 source_resolve(const Definition *definition, Expr *expression)
 {
 	Resolving resolving = {definition->query, definition->source.path};
-	Node *resolved = resolve((Node *) expression, &resolving);
+	Node *resolved =
+		definition->joined_to == NULL ? resolve((Node *) expression, &resolving) : NULL;
 
 	return resolving.failed || expression_returns_set(resolved) ? NULL : (Expr *) resolved;
 }
 
-/* Do the query's keys follow from a source row alone? */
-bool
-source_has_own_keys(const Definition *definition)
+/* The same for the source's time. A joined table has one of its own. */
+Expr *
+source_time(const Definition *definition)
+{
+	return definition->joined_to != NULL ? definition->joined_time
+										 : source_resolve(definition, definition->spec->call.time);
+}
+
+static bool
+has_own_keys(const Definition *definition)
 {
 	ListCell *lc;
 
@@ -242,6 +292,13 @@ source_has_own_keys(const Definition *definition)
 			return false;
 	}
 	return true;
+}
+
+/* Do the query's keys follow from a source row alone, in every branch? */
+bool
+source_has_own_keys(const Definition *definition)
+{
+	return sources_all(definition, has_own_keys);
 }
 
 /* Attribute numbers less FirstLowInvalidHeapAttributeNumber, as the parser recorded them. */

@@ -44,8 +44,15 @@ tables_behind_query(Query *query)
 	return tables_named_in_query(linitial(QueryRewrite(copyObject(query))));
 }
 
+static bool
+reads_one_table(const Definition *branch)
+{
+	return list_length(tables_named_in_query(branch->query)) <= 1;
+}
+
+/* In any branch. */
 bool
 definition_has_lookups(const Definition *definition)
 {
-	return list_length(tables_named_in_query(definition->query)) > 1;
+	return !sources_all(definition, reads_one_table);
 }

@@ -24,7 +24,7 @@
 #include "stream/inspect/live.h"
 #include "stream/state/state.h"
 #include "stream/state/watermark.h"
-#include "stream/step/intake.h"
+#include "stream/step/input.h"
 #include "stream/step/select_list.h"
 
 /* is_sealed(stream, window, the keys) */
@@ -230,15 +230,6 @@ show_window(Step *step, const Visit *visit, void *context)
 		tuplestore_putvalues(reading->rows, reading->desc, row->tts_values, row->tts_isnull);
 }
 
-/* A FROM item for a stream's unsealed windows. */
-static char *
-open_windows_item(const Stream *stream, TupleDesc columns)
-{
-	return psprintf("windowing.open_windows(%s::pg_catalog.regclass) AS open_windows (%s)",
-					quote_literal_cstr(stream_name(stream)),
-					sql_column_definitions(columns, false));
-}
-
 /* The columns that follow the result's. */
 TupleDesc
 live_own_columns(void)
@@ -288,12 +279,12 @@ compute_windows(Execution *execution, void *argument)
 		(StepPolicy){.read_only = true, .ignores_state = !execution_has_state(execution)},
 		GetActiveSnapshot());
 	read_wanted(reading);
-	preview_read_inserts(step);
-	intake_read_unread(intake_create(step, NULL, NULL), TIME_MAX);
-	if (execution->is_cascade)
-		intake_read_query(
-			intake_create(step, NULL, NULL),
-			open_windows_item(step->upstream, definition_load(step->upstream)->columns));
+	foreach_branch(step)
+	{
+		preview_read_inserts(step);
+		(void) input_read_unread(step, TIME_MAX);
+		input_read_open_windows(step);
+	}
 
 	reading->select_list = select_list_create(step);
 	mark_wanted(reading);

@@ -234,22 +234,34 @@ show_pending_for(Report *report, int64 oldest)
 }
 
 static void
-look_at_storage(Report *report)
+add_pending(InboxSize *pending, const Stream *side)
 {
-	const Stream *stream = report->status.stream;
-	InboxSize pending = inbox_measure(stream->parts[PART_INBOX]);
-	int64 bytes = 0;
-	Datum size;
+	InboxSize written = inbox_measure(side->parts[PART_INBOX]);
 	ListCell *lc;
 
-	foreach(lc, capture_unwritten(stream))
+	pending->rows += written.rows;
+	pending->bytes += written.bytes;
+	pending->oldest = Min(pending->oldest, written.oldest);
+	foreach(lc, capture_unwritten(side))
 	{
 		const RowGroup *group = lfirst(lc);
 
-		pending.rows += group->header.rows;
-		pending.bytes += group->data.len;
-		pending.oldest = Min(pending.oldest, group->header.arrival);
+		pending->rows += group->header.rows;
+		pending->bytes += group->data.len;
+		pending->oldest = Min(pending->oldest, group->header.arrival);
 	}
+}
+
+static void
+look_at_storage(Report *report)
+{
+	const Stream *stream = report->status.stream;
+	InboxSize pending = {.oldest = DT_NOEND};
+	int64 bytes = 0;
+	Datum size;
+
+	foreach_source(side, stream)
+		add_pending(&pending, side);
 	report->status.pending_rows = pending.rows;
 	show(report, STATUS_PENDING_ROWS, Int64GetDatum(pending.rows));
 	show(report, STATUS_PENDING_BYTES, Int64GetDatum(pending.bytes));

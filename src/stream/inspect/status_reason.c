@@ -59,7 +59,7 @@ count_of_rows(int64 rows)
 static char *
 source_name(const Status *status)
 {
-	return sql_relation_name(status->stream->parts[PART_SOURCE]);
+	return stream_name_sources(status->stream, " or ");
 }
 
 static bool
@@ -71,18 +71,23 @@ is_result(Oid relation)
 static char *
 describe_backfill(const Status *status)
 {
-	Table source = table_begin(status->stream->parts[PART_SOURCE], false);
-	double estimate = source.relation->rd_rel->reltuples;
+	double estimate = 0;
+	ListCell *lc;
 
-	table_end(&source);
+	foreach(lc, stream_source_tables(status->stream))
+	{
+		Table source = table_begin(lfirst_oid(lc), false);
+
+		estimate += source.relation->rd_rel->reltuples;
+		table_end(&source);
+	}
 	return psprintf("The first pass is reading the rows already in %s: " INT64_FORMAT "%s so far.",
 					source_name(status), status->backfill_rows,
 					estimate >= status->backfill_rows ? psprintf(" of about %.0f", estimate) : "");
 }
 
-/* The stream's CaptureTriggers that do not fire for ordinary writers, a parent's before its partitions'. */
-List *
-status_disabled_triggers(const Stream *stream)
+static List *
+find_disabled_triggers(const Stream *stream)
 {
 	List *disabled = NIL;
 	ListCell *lc;
@@ -95,12 +100,23 @@ status_disabled_triggers(const Stream *stream)
 		{
 			CaptureTrigger *trigger = lfirst(item);
 
-			if (trigger->result == stream->parts[PART_RESULT] &&
+			if (trigger->address == stream_address(stream) &&
 				(trigger->enabled == TRIGGER_DISABLED ||
 				 trigger->enabled == TRIGGER_FIRES_ON_REPLICA))
 				disabled = lappend(disabled, trigger);
 		}
 	}
+	return disabled;
+}
+
+/* The stream's CaptureTriggers that do not fire for ordinary writers, a parent's before its partitions'. */
+List *
+status_disabled_triggers(const Stream *stream)
+{
+	List *disabled = NIL;
+
+	foreach_source(side, stream)
+		disabled = list_concat(disabled, find_disabled_triggers(side));
 	return disabled;
 }
 
@@ -128,17 +144,17 @@ check_writers(const Status *status)
 
 	if (progress->held_since == DT_NOBEGIN || RecoveryInProgress())
 		return NULL;
-	writer = writers_find_open(status->stream->parts[PART_SOURCE], progress->writers,
+	writer = writers_find_open(stream_source_tables(status->stream), progress->writers,
 							   progress->nwriters);
 	if (writer == NULL)
 		return NULL;
 	if (writer->pid == 0)
 		return psprintf("The watermark is waiting for a prepared transaction that wrote to %s; "
 						"pg_prepared_xacts lists them.",
-						source_name(status));
+						sql_relation_name(writer->source));
 	return psprintf("The watermark is waiting for the open transaction of pid %d, which is "
 					"writing to %s.",
-					writer->pid, source_name(status));
+					writer->pid, sql_relation_name(writer->source));
 }
 
 /* Under a worker, a busy stream nearly always has rows queued. Will they be read in a moment? */
@@ -258,10 +274,10 @@ describe_nothing_open(const Status *status)
 	const Writer *writers = NULL;
 
 	if (progress->rows_read == 0 && !RecoveryInProgress())
-		writers = writers_list(status->stream->parts[PART_SOURCE], &nwriters);
+		writers = writers_list(stream_source_tables(status->stream), &nwriters);
 	if (nwriters > 0 && writers->pid != 0)
 		return psprintf("No rows have been committed to %s yet; pid %d is writing to it.",
-						source_name(status), writers->pid);
+						sql_relation_name(writers->source), writers->pid);
 	if (progress->rows_read == 0)
 		return psprintf("No rows have arrived in %s yet.", source_name(status));
 	if (progress->windows_emitted > 0)
@@ -335,6 +351,29 @@ describe_needed_row(const Status *status, const Prospect *prospect, const Clock 
 	return text.data;
 }
 
+/* The branch of UNION ALL whose watermark is the least, of those that are not idle. Else -1. */
+static int
+find_slowest_branch(const Status *status)
+{
+	Stream *stream = status->stream;
+	int branches = sources_count_branches(status->definition);
+	int64 least = TIME_MAX;
+	int slowest = -1;
+
+	for (int i = 0; branches > 1 && i < branches; i++)
+	{
+		const Clock *clock = &stream_source_progress(stream, i)->clock;
+		int64 wanted = watermarks_wanted_by_source(&status->units, clock);
+
+		if (wanted < least && !watermarks_has_paused(&stream->options, clock, status->units.wall))
+		{
+			least = wanted;
+			slowest = i;
+		}
+	}
+	return slowest;
+}
+
 static char *
 describe_event_time(const Status *status, Prospect prospect)
 {
@@ -342,6 +381,7 @@ describe_event_time(const Status *status, Prospect prospect)
 	const Clock *clock = &stream->progress.clock;
 	const WindowKind *kind = status->definition->shape->kind;
 	Watermark *slowest = stream->watermark_columns != NIL ? watermark_set_slowest(stream) : NULL;
+	int branch = find_slowest_branch(status);
 	const char *sender = "";
 
 	if (clock->greatest == TIME_MIN && describe_future(status) != NULL)
@@ -353,6 +393,13 @@ describe_event_time(const Status *status, Prospect prospect)
 		clock = &slowest->clock;
 		if (watermarks_are_by_key(stream))
 			prospect = find_prospect(status, slowest->id, &clock->marks);
+	}
+	if (branch >= 0 &&
+		stream_source_progress(status->stream, branch)->clock.greatest <= clock->greatest)
+	{
+		sender =
+			psprintf(" in %s", sql_relation_name(catalog_source_part(stream, branch, PART_SOURCE)));
+		clock = &stream_source_progress(status->stream, branch)->clock;
 	}
 
 	if (!prospect.any && (!watermarks_are_by_key(stream) || !has_state(status)))

@@ -17,6 +17,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/catalog/trigger_catalog.h"
 #include "stream/inspect/status.h"
+#include "stream/step/late.h"
 #include "stream/step/source_scan.h"
 #include "support/table.h"
 
@@ -69,11 +70,10 @@ check_triggers(const Status *status)
 						: "");
 }
 
-/* Does the late table still have a row with this reason? None has a greater id than "last_id". */
+/* Does a late table still have a row with this reason? None has a greater id than "last_id". */
 static bool
-is_listed(const Status *status, const char *reason, int64 last_id)
+is_listed_in(Oid late, const char *reason, int64 last_id)
 {
-	Oid late = status->stream->parts[PART_LATE];
 	AttrNumber id = get_attnum(late, "late_id");
 	AttrNumber column = get_attnum(late, "late_reason");
 	bool found = false;
@@ -103,12 +103,27 @@ is_listed(const Status *status, const char *reason, int64 last_id)
 	return found;
 }
 
+static bool
+is_listed(Stream *stream, LateReason reason)
+{
+	for (int i = 0; i < stream->nsources; i++)
+	{
+		const Progress *progress = stream_source_progress(stream, i);
+		Oid late = catalog_source_part(stream, i, PART_LATE);
+
+		if (reason == LATE_CHANGED ? is_listed_in(late, "changed", progress->last_changed_id)
+								   : is_listed_in(late, "frozen", progress->last_frozen_id))
+			return true;
+	}
+	return false;
+}
+
 static char *
 check_changed_rows(const Status *status)
 {
 	const Stream *stream = status->stream;
 
-	if (!is_listed(status, "changed", stream->progress.last_changed_id))
+	if (!is_listed(status->stream, LATE_CHANGED))
 		return NULL;
 	return psprintf("Rows of sealed windows have changed, and %s lists them as 'changed'. "
 					"To take them in, run: SELECT windowing.repair(%s);",
@@ -121,7 +136,7 @@ check_frozen_rows(const Status *status)
 	const Stream *stream = status->stream;
 	char *late = sql_relation_name(stream->parts[PART_LATE]);
 
-	if (!is_listed(status, "frozen", stream->progress.last_frozen_id))
+	if (!is_listed(status->stream, LATE_FROZEN))
 		return NULL;
 	return psprintf(
 		"Windows that have lost rows to a purge could not take the rows that %s lists as 'frozen'. "
@@ -148,16 +163,19 @@ static char *
 check_middle_purge(const Status *status)
 {
 	const Progress *progress = &status->stream->progress;
+	int64 middle = TIME_MIN;
 
-	for (int n = 0; progress->middle_purge != TIME_MIN && n < frozen_count(progress); n++)
+	for (int i = sources_count_branches(status->definition) - 1; i >= 0; i--)
+		middle = Max(middle, stream_source_progress(status->stream, i)->middle_purge);
+	for (int n = 0; middle != TIME_MIN && n < frozen_count(progress); n++)
 	{
 		Span purged = frozen_nth(progress, n);
 
-		if (span_contains(purged, span_of_instant(progress->middle_purge)))
+		if (span_contains(purged, span_of_instant(middle)))
 			return psprintf(
 				"A DELETE of old rows from the middle of the table, at %s, was taken as a purge, so they still count. "
 				"If it was a correction, %srun: SELECT windowing.repair(%s, %s, %s, force => true);",
-				status_time_text(status, progress->middle_purge),
+				status_time_text(status, middle),
 				reaches_other_purges(status, n)
 					? "first put back what other purges took from those windows, and then "
 					: "",

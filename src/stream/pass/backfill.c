@@ -10,42 +10,51 @@
 #include "postgres.h"
 
 #include "stream/pass/backfill.h"
-#include "stream/step/intake.h"
+#include "stream/step/input.h"
 #include "stream/step/source_scan.h"
 
-/* Where the rows end that this step reads. */
+/* Where the rows end that this step reads. Each branch has a share of the allowance. */
 static int64
-choose_end(const Step *step, int64 since)
+choose_end(Step *step, int64 since)
 {
 	const Allowance *allowance = step->execution->allowance;
+	int64 end = TIME_MAX;
+	int64 share;
 
-	if (allowance == NULL || !source_scan_is_ordered(step->definition))
-		return TIME_MAX;
-	return source_scan_time_after(step->definition, step->upstream, since,
-								  allowance_left(allowance, WORK_ROWS));
+	if (allowance == NULL || !sources_all(step->definition, source_scan_is_ordered))
+		return end;
+	share = Max(allowance_left(allowance, WORK_ROWS) / sources_count_branches(step->definition), 1);
+	foreach_branch(step)
+	{
+		int64 own = source_scan_time_after(step->definition, step->input->upstream, since, share);
+
+		end = Min(end, own);
+	}
+	return end;
 }
 
-/* Unless this is the stream's first step, it must have emptied the inbox. */
+/* Unless this is the stream's first step, it must have emptied the inboxes. */
 void
 backfill_read(Step *step)
 {
 	Progress *progress = step->progress;
-	Intake *intake = intake_create(step, NULL, NULL);
-	int64 rows;
+	bool is_first = !progress->backfilled;
+	int64 until =
+		choose_end(step, is_first ? option_since(&step->stream->options) : progress->unread_since);
 
-	if (!progress->backfilled)
-	{
-		progress->unread_since = choose_end(step, option_since(&step->stream->options));
-		rows = intake_read_waiting(intake);
-	}
-	else
-	{
-		int64 until = choose_end(step, progress->unread_since);
-
-		rows = intake_read_unread(intake, until);
+	if (is_first)
 		progress->unread_since = until;
+	foreach_input(step)
+	{
+		int64 rows = 0;
+
+		if (step->definition->joined_to == NULL)
+			rows = is_first ? input_read_waiting(step) : input_read_unread(step, until);
+		else if (is_first)
+			input_discard_inbox(step);
+		allowance_use(step->execution->allowance, WORK_ROWS, rows);
+		input_count_read(step, rows);
 	}
-	allowance_use(step->execution->allowance, WORK_ROWS, rows);
-	step->execution->counts.rows_read += rows;
+	progress->unread_since = until;
 	step->execution->active = true;
 }

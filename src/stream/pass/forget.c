@@ -40,7 +40,7 @@ typedef struct Erasure
 	KeyDesc *desc;
 	Key values;
 	List *keys;	   /* for each value, its place among the stream's keys; NIL if one is no key */
-	List *sources; /* for each value, an expression on a source row; NIL if one needs more */
+	List *sources; /* for each value, the column of upstream that has it; NIL if one is not read */
 	List *mixers;  /* the cascades that do not have the key among theirs */
 
 	/* The current attempt's. */
@@ -298,17 +298,22 @@ plan_key(const Erasure *erasure, RowSource *source)
 	List *columns = list_copy(definition->captured_vars);
 	AttrNumber last = 0;
 	List *keys = NIL;
+	List *own = NIL;
 	ListCell *lc;
 
 	/* source_replace() wants one more column, which is left NULL. */
 	foreach(lc, columns)
 		last = Max(last, lfirst_node(Var, lc)->varattno);
 	columns = lappend(columns, makeVar(1, (AttrNumber) (last + 1), INT4OID, -1, InvalidOid, 0));
-	if (erasure->sources != NIL)
-		return subplan_plan(subplan_select(columns, copyObject(erasure->sources), NULL), source,
-							columns);
 	foreach(lc, erasure->keys)
+	{
 		keys = lappend(keys, list_nth(definition->spec->keys, lfirst_int(lc)));
+		own = lappend(own, source_resolve(definition, llast(keys)));
+	}
+	if (keys == NIL || !list_member_ptr(own, NULL))
+		return subplan_plan(
+			subplan_select(columns, copyObject(keys != NIL ? own : erasure->sources), NULL), source,
+			columns);
 	return subplan_plan((Query *) step_fix_processing_time(
 							erasure->step, (Node *) source_replace(definition, keys, columns, 1)),
 						source, columns);
@@ -318,7 +323,7 @@ static void
 erase_listed_rows(const Erasure *erasure)
 {
 	TupleDesc captured = erasure->step->definition->captured;
-	Oid late = erasure->stream->parts[PART_LATE];
+	Oid late = erasure->step->stream->parts[PART_LATE];
 	ListedRow listed = {{next_listed, rewind_listed}, erasure, .width = captured->natts};
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing listed row", ALLOCSET_SMALL_SIZES);
@@ -368,7 +373,8 @@ erase(Execution *execution, Snapshot drained, void *context)
 	erasure->step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
 	erasure->garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing erasure", ALLOCSET_SMALL_SIZES);
-	erase_listed_rows(erasure);
+	foreach_branch(erasure->step)
+		erase_listed_rows(erasure);
 	if (erasure->keys != NIL)
 	{
 		erase_results(erasure, parts[PART_RESULT], open_mixers(erasure));
@@ -507,10 +513,7 @@ run_forget(void *argument)
 		isnull[erasure.count++] = key->key.isnull[place];
 		expressions = lappend(expressions, lfirst(lc));
 		erasure.keys = lappend_int(erasure.keys, place);
-		erasure.sources = lappend(erasure.sources, source_resolve(definition, lfirst(lc)));
 	}
-	if (list_member_ptr(erasure.sources, NULL))
-		erasure.sources = NIL;
 	erasure.desc = key_desc_create(ExecTypeFromExprList(expressions), 0, erasure.count);
 	forget(&erasure, false);
 }

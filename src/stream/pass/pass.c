@@ -25,10 +25,9 @@
 #include "stream/state/alarm.h"
 #include "stream/step/cascade.h"
 #include "stream/step/emit.h"
-#include "stream/step/intake.h"
+#include "stream/step/input.h"
 #include "stream/step/recording_clock.h"
 #include "stream/step/retain.h"
-#include "stream/step/sealed_rows.h"
 
 /* About how many rows Progress.recent stands for. */
 #define RECENT_ROWS 100
@@ -38,11 +37,11 @@ typedef struct Pass
 	PassRequest request;
 	PassOutcome outcome;
 	bool has_warned;
-	int64 upstream_watermark; /* of a cascade, as of the snapshot under which it read its inbox */
-	bool changes_wait;		  /* in the inbox, and only they hold the watermarks back */
-	bool has_backlog;		  /* it has left some of the inbox unread */
-	int64 inbox_ceiling;	  /* so that no watermark may pass this */
-	Leeway leeway;			  /* of the watermarks */
+	Promise promise;	 /* as of the snapshot under which it read its inbox */
+	bool changes_wait;	 /* in the inbox, and only they hold the watermarks back */
+	bool has_backlog;	 /* it has left some of the inbox unread */
+	int64 inbox_ceiling; /* so that no watermark may pass this */
+	Leeway leeway;		 /* of the watermarks */
 	Allowance allowance;
 } Pass;
 
@@ -81,6 +80,8 @@ raise_all(Step *step, int64 up_to)
 		watermarks_raise(step->watermarks, lfirst(lc), up_to);
 	step->execution->active |= up_to > step->progress->recording_clock;
 	step->progress->recording_clock = Max(step->progress->recording_clock, up_to);
+	for (int i = 0; step->stream->nsources > 1 && i < step->stream->nsources; i++)
+		watermarks_raise(step->watermarks, watermarks_of_source(step->watermarks, i), up_to);
 }
 
 /* The watermarks move only once the rows of all writers that were open have been read (rule 3). */
@@ -118,7 +119,9 @@ move_watermarks(Pass *pass, Step *step, Correction *correction, bool wait_is_ove
 	Allowance *allowance = step->execution->allowance;
 	int64 slices = allowance_left(allowance, WORK_SLICES);
 
-	pass->leeway = (Leeway){find_ceiling(pass, step), slices};
+	pass->leeway =
+		(Leeway){find_ceiling(pass, step), slices,
+				 .has_unread = pass->has_backlog || step->progress->unread_since != TIME_MAX};
 	pass->changes_wait = pass->outcome.more = false;
 	if (step->definition->timing == TIMING_ARRIVAL)
 		watermarks_raise(all, own, store_next_arrival(step->store));
@@ -128,10 +131,10 @@ move_watermarks(Pass *pass, Step *step, Correction *correction, bool wait_is_ove
 			watermarks_would_close(all, own, step->units.now))
 			watermarks_raise(all, own, step->units.now);
 	}
-	else if (step->execution->is_cascade)
+	else if (pass->promise.is_given)
 	{
-		if (watermarks_approach(all, own, pass->upstream_watermark, &pass->leeway) &&
-			step->upstream->progress.open_start >= step->progress->reopened_until)
+		if (watermarks_approach(all, own, pass->promise.watermark, &pass->leeway) &&
+			pass->promise.open_start >= step->progress->reopened_until)
 			step->progress->reopened_until = TIME_MIN;
 	}
 	else if (watermarks_propose(all, wait_is_over, &pass->leeway) && !pass->has_backlog)
@@ -192,9 +195,7 @@ read_and_emit(Pass *pass, Execution *execution, int64 up_to)
 							NULL);
 	Correction *correction = correction_begin(step, pass->request.applies, true);
 
-	if (execution->is_cascade)
-		pass->upstream_watermark =
-			cascade_watermark(step->stream, step->definition, step->upstream, step->snapshot);
+	pass->promise = input_promise(step);
 	pass->inbox_ceiling = is_first ? TIME_MAX : correction_read_inbox(correction, retries);
 	pass->has_backlog = pass->inbox_ceiling != TIME_MAX;
 	if (backfills && !pass->has_backlog)
@@ -202,12 +203,8 @@ read_and_emit(Pass *pass, Execution *execution, int64 up_to)
 
 	if (correction_is_due(correction))
 	{
-		/* A cascade has read what upstream had sealed by then, and may go no further. */
-		Stream *upstream = step->upstream;
-
 		emit_and_correct(pass, step, correction);
 		step = step_begin(execution, (StepPolicy){0}, NULL);
-		step->upstream = upstream;
 		correction = correction_begin(step, pass->request.applies, true);
 	}
 
@@ -294,14 +291,10 @@ static void
 seal_all(const Pass *pass, Execution *execution)
 {
 	Step *step = step_begin(execution, (StepPolicy){0}, NULL);
-	int64 limit = TIME_MAX;
+	int64 limit = input_seal_limit(step);
 	ListCell *lc;
 
 	step_preview(step, (SweepVisitor){.window = note_target});
-
-	/* Windows that upstream already has must not find ours sealed. */
-	if (execution->is_cascade)
-		limit = cascade_least_open_start(step->upstream, step->snapshot);
 	foreach(lc, watermarks_governing(step->watermarks, false))
 	{
 		Watermark *watermark = lfirst(lc);
@@ -317,7 +310,6 @@ static void
 follow_upstream(Execution *execution)
 {
 	Stream *stream = execution->stream;
-	Intake *intake;
 	Step *step;
 
 	if (!execution->active && catalog_read(stream->parts[PART_SOURCE], NULL)->progress.version ==
@@ -329,12 +321,11 @@ follow_upstream(Execution *execution)
 	step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
 
 	/* Upstream may have sealed more since our last step. */
-	intake = intake_create(step, NULL, NULL);
-	intake_read_inbox(intake);
-	intake_read_query(intake, result_rows(step->upstream, false));
+	(void) input_read_inbox(step);
+	input_read_unsealed(step);
 	state_visit_all(stream, step->snapshot, step_add_marker, step);
 	emit_windows(step);
-	stream->progress.upstream_version = step->upstream->progress.version;
+	stream->progress.upstream_version = step->input->upstream->progress.version;
 	step_end(step);
 	execution->active = true;
 }
@@ -390,11 +381,22 @@ note_what_is_left(Pass *pass, Execution *execution)
 		has_more || (postponed_exist(progress) && allowance_permits_scan(execution->allowance));
 }
 
+/* When some unmatched rows are next tried, or DT_NOEND. */
+static TimestampTz
+next_retry(Stream *stream)
+{
+	TimestampTz next = DT_NOEND;
+
+	for (int i = 0; i < stream->nsources; i++)
+		next = Min(next, stream_source_progress(stream, i)->retry_at);
+	return next;
+}
+
 static void
 run_steps(Execution *execution, void *argument)
 {
 	Pass *pass = argument;
-	const Stream *stream = execution->stream;
+	Stream *stream = execution->stream;
 	int64 recording_clock = stream->progress.recording_clock;
 	TimestampTz clock_wanted_at;
 	Hooks hooks;
@@ -427,8 +429,8 @@ run_steps(Execution *execution, void *argument)
 
 	/* To trim the late table is to pass over all that wait, so it is done only when they are all tried. */
 	pass->outcome.revisit_at =
-		retain_logs(stream, stream->progress.retry_at == DT_NOEND || execution->has_retried_all);
-	pass->outcome.revisit_at = Min(pass->outcome.revisit_at, stream->progress.retry_at);
+		retain_logs(stream, next_retry(stream) == DT_NOEND || execution->has_retried_all);
+	pass->outcome.revisit_at = Min(pass->outcome.revisit_at, next_retry(stream));
 	pass->outcome.revisit_at =
 		Min(pass->outcome.revisit_at, Min(hooks.revisit_at, clock_wanted_at));
 	if (postponed_exist(&stream->progress))

@@ -56,9 +56,13 @@ gap_of(const Execution *execution, Span span)
 
 /* Records that all keys have been computed again in a span, from the rows that are left. */
 void
-repair_thaw(Progress *progress, Span span, const RecomputeOutcome *outcome)
+repair_thaw(const Execution *execution, Span span, const RecomputeOutcome *outcome)
 {
+	Progress *progress = &execution->stream->progress;
+
 	frozen_remove(progress, span);
+	for (int i = sources_count_branches(execution->definition) - 1; i >= 0; i--)
+		frozen_remove(stream_source_progress(execution->stream, i), span);
 	if (span.until >= progress->redefined_until)
 		progress->redefined_until = Min(progress->redefined_until, span.since);
 
@@ -93,7 +97,7 @@ amend_pass(Execution *execution, Snapshot drained, void *context)
 	if (repair->outcome.added > 0)
 		result_ledger_undo_repeats(execution->stream, execution->definition, last_entry);
 	if (repair->key == NULL)
-		repair_thaw(progress, span, &repair->outcome);
+		repair_thaw(execution, span, &repair->outcome);
 }
 
 /* Can a cascade follow a call that changes upstream's sealed rows? Warns if not. */

@@ -21,33 +21,45 @@ typedef struct Obstacles
 	Span frozen; /* has all frozen windows that overlap that */
 } Obstacles;
 
-/* A late row moves all later rows of a count window up. One that was left alone would repeat the next's. */
-Span
-repair_span_with_listed(Execution *execution, Span span)
+/* The oldest time of a branch's rows that are listed as late or changed, or TIME_MAX. */
+static int64
+oldest_listed(const Step *step)
 {
-	const Definition *definition = execution->definition;
-	char *time = source_scan_time(definition);
-	QueryDesc *run;
-	TupleTableSlot *row;
-	Step *step;
-
-	if (!window_numbers_rows(definition->shape->kind))
-		return span;
-
-	step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
-	run = subplan_start(subplan_plan(
+	char *time = source_scan_time(step->definition);
+	QueryDesc *run = subplan_start(subplan_plan(
 		subplan_parse(
 			psprintf("SELECT pg_catalog.min(%s)::%s FROM %s", time != NULL ? time : "0",
 					 time != NULL ? sql_type_name(time_bound_type(step->units.type), -1, InvalidOid)
 								  : "pg_catalog.int8",
-					 late_as_source(definition,
+					 late_as_source(step->definition,
 									psprintf("ONLY %s WHERE late_reason IN ('late', 'changed')",
 											 sql_relation_name(step->stream->parts[PART_LATE]))))),
 		NULL, NIL));
-	row = subplan_next(run);
+	TupleTableSlot *row = subplan_next(run);
+	int64 oldest = TIME_MAX;
+
 	if (!row->tts_isnull[0])
-		span.since = time != NULL ? Min(span.since, DatumGetInt64(row->tts_values[0])) : TIME_MIN;
+		oldest = time != NULL ? DatumGetInt64(row->tts_values[0]) : TIME_MIN;
 	subplan_end(run);
+	return oldest;
+}
+
+/* A late row moves all later rows of a count window up. One that was left alone would repeat the next's. */
+Span
+repair_span_with_listed(Execution *execution, Span span)
+{
+	Step *step;
+
+	if (!window_numbers_rows(execution->definition->shape->kind))
+		return span;
+
+	step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
+	foreach_branch(step)
+	{
+		int64 oldest = oldest_listed(step);
+
+		span.since = Min(span.since, oldest);
+	}
 	step_end(step);
 	return span;
 }
@@ -125,7 +137,7 @@ refuse(const Execution *execution, const char *call, const char *hint)
 	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 			errmsg("cannot %s frozen windows of stream %s", call, stream_name(stream)),
 			errdetail("Some of their rows have been purged from %s.",
-					  sql_relation_name(stream->parts[PART_SOURCE])),
+					  stream_name_sources(stream, " or ")),
 			errhint("%sWith force => true, they are computed from the rows that are left.", hint));
 }
 

@@ -49,7 +49,7 @@ amend_pass(Execution *execution, Snapshot drained, void *context)
 	outcome = go_back(execution, span.since, reset->force, drained);
 	if (outcome.added > 0)
 		result_ledger_undo_repeats(execution->stream, execution->definition, last_entry);
-	repair_thaw(&execution->stream->progress, span, &outcome);
+	repair_thaw(execution, span, &outcome);
 }
 
 /* A cascade may have history that upstream has not, so its frozen windows stay even with force. */

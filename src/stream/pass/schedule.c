@@ -61,12 +61,15 @@ schedule_list(void)
 }
 
 static bool
-is_large(Oid source)
+is_large(const Stream *stream)
 {
+	List *tables = NIL;
 	uint64 blocks = 0;
 	ListCell *lc;
 
-	foreach(lc, find_all_inheritors(source, AccessShareLock, NULL))
+	foreach(lc, stream_source_tables(stream))
+		tables = list_concat(tables, find_all_inheritors(lfirst_oid(lc), AccessShareLock, NULL));
+	foreach(lc, tables)
 	{
 		Relation table = table_open(lfirst_oid(lc), AccessShareLock);
 
@@ -85,11 +88,12 @@ needs_large_backfill(const Stream *stream)
 	const Definition *definition;
 	bool reads_source;
 
-	if (stream->progress.backfilled || !is_large(stream->parts[PART_SOURCE]))
+	if (stream->progress.backfilled || !is_large(stream))
 		return false;
 	caller = stream_enter(stream);
 	definition = definition_load(stream);
-	reads_source = definition->timing != TIMING_PROCESSING && !source_scan_is_ordered(definition);
+	reads_source =
+		definition->timing != TIMING_PROCESSING && !sources_all(definition, source_scan_is_ordered);
 	sql_return_to(caller);
 	return reads_source;
 }
@@ -120,7 +124,12 @@ awaits_restored_data(const Stream *stream)
 	upstream = catalog_read(stream->parts[PART_SOURCE], NULL);
 	if (upstream != NULL)
 		return !upstream->progress.backfilled;
-	return inbox_measure(stream->parts[PART_INBOX]).rows == 0;
+	foreach_source(side, stream)
+	{
+		if (inbox_measure(side->parts[PART_INBOX]).rows > 0)
+			return false;
+	}
+	return true;
 }
 
 /* Most streams have an idle_timeout, and a long one needs no close watch. */

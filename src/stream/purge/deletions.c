@@ -25,6 +25,7 @@
 #include "stream/purge/deletions.h"
 #include "stream/purge/leftover.h"
 #include "stream/purge/statements.h"
+#include "stream/step/input.h"
 
 /* Statements take the oldest rows together if they take more than this many for each that they leave. */
 #define JOINT_RATIO 10
@@ -81,8 +82,8 @@ typedef struct Run
 typedef struct Trial
 {
 	Step *step;
-	Progress *progress;
-	bool foresees; /* it does not read the source, and takes each doubt for a purge */
+	Progress *progress; /* the source's */
+	bool foresees;		/* it does not read the source, and takes each doubt for a purge */
 	MemoryContext lasting;
 	RecordSort *takings;
 	Doubts old;	   /* all of their rows are purge_after behind, so only a warning is in doubt */
@@ -120,7 +121,7 @@ add_purge(Trial *trial, int64 transaction, int64 number, Times times)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(trial->lasting);
 
-		frozen_add(trial->progress, times.ahead);
+		input_freeze(trial->step, times.ahead);
 		MemoryContextSwitchTo(caller);
 	}
 }
@@ -140,7 +141,11 @@ see_purged_span(const GroupHeader *header, Times read, void *context)
 static void
 find_purge(Trial *trial, const Statement *statement)
 {
+	Step *step = trial->step;
+
 	trial->progress->rows_purged += statement->rows;
+	if (trial->progress != step->progress && sources_is_first_of_table(step->definition))
+		step->progress->rows_purged += statement->rows;
 	add_purge(trial, statement->transaction, statement->number, statement->times);
 }
 
@@ -195,7 +200,7 @@ see_statement(const Statement *statement, bool is_reload, void *context)
 	const Step *step = trial->step;
 	bool is_correction = statement->mode == DELETES_CORRECT ||
 						 (statement->mode == DELETES_AUTO &&
-						  (is_reload || step->upstream != NULL ||
+						  (is_reload || step->input->upstream != NULL ||
 						   !option_given(&step->stream->options, OPTION_PURGE_AFTER)));
 
 	if (is_correction)
@@ -375,7 +380,7 @@ static Deletions *
 judge(Step *step, Inbox *inbox, bool foresees)
 {
 	Deletions *deletions = palloc0(sizeof(Deletions));
-	Progress *progress = step->progress;
+	Progress *progress = step->input->progress;
 	Trial trial = {
 		.step = step,
 		.progress = progress,

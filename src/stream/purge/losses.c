@@ -102,7 +102,7 @@ static Span
 times_of_table(const Stream *stream, Oid table)
 {
 	const CaptureTrigger *trigger =
-		trigger_find(stream->parts[PART_SOURCE], stream->parts[PART_RESULT], CAPTURE_INSERT);
+		trigger_find(stream->parts[PART_SOURCE], stream_address(stream), CAPTURE_INSERT);
 
 	return trigger != NULL ? table_times_allowed(table, trigger) : ALL_TIME;
 }
@@ -186,7 +186,7 @@ were_emptied(const List *tables, Waiting waiting, TimestampTz *moment)
 static bool
 is_complete(const Step *step, const List *tables, Waiting waiting)
 {
-	const Progress *progress = step->progress;
+	const Progress *progress = step->input->progress;
 	int64 known =
 		progress->rows_read - progress->rows_purged - progress->rows_deleted + waiting.all;
 
@@ -249,8 +249,9 @@ find_lost_before_update(const Step *step)
 	TimestampTz moment = step->progress->taken_over_at;
 
 	/* Upstream knows what "retain" has taken, and its other deletions are no purges. */
-	if (step->upstream != NULL)
-		return add_loss(NIL, moment, (Span){TIME_MIN, step->upstream->progress.deleted_until});
+	if (step->input->upstream != NULL)
+		return add_loss(NIL, moment,
+						(Span){TIME_MIN, step->input->upstream->progress.deleted_until});
 	if (is_complete(step, source_tables(step->stream, false), count_waiting(step->stream, moment)))
 		return NIL;
 	return add_loss(NIL, moment, ALL_TIME);
@@ -277,8 +278,14 @@ must_look(const Execution *execution)
 {
 	const Stream *stream = execution->stream;
 
-	return stream->progress.backfilled && execution->definition->timing == TIMING_EVENT &&
-		   (is_taken_over(&stream->progress) || may_have_crashed(stream));
+	if (!stream->progress.backfilled || execution->definition->timing != TIMING_EVENT)
+		return false;
+	foreach_source(side, stream)
+	{
+		if (may_have_crashed(side))
+			return true;
+	}
+	return is_taken_over(&stream->progress);
 }
 
 static List *
@@ -306,7 +313,7 @@ write_loss(const Stream *stream, GroupHeader *loss)
 	inbox_write(stream->parts[PART_INBOX], &group);
 }
 
-/* Call this at the start of a pass, which then reads the losses from its inbox. */
+/* Call this at the start of a pass, which then reads the losses from its inboxes. */
 void
 losses_record(Execution *execution)
 {
@@ -318,8 +325,11 @@ losses_record(Execution *execution)
 		Step *step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
 		ListCell *lc;
 
-		foreach(lc, find_losses(step))
-			write_loss(execution->stream, lfirst(lc));
+		foreach_input(step)
+		{
+			foreach(lc, find_losses(step))
+				write_loss(step->stream, lfirst(lc));
+		}
 		step_end(step);
 		execution->active = true;
 	}

@@ -144,7 +144,7 @@ Batch *
 row_times_batch(const Step *step, RowTimeVisitor visitor, void *context)
 {
 	const Definition *definition = step->definition;
-	Expr *time = source_resolve(definition, definition->spec->call.time);
+	Expr *time = source_time(definition);
 	RowTimes *reader = palloc(sizeof(RowTimes));
 
 	Assert(definition->timing == TIMING_EVENT);

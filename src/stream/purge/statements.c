@@ -80,11 +80,11 @@ add_time(Times *times, Span time, const TimeUnits *units)
 	*span = span_union(*span, time);
 }
 
-/* All times that the stream has read. Of those beyond max_future, it may know only the greatest. */
+/* All times that the stream has read of a source. Of those beyond max_future, it may know only the greatest. */
 Times
 statements_times_read(const Step *step)
 {
-	const Progress *progress = step->progress;
+	const Progress *progress = step->input->progress;
 	int64 newest = Max(progress->clock.greatest, progress->future_time);
 	Times read = NO_TIMES;
 
@@ -321,13 +321,13 @@ statements_visit(const Step *step, Inbox *inbox, StatementVisitor visitor)
 	survey->capacity = 16;
 	survey->waiting = palloc(survey->capacity * sizeof(WaitingGroup));
 	survey->read = statements_times_read(step);
-	survey->greatest = step->progress->clock.greatest;
+	survey->greatest = step->input->progress->clock.greatest;
 
 	/* To a backfill that has read only old rows, a purge of old rows would look like a queue's. */
 	if (step->progress->unread_since != TIME_MAX)
 		survey->greatest =
 			Max(survey->greatest,
-				source_scan_newest(step->definition, step->upstream, step->units.cap));
+				source_scan_newest(step->definition, step->input->upstream, step->units.cap));
 	survey->pieces = RECORD_SORT(Statement, offsetof(Statement, transaction),
 								 offsetof(Statement, number), offsetof(Statement, place));
 	survey->insertions = RECORD_SORT(Insertion, offsetof(Insertion, transaction),

@@ -68,7 +68,7 @@ void
 dropped_add_found(Dropped *dropped, const InputRow *row, bool is_kept)
 {
 	const Step *step = dropped->recomputation->step;
-	const Progress *progress = step->progress;
+	const Progress *progress = step->input->progress;
 	int group = given_up_find(progress, step->definition, row->source, row->time.time);
 	bool is_new = group < 0 && !is_kept;
 
@@ -102,7 +102,7 @@ dropped_open(Recomputation *recomputation)
 						 recomputation,
 						 sink_create(captured, id),
 						 sink_create(captured, id)};
-	if (step->progress->retry_at == DT_NOEND || step->definition->timing != TIMING_EVENT)
+	if (step->input->progress->retry_at == DT_NOEND || step->definition->timing != TIMING_EVENT)
 		return dropped;
 
 	id = CreateTemplateTupleDesc(1);
@@ -144,7 +144,7 @@ static void
 forget_given_up(const Dropped *dropped)
 {
 	Step *step = dropped->recomputation->step;
-	Progress *progress = step->progress;
+	Progress *progress = step->input->progress;
 	int kept = 0;
 
 	for (int i = 0; i < progress->ngiven_up; i++)
@@ -179,11 +179,12 @@ dropped_close(Dropped *dropped)
 		int64 count = (int64) sinks_run(
 			dropped->found, dropped->listed,
 			psprintf(
-				"INSERT INTO %1$s (%2$s, late_id, late_reason, late_at) "
-				"SELECT %2$s, %3$s + pg_catalog.row_number() OVER (), 'unmatched', "
+				"INSERT INTO %1$s (%2$s, late_id, late_reason, late_detail, late_at) "
+				"SELECT %2$s, %3$s + pg_catalog.row_number() OVER (), 'unmatched', %5$s, "
 				"pg_catalog.clock_timestamp() FROM %4$s WHERE late_id = 1 AND NOT \"late paired\"",
 				table, columns, psprintf(INT64_FORMAT, step->progress->last_late_id),
-				late_pair_rows(columns, "sink", "other_sink")));
+				late_pair_rows(columns, "sink", "other_sink"),
+				late_plain_detail(step->definition)));
 
 		step->progress->last_late_id += count;
 		counts->rows_unmatched += count;

@@ -236,10 +236,10 @@ listed_close(Listed *listed)
 					  "DELETE FROM %s WHERE late_id IN (SELECT id FROM sink WHERE NOT is_partly)",
 					  table));
 	sink_write(listed->taken,
-			   psprintf("UPDATE %s SET late_reason = 'partly_late', late_detail = NULL "
+			   psprintf("UPDATE %s SET late_reason = 'partly_late', late_detail = %s "
 						"WHERE late_reason NOT IN ('partly_late', 'changed', 'frozen') "
 						"AND late_id IN (SELECT id FROM sink WHERE is_partly)",
-						table));
+						table, late_plain_detail(step->definition)));
 
 	if (sink_count(listed->suspects) > 0)
 		cleared += sinks_run(

@@ -12,10 +12,14 @@
 
 #include "stream/recompute/recompute_parts.h"
 
+/* Does the range that a row names follow from that row alone? */
 static bool
-is_own(const Definition *definition, int input)
+has_own_range(const Definition *branch)
 {
-	return source_resolve(definition, list_nth(definition->spec->inputs, input)) != NULL;
+	const WindowSpec *spec = branch->spec;
+
+	return source_resolve(
+			   branch, list_nth(spec->inputs, ENGINE_FIRST_KEY + list_length(spec->keys))) != NULL;
 }
 
 /* Sealed windows must be free to change for that. Counts are seen to in triage.c. */
@@ -27,9 +31,8 @@ moved_is_possible(const Execution *execution, const Scope *scope, const Recomput
 
 	return kind->follows_rows && !window_numbers_rows(kind) && !scope_can_resume(execution) &&
 		   !policy->keeps_sealed && policy->compare == NULL && definition_has_lookups(definition) &&
-		   (!source_has_own_keys(definition) ||
-			(kind->row_arguments == ROW_ARGUMENTS_RANGE &&
-			 !is_own(definition, ENGINE_FIRST_KEY + scope->keys->count)));
+		   (!source_has_own_keys(definition) || (kind->row_arguments == ROW_ARGUMENTS_RANGE &&
+												 !sources_all(definition, has_own_range)));
 }
 
 /*

@@ -77,8 +77,11 @@ readmit_open(Recomputation *recomputation)
 	find_oldest_open(recomputation);
 	if (step->shape->kind->bounds_move)
 		recomputation->results = result_cursor_open(step, false, false);
-	if (step->shape->kind->bounds_move && recomputation->policy->has_new_filter)
-		recomputation->listed = listed_set_load(step, "true");
+	if (!step->shape->kind->bounds_move || !recomputation->policy->has_new_filter)
+		return;
+	recomputation->listed = palloc(step->stream->nsources * sizeof(ListedSet *));
+	foreach_branch(step)
+		recomputation->listed[step->definition->number] = listed_set_load(step, "true");
 }
 
 void
@@ -159,7 +162,9 @@ belongs_to_open_window(Recomputation *recomputation, const InputRow *row)
 		return true;
 
 	/* No open window had it, so it was late, unless it is one that a new filter lets in. */
-	return recomputation->listed != NULL && !listed_set_has(recomputation->listed, row->source);
+	return recomputation->listed != NULL &&
+		   !listed_set_has(recomputation->listed[recomputation->step->definition->number],
+						   row->source);
 }
 
 /* Does a row's slice lie within the rows that are read? Then it is whole. */

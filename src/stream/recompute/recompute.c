@@ -17,7 +17,7 @@
 #include "stream/recompute/scope_read.h"
 #include "stream/recompute/search.h"
 #include "stream/step/emit.h"
-#include "stream/step/intake.h"
+#include "stream/step/input.h"
 #include "stream/step/result_writer.h"
 #include "stream/step/select_list.h"
 
@@ -52,9 +52,11 @@ place_unmatched(RowJudge *judge, const InputRow *row)
 {
 	Computing *computing = (Computing *) judge;
 	bool is_kept = computing->resume != NULL && resume_keep_orphan(computing->resume, row);
+	const Recomputation *recomputation = computing->recomputation;
 
-	if (computing->recomputation->dropped != NULL)
-		dropped_add_found(computing->recomputation->dropped, row, is_kept);
+	if (recomputation->dropped != NULL)
+		dropped_add_found(recomputation->dropped[recomputation->step->definition->number], row,
+						  is_kept);
 }
 
 static void
@@ -89,7 +91,6 @@ read_source(Computing *computing, Snapshot source)
 {
 	Recomputation *recomputation = computing->recomputation;
 	Step *step = recomputation->step;
-	Intake *intake;
 	ListCell *lc;
 
 	computing->judge = (RowJudge){.judge = judge_row,
@@ -110,7 +111,6 @@ read_source(Computing *computing, Snapshot source)
 			computing->judge.observed =
 				span_union(computing->judge.observed, member->regions[i].changed);
 	}
-	intake = intake_create(step, &computing->judge, NULL);
 
 	if (recomputation->scope->resumes)
 	{
@@ -122,7 +122,8 @@ read_source(Computing *computing, Snapshot source)
 	if (step->definition->timing != TIMING_PROCESSING)
 	{
 		PushActiveSnapshot(source);
-		intake_read_source(intake, source_condition(recomputation));
+		foreach_branch(step)
+			(void) input_read_source(step, &computing->judge, source_condition(recomputation));
 		PopActiveSnapshot();
 	}
 	if (computing->resume != NULL)
@@ -383,9 +384,11 @@ replace_and_mend(Computing *computing)
 	Recomputation *recomputation = computing->recomputation;
 	Step *step = recomputation->step;
 	StepContext context = step_context(step);
-	Listed *listed = listed_open(recomputation);
+	Listed **listed = palloc(step->stream->nsources * sizeof(Listed *));
 	Snapshot discarded;
 
+	foreach_branch(step)
+		listed[step->definition->number] = listed_open(recomputation);
 	computing->notes = notes_open(&context);
 	computing->key_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing key", ALLOCSET_SMALL_SIZES);
@@ -397,9 +400,14 @@ replace_and_mend(Computing *computing)
 	discarded = RegisterSnapshot(GetLatestSnapshot());
 	step_renew_state(step, discarded);
 	sweep_windows(computing);
-	mend_results(recomputation, listed);
-	listed_close(listed);
-	dropped_close(recomputation->dropped);
+
+	/* A window that fails is listed with the first source's rows. */
+	mend_results(recomputation, listed[0]);
+	foreach_branch(step)
+	{
+		listed_close(listed[step->definition->number]);
+		dropped_close(recomputation->dropped[step->definition->number]);
+	}
 	return discarded;
 }
 
@@ -436,7 +444,11 @@ recompute_scope(Execution *execution, Scope *scope, const RecomputePolicy *polic
 	recomputation.diff = diff_create(step);
 	readmit_open(&recomputation);
 	if (!read_only)
-		recomputation.dropped = dropped_open(&recomputation);
+	{
+		recomputation.dropped = palloc(step->stream->nsources * sizeof(Dropped *));
+		foreach_branch(step)
+			recomputation.dropped[step->definition->number] = dropped_open(&recomputation);
+	}
 	read_source(&computing, source);
 	scope_visit_results(step, scope, readmit_rows, enter_stored, &recomputation);
 	if (read_only)

@@ -19,8 +19,8 @@ typedef struct Recomputation
 	int64 read_since;	/* with keeps_sealed, no older row can be in an unsealed window */
 	State *old_state;	/* as it was before any slice was discarded */
 	Cursor *results;	/* by key; only with keeps_sealed, if bounds move */
-	ListedSet *listed;	/* only with has_new_filter, if bounds move */
-	Dropped *dropped;	/* unless it only compares */
+	ListedSet **listed; /* for each branch; only with has_new_filter, if bounds move */
+	Dropped **dropped;	/* for each branch, unless it only compares */
 	bool follows_moves; /* see moved.c */
 	Diff *diff;
 	RecomputeOutcome outcome;

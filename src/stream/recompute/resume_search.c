@@ -14,7 +14,7 @@
 #include "stream/catalog/frozen.h"
 #include "stream/recompute/resume.h"
 #include "stream/recompute/scope_read.h"
-#include "stream/step/intake.h"
+#include "stream/step/input.h"
 #include "stream/step/source_scan.h"
 
 #define FIRST_MARGIN USECS_PER_MINUTE
@@ -39,8 +39,10 @@ read_source(ResumeSearch *search, uint8 (*judge)(RowJudge *, const InputRow *), 
 {
 	search->judge = (RowJudge){.judge = judge, .observed = EMPTY_SPAN};
 	PushActiveSnapshot(search->source);
-	intake_read_source(intake_create(search->step, &search->judge, NULL),
-					   scope_source_condition(search->step, search->scope, span_of, NULL));
+	foreach_branch(search->step)
+		(void) input_read_source(
+			search->step, &search->judge,
+			scope_source_condition(search->step, search->scope, span_of, NULL));
 	PopActiveSnapshot();
 }
 

@@ -22,9 +22,8 @@
 #include "stream/recompute/rewind.h"
 #include "stream/recompute/scope_read.h"
 #include "stream/recompute/search.h"
-#include "stream/step/cascade.h"
 #include "stream/step/emit.h"
-#include "stream/step/intake.h"
+#include "stream/step/input.h"
 #include "stream/step/result_writer.h"
 
 typedef struct Rewind
@@ -89,22 +88,25 @@ ignore_row(RowJudge *judge, const InputRow *row)
 	return FATE_IGNORED;
 }
 
-/* Steps 1 and 2. Returns how many rows it has read. */
-static int64
+/* Steps 1 and 2. */
+static void
 lower_watermarks(Execution *execution, int64 since, bool keeps_frozen, Snapshot drained)
 {
 	Step *step = step_begin(execution, (StepPolicy){0}, NULL);
 	Rewind rewind = {{.judge = ignore_row, .observed = ALL_TIME}, step};
-	int64 allowed;
-	int64 rows;
+	Promise promise = input_promise(step);
 
 	watermarks_rewind(step->watermarks, since);
 	PushActiveSnapshot(drained);
-	rows = intake_read_span(intake_create(step, &rewind.judge, NULL), (Span){since, TIME_MAX});
+	foreach_branch(step)
+	{
+		int64 rows = input_read_span(step, &rewind.judge, (Span){since, TIME_MAX});
+
+		if (!step->progress->backfilled)
+			input_count_read(step, rows);
+	}
 	PopActiveSnapshot();
-	if (execution->is_cascade)
-		allowed = cascade_watermark(step->stream, step->definition, step->upstream, step->snapshot);
-	watermarks_regain(step->watermarks, execution->is_cascade ? &allowed : NULL);
+	watermarks_regain(step->watermarks, promise.is_given ? &promise.watermark : NULL);
 
 	/* A count is sealed by its rows, so the recomputation finds out which are open again. */
 	if (!window_numbers_rows(step->shape->kind))
@@ -119,7 +121,6 @@ lower_watermarks(Execution *execution, int64 since, bool keeps_frozen, Snapshot 
 
 	/* Queries on the result, ours and those of triggers, must find the marks as they now are. */
 	catalog_write_progress(execution->stream);
-	return rows;
 }
 
 /* Without "force", it leaves frozen windows alone, and no time from "since" on may be frozen. */
@@ -142,14 +143,11 @@ rewind_run(Execution *execution, Scope *scope, Snapshot drained)
 	int64 newest_slice = Max(progress->clock.greatest, progress->future_time);
 	RecomputeOutcome outcome;
 	int64 future_time;
-	int64 rows;
 
 	/* Only the marks as they have been so far tell which rows have numbers. */
 	if (window_numbers_rows(scope->shape->kind))
 		search_whole_windows(execution, scope, drained, false);
-	rows = lower_watermarks(execution, since, scope->purges != NULL && !scope->resumes, drained);
-	if (!progress->backfilled)
-		execution->counts.rows_read += rows;
+	lower_watermarks(execution, since, scope->purges != NULL && !scope->resumes, drained);
 	progress->backfilled = true;
 
 	/* It looks for stored slices only up to the greatest time that the stream remembers. */
@@ -241,7 +239,8 @@ fill_cut_slices(Execution *execution, int64 since, Snapshot drained)
 							: window_rows_needed(step->shape, span_of_instant(since)).until};
 
 	PushActiveSnapshot(drained);
-	(void) intake_read_span(intake_create(step, &rewind.judge, NULL), rows);
+	foreach_branch(step)
+		(void) input_read_span(step, &rewind.judge, rows);
 	PopActiveSnapshot();
 	emit_windows(step);
 	step_end(step);
@@ -263,7 +262,8 @@ rewind_if_adopted(Execution *execution)
 
 	step = step_begin(execution, (StepPolicy){.reads_source = true, .read_only = true}, NULL);
 	drained = RegisterSnapshot(step->snapshot);
-	inbox_close(inbox_open(stream, true), true);
+	foreach_input(step)
+		input_discard_inbox(step);
 	step_end(step);
 
 	stream->progress.layout = execution_layout(execution);

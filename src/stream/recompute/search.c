@@ -21,7 +21,7 @@
 
 #include "stream/recompute/scope_read.h"
 #include "stream/recompute/search.h"
-#include "stream/step/intake.h"
+#include "stream/step/input.h"
 
 #define MARGIN_GROWTH 8
 
@@ -413,8 +413,9 @@ run_round(Search *search, Snapshot source)
 		return false;
 
 	PushActiveSnapshot(source);
-	intake_read_source(intake_create(step, &search->judge, NULL),
-					   scope_source_condition(step, search->scope, read_if_undone, NULL));
+	foreach_branch(step)
+		(void) input_read_source(step, &search->judge,
+								 scope_source_condition(step, search->scope, read_if_undone, NULL));
 	PopActiveSnapshot();
 	step_sweep(step, (SweepVisitor){note_computed, enter_key, search});
 	return true;

@@ -10,13 +10,14 @@
 
 typedef struct StepContext
 {
-	const Stream *stream;
+	Stream *stream;
 	Progress *progress; /* the stream's, which the step changes */
 	const Definition *definition;
 	Engine *engine;
 	Snapshot snapshot; /* under which the stream's own tables are read */
 	TimeUnits units;
 	bool read_only;
+	Progress *source_progress; /* that of the source that the step is turned to */
 } StepContext;
 
 #endif /* WINDOWING_CONTEXT_H */

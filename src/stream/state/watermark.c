@@ -2,9 +2,12 @@
  * watermark.c
  *		Moves watermarks: rules 2, 3, 4 and 6, and idle_timeout.
  *
- * A watermark that event time calls for is first "held", along with a list of the source's open
+ * A watermark that event time calls for is first "held", along with a list of the sources' open
  * writers. It is released once they have all ended and a later snapshot has been read. What is
  * held is never replaced while it waits, so writers that always overlap cannot starve it.
+ *
+ * Each of several sources has a watermark of its own, which is held and released with the stream's. That
+ * one goes no further than the least among the branches that are not idle.
  *
  * Time that runs on by itself moves a watermark only when that would close something. Otherwise
  * an idle stream would write at every pass.
@@ -18,6 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "stream/capture/writers.h"
+#include "stream/catalog/sources.h"
 #include "stream/state/state_table.h"
 #include "stream/state/watermark.h"
 
@@ -25,8 +29,10 @@ struct Watermarks
 {
 	StepContext step;
 	Watermark own;
-	bool by_key;	   /* each value's watermark governs its own windows */
-	WatermarkSet *set; /* NULL without watermark_by */
+	bool by_key;		/* each value's watermark governs its own windows */
+	WatermarkSet *set;	/* NULL without watermark_by */
+	Watermark *sources; /* one for each, if there are several */
+	int nsources;
 	bool has_released; /* marks that were waiting for writers */
 	bool has_timely;   /* the step has read a new row that is within max_future */
 	Key buffer;
@@ -61,8 +67,24 @@ watermarks_wait_is_over(const Stream *stream)
 		GetCurrentTimestamp() - progress->held_since >=
 			option_microseconds(options, OPTION_MAX_COMMIT_WAIT))
 		return true;
-	return writers_find_open(stream->parts[PART_SOURCE], progress->writers, progress->nwriters) ==
+	return writers_find_open(stream_source_tables(stream), progress->writers, progress->nwriters) ==
 		   NULL;
+}
+
+/* A table that has had no row yet is waited for too, from the first pass until it is idle. */
+static void
+open_sources(Watermarks *all)
+{
+	all->nsources = all->step.stream->nsources;
+	all->sources = palloc0(all->nsources * sizeof(Watermark));
+	for (int i = 0; i < all->nsources; i++)
+	{
+		Watermark *source = &all->sources[i];
+
+		source->clock = source->before = stream_source_progress(all->step.stream, i)->clock;
+		if (source->clock.last_row_at == DT_NOBEGIN)
+			source->clock.last_row_at = all->step.units.wall;
+	}
 }
 
 Watermarks *
@@ -78,6 +100,8 @@ watermarks_open(const StepContext *context)
 	all->buffer.isnull = palloc(INDEX_MAX_KEYS * sizeof(bool));
 	if (context->stream->watermark_columns != NIL)
 		all->set = watermark_set_open(context);
+	if (context->stream->nsources > 1)
+		open_sources(all);
 	return all;
 }
 
@@ -86,6 +110,13 @@ Watermark *
 watermarks_own(Watermarks *all)
 {
 	return &all->own;
+}
+
+/* That of a source. With only one, it is the stream's. */
+Watermark *
+watermarks_of_source(Watermarks *all, int source)
+{
+	return all->sources != NULL ? &all->sources[source] : &all->own;
 }
 
 static List *
@@ -144,7 +175,28 @@ observe_ahead(Watermarks *all, const Key *value)
 		watermark->has_rows_ahead = true;
 }
 
-/* Takes note of a row's time. "value" is its value of watermark_by, if the stream has that. */
+static void
+note_time(const Watermarks *all, Progress *progress, int64 time)
+{
+	progress->oldest_time = Min(progress->oldest_time, time);
+	if (time > all->step.units.cap)
+		progress->future_time = Max(progress->future_time, time);
+}
+
+/* Takes note of a row's time for one of several sources alone. */
+void
+watermarks_observe_source(Watermarks *all, int source, int64 time, bool is_new_row)
+{
+	Assert(source < all->nsources);
+	note_time(all, stream_source_progress(all->step.stream, source), time);
+	if (time <= all->step.units.furthest)
+		advance_clock(all, &all->sources[source].clock, time, is_new_row);
+}
+
+/*
+ * Takes note of the time of a row of the branch that the stream is turned to. "value" is its value of
+ * watermark_by, if the stream has that.
+ */
 void
 watermarks_observe(Watermarks *all, int64 time, const Key *value, bool is_new_row)
 {
@@ -152,9 +204,9 @@ watermarks_observe(Watermarks *all, int64 time, const Key *value, bool is_new_ro
 	Progress *progress = all->step.progress;
 	Watermark *watermark;
 
-	progress->oldest_time = Min(progress->oldest_time, time);
-	if (time > units->cap)
-		progress->future_time = Max(progress->future_time, time);
+	if (all->sources != NULL)
+		watermarks_observe_source(all, all->step.stream->source, time, is_new_row);
+	note_time(all, progress, time);
 	if (time > units->furthest)
 	{
 		if (is_new_row)
@@ -271,6 +323,50 @@ is_idle(const Watermarks *all, const Clock *clock)
 	return idle_at(all, clock) <= all->step.units.wall && clock->last_row_at < all->step.units.wall;
 }
 
+/* For one of several sources. Unlike a value of watermark_by, it exists before its first row. */
+bool
+watermarks_source_is_idle(const Watermarks *all, int source)
+{
+	Assert(source < all->nsources);
+	return watermarks_has_paused(&all->step.stream->options, &all->sources[source].clock,
+								 all->step.units.wall);
+}
+
+/* Has idle_timeout passed since a source's last row? */
+bool
+watermarks_has_paused(const Options *options, const Clock *clock, TimestampTz now)
+{
+	return option_given(options, OPTION_IDLE_TIMEOUT) && clock->last_row_at != DT_NOBEGIN &&
+		   clock->last_row_at < now &&
+		   now - clock->last_row_at >= option_microseconds(options, OPTION_IDLE_TIMEOUT);
+}
+
+/* Where a source's rows, or up_to, put its watermark. */
+int64
+watermarks_wanted_by_source(const TimeUnits *units, const Clock *clock)
+{
+	return Max(time_add(Min(clock->greatest, TIME_MAX - 1), -units->delay), clock->marks.watermark);
+}
+
+/* How far the branches of UNION ALL let a watermark go. TIME_MAX if there are none, or all are idle. */
+static int64
+least_of_branches(const Watermarks *all)
+{
+	int branches = all->sources != NULL ? sources_count_branches(all->step.definition) : 0;
+	int64 earliest = watermarks_earliest(all, &all->own.clock);
+	int64 least = TIME_MAX;
+
+	for (int i = 0; branches > 1 && i < branches; i++)
+	{
+		const Clock *clock = &all->sources[i].clock;
+
+		if (!watermarks_source_is_idle(all, i) &&
+			(clock->greatest == TIME_MIN || clock->greatest >= earliest))
+			least = Min(least, watermarks_wanted_by_source(&all->step.units, clock));
+	}
+	return least;
+}
+
 /* A value that the stream is waiting for already, as after a backfill, has only fallen behind. */
 static bool
 has_wrong_clock(const Watermarks *all, const Watermark *value)
@@ -311,22 +407,24 @@ watermarks_would_close(Watermarks *all, const Watermark *watermark, int64 to)
 	return watermark == &all->own && state_is_due_downstream(step->stream, to, step->snapshot);
 }
 
-/* Where a watermark's own rows, or the lack of them, would put it. */
+/* Where a watermark's own rows, or the lack of them, would put it, if the slowest branch allows. */
 static int64
 wanted_by_rows(Watermarks *all, const Watermark *watermark)
 {
 	const TimeUnits *units = &all->step.units;
 	const Clock *clock = &watermark->clock;
 	int64 wanted = time_add(Min(clock->greatest, TIME_MAX - 1), -units->delay);
+	int64 most = least_of_branches(all);
 
 	if (is_idle(all, clock))
 	{
-		int64 run_on = time_add(wanted, (units->wall - clock->last_row_at) / units->tick);
+		int64 run_on =
+			Min(time_add(wanted, (units->wall - clock->last_row_at) / units->tick), most);
 
 		if (run_on > clock->marks.watermark && watermarks_would_close(all, watermark, run_on))
 			return run_on;
 	}
-	return wanted;
+	return Min(wanted, most);
 }
 
 static int64
@@ -375,6 +473,16 @@ release(Watermarks *all, Watermark *watermark, Leeway *leeway)
 	return true;
 }
 
+static bool
+release_source(Watermarks *all, Watermark *source, const Leeway *leeway)
+{
+	if (leeway->has_unread)
+		return source->clock.held == TIME_MIN;
+	watermarks_raise(all, source, source->clock.held);
+	source->clock.held = TIME_MIN;
+	return true;
+}
+
 /* Lets every held watermark take effect. One that lacks the leeway stays held, but for no writer. */
 void
 watermarks_release(Watermarks *all, Leeway *leeway)
@@ -385,6 +493,8 @@ watermarks_release(Watermarks *all, Leeway *leeway)
 
 	foreach(lc, values_of(all))
 		is_done &= release(all, lfirst(lc), leeway);
+	for (int i = 0; i < all->nsources; i++)
+		is_done &= release_source(all, &all->sources[i], leeway);
 	all->has_released |= is_done;
 	progress->nwriters = 0;
 	if (is_done)
@@ -404,7 +514,7 @@ begin_waiting(const StepContext *step)
 		option_microseconds(options, OPTION_MAX_COMMIT_WAIT) == 0)
 		return true;
 
-	writers = writers_list(step->stream->parts[PART_SOURCE], &progress->nwriters);
+	writers = writers_list(stream_source_tables(step->stream), &progress->nwriters);
 	progress->writers = palloc(progress->nwriters * sizeof(int64));
 	for (int i = 0; i < progress->nwriters; i++)
 		progress->writers[i] = writers[i].id;
@@ -439,6 +549,9 @@ watermarks_propose(Watermarks *all, bool wait_is_over, Leeway *leeway)
 		CHECK_FOR_INTERRUPTS();
 		any |= hold(lfirst(lc), wanted_by_rows(all, lfirst(lc)));
 	}
+	for (int i = 0; i < all->nsources && !leeway->has_unread; i++)
+		any |= hold(&all->sources[i],
+					watermarks_wanted_by_source(&step->units, &all->sources[i].clock));
 	return any && begin_waiting(step);
 }
 
@@ -466,11 +579,15 @@ void
 watermarks_rewind(Watermarks *all, int64 since)
 {
 	Progress *progress = all->step.progress;
+	List *rewound;
 	ListCell *lc;
 
 	if (all->set != NULL)
 		watermark_set_load(all->set, DT_NOEND);
-	foreach(lc, lappend(list_copy(values_of(all)), &all->own))
+	rewound = lappend(list_copy(values_of(all)), &all->own);
+	for (int i = 0; i < sources_count_branches(all->step.definition) && i < all->nsources; i++)
+		rewound = lappend(rewound, &all->sources[i]);
+	foreach(lc, rewound)
 	{
 		Clock *clock = &((Watermark *) lfirst(lc))->clock;
 
@@ -558,6 +675,13 @@ watermarks_close(Watermarks *all, Snapshot snapshot)
 	}
 	if (all->set != NULL)
 		watermark_set_close(all->set);
+	for (int i = 0; i < all->nsources && !all->step.read_only; i++)
+	{
+		const Watermark *source = &all->sources[i];
+
+		changed |= memcmp(&source->clock, &source->before, sizeof(Clock)) != 0;
+		stream_source_progress(all->step.stream, i)->clock = source->clock;
+	}
 	if (all->step.read_only || memcmp(&all->own.clock, &all->own.before, sizeof(Clock)) == 0)
 		return changed;
 	all->step.progress->clock = all->own.clock;

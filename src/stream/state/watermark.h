@@ -15,8 +15,9 @@ typedef struct Watermarks Watermarks;
 typedef struct Leeway
 {
 	int64 ceiling;
-	int64 slices;	/* how many more stored ones may become due, or PACE_UNLIMITED */
-	bool was_short; /* so some watermark has further to go */
+	int64 slices;	 /* how many more stored ones may become due, or PACE_UNLIMITED */
+	bool was_short;	 /* so some watermark has further to go */
+	bool has_unread; /* some rows are, so the sources' own watermarks stay where they are */
 } Leeway;
 
 extern bool watermarks_are_by_key(const Stream *stream);
@@ -25,6 +26,11 @@ extern Key watermarks_value_of_key(const Stream *stream, const Definition *defin
 extern bool watermarks_wait_is_over(const Stream *stream);
 extern Watermarks *watermarks_open(const StepContext *context);
 extern void watermarks_observe(Watermarks *all, int64 time, const Key *value, bool is_new_row);
+extern void watermarks_observe_source(Watermarks *all, int source, int64 time, bool is_new_row);
+extern Watermark *watermarks_of_source(Watermarks *all, int source);
+extern bool watermarks_source_is_idle(const Watermarks *all, int source);
+extern bool watermarks_has_paused(const Options *options, const Clock *clock, TimestampTz now);
+extern int64 watermarks_wanted_by_source(const TimeUnits *units, const Clock *clock);
 extern int64 watermarks_earliest(const Watermarks *all, const Clock *clock);
 extern Watermark *watermarks_own(Watermarks *all);
 extern Watermark *watermarks_of_key(Watermarks *all, Key key);

@@ -162,7 +162,7 @@ admit_place_unmatched(Admission *admission, Datum *values, bool *isnull)
 	if (isnull[0] || !time_from_datum(step->shape->time_type, values[0], &row.time.time))
 		return;
 	if (admission->is_backfill)
-		given_up_add(step->progress, step->definition, row.source, row.time.time);
+		given_up_add(step->input->progress, step->definition, row.source, row.time.time);
 	else
 		admission->judge->place_unmatched(admission->judge, &row);
 }

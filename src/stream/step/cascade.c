@@ -105,7 +105,7 @@ cascade_pass_on(Downstream *downstream, GroupKind kind, const Datum *values, con
 bool
 cascade_is_timed_by_end(const Definition *definition)
 {
-	Expr *time = source_resolve(definition, definition->spec->call.time);
+	Expr *time = source_time(definition);
 
 	return time != NULL && IsA(time, FuncExpr) && ((FuncExpr *) time)->funcid == F_UPPER_ANYRANGE;
 }
@@ -347,7 +347,7 @@ cascade_check(const Stream *upstream, const Definition *definition)
 	ListCell *lc;
 
 	if (definition->timing == TIMING_EVENT &&
-		!is_window_bound(upstream, above, source_resolve(definition, definition->spec->call.time)))
+		!is_window_bound(upstream, above, source_time(definition)))
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("a stream over stream %s must be timed by the start or the end of its windows",

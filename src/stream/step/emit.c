@@ -12,7 +12,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/step/emit.h"
 #include "stream/step/result_writer.h"
-#include "stream/step/sealed_rows.h"
+#include "stream/state/sealed_rows.h"
 #include "stream/step/select_list.h"
 
 typedef struct Emission

@@ -167,16 +167,16 @@ execution_touch_row(Execution *execution, int sign, Key row, Relation table, Ite
 		ExecDropSingleTupleTableSlot(slot);
 }
 
-/* Is it one of the stream's own tables, its source or a partition of that? */
+/* Is it one of the stream's own tables, a source or a partition of one? */
 static bool
 is_own_table(const Stream *stream, Oid table)
 {
-	for (int part = 0; part < PART_COUNT; part++)
-	{
-		if (stream->parts[part] == table)
-			return true;
-	}
-	return list_member_oid(find_all_inheritors(stream->parts[PART_SOURCE], NoLock, NULL), table);
+	List *tables = stream_relations(stream);
+	ListCell *lc;
+
+	foreach(lc, stream_source_tables(stream))
+		tables = list_concat(tables, find_all_inheritors(lfirst_oid(lc), NoLock, NULL));
+	return list_member_oid(tables, table);
 }
 
 /* A table that was rewritten after a snapshot was taken looks empty to it. */
@@ -241,7 +241,7 @@ execution_run(const Stream *stream, bool read_only, ExecutionWork work, void *ar
 	MemoryContext memory =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing execution", ALLOCSET_DEFAULT_SIZES);
 	MemoryContext caller = MemoryContextSwitchTo(memory);
-	Attempt attempt = {*stream, read_only, work, argument};
+	Attempt attempt = {*stream_copy(stream), read_only, work, argument};
 	ErrorData *error;
 	int restarts = 0;
 
@@ -261,7 +261,7 @@ execution_run(const Stream *stream, bool read_only, ExecutionWork work, void *ar
 			ReThrowError(error);
 		}
 		MemoryContextReset(memory);
-		attempt.stream = *stream;
+		attempt.stream = *stream_copy(stream);
 		attempt.execution = NULL;
 		attempt.met_rewrite = false;
 	}

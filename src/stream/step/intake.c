@@ -27,7 +27,7 @@
 #include "stream/capture/inbox.h"
 #include "stream/step/admit.h"
 #include "stream/step/intake.h"
-#include "stream/step/probe.h"
+#include "stream/definition/probe.h"
 #include "stream/step/source_scan.h"
 #include "stream/step/unmatched.h"
 #include "support/nodes.h"
@@ -47,6 +47,7 @@ struct Intake
 	int next;
 
 	Step *step;
+	const Input *input;
 	Admission admission; /* its current row is the one that an error would be the fault of */
 	Batch *batch;
 	int64 rows;
@@ -507,6 +508,7 @@ consume_batch(Batch *batch, void *context)
 	Intake *intake = context;
 	MemoryContext caller = MemoryContextSwitchTo(intake->context);
 
+	Assert(intake->step->input == intake->input);
 	if (intake->plan == NULL)
 		intake_plan(intake, batch->count);
 	admit_begin_batch(&intake->admission, batch);
@@ -554,6 +556,7 @@ intake_create(Step *step, RowJudge *judge, TupleDesc extra_columns)
 
 	intake->source = (RowSource){next_source_row, rewind_source};
 	intake->step = step;
+	intake->input = step->input;
 	intake->admission = (Admission){.step = step, .judge = judge, .since = TIME_MIN};
 	intake->context = CurrentMemoryContext;
 	intake->attempt =
@@ -563,6 +566,13 @@ intake_create(Step *step, RowJudge *judge, TupleDesc extra_columns)
 	intake->batch = batch_create(sql_join_columns(step->definition->captured, extra_columns),
 								 consume_batch, intake);
 	return intake;
+}
+
+/* For a caller that has more to say about the rows, before it reads any. */
+Admission *
+intake_admission(Intake *intake)
+{
+	return &intake->admission;
 }
 
 /* Has the lookups read under another snapshot than the rows. It must outlast the reading. */
@@ -610,20 +620,9 @@ intake_read_groups(Intake *intake, Inbox *inbox, GroupFilter filter, void *conte
 	return finish_reading(intake, before);
 }
 
-/* Reads the inserted rows. Unless the step is read-only, they and all else leave the inbox. */
+/* As intake_read_query, with more conditions, which are in terms of relation 1. */
 int64
-intake_read_inbox(Intake *intake)
-{
-	bool remove = !intake->step->policy.read_only;
-	Inbox *inbox = inbox_open(intake->step->stream, remove);
-	int64 rows = intake_read_groups(intake, inbox, inbox_filter_inserted, NULL);
-
-	inbox_close(inbox, remove);
-	return rows;
-}
-
-static int64
-read_query(Intake *intake, const char *from, List *conditions)
+intake_read_where(Intake *intake, const char *from, List *conditions)
 {
 	const Definition *definition = intake->step->definition;
 	TupleDesc columns = intake->batch->desc;
@@ -646,85 +645,5 @@ read_query(Intake *intake, const char *from, List *conditions)
 int64
 intake_read_query(Intake *intake, const char *from)
 {
-	return read_query(intake, from, NIL);
-}
-
-static int64
-read_source(Intake *intake, const char *condition)
-{
-	const Step *step = intake->step;
-	const Definition *definition = step->definition;
-	int64 rows =
-		read_query(intake,
-				   psprintf("%s AND (%s)%s", source_scan_from(definition, step->upstream),
-							condition, source_scan_order(definition)),
-				   definition->timing == TIMING_EVENT ? source_time_bounds(definition) : NIL);
-
-	if (!step->policy.read_only)
-		source_scan_check_partitions(step->execution, GetActiveSnapshot());
-	return rows;
-}
-
-static char *
-time_is_within(const Step *step, Span span)
-{
-	return source_scan_between(step->shape->time_type, source_scan_time(step->definition), span);
-}
-
-/* Reads the source's rows that meet an SQL condition, less those that the backfill has yet to come to. */
-int64
-intake_read_source(Intake *intake, const char *condition)
-{
-	const Step *step = intake->step;
-	Span read = {TIME_MIN, step->progress->unread_since};
-
-	if (read.until != TIME_MAX)
-		condition = psprintf("(%s) AND (%s OR %s IS NULL)", condition, time_is_within(step, read),
-							 source_scan_time(step->definition));
-	return read_source(intake, condition);
-}
-
-/* Reads those, as far as some time. */
-int64
-intake_read_unread(Intake *intake, int64 until)
-{
-	const Step *step = intake->step;
-
-	if (step->progress->unread_since == TIME_MAX)
-		return 0;
-	intake->admission.is_backfill = !step->policy.read_only;
-	return read_source(intake, time_is_within(step, (Span){step->progress->unread_since, until}));
-}
-
-/* Reads the source's rows in a span. If the time is no plain column, it reads the later ones too. */
-int64
-intake_read_span(Intake *intake, Span span)
-{
-	const Step *step = intake->step;
-	char *time = span_contains(span, ALL_TIME) ? NULL : source_scan_time(step->definition);
-
-	intake->admission.since = span.since;
-	intake->admission.is_backfill = !step->progress->backfilled && !step->policy.read_only;
-	if (intake->admission.is_backfill)
-		late_forget_unmatched(step->late);
-	return intake_read_source(
-		intake, time != NULL ? source_scan_between(step->shape->time_type, time, span) : "true");
-}
-
-/*
- * Reads the rows that the state lacks. If the step ignores the state, those are the source's own, and
- * whatever the same snapshot sees in the inbox is among them.
- */
-int64
-intake_read_waiting(Intake *intake)
-{
-	Step *step = intake->step;
-	int64 rows;
-
-	if (!step->policy.ignores_state || step->definition->timing == TIMING_PROCESSING)
-		return intake_read_inbox(intake);
-	rows = intake_read_span(intake, (Span){option_since(&step->stream->options), TIME_MAX});
-	if (!step->policy.read_only)
-		inbox_close(inbox_open(step->stream, true), true);
-	return rows;
+	return intake_read_where(intake, from, NIL);
 }

@@ -11,6 +11,7 @@
 typedef struct Intake Intake;
 
 extern Intake *intake_create(Step *step, RowJudge *judge, TupleDesc extra_columns);
+extern Admission *intake_admission(Intake *intake);
 extern void intake_check(Intake *intake);
 extern void intake_join_under(Intake *intake, Snapshot lookups);
 extern void intake_add_row(Intake *intake, Key row);
@@ -18,11 +19,7 @@ extern void intake_flush(Intake *intake);
 
 /* These read under the active snapshot, and return how many rows they read. */
 extern int64 intake_read_groups(Intake *intake, Inbox *inbox, GroupFilter filter, void *context);
-extern int64 intake_read_inbox(Intake *intake);
-extern int64 intake_read_source(Intake *intake, const char *condition);
-extern int64 intake_read_span(Intake *intake, Span span);
-extern int64 intake_read_unread(Intake *intake, int64 until);
 extern int64 intake_read_query(Intake *intake, const char *from);
-extern int64 intake_read_waiting(Intake *intake);
+extern int64 intake_read_where(Intake *intake, const char *from, List *conditions);
 
 #endif /* WINDOWING_INTAKE_H */

@@ -4,13 +4,21 @@
  *
  * Ids come from the stream's progress, not from a sequence. Passes take turns, so they rise in the
  * order of commits.
+ *
+ * Listed rows are read back with their types, so each source has a late table with its own columns. Those of
+ * the later sources inherit from the first, through which users see them all. There only late_detail can
+ * show their values.
  */
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
 #include "executor/spi.h"
+#include "funcapi.h"
+#include "mb/pg_wchar.h"
+#include "parser/scansup.h"
 #include "storage/bufmgr.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/timestamp.h"
@@ -21,9 +29,14 @@
 
 #define SOURCE_PREFIX "source_"
 
+/* Of the values in a late_detail. */
+#define MAX_SHOWN_CHARACTERS 1000
+
 struct Late
 {
 	StepContext step;
+	char *row_heading; /* NULL unless late_detail names the table and the values */
+	TupleDesc row_type;
 	bool drops;			   /* rows that are only late are counted, but not listed */
 	RowSink *sink;		   /* NULL once its rows have been taken */
 	RowSink *withdrawn[2]; /* the second has the unmatched ones */
@@ -56,12 +69,20 @@ is_reserved(const char *name)
 
 /* The name that a column of the source has in the late table. No two get the same. */
 const char *
-late_column_name(const char *in_source)
+late_column_name(int source, const char *in_source)
 {
-	return is_reserved(in_source) ? psprintf(SOURCE_PREFIX "%s", in_source) : in_source;
+	char *name;
+
+	if (source == 0)
+		return is_reserved(in_source) ? psprintf(SOURCE_PREFIX "%s", in_source) : in_source;
+
+	/* Its table inherits the first source's columns too. */
+	name = psprintf("source%d_%s", source + 1, in_source);
+	truncate_identifier(name, (int) strlen(name), false);
+	return name;
 }
 
-/* The reverse. */
+/* The reverse, for the first source. */
 const char *
 late_source_name(const char *column)
 {
@@ -95,6 +116,51 @@ late_captured_columns(const Definition *definition)
 	return captured;
 }
 
+/* What comes before a row's values in its late_detail. NULL if the late table's columns say it all. */
+static char *
+row_heading(const Definition *definition)
+{
+	StringInfoData heading;
+
+	if (definition->number == 0 && sources_count_branches(definition) == 1)
+		return NULL;
+	initStringInfo(&heading);
+	appendStringInfo(&heading, LATE_ROW_OF "%s (", sql_relation_name(definition->source.relid));
+	for (int i = 0; i < definition->captured->natts; i++)
+		appendStringInfo(&heading, "%s%s", i > 0 ? "," : "",
+						 definition_source_column(definition, i));
+	appendStringInfoString(&heading, ") = ");
+	return heading.data;
+}
+
+/* SQL for the late_detail of a row of which there is nothing more to say, from its captured columns. */
+char *
+late_plain_detail(const Definition *definition)
+{
+	char *heading = row_heading(definition);
+
+	if (heading == NULL)
+		return "NULL";
+	return psprintf("pg_catalog.concat(%s, pg_catalog.left(ROW(%s)::pg_catalog.text, %d))",
+					quote_literal_cstr(heading), sql_column_list(definition->captured),
+					MAX_SHOWN_CHARACTERS);
+}
+
+/* The same for a row in memory, after any detail of its own. */
+static const char *
+full_detail(const Late *late, const char *detail, Key row)
+{
+	char *values;
+
+	if (late->row_heading == NULL || row.values == NULL)
+		return detail;
+	values = OidOutputFunctionCall(
+		F_RECORD_OUT, HeapTupleGetDatum(heap_form_tuple(late->row_type, row.values, row.isnull)));
+	values[pg_mbcharcliplen(values, (int) strlen(values), MAX_SHOWN_CHARACTERS)] = '\0';
+	return psprintf("%s%s%s%s", detail != NULL ? detail : "", detail != NULL ? ": " : "",
+					late->row_heading, values);
+}
+
 static void
 create_sinks(Late *late)
 {
@@ -117,6 +183,14 @@ late_open(const StepContext *context)
 	late->step = *context;
 	late->drops = option_is(&context->stream->options, OPTION_ON_LATE, "drop");
 	late->notes = notes_open(context);
+	late->row_heading = row_heading(context->definition);
+	if (late->row_heading != NULL)
+	{
+		late->row_type = late_captured_columns(context->definition);
+		late->row_type->tdtypeid = RECORDOID;
+		late->row_type->tdtypmod = -1;
+		BlessTupleDesc(late->row_type);
+	}
 	create_sinks(late);
 	return late;
 }
@@ -126,7 +200,7 @@ void
 late_retry_soon(Late *late)
 {
 	TimestampTz now = late->step.units.wall;
-	Progress *progress = late->step.progress;
+	Progress *progress = late->step.source_progress;
 
 	progress->retry_at = Min(progress->retry_at, now - now % LATE_RETRY_TICK + LATE_RETRY_TICK);
 }
@@ -147,7 +221,7 @@ late_forget_unmatched(Late *late)
 	bool is_empty = RelationGetNumberOfBlocks(table.relation) == 0;
 
 	table_end(&table);
-	if (!is_empty && late->step.progress->retry_at == DT_NOEND)
+	if (!is_empty && late->step.source_progress->retry_at == DT_NOEND)
 		sql_run("DELETE FROM ONLY %s WHERE " LATE_IS_UNMATCHED, sql_relation_name(relid));
 }
 
@@ -173,6 +247,7 @@ late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 	if (late->drops && reason <= LATE_CHANGED)
 		return;
 
+	detail = full_detail(late, detail, row);
 	sink = late->sink;
 	width = sink->desc->natts - LATE_WIDTH;
 	for (int i = 0; i < width; i++)
@@ -183,9 +258,9 @@ late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 	memset(sink->isnull + width, false, LATE_WIDTH);
 	sink->values[width + LATE_ID] = Int64GetDatum(++late->step.progress->last_late_id);
 	if (reason == LATE_CHANGED)
-		late->step.progress->last_changed_id = late->step.progress->last_late_id;
+		late->step.source_progress->last_changed_id = late->step.progress->last_late_id;
 	else if (reason == LATE_FROZEN)
-		late->step.progress->last_frozen_id = late->step.progress->last_late_id;
+		late->step.source_progress->last_frozen_id = late->step.progress->last_late_id;
 	sink->values[width + LATE_REASON] = CStringGetTextDatum(names[reason]);
 	sink->values[width + LATE_DETAIL] = detail != NULL ? CStringGetTextDatum(detail) : (Datum) 0;
 	sink->isnull[width + LATE_DETAIL] = detail == NULL;
@@ -224,7 +299,7 @@ late_add_stranded(Late *late, const char *detail, Key row)
 
 	memcpy(sink->values, row.values, width * sizeof(Datum));
 	memcpy(sink->isnull, row.isnull, width * sizeof(bool));
-	sink->values[width] = CStringGetTextDatum(detail);
+	sink->values[width] = CStringGetTextDatum(full_detail(late, detail, row));
 	sink->isnull[width] = false;
 	sink_put(sink);
 }
@@ -320,7 +395,7 @@ list_stranded(const Late *late)
 			table, columns, psprintf(INT64_FORMAT, progress->last_late_id),
 			late_pair_rows(columns, "sink", psprintf("ONLY %s WHERE " LATE_IS_UNMATCHED, table))));
 	if (count > 0)
-		progress->last_frozen_id = progress->last_late_id += count;
+		late->step.source_progress->last_frozen_id = progress->last_late_id += count;
 }
 
 /*
@@ -352,7 +427,7 @@ late_take_rows(Late *late)
 static void
 write_sinks(Late *late, PassCounts *counts)
 {
-	bool any_waits = late->step.progress->retry_at != DT_NOEND;
+	bool any_waits = late->step.source_progress->retry_at != DT_NOEND;
 
 	if (late->sink != NULL)
 	{

@@ -33,15 +33,21 @@ enum
 	LATE_WIDTH
 };
 
+/* How late_detail begins, if it only names a row's table and its values. */
+#define LATE_ROW_OF "row of "
+
 /* SQL that is true for the entry of a row that arrived, and that no window has taken. */
-#define LATE_IS_UNCOUNTED "late_reason IN ('late', 'frozen') AND late_detail IS NULL"
+#define LATE_IS_UNCOUNTED                                                                          \
+	"late_reason IN ('late', 'frozen') AND "                                                       \
+	"pg_catalog.starts_with(late_detail, '" LATE_ROW_OF "') IS NOT FALSE"
 
 /* And for one that waits for its partner. */
 #define LATE_IS_UNMATCHED "late_reason = 'unmatched'"
 
 extern TupleDesc late_own_columns(void);
-extern const char *late_column_name(const char *in_source);
+extern const char *late_column_name(int source, const char *in_source);
 extern const char *late_source_name(const char *column);
+extern char *late_plain_detail(const Definition *definition);
 extern char *late_as_source(const Definition *definition, const char *from);
 extern TupleDesc late_captured_columns(const Definition *definition);
 extern char *late_pair_rows(const char *columns, const char *from, const char *other);

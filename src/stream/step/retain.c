@@ -417,9 +417,15 @@ retain_logs(const Stream *stream, bool trims_late)
 		trim_log(stream, PART_CHANGES, OPTION_RETAIN_CHANGES, "change_id", "change_at");
 	TimestampTz entries =
 		trim_log(stream, PART_LEDGER, OPTION_RETAIN_CHANGES, "entry_id", "entry_at");
-	TimestampTz late = trims_late
-						   ? trim_log(stream, PART_LATE, OPTION_RETAIN_LATE, "late_id", "late_at")
-						   : DT_NOEND;
+	TimestampTz next = Min(changes, entries);
 
-	return Min(Min(changes, entries), late);
+	foreach_source(side, stream)
+	{
+		TimestampTz late = trims_late
+							   ? trim_log(side, PART_LATE, OPTION_RETAIN_LATE, "late_id", "late_at")
+							   : DT_NOEND;
+
+		next = Min(next, late);
+	}
+	return next;
 }

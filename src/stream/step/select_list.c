@@ -18,7 +18,7 @@
 
 #include "compat.h"
 #include "stream/step/late.h"
-#include "stream/step/probe.h"
+#include "stream/definition/probe.h"
 #include "stream/step/select_list.h"
 #include "support/nodes.h"
 #include "support/subplan.h"

@@ -23,7 +23,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/catalog/stream.h"
-#include "stream/step/sealed_rows.h"
+#include "stream/state/sealed_rows.h"
 #include "stream/step/source_scan.h"
 
 /* How long to look for a moment at which no one is writing to a foreign partition. */
@@ -75,19 +75,41 @@ partition_condition(Oid partition)
 	return sql;
 }
 
-/* Locks the source and its partitions, and returns the foreign ones. */
+/* Locks a source and its partitions, and returns the foreign ones. */
 static List *
-lock_source(const Stream *stream)
+lock_source(Oid source)
 {
 	List *foreign = NIL;
 	ListCell *lc;
 
-	foreach(lc, find_all_inheritors(stream->parts[PART_SOURCE], AccessShareLock, NULL))
+	foreach(lc, find_all_inheritors(source, AccessShareLock, NULL))
 	{
 		if (get_rel_relkind(lfirst_oid(lc)) == RELKIND_FOREIGN_TABLE)
 			foreign = lappend_oid(foreign, lfirst_oid(lc));
 	}
 	return foreign;
+}
+
+static List *
+lock_sources(const Stream *stream)
+{
+	List *foreign = NIL;
+	ListCell *lc;
+
+	foreach(lc, stream_source_tables(stream))
+		foreign = list_concat_unique_oid(foreign, lock_source(lfirst_oid(lc)));
+	return foreign;
+}
+
+static void
+begin_foreign_reads(Oid source)
+{
+	ListCell *lc;
+
+	foreach(lc, lock_source(source))
+		sql_run(
+			"SELECT FROM %s WHERE tableoid OPERATOR(pg_catalog.=) %u::pg_catalog.oid AND %s LIMIT 1",
+			sql_relation_name(source), lfirst_oid(lc), partition_condition(lfirst_oid(lc)));
 }
 
 /*
@@ -100,16 +122,13 @@ lock_source(const Stream *stream)
 Snapshot
 source_scan_snapshot(const Stream *stream)
 {
-	List *foreign = lock_source(stream);
+	List *foreign = lock_sources(stream);
 	Snapshot snapshot;
 	ListCell *lc;
 
 	lock_out_writers(foreign);
-	foreach(lc, foreign)
-		sql_run(
-			"SELECT FROM %s WHERE tableoid OPERATOR(pg_catalog.=) %u::pg_catalog.oid AND %s LIMIT 1",
-			sql_relation_name(stream->parts[PART_SOURCE]), lfirst_oid(lc),
-			partition_condition(lfirst_oid(lc)));
+	foreach(lc, foreign != NIL ? stream_source_tables(stream) : NIL)
+		begin_foreign_reads(lfirst_oid(lc));
 	snapshot = GetLatestSnapshot();
 	foreach(lc, foreign)
 		UnlockRelationOid(lfirst_oid(lc), ShareLock);
@@ -124,7 +143,7 @@ source_scan_snapshot(const Stream *stream)
 void
 source_scan_lock_late(Execution *execution)
 {
-	if (lock_source(execution->stream) == NIL || execution->locks_source)
+	if (lock_sources(execution->stream) == NIL || execution->locks_source)
 		return;
 	execution->missed_source = true;
 	ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
@@ -240,7 +259,7 @@ own_time(const Definition *definition)
 {
 	if (definition->timing != TIMING_EVENT)
 		return NULL;
-	return without_widening((Node *) source_resolve(definition, definition->spec->call.time));
+	return without_widening((Node *) source_time(definition));
 }
 
 static char *
@@ -419,9 +438,8 @@ source_scan_is_ordered(const Definition *definition)
 	return sought.time != NULL && table_is_indexed(definition->source.relid, &sought);
 }
 
-/* The CREATE INDEX that would make it so. NULL if the source has one, or none would help. */
-char *
-source_scan_index_advice(const Definition *definition)
+static char *
+advise_index(const Definition *definition)
 {
 	Oid source = definition->source.relid;
 	Oid bound;
@@ -432,6 +450,25 @@ source_scan_index_advice(const Definition *definition)
 	time = quote_identifier(time);
 	return psprintf("CREATE INDEX ON %s (%s)", sql_relation_name(source),
 					OidIsValid(bound) ? psprintf("%s(%s)", get_func_name(bound), time) : time);
+}
+
+/* The CREATE INDEX that would make it so, for each branch. NULL if all have one, or none would help. */
+char *
+source_scan_index_advice(const Definition *definition)
+{
+	List *given = NIL;
+	char *all = NULL;
+
+	for (int i = 0; i < sources_count_branches(definition); i++)
+	{
+		char *advice = advise_index(sources_nth(definition, i));
+
+		if (advice == NULL || list_member(given, makeString(advice)))
+			continue;
+		given = lappend(given, makeString(advice));
+		all = all != NULL ? psprintf("%s; %s", all, advice) : advice;
+	}
+	return all;
 }
 
 /* SQL that is true if a time is in a span. A bound that the type cannot hold is left out. */

@@ -21,8 +21,35 @@
 StepContext
 step_context(const Step *step)
 {
-	return (StepContext){step->stream,	 step->progress, step->definition,		step->engine,
-						 step->snapshot, step->units,	 step->policy.read_only};
+	return (StepContext){step->stream,			 step->progress,	   step->definition,
+						 step->engine,			 step->snapshot,	   step->units,
+						 step->policy.read_only, step->input->progress};
+}
+
+/* An Intake must be flushed before the step turns away from the input that it was made for. */
+void
+step_turn(Step *step, int source)
+{
+	stream_turn(step->stream, source);
+	step->input = &step->inputs[source];
+	step->definition = step->input->definition;
+	step->late = step->input->late;
+}
+
+static void
+open_inputs(Step *step)
+{
+	Stream *stream = step->stream;
+
+	Assert(stream->source == 0);
+	step->inputs = palloc0(stream->nsources * sizeof(Input));
+	for (int i = 0; i < stream->nsources; i++)
+		step->inputs[i] =
+			(Input){sources_nth(step->execution->definition, i), stream_source_progress(stream, i)};
+	if (stream->nsources == 1)
+		step->inputs->upstream = catalog_read(stream->parts[PART_SOURCE], step->snapshot);
+	step->execution->is_cascade &= step->inputs->upstream != NULL;
+	step_turn(step, 0);
 }
 
 /* Without a snapshot, the step sees all that is committed, and this transaction's own work. */
@@ -36,7 +63,6 @@ step_begin(Execution *execution, StepPolicy policy, Snapshot snapshot)
 				   policy,
 				   execution->stream,
 				   &execution->stream->progress,
-				   execution->definition,
 				   execution->definition->shape,
 				   execution->engine};
 	if (snapshot == NULL)
@@ -47,9 +73,8 @@ step_begin(Execution *execution, StepPolicy policy, Snapshot snapshot)
 	step->snapshot = RegisterSnapshot(snapshot);
 	PushActiveSnapshot(step->snapshot);
 
+	open_inputs(step);
 	step->units = time_units_read(step->stream, step->definition);
-	step->upstream = catalog_read(step->stream->parts[PART_SOURCE], step->snapshot);
-	execution->is_cascade &= step->upstream != NULL;
 
 	context = step_context(step);
 	step->watermarks = watermarks_open(&context);
@@ -58,8 +83,13 @@ step_begin(Execution *execution, StepPolicy policy, Snapshot snapshot)
 	/* The source's rows are numbered from its first, and the inbox's go on from the last pass's. */
 	step->store = store_create(
 		step->engine, policy.ignores_state || policy.rereads ? 0 : step->progress->next_arrival);
-	if (!policy.read_only)
-		step->late = late_open(&context);
+	if (policy.read_only)
+		return step;
+	foreach_input(step)
+	{
+		context = step_context(step);
+		step->input->late = late_open(&context);
+	}
 	return step;
 }
 
@@ -219,7 +249,8 @@ step_end(Step *step)
 	{
 		CommandCounterIncrement();
 		after = RegisterSnapshot(GetLatestSnapshot());
-		late_close(step->late, &execution->counts);
+		foreach_input(step)
+			late_close(step->late, &execution->counts);
 	}
 	execution->active |= watermarks_close(step->watermarks, after);
 	UnregisterSnapshot(after);

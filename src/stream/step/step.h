@@ -21,6 +21,15 @@ typedef struct StepPolicy
 	bool restores;		/* among them any that a user has deleted from the result */
 } StepPolicy;
 
+/* What a step has for each of the stream's sources. input.h reads them. */
+typedef struct Input
+{
+	Definition *definition;
+	Progress *progress; /* see stream_source_progress */
+	Stream *upstream;	/* if the source is a stream's result */
+	Late *late;			/* NULL if the step is read-only */
+} Input;
+
 typedef struct Step
 {
 	Execution *execution;
@@ -29,17 +38,20 @@ typedef struct Step
 	/* The execution's. */
 	Stream *stream;
 	Progress *progress;
-	Definition *definition;
 	WindowShape *shape;
 	Engine *engine;
 
+	/* It is turned to one of its inputs, as its stream is: to the first, except in the loops below. */
+	Input *inputs;
+	Input *input;
+	Definition *definition;
+	Late *late;
+
 	Snapshot snapshot;
 	TimeUnits units;
-	Stream *upstream; /* if its source is a stream's result */
 	Watermarks *watermarks;
 	State *state;
 	Store *store;
-	Late *late;			   /* NULL if it is read-only */
 	DoubtWatcher *watcher; /* NULL unless rows have been subtracted from the store */
 } Step;
 
@@ -63,6 +75,13 @@ typedef struct SweepVisitor
 	void *context;
 } SweepVisitor;
 
+/* These turn a step to each input, or to those that are not joined tables, and back. Do not jump out. */
+#define foreach_input(step) step_loop((step), (step)->stream->nsources)
+#define foreach_branch(step) step_loop((step), sources_count_branches((step)->definition))
+#define step_loop(step, count)                                                                     \
+	for (int turn_ = 0, turns_ = (count); turn_ < turns_; step_turn((step), ++turn_ % turns_))
+
+extern void step_turn(Step *step, int source);
 extern Step *step_begin(Execution *execution, StepPolicy policy, Snapshot snapshot);
 extern StepContext step_context(const Step *step);
 extern bool step_found_sealed(const Step *step, Key key, const TimeRange *range);

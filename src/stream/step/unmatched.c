@@ -12,7 +12,7 @@
 #include "port/pg_bitutils.h"
 #include "utils/memutils.h"
 
-#include "stream/step/probe.h"
+#include "stream/definition/probe.h"
 #include "stream/step/unmatched.h"
 #include "support/subplan.h"
 

@@ -14,7 +14,7 @@
 #include "optimizer/optimizer.h"
 #include "utils/lsyscache.h"
 
-#include "stream/step/probe.h"
+#include "stream/definition/probe.h"
 #include "support/blame.h"
 #include "support/guard.h"
 

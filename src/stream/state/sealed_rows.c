@@ -10,7 +10,7 @@
 #include "utils/builtins.h"
 
 #include "stream/catalog/stream.h"
-#include "stream/step/sealed_rows.h"
+#include "stream/state/sealed_rows.h"
 
 /* SQL that is true for the sealed rows of the result table. */
 char *
