@@ -32,6 +32,9 @@ CREATE FUNCTION is_fixed(t trial) RETURNS bool IMMUTABLE
 CREATE FUNCTION is_additive(t trial) RETURNS bool IMMUTABLE
     RETURN is_fixed(t) AND t.measures IN ('count and sum', 'sparse sums');
 
+-- Some rows have a NULL gap, which is an error.
+CREATE FUNCTION has_bad_gaps(t trial) RETURNS bool IMMUTABLE RETURN t.call = 'session(ts, 1 + v % 9)';
+
 CREATE FUNCTION random_trial(seed int, kind text) RETURNS trial LANGUAGE plpgsql AS $$
 DECLARE
     t trial;
@@ -45,6 +48,9 @@ BEGIN
         WHEN 'cumulate' THEN format('cumulate(ts, 5, %s)', one_of('20', '60'))
         WHEN 'custom' THEN 'custom_window(ts, tumble(ts, 10 + coalesce(v, 0) % 2 * 15))'
         WHEN 'session' THEN format('session(ts, %s)', one_of('2', '7', '12'))
+        WHEN 'chain' THEN format('session(ts, %s)', one_of(
+            '1 + coalesce(v, 0) % 20', '1 + v % 9', '12, 8', '30, 25', '7, 20', '20, ends_when => up',
+            '1 + coalesce(v, 0) % 20, 15, v % 5 = 0', '1 + coalesce(v, 0) % 30, ends_when => v % 5 = 0'))
         WHEN 'lookback' THEN format('slidingwindow(ts, %s)', one_of('9', '150'))
         WHEN 'lookahead' THEN 'slidingwindow(ts, 6, 3)'
         WHEN 'state' THEN 'state_window(ts, up)'
@@ -79,7 +85,8 @@ CREATE FUNCTION query_of(t trial, source text, safe bool) RETURNS text RETURN co
     'FROM', source,
     CASE WHEN t.lookup IS NOT NULL THEN 'JOIN teams ON teams.k = coalesce(ev.k, 0)' END,
     CASE WHEN t.filter = 'failing' AND NOT safe THEN 'WHERE 100 / (v % 10) > 0'
-         WHEN t.filter IS NOT NULL THEN 'WHERE v % 10 > 0' END,
+         WHEN t.filter IS NOT NULL THEN 'WHERE v % 10 > 0'
+         WHEN safe AND has_bad_gaps(t) THEN 'WHERE v IS NOT NULL' END,
     'GROUP BY 1, 2',
     CASE WHEN t.measures = 'distinct and having' THEN 'HAVING sum(v) % 7 > 0' END);
 
@@ -227,8 +234,8 @@ BEGIN
             SELECT FROM unjoined u WHERE u.key IS NOT DISTINCT FROM r.key AND u.during @> r.during)
         AND NOT EXISTS (
             SELECT FROM listed l WHERE l.key IS NOT DISTINCT FROM r.key AND CASE
-                WHEN t.kind = 'count' OR t.kind IN ('session', 'state') AND t.measures LIKE '%having' THEN true
-                WHEN t.kind IN ('session', 'state') THEN EXISTS (
+                WHEN t.kind = 'count' OR t.kind IN ('session', 'chain', 'state') AND t.measures LIKE '%having' THEN true
+                WHEN t.kind IN ('session', 'chain', 'state') THEN EXISTS (
                     SELECT FROM chains c
                     WHERE c.key IS NOT DISTINCT FROM r.key AND c.times @> r.during AND c.times @> l.ts)
                 ELSE r.during @> l.ts AND is_frozen(r.during) END));
@@ -299,14 +306,14 @@ BEGIN
     CALL expect_none(t, 'a row is listed for no good reason', format($q$
         SELECT id, late_reason FROM s_late l WHERE NOT CASE late_reason
             WHEN 'no_time' THEN ts IS NULL
-            WHEN 'error' THEN %L = 'failing' AND v %% 10 = 0
+            WHEN 'error' THEN %L = 'failing' AND v %% 10 = 0 OR %L AND v IS NULL
             WHEN 'frozen' THEN EXISTS (
                 SELECT FROM purges, versions v WHERE v.id = l.id AND (times @> v.ts::bigint OR NOT %L))
-            ELSE %L = 'side_output' END $q$, t.filter, is_additive(t), t.on_late));
+            ELSE %L = 'side_output' END $q$, t.filter, has_bad_gaps(t), is_additive(t), t.on_late));
 
     -- A change that was listed for reaching a frozen session or run may reach it no longer.
     IF t.on_late = 'apply' AND t.lookup IS DISTINCT FROM 'changes'
-            AND NOT (t.kind IN ('session', 'state')
+            AND NOT (t.kind IN ('session', 'chain', 'state')
                      AND EXISTS (SELECT FROM s_late WHERE late_reason = 'frozen')) THEN
         CALL expect_none(t, 'verify finds a problem', 'SELECT * FROM windowing.verify(''s'')');
     END IF;
@@ -421,7 +428,7 @@ SELECT coalesce(current_setting('property.seeds', true), '4') AS seeds \gset
 \set ECHO errors
 \set SHOW_CONTEXT never
 SELECT format('CALL trial(%s, %L)', seed, kind)
-FROM unnest('{tumble, hop, long hop, cumulate, custom, session, lookback, lookahead, state,
+FROM unnest('{tumble, hop, long hop, cumulate, custom, session, chain, lookback, lookahead, state,
               count}'::text[]) kind, generate_series(1, :seeds) seed \gexec
 \set ECHO all
 

@@ -32,6 +32,26 @@ CREATE FUNCTION by_session(gap int) RETURNS TABLE (id int, during int8range) LAN
           FROM (SELECT *, t - lag(t) OVER (PARTITION BY k ORDER BY t) AS pause FROM timed) p) n
     WINDOW run AS (PARTITION BY k, number) $$;
 
+-- One instant at a time: "stop" is the session's end so far. "gap" is NULL for one of each row's own.
+CREATE FUNCTION by_chain(gap int, longest int, ending int) RETURNS TABLE (id int, during int8range)
+LANGUAGE sql AS $$
+    WITH RECURSIVE instants AS (
+        SELECT coalesce(k, 0) AS key, t, max(t + coalesce(gap, 1 + id % 9)) AS reach,
+               bool_or(state = ending) IS TRUE AS ends,
+               row_number() OVER (PARTITION BY k ORDER BY t) AS n
+        FROM timed GROUP BY k, t),
+    walk AS (
+        SELECT key, n, t, t AS first, reach AS stop, ends FROM instants WHERE n = 1
+        UNION ALL
+        SELECT i.key, i.n, i.t, CASE WHEN joins THEN first ELSE i.t END,
+               greatest(i.reach, CASE WHEN joins THEN stop END), i.ends
+        FROM walk w JOIN instants i ON i.key = w.key AND i.n = w.n + 1,
+             LATERAL (SELECT i.t <= stop AND NOT w.ends AND (i.t >= first + longest) IS NOT TRUE) j (joins))
+    SELECT id, CASE WHEN bool_or(ends) OVER s THEN int8range(first, max(w.t) OVER s, '[]')
+                    ELSE int8range(first, least(max(stop) OVER s, first + longest)) END
+    FROM walk w JOIN timed ON coalesce(k, 0) = key AND timed.t = w.t
+    WINDOW s AS (PARTITION BY key, first) $$;
+
 CREATE FUNCTION by_sliding(back int, ahead int) RETURNS TABLE (id int, during int8range)
 LANGUAGE sql AS $$
     SELECT id, int8range(centre - back, centre + ahead, '[]')
@@ -69,6 +89,10 @@ INSERT INTO cases VALUES
     ('session(t, 1)', 'by_session(1)'),
     ('session(t, 6)', 'by_session(6)'),
     ('session(t, 20)', 'by_session(20)'),
+    ('session(t, 1 + id % 9)', 'by_chain(NULL, NULL, NULL)'),
+    ('session(t, 6, 15)', 'by_chain(6, 15, NULL)'),
+    ('session(t, 20, ends_when => state = 1)', 'by_chain(20, NULL, 1)'),
+    ('session(t, 1 + id % 9, 7, state = 1)', 'by_chain(NULL, 7, 1)'),
     ('slidingwindow(t, 0)', 'by_sliding(0, 0)'),
     ('slidingwindow(t, 12)', 'by_sliding(12, 0)'),
     ('slidingwindow(t, 3, 9)', 'by_sliding(3, 9)'),
@@ -132,6 +156,18 @@ SELECT memory, count(*) AS cases, sum(differences) AS differences
 FROM cases, unnest('{4MB, 64kB}'::text[]) memory, compare(call, 'kept', :'kept', memory, true)
 GROUP BY memory ORDER BY memory;
 
+-- session_of gives each row the session that it is grouped in.
+CREATE FUNCTION misplaced(call text) RETURNS bigint LANGUAGE plpgsql AS $body$
+DECLARE
+    result bigint;
+BEGIN
+    EXECUTE format('SELECT count(*) FROM (SELECT id, %s OVER (PARTITION BY k ORDER BY t) FROM samples
+                    EXCEPT SELECT id, during FROM members WHERE call = $1) d',
+                   replace(call, 'session', 'session_of')) INTO result USING call;
+    RETURN result;
+END $body$;
+SELECT call, misplaced(call) FROM cases WHERE call LIKE 'session%';
+
 -- On the calendar, across changes of the clock, the node agrees with the plain functions.
 CREATE TABLE clocked AS
 SELECT k, v, timestamptz '2024-07-01 00:00+00' + t * interval '4 hours 7 minutes' AS ts FROM samples;
@@ -155,6 +191,47 @@ FROM unnest(ARRAY[$$tumble(ts, '1 day', 'America/New_York')$$,
                   $$hop(ts, '1 month', '3 months', 'Europe/Berlin')$$,
                   $$hop(ts::timestamp, '5 hours', '1 day')$$,
                   $$cumulate(ts, '1 day', '1 month', 'America/Santiago')$$]) call;
+
+-- Sessions go by elapsed time, whatever the clock does: they are those of the integers.
+SET timezone = 'America/New_York';
+WITH ours AS (
+    SELECT k, session(timestamptz '2024-11-03 06:00+00' + t * interval '4 hours',
+                      (1 + id % 9) * interval '4 hours', '1 day 4 hours', state = 1) AS during, count(*)
+    FROM timed GROUP BY 1, 2),
+numbered AS (
+    SELECT k, int8range((extract(epoch FROM lower(during)) - 1730613600)::bigint / 14400,
+                        (extract(epoch FROM upper(during)) - 1730613600)::bigint / 14400
+                        + upper_inc(during)::int), count
+    FROM ours)
+SELECT count(*) AS differences FROM (
+    SELECT k, session(t, 1 + id % 9, 7, state = 1), count(*) FROM timed GROUP BY 1, 2
+    EXCEPT ALL TABLE numbered) d;
+
+-- The fills agree with a search for each row's neighbours, in both directions and on disk.
+SET work_mem = '64kB';
+CREATE TABLE holed AS
+SELECT id, k, t, CASE WHEN id % 7 = 0 OR abs(t) < 50 THEN v END AS v,
+       row_number() OVER (PARTITION BY k ORDER BY t, id) AS n
+FROM samples;
+CREATE INDEX ON holed (coalesce(k, 0), n) WHERE v IS NOT NULL;
+ANALYZE holed;
+SELECT count(*) FILTER (WHERE h.v IS NULL AND plain IS NOT NULL) > 1000 AS has_filled,
+       count(*) FILTER (WHERE forward IS DISTINCT FROM (
+           SELECT v::text FROM holed WHERE coalesce(k, 0) = coalesce(h.k, 0) AND n <= h.n AND v IS NOT NULL
+           ORDER BY n DESC LIMIT 1)) AS forward,
+       count(*) FILTER (WHERE round(line::numeric, 6) IS DISTINCT FROM round(plain, 6)) AS line,
+       count(*) FILTER (WHERE round(exact, 6) IS DISTINCT FROM round(plain, 6)) AS exact,
+       count(*) FILTER (WHERE round(backward, 6) IS DISTINCT FROM round(plain, 6) AND a.t <> b.t) AS backward
+FROM (SELECT *, fill_forward(v::text) OVER w AS forward, fill_linear(v, t) OVER w AS line,
+             fill_linear(v::numeric, timestamptz '2024-11-03' + t * interval '1 hour') OVER w AS exact,
+             fill_linear(v::bigint, t / 4.0) OVER (PARTITION BY k ORDER BY n DESC) AS backward
+      FROM holed WINDOW w AS (PARTITION BY k ORDER BY n)) h
+LEFT JOIN LATERAL (SELECT t, v FROM holed WHERE coalesce(k, 0) = coalesce(h.k, 0) AND n < h.n
+                   AND v IS NOT NULL AND t IS NOT NULL ORDER BY n DESC LIMIT 1) a ON true
+LEFT JOIN LATERAL (SELECT t, v FROM holed WHERE coalesce(k, 0) = coalesce(h.k, 0) AND n > h.n
+                   AND v IS NOT NULL AND t IS NOT NULL ORDER BY n LIMIT 1) b ON true,
+LATERAL (SELECT coalesce(h.v, CASE WHEN a.t = b.t THEN a.v
+                                   ELSE a.v + (b.v - a.v)::numeric * (h.t - a.t) / (b.t - a.t) END)) p (plain);
 
 SET client_min_messages = warning;
 DROP SCHEMA property CASCADE;

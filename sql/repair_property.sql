@@ -157,6 +157,7 @@ BEGIN
             'tumble(ts, 10)', 'hop(ts, 4, 14)', 'cumulate(ts, 5, 20)',
             'custom_window(ts, tumble(ts, 10 + v % 2 * 15))', 'session(ts, 7)',
             'slidingwindow(ts, 6, 3)', 'state_window(ts, up)', 'count_window(5, 2, ts)',
+            'session(ts, 1 + v % 20)', 'session(ts, 15, 12)', 'session(ts, 1 + v % 30, 40, v % 7 = 0)',
             'slidingwindow(ts, 150)', 'hop(ts, 1, 130)']) during,
         (VALUES ('count(*)', ''),
                 ('count(DISTINCT v)', ', allowed_lateness => ''12 s'''),

@@ -51,7 +51,5 @@ SELECT session(ts, '0') FROM clicks GROUP BY 1;
 SELECT session(ts, '-1 minute') FROM clicks GROUP BY 1;
 SELECT session(ts, '1 month') FROM clicks GROUP BY 1;
 SELECT session(ts, '2000000000 days') FROM clicks GROUP BY 1;
-SELECT session(ts, length(visitor) * interval '1 minute') FROM clicks GROUP BY 1;
-SELECT session(ts, random() * interval '1 minute') FROM clicks GROUP BY 1;
 
 DROP TABLE clicks;

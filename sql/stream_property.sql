@@ -52,6 +52,12 @@ BEGIN ATOMIC
     WHERE l.kind = 'custom';
 END;
 
+-- With limits, b is max_length, or 0 for none. A session that has none has ends_when.
+CREATE FUNCTION gap_of(l level, v bigint) RETURNS bigint IMMUTABLE
+    RETURN l.a * CASE WHEN l.kind = 'own gaps' OR l.a % 2 = 0 THEN 1 + v % 7 ELSE 3 END;
+CREATE FUNCTION ends(l level, v bigint) RETURNS bool IMMUTABLE
+    RETURN l.kind = 'limits' AND l.b % 2 = 0 AND v % 11 < 2;
+
 -- The windows and when they are emitted and sealed (rule 5): a row for each window and each value in it.
 CREATE FUNCTION members(l level, events event[])
     RETURNS TABLE (k int, during int8range, emit_at bigint, seal_at bigint, v bigint)
@@ -66,6 +72,26 @@ BEGIN
               FROM (SELECT *, ts - lag(ts) OVER (PARTITION BY k ORDER BY ts) AS pause
                     FROM unnest(events)) e) e
         WINDOW w AS (PARTITION BY k, run);
+    WHEN l.kind IN ('own gaps', 'limits') THEN RETURN QUERY
+        WITH RECURSIVE instants AS (
+            SELECT k, ts, max(ts + gap_of(l, v)) AS reach, bool_or(ends(l, v)) AS ends,
+                row_number() OVER (PARTITION BY k ORDER BY ts) AS n
+            FROM unnest(events) GROUP BY k, ts),
+        walk AS (
+            SELECT k, n, ts, ts AS first, reach, ends FROM instants WHERE n = 1
+            UNION ALL
+            SELECT i.k, i.n, i.ts, CASE WHEN joins THEN first ELSE i.ts END,
+                greatest(i.reach, CASE WHEN joins THEN w.reach END), i.ends
+            FROM walk w JOIN instants i ON coalesce(i.k, -1) = coalesce(w.k, -1) AND i.n = w.n + 1,
+                LATERAL (SELECT i.ts <= w.reach AND NOT w.ends AND (l.b = 0 OR i.ts < first + l.b)) j (joins)),
+        sessions AS (
+            SELECT k, first, max(ts) AS last, bool_or(ends)::int AS closed,
+                CASE WHEN bool_or(ends) THEN max(ts) ELSE least(max(reach), first + nullif(l.b, 0)) END AS stop
+            FROM walk GROUP BY k, first)
+        SELECT s.k, int8range(first, stop + closed), stop + 1,
+            stop + 1 + closed * (NOT l.in_time)::int + l.lateness, v
+        FROM sessions s JOIN unnest(events) e
+            ON coalesce(e.k, -1) = coalesce(s.k, -1) AND e.ts BETWEEN first AND last;
     WHEN l.kind IN ('lookback', 'lookahead') THEN RETURN QUERY
         SELECT t.k, int8range(t.ts - l.a, t.ts + l.b, '[]'),
             CASE WHEN l.b = 0 THEN -never() ELSE t.ts + l.b END, t.ts + l.b + 1 + l.lateness, e.v
@@ -132,12 +158,20 @@ BEGIN
         INTO in_sealed, in_unsealed FROM model WHERE depth = 1 AND k IS NOT DISTINCT FROM e.k;
         RETURN CASE WHEN in_unsealed THEN 'counted'
                     WHEN in_sealed OR e.ts + l.a + l.lateness < w THEN 'late' ELSE 'counted' END;
+    ELSIF l.kind = 'own gaps' THEN
+        -- With HAVING, the stream cannot tell whether there is a sealed session.
+        SELECT bool_or(seal_at <= w AND e.ts <= upper(during)),
+            bool_or(seal_at > w AND e.ts BETWEEN lower(during) AND upper(during))
+        INTO in_sealed, in_unsealed FROM model WHERE depth = 1 AND k IS NOT DISTINCT FROM e.k;
+        RETURN CASE WHEN in_unsealed OR e.ts + l.lateness >= w THEN 'counted'
+                    WHEN in_sealed OR l.has_having OR e.ts + gap_of(l, e.v) + l.lateness < w THEN 'late'
+                    ELSE 'counted' END;
     ELSIF l.kind IN ('lookback', 'lookahead') THEN
         RETURN CASE WHEN e.ts + l.a + l.b + l.lateness < w THEN 'late'
                     WHEN e.ts + l.lateness < w THEN 'partly_late' ELSE 'counted' END;
     ELSIF l.kind = 'ordered count' THEN
         RETURN 'late';
-    ELSIF l.kind = 'state' THEN
+    ELSIF l.kind IN ('state', 'limits') THEN
         RETURN CASE WHEN e.ts + l.lateness < w THEN 'late' ELSE 'counted' END;
     END IF;
     RETURN (SELECT CASE WHEN bool_and(w >= upper(d) + l.lateness) THEN 'late'
@@ -176,6 +210,7 @@ CREATE FUNCTION open_start(l level) RETURNS bigint STABLE
         (SELECT CASE l.kind
                     WHEN 'session' THEN sealed - l.a
                     WHEN 'state' THEN sealed
+                    WHEN 'limits' THEN sealed
                     WHEN 'lookback' THEN sealed - l.a
                     WHEN 'lookahead' THEN sealed - l.a - l.b
                     ELSE (SELECT min(lower(d)) FROM own_windows(l, sealed, 0) d) END
@@ -258,6 +293,12 @@ BEGIN
         WHEN l.kind IN ('lookback', 'lookahead') THEN
             (SELECT count(DISTINCT (k, ts)) FROM fed
              WHERE fate IN ('counted', 'partly_late') AND ts + l.a + l.b + l.lateness >= w_of(l, k))
+        WHEN l.kind = 'own gaps' THEN
+            (SELECT count(*) FROM model WHERE depth = 1 AND seal_at > w_of(l, k))
+        WHEN l.kind = 'limits' THEN
+            (SELECT count(*) FROM model WHERE depth = 1 AND seal_at > w_of(l, k)) +
+            (SELECT count(DISTINCT (k, ts)) FROM fed
+             WHERE fate = 'counted' AND ts + gap_of(l, v) + l.lateness >= w_of(l, k))
         WHEN l.kind = 'state' THEN
             (SELECT count(*) FROM model WHERE depth = 1 AND seal_at > w_of(l, k)) +
             (SELECT count(DISTINCT (k, ts)) FROM fed
@@ -281,7 +322,7 @@ DECLARE
         'WINDOW w AS (PARTITION BY k, during ORDER BY change_id)) c WHERE ', l.name);
     written_once bool :=
         NOT l.on_update AND (l.kind LIKE '%count' OR
-                             l.lateness = 0 AND l.kind NOT IN ('lookback', 'lookahead', 'state'));
+                             l.lateness = 0 AND l.kind NOT IN ('lookback', 'lookahead', 'state', 'limits'));
     late text[];
     slices bigint;
     strays bigint;
@@ -344,6 +385,7 @@ BEGIN
     l.b := CASE WHEN kind = 'hop' THEN l.a + pick(0, 20)
                 WHEN kind = 'cumulate' THEN l.a * pick(1, 6)
                 WHEN kind = 'lookahead' THEN pick(1, 8)
+                WHEN kind = 'limits' THEN least(pick(0, 3), 1) * pick(1, 30)
                 WHEN kind LIKE '%count' THEN l.a + pick(0, 1) * pick(1, 8) ELSE 0 END;
     l.lateness := (ARRAY[0, 0, 1, 6, 40])[pick(1, 5)];
     IF depth = 1 AND kind <> 'count' THEN
@@ -368,13 +410,18 @@ DECLARE
             WHEN 'cumulate' THEN 'cumulate(%s, %s, %s)'
             WHEN 'custom' THEN 'custom_window(%s, %4$s)'
             WHEN 'session' THEN 'session(%s, %s)'
+            WHEN 'own gaps' THEN 'session(%s, %s * (1 + v %% 7))'
+            WHEN 'limits' THEN concat(
+                'session(%s, %s * ', CASE WHEN l.a % 2 = 0 THEN '(1 + v %% 7)' ELSE '3' END,
+                CASE WHEN l.b > 0 THEN ', %s' END,
+                CASE WHEN l.b % 2 = 0 THEN ', ends_when => v %% 11 < 2' END, ')')
             WHEN 'lookback' THEN 'slidingwindow(%s, %s)'
             WHEN 'lookahead' THEN 'slidingwindow(%s, %s, %s)'
             WHEN 'count' THEN 'count_window(%3$s, %2$s)'
             WHEN 'ordered count' THEN 'count_window(%3$s, %2$s, %1$s)'
             WHEN 'state' THEN 'state_window(%s, v %% 4 = 0)' END,
         CASE WHEN l.depth > 1 THEN 'lower(during)' WHEN l.in_time THEN 'at' ELSE 'ts' END,
-        CASE WHEN in_time THEN quote_literal(l.a * unit) ELSE l.a::text END,
+        CASE WHEN in_time THEN format('interval %L', l.a * unit) ELSE l.a::text END,
         CASE WHEN in_time THEN quote_literal(l.b * unit) ELSE l.b::text END, custom);
 BEGIN
     PERFORM windowing.create_stream(l.name,
@@ -511,7 +558,7 @@ SELECT coalesce(current_setting('property.seeds', true), '6') AS seeds \gset
 \set SHOW_CONTEXT never
 SELECT format('CALL trial(%s, %L)', seed, kind)
 FROM unnest('{tumble, hop, cumulate, custom, session, lookback, lookahead, count, ordered count,
-              state}'::text[]) kind, generate_series(1, :seeds) seed \gexec
+              state, own gaps, limits}'::text[]) kind, generate_series(1, :seeds) seed \gexec
 
 -- Rows of a cumulate share their start, and it is not defined which of them would set a state.
 SELECT format('CALL trial(%s, %L, %L, %L)', seed, one, two, three)
@@ -519,6 +566,9 @@ FROM (SELECT seed, kinds[1 + seed % 7], kinds[1 + (seed + seed / 7) % 7], kinds[
       FROM CAST('{tumble, hop, session, cumulate, lookback, lookahead, state}' AS text[]) kinds,
           generate_series(1, 2 * :seeds) seed) trials (seed, one, two, three)
 WHERE ('cumulate', 'state') NOT IN ((one, two), (two, three)) \gexec
+
+SELECT format('CALL trial(%s, %L, %L, %L)', seed, 'limits', 'hop', 'limits')
+FROM generate_series(1, :seeds / 2) seed \gexec
 
 -- Here upstream deletes all that a cascade's open window was made of, just before it is sealed.
 CALL trial(5, 'lookahead', 'lookahead', 'hop');
@@ -551,7 +601,8 @@ END $$;
 
 SELECT call, state_growth(call)
 FROM unnest(ARRAY['slidingwindow(ts, 30)', 'slidingwindow(ts, 30, 20)', 'hop(ts, 10, 45)',
-    'session(ts, 3)', 'count_window(12, 5, ts)', 'state_window(ts, ts / 30)']) call;
+    'session(ts, 3)', 'count_window(12, 5, ts)', 'state_window(ts, ts / 30)',
+    'session(ts, 10, 30)', 'session(ts, 1 + ts % 3)']) call;
 
 -- A pass reads few of a long window's slices: here, with 10,000 in it, under 500 rows of the state.
 SELECT windowing.create_stream('long_run', $$

@@ -1,28 +1,32 @@
 -- Windows that depend on other rows. The planner hands them to the engine, so their bodies only
 -- raise an error. They are VOLATILE so that no condition on a window is pushed below the grouping.
 
-CREATE FUNCTION @extschema@.session(ts timestamptz, gap interval)
+CREATE FUNCTION @extschema@.session(ts timestamptz, gap interval, max_length interval DEFAULT NULL,
+        ends_when boolean DEFAULT NULL)
     RETURNS tstzrange AS 'MODULE_PATHNAME', 'windowing_session'
     LANGUAGE C VOLATILE PARALLEL SAFE SUPPORT windowing.window_support;
-COMMENT ON FUNCTION @extschema@.session(timestamptz, interval)
+COMMENT ON FUNCTION @extschema@.session(timestamptz, interval, interval, boolean)
     IS 'in GROUP BY: a run of rows with no pause longer than gap';
 
-CREATE FUNCTION @extschema@.session(ts timestamp, gap interval)
+CREATE FUNCTION @extschema@.session(ts timestamp, gap interval, max_length interval DEFAULT NULL,
+        ends_when boolean DEFAULT NULL)
     RETURNS tsrange AS 'MODULE_PATHNAME', 'windowing_session'
     LANGUAGE C VOLATILE PARALLEL SAFE SUPPORT windowing.window_support;
-COMMENT ON FUNCTION @extschema@.session(timestamp, interval)
+COMMENT ON FUNCTION @extschema@.session(timestamp, interval, interval, boolean)
     IS 'in GROUP BY: a run of rows with no pause longer than gap';
 
-CREATE FUNCTION @extschema@.session(ts date, gap interval)
+CREATE FUNCTION @extschema@.session(ts date, gap interval, max_length interval DEFAULT NULL,
+        ends_when boolean DEFAULT NULL)
     RETURNS tsrange AS 'MODULE_PATHNAME', 'windowing_session'
     LANGUAGE C VOLATILE PARALLEL SAFE SUPPORT windowing.window_support;
-COMMENT ON FUNCTION @extschema@.session(date, interval)
+COMMENT ON FUNCTION @extschema@.session(date, interval, interval, boolean)
     IS 'in GROUP BY: a run of rows with no pause longer than gap';
 
-CREATE FUNCTION @extschema@.session(ts bigint, gap bigint)
+CREATE FUNCTION @extschema@.session(ts bigint, gap bigint, max_length bigint DEFAULT NULL,
+        ends_when boolean DEFAULT NULL)
     RETURNS int8range AS 'MODULE_PATHNAME', 'windowing_session'
     LANGUAGE C VOLATILE PARALLEL SAFE SUPPORT windowing.window_support;
-COMMENT ON FUNCTION @extschema@.session(bigint, bigint)
+COMMENT ON FUNCTION @extschema@.session(bigint, bigint, bigint, boolean)
     IS 'in GROUP BY: a run of rows with no pause longer than gap';
 
 CREATE FUNCTION @extschema@.slidingwindow(ts timestamptz, lookback interval, lookahead interval DEFAULT '0')

@@ -51,28 +51,36 @@ CREATE AGGREGATE windowing.carry_last(anycompatible, anyelement) (
 
 -- session_of
 
-CREATE FUNCTION @extschema@.session_of(ts timestamptz, gap interval) RETURNS tstzrange
+CREATE FUNCTION @extschema@.session_of(ts timestamptz, gap interval, max_length interval DEFAULT NULL,
+        ends_when boolean DEFAULT NULL)
+    RETURNS tstzrange
     AS 'MODULE_PATHNAME', 'windowing_session_of'
     LANGUAGE C WINDOW IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION @extschema@.session_of(timestamptz, interval) IS
+COMMENT ON FUNCTION @extschema@.session_of(timestamptz, interval, interval, boolean) IS
     'the session of each row, over a window that is ordered by ts';
 
-CREATE FUNCTION @extschema@.session_of(ts timestamp, gap interval) RETURNS tsrange
+CREATE FUNCTION @extschema@.session_of(ts timestamp, gap interval, max_length interval DEFAULT NULL,
+        ends_when boolean DEFAULT NULL)
+    RETURNS tsrange
     AS 'MODULE_PATHNAME', 'windowing_session_of'
     LANGUAGE C WINDOW IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION @extschema@.session_of(timestamp, interval) IS
+COMMENT ON FUNCTION @extschema@.session_of(timestamp, interval, interval, boolean) IS
     'the session of each row, over a window that is ordered by ts';
 
-CREATE FUNCTION @extschema@.session_of(ts date, gap interval) RETURNS tsrange
+CREATE FUNCTION @extschema@.session_of(ts date, gap interval, max_length interval DEFAULT NULL,
+        ends_when boolean DEFAULT NULL)
+    RETURNS tsrange
     AS 'MODULE_PATHNAME', 'windowing_session_of'
     LANGUAGE C WINDOW IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION @extschema@.session_of(date, interval) IS
+COMMENT ON FUNCTION @extschema@.session_of(date, interval, interval, boolean) IS
     'the session of each row, over a window that is ordered by ts';
 
-CREATE FUNCTION @extschema@.session_of(ts bigint, gap bigint) RETURNS int8range
+CREATE FUNCTION @extschema@.session_of(ts bigint, gap bigint, max_length bigint DEFAULT NULL,
+        ends_when boolean DEFAULT NULL)
+    RETURNS int8range
     AS 'MODULE_PATHNAME', 'windowing_session_of'
     LANGUAGE C WINDOW IMMUTABLE PARALLEL SAFE;
-COMMENT ON FUNCTION @extschema@.session_of(bigint, bigint) IS
+COMMENT ON FUNCTION @extschema@.session_of(bigint, bigint, bigint, boolean) IS
     'the session of each row, over a window that is ordered by ts';
 
 -- session_agg

@@ -110,9 +110,7 @@ engine_row_time(const Engine *engine, int64 time, const Datum *values, const boo
 {
 	int argument = ENGINE_FIRST_KEY + engine->keys->count;
 
-	if (engine->window->kind->row_arguments != ROW_ARGUMENTS_RANGE)
-		return (RowTime){.time = time};
-	return (RowTime){time, 0, values[argument], isnull[argument]};
+	return (RowTime){time, 0, values + argument, isnull + argument};
 }
 
 extern Engine *engine_create(WindowShape *window, TupleDesc input, int nkeys, int nstates,

@@ -2,7 +2,7 @@
  * row_sort.c
  *		Sorts a query's rows, and gives them to the sweep as a few long slices.
  *
- * For a state or count window, a store must make a slice for each row, because a row that arrives
+ * For a state or count window, or a chain of sessions, a store must make a slice for each row, because a row that arrives
  * later may fall between any two. But a query has all its rows before it needs a window. So it
  * sorts the rows themselves, which are far smaller than slices, and puts neighbours in one slice if
  * the kind of window would put them in the same windows.
@@ -39,6 +39,7 @@ typedef struct SortedRow
 	TupleTableSlot *slot; /* empty after the key's last row */
 	int64 time;
 	Placement placement;
+	bool continues; /* if the kind has that callback */
 	StringInfoData states;
 } SortedRow;
 
@@ -60,9 +61,10 @@ struct RowSort
 	MemoryContext garbage;
 
 	SortedRow rows[2];
-	SortedRow *row;	 /* the first that is in no slice yet */
-	SortedRow *next; /* the one after it */
-	int64 number;	 /* of "row" within its key */
+	SortedRow *row;		 /* the first that is in no slice yet */
+	SortedRow *next;	 /* the one after it */
+	int64 number;		 /* of "row" within its key */
+	WindowCursor cursor; /* as of "next" */
 	StringInfoData chunk;
 };
 
@@ -75,14 +77,13 @@ sort_by_time(TupleDesc desc)
 								NULL, TUPLESORT_NONE);
 }
 
-/* It lives in the current memory context. The kind must have joins_previous. */
+/* It lives in the current memory context. The kind must have joins_previous or continues. */
 RowSort *
 row_sort_create(Engine *engine)
 {
 	RowSort *row_sort = palloc0(sizeof(RowSort));
 	TupleDesc desc = CreateTemplateTupleDesc(ROW_SORT_INPUT + engine->input->natts);
 
-	Assert(window_needs_arrival_order(engine->window->kind));
 	TupleDescInitEntry(desc, ROW_SORT_TIME + 1, NULL, INT8OID, -1, 0);
 	TupleDescInitEntry(desc, ROW_SORT_ARRIVAL + 1, NULL, INT8OID, -1, 0);
 	for (AttrNumber i = 1; i <= engine->input->natts; i++)
@@ -150,17 +151,21 @@ is_timeless(const SortedRow *row)
 }
 
 static void
-describe_row(const Engine *engine, SortedRow *row)
+describe_row(const Engine *engine, WindowCursor *cursor, SortedRow *row)
 {
-	RowTime time = {DatumGetInt64(row->slot->tts_values[ROW_SORT_TIME]),
-					DatumGetInt64(row->slot->tts_values[ROW_SORT_ARRIVAL])};
+	WindowShape *window = engine->window;
+	RowTime time = engine_row_time(engine, DatumGetInt64(row->slot->tts_values[ROW_SORT_TIME]),
+								   values_of(row), nulls_of(row));
 
+	time.arrival = DatumGetInt64(row->slot->tts_values[ROW_SORT_ARRIVAL]);
 	row->time = is_timeless(row) ? TIME_MAX : time.time;
 	row->placement = (Placement){0};
 	if (is_timeless(row))
 		row->placement.pos = TIMELESS_POS;
 	else
-		engine->window->kind->place(engine->window, &time, &row->placement);
+		window->kind->place(window, &time, &row->placement);
+	row->continues = window->kind->continues != NULL && !is_timeless(row) &&
+					 window->kind->continues(window, cursor, row->time, &row->placement.note);
 	engine_encode_states(engine, values_of(row), nulls_of(row), &row->states);
 }
 
@@ -180,7 +185,7 @@ advance(RowSort *row_sort)
 	{
 		MemoryContextSwitchTo(row_sort->garbage);
 		slot_getallattrs(next->slot);
-		describe_row(row_sort->engine, next);
+		describe_row(row_sort->engine, &row_sort->cursor, next);
 	}
 	MemoryContextSwitchTo(caller);
 	if (!row_sort->garbage->isReset)
@@ -237,6 +242,7 @@ row_sort_next_key(CellSource *source, Key *key)
 	MemoryContextSwitchTo(caller);
 
 	tuplesort_performsort(row_sort->by_time);
+	row_sort->cursor = (WindowCursor){0};
 	advance(row_sort);
 	advance(row_sort);
 	row_sort->number = 0;
@@ -264,7 +270,9 @@ row_joins(const RowSort *row_sort, const Cell *cell)
 		   cell->slice.rows < MAX_SLICE_ROWS && row_sort->chunk.len < MAX_SLICE_CHUNK &&
 		   cell->states_length == (uint32) row->states.len &&
 		   (row->states.len == 0 || memcmp(cell->states, row->states.data, row->states.len) == 0) &&
-		   window->kind->joins_previous(window, row_sort->number);
+		   (window->kind->continues != NULL
+				? row->continues
+				: window->kind->joins_previous(window, row_sort->number));
 }
 
 static void
@@ -275,6 +283,7 @@ add_row(RowSort *row_sort, Cell *cell, Accums *open)
 	MemoryContext caller = MemoryContextSwitchTo(row_sort->garbage);
 
 	cell->slice.last = row->time;
+	cell->slice.note = row->placement.note;
 	cell->slice.rows++;
 	if (engine->kept != NULL)
 		kept_add(engine->kept, values_of(row), nulls_of(row), &row_sort->chunk);
@@ -287,8 +296,7 @@ begin_cell(const SortedRow *row)
 {
 	Cell *cell = palloc0(sizeof(Cell));
 
-	cell->slice = (Slice){
-		.pos = row->placement.pos, .first = row->time, .note = row->placement.note, .fresh = true};
+	cell->slice = (Slice){.pos = row->placement.pos, .first = row->time, .fresh = true};
 	cell->reach = cell->slice.pos;
 	cell->states_length = row->states.len;
 	if (row->states.len > 0)

@@ -273,15 +273,11 @@ static pg_noinline RecentSlice *
 place_row(Store *store, OpenKey *key, int64 time, const Datum *values, const bool *isnull)
 {
 	WindowShape *window = store->engine->window;
-	RowTime row = {.time = time, .arrival = store->arrival};
+	RowTime row = engine_row_time(store->engine, time, values, isnull);
 	Placement placement = {0};
 	OpenSlice *slice;
 
-	if (window->kind->row_arguments == ROW_ARGUMENTS_RANGE)
-	{
-		row.argument = values[ENGINE_FIRST_KEY + store->engine->keys->count];
-		row.argument_isnull = isnull[ENGINE_FIRST_KEY + store->engine->keys->count];
-	}
+	row.arrival = store->arrival;
 	window->kind->place(window, &row, &placement);
 	slice = find_slice(store, key, placement.pos, time, placement.note);
 

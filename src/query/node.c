@@ -121,11 +121,18 @@ define_window(NodeState *node, TupleTableSlot *row)
 		NullableDatum *value = &values[foreach_current_index(lc)];
 		Node *argument = lfirst(lc);
 
-		if (argument != NULL && IsA(argument, Const))
-			*value = (NullableDatum){((Const *) argument)->constvalue,
-									 ((Const *) argument)->constisnull};
-		else if (argument != NULL)
-			value->value = slot_getattr(row, castNode(Var, argument)->varattno, &value->isnull);
+		if (argument == NULL)
+			*value = VARYING_ARGUMENT;
+		else if (IsA(argument, Const))
+			*value =
+				argument_fixed(((Const *) argument)->constvalue, ((Const *) argument)->constisnull);
+		else
+		{
+			bool isnull;
+			Datum datum = slot_getattr(row, castNode(Var, argument)->varattno, &isnull);
+
+			*value = argument_fixed(datum, isnull);
+		}
 	}
 	return kind->define((Oid) setup_number(node, NUMBER_TIME_TYPE), values, list_length(arguments));
 }
@@ -203,7 +210,8 @@ read_input(NodeState *node)
 
 	caller = MemoryContextSwitchTo(node->run_context);
 	node->engine = create_engine(node, row);
-	if (node->engine->window->kind->joins_previous != NULL)
+	if (node->engine->window->kind->joins_previous != NULL ||
+		node->engine->window->kind->continues != NULL)
 		node->row_sort = row_sort_create(node->engine);
 	else
 		node->store = store_create(node->engine, 0);

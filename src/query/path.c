@@ -265,7 +265,7 @@ plan_grouping(PlannerInfo *root, RelOptInfo *input, RelOptInfo *output, List *ha
 		return;
 
 	serial = make_serial_path(root, spec, input, output, having);
-	if (shape != NULL && call.kind->slice_width != NULL && input->partial_pathlist != NIL &&
+	if (shape != NULL && shape->kind->slice_width != NULL && input->partial_pathlist != NIL &&
 		can_combine_all(spec))
 		parallel = make_parallel_path(root, spec, shape, input, output, having);
 

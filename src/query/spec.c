@@ -61,13 +61,39 @@ spec_read_call(const WindowKind *kind, Expr *item, List *arguments)
 	return (WindowCall){kind, item, arguments, time};
 }
 
+static bool
+differs_by_row(Node *argument)
+{
+	return contain_vars_of_level(argument, 0) || contain_volatile_functions(argument);
+}
+
 /* Is this argument one that shapes the windows, rather than a value of each row? */
 bool
 spec_is_setting(const WindowCall *call, int argument)
 {
 	int time = call->kind->time_argument;
 
+	if (call->kind->may_vary != 0 && (call->kind->may_vary & 1U << argument))
+	{
+		Node *value = list_nth(call->arguments, argument);
+
+		return !differs_by_row(value) || expression_returns_set(value);
+	}
 	return argument < time || (argument > time && call->kind->row_arguments == ROW_ARGUMENTS_NONE);
+}
+
+/* The arguments after the time that are values of each row. */
+List *
+spec_row_arguments(const WindowCall *call)
+{
+	List *arguments = NIL;
+
+	for (int i = call->kind->time_argument + 1; i < list_length(call->arguments); i++)
+	{
+		if (!spec_is_setting(call, i))
+			arguments = lappend(arguments, list_nth(call->arguments, i));
+	}
+	return arguments;
 }
 
 /* Are the settings the same for all rows? They may still be parameters. */
@@ -81,8 +107,7 @@ spec_settings_are_fixed(const WindowCall *call)
 		Node *argument = lfirst(lc);
 
 		if (spec_is_setting(call, foreach_current_index(lc)) &&
-			(contain_vars_of_level(argument, 0) || contain_volatile_functions(argument) ||
-			 expression_returns_set(argument)))
+			(differs_by_row(argument) || expression_returns_set(argument)))
 			return false;
 	}
 	return true;
@@ -100,11 +125,12 @@ spec_define(const WindowCall *call)
 		Const *argument = lfirst(lc);
 
 		if (!spec_is_setting(call, foreach_current_index(lc)))
-			continue;
-		if (!IsA(argument, Const))
+			values[foreach_current_index(lc)] = VARYING_ARGUMENT;
+		else if (IsA(argument, Const))
+			values[foreach_current_index(lc)] =
+				argument_fixed(argument->constvalue, argument->constisnull);
+		else
 			return NULL;
-		values[foreach_current_index(lc)] =
-			(NullableDatum){argument->constvalue, argument->constisnull};
 	}
 	return call->kind->define(exprType((Node *) call->time), values, list_length(call->arguments));
 }
@@ -404,14 +430,12 @@ WindowSpec *
 spec_create(WindowCall call, List *groups, Node *results)
 {
 	WindowSpec *spec = palloc0(sizeof(WindowSpec));
-	List *row_arguments = NIL;
+	List *row_arguments = spec_row_arguments(&call);
 	Needs needs = {spec};
 	NeedsWalk walk = {&needs};
 	ListCell *lc;
 
 	spec->call = call;
-	if (call.kind->row_arguments != ROW_ARGUMENTS_NONE)
-		row_arguments = list_copy_tail(call.arguments, call.kind->time_argument + 1);
 	if (call.kind->row_arguments == ROW_ARGUMENTS_STATES)
 		spec->states = list_copy(row_arguments);
 

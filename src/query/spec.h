@@ -39,6 +39,7 @@ typedef struct WindowSpec
 extern WindowCall spec_read_call(const WindowKind *kind, Expr *item, List *arguments);
 extern List *spec_expand_arguments(const FuncExpr *call);
 extern bool spec_is_setting(const WindowCall *call, int argument);
+extern List *spec_row_arguments(const WindowCall *call);
 extern bool spec_settings_are_fixed(const WindowCall *call);
 extern WindowShape *spec_define(const WindowCall *call);
 extern WindowSpec *spec_create(WindowCall call, List *groups, Node *results);

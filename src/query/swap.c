@@ -219,7 +219,7 @@ reads_ungrouped(Node *node, List *groups)
  * The planner moves a condition on a GROUP BY item from HAVING to WHERE. For a window's state that
  * would be wrong: without the rows between them, two runs of one state would become one. So we wrap
  * the conditions that read a state, or a column that depends on one. The wrapper is added even if
- * there are none, because it also brings the states' columns up to the node.
+ * there are none, because it also brings the row arguments' columns up to the node.
  */
 static void
 protect_states(Query *query, const WindowCall *call, List *groups)
@@ -321,6 +321,7 @@ check_row_dependent(Query *query, const WindowCall *call, List *others)
 	if (!spec_settings_are_fixed(call))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("the sizes of %s() must be the same for every row", name),
+				call->kind->may_vary != 0 ? errdetail("%s", call->kind->what_varies) : 0,
 				errhint("Use constants or parameters."));
 }
 
@@ -383,7 +384,7 @@ swap(PlannerInfo *root, const WindowKind *kind, const FuncExpr *simplified)
 		if (!COMPAT_HAVING_IS_LIST_AT_SWAP)
 			query->havingQual = swap_repeats(query->havingQual, &call);
 
-		if (kind->row_arguments == ROW_ARGUMENTS_STATES)
+		if (spec_row_arguments(&call) != NIL)
 		{
 			if (simplified->funcvariadic)
 				ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),

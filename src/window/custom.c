@@ -27,7 +27,7 @@ static void
 custom_place(WindowShape *def, const RowTime *row, Placement *placement)
 {
 	TimeRange range = {0};
-	bool has_bounds = !row->argument_isnull && time_range_read(row->argument, &range);
+	bool has_bounds = !row->isnull[0] && time_range_read(row->arguments[0], &range);
 	int64 first = range.flags & RANGE_LB_INC ? range.start : time_add(range.start, 1);
 	int64 beyond = range.flags & RANGE_UB_INC ? time_add(range.end, 1) : range.end;
 
@@ -139,7 +139,7 @@ Datum
 windowing_custom_window(PG_FUNCTION_ARGS)
 {
 	WindowShape *def = fcinfo->flinfo->fn_extra;
-	RowTime row = {.argument = PG_GETARG_DATUM(1), .argument_isnull = PG_ARGISNULL(1)};
+	RowTime row = {.arguments = &fcinfo->args[1].value, .isnull = &fcinfo->args[1].isnull};
 	Placement placement;
 
 	if (def == NULL)
@@ -156,5 +156,5 @@ windowing_custom_window(PG_FUNCTION_ARGS)
 	if (PG_ARGISNULL(0) || !time_from_datum(def->time_type, PG_GETARG_DATUM(0), &row.time))
 		PG_RETURN_NULL();
 	custom_place(def, &row, &placement);
-	PG_RETURN_DATUM(row.argument);
+	PG_RETURN_DATUM(row.arguments[0]);
 }

@@ -27,6 +27,7 @@ typedef struct WindowShape
 	const WindowKind *kind;
 	TimeType time_type;	 /* of the rows' times */
 	TimeType range_type; /* of the windows' bounds */
+	int64 longest_pause; /* in a chain: between two rows of a window; TIME_MAX if it is unknown */
 	int64 stretch;		 /* a slice also takes rows this near to those that it has */
 	bool immediate;		 /* windows are emitted without waiting for the watermark */
 	bool by_arrival;	 /* there is no time: a row's arrival number stands in for it */
@@ -74,8 +75,8 @@ typedef struct RowTime
 {
 	int64 time;
 	int64 arrival;
-	Datum argument; /* the first row argument, if the kind has one */
-	bool argument_isnull;
+	const Datum *arguments; /* those that differ from row to row, in order */
+	const bool *isnull;
 } RowTime;
 
 /* Where a row goes. The engine zeroes this first. */
@@ -170,6 +171,8 @@ struct WindowKind
 	QueryMode query_mode;
 	int time_argument; /* its place among the arguments, from 0 */
 	RowArguments row_arguments;
+	uint32 may_vary;		/* a bit for each other argument that may differ from row to row */
+	bool one_for_each_time; /* of a key's rows; so on processing time, each row gets its own */
 	bool has_unit_spelling; /* a stream may give it a unit in place of the time */
 
 	/* A row's windows follow from that row alone, so that a stream can take it out of them again. */
@@ -184,13 +187,15 @@ struct WindowKind
 	bool start_in_minor; /* windows start in the order of pos.minor, not of pos.major */
 
 	/* For the messages of streams. Each may be NULL. */
+	const char *what_varies;	   /* a sentence on may_vary, which needs one; for queries too */
 	const char *closes_past;	   /* what the watermark must pass, if not "its end" */
 	const char *waits_for;		   /* a sentence on open windows that no watermark could close */
 	const char *starts_unforeseen; /* why a cascade may get one of its windows late */
 
 	/*
 	 * Reads and checks the call's arguments, which come by position with defaults filled in.
-	 * The time and the row arguments are not set. time_type is InvalidOid if there is no time.
+	 * The time and the row arguments are VARYING_ARGUMENT. time_type is InvalidOid if there is no time.
+	 * The shape may be of another kind, which has this one's name and is in no list.
 	 */
 	WindowShape *(*define)(Oid time_type, const NullableDatum *args, int nargs);
 
@@ -247,7 +252,7 @@ struct WindowKind
 	 * the row (or NULL)? Without this, a row is late if all its windows are sealed, and partly late
 	 * if some are. Either way, only rows before the sealing point are judged.
 	 */
-	bool (*is_late)(WindowShape *def, int64 time, const Slice *before, int64 sealed);
+	bool (*is_late)(WindowShape *def, const RowTime *row, const Slice *before, int64 sealed);
 
 	/*
 	 * Optional: is a slice from now on only a part of windows that end after it? Streams bundle such
@@ -267,7 +272,41 @@ struct WindowKind
 	 * with this number be absorbed, given the same state? Queries then sort their rows (engine/row_sort.c).
 	 */
 	bool (*joins_previous)(WindowShape *def, int64 number);
+
+	/*
+	 * Optional, in place of that, if the rows themselves decide: is a key's next row in the window of
+	 * the one before? Replaces the row's note with that of a slice which ends with it.
+	 */
+	bool (*continues)(WindowShape *def, WindowCursor *cursor, int64 time, int64 *note);
+
+	/*
+	 * Optional, if bounds move: a time from which no row could join a window. The windows of a kind that
+	 * has this form a "chain": each may depend on all earlier rows, but on none after the next one's first.
+	 */
+	int64 (*joins_until)(WindowShape *def, const TimeRange *range);
 };
+
+/* What "define" is given for an argument that differs from row to row. */
+#define VARYING_ARGUMENT ((NullableDatum){(Datum) 1, true})
+
+/* And for any other. */
+static inline NullableDatum
+argument_fixed(Datum value, bool isnull)
+{
+	return (NullableDatum){isnull ? (Datum) 0 : value, isnull};
+}
+
+static inline bool
+argument_varies(NullableDatum argument)
+{
+	return argument.isnull && argument.value != (Datum) 0;
+}
+
+static inline bool
+argument_is_given(NullableDatum argument)
+{
+	return !argument.isnull || argument_varies(argument);
+}
 
 static inline int
 slice_pos_compare(const SlicePos *a, const SlicePos *b)
@@ -282,6 +321,12 @@ static inline bool
 window_numbers_rows(const WindowKind *kind)
 {
 	return kind->first_number != NULL;
+}
+
+static inline bool
+window_is_chained(const WindowKind *kind)
+{
+	return kind->joins_until != NULL;
 }
 
 /* Does it matter in which order rows of one key and time come? */
@@ -349,6 +394,7 @@ extern void window_seal_points_onward(WindowShape *def, const Slice *slice, int6
 									  int64 *greatest);
 extern Span window_extent_onward(WindowShape *def, const Slice *slice);
 extern int64 window_reach_all(WindowShape *def, int64 point);
-extern bool window_is_late_at_once(WindowShape *def, int64 time, const Slice *before, int64 sealed);
+extern bool window_is_late_at_once(WindowShape *def, const RowTime *row, const Slice *before,
+								   int64 sealed);
 
 #endif /* WINDOWING_KIND_H */

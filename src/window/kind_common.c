@@ -57,7 +57,7 @@ window_reach_all(WindowShape *def, int64 point)
 }
 
 bool
-window_is_late_at_once(WindowShape *def, int64 time, const Slice *before, int64 sealed)
+window_is_late_at_once(WindowShape *def, const RowTime *row, const Slice *before, int64 sealed)
 {
-	return time < sealed;
+	return row->time < sealed;
 }

@@ -8,23 +8,31 @@
  *
  * A stream stores each session as one slice, and keeps a sealed one's place for as long as a row
  * that is not otherwise late could join it.
+ *
+ * That needs one gap for all rows, and no limits. Other calls go to session_chain.c.
  */
 #include "postgres.h"
 
 #include "fmgr.h"
 
-#include "window/kind.h"
+#include "window/session_rule.h"
 
 /* The gap is the definition's stretch, so sessions need no struct of their own. */
 static WindowShape *
 session_define(Oid time_type, const NullableDatum *args, int nargs)
 {
-	WindowShape *def = palloc0(sizeof(WindowShape));
+	WindowShape *def;
 
+	if (nargs > SESSION_ENDS_WHEN &&
+		(argument_varies(args[SESSION_GAP]) || argument_is_given(args[SESSION_MAX_LENGTH]) ||
+		 argument_is_given(args[SESSION_ENDS_WHEN])))
+		return session_chain_define(time_type, args);
+
+	def = palloc0(sizeof(WindowShape));
 	def->kind = &session_kind;
 	def->time_type = time_type_of(time_type);
 	def->range_type = time_of_bounds(def->time_type);
-	def->stretch = time_span_argument(def->time_type, args[1], "gap", false);
+	def->stretch = time_span_argument(def->time_type, args[SESSION_GAP], "gap", false);
 	return def;
 }
 
@@ -126,11 +134,11 @@ session_affected(WindowShape *def, Span rows)
 }
 
 static bool
-session_is_late(WindowShape *def, int64 time, const Slice *before, int64 sealed)
+session_is_late(WindowShape *def, const RowTime *row, const Slice *before, int64 sealed)
 {
-	if (before != NULL && time <= before->last + def->stretch)
+	if (before != NULL && row->time <= before->last + def->stretch)
 		return session_seal_at(def, before) <= sealed;
-	return time < time_add(sealed, -def->stretch);
+	return row->time < time_add(sealed, -def->stretch);
 }
 
 static double
@@ -143,8 +151,10 @@ const WindowKind session_kind = {
 	.name = "session",
 	.symbol = "windowing_session",
 	.query_mode = QUERY_ENGINE,
+	.may_vary = 1 << SESSION_GAP | 1 << SESSION_ENDS_WHEN,
 	.follows_rows = true,
 	.bounds_move = true,
+	.what_varies = "Only gap and ends_when may differ from row to row.",
 	.define = session_define,
 	.place = session_place,
 	.next = session_next,

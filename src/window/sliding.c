@@ -167,6 +167,7 @@ const WindowKind sliding_kind = {
 	.name = "slidingwindow",
 	.symbol = "windowing_slidingwindow",
 	.query_mode = QUERY_ENGINE,
+	.one_for_each_time = true,
 	.has_unit_spelling = true,
 	.define = sliding_define,
 	.place = sliding_place,

@@ -318,10 +318,11 @@ correct_row(Judge *judge, const InputRow *row, uint8 fate)
 		fate |= FATE_APPLIED;
 	if (was_never_read(triage->step, row))
 		return fate | FATE_FROZEN;
+
+	/* A row that has no window must fail here, to be listed or taken off the list. */
+	slice = window_slice_of_row(shape, &row->time);
 	if (scope_needs_gaps(shape))
 		return fate | correct_linked_windows(judge, row, in_sealed);
-
-	slice = window_slice_of_row(shape, &row->time);
 	if (in_sealed)
 		fate |= correct_sealed_windows(judge, row, &slice);
 	if (in_unsealed)
@@ -426,8 +427,8 @@ settle_inserted(RowJudge *self, Key source, uint8 fate)
 }
 
 /*
- * A new row is late for a run as soon as it is behind the sealing point, but the run may be open.
- * Its first row also says where the sealed one before it ends.
+ * A new row is late for a run, or a session with limits, as soon as it is behind the sealing point. But
+ * the window may be open. A run's first row also says where the sealed one before it ends.
  */
 static bool
 is_in_open_run(Step *step, const InputRow *row)
@@ -435,7 +436,7 @@ is_in_open_run(Step *step, const InputRow *row)
 	WindowShape *shape = step->shape;
 	Slice before;
 
-	return shape->kind->ends_at_next &&
+	return (shape->kind->ends_at_next || window_is_chained(shape->kind)) &&
 		   state_find_before(step->state, row->key, row->time.time, &before) && !before.spent &&
 		   (before.first < row->time.time || !scope_can_resume(step->execution)) &&
 		   row->time.time < shape->kind->extent(shape, &before).until;

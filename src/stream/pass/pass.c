@@ -128,8 +128,9 @@ move_watermarks(Pass *pass, Step *step, Correction *correction, bool wait_is_ove
 	else if (step->definition->timing == TIMING_PROCESSING)
 	{
 		if (step->execution->counts.rows_read > 0 ||
+			step->execution->free_time > own->before.marks.watermark ||
 			watermarks_would_close(all, own, step->units.now))
-			watermarks_raise(all, own, step->units.now);
+			watermarks_raise(all, own, Max(step->units.now, step->execution->free_time));
 	}
 	else if (pass->promise.is_given)
 	{

@@ -45,7 +45,7 @@ is_left_out(Recomputation *recomputation, const InputRow *placed)
 								   : scope_is_frozen(scope, window_rows_needed(shape, time))))
 		return false;
 	row.watermark = watermarks_of_key(step->watermarks, row.key);
-	if (shape->kind->row_arguments != ROW_ARGUMENTS_RANGE)
+	if (shape->kind->row_arguments != ROW_ARGUMENTS_RANGE && !window_is_chained(shape->kind))
 		return readmit_fate(recomputation, &row) & FATE_TAKEN;
 	return !scope_is_frozen(scope, region->rows) &&
 		   (!recomputation->policy->keeps_sealed ||

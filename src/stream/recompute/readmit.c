@@ -9,7 +9,6 @@
 #include "stream/recompute/recompute_parts.h"
 #include "stream/recompute/resume.h"
 #include "stream/recompute/scope_read.h"
-#include "stream/step/result_writer.h"
 #include "stream/step/retain.h"
 
 static Span
@@ -76,7 +75,7 @@ readmit_open(Recomputation *recomputation)
 
 	find_oldest_open(recomputation);
 	if (step->shape->kind->bounds_move)
-		recomputation->results = result_cursor_open(step, false, false);
+		recomputation->results = result_ranges_open(step);
 	if (!step->shape->kind->bounds_move || !recomputation->policy->has_new_filter)
 		return;
 	recomputation->listed = palloc(step->stream->nsources * sizeof(ListedSet *));
@@ -89,7 +88,7 @@ readmit_close(Recomputation *recomputation)
 {
 	state_close(recomputation->old_state);
 	if (recomputation->results != NULL)
-		result_cursor_close(recomputation->results);
+		result_ranges_close(recomputation->results);
 }
 
 /* The times of a region's rows that go into the store. It is a RegionSpan. */
@@ -118,28 +117,6 @@ readmit_is_expired(const Recomputation *recomputation, Key key, int64 end)
 	return retain_has_expired(step, watermarks_of_key(step->watermarks, key), end);
 }
 
-/* The first time that has no part in any of a key's sealed results. */
-static int64
-end_of_sealed(Recomputation *recomputation, Key key, int64 sealed)
-{
-	const Step *step = recomputation->step;
-	Cursor *cursor = recomputation->results;
-	int window = result_place_of(step, step->definition->window_column);
-	TimeRange range;
-
-	for (int i = 0; i < cursor->nconditions; i++)
-		cursor_set(cursor, i, key.values[i], key.isnull[i]);
-	cursor_start(cursor);
-	while (cursor_next(cursor, BackwardScanDirection))
-	{
-		if (!cursor->row->tts_isnull[window] &&
-			time_range_read(cursor->row->tts_values[window], &range) &&
-			window_seal_point(step->shape, &range) <= sealed)
-			return window_times(step->shape, &range).until;
-	}
-	return TIME_MIN;
-}
-
 /*
  * With keeps_sealed, for a row before the sealing point, if bounds move. The source also holds rows
  * that were late, and those could join a sealed window to an open one.
@@ -156,9 +133,9 @@ belongs_to_open_window(Recomputation *recomputation, const InputRow *row)
 	if (state_find_before(recomputation->old_state, row->key, time, &before) &&
 		time < shape->kind->extent(shape, &before).until)
 		return !before.spent;
-	if (time < end_of_sealed(recomputation, row->key, sealed))
+	if (time < result_ranges_sealed_until(recomputation->results, row->key, sealed))
 		return false;
-	if (!shape->kind->is_late(shape, time, NULL, sealed))
+	if (!shape->kind->is_late(shape, &row->time, NULL, sealed))
 		return true;
 
 	/* No open window had it, so it was late, unless it is one that a new filter lets in. */
@@ -181,7 +158,9 @@ is_in_scope(Scope *scope, const InputRow *row)
 	if (scope->shape->kind->ends_at_next)
 		return span_contains(region->rows, time);
 	slice = window_slice_of_row(scope->shape, &row->time);
-	extent = scope->shape->kind->extent(scope->shape, &slice);
+	extent = window_is_chained(scope->shape->kind)
+				 ? time
+				 : scope->shape->kind->extent(scope->shape, &slice);
 	return span_contains(region->rows, extent) && !scope_is_frozen(scope, extent);
 }
 

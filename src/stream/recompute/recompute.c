@@ -217,6 +217,10 @@ is_replaced(const Slice *slice, const void *context)
 	Span extent = state_slice_extent(shape, slice);
 	const Region *region = scope_find(recomputation->scope, computing->discarded, extent);
 
+	/* In a chain, the next window may begin within the reach of a slice. */
+	if (window_is_chained(shape->kind))
+		extent = (Span){slice->first, slice->last + 1};
+
 	/* A spent session has no aggregates, and must go on keeping rows out that would join it. */
 	if (slice->spent && recomputation->policy->keeps_sealed && !window_numbers_rows(shape->kind))
 		return false;

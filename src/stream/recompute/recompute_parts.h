@@ -8,6 +8,7 @@
 #include "stream/recompute/listed_set.h"
 #include "stream/recompute/recompute.h"
 #include "stream/step/admit.h"
+#include "stream/step/result_writer.h"
 
 typedef struct Dropped Dropped;
 
@@ -16,12 +17,12 @@ typedef struct Recomputation
 	Step *step;
 	Scope *scope;
 	const RecomputePolicy *policy;
-	int64 read_since;	/* with keeps_sealed, no older row can be in an unsealed window */
-	State *old_state;	/* as it was before any slice was discarded */
-	Cursor *results;	/* by key; only with keeps_sealed, if bounds move */
-	ListedSet **listed; /* for each branch; only with has_new_filter, if bounds move */
-	Dropped **dropped;	/* for each branch, unless it only compares */
-	bool follows_moves; /* see moved.c */
+	int64 read_since;	   /* with keeps_sealed, no older row can be in an unsealed window */
+	State *old_state;	   /* as it was before any slice was discarded */
+	ResultRanges *results; /* only with keeps_sealed, if bounds move */
+	ListedSet **listed;	   /* for each branch; only with has_new_filter, if bounds move */
+	Dropped **dropped;	   /* for each branch, unless it only compares */
+	bool follows_moves;	   /* see moved.c */
 	Diff *diff;
 	RecomputeOutcome outcome;
 } Recomputation;

@@ -23,6 +23,7 @@ typedef struct RegionSearch
 	bool is_stale;	/* the region has grown in a way that those windows may take further */
 	bool took_next; /* see widen_past_having */
 	bool is_done;
+	struct Chain *chain; /* see search_chain.c */
 } RegionSearch;
 
 /* A part of a key's timeline. */

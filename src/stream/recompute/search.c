@@ -11,6 +11,8 @@
  * If rows are numbered, a region reaches to the key's last row anyway. It is widened backwards, to a
  * checkpoint from which its first window has all its rows.
  *
+ * Windows that form a chain have a search of their own, in search_chain.c.
+ *
  * Nothing is written, and no aggregate is finished.
  */
 #include "postgres.h"
@@ -22,8 +24,6 @@
 #include "stream/recompute/scope_read.h"
 #include "stream/recompute/search.h"
 #include "stream/step/input.h"
-
-#define MARGIN_GROWTH 8
 
 typedef struct Search
 {
@@ -435,6 +435,11 @@ search_whole_windows(Execution *execution, Scope *scope, Snapshot source, bool r
 		scope->common == NULL || !span_contains(scope->common->regions->changed, ALL_TIME);
 
 	Assert(scope->shape->kind->follows_rows);
+	if (goes_on && window_is_chained(scope->shape->kind))
+	{
+		search_chains(execution, scope, source, read_only);
+		goes_on = false;
+	}
 	while (goes_on)
 	{
 		StepContext context;

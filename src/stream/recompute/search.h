@@ -7,7 +7,12 @@
 
 #include "stream/recompute/scope.h"
 
+#define MARGIN_GROWTH 8
+
 extern void search_whole_windows(Execution *execution, Scope *scope, Snapshot source,
 								 bool read_only);
+
+/* search_chain.c */
+extern void search_chains(Execution *execution, Scope *scope, Snapshot source, bool read_only);
 
 #endif /* WINDOWING_SEARCH_H */

@@ -7,8 +7,12 @@
  */
 #include "postgres.h"
 
+#include "utils/timestamp.h"
+
 #include "stream/state/given_up.h"
 #include "stream/step/admit.h"
+#include "stream/step/result_writer.h"
+#include "stream/step/retain.h"
 
 /*
  * A recording refuses a row beyond max_past. When it reads its source again, the rows that it once took
@@ -26,14 +30,51 @@ earliest_time(const Admission *admission)
 	return admission->is_new ? earliest : Min(earliest, step->progress->oldest_time);
 }
 
+/* Does each row get a processing time of its own? They rise in order of arrival. */
+bool
+admit_gives_own_times(const Definition *definition)
+{
+	return definition->timing == TIMING_PROCESSING && definition->shape->kind->one_for_each_time;
+}
+
+static List *
+find_own_times(const Definition *definition)
+{
+	List *columns = NIL;
+	ListCell *lc;
+
+	foreach(lc, admit_gives_own_times(definition) ? definition->spec->inputs : NIL)
+	{
+		if (definition_is_processing_time(lfirst(lc)))
+			columns = lappend_int(columns, foreach_current_index(lc));
+	}
+	return columns;
+}
+
+/* The pass raises the watermark past these times, and the next one starts no earlier than that. */
+static pg_noinline void
+give_own_time(Admission *admission, Datum *values)
+{
+	Execution *execution = admission->step->execution;
+	int64 time = Max(DatumGetTimestampTz(values[0]), execution->free_time);
+	ListCell *lc;
+
+	foreach(lc, admission->own_times)
+		values[lfirst_int(lc)] = TimestampTzGetDatum(time);
+	execution->free_time = time + 1;
+}
+
 void
 admit_begin_batch(Admission *admission, Batch *batch)
 {
 	Step *step = admission->step;
 
 	if (admission->value.values == NULL)
+	{
 		admission->value =
 			(Key){palloc(INDEX_MAX_KEYS * sizeof(Datum)), palloc(INDEX_MAX_KEYS * sizeof(bool))};
+		admission->own_times = find_own_times(step->definition);
+	}
 	admission->batch = batch;
 	admission->is_new = admission->judge == NULL || admission->judge->rows_are_new;
 	admission->takes_timely = admission->judge == NULL || admission->judge->takes_timely;
@@ -167,6 +208,22 @@ admit_place_unmatched(Admission *admission, Datum *values, bool *isnull)
 		admission->judge->place_unmatched(admission->judge, &row);
 }
 
+/* A chain keeps no slice of a sealed window, so only the result can tell, if it has them all. */
+static bool
+may_join_sealed(const Step *step, const InputRow *row)
+{
+	ResultRanges *results;
+	int64 until;
+
+	if (step->definition->query->havingQual != NULL ||
+		retain_has_expired(step, row->watermark, row->time.time))
+		return true;
+	results = result_ranges_open(step);
+	until = result_ranges_sealed_until(results, row->key, row->watermark->before.marks.sealed);
+	result_ranges_close(results);
+	return row->time.time < until;
+}
+
 /* Rule 5. */
 uint8
 admit_fate_by_marks(Step *step, const InputRow *row)
@@ -187,9 +244,15 @@ admit_fate_by_marks(Step *step, const InputRow *row)
 		/* Without their state, such windows are only found again from all of their key's rows. */
 		if (step->policy.ignores_state)
 			return FATE_TAKEN;
-		has_before = shape->stretch > 0 && state_find_before(step->state, row->key, time, &slice);
-		return shape->kind->is_late(shape, time, has_before ? &slice : NULL, sealed) ? FATE_MISSED
-																					 : FATE_TAKEN;
+		has_before = shape->kind->is_late != window_is_late_at_once &&
+					 state_find_before(step->state, row->key, time, &slice);
+		if (shape->kind->is_late(shape, &row->time, has_before ? &slice : NULL, sealed))
+			return FATE_MISSED;
+
+		/* Sealed windows all come before the stored slices. */
+		return window_is_chained(shape->kind) && !has_before && may_join_sealed(step, row)
+				   ? FATE_MISSED
+				   : FATE_TAKEN;
 	}
 	slice = window_slice_of_row(shape, &row->time);
 	shape->kind->seal_points(shape, &slice, &least, &greatest);
@@ -276,6 +339,8 @@ admit_row(Admission *admission, Datum *values, bool *isnull)
 	const Watermark *watermark = admission->own;
 	int64 time;
 
+	if (unlikely(admission->own_times != NIL))
+		give_own_time(admission, values);
 	if (shape->by_arrival)
 		time = store_next_arrival(step->store);
 	else if (isnull[0] || !time_from_datum(shape->time_type, values[0], &time))

@@ -71,6 +71,7 @@ typedef struct Admission
 	/* The rest is admit.c's. */
 	bool is_new; /* see RowJudge */
 	bool takes_timely;
+	List *own_times; /* the input columns of processing_time(), if each row gets its own */
 	int64 earliest;	 /* an earlier row is an error */
 	bool has_judged; /* some row of the batch, which is not settled yet */
 	uint8 *fates;	 /* for each row of the batch */
@@ -82,6 +83,7 @@ typedef struct Admission
 } Admission;
 
 extern uint8 admit_fate_by_marks(Step *step, const InputRow *row);
+extern bool admit_gives_own_times(const Definition *definition);
 extern void admit_list_if_missed(Step *step, Key source, uint8 fate);
 extern void admit_begin_batch(Admission *admission, Batch *batch);
 extern bool admit_check(Admission *admission, Datum *values, bool *isnull);

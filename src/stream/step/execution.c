@@ -80,7 +80,7 @@ execution_create(Stream *stream, bool careful)
 	function_require_execute(castNode(FuncExpr, spec->call.item)->funcid);
 	execution->stream = stream;
 	execution->definition = definition;
-	execution->reopened_until = TIME_MIN;
+	execution->reopened_until = execution->free_time = TIME_MIN;
 	foreach(lc, stream->watermark_columns)
 	{
 		int column = lfirst_int(lc);

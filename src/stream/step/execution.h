@@ -37,6 +37,7 @@ typedef struct Execution
 
 	/* What its steps have done. */
 	PassCounts counts;
+	int64 free_time; /* if each row gets a processing time of its own: the first that none has */
 	int64
 		reopened_until; /* windows that start before this are open, and cascades may be past them */
 	bool active;		/* something that the stream's progress must record */

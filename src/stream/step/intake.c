@@ -182,7 +182,8 @@ plan_input(Intake *intake, double rows)
 	plan = subplan_plan(copyObject(query), &intake->source, intake->columns);
 
 	/* A join gives rows in any order, but counts and ties between states go by arrival. */
-	if (!rowscan_is(plan->planTree) && window_needs_arrival_order(kind))
+	if (!rowscan_is(plan->planTree) &&
+		(window_needs_arrival_order(kind) || admit_gives_own_times(definition)))
 		plan = subplan_plan(in_arrival_order(query), &intake->source, intake->columns);
 	return plan;
 }

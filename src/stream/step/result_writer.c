@@ -411,13 +411,14 @@ result_add_tombstone(ResultWriter *result, Key key, const TimeRange *range)
 void
 result_displace(ResultWriter *result, Key key, const TimeRange *range)
 {
-	TimeRange shortest = {range->start, time_add(range->start, 1), RANGE_LB_INC};
+	TimeRange shortest = {range->start, range->start, RANGE_LB_INC | RANGE_UB_INC};
 	TimeRange own;
 	TimeRange found;
 
 	(void) as_stored(result, range, &own);
-	seek(result, key, as_stored(result, shortest.end > shortest.start ? &shortest : range, &found));
-	while (next_old_row(result, &found) && found.start < own.end)
+	seek(result, key, as_stored(result, range->start != TIME_MAX ? &shortest : range, &found));
+	while (next_old_row(result, &found) &&
+		   found.start < time_add(own.end, (own.flags & RANGE_UB_INC) != 0))
 	{
 		if (same_range(&found, &own))
 			continue;

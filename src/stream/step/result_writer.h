@@ -34,4 +34,13 @@ extern void result_prune_sealing(ResultWriter *result, const char *condition,
 extern void result_report_missed_rows(Step *step, int64 made, int64 wanted);
 extern void result_close(ResultWriter *result);
 
+/* result_ranges.c */
+typedef struct ResultRanges ResultRanges;
+
+extern ResultRanges *result_ranges_open(const Step *step);
+extern bool result_ranges_from(ResultRanges *ranges, Key key, int64 time, TimeRange *range);
+extern bool result_ranges_before(ResultRanges *ranges, Key key, int64 time, TimeRange *range);
+extern int64 result_ranges_sealed_until(ResultRanges *ranges, Key key, int64 sealed);
+extern void result_ranges_close(ResultRanges *ranges);
+
 #endif /* WINDOWING_RESULT_WRITER_H */

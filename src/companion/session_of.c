@@ -9,16 +9,18 @@
 
 #include "fmgr.h"
 #include "miscadmin.h"
+#include "nodes/primnodes.h"
 #include "utils/memutils.h"
 #include "windowapi.h"
 
-#include "window/timetype.h"
+#include "window/session_rule.h"
 
 /* What is kept for the whole query. */
 typedef struct SessionCall
 {
 	TimeType type;
-	bool gap_is_constant;
+	int nargs;
+	bool is_constant[SESSION_ENDS_WHEN + 1];
 	MemoryContext scratch; /* the executor frees nothing while we read ahead */
 } SessionCall;
 
@@ -26,6 +28,7 @@ typedef struct SessionCall
 typedef struct CurrentSession
 {
 	TimeRange range;
+	int64 max_length;	 /* 0 until the first session */
 	int64 next_position; /* of the first row that is past the session */
 } CurrentSession;
 
@@ -40,7 +43,9 @@ session_call(FmgrInfo *flinfo)
 	{
 		call = MemoryContextAlloc(flinfo->fn_mcxt, sizeof(SessionCall));
 		call->type = time_type_of(get_fn_expr_argtype(flinfo, 0));
-		call->gap_is_constant = get_fn_expr_arg_stable(flinfo, 1);
+		call->nargs = list_length(castNode(WindowFunc, flinfo->fn_expr)->args);
+		for (int i = 0; i <= SESSION_ENDS_WHEN; i++)
+			call->is_constant[i] = i >= call->nargs || get_fn_expr_arg_stable(flinfo, i);
 		call->scratch = AllocSetContextCreate(flinfo->fn_mcxt, "session_of", ALLOCSET_SMALL_SIZES);
 		flinfo->fn_extra = call;
 	}
@@ -62,46 +67,76 @@ argument_ahead(WindowObject window, int number, int64 distance, NullableDatum *a
 	return !past_end;
 }
 
-/* Finds the session that starts at the current row, whose time and gap are given. */
-static void
-read_session(WindowObject window, const SessionCall *call, int64 first, int64 gap,
-			 CurrentSession *session)
+static NullableDatum
+current_argument(WindowObject window, const SessionCall *call, int number)
 {
+	NullableDatum argument = {.isnull = true};
+
+	if (number < call->nargs)
+		argument.value = WinGetFuncArgCurrent(window, number, &argument.isnull);
+	return argument;
+}
+
+static int64
+read_gap(const SessionCall *call, NullableDatum argument)
+{
+	return time_span_argument(call->type, argument, "gap", false);
+}
+
+static void
+check_max_length(WindowObject window, const SessionCall *call, CurrentSession *session)
+{
+	int64 max_length =
+		session_max_length(call->type, current_argument(window, call, SESSION_MAX_LENGTH));
+
+	if (session->max_length != 0 && session->max_length != max_length)
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("max_length of session_of() must be the same for every row of a partition"),
+				errdetail("Only gap and ends_when may differ from row to row."),
+				errhint("Use a constant or a parameter."));
+	session->max_length = max_length;
+}
+
+/* Finds the session that starts at the current row, whose time is given. */
+static void
+read_session(WindowObject window, const SessionCall *call, int64 time, CurrentSession *current)
+{
+	int64 gap = read_gap(call, current_argument(window, call, SESSION_GAP));
+	NullableDatum ends_when = current_argument(window, call, SESSION_ENDS_WHEN);
+	Session session = session_of_row(call->type, time, gap, ends_when);
 	MemoryContext caller = MemoryContextSwitchTo(call->scratch);
-	int64 end = time_bound_add(call->type, first, gap);
-	int64 previous = first;
 	int64 distance;
 
 	for (distance = 1;; distance++)
 	{
 		NullableDatum argument;
-		int64 time;
 
 		CHECK_FOR_INTERRUPTS();
 		MemoryContextReset(call->scratch);
-		if (!argument_ahead(window, 0, distance, &argument))
+		if (!argument_ahead(window, SESSION_TIME, distance, &argument))
 			break;
 		if (argument.isnull || !time_from_datum(call->type, argument.value, &time))
 			continue;
-		if (time < previous)
+		if (time < session.last)
 			ereport(
 				ERROR, errcode(ERRCODE_WINDOWING_ERROR),
 				errmsg("session_of needs its rows in time order"),
 				errhint(
 					"Order the window by the time, ascending: session_of(ts, gap) OVER (PARTITION BY ... ORDER BY ts)."));
-		if (time > end)
+		if (!session_takes(&session, time, current->max_length))
 			break;
 
-		if (!call->gap_is_constant && argument_ahead(window, 1, distance, &argument))
-			gap = time_span_argument(call->type, argument, "gap", false);
-		previous = time;
-		time = time_bound_add(call->type, time, gap);
-		end = Max(end, time);
+		if (!call->is_constant[SESSION_GAP] &&
+			argument_ahead(window, SESSION_GAP, distance, &argument))
+			gap = read_gap(call, argument);
+		if (!call->is_constant[SESSION_ENDS_WHEN])
+			(void) argument_ahead(window, SESSION_ENDS_WHEN, distance, &ends_when);
+		session_add(&session, session_of_row(call->type, time, gap, ends_when));
 	}
 	MemoryContextSwitchTo(caller);
 
-	session->range = (TimeRange){first, end, RANGE_LB_INC};
-	session->next_position = WinGetCurrentPosition(window) + distance;
+	current->range = session_range(&session, current->max_length);
+	current->next_position = WinGetCurrentPosition(window) + distance;
 }
 
 Datum
@@ -111,21 +146,20 @@ windowing_session_of(PG_FUNCTION_ARGS)
 	SessionCall *call = session_call(fcinfo->flinfo);
 	CurrentSession *session = WinGetPartitionLocalMemory(window, sizeof(CurrentSession));
 	int64 position = WinGetCurrentPosition(window);
-	NullableDatum argument;
+	NullableDatum argument = current_argument(window, call, SESSION_TIME);
 	int64 time;
-	int64 gap;
 
 	/* Earlier rows are never read again, so the executor may let them go. */
 	WinSetMarkPosition(window, position);
 
-	argument.value = WinGetFuncArgCurrent(window, 1, &argument.isnull);
-	gap = time_span_argument(call->type, argument, "gap", false);
-
-	argument.value = WinGetFuncArgCurrent(window, 0, &argument.isnull);
+	if (position == 0 && call->is_constant[SESSION_GAP])
+		(void) read_gap(call, current_argument(window, call, SESSION_GAP));
+	if (position == 0 || !call->is_constant[SESSION_MAX_LENGTH])
+		check_max_length(window, call, session);
 	if (argument.isnull || !time_from_datum(call->type, argument.value, &time))
 		PG_RETURN_NULL();
 
 	if (position >= session->next_position)
-		read_session(window, call, time, gap, session);
+		read_session(window, call, time, session);
 	return time_range_make(call->type, &session->range);
 }
