@@ -262,7 +262,8 @@ give_window(NodeState *node, Datum *values, bool *isnull)
 	(void) sweep_merge(node->sweep);
 	sweep_identify(node->sweep, values, isnull);
 	sweep_finish(node->sweep, values, isnull);
-	spec_fill_bounds(list_nth(node->setup, SETUP_BOUNDS), &swept, values + width, isnull + width);
+	bounds_fill(list_nth(node->setup, SETUP_BOUNDS), node->engine->window, &swept, values + width,
+				isnull + width);
 	return true;
 }
 

@@ -10,6 +10,7 @@
 #include "nodes/nodeFuncs.h"
 #include "utils/guc.h"
 
+#include "query/bounds.h"
 #include "query/equality.h"
 #include "query/optional.h"
 
@@ -27,8 +28,10 @@ has_grouping_function(Node *node, void *context)
 bool
 optional_node_is_allowed(Query *query)
 {
-	return enable_node && query->groupingSets == NIL && equality_is_usual(query) &&
-		   !has_grouping_function((Node *) list_make2(query->targetList, query->havingQual), NULL);
+	Node *results = (Node *) list_make2(query->targetList, query->havingQual);
+
+	return (enable_node || bounds_need_engine(results, NULL)) && query->groupingSets == NIL &&
+		   equality_is_usual(query) && !has_grouping_function(results, NULL);
 }
 
 void

@@ -305,41 +305,6 @@ carry(const WindowSpec *spec, Expr *expression)
 	return aggregate;
 }
 
-/* Is this tumble_start or tumble_end with the window's own arguments? Then it needs no rows. */
-static bool
-is_own_bound(const WindowCall *call, const Aggref *aggregate, WindowBound *bound)
-{
-	HeapTuple tuple;
-	Oid final;
-	ListCell *lc;
-
-	if (call->kind != &tumble_kind || aggregate->aggfilter != NULL)
-		return false;
-
-	tuple = SearchSysCache1(AGGFNOID, ObjectIdGetDatum(aggregate->aggfnoid));
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for aggregate %u", aggregate->aggfnoid);
-	final = ((Form_pg_aggregate) GETSTRUCT(tuple))->aggfinalfn;
-	ReleaseSysCache(tuple);
-
-	*bound = window_function_is(final, "windowing_tumble_end_final") ? WINDOW_END : WINDOW_START;
-	if (*bound == WINDOW_START && !window_function_is(final, "windowing_tumble_start_final"))
-		return false;
-
-	foreach(lc, call->arguments)
-	{
-		int place = foreach_current_index(lc);
-		Expr *own = place < list_length(aggregate->args)
-						? list_nth_node(TargetEntry, aggregate->args, place)->expr
-						: NULL;
-
-		if (own == NULL ? !is_null_constant(lfirst(lc))
-						: !equal(eval_const_expressions(NULL, (Node *) own), lfirst(lc)))
-			return false;
-	}
-	return true;
-}
-
 /* "depth" counts the subqueries that the walk has entered. */
 typedef struct NeedsWalk
 {
@@ -350,9 +315,10 @@ typedef struct NeedsWalk
 static void
 need_aggregate(Needs *needs, Aggref *aggregate)
 {
+	const WindowCall *call = &needs->spec->call;
 	WindowBound bound;
 
-	if (!is_own_bound(&needs->spec->call, aggregate, &bound))
+	if (!bounds_match(aggregate, call->kind, call->arguments, &bound))
 		needs->aggregates = list_append_unique(needs->aggregates, aggregate);
 	else if (!list_member(needs->bounds, aggregate))
 	{
@@ -472,18 +438,4 @@ spec_create(WindowCall call, List *groups, Node *results)
 	spec->outputs = list_concat(spec->outputs, needs.aggregates);
 	spec->outputs = list_concat(list_concat(spec->outputs, needs.carried), needs.bounds);
 	return spec;
-}
-
-/* Fills in the output columns that follow the engine's own. */
-void
-spec_fill_bounds(const List *bounds, const SweptWindow *swept, Datum *values, bool *isnull)
-{
-	const TimeRange *range = &swept->window.range;
-	ListCell *lc;
-
-	foreach(lc, bounds)
-	{
-		*isnull++ = swept->timeless;
-		*values++ = Int64GetDatum(lfirst_int(lc) == WINDOW_START ? range->start : range->end);
-	}
 }

@@ -7,7 +7,7 @@
 
 #include "nodes/primnodes.h"
 
-#include "engine/sweep.h"
+#include "query/bounds.h"
 
 /* A call of a window function. */
 typedef struct WindowCall
@@ -18,12 +18,6 @@ typedef struct WindowCall
 	Expr *time;		 /* NULL if the window has none */
 } WindowCall;
 
-typedef enum WindowBound
-{
-	WINDOW_START,
-	WINDOW_END
-} WindowBound;
-
 typedef struct WindowSpec
 {
 	WindowCall call;
@@ -32,7 +26,7 @@ typedef struct WindowSpec
 	List *states;	  /* the expressions that a state window compares */
 	List *inputs;	  /* an expression for each column of the engine's input */
 	List *aggregates; /* "lowered": rewritten to read those columns */
-	List *bounds;	  /* WindowBounds, for each tumble_start or tumble_end of this very window */
+	List *bounds;	  /* WindowBounds, for each aggregate that is a bound of this very window */
 	List *outputs;	  /* what each column of the engine's output stands for; then the bounds */
 } WindowSpec;
 
@@ -44,7 +38,5 @@ extern bool spec_settings_are_fixed(const WindowCall *call);
 extern WindowShape *spec_define(const WindowCall *call);
 extern WindowSpec *spec_create(WindowCall call, List *groups, Node *results);
 extern int spec_input_column(WindowSpec *spec, Expr *expression);
-extern void spec_fill_bounds(const List *bounds, const SweptWindow *swept, Datum *values,
-							 bool *isnull);
 
 #endif /* WINDOWING_SPEC_H */

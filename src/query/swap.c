@@ -400,17 +400,6 @@ swap(PlannerInfo *root, const WindowKind *kind, const FuncExpr *simplified)
 	return NULL;
 }
 
-/* Does an expression hold a subquery, or the parameter that one has become? */
-static bool
-has_planned_subquery(Node *node, void *context)
-{
-	if (node == NULL)
-		return false;
-	return IsA(node, SubPlan) || IsA(node, AlternativeSubPlan) ||
-		   (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC) ||
-		   expression_tree_walker(node, has_planned_subquery, context);
-}
-
 /* "item" is the stand-in in GROUP BY, or NULL in a place where it may not be repeated. */
 static bool
 unify_stand_ins(Node *node, FuncExpr *item)

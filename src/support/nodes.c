@@ -118,3 +118,14 @@ function_require_execute(Oid function)
 	if (result != ACLCHECK_OK)
 		aclcheck_error(result, OBJECT_FUNCTION, get_func_name(function));
 }
+
+/* Does an expression hold a subquery, or the parameter that one has become? It is a tree walker. */
+bool
+has_planned_subquery(Node *node, void *context)
+{
+	if (node == NULL)
+		return false;
+	return IsA(node, SubPlan) || IsA(node, AlternativeSubPlan) ||
+		   (IsA(node, Param) && ((Param *) node)->paramkind == PARAM_EXEC) ||
+		   expression_tree_walker(node, has_planned_subquery, context);
+}

@@ -12,6 +12,7 @@ extern List *targets_of(List *expressions);
 extern Var *var_like(int varno, int column, const void *expression);
 extern int list_place(const List *list, const void *node);
 extern bool query_reads_column(Query *query, int index, AttrNumber column);
+extern bool has_planned_subquery(Node *node, void *context);
 extern Oid internal_function(const char *name);
 extern void function_require_execute(Oid function);
 

@@ -47,6 +47,27 @@ time_type_lookup(Oid typid, TimeType *type)
 	return false;
 }
 
+/* The error for a type that cannot be a time. It is InvalidOid if it is not known. */
+void
+time_report_type(Oid typid)
+{
+	char category = TYPCATEGORY_INVALID;
+	bool is_preferred;
+	const char *hint = "Use a timestamptz, a timestamp, a date or an integer.";
+
+	if (OidIsValid(typid))
+		get_type_category_preferred(typid, &category, &is_preferred);
+	if (category == TYPCATEGORY_NUMERIC)
+		hint =
+			"Convert it: to_timestamp(ts) if it counts seconds since 1970, or floor(ts)::bigint for integer windows.";
+	else if (category == TYPCATEGORY_STRING)
+		hint = "Convert it: ts::timestamptz, or to_timestamp(ts, 'YYYY-MM-DD HH24:MI:SS').";
+	ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
+			errmsg("type %s cannot be used as a time",
+				   format_type_extended(typid, -1, FORMAT_TYPE_ALLOW_INVALID)),
+			errhint("%s", hint));
+}
+
 /* As time_type_lookup, but refuses any other type. */
 TimeType
 time_type_of(Oid typid)
@@ -54,9 +75,7 @@ time_type_of(Oid typid)
 	TimeType type = TIME_TIMESTAMPTZ;
 
 	if (!time_type_lookup(typid, &type))
-		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
-				errmsg("type %s cannot be used as a time", format_type_be(typid)),
-				errhint("Use a timestamptz, a timestamp, a date or an integer."));
+		time_report_type(typid);
 	return type;
 }
 

@@ -62,6 +62,7 @@ time_add(int64 time, int64 span)
 }
 
 extern bool time_type_lookup(Oid typid, TimeType *type);
+extern void time_report_type(Oid typid);
 extern TimeType time_type_of(Oid typid);
 extern Oid time_bound_type(TimeType type);
 extern Oid time_range_type(TimeType type);

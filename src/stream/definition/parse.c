@@ -22,6 +22,7 @@
 
 #include "compat.h"
 #include "query/equality.h"
+#include "query/not_a_time.h"
 #include "stream/definition/definition.h"
 #include "support/nodes.h"
 
@@ -109,6 +110,7 @@ analyse(RawStmt *statement, const char *text)
 	query = parse_analyze_fixedparams(copyObject(statement), text, NULL, 0, NULL);
 	error_context_stack = context.previous;
 
+	(void) not_a_time_refuse((Node *) query, NULL);
 	if (query->hasWindowFuncs)
 		refuse("OVER",
 			   "Put it in a view on the result. For a moving aggregate, group by slidingwindow().");

@@ -56,8 +56,8 @@ next_window_row(RowSource *source, Datum *values, bool *isnull)
 	select_list->visit = NULL;
 	sweep_identify(visit->sweep, values, isnull);
 	sweep_finish(visit->sweep, values, isnull);
-	spec_fill_bounds(select_list->step->definition->spec->bounds, &visit->swept, values + width,
-					 isnull + width);
+	bounds_fill(select_list->step->definition->spec->bounds, select_list->step->shape,
+				&visit->swept, values + width, isnull + width);
 	return true;
 }
 

@@ -18,6 +18,74 @@ theirs_session() {
 		GROUP BY $keys, number"
 }
 
+# stock_sessions RANGE STARTS: STARTS is true of a session's first row, over the window "w".
+stock_sessions() {
+	echo "SELECT $1 AS during, $keys, $AGGREGATES
+		FROM (SELECT *, count(*) FILTER (WHERE starts) OVER (PARTITION BY $keys ORDER BY ts) AS number
+			  FROM (SELECT *, $2 AS starts FROM events
+					WINDOW w AS (PARTITION BY $keys ORDER BY ts
+								 ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)) AS marked) AS numbered
+		GROUP BY $keys, number"
+}
+
+OWN_GAP="CASE WHEN v < 500 THEN interval '2 s' ELSE interval '4 s' END"
+ours_own_gaps() { windowed "session(ts, $OWN_GAP)" events; }
+theirs_own_gaps() {
+	stock_sessions "tstzrange(min(ts), max(ts + $OWN_GAP))" "ts > max(ts + $OWN_GAP) OVER w"
+}
+
+# Rows that share a time end their session together, so that lag need not look past one.
+LOGOUT="date_part('second', ts) < 3"
+ours_ends_when() { windowed "session(ts, '3 s', ends_when => $LOGOUT)" events; }
+theirs_ends_when() {
+	stock_sessions "CASE WHEN bool_or($LOGOUT) THEN tstzrange(min(ts), max(ts), '[]')
+						 ELSE tstzrange(min(ts), max(ts) + interval '3 s') END" \
+		"ts > lag(ts + CASE WHEN $LOGOUT THEN interval '0' ELSE interval '3 s' END) OVER w"
+}
+
+# Each start depends on the one before. The recursion walks through the times of a plain session.
+ours_max_length() { windowed "session(ts, '3 s', '20 s')" events; }
+theirs_max_length() {
+	echo "WITH RECURSIVE numbered AS (
+			SELECT *, count(*) FILTER (WHERE starts) OVER (PARTITION BY $keys ORDER BY ts) AS number
+			FROM (SELECT *, ts > lag(ts) OVER (PARTITION BY $keys ORDER BY ts) + interval '3 s' AS starts
+				  FROM events) AS marked
+		), walk AS (
+			SELECT $keys, min(ts) AS first, array_agg(ts) AS times, array_agg(v) AS vs
+			FROM numbered GROUP BY $keys, number
+			UNION ALL
+			SELECT $keys, times[next], times[next:], vs[next:]
+			FROM walk, LATERAL (SELECT width_bucket(first + interval '19.999999 s', times) + 1) AS n (next)
+			WHERE next <= cardinality(times))
+		SELECT tstzrange(first, least(last + interval '3 s', first + interval '20 s')) AS during,
+			$keys, n, total, mean, low, high
+		FROM walk, LATERAL (SELECT width_bucket(first + interval '19.999999 s', times)) AS c (count),
+			LATERAL (SELECT times[count] AS last, $AGGREGATES FROM unnest(vs[:count]) AS v) AS totals"
+}
+
+# Three seconds in four have no values. Both sides break ties by the value.
+HOLED="(SELECT *, CASE WHEN date_part('second', ts)::int % 4 = 0 THEN v END AS known FROM events) AS holed"
+ours_fill_forward() {
+	echo "SELECT ts, $keys, fill_forward(known) OVER (PARTITION BY $keys ORDER BY ts, v) FROM $HOLED"
+}
+theirs_fill_forward() {
+	echo "SELECT ts, $keys, max(known) OVER (PARTITION BY $keys, number)
+		FROM (SELECT *, count(known) OVER (PARTITION BY $keys ORDER BY ts, v ROWS UNBOUNDED PRECEDING) AS number
+			  FROM $HOLED) AS numbered"
+}
+
+ours_fill_linear() {
+	echo "SELECT ts, $keys, fill_linear(known, ts) OVER (PARTITION BY $keys ORDER BY ts, v) FROM $HOLED"
+}
+theirs_fill_linear() {
+	local point="(ARRAY[at, known]) FILTER (WHERE known IS NOT NULL)"
+	echo "SELECT ts, $keys, coalesce(known, a[2] + (b[2] - a[2]) * (at - a[1]) / (b[1] - a[1]))
+		FROM (SELECT *, max$point OVER (PARTITION BY $keys ORDER BY ts) AS a,
+					 min$point OVER (PARTITION BY $keys ORDER BY ts DESC) AS b
+			  FROM (SELECT *, round(date_part('epoch', ts - $START) * 1e6) AS at FROM $HOLED OFFSET 0) AS placed
+			 ) AS neighbours"
+}
+
 ours_sliding() { windowed "slidingwindow(ts, interval '10 min')" events 'max(v) AS high'; }
 theirs_sliding() {
 	echo "SELECT tstzrange(ts - interval '10 min', ts, '[]') AS during, $keys,
@@ -48,15 +116,18 @@ theirs_count() {
 
 # compare_queries KIND PARALLEL_WORKERS STEP
 compare_queries() {
-	local set="SET max_parallel_workers_per_gather = $2;"
+	local set="SET max_parallel_workers_per_gather = $2;" rows=ALL
 	case $3 in
 		# Without these, the planner expects far too many groups to use workers for stock SQL.
 		setup) (($2 == 0)) || sql --command "CREATE STATISTICS minutes
 			ON date_bin('1 min', ts, $START) FROM events" --command "ANALYZE events" ;;
 		ours | theirs) timed_query "$("$3_$1")" "$set" ;;
-		# OVER repeats a window for each row with the same key and time.
-		check) PGOPTIONS="-c max_parallel_workers_per_gather=$2" \
-			differences "$("ours_$1")" "SELECT DISTINCT * FROM ($("theirs_$1")) AS stock" ;;
+		check)
+			# OVER repeats a sliding window for each row with the same key and time.
+			[[ $1 != sliding ]] || rows=DISTINCT
+			PGOPTIONS="-c max_parallel_workers_per_gather=$2" \
+				differences "$("ours_$1")" "SELECT $rows * FROM ($("theirs_$1")) AS stock"
+			;;
 	esac
 }
 
@@ -77,3 +148,14 @@ measure state title='Query, `state_window`' against='`lag` and a running sum' ta
 	run='compare_queries state 0'
 measure count title='Query, `count_window` of 100' against='`row_number`' target='<= 1' \
 	run='compare_queries count 0'
+
+# measure_shape KIND TITLE AGAINST
+measure_shape() {
+	measure "shape_$1" title="Query, $2" against="$3" target='<= 0.5' run="compare_queries $1 0"
+}
+
+measure_shape own_gaps '`session`, a gap for each row' 'A running `max` and a running count'
+measure_shape ends_when '`session` with `ends_when`' '`lag` and a running count'
+measure_shape max_length '`session` with `max_length`' 'A recursive query'
+measure_shape fill_forward '`fill_forward`' 'A running count, and `max` over it'
+measure_shape fill_linear '`fill_linear`' 'A running `max` and `min`'
