@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/htup_details.h"
+#include "access/transam.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
@@ -160,6 +161,55 @@ render(Query *query, Node *expression)
 	return text;
 }
 
+/* Under our settings nothing can take the place of a built-in function, whatever its arguments. */
+static bool
+needs_exact_arguments(Node *node)
+{
+	switch (nodeTag(node))
+	{
+		case T_FuncExpr:
+			return ((FuncExpr *) node)->funcid >= FirstNormalObjectId;
+		case T_OpExpr:
+		case T_DistinctExpr:
+		case T_NullIfExpr:
+			return ((OpExpr *) node)->opno >= FirstNormalObjectId;
+		case T_ScalarArrayOpExpr:
+			return ((ScalarArrayOpExpr *) node)->opno >= FirstNormalObjectId;
+		case T_Aggref:
+		case T_WindowFunc:
+		case T_RowCompareExpr:
+			return true;
+		default:
+			return false;
+	}
+}
+
+/*
+ * A cast that the parser added would be written out as if the user had, and would then stay when its
+ * column is widened: coalesce(zone, 0) would go on making an integer of a bigint.
+ */
+static Node *
+without_added_casts(Node *node, void *context)
+{
+	if (node == NULL)
+		return NULL;
+	if (IsA(node, Query))
+		return (Node *) query_tree_mutator((Query *) node, without_added_casts, context,
+										   QTW_IGNORE_JOINALIASES);
+	node = strip_implicit_coercions(node);
+	return needs_exact_arguments(node)
+			   ? node
+			   : expression_tree_mutator(node, without_added_casts, context);
+}
+
+static void
+add_expression(Formula *formula, Query *query, Node *expression)
+{
+	formula->expressions =
+		lappend(formula->expressions, render(query, without_added_casts(expression, NULL)));
+	formula->with_casts = lappend(formula->with_casts, render(query, expression));
+}
+
 /* A condition on the columns of one FROM item. */
 char *
 formula_condition(const char *text, const char *argument, const char *from, Node **tree)
@@ -167,7 +217,7 @@ formula_condition(const char *text, const char *argument, const char *from, Node
 	Query *query = analyse(text, argument, from, true);
 
 	*tree = query->jointree->quals;
-	return render(query, query->jointree->quals);
+	return render(query, without_added_casts(*tree, NULL));
 }
 
 /* A FROM item with the formula's inputs, which have these values. */
@@ -291,7 +341,7 @@ formula_rule(const char *text, List *key)
 
 	query = analyse(text, "rule", inputs_sql(rule, nulls), true);
 	condition = query->jointree->quals;
-	rule->expressions = list_make1(render(query, condition));
+	add_expression(rule, query, condition);
 	rule->has_subquery = query->hasSubLinks;
 	rule->has_user_code = has_user_code(condition, NULL);
 	rule->ignores_total = ignores_total(rule, condition);
@@ -348,7 +398,7 @@ select_items(List *items, List *inputs, ItemWords words, List **results)
 
 		*results = lappend(*results, result);
 		formula->names = lappend(formula->names, target->resname);
-		formula->expressions = lappend(formula->expressions, render(query, (Node *) target->expr));
+		add_expression(formula, query, (Node *) target->expr);
 		formula->has_subquery |= query->hasSubLinks;
 	}
 	return formula;
@@ -395,8 +445,7 @@ formula_from_query(Query *query)
 		formula->inputs = lappend(formula->inputs, strVal(lfirst(lc)));
 	formula->ignores_total = ignores_total(formula, (Node *) query->targetList);
 	foreach(lc, query->targetList)
-		formula->expressions = lappend(formula->expressions,
-									   render(query, (Node *) lfirst_node(TargetEntry, lc)->expr));
+		add_expression(formula, query, (Node *) lfirst_node(TargetEntry, lc)->expr);
 	return formula;
 }
 
@@ -405,7 +454,7 @@ formula_equal(const Formula *a, const Formula *b)
 {
 	if (a == NULL || b == NULL)
 		return a == b;
-	return strcmp(sql_join(a->expressions), sql_join(b->expressions)) == 0;
+	return strcmp(sql_join(a->with_casts), sql_join(b->with_casts)) == 0;
 }
 
 /* A level's formulas are found again in its view by these aliases. */

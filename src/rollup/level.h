@@ -46,6 +46,7 @@ typedef struct Formula
 	const char *alias; /* of the inputs' relation */
 	List *inputs;	   /* names */
 	List *expressions;
+	List *with_casts; /* the same with the casts that the parser added, as a dump has them */
 	List *names;
 	bool has_subquery;
 	bool has_user_code; /* a function that no superuser owns, or a domain */
