@@ -62,7 +62,37 @@ segment_names(const Level *level, const char *prefix)
 	return list_copy_tail(timeline_names(level, prefix), list_length(level_timeline_key(level)));
 }
 
-/* The child keys of the timeline "parent", and when each was in it while it was behind. */
+/* The conditions that two rows have one key and partition. A roll-up's key is never NULL. */
+static List *
+same_key(const Level *level, List *left, List *right)
+{
+	int nkeys = level->child == NULL ? 0 : list_length(level->key);
+	List *columns = list_concat_copy(level->spans_key, level->spans->partition);
+
+	return list_concat(sql_equal(list_truncate(list_copy(columns), nkeys), left, right),
+					   list_copy_tail(sql_not_distinct(columns, left, right), nkeys));
+}
+
+/*
+ * The rows of a subquery, which has these values for a level's key, that go with the key of an outer
+ * row. OFFSET 0 has them read for one key at a time, through the index. A key by expression may have no
+ * index, so there they are read once, for all keys.
+ */
+static char *
+rows_for_key(const Level *level, const char *query, const char *alias, List *values, List *outer,
+			 List **steps)
+{
+	char *condition = sql_and(same_key(level, values, outer));
+	char *name = psprintf("%s_%d", alias, level->height);
+
+	if (level->key_text == NIL)
+		return psprintf("JOIN LATERAL (SELECT * FROM (%1$s) %2$s WHERE %3$s OFFSET 0) %2$s ON true",
+						query, alias, condition);
+	*steps = lappend(*steps, psprintf("%s AS MATERIALIZED (%s)", name, query));
+	return psprintf("JOIN %s %s ON %s", name, alias, condition);
+}
+
+/* Each key of a level as parent_valueN, with each of its child keys, and when that was "there". */
 static char *
 members_query(const Level *level)
 {
@@ -70,49 +100,53 @@ members_query(const Level *level)
 	char *alias = run_spans_alias(level);
 	char *during = psprintf("%s.%s", alias, spans->during->quoted);
 	List *from = list_make1(psprintf("%s %s", spans->name, alias));
-	List *where = NIL;
+	List *where = list_make1(psprintf("($2 IS NULL OR %s && $2)", during));
 	List *keys = rollup_counted_keys(level, alias, &from, &where);
 	List *partition = sql_columns(alias, spans->partition);
-	List *child = list_concat_copy(lsecond(keys), partition);
-	List *columns = sql_pairs("%s AS %s", child, key_names(level->child, ""));
+	List *groups = list_concat(list_concat_copy(linitial(keys), partition),
+							   list_concat_copy(lsecond(keys), partition));
+	List *columns = sql_pairs(
+		"%s AS %s", groups, list_concat(key_names(level, "parent_"), key_names(level->child, "")));
 
-	where =
-		list_concat(where, sql_not_distinct(list_concat_copy(level->spans_key, spans->partition),
-											list_concat_copy(linitial(keys), partition),
-											key_names(level, "parent.")));
-	where = lappend(where, psprintf("($2 IS NULL OR %s && $2)", during));
-	columns = lappend(columns, psprintf("windowing.cover(%s) * parent.behind AS behind", during));
+	columns = lappend(columns, psprintf("windowing.cover(%s) AS there", during));
 	return psprintf("SELECT %s FROM %s WHERE %s%s", sql_join(columns), sql_join(from),
-					sql_and(where), sql_group_by(child));
+					sql_and(where), sql_group_by(groups));
 }
 
-/* OFFSET 0 has the child's view read for one key at a time, through the index. */
-static char *
-children_query(const Level *level, int depth)
+/* Adds the steps that lead from a level's windows at this depth to those of its child. */
+static void
+add_children(const Level *level, int depth, List **steps)
 {
 	const Level *child = level->child;
 	List *timeline = timeline_names(level, "");
-	List *key = level_timeline_key(child);
-	List *from = NIL;
+	char *parents = psprintf("SELECT %s FROM depth_%d%s",
+							 sql_join(lappend(list_copy(timeline), "range_agg(behind) AS behind")),
+							 depth, sql_group_by(timeline));
+	List *columns = list_concat(
+		sql_pairs("%s AS %s", timeline_names(level, "parent."), timeline_names(level, "parent_")),
+		key_names(child, "member."));
+	char *members;
+	List *from;
 	List *where;
 
-	from = lappend(from,
-				   psprintf("(SELECT %s FROM depth_%d%s) parent",
-							sql_join(lappend(list_copy(timeline), "range_agg(behind) AS behind")),
-							depth, sql_group_by(timeline)));
-	from = lappend(from, psprintf("LATERAL (%s) member", members_query(level)));
-	from =
-		lappend(from, psprintf("LATERAL (SELECT * FROM %s child WHERE NOT isempty(member.behind) "
-							   "AND %s OFFSET 0) own",
-							   child->name,
-							   sql_and(sql_not_distinct(key, sql_columns("child", key),
-														key_names(child, "member.")))));
+	members = psprintf("SELECT %s, member.there * parent.behind AS behind FROM (%s) parent %s "
+					   "WHERE member.there && parent.behind OFFSET 0",
+					   sql_join(columns), parents,
+					   rows_for_key(level, members_query(level), "member",
+									key_names(level, "member.parent_"), key_names(level, "parent."),
+									steps));
+	from = list_make1(psprintf("(%s) member %s", members,
+							   rows_for_key(child, psprintf("SELECT * FROM %s", child->name), "own",
+											sql_columns("own", level_timeline_key(child)),
+											key_names(child, "member."), steps)));
 	where = sql_not_distinct(level->segments,
 							 rollup_project(level, sql_columns("own", child->segments), &from),
-							 segment_names(level, "parent."));
-	return psprintf("%s FROM %s WHERE own.%s && member.behind AND %s",
-					select_windows(child, " * member.behind", key_object(level, "parent.")),
-					sql_join(from), child->during->quoted, sql_and(where));
+							 segment_names(level, "member.parent_"));
+	*steps = lappend(
+		*steps,
+		psprintf("depth_%d AS (%s FROM %s WHERE own.%s && member.behind AND %s)", depth + 1,
+				 select_windows(child, " * member.behind", key_object(level, "member.parent_")),
+				 sql_join(from), child->during->quoted, sql_and(where)));
 }
 
 static char *
@@ -146,8 +180,7 @@ windowing_explain(PG_FUNCTION_ARGS)
 	report = report_query(level, 0);
 	for (int depth = 1; level->child != NULL; depth++, level = level->child)
 	{
-		steps =
-			lappend(steps, psprintf("depth_%d AS (%s)", depth, children_query(level, depth - 1)));
+		add_children(level, depth - 1, &steps);
 		report = psprintf("%s UNION ALL %s", report, report_query(level->child, depth));
 	}
 	query.sql = psprintf("WITH %s %s ORDER BY 1, 5, 3, 4, 6", sql_join(steps), report);

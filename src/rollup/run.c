@@ -34,6 +34,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "rollup/formula.h"
 #include "rollup/run.h"
 #include "rollup/sqltext.h"
 #include "stream/catalog/stream.h"
@@ -88,7 +89,44 @@ prepare_relation(Preparation *preparation, Query *query, Index index)
 	}
 }
 
-/* Neither walker looks into an expression's subqueries, which are a user's own. */
+/* Has every table in a formula read with the rights of this role, as its view does. */
+static bool
+lend_to_lookups(Node *node, void *owner)
+{
+	ListCell *lc;
+
+	if (node == NULL)
+		return false;
+	if (!IsA(node, Query))
+		return expression_tree_walker(node, lend_to_lookups, owner);
+
+	foreach(lc, ((Query *) node)->rtable)
+	{
+		RangeTblEntry *entry = lfirst(lc);
+
+		if (entry->rtekind == RTE_RELATION)
+			compat_check_as_user((Query *) node, entry, *(Oid *) owner);
+	}
+	return query_tree_walker((Query *) node, lend_to_lookups, owner, 0);
+}
+
+static void
+prepare_subquery(const Preparation *preparation, const RangeTblEntry *entry)
+{
+	const char *alias = entry->eref->aliasname;
+
+	for (const Level *level = preparation->query->lender; level != NULL; level = level->child)
+	{
+		Oid owner = level->owner;
+
+		if (!level->security_invoker &&
+			(strcmp(alias, formula_key_alias(level->height)) == 0 ||
+			 strcmp(alias, formula_projection_alias(level->height)) == 0))
+			lend_to_lookups((Node *) entry->subquery, &owner);
+	}
+}
+
+/* Neither this nor put_range() looks into an expression's subqueries, which are a user's own. */
 static bool
 prepare_relations(Node *node, void *context)
 {
@@ -101,8 +139,12 @@ prepare_relations(Node *node, void *context)
 
 	foreach(lc, ((Query *) node)->rtable)
 	{
-		if (lfirst_node(RangeTblEntry, lc)->rtekind == RTE_RELATION)
+		RangeTblEntry *entry = lfirst(lc);
+
+		if (entry->rtekind == RTE_RELATION)
 			prepare_relation(context, (Query *) node, foreach_current_index(lc) + 1);
+		else if (entry->rtekind == RTE_SUBQUERY)
+			prepare_subquery(context, entry);
 	}
 	return query_tree_walker((Query *) node, prepare_relations, context, 0);
 }

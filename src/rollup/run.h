@@ -18,7 +18,7 @@ typedef struct RangeQuery
 
 	/*
 	 * If set, the spans under the alias run_spans_alias(level), for this level or one below it, are
-	 * read with the rights that the level's view has.
+	 * read with the rights that the level's view has. So are the tables in its key and projection.
 	 */
 	const Level *lender;
 
