@@ -1,10 +1,12 @@
 --
 -- Roll-ups against a replay. Seeded random rows, with moves, segments, partitions, weights, retired
--- devices, NULLs and ties, arrive out of order, and some are corrected. Plain SQL then works out every
--- level at every instant, and no row may differ.
+-- and silent devices, NULLs and ties, arrive out of order, and some are corrected. Plain SQL then works
+-- out every level at every instant, and no row may differ.
+--
+-- One unit of time is a day, so that the clock does not run on while the test does.
 --
 \pset format unaligned
-SET client_min_messages = warning;
+SET client_min_messages = error;
 CREATE SCHEMA rollup_property;
 SET search_path = rollup_property, public;
 
@@ -13,8 +15,9 @@ CREATE TABLE events (arrival serial, ts int, tenant int, device int, zone int, r
 
 SELECT windowing.record('devices', 'events', 'ts', key => '{device}', active_when => 'down',
     segments => '{kind}', parents => '{zone, region, country}', partition_by => '{tenant}',
-    tags => '{arrival}', allowed_lateness => '1000 seconds', every => NULL,
-    weight => 'kw', retired_when => 'gone', watermark_delay => '3 seconds');
+    tags => '{arrival}', allowed_lateness => '1000 days', every => NULL,
+    weight => 'kw', retired_when => 'gone', watermark_delay => '3 days', time_unit => '1 day',
+    silent_after => '11 days', when_silent => 'absent');
 SELECT windowing.create_rollup('zones', 'devices', '{zone}',
     rule => 'active_count * 2 >= total_count OR (zone = 0 AND active_count > 0)',
     segments => ARRAY['lower(kind) AS stage']);
@@ -28,21 +31,21 @@ SELECT windowing.create_rollup('quorums', 'devices', '{zone}', 'active_count >= 
 
 -- A second hierarchy has keys by expression, weights and waits. Its lowest level is altered last.
 SELECT windowing.create_rollup('sites', 'devices', ARRAY['coalesce(zone, 5) % 4 AS site'],
-    segments => ARRAY['lower(kind) AS stage'], close_after => '9 s');
+    segments => ARRAY['lower(kind) AS stage'], close_after => '9 days');
 SELECT windowing.create_rollup('areas', 'sites', ARRAY['upper(region) AS area'],
-    'active_weight * 2 >= total_weight + active_count', '{}', close_after => '2 s');
+    'active_weight * 2 >= total_weight + active_count', '{}', close_after => '2 days');
 SELECT windowing.create_rollup('lands', 'areas', '{country}', 'active_weight * 3 > total_weight * 2',
-    open_after => '2 s');
+    open_after => '2 days');
 SELECT windowing.create_rollup('loads', 'devices', '{zone}', 'active_weight >= 2', '{}',
-    open_after => '4 s', close_after => '5 s');
-SELECT windowing.alter_rollup('sites', 'active_weight * 2 > total_weight', '2 s', '3 s');
+    open_after => '4 days', close_after => '5 days');
+SELECT windowing.alter_rollup('sites', 'active_weight * 2 > total_weight', '2 days', '3 days');
 
 -- The replay. Rows have times from 0 to 59, so what holds at 60 holds for good.
 CREATE MATERIALIZED VIEW device_at AS
 SELECT * FROM (SELECT DISTINCT ON (t, tenant, device) t, events.*, coalesce(zone, 5) % 4 AS site
                FROM generate_series(0, 60) t JOIN events ON ts <= t
                ORDER BY t, tenant, device, ts DESC, arrival DESC) last_rows
-WHERE NOT gone;
+WHERE NOT gone AND least(t + 1, (SELECT max(ts) - 3 FROM events)) <= ts + 11;
 
 CREATE MATERIALIZED VIEW zone_at AS
 SELECT t, tenant, zone, lower(kind) AS stage,
@@ -130,6 +133,10 @@ FROM (SELECT ROW(country, a.tenant)::text AS timeline, a.t
       HAVING coalesce(sum(weight) FILTER (WHERE o.t IS NOT NULL), 0) * 3 > sum(weight) * 2) holding
 GROUP BY 1;
 
+CREATE VIEW area_open_by_key AS
+SELECT area, tenant, t
+FROM area_open JOIN (SELECT DISTINCT area, tenant FROM area_at) areas ON timeline = ROW(area, tenant)::text;
+
 CREATE VIEW load_open AS
 SELECT timeline, unnest(waited(array_agg(t), 4, 5)) AS t
 FROM (SELECT ROW(zone, tenant)::text AS timeline, t FROM device_at WHERE zone IS NOT NULL AND down
@@ -194,17 +201,21 @@ SELECT DISTINCT jsonb_build_object('device', device, 'tenant', tenant) AS key,
        jsonb_build_object('zone', zone, 'tenant', tenant) AS parent_key, during
 FROM counted JOIN replayed USING (timeline) WHERE level = 'devices' AND during @> t::bigint;
 
--- The same for the area R1, in the second hierarchy.
-CREATE VIEW devices_behind_area AS
+-- The same for the land 0, in the second hierarchy, with each instant at which that is so.
+CREATE MATERIALIZED VIEW devices_behind_land AS
 WITH counted AS MATERIALIZED (
     SELECT t, device, site, tenant, ROW(device, tenant, kind)::text AS timeline
     FROM device_at
     WHERE down AND (ROW(site, tenant, lower(kind))::text, t) IN (TABLE site_open)
-      AND (ROW('R1', tenant)::text, t) IN (TABLE area_open)
+      AND (ROW(0, tenant)::text, t) IN (TABLE land_open)
       AND (ROW(site, tenant)::text, t) IN (
-          SELECT ROW(site, tenant)::text, t FROM device_at WHERE region = 'r1'))
-SELECT DISTINCT jsonb_build_object('device', device, 'tenant', tenant) AS key,
-       jsonb_build_object('site', site, 'tenant', tenant) AS parent_key, during
+          SELECT ROW(site, tenant)::text, t FROM device_at
+          WHERE (ROW(upper(region), tenant)::text, t) IN (
+              TABLE area_open
+              INTERSECT SELECT ROW(upper(region), tenant)::text, t FROM device_at WHERE country = 0)))
+SELECT jsonb_build_object('device', device, 'tenant', tenant) AS key,
+       jsonb_build_object('site', site, 'tenant', tenant) AS parent_key,
+       timeline, during, int8range(t, nullif(t + 1, 61)) AS at
 FROM counted JOIN replayed USING (timeline) WHERE level = 'devices' AND during @> t::bigint;
 
 CREATE FUNCTION differences(a text, b text) RETURNS text LANGUAGE plpgsql AS $$
@@ -223,7 +234,8 @@ CREATE FUNCTION pick(choices anyarray) RETURNS anyelement LANGUAGE sql
 
 -- Each trial adds two new tenants, and more rows for the NULL one, in five batches.
 CREATE FUNCTION trial(seed int, OUT levels bigint, OUT views text, OUT ranges text, OUT one_key text,
-                      OUT tags text, OUT explained text, OUT by_expression text)
+                      OUT tags text, OUT explained text, OUT by_expression text,
+                      OUT exported text, OUT drawn text, OUT compared text)
 LANGUAGE plpgsql AS $$
 DECLARE
     asked text := '(VALUES (int8range(7, 31)), (int8range(20, 21)), (int8range(45, NULL)),
@@ -253,7 +265,8 @@ BEGIN
     PERFORM windowing.advance('devices');
     ANALYZE events, devices_spans;
     FOREACH view IN ARRAY '{device_at, zone_at, zone_in, region_at, region_in, country_at,
-                            site_at, site_open, area_at, area_open, land_open, replayed}'::text[] LOOP
+                            site_at, site_open, area_at, area_open, land_open, replayed,
+                            devices_behind_land}'::text[] LOOP
         EXECUTE format('REFRESH MATERIALIZED VIEW %1$I; ANALYZE %1$I', view);
     END LOOP;
 
@@ -277,9 +290,30 @@ BEGIN
          FROM windowing.explain(''countries'', ''{"country": 0}'', NULL::int8range) WHERE depth = 3',
         'TABLE devices_behind');
     by_expression := differences(
-        'SELECT key, parent_key, during
-         FROM windowing.explain(''areas'', ''{"area": "R1"}'', NULL::int8range) WHERE depth = 2',
-        'TABLE devices_behind_area');
+        format($q$SELECT asked, key, parent_key, during
+                  FROM %s, windowing.explain('lands', '{"country": 0}', asked) WHERE depth = 3$q$, asked),
+        format('SELECT asked, key, parent_key, during * asked
+                FROM %s JOIN devices_behind_land ON asked && at
+                GROUP BY asked, key, parent_key, during, timeline', asked));
+    exported := differences(
+        $q$SELECT w - 'name' - 'tags' - 'segments' FROM windowing.export('areas', int8range(9, 58)) w$q$,
+        $q$SELECT jsonb_build_object('key', jsonb_build_object('area', area), 'start', lower(during),
+                                     'partition', jsonb_build_object('tenant', tenant), 'end', upper(during))
+           FROM (SELECT area, tenant, unnest(range_agg(int8range(t, t + 1))) AS during
+                 FROM area_open_by_key WHERE t >= 9 AND t < 58 GROUP BY 1, 2) windows$q$);
+    drawn := differences(
+        $q$SELECT key, 9 + i FROM windowing.timeline('areas', int8range(10, 50), 40),
+                                  generate_series(1, 40) i WHERE substr(bar, i, 1) = '#'$q$,
+        $q$SELECT jsonb_build_object('area', area, 'tenant', tenant), t
+           FROM area_open_by_key WHERE t >= 10 AND t < 50$q$);
+    compared := differences(
+        $q$SELECT ROW(key->>'tenant')::text, kind, generate_series(lower(during), upper(during) - 1)
+           FROM windowing.compare('lands', 'areas', '{tenant}', int8range(5, 59)) WHERE kind <> 'gap'$q$,
+        $q$SELECT '(' || split_part(timeline, ',', 2),
+                  CASE WHEN bool_and(is_land) THEN 'residual' WHEN bool_or(is_land) THEN 'overlap'
+                       ELSE 'missing' END, t
+           FROM (SELECT *, true AS is_land FROM land_open UNION ALL SELECT *, false FROM area_open) instants
+           WHERE t >= 5 AND t < 59 GROUP BY 1, t$q$);
 END $$;
 
 SET jit = off;

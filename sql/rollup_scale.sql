@@ -100,7 +100,16 @@ FROM unnest(ARRAY['zones(''[0,)'')', 'devices(''[0,)'') WHERE device = 7', 'zone
                   'zones(''[0,)'') WHERE zone < 3', 'zones(''[0,)'') WHERE zone = (SELECT 7)',
                   'generate_series(7, 8) z, LATERAL (SELECT count(*) FROM zones(''[0,)'') WHERE zone = z) c WHERE count > 0']) query;
 
--- It changes no answer, for any type of key. OFFSET keeps it out.
+-- A key by expression can use an index on that expression. Without one, explain reads the spans a few
+-- times over, and not once for each key.
+SELECT windowing.create_rollup('pairs', 'devices', ARRAY['zone / 2 AS pair']);
+SELECT windowing.create_rollup('any_pair', 'pairs', '{}');
+SELECT share_read('windowing.explain(''any_pair'', NULL, ''[20000,20100)''::int8range)') < 1 AS reads_little;
+CREATE INDEX ON devices_spans ((zone / 2));
+SELECT query, share_read(query) < 0.25 AS reads_little
+FROM unnest(ARRAY['pairs', 'pairs WHERE pair = 7', 'pairs(''[0,)'') WHERE pair = 7']) query;
+
+-- A condition on the key changes no answer, for any type of key. OFFSET keeps it out.
 CREATE TYPE mood AS ENUM ('calm', 'cross');
 CREATE DOMAIN temper AS mood;
 CREATE TYPE pair AS (a int, b int);

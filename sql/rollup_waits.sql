@@ -126,6 +126,38 @@ SELECT during FROM all_floors;
 SELECT depth, key FROM windowing.explain('all_floors', '{}', int8range(9000, 9300));
 SELECT during FROM floors('[0,1000)') WHERE floor = 2;
 
+-- Whoever may read the views may have them explained, and sees what the policies of the spans allow.
+GRANT SELECT ON devices, floors, all_floors TO regress_regions_owner;
+SET ROLE regress_regions_owner;
+SELECT depth, key FROM windowing.explain('all_floors', '{}', int8range(9000, 9300));
+SET ROLE regress_zones_owner;
+ALTER VIEW floors SET (security_invoker);
+SET ROLE regress_regions_owner;
+SELECT depth, key FROM windowing.explain('floors', '{}', int8range(9000, 9300));
+SET ROLE regress_zones_owner;
+ALTER VIEW floors RESET (security_invoker);
+ALTER TABLE devices_spans ENABLE ROW LEVEL SECURITY;
+CREATE POLICY second_device ON devices_spans USING (device = 2);
+SELECT windowing.alter_rollup('floors', close_after => '1 s');
+SET ROLE regress_regions_owner;
+SELECT floor, during FROM floors;
+SELECT depth, key, during FROM windowing.explain('all_floors', '{}', int8range(0, 9000));
+SET ROLE regress_zones_owner;
+
+-- A cast that nobody wrote does not outlast the type that called for it.
+CREATE TABLE meters (ts int, meter int, line smallint, kw smallint);
+SELECT windowing.record('drawing', 'meters', 'ts', '{meter}', 'coalesce(kw, 0) > 0', parents => '{line}',
+    weight => 'kw', every => NULL);
+SELECT windowing.create_rollup('lines', 'drawing', ARRAY['coalesce(line, 0) AS line'], 'active_weight > 0.1');
+SELECT windowing.create_rollup('any_line', 'lines', '{}', 'active_weight < 1');
+ALTER TABLE meters ALTER line TYPE bigint, ALTER kw TYPE numeric;
+ALTER TABLE drawing_spans RENAME line TO feeder;
+ALTER TABLE drawing_spans RENAME kw TO power;
+INSERT INTO meters VALUES (1, 1, 5000000000, 0.25), (2, 2, NULL, 0.75);
+SELECT rows_read FROM windowing.advance('drawing');
+SELECT windowing.alter_rollup('lines', 'active_weight > 0.2');
+SELECT depth, key, during FROM windowing.explain('any_line', '{}', NULL::int8range);
+
 -- Weights add up exactly, and one that has gone leaves no trace, be it huge or no number at all.
 CREATE FUNCTION weighed(VARIADIC weights anycompatiblearray) RETURNS SETOF text LANGUAGE sql AS $$
     SELECT CASE WHEN length(total_weight::text) > 60 THEN length(total_weight::text) || ' characters'
