@@ -27,8 +27,11 @@ CREATE FUNCTION windowing.weights(steps bytea)
 
 -- See src/sweep/hold.c.
 CREATE FUNCTION windowing.held(stretches anymultirange, open_after bigint, close_after bigint,
-        clock anyrange, known anyrange, needed anyrange)
+        clock anyrange, known anyrange, needed anyrange, whole anyrange)
     RETURNS anymultirange AS 'MODULE_PATHNAME', 'windowing_held' LANGUAGE C IMMUTABLE PARALLEL SAFE;
 CREATE FUNCTION windowing.held_due(stretches anymultirange, open_after bigint, close_after bigint,
-        clock anyrange, known anyrange, needed anyrange)
+        clock anyrange, known anyrange, needed anyrange, whole anyrange)
     RETURNS bigint AS 'MODULE_PATHNAME', 'windowing_held_due' LANGUAGE C IMMUTABLE PARALLEL SAFE;
+CREATE FUNCTION windowing.held_whole(stretches anymultirange, open_after bigint, close_after bigint,
+        clock anyrange, known anyrange, needed anyrange, whole anyrange, present anymultirange)
+    RETURNS anyrange AS 'MODULE_PATHNAME', 'windowing_held_whole' LANGUAGE C IMMUTABLE PARALLEL SAFE;

@@ -24,7 +24,6 @@
 #include "stream/catalog/version.h"
 #include "stream/ddl/create.h"
 #include "stream/ddl/recording.h"
-#include "support/lock_wait.h"
 #include "window/timetype.h"
 
 enum
@@ -303,6 +302,6 @@ windowing_record(PG_FUNCTION_ARGS)
 
 	PreventCommandIfReadOnly("record()");
 	version_require_current();
-	lock_wait_retry(GIVE_WAY_IF_BLOCKED, create_recording, &call);
+	create_for_recording(create_recording, &call);
 	PG_RETURN_OID(call.view);
 }

@@ -304,7 +304,7 @@ find_beginning(Settling *settling, const TupleTableSlot *work, Key key)
 			reading = span.stored[VERDICT_READING];
 		}
 	}
-	is_found |= start <= settling->step->progress->deleted_until;
+	is_found |= start <= settling->step->progress->forgotten_until;
 	settling->shows_active = is_found && is_true(was_active);
 	settling->reading = is_found && is_true(reading);
 	return start;

@@ -29,6 +29,7 @@
 #include "rollup/level.h"
 #include "rollup/sqltext.h"
 #include "stream/inspect/policies.h"
+#include "stream/retain/lasting.h"
 #include "support/depend.h"
 
 /* The arguments of windowing.recording_of() */
@@ -395,8 +396,27 @@ is_level_on(Oid view, Oid spans)
 	return level != NULL && level->spans->table == spans;
 }
 
+static WindowColumns
+window_columns(Oid view)
+{
+	const Level *level = level_try_read(view);
+	WindowColumns columns = {0};
+	ListCell *lc;
+
+	if (level == NULL)
+		return columns;
+	columns.active = get_attnum(level->spans->table, level->spans->active->name);
+	if (level->spans->settles_at != NULL)
+		columns.settles_at = get_attnum(level->spans->table, level->spans->settles_at->name);
+	foreach(lc, level->spans->segments)
+		columns.segments = lappend_int(
+			columns.segments, get_attnum(level->spans->table, ((Column *) lfirst(lc))->name));
+	return columns;
+}
+
 void
 level_init(void)
 {
+	lasting_register(window_columns);
 	policies_register_views(is_level_on);
 }

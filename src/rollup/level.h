@@ -114,6 +114,7 @@ extern bool waits_any(const Level *level);
 extern int64 waits_length(const Level *level, const Interval *wait);
 extern Margin waits_margin(const Level *top, int height);
 extern int64 rollup_reach(const Level *level);
+extern int64 rollup_horizon(const Level *level, int64 horizon);
 
 extern List *columns_of(TupleDesc tuple);
 extern List *columns_of_relation(Oid relation);

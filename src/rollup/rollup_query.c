@@ -23,6 +23,7 @@
  * An absent span is in no scan, so it neither counts nor names anything. A sweep has weights only
  * where a rule at its height or above reads them. A "traced" query is the one behind alerts: it has
  * all counts and weights, and "due": when the clock next changes a window of the heights below.
+ * A query with waits has "whole": the times in which "retain" has left the heights below certain.
  */
 #include "postgres.h"
 
@@ -237,6 +238,13 @@ needs_weights(const Level *top, int height, bool traced)
 	return traced;
 }
 
+/* Without waits the planner does it: see retained.c. */
+static bool
+needs_whole(const Level *top)
+{
+	return rollup_reach(top) > 0;
+}
+
 /* The sweep of the spans themselves, each of which is one child. */
 static char *
 sweep_spans(const Level *top, bool traced)
@@ -261,6 +269,10 @@ sweep_spans(const Level *top, bool traced)
 	columns = lappend(columns, psprintf("windowing.sweep(%s) AS steps", sql_join(child)));
 	if (traced)
 		columns = lappend(columns, "NULL::bigint AS due");
+	if (needs_whole(top))
+		columns = lappend(columns,
+						  psprintf("(SELECT windowing.retained(%s, NULL::%s)) AS whole",
+								   quote_literal_cstr(spans->name), sql_type(spans->during->type)));
 	for (int height = 2; height <= top->height; height++)
 	{
 		List *values = rollup_key_values(level_at(top, height), "spans", &scan.from);
@@ -300,28 +312,29 @@ rule_periods(const Level *top, int height, const char *function)
 					multirange_null(top));
 }
 
-/* A call of "held" or "held_due" for such a row. The subquery has the clock read only once. */
+/* A call of "held" or its like for such a row. The subquery has the clock read only once. */
 static char *
-hold_call(const Level *top, int height, const char *function)
+hold_call(const Level *top, int height, const char *function, const char *more)
 {
 	const Level *level = level_at(top, height);
 	const SpanTable *spans = top->spans;
 
 	return psprintf("windowing.%s(%s, " INT64_FORMAT ", " INT64_FORMAT ", "
-					"(SELECT windowing.recording_clock(%s, NULL::%s)), %s, %s)",
+					"(SELECT windowing.recording_clock(%s, NULL::%s)), %s, %s, swept.whole%s)",
 					function, rule_periods(top, height, "periods"),
 					waits_length(level, level->open_after), waits_length(level, level->close_after),
 					quote_literal_cstr(spans->name), sql_type(spans->during->type),
 					sql_asked_around(spans, waits_margin(top, height)),
-					sql_asked_around(spans, waits_margin(top, height + 1)));
+					sql_asked_around(spans, waits_margin(top, height + 1)), more);
 }
 
 /* The windows of such a row, as a multirange. */
 static char *
 level_windows(const Level *top, int height)
 {
-	return waits_any(level_at(top, height)) ? hold_call(top, height, "held")
-											: rule_periods(top, height, "periods");
+	if (waits_any(level_at(top, height)) || (height == top->height && needs_whole(top)))
+		return hold_call(top, height, "held", "");
+	return rule_periods(top, height, "periods");
 }
 
 /* When the clock next changes them, or a window below them. */
@@ -330,7 +343,17 @@ level_due(const Level *top, int height)
 {
 	if (!waits_any(level_at(top, height)))
 		return "swept.due";
-	return psprintf("least(swept.due, %s)", hold_call(top, height, "held_due"));
+	return psprintf("least(swept.due, %s)", hold_call(top, height, "held_due", ""));
+}
+
+/* The times in which they are certain, for the level above. NULL is all of time. */
+static char *
+level_whole(const Level *top, int height)
+{
+	if (!waits_any(level_at(top, height)))
+		return "swept.whole";
+	return psprintf("CASE WHEN swept.whole IS NOT NULL THEN %s END",
+					hold_call(top, height, "held_whole", ", present"));
 }
 
 static char *sweep_level(const Level *top, int height, bool traced);
@@ -383,6 +406,9 @@ sweep_level(const Level *top, int height, bool traced)
 											multirange_null(top)));
 	if (traced)
 		columns = lappend(columns, psprintf("min(%s) AS due", level_due(top, height - 1)));
+	if (needs_whole(top))
+		columns = lappend(
+			columns, psprintf("range_intersect_agg(%s) AS whole", level_whole(top, height - 1)));
 	children = psprintf(
 		"SELECT %s, windowing.cover(%s * present) AS active FROM %s%s", sql_join(columns),
 		level_windows(top, height - 1), sql_join(from),
@@ -393,6 +419,8 @@ sweep_level(const Level *top, int height, bool traced)
 		psprintf("windowing.sweep(present, active%s) AS steps", has_weights ? ", weight" : ""));
 	if (traced)
 		columns = lappend(columns, "min(due) AS due");
+	if (needs_whole(top))
+		columns = lappend(columns, "range_intersect_agg(whole) AS whole");
 	return psprintf("SELECT %s FROM (%s) children%s", sql_join(columns), children,
 					sql_group_by(timeline));
 }
@@ -412,8 +440,8 @@ timeline_columns(const Level *top)
 char *
 rollup_query(const Level *top)
 {
-	char *windows = waits_any(top) ? psprintf("unnest(%s)", level_windows(top, top->height))
-								   : rule_periods(top, top->height, "each_period");
+	char *windows = needs_whole(top) ? psprintf("unnest(%s)", level_windows(top, top->height))
+									 : rule_periods(top, top->height, "each_period");
 	List *columns = lappend(timeline_columns(top), psprintf("%s AS during", windows));
 	char *query = psprintf("SELECT %s FROM (%s) swept", sql_join(columns),
 						   sweep_level(top, top->height, false));

@@ -100,3 +100,13 @@ rollup_reach(const Level *level)
 {
 	return waits_margin(level, 1).ahead;
 }
+
+/*
+ * From when a level's lack of a window counts as evidence, given the horizon of its spans. Just after that
+ * horizon a stretch or a break may be the end of a longer one.
+ */
+int64
+rollup_horizon(const Level *level, int64 horizon)
+{
+	return horizon == TIME_MIN ? TIME_MIN : time_add(horizon, waits_margin(level, 1).back);
+}

@@ -8,6 +8,8 @@
  *
  * A range function knows the stretches only within some range. Before the first long stretch or
  * break in there, the timeline may be on or off; if that matters, the caller must look further back.
+ * Where "retain" has left nothing further back, the timeline shows no window until it is certain, and the
+ * levels above it are whole only from then on (rule 20).
  */
 #include "postgres.h"
 
@@ -17,7 +19,7 @@
 #include "sweep/hold.h"
 #include "sweep/steps.h"
 
-/* The arguments of held() and held_due() */
+/* The arguments of held(), held_due() and held_whole() */
 enum
 {
 	HELD_STRETCHES,
@@ -25,7 +27,9 @@ enum
 	HELD_CLOSE_AFTER,
 	HELD_CLOCK,
 	HELD_KNOWN,
-	HELD_NEEDED
+	HELD_NEEDED,
+	HELD_WHOLE,
+	HELD_PRESENT
 };
 
 typedef enum HoldState
@@ -42,10 +46,12 @@ typedef struct Hold
 	int64 close_after;
 	int64 clock;
 	TimeRange needed;
+	bool is_at_horizon; /* nothing is left before the known time */
 
 	HoldState state;
 	int64 since;
-	int64 due; /* the least clock that would change the result */
+	int64 doubt_until; /* the state is unknown before this, for good */
+	int64 due;		   /* the least clock that would change the result */
 	List *windows;
 } Hold;
 
@@ -53,6 +59,7 @@ uint64 hold_misses;
 
 PG_FUNCTION_INFO_V1(windowing_held);
 PG_FUNCTION_INFO_V1(windowing_held_due);
+PG_FUNCTION_INFO_V1(windowing_held_whole);
 
 /* Ends the present state at this time. */
 static void
@@ -60,6 +67,11 @@ leave_state(Hold *hold, int64 time)
 {
 	TimeRange range = {Max(hold->since, hold->needed.start), Min(time, hold->needed.end)};
 
+	if (hold->state == HOLD_UNKNOWN && hold->is_at_horizon)
+	{
+		hold->doubt_until = time;
+		return;
+	}
 	if (range.start >= range.end || hold->state == HOLD_OFF)
 		return;
 	if (hold->state == HOLD_UNKNOWN)
@@ -116,11 +128,15 @@ walk_timeline(FunctionCallInfo fcinfo)
 				 .open_after = wait_argument(fcinfo, HELD_OPEN_AFTER),
 				 .close_after = wait_argument(fcinfo, HELD_CLOSE_AFTER),
 				 .clock = TIME_MIN,
+				 .doubt_until = TIME_MIN,
 				 .due = TIME_MAX};
 	TimeRange known = range_argument(fcinfo, HELD_KNOWN);
-	int64 time = known.start;
+	int64 horizon = range_argument(fcinfo, HELD_WHOLE).start;
+	int64 time = Max(known.start, horizon);
 	TimeRange range;
 
+	hold.is_at_horizon = time == horizon;
+	known.start = time;
 	if (!PG_ARGISNULL(HELD_CLOCK) && time_range_read(PG_GETARG_DATUM(HELD_CLOCK), &range))
 		hold.clock = range.end;
 	hold.needed = range_argument(fcinfo, HELD_NEEDED);
@@ -139,8 +155,9 @@ walk_timeline(FunctionCallInfo fcinfo)
 }
 
 /*
- * held(stretches, open_after, close_after, clock, known, needed): the windows, clipped to "needed".
- * The stretches are right within "known", which must go beyond "needed" by both durations.
+ * held(stretches, open_after, close_after, clock, known, needed, whole): the windows, clipped to "needed".
+ * The stretches are right within "known", which must go beyond "needed" by both durations, as far as they
+ * are in "whole".
  */
 Datum
 windowing_held(PG_FUNCTION_ARGS)
@@ -160,4 +177,24 @@ windowing_held_due(PG_FUNCTION_ARGS)
 	if (due == TIME_MAX)
 		PG_RETURN_NULL();
 	PG_RETURN_INT64(due);
+}
+
+/* What this timeline leaves of "whole" for a parent, whose child it is while "present". */
+Datum
+windowing_held_whole(PG_FUNCTION_ARGS)
+{
+	TimeRange whole = range_argument(fcinfo, HELD_WHOLE);
+	Datum present;
+	TimeRange range;
+	Hold hold;
+
+	if (PG_ARGISNULL(HELD_WHOLE) || PG_ARGISNULL(HELD_STRETCHES) || PG_ARGISNULL(HELD_PRESENT))
+		PG_RETURN_NULL();
+	hold = walk_timeline(fcinfo);
+	present = PointerGetDatum(PG_DETOAST_DATUM(PG_GETARG_DATUM(HELD_PRESENT)));
+	for (uint32 i = 0; steps_range_at(present, i, &range) && range.start < hold.doubt_until; i++)
+		whole.start = Max(whole.start, Min(range.end, hold.doubt_until));
+	if (whole.start >= time_greatest(hold.type))
+		whole = (TimeRange){0, 0, RANGE_LB_INC};
+	return time_range_make(hold.type, &whole);
 }

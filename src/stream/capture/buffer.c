@@ -187,9 +187,11 @@ open_buffer(Capture *capture, const GroupHeader *header)
 	MemoryContext caller;
 	RowBuffer *buffer;
 
-	if (last != NULL &&
-		(last->owner != GetCurrentSubTransactionId() || capture->open[header->kind] != NULL ||
-		 header->kind == GROUP_DELETED || capture->open[GROUP_DELETED] != NULL))
+	/* A row's insert must stay before its updates. */
+	if ((header->kind == GROUP_INSERTED && capture->open[GROUP_OLD] != NULL) ||
+		(last != NULL &&
+		 (last->owner != GetCurrentSubTransactionId() || capture->open[header->kind] != NULL ||
+		  header->kind == GROUP_DELETED || capture->open[GROUP_DELETED] != NULL)))
 		close_buffers(capture);
 
 	caller = MemoryContextSwitchTo(TopTransactionContext);

@@ -59,8 +59,17 @@ struct Inbox
 	int64 rows;
 	List *unwritten; /* copies of this transaction's RowGroups that are not stored yet */
 	bool has[GROUP_KINDS];
+	bool shows_versions;
 	int default_encoding;
 };
+
+/* A reader's own filter, behind the one that gives each group the kind that it is shown as. */
+typedef struct Showing
+{
+	const Inbox *inbox;
+	GroupFilter filter;
+	void *context;
+} Showing;
 
 static TableScanDesc
 begin_scan(Relation relation)
@@ -338,10 +347,43 @@ inbox_rows(const Inbox *inbox)
 	return inbox->rows;
 }
 
+/* From now on, an update's new version is shown as GROUP_INSERTED, and its old one as GROUP_SUPERSEDED. */
+void
+inbox_show_versions(Inbox *inbox)
+{
+	inbox->shows_versions = true;
+}
+
+static GroupKind
+kind_shown(const Inbox *inbox, GroupKind kind)
+{
+	if (inbox->shows_versions && (kind == GROUP_NEW || kind == GROUP_ADDED))
+		return GROUP_INSERTED;
+	if (inbox->shows_versions && (kind == GROUP_OLD || kind == GROUP_REMOVED))
+		return GROUP_SUPERSEDED;
+	return kind;
+}
+
+static bool
+show_group(const GroupHeader *header, void *context)
+{
+	const Showing *showing = context;
+	GroupHeader shown = *header;
+
+	shown.kind = kind_shown(showing->inbox, header->kind);
+	return showing->filter(&shown, showing->context);
+}
+
 bool
 inbox_has(const Inbox *inbox, GroupKind kind)
 {
-	return inbox->has[kind == GROUP_NEW ? GROUP_OLD : kind];
+	for (int stored = 0; stored < GROUP_KINDS; stored++)
+	{
+		if (inbox->has[stored == GROUP_NEW ? GROUP_OLD : stored] &&
+			kind_shown(inbox, stored) == kind)
+			return true;
+	}
+	return false;
 }
 
 /*
@@ -351,7 +393,8 @@ inbox_has(const Inbox *inbox, GroupKind kind)
 void
 inbox_read(Inbox *inbox, Batch *batch, GroupFilter filter, void *context)
 {
-	RowGroupReader reader = {batch, filter, context, inbox->default_encoding, NIL};
+	Showing showing = {inbox, filter, context};
+	RowGroupReader reader = {batch, show_group, &showing, inbox->default_encoding, NIL};
 	int next_unwritten = 0;
 	Entry entry;
 

@@ -20,6 +20,7 @@ typedef struct InboxSize
 } InboxSize;
 
 extern Inbox *inbox_open(const Stream *stream, bool may_remove);
+extern void inbox_show_versions(Inbox *inbox);
 extern bool inbox_cut(Inbox *inbox, int64 rows);
 extern int64 inbox_rows(const Inbox *inbox);
 extern bool inbox_has(const Inbox *inbox, GroupKind kind);

@@ -20,15 +20,17 @@
 typedef enum GroupKind
 {
 	GROUP_INSERTED,
-	GROUP_OLD,		   /* rows as they were before an UPDATE */
-	GROUP_NEW,		   /* the same rows after it, in the same order; always the next group */
-	GROUP_REMOVED,	   /* rows that count no longer, and are certainly not purged */
-	GROUP_ADDED,	   /* rows that count from now on, and are not new arrivals */
-	GROUP_DELETED,	   /* rows that a DELETE took: a purge or a correction */
-	GROUP_PURGED_SPAN, /* no rows: these times were purged */
-	GROUP_TOUCHED_SPAN /* no rows: anything may have changed in these times */
+	GROUP_OLD,			/* rows as they were before an UPDATE */
+	GROUP_NEW,			/* the same rows after it, in the same order; always the next group */
+	GROUP_REMOVED,		/* rows that count no longer, and are certainly not purged */
+	GROUP_ADDED,		/* rows that count from now on, and are not new arrivals */
+	GROUP_DELETED,		/* rows that a DELETE took: a purge or a correction */
+	GROUP_PURGED_SPAN,	/* no rows: these times were purged */
+	GROUP_TOUCHED_SPAN, /* no rows: anything may have changed in these times */
+	GROUP_SUPERSEDED	/* is never stored: see inbox_show_versions */
 } GroupKind;
 
+/* Those that are stored. */
 #define GROUP_KINDS (GROUP_TOUCHED_SPAN + 1)
 
 /* The values of windowing.deletes. The numbers are stored. */

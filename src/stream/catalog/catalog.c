@@ -107,6 +107,7 @@ static const struct
 	{"unread_since", offsetof(Progress, unread_since)},
 	{"dirty_since", offsetof(Progress, dirty_since)},
 	{"postponed_at", offsetof(Progress, postponed_at)},
+	{"forgotten_until", offsetof(Progress, forgotten_until)},
 };
 
 /* A row of either table, taken apart. */
@@ -515,6 +516,7 @@ catalog_new_progress(void)
 					  .open_start = TIME_MIN,
 					  .reopened_until = TIME_MIN,
 					  .deleted_until = TIME_MIN,
+					  .forgotten_until = TIME_MIN,
 					  .last_pass_at = DT_NOBEGIN,
 					  .queue_depth = TIME_MAX,
 					  .queue_seen_at = DT_NOBEGIN,

@@ -75,6 +75,7 @@ typedef struct Progress
 	int64 upstream_version; /* that a cascade last saw */
 	int64 reopened_until;	/* upstream's repair has reopened windows that start before this */
 	int64 deleted_until;	/* the windows that "retain" has deleted start before this */
+	int64 forgotten_until;	/* and end by this; read it with retain_horizon */
 	int64 counted_since;   /* windows with older times may not have the source's rows as they are */
 	int64 redefined_until; /* windows that were sealed up to this may be those of another query */
 	int64 longest_window;  /* of those whose length follows from their rows; TIME_MAX if unknown */

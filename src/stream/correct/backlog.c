@@ -35,7 +35,7 @@ see_group(const GroupHeader *header, void *context)
 		lookahead->least = Min(lookahead->least, header->span.since);
 	if (lookahead->least <= lookahead->watermark)
 		lookahead->least = TIME_MIN;
-	return lookahead->least != TIME_MIN;
+	return lookahead->least != TIME_MIN && header->kind != GROUP_SUPERSEDED;
 }
 
 /* For an inbox that has been cut: the time that no watermark may pass. */

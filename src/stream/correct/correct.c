@@ -22,6 +22,7 @@
 #include "stream/correct/postponed.h"
 #include "stream/correct/triage.h"
 #include "stream/purge/deletions.h"
+#include "stream/purge/versions.h"
 #include "stream/recompute/recompute.h"
 #include "stream/step/input.h"
 #include "stream/step/source_scan.h"
@@ -307,7 +308,7 @@ open_readings(Triage *triage)
 	Reading *readings = palloc(step->stream->nsources * sizeof(Reading));
 
 	foreach_input(step)
-		readings[step->definition->number] = (Reading){triage, inbox_open(step->stream, true)};
+		readings[step->definition->number] = (Reading){triage, versions_open_inbox(step, true)};
 	return readings;
 }
 
@@ -328,6 +329,7 @@ read_all(Correction *correction, Reading *readings, bool is_read_again, Retries 
 
 		reading->has_changes = has_changes(step, reading->inbox);
 		reading->has_untried = step->input->progress->retry_at != DT_NOEND;
+		versions_freeze(step, reading->inbox);
 		read_purges(reading);
 	}
 	foreach_branch(step)

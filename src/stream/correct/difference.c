@@ -25,7 +25,7 @@
 #include "stream/correct/difference.h"
 #include "stream/state/note.h"
 #include "stream/step/result_writer.h"
-#include "stream/step/retain.h"
+#include "stream/retain/retain.h"
 #include "stream/step/select_list.h"
 
 /* For each key. With fewer, more windows are suspected of having lost a row. */

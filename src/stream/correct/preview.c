@@ -19,6 +19,7 @@
 #include "stream/correct/preview.h"
 #include "stream/correct/triage.h"
 #include "stream/purge/deletions.h"
+#include "stream/purge/versions.h"
 #include "stream/purge/losses.h"
 #include "stream/step/input.h"
 
@@ -48,12 +49,13 @@ freeze_purge(const GroupHeader *header, void *context)
 static void
 freeze_purges(Step *step)
 {
-	Inbox *inbox = inbox_open(step->stream, false);
+	Inbox *inbox = versions_open_inbox(step, false);
 	Preview preview = {.step = step};
 	ListCell *lc;
 
 	foreach(lc, losses_foresee(step))
 		input_freeze(step, ((GroupHeader *) lfirst(lc))->span);
+	versions_freeze(step, inbox);
 	if (step->progress->backfilled && deletions_are_due(inbox))
 	{
 		preview.deletions = deletions_judge(step, inbox);
@@ -142,11 +144,12 @@ preview_read_inserts(Step *step)
 	Assert(step->policy.read_only);
 	if (step->policy.ignores_state || step->definition->timing != TIMING_EVENT)
 	{
+		versions_read_first(step);
 		(void) input_read_waiting(step);
 		return;
 	}
 
-	inbox = inbox_open(step->stream, false);
+	inbox = versions_open_inbox(step, false);
 	if (inbox_has(inbox, GROUP_INSERTED))
 	{
 		/* Only until the first pass after a crash or a restore does this look at the source. */

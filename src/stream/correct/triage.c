@@ -19,7 +19,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/correct/triage.h"
 #include "stream/state/given_up.h"
-#include "stream/step/retain.h"
+#include "stream/retain/retain.h"
 
 /* For each key. Where windows follow from their rows, each span takes a recomputation of its own. */
 #define MAX_FIXED_SPANS 256

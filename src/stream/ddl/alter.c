@@ -17,7 +17,7 @@
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
 #include "stream/ddl/relations.h"
-#include "stream/step/retain.h"
+#include "stream/retain/retain.h"
 #include "support/lock_wait.h"
 
 #define QUERY_ARGUMENT 1

@@ -185,20 +185,26 @@ describe_lookups(const Definition *definition)
 }
 
 void
-announce_stream(const Stream *stream, const Definition *definition, bool is_cascade)
+announce_stream(const Stream *stream, const Definition *definition, bool is_cascade,
+				bool is_recording)
 {
-	char *index = source_scan_index_advice(definition);
+	bool has_current_states =
+		is_recording && !is_cascade && sources_all(definition, source_key_is_unique);
+	char *index = has_current_states ? NULL : source_scan_index_advice(definition);
 	StringInfoData closing;
 
 	initStringInfo(&closing);
 	describe_closing(&closing, stream, definition, is_cascade);
 	describe_unused_options(&closing, &stream->options, definition);
-	ereport(NOTICE,
-			errmsg("stream %s follows %s%s", stream_name(stream), describe_sources(definition),
-				   describe_lookups(definition)),
-			errdetail_internal("%s\n%s", closing.data,
-							   describe_deletes(stream, definition, is_cascade)),
-			index != NULL
-				? errhint("So that a correction need not read the whole table: %s;", index)
-				: 0);
+	ereport(
+		NOTICE,
+		errmsg("stream %s follows %s%s", stream_name(stream), describe_sources(definition),
+			   describe_lookups(definition)),
+		errdetail_internal(
+			"%s\n%s", closing.data,
+			has_current_states
+				? "The key is unique in the source, so each UPDATE is a new row. Neither it nor a DELETE changes what was recorded before."
+				: describe_deletes(stream, definition, is_cascade)),
+		index != NULL ? errhint("So that a correction need not read the whole table: %s;", index)
+					  : 0);
 }

@@ -7,6 +7,7 @@
 
 #include "stream/definition/definition.h"
 
-extern void announce_stream(const Stream *stream, const Definition *definition, bool is_cascade);
+extern void announce_stream(const Stream *stream, const Definition *definition, bool is_cascade,
+							bool is_recording);
 
 #endif /* WINDOWING_ANNOUNCE_H */

@@ -38,7 +38,7 @@
 #include "stream/recompute/rewind.h"
 #include "stream/step/cascade.h"
 #include "stream/step/intake.h"
-#include "stream/step/retain.h"
+#include "stream/retain/retain.h"
 #include "stream/step/select_list.h"
 #include "support/lock_wait.h"
 
@@ -48,6 +48,9 @@
 #define MAX_CAPTURED_COLUMNS (FUNC_MAX_ARGS - 2)
 
 PG_FUNCTION_INFO_V1(windowing_create_stream);
+
+/* The stream that is being made has no view yet that would tell. */
+static bool creates_recording;
 
 static const char *
 as_sql_reads(const char *name)
@@ -478,7 +481,7 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 	create_check_plans(stream);
 	if (adopts)
 		stream = take_over_rows(stream, definition);
-	announce_stream(stream, definition, is_cascade);
+	announce_stream(stream, definition, is_cascade, creates_recording);
 	row_security_pass_on(stream, definition);
 }
 
@@ -584,6 +587,22 @@ windowing_create_stream(PG_FUNCTION_ARGS)
 	PreventCommandIfReadOnly("create_stream()");
 	lock_wait_retry(GIVE_WAY_IF_BLOCKED, run_creation, &call);
 	PG_RETURN_OID(call.result);
+}
+
+/* Runs work that calls create_stream() for a recording's spans, perhaps more than once. */
+void
+create_for_recording(void (*work)(void *argument), void *argument)
+{
+	creates_recording = true;
+	PG_TRY();
+	{
+		lock_wait_retry(GIVE_WAY_IF_BLOCKED, work, argument);
+	}
+	PG_FINALLY();
+	{
+		creates_recording = false;
+	}
+	PG_END_TRY();
 }
 
 /* From now on the view's name stands for the stream, and rows beyond max_future are errors. */

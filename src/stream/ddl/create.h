@@ -21,6 +21,7 @@ extern void create_complete_source(Stream *stream, const Definition *source);
 extern Stream *create_lock_source(Oid source, LOCKMODE mode);
 extern bool create_is_same_query(const Stream *stream, Query *query);
 extern void create_check_plans(Stream *stream);
+extern void create_for_recording(void (*work)(void *argument), void *argument);
 extern void stream_make_recording(Oid result, Oid view);
 
 /* adopt.c */

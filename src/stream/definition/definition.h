@@ -114,6 +114,10 @@ extern List *tables_named_in_query(Query *query);
 extern List *tables_behind_query(Query *query);
 extern bool definition_has_lookups(const Definition *definition);
 
+/* unique.c */
+extern bool source_key_is_unique(const Definition *definition);
+extern bool source_has_current_states(const Stream *stream, const Definition *definition);
+
 /* temporary.c */
 extern void temporary_refuse_in_view(Oid view);
 

@@ -10,6 +10,7 @@
 #include "postgres.h"
 
 #include "stream/pass/backfill.h"
+#include "stream/purge/versions.h"
 #include "stream/step/input.h"
 #include "stream/step/source_scan.h"
 
@@ -19,6 +20,7 @@ choose_end(Step *step, int64 since)
 {
 	const Allowance *allowance = step->execution->allowance;
 	int64 end = TIME_MAX;
+	bool can_wait = true; /* a table of current states does not keep its rows for a later step */
 	int64 share;
 
 	if (allowance == NULL || !sources_all(step->definition, source_scan_is_ordered))
@@ -29,8 +31,9 @@ choose_end(Step *step, int64 since)
 		int64 own = source_scan_time_after(step->definition, step->input->upstream, since, share);
 
 		end = Min(end, own);
+		can_wait &= !source_has_current_states(step->stream, step->definition);
 	}
-	return end;
+	return can_wait ? end : TIME_MAX;
 }
 
 /* Unless this is the stream's first step, it must have emptied the inboxes. */
@@ -48,6 +51,8 @@ backfill_read(Step *step)
 	{
 		int64 rows = 0;
 
+		if (is_first)
+			versions_read_first(step);
 		if (step->definition->joined_to == NULL)
 			rows = is_first ? input_read_waiting(step) : input_read_unread(step, until);
 		else if (is_first)

@@ -27,7 +27,7 @@
 #include "stream/step/emit.h"
 #include "stream/step/input.h"
 #include "stream/step/recording_clock.h"
-#include "stream/step/retain.h"
+#include "stream/retain/retain.h"
 
 /* About how many rows Progress.recent stands for. */
 #define RECENT_ROWS 100
@@ -427,6 +427,7 @@ run_steps(Execution *execution, void *argument)
 	if (execution->active || stream->progress.last_error != NULL)
 		record_progress(execution);
 	hooks_finish(&hooks, HOOK_REPORT);
+	retain_spans(execution);
 
 	/* To trim the late table is to pass over all that wait, so it is done only when they are all tried. */
 	pass->outcome.revisit_at =

@@ -70,6 +70,8 @@ repair_thaw(const Execution *execution, Span span, const RecomputeOutcome *outco
 	if (span.until >= progress->deleted_until)
 		progress->deleted_until =
 			Min(progress->deleted_until, Max(span.since, outcome->expired_until));
+	if (span.since <= progress->oldest_time && span.until >= progress->forgotten_until)
+		progress->forgotten_until = outcome->forgotten_until;
 }
 
 static void

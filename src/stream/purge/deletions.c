@@ -2,7 +2,8 @@
  * deletions.c
  *		Judges each DELETE statement of an inbox: a purge, or a correction (rule 14).
  *
- * Unless windowing.deletes or purge_after settles it, or it is a reload, a statement is a purge if it
+ * Unless windowing.deletes, purge_after or a table of current states settles it, or it is a reload, a
+ * statement is a purge if it
  *
  *	1. takes a row that is purge_after or more behind the greatest time;
  *	2. takes the table's oldest rows: more than it leaves at or before the newest time that it takes;
@@ -82,8 +83,9 @@ typedef struct Run
 typedef struct Trial
 {
 	Step *step;
-	Progress *progress; /* the source's */
-	bool foresees;		/* it does not read the source, and takes each doubt for a purge */
+	Progress *progress;		 /* the source's */
+	bool foresees;			 /* it does not read the source, and takes each doubt for a purge */
+	bool has_current_states; /* so a row that leaves takes none of its past along */
 	MemoryContext lasting;
 	RecordSort *takings;
 	Doubts old;	   /* all of their rows are purge_after behind, so only a warning is in doubt */
@@ -199,7 +201,7 @@ see_statement(const Statement *statement, bool is_reload, void *context)
 	Trial *trial = context;
 	const Step *step = trial->step;
 	bool is_correction = statement->mode == DELETES_CORRECT ||
-						 (statement->mode == DELETES_AUTO &&
+						 (statement->mode == DELETES_AUTO && !trial->has_current_states &&
 						  (is_reload || step->input->upstream != NULL ||
 						   !option_given(&step->stream->options, OPTION_PURGE_AFTER)));
 
@@ -209,7 +211,8 @@ see_statement(const Statement *statement, bool is_reload, void *context)
 			record_sort_put(trial->takings, &(Taking){statement->transaction, statement->number,
 													  statement_span(statement), false});
 	}
-	else if (statement->mode == DELETES_PURGE || step->units.purge_after == 0 || trial->foresees)
+	else if (statement->mode == DELETES_PURGE || step->units.purge_after == 0 || trial->foresees ||
+			 trial->has_current_states)
 		find_purge(trial, statement);
 	else if (statement->timed_rows > 0)
 		add_doubt(trial, statement);
@@ -385,6 +388,7 @@ judge(Step *step, Inbox *inbox, bool foresees)
 		.step = step,
 		.progress = progress,
 		.foresees = foresees,
+		.has_current_states = source_has_current_states(step->stream, step->definition),
 		.lasting = CurrentMemoryContext,
 		.known = {progress->queue_depth, progress->queue_seen_at},
 		.found = {TIME_MAX, DT_NOBEGIN},

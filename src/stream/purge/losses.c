@@ -26,6 +26,7 @@
 #include "stream/catalog/restore.h"
 #include "stream/purge/losses.h"
 #include "stream/purge/statements.h"
+#include "stream/retain/retain.h"
 
 /* An arrival before that of any row group. */
 #define BEFORE_ALL_GROUPS 0
@@ -334,7 +335,12 @@ losses_record(Execution *execution)
 		execution->active = true;
 	}
 	if (!progress->purges_known)
+	{
 		catalog_distrust_times_read(progress);
+		PushActiveSnapshot(GetLatestSnapshot());
+		progress->forgotten_until = retain_horizon(execution->stream);
+		PopActiveSnapshot();
+	}
 	if (is_settled)
 	{
 		progress->purges_known = true;

@@ -42,6 +42,8 @@ mend_window(void *context, const DiffEntry *stored, const DiffEntry *computed)
 	bool is_sealed = has_row && computed->is_sealed;
 
 	Assert(window != NULL);
+	if (window->is_expired && stored == NULL)
+		outcome->forgotten_until = Max(outcome->forgotten_until, window->range.end);
 	if (!may_mend(mending->recomputation, window, computed != NULL) ||
 		(was_sealed && is_sealed &&
 		 result_same_row(step->definition->columns, stored->row, computed->row)))

@@ -9,7 +9,7 @@
 #include "stream/recompute/recompute_parts.h"
 #include "stream/recompute/resume.h"
 #include "stream/recompute/scope_read.h"
-#include "stream/step/retain.h"
+#include "stream/retain/retain.h"
 
 static Span
 whole_timeline(const Region *region, const void *context)

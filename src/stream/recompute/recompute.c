@@ -502,10 +502,12 @@ follow_moved_rows(Execution *execution, const Scope *done, const RecomputePolicy
 RecomputeOutcome
 recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy, Snapshot source)
 {
-	RecomputeOutcome outcome = {.expired_until = TIME_MIN};
+	RecomputeOutcome outcome = {.expired_until = TIME_MIN, .forgotten_until = TIME_MIN};
+	Progress *progress = &execution->stream->progress;
 
 	recompute_scope(execution, scope, policy, source, &outcome);
 	if (moved_is_possible(execution, scope, policy))
 		follow_moved_rows(execution, scope, policy, source, &outcome, 0);
+	progress->forgotten_until = Max(progress->forgotten_until, outcome.forgotten_until);
 	return outcome;
 }

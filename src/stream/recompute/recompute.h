@@ -33,7 +33,8 @@ typedef struct RecomputeOutcome
 	bool has_changed_sealed;
 
 	int64 late_cleared;
-	int64 expired_until; /* the windows that it left to "retain" start before this */
+	int64 expired_until;   /* the windows that it left to "retain" start before this */
+	int64 forgotten_until; /* and those of them that the result lacks end by this */
 } RecomputeOutcome;
 
 extern RecomputeOutcome recompute(Execution *execution, Scope *scope, const RecomputePolicy *policy,

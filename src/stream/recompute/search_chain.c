@@ -24,7 +24,7 @@
 #include "stream/step/emit.h"
 #include "stream/step/input.h"
 #include "stream/step/result_writer.h"
-#include "stream/step/retain.h"
+#include "stream/retain/retain.h"
 
 #define NO_WINDOW ((TimeRange){TIME_MIN, TIME_MIN})
 

@@ -295,6 +295,14 @@ watermarks_governing(Watermarks *all, bool every_one)
 	return values_of(all);
 }
 
+/* Loads the ones that an earlier step has asked to revisit, and any that are as urgent. */
+void
+watermarks_load_revisited(Watermarks *all)
+{
+	if (all->by_key)
+		watermark_set_load(all->set, DT_NOBEGIN);
+}
+
 /* Neither mark ever goes back. */
 void
 watermarks_raise(Watermarks *all, Watermark *watermark, int64 to)

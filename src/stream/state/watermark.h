@@ -39,6 +39,7 @@ extern bool watermarks_would_close(Watermarks *all, const Watermark *watermark, 
 extern bool watermarks_approach(Watermarks *all, Watermark *watermark, int64 to, Leeway *leeway);
 extern bool watermarks_propose(Watermarks *all, bool wait_is_over, Leeway *leeway);
 extern void watermarks_release(Watermarks *all, Leeway *leeway);
+extern void watermarks_load_revisited(Watermarks *all);
 extern void watermarks_raise(Watermarks *all, Watermark *watermark, int64 to);
 extern void watermarks_settle(Watermarks *all);
 extern void watermarks_rewind(Watermarks *all, int64 since);

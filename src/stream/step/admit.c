@@ -12,7 +12,7 @@
 #include "stream/state/given_up.h"
 #include "stream/step/admit.h"
 #include "stream/step/result_writer.h"
-#include "stream/step/retain.h"
+#include "stream/step/expiry.h"
 
 /*
  * A recording refuses a row beyond max_past. When it reads its source again, the rows that it once took

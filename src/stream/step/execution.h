@@ -41,9 +41,10 @@ typedef struct Execution
 	int64
 		reopened_until; /* windows that start before this are open, and cascades may be past them */
 	bool active;		/* something that the stream's progress must record */
-	bool has_retried_all; /* of the rows that are listed as unmatched */
-	RowSink *touched;	  /* NULL unless someone has called execution_watch_rows */
-	List *watched_places; /* see execution_watch_columns */
+	bool has_expired_spans; /* see retain_spans */
+	bool has_retried_all;	/* of the rows that are listed as unmatched */
+	RowSink *touched;		/* NULL unless someone has called execution_watch_rows */
+	List *watched_places;	/* see execution_watch_columns */
 
 	/* Why an error may be worth another attempt. */
 	bool evaluating;	/* it may be one window's own */

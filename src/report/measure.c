@@ -16,7 +16,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "rollup/measure.h"
+#include "report/measure.h"
 #include "sweep/steps.h"
 #include "window/timetype.h"
 
@@ -27,16 +27,16 @@
 PG_FUNCTION_INFO_V1(windowing_duration);
 PG_FUNCTION_INFO_V1(windowing_bar);
 
-static TimeType
-type_of_range(Oid range_type)
+TimeType
+measure_type(Oid range_type)
 {
 	(void) steps_time_type(range_type);
 	return time_type_of(get_range_subtype(range_type));
 }
 
 /* TIME_MAX for integers. */
-static int64
-now_as(TimeType type)
+int64
+measure_now(TimeType type)
 {
 	TimestampTz now = GetCurrentTransactionStartTimestamp();
 
@@ -51,7 +51,7 @@ now_as(TimeType type)
 const char *
 measure_now_sql(Oid range_type)
 {
-	TimeType type = type_of_range(range_type);
+	TimeType type = measure_type(range_type);
 
 	return time_is_integer(type) ? NULL : type == TIME_TIMESTAMPTZ ? "now()" : "localtimestamp";
 }
@@ -70,7 +70,7 @@ without_bounds(Const *value, int64 least, int64 greatest)
 		range.flags |= RANGE_LB_INF;
 	if (range.end >= greatest)
 		range.flags |= RANGE_UB_INF;
-	result->constvalue = time_range_make(type_of_range(value->consttype), &range);
+	result->constvalue = time_range_make(measure_type(value->consttype), &range);
 	return result;
 }
 
@@ -78,7 +78,7 @@ without_bounds(Const *value, int64 least, int64 greatest)
 Const *
 measure_keep_open_windows(Const *range)
 {
-	return without_bounds(range, TIME_MIN, now_as(type_of_range(range->consttype)));
+	return without_bounds(range, TIME_MIN, measure_now(measure_type(range->consttype)));
 }
 
 /* Takes the timestamps -infinity and infinity to mean no bound. */
@@ -97,7 +97,7 @@ read_ranges(FunctionCallInfo fcinfo, int position, int *count, TimeType *type)
 	TimeRange *ranges;
 	RangeType **members;
 
-	*type = type_of_range(OidIsValid(range_type) ? range_type : given);
+	*type = measure_type(OidIsValid(range_type) ? range_type : given);
 	if (!OidIsValid(range_type))
 	{
 		ranges = palloc(sizeof(TimeRange));
@@ -133,7 +133,7 @@ windowing_duration(PG_FUNCTION_ARGS)
 	for (int i = 0; i < count; i++)
 	{
 		int64 start = Max(ranges[i].start, within.start);
-		int64 end = ranges[i].end == TIME_MAX ? now_as(type) : ranges[i].end;
+		int64 end = ranges[i].end == TIME_MAX ? measure_now(type) : ranges[i].end;
 		int64 length;
 
 		end = Min(end, within.end);

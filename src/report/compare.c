@@ -8,59 +8,21 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
-#include "utils/builtins.h"
-#include "utils/lsyscache.h"
+#include "utils/fmgroids.h"
 
-#include "rollup/measure.h"
+#include "report/measure.h"
+#include "report/sides.h"
 #include "rollup/run.h"
 #include "rollup/sqltext.h"
+#include "stream/retain/retain.h"
 
 enum
 {
-	ARG_TARGET,
-	ARG_AGAINST,
-	ARG_MATCH_ON,
-	ARG_DURING
+	ARG_DURING = SIDES_ARGUMENTS
 };
-
-typedef struct Side
-{
-	Oid relation;
-	List *matched;
-	bool is_multirange;
-	Const *during;
-} Side;
 
 PG_FUNCTION_INFO_V1(windowing_compare);
 PG_FUNCTION_INFO_V1(windowing_coverage);
-
-static Side
-read_side(FunctionCallInfo fcinfo, int position, const char *argument)
-{
-	Side side = {.relation = PG_GETARG_OID(position)};
-	List *columns;
-	Column *during;
-	Oid type;
-
-	sql_require_argument(fcinfo, position, argument);
-	sql_require_argument(fcinfo, ARG_MATCH_ON, "match_on");
-	columns = columns_of_relation(side.relation);
-	during = column_find(columns, "during");
-	type = during == NULL ? InvalidOid : getBaseType(during->type);
-	side.is_multirange = type_is_multirange(type);
-	if (!side.is_multirange && !type_is_range(type))
-		ereport(ERROR,
-				errcode(during == NULL ? ERRCODE_UNDEFINED_COLUMN : ERRCODE_DATATYPE_MISMATCH),
-				errmsg("\"%s\" has no range column \"during\"", sql_relation_label(side.relation)),
-				errhint("Make a view that gives each row's period under that name."));
-
-	side.matched =
-		columns_pick(columns, PG_GETARG_ARRAYTYPE_P(ARG_MATCH_ON), "match_on",
-					 psprintf("the columns of \"%s\"", sql_relation_label(side.relation)));
-	side.during = run_range_argument(fcinfo, ARG_DURING, side.relation,
-									 side.is_multirange ? get_multirange_range(type) : type, true);
-	return side;
-}
 
 static char *
 side_query(const Side *side, bool is_target, const char *open_limit)
@@ -92,12 +54,29 @@ both_query(const Side *target, const Side *against, const char *open_limit)
 					side_query(against, false, open_limit), sql_group_by(matched));
 }
 
+/* The range that was asked for, less the times that either side has forgotten. */
+static Const *
+compared_range(const Side *target, const Side *against)
+{
+	const Const *asked = target->during;
+	int64 horizon = Max(target->horizon, against->horizon);
+	Datum range;
+
+	if (horizon == TIME_MIN)
+		return target->during;
+	range = retain_range(asked->consttype, horizon);
+	if (!asked->constisnull)
+		range = OidFunctionCall2(F_RANGE_INTERSECT, range, asked->constvalue);
+	return run_constant(asked->consttype, (NullableDatum){range});
+}
+
 Datum
 windowing_compare(PG_FUNCTION_ARGS)
 {
-	Side target = read_side(fcinfo, ARG_TARGET, "target");
-	Side against = read_side(fcinfo, ARG_AGAINST, "against");
-	RangeQuery query = {.parameters = list_make1(target.during), .asked = target.during};
+	Side target = sides_read(fcinfo, SIDES_TARGET, ARG_DURING, TSTZRANGEOID);
+	Side against = sides_read(fcinfo, SIDES_AGAINST, ARG_DURING, TSTZRANGEOID);
+	Const *range = compared_range(&target, &against);
+	RangeQuery query = {.parameters = list_make1(range), .asked = range};
 
 	query.sql = psprintf("SELECT key, kind, during FROM (%s) compared, LATERAL (VALUES "
 						 "('overlap', target * against), ('residual', target - against), "
@@ -111,12 +90,12 @@ windowing_compare(PG_FUNCTION_ARGS)
 Datum
 windowing_coverage(PG_FUNCTION_ARGS)
 {
-	Side target = read_side(fcinfo, ARG_TARGET, "target");
-	Side against = read_side(fcinfo, ARG_AGAINST, "against");
-	Oid type = target.during->consttype;
+	Side target = sides_read(fcinfo, SIDES_TARGET, ARG_DURING, TSTZRANGEOID);
+	Side against = sides_read(fcinfo, SIDES_AGAINST, ARG_DURING, TSTZRANGEOID);
+	Const *range = compared_range(&target, &against);
+	Oid type = range->consttype;
 	const char *now = measure_now_sql(type);
-	RangeQuery query = {.parameters = list_make1(target.during),
-						.asked = measure_keep_open_windows(target.during)};
+	RangeQuery query = {.parameters = list_make1(range), .asked = measure_keep_open_windows(range)};
 
 	query.sql = psprintf(
 		"SELECT key, duration, covered, trim_scale(%s) FROM ("

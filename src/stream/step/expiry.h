@@ -1,9 +1,9 @@
 /*
- * retain.h
- *		Deleting old results, changes and late rows.
+ * expiry.h
+ *		Which times are too old to retain.
  */
-#ifndef WINDOWING_RETAIN_H
-#define WINDOWING_RETAIN_H
+#ifndef WINDOWING_EXPIRY_H
+#define WINDOWING_EXPIRY_H
 
 #include "stream/step/step.h"
 
@@ -14,9 +14,9 @@
  */
 extern int64 retain_cutoff(const Stream *stream, const Definition *definition, int64 watermark);
 extern bool retain_has_expired(const Step *step, const Watermark *watermark, int64 end);
+extern int64 retain_cutoff_in(const Stream *stream, Timing timing, const TimeUnits *units,
+							  int64 watermark);
+extern TimestampTz retain_moment_before(const Options *options, Option option, TimestampTz moment,
+										PGFunction subtract);
 
-extern void retain_create_index(const Stream *stream, const Definition *definition);
-extern void retain_results(Step *step, bool cascades_follow);
-extern TimestampTz retain_logs(const Stream *stream, bool trims_late);
-
-#endif /* WINDOWING_RETAIN_H */
+#endif /* WINDOWING_EXPIRY_H */

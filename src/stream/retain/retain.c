@@ -5,10 +5,11 @@
  * Every pass comes here, so what has expired is found by a direct look at an index. Only if there
  * is something does a DELETE run. It goes around result_writer.c, so no log shows it. To a cascade
  * it is a purge.
+ *
+ * What follows from a recording's spans is worked out at the end of a pass, and needs them all. So its steps
+ * only note the watermarks under which some have expired, and one more step then deletes those.
  */
 #include "postgres.h"
-
-#include <math.h>
 
 #include "access/xact.h"
 #include "catalog/pg_am.h"
@@ -24,63 +25,11 @@
 #include "stream/catalog/stream.h"
 #include "stream/state/note.h"
 #include "stream/step/cascade.h"
-#include "stream/step/retain.h"
+#include "stream/retain/lasting.h"
+#include "stream/retain/retain.h"
 
 /* How soon a row that is about to expire may call for a pass. */
 #define LEAST_REVISIT USECS_PER_SEC
-
-/* A moment less an option's length: by the calendar, unless that could leave its range. */
-static TimestampTz
-moment_before(const Options *options, Option option, TimestampTz moment, PGFunction subtract)
-{
-	Datum length = options->values[option].value;
-	const Interval *parts = DatumGetIntervalP(length);
-	double reach =
-		(fabs((double) parts->month) * 31 + fabs((double) parts->day) + 2) * USECS_PER_DAY +
-		fabs((double) parts->time);
-
-	if (moment - reach < MIN_TIMESTAMP || moment + reach >= END_TIMESTAMP)
-		return time_add(moment, -option_microseconds(options, option));
-	return DatumGetTimestampTz(DirectFunctionCall2(subtract, TimestampTzGetDatum(moment), length));
-}
-
-static int64
-cutoff_of(const Stream *stream, Timing timing, const TimeUnits *units, int64 watermark)
-{
-	const Options *options = &stream->options;
-	int64 length = option_microseconds(options, OPTION_RETAIN);
-	TimestampTz wall;
-
-	/* Its watermark is the wall clock, though the stored one moves only to close something. */
-	if (timing == TIMING_PROCESSING)
-		watermark = Max(watermark, units->now);
-
-	if (!time_is_integer(units->type))
-		return moment_before(options, OPTION_RETAIN, watermark,
-							 units->type == TIME_TIMESTAMP ? timestamp_mi_interval
-														   : timestamptz_mi_interval);
-	if (time_units_to_wall(units, watermark, &wall))
-		length = wall - moment_before(options, OPTION_RETAIN, wall, timestamptz_mi_interval);
-	return time_add(watermark, -time_units_span(units, length));
-}
-
-int64
-retain_cutoff(const Stream *stream, const Definition *definition, int64 watermark)
-{
-	TimeUnits units = time_units_read(stream, definition);
-
-	if (!option_given(&stream->options, OPTION_RETAIN))
-		return TIME_MIN;
-	return cutoff_of(stream, definition->timing, &units, watermark);
-}
-
-/* Was a sealed window that ends here too old to retain before the step? */
-bool
-retain_has_expired(const Step *step, const Watermark *watermark, int64 end)
-{
-	return option_given(&step->stream->options, OPTION_RETAIN) &&
-		   end < retain_cutoff(step->stream, step->definition, watermark->before.marks.watermark);
-}
 
 /* The result's columns, from 0, that tell which watermark governs a row. */
 static List *
@@ -220,20 +169,23 @@ typedef struct Expired
 	RowSink *rows;
 	Span starts;
 	Span ends;
+	Lasting *lasting; /* for a recording, once one of its spans has expired */
 } Expired;
 
-static void
+/* Returns whether it has found any. */
+static bool
 find_expired(Step *step, const Watermark *watermark, Cursor *cursor, int window, Expired *expired,
 			 MemoryContext garbage)
 {
 	const Marks *marks = &watermark->clock.marks;
 	int64 cutoff =
-		cutoff_of(step->stream, step->definition->timing, &step->units, marks->watermark);
+		retain_cutoff_in(step->stream, step->definition->timing, &step->units, marks->watermark);
 	int64 last_end = Min(time_add(cutoff, -1), marks->sealed);
 	int nvalues = cursor->nconditions - 1;
+	int64 before = sink_count(expired->rows);
 
 	if (last_end < time_least(step->units.type))
-		return;
+		return false;
 	for (int i = 0; i < nvalues; i++)
 		cursor_set(cursor, i, watermark->value.values[i], watermark->value.isnull[i]);
 	cursor_set(cursor, nvalues, Int64GetDatum(last_end), false);
@@ -241,11 +193,16 @@ find_expired(Step *step, const Watermark *watermark, Cursor *cursor, int window,
 
 	while (cursor_next(cursor, ForwardScanDirection))
 	{
-		MemoryContext caller = MemoryContextSwitchTo(garbage);
+		MemoryContext caller;
 		TimeRange range;
 
+		if (expired->lasting == NULL && OidIsValid(step->stream->parts[PART_RECORDING]))
+			expired->lasting = lasting_open(step);
+		caller = MemoryContextSwitchTo(garbage);
 		if (time_range_read(cursor->row->tts_values[window], &range) &&
-			window_seal_point(step->shape, &range) <= marks->sealed)
+			window_seal_point(step->shape, &range) <= marks->sealed &&
+			(expired->lasting == NULL || !lasting_has(expired->lasting, cursor->row, range.start,
+													  Min(last_end, time_add(marks->sealed, -1)))))
 		{
 			doom(expired->rows, cursor->row);
 			expired->starts = span_union(expired->starts, span_of_instant(range.start));
@@ -254,6 +211,7 @@ find_expired(Step *step, const Watermark *watermark, Cursor *cursor, int window,
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(garbage);
 	}
+	return sink_count(expired->rows) > before;
 }
 
 /* Each purge joins the one before it, or a cascade would have to remember a span for every window. */
@@ -269,7 +227,59 @@ record_purge(Step *step, Expired expired)
 	}
 	cascade_pass_on_purge(step->stream, expired.starts, expired.ends);
 	step->progress->deleted_until = Max(before, expired.starts.until);
+	step->progress->forgotten_until = Max(step->progress->forgotten_until, expired.ends.until - 1);
 	step->execution->active = true;
+}
+
+/* Looks under the watermarks that the step has loaded. With "revisits", marks those that have any. */
+static Expired
+find_all_expired(Step *step, bool revisits)
+{
+	const Stream *stream = step->stream;
+	const Definition *definition = step->definition;
+	Oid result = stream->parts[PART_RESULT];
+	Oid index = find_index_of_ends(stream, definition);
+	Expired expired = {create_doomed(), EMPTY_SPAN, EMPTY_SPAN};
+	MemoryContext garbage;
+	Snapshot snapshot;
+	Cursor *cursor;
+	Table table;
+	int window;
+	ListCell *lc;
+
+	if (!OidIsValid(index))
+		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg("stream %s lacks the index that retain needs", stream_name(stream)),
+				errhint("Any call of windowing.alter_stream() creates it again."));
+
+	garbage = AllocSetContextCreate(CurrentMemoryContext, "windowing retain", ALLOCSET_SMALL_SIZES);
+	window = get_attnum(result, name_of(definition, definition->window_column)) - 1;
+	snapshot = register_latest_snapshot();
+	table = table_begin(result, false);
+	cursor = cursor_open(table.relation, index, snapshot, list_length(governing_columns(stream)),
+						 false, true);
+	foreach(lc, watermarks_governing(step->watermarks, false))
+	{
+		if (find_expired(step, lfirst(lc), cursor, window, &expired, garbage) && revisits)
+			((Watermark *) lfirst(lc))->revisit = true;
+	}
+	if (expired.lasting != NULL)
+		lasting_close(expired.lasting);
+	cursor_close(cursor);
+	table_end(&table);
+	UnregisterSnapshot(snapshot);
+	MemoryContextDelete(garbage);
+	return expired;
+}
+
+static void
+delete_expired(Step *step)
+{
+	Expired expired = find_all_expired(step, false);
+
+	delete_doomed(expired.rows, step->stream->parts[PART_RESULT]);
+	if (!span_is_empty(expired.starts))
+		record_purge(step, expired);
 }
 
 /*
@@ -280,50 +290,40 @@ record_purge(Step *step, Expired expired)
 void
 retain_results(Step *step, bool cascades_follow)
 {
-	const Stream *stream = step->stream;
-	const Definition *definition = step->definition;
-	Oid result = stream->parts[PART_RESULT];
-	MemoryContext garbage;
-	Snapshot snapshot;
-	Expired expired;
-	Cursor *cursor;
-	Table table;
-	Oid index;
-	int window;
 	ListCell *lc;
 
-	if (!option_given(&stream->options, OPTION_RETAIN))
+	if (!option_given(&step->stream->options, OPTION_RETAIN))
 		return;
 	if (has_unread_results(step, cascades_follow))
 	{
 		foreach(lc, watermarks_governing(step->watermarks, false))
 			((Watermark *) lfirst(lc))->revisit = true;
-		return;
 	}
+	else if (OidIsValid(step->stream->parts[PART_RECORDING]))
+	{
+		Expired expired = find_all_expired(step, true);
 
-	index = find_index_of_ends(stream, definition);
-	if (!OidIsValid(index))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("stream %s lacks the index that retain needs", stream_name(stream)),
-				errhint("Any call of windowing.alter_stream() creates it again."));
+		tuplestore_end(expired.rows->rows);
+		step->execution->has_expired_spans |= !span_is_empty(expired.starts);
+		step->execution->active |= step->execution->has_expired_spans;
+	}
+	else
+		delete_expired(step);
+}
 
-	garbage = AllocSetContextCreate(CurrentMemoryContext, "windowing retain", ALLOCSET_SMALL_SIZES);
-	window = get_attnum(result, name_of(definition, definition->window_column)) - 1;
-	expired = (Expired){create_doomed(), EMPTY_SPAN, EMPTY_SPAN};
-	snapshot = register_latest_snapshot();
-	table = table_begin(result, false);
-	cursor = cursor_open(table.relation, index, snapshot, list_length(governing_columns(stream)),
-						 false, true);
-	foreach(lc, watermarks_governing(step->watermarks, false))
-		find_expired(step, lfirst(lc), cursor, window, &expired, garbage);
-	cursor_close(cursor);
-	table_end(&table);
-	UnregisterSnapshot(snapshot);
-	MemoryContextDelete(garbage);
+/* The last step of a recording's pass, when its progress has been stored. */
+void
+retain_spans(Execution *execution)
+{
+	Step *step;
 
-	delete_doomed(expired.rows, result);
-	if (!span_is_empty(expired.starts))
-		record_purge(step, expired);
+	if (!execution->has_expired_spans)
+		return;
+	step = step_begin(execution, (StepPolicy){0}, NULL);
+	watermarks_load_revisited(step->watermarks);
+	delete_expired(step);
+	step_end(step);
+	catalog_write_progress(execution->stream);
 }
 
 static int
@@ -372,7 +372,7 @@ trim_log(const Stream *stream, Part part, Option option, const char *id, const c
 	if (!OidIsValid(log) || !option_given(&stream->options, option))
 		return DT_NOEND;
 
-	cutoff = moment_before(&stream->options, option, now, timestamptz_mi_interval);
+	cutoff = retain_moment_before(&stream->options, option, now, timestamptz_mi_interval);
 	doomed = create_doomed();
 	table = table_begin(log, false);
 	at = log_column(log, written_at, TIMESTAMPTZOID);

@@ -7,6 +7,10 @@
 
 #include "nodes/primnodes.h"
 
+#include "window/timetype.h"
+
+extern TimeType measure_type(Oid range_type);
+extern int64 measure_now(TimeType type);
 extern const char *measure_now_sql(Oid range_type);
 extern Const *measure_keep_open_windows(Const *range);
 extern Const *measure_without_infinity(Const *range);

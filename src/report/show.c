@@ -6,7 +6,7 @@
 
 #include "utils/builtins.h"
 
-#include "rollup/measure.h"
+#include "report/measure.h"
 #include "rollup/run.h"
 #include "rollup/sqltext.h"
 
