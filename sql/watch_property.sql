@@ -1,5 +1,5 @@
 -- Recordings with silence, hysteresis, retirement and delays, against a replay of their rows, one
--- instant at a time. Rows come out of order, and are updated, deleted and purged.
+-- instant at a time. Rows come out of order, and are updated, deleted and purged, and the rules change.
 --
 -- One unit of time is a day, so that the clock does not run on while the test does.
 SET client_min_messages = error;
@@ -11,16 +11,19 @@ SET search_path = watch_property, public;
 CREATE TABLE truth (id serial PRIMARY KEY, ts int, k text, v int, stage text, zone text, kw int);
 CREATE TABLE beats (LIKE truth INCLUDING INDEXES);
 CREATE INDEX ON beats (ts);
-CREATE TYPE rules AS (silent_after int, when_silent text, hysteresis bool, retires bool,
-                      open_after int, close_after int);
+
+-- The rules for the rows after a time. Each but the first comes from alter_recording.
+CREATE TABLE eras (id serial, after bigint, above int, silent_after int, when_silent text, hysteresis bool,
+                   retires bool, open_after int, close_after int);
 
 -- Each key's state at each instant from its first row on. NULL is absent.
-CREATE FUNCTION replay(rules rules, clock bigint, until int)
+CREATE FUNCTION replay(clock bigint, until int)
     RETURNS TABLE (k text, at int, is_active bool, stage text, zone text, kw int)
     LANGUAGE plpgsql AS $$
 #variable_conflict use_column
 DECLARE
     life record;
+    rules eras;
     states bool[];
     reading bool;
     shows bool;
@@ -29,17 +32,21 @@ DECLARE
 BEGIN
     FOR life IN
         SELECT k, min(at) AS born, array_agg(ts ORDER BY at) AS heard, array_agg(v ORDER BY at) AS v,
-               array_agg(rules.retires AND v IS NOT DISTINCT FROM -1 ORDER BY at) AS retired,
+               array_agg(era ORDER BY at) AS era,
+               array_agg((era).retires AND v IS NOT DISTINCT FROM -1 ORDER BY at) AS retired,
                array_agg(stage ORDER BY at) AS stage, array_agg(zone ORDER BY at) AS zone,
                array_agg(kw ORDER BY at) AS kw
-        FROM (SELECT DISTINCT ON (k, at) * FROM truth, generate_series(ts, until) AS at
+        FROM (SELECT DISTINCT ON (k, at) *
+              FROM truth, LATERAL (SELECT eras AS era FROM eras WHERE ts > after ORDER BY id DESC LIMIT 1) AS e,
+                   generate_series(ts, until) AS at
               ORDER BY k, at, ts DESC, id DESC) AS latest
         GROUP BY k
     LOOP
         reading := false;
         states := '{}';
         FOR i IN 1 .. cardinality(life.heard) LOOP
-            reading := CASE WHEN life.v[i] > 6 THEN true
+            rules := life.era[i];
+            reading := CASE WHEN life.v[i] > rules.above THEN true
                             WHEN life.v[i] < 3 OR NOT rules.hysteresis THEN false ELSE reading END;
             states[i] := CASE
                 WHEN life.retired[i] THEN NULL
@@ -48,10 +55,11 @@ BEGIN
                 ELSE reading END;
         END LOOP;
 
-        -- At each instant that differs from what is shown, see how long it goes on.
+        -- Where a stretch begins that differs from what is shown, see how long it goes on.
         shows := false;
         FOR i IN 1 .. cardinality(states) LOOP
-            IF (states[i] IS TRUE) <> shows THEN
+            IF (states[i] IS TRUE) <> shows AND (states[i] IS TRUE) <> (states[i - 1] IS TRUE) THEN
+                rules := life.era[i];
                 needed := CASE WHEN shows THEN rules.close_after ELSE rules.open_after END;
                 ends := i;
                 WHILE ends <= cardinality(states) AND (states[ends] IS TRUE) <> shows LOOP
@@ -92,13 +100,41 @@ CREATE PROCEDURE add_row(at int) LANGUAGE sql AS $$
     INSERT INTO beats TABLE added
 $$;
 
+-- One in four has nothing but active_when.
+CREATE FUNCTION add_era(after bigint) RETURNS eras LANGUAGE sql AS $$
+    INSERT INTO eras (after, above, silent_after, when_silent, hysteresis, retires, open_after, close_after)
+    SELECT after, 5 + below(3), silent_after,
+           CASE WHEN silent_after > 0 THEN (ARRAY['active', 'inactive', 'absent'])[1 + below(3)] END,
+           watched * below(2) = 1, watched * below(2) = 1,
+           watched * below(2) * below(7), watched * below(2) * below(7)
+    FROM (SELECT watched, nullif(watched * sign(below(4))::int * (2 + below(6)), 0) AS silent_after
+          FROM (SELECT sign(below(4))::int AS watched) AS w) AS drawn
+    RETURNING *
+$$;
+
+CREATE PROCEDURE change_rules(adds_columns bool) LANGUAGE plpgsql AS $$
+DECLARE
+    rules eras := add_era((SELECT greatest_time FROM windowing.stream_progress WHERE result = 'r_spans'::regclass));
+BEGIN
+    PERFORM windowing.alter_recording('r', 'v > ' || rules.above,
+        silent_after => days(rules.silent_after), when_silent => rules.when_silent,
+        inactive_when => CASE WHEN rules.hysteresis THEN 'v < 3' END,
+        retired_when => CASE WHEN rules.retires THEN 'v = -1' END,
+        open_after => days(rules.open_after), close_after => days(rules.close_after),
+        parents => CASE WHEN adds_columns THEN '{v}'::text[] END,
+        disable => array_remove(ARRAY[CASE WHEN rules.silent_after IS NULL THEN 'silent_after' END,
+                                      CASE WHEN NOT rules.hysteresis THEN 'inactive_when' END,
+                                      CASE WHEN NOT rules.retires THEN 'retired_when' END], NULL));
+END
+$$;
+
 -- Returns the first difference, or NULL.
-CREATE FUNCTION differs(rules rules, until int) RETURNS text LANGUAGE plpgsql AS $$
+CREATE FUNCTION differs(until int) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
     clock bigint := upper(windowing.recording_clock('r_spans', NULL::int8range));
     found text;
 BEGIN
-    WITH wanted AS MATERIALIZED (SELECT * FROM replay(rules, clock, until)),
+    WITH wanted AS MATERIALIZED (SELECT * FROM replay(clock, until)),
     stored AS (
         SELECT k, at::int, is_active, stage, zone, kw
         FROM r_spans, generate_series(lower(during), coalesce(upper(during) - 1, until)) AS at),
@@ -120,7 +156,7 @@ $$;
 CREATE FUNCTION run(seed int, OUT fault text, OUT silences bigint, OUT windows bigint)
     LANGUAGE plpgsql AS $$
 DECLARE
-    rules rules;
+    rules eras;
     now int := 10;
     thawed int := 0; -- the first time that no purge has taken
     victims int[];
@@ -128,11 +164,9 @@ DECLARE
     step text;
 BEGIN
     PERFORM setseed(seed / 10000.0);
-    rules := (CASE WHEN seed % 4 > 0 THEN 2 + below(6) ELSE 10000 END,
-              (ARRAY['active', 'inactive', 'absent'])[1 + below(3)], below(2) = 0, below(2) = 0,
-              below(2) * below(7), below(2) * below(7));
-    TRUNCATE truth, beats RESTART IDENTITY;
-    PERFORM windowing.record('r', 'beats', 'ts', '{k}', 'v > 6', segments => '{stage}',
+    TRUNCATE truth, beats, eras RESTART IDENTITY;
+    rules := add_era(-1);
+    PERFORM windowing.record('r', 'beats', 'ts', '{k}', 'v > ' || rules.above, segments => '{stage}',
         parents => '{zone}', weight => 'kw', tags => '{id}', time_unit => '1 day', every => NULL,
         watermark_delay => days(below(2) * below(6)), allowed_lateness => days(below(2) * below(9)),
         purge_after => NULL, changelog => seed % 2 = 0,
@@ -179,15 +213,18 @@ BEGIN
         WHEN 2 THEN
             PERFORM windowing.reset('r', thawed + below(now - thawed + 1));
             step := step || ' reset';
+        WHEN 3, 4 THEN
+            CALL change_rules(below(3) = 0);
+            step := step || ' alter';
         ELSE
         END CASE;
 
-        fault := format('%s, round %s,%s: ', rules, round, step) || differs(rules, now + 30);
+        fault := format('round %s,%s: ', round, step) || differs(now + 30);
         IF fault IS NOT NULL THEN
             RETURN;
         END IF;
     END LOOP;
-    SELECT count(*) INTO silences FROM r_spans WHERE is_silent;
+    SELECT count(*) INTO silences FROM r_spans AS span WHERE to_jsonb(span) @> '{"is_silent": true}';
     SELECT count(*) INTO windows FROM r;
     PERFORM windowing.drop_stream('r');
 END

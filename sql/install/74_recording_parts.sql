@@ -24,3 +24,13 @@ CREATE FUNCTION windowing.heartbeat_window(ts date, silent_after interval, VARIA
 CREATE FUNCTION windowing.heartbeat_window(ts bigint, silent_after bigint, VARIADIC state "any")
     RETURNS int8range AS 'MODULE_PATHNAME', 'windowing_heartbeat_window'
     LANGUAGE C VOLATILE PARALLEL SAFE SUPPORT windowing.window_support;
+
+CREATE FUNCTION windowing.alter_recording(name regclass, active_when text DEFAULT NULL,
+        silent_after interval DEFAULT NULL, when_silent text DEFAULT NULL,
+        inactive_when text DEFAULT NULL, retired_when text DEFAULT NULL,
+        open_after interval DEFAULT NULL, close_after interval DEFAULT NULL,
+        parents text[] DEFAULT NULL, tags text[] DEFAULT NULL,
+        alerts boolean DEFAULT NULL, disable text[] DEFAULT NULL)
+    RETURNS void AS 'MODULE_PATHNAME', 'windowing_alter_recording' LANGUAGE C;
+COMMENT ON FUNCTION windowing.alter_recording IS
+    'changes a recording''s conditions and durations, or adds parents and tags, and keeps its history';

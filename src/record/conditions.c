@@ -12,6 +12,7 @@
 
 #include "record/conditions.h"
 #include "rollup/formula.h"
+#include "stream/definition/signals.h"
 #include "window/timetype.h"
 
 const char *const condition_names[CONDITION_COUNT] = {
@@ -104,6 +105,57 @@ conditions_read(Level *level, FunctionCallInfo fcinfo, int active_when, int othe
 		if (!PG_ARGISNULL(place))
 			conditions_set(level, argument, fcinfo->args[place]);
 	}
+}
+
+/* For alter_recording's "disable". */
+ConditionArgument
+conditions_find(const char *name)
+{
+	for (ConditionArgument argument = 0; argument < CONDITION_COUNT; argument++)
+	{
+		if (pg_strcasecmp(name, condition_names[argument]) == 0)
+			return argument;
+	}
+	ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+			errmsg("disable names \"%s\", which is not a condition or a duration", name),
+			errhint("Name any of active_when, inactive_when, retired_when, silent_after, "
+					"open_after and close_after."));
+}
+
+static bool
+texts_differ(const char *a, const char *b)
+{
+	return a == NULL || b == NULL ? a != b : strcmp(a, b) != 0;
+}
+
+static bool
+durations_differ(Interval *a, Interval *b)
+{
+	return a == NULL || b == NULL ? a != b
+								  : DatumGetBool(DirectFunctionCall2(
+										interval_ne, IntervalPGetDatum(a), IntervalPGetDatum(b)));
+}
+
+/* Says for each Signal whether two recordings would make different things of a row. */
+void
+conditions_compare(const Level *a, const Level *b, bool *differs)
+{
+	differs[SIGNAL_IS_RETIRED] = texts_differ(a->retired_when, b->retired_when);
+	differs[SIGNAL_SILENT_AFTER] = durations_differ(a->silent_after, b->silent_after) ||
+								   (b->silent_after != NULL && differs[SIGNAL_IS_RETIRED]);
+	differs[SIGNAL_WHEN_SILENT] = texts_differ(a->when_silent, b->when_silent);
+	differs[SIGNAL_OPEN_AFTER] = durations_differ(a->open_after, b->open_after);
+	differs[SIGNAL_CLOSE_AFTER] = durations_differ(a->close_after, b->close_after);
+	differs[SIGNAL_READING] = texts_differ(a->rule_text, b->rule_text) ||
+							  texts_differ(a->inactive_when, b->inactive_when);
+}
+
+/* See signals.h. */
+bool
+conditions_need_watching(const Level *level)
+{
+	return level->inactive_when != NULL || level->retired_when != NULL ||
+		   level->silent_after != NULL || level->open_after != NULL || level->close_after != NULL;
 }
 
 static void

@@ -201,29 +201,6 @@ create_spans(FunctionCallInfo fcinfo, const ViewName *name, const Source *source
 	return get_relname_relid(name->name, name->namespace);
 }
 
-/*
- * One index finds a range's spans, and one for each parent finds that parent's. Parents are usually
- * listed from the bottom up, so with the one before it, the index alone tells a region's zones.
- * A parent's spans lie all over the table, and most rules want only the active ones, so the index
- * tells those too.
- */
-static void
-index_spans(const SpanTable *spans)
-{
-	List *parents = sql_columns(NULL, spans->parents);
-
-	sql_execute(psprintf("CREATE INDEX ON %s USING gist (%s)", spans->name, spans->during->quoted));
-	for (int i = 0; i < list_length(parents); i++)
-	{
-		List *columns = list_make1(list_nth(parents, i));
-
-		if (i > 0)
-			columns = lappend(columns, list_nth(parents, i - 1));
-		sql_execute(psprintf("CREATE INDEX ON %s (%s, %s)", spans->name, sql_join(columns),
-							 spans->active->quoted));
-	}
-}
-
 static char *
 roles_text(const SpanTable *roles)
 {
@@ -258,7 +235,7 @@ create_recording(void *argument)
 	FunctionCallInfo fcinfo = call->fcinfo;
 	static const char *const required[] = {"name", "source", "time_column", "key"};
 	bool if_not_exists = !PG_ARGISNULL(ARG_IF_NOT_EXISTS) && PG_GETARG_BOOL(ARG_IF_NOT_EXISTS);
-	Source source = {0};
+	Source source = {.query.during = "during"};
 	Level *level = &source.level;
 	ViewName name;
 	ViewName spans_name;
@@ -289,7 +266,6 @@ create_recording(void *argument)
 
 	spans = create_spans(fcinfo, &spans_name, &source);
 	spans_table_complete(level, spans, &source.query, NULL);
-	index_spans(level->spans);
 	view = view_create(&name, level, spans_query_shown_names(level->spans));
 	stream_make_recording(spans, view);
 	call->view = view;

@@ -14,6 +14,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "record/conditions.h"
 #include "record/spans_query.h"
 #include "rollup/sqltext.h"
 #include "stream/definition/time_units.h"
@@ -105,17 +106,6 @@ signal_columns(const SpansQuery *query)
 	return columns;
 }
 
-/* The name of one of our own columns. It gives way to the user's. */
-char *
-spans_query_free_name(const SpansQuery *query, const char *name)
-{
-	List *taken = lappend(list_concat(spans_query_grouped(query), query->roles.tags), query->time);
-
-	while (column_find(taken, name) != NULL)
-		name = psprintf("%s_", name);
-	return pstrdup(name);
-}
-
 static bool
 has_integer_time(const SpansQuery *query)
 {
@@ -162,33 +152,71 @@ when_silent_sql(const Level *given)
 	return strcmp(given->when_silent, "active") == 0 ? "true" : "false";
 }
 
-/* After the roles. "given" has the durations and when_silent. */
+/* "given" has the durations and when_silent. */
+char *
+spans_query_signal(const SpansQuery *query, Signal signal, const Conditions *conditions,
+				   const Level *given, const Interval *time_unit)
+{
+	switch (signal)
+	{
+		case SIGNAL_SILENT_AFTER:
+			if (conditions->retired == NULL || given->silent_after == NULL)
+				return duration_sql(query, given->silent_after, time_unit);
+			return psprintf("CASE WHEN (%s) IS NOT TRUE THEN %s END", conditions->retired,
+							duration_sql(query, given->silent_after, time_unit));
+		case SIGNAL_WHEN_SILENT:
+			return when_silent_sql(given);
+		case SIGNAL_OPEN_AFTER:
+			return duration_sql(query, given->open_after, time_unit);
+		case SIGNAL_CLOSE_AFTER:
+			return duration_sql(query, given->close_after, time_unit);
+		case SIGNAL_IS_RETIRED:
+			return conditions->retired != NULL ? psprintf("(%s) IS TRUE", conditions->retired)
+											   : "false";
+		default:
+			return reading_sql(conditions);
+	}
+}
+
+/* After the roles. The names of our own columns give way to the user's, and to "others". */
+static char *
+free_name(const SpansQuery *query, List *others, const char *name)
+{
+	List *taken = list_concat(spans_query_grouped(query), query->roles.tags);
+
+	taken = lappend(list_concat(taken, others), query->time);
+	while (column_find(taken, name) != NULL)
+		name = psprintf("%s_", name);
+	return pstrdup(name);
+}
+
+/* Gives a query the signals of a watched recording, which say no more than is_active did. */
+void
+spans_query_watch(SpansQuery *query, List *others)
+{
+	for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
+		query->signals[signal] = spans_query_observe(
+			free_name(query, others, signal_names[signal]), InvalidOid,
+			signal == SIGNAL_READING
+				? query->signals[signal]->sql
+				: spans_query_signal(query, signal, &(Conditions){0}, &(Level){0}, NULL));
+	query->is_silent = free_name(query, others, "is_silent");
+	query->is_watched = true;
+}
+
+/* For a new recording. */
 void
 spans_query_set_signals(SpansQuery *query, const Conditions *conditions, const Level *given,
 						const Interval *time_unit)
 {
-	char *sql[SIGNAL_COUNT] = {
-		[SIGNAL_SILENT_AFTER] = duration_sql(query, given->silent_after, time_unit),
-		[SIGNAL_WHEN_SILENT] = when_silent_sql(given),
-		[SIGNAL_OPEN_AFTER] = duration_sql(query, given->open_after, time_unit),
-		[SIGNAL_CLOSE_AFTER] = duration_sql(query, given->close_after, time_unit),
-		[SIGNAL_IS_RETIRED] = "false",
-		[SIGNAL_READING] = reading_sql(conditions)};
-
-	if (conditions->retired != NULL)
-		sql[SIGNAL_IS_RETIRED] = psprintf("(%s) IS TRUE", conditions->retired);
-	if (conditions->retired != NULL && given->silent_after != NULL)
-		sql[SIGNAL_SILENT_AFTER] = psprintf("CASE WHEN (%s) IS NOT TRUE THEN %s END",
-											conditions->retired, sql[SIGNAL_SILENT_AFTER]);
-
-	query->is_watched |= conditions->inactive != NULL || conditions->retired != NULL ||
-						 given->silent_after != NULL || given->open_after != NULL ||
-						 given->close_after != NULL;
-	query->is_silent = spans_query_free_name(query, "is_silent");
-	for (int i = query->is_watched ? 0 : SIGNAL_READING; i < SIGNAL_COUNT; i++)
-		query->signals[i] = spans_query_observe(
-			spans_query_free_name(query, query->is_watched ? signal_names[i] : "is_active"),
-			InvalidOid, sql[i]);
+	query->signals[SIGNAL_READING] = spans_query_observe(free_name(query, NIL, "is_active"),
+														 InvalidOid, reading_sql(conditions));
+	if (!conditions_need_watching(given))
+		return;
+	spans_query_watch(query, NIL);
+	for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
+		query->signals[signal]->sql =
+			spans_query_signal(query, signal, conditions, given, time_unit);
 }
 
 static char *
@@ -283,7 +311,7 @@ spans_query_text(const SpansQuery *query)
 	List *grouped = spans_query_grouped(query);
 	List *tags = list_difference_ptr(query->roles.tags, grouped);
 	List *groups = sql_columns(NULL, list_concat_copy(grouped, signal_columns(query)));
-	List *columns = lappend(list_copy(groups), psprintf("%s AS during", window));
+	List *columns = lappend(list_copy(groups), psprintf("%s AS %s", window, quote_identifier(query->during)));
 	ListCell *lc;
 
 	groups = lappend(groups, psprintf("%d", list_length(columns)));

@@ -24,7 +24,8 @@ typedef struct SpansQuery
 
 	/* Unless it is watched, there is only SIGNAL_READING, which is then is_active. */
 	Observed *signals[SIGNAL_COUNT];
-	const char *is_silent; /* the name of that column */
+	const char *is_silent; /* the names of those columns */
+	const char *during;
 } SpansQuery;
 
 /* What a recording makes of a row. The conditions are SQL over the FROM item, or NULL. */
@@ -41,7 +42,9 @@ extern List *spans_query_shown_names(const SpanTable *roles);
 extern void spans_query_check_roles(const SpansQuery *query);
 extern List *spans_query_key(const SpansQuery *query);
 extern List *spans_query_grouped(const SpansQuery *query);
-extern char *spans_query_free_name(const SpansQuery *query, const char *name);
+extern char *spans_query_signal(const SpansQuery *query, Signal signal, const Conditions *conditions,
+								const Level *given, const Interval *time_unit);
+extern void spans_query_watch(SpansQuery *query, List *others);
 extern void spans_query_set_signals(SpansQuery *query, const Conditions *conditions,
 									const Level *given, const Interval *time_unit);
 extern char *spans_query_text(const SpansQuery *query);

@@ -144,8 +144,8 @@ analyse(const char *text, const char *argument, const char *from, bool is_condit
 }
 
 /* An expression over the one relation of a query, as text. */
-static char *
-render(Query *query, Node *expression)
+char *
+formula_render(Query *query, Node *expression)
 {
 	PlannedStmt *scope = makeNode(PlannedStmt);
 	int saved = rollup_enter_plain_settings();
@@ -206,8 +206,8 @@ static void
 add_expression(Formula *formula, Query *query, Node *expression)
 {
 	formula->expressions =
-		lappend(formula->expressions, render(query, without_added_casts(expression, NULL)));
-	formula->with_casts = lappend(formula->with_casts, render(query, expression));
+		lappend(formula->expressions, formula_render(query, without_added_casts(expression, NULL)));
+	formula->with_casts = lappend(formula->with_casts, formula_render(query, expression));
 }
 
 /* A condition on the columns of one FROM item. */
@@ -217,7 +217,7 @@ formula_condition(const char *text, const char *argument, const char *from, Node
 	Query *query = analyse(text, argument, from, true);
 
 	*tree = query->jointree->quals;
-	return render(query, without_added_casts(*tree, NULL));
+	return formula_render(query, without_added_casts(*tree, NULL));
 }
 
 /* A FROM item with the formula's inputs, which have these values. */

@@ -8,6 +8,7 @@
 #include "rollup/level.h"
 
 extern Query *formula_parse_select(const char *text, const char *argument);
+extern char *formula_render(Query *query, Node *expression);
 extern char *formula_condition(const char *text, const char *argument, const char *from,
 							   Node **tree);
 extern void formula_check_key(List *key);

@@ -247,21 +247,36 @@ take_columns(List **columns, List *model)
 	return taken;
 }
 
-/* The view's columns are known by position, so that they can be renamed. */
+static bool
+is_computed(const Level *level, const Column *column)
+{
+	return !IsA(list_nth_node(TargetEntry, level->query->targetList, column->number - 1)->expr, Var);
+}
+
+/*
+ * The view's columns are known by position, so that they can be renamed. Tags that were added later come
+ * after the window's three, which are the only ones that the view computes.
+ */
 static bool
 assign_columns(Level *level, List *columns)
 {
+	ListCell *lc;
+
 	level->key =
 		take_columns(&columns, level->key_text != NIL ? level->key_text : level->spans_key);
 	if (level->key_text != NIL)
 		level->spans_key = level->key;
 	level->partition = take_columns(&columns, level->spans->partition);
 	level->segments = take_columns(&columns, level->segments_text);
-	level->tags = take_columns(&columns, level->child == NULL ? level->spans->tags : NIL);
-	if (columns == NIL)
-		return false;
-	level->during = linitial(columns);
-	return level->during->type == level->spans->during->type;
+	foreach(lc, columns)
+	{
+		if (is_computed(level, lfirst(lc)))
+			level->during = level->during != NULL ? level->during : lfirst(lc);
+		else if (level->child == NULL && list_length(level->tags) < list_length(level->spans->tags))
+			level->tags = lappend(level->tags, lfirst(lc));
+	}
+	return level->during != NULL && level->during->type == level->spans->during->type &&
+		   (level->child != NULL || list_length(level->tags) == list_length(level->spans->tags));
 }
 
 static Level *

@@ -16,6 +16,8 @@
 
 #include "rollup/sqltext.h"
 #include "rollup/view.h"
+#include "stream/ddl/alter.h"
+#include "stream/ddl/recording.h"
 #include "stream/migrate/retype.h"
 
 ViewName
@@ -121,9 +123,12 @@ description(const Level *level)
 					level->unit);
 }
 
-/* "names" are those of the view's key, partition, segment and tag columns. */
+/*
+ * "names" are those of the view's key, partition, segment and tag columns. The window's columns come after
+ * the first "leading" of them.
+ */
 static char *
-view_query(const Level *level, List *names)
+view_query(const Level *level, List *names, int leading)
 {
 	const SpanTable *spans = level->spans;
 	char *during = sql_clip_to_asked(spans, "windows.during");
@@ -134,34 +139,63 @@ view_query(const Level *level, List *names)
 	if (level->child == NULL)
 		columns = list_concat(columns, sql_numbered("tag", list_length(spans->tags)));
 	columns = sql_pairs("windows.%s AS %s", columns, sql_quoted(names));
-	columns = lappend(columns, psprintf("%s AS during", during));
-	columns = lappend(columns, psprintf("lower(%s) AS window_start", during));
-	columns = lappend(columns, psprintf("upper(%s) AS window_end", during));
+	columns = list_insert_nth(
+		columns, leading,
+		psprintf("%1$s AS during, lower(%1$s) AS window_start, upper(%1$s) AS window_end", during));
 
 	return psprintf("SELECT %s FROM (%s) windows WHERE %s", sql_join(columns),
 					level->child == NULL ? recording_query(spans) : rollup_query(level),
 					description(level));
 }
 
+static List *
+shown_names(const Level *level)
+{
+	return columns_names(
+		list_concat(list_concat(level_timeline_key(level), level->segments), level->tags));
+}
+
 /* Gives a level's view the query for what "level" says now. Its columns and all else stay. */
 void
 view_replace(const Level *level)
 {
-	List *shown = list_concat(list_concat(level_timeline_key(level), level->segments), level->tags);
+	retype_view(level->view, view_query(level, shown_names(level), level->during->number - 1));
+}
 
-	retype_view(level->view, view_query(level, columns_names(shown)));
+static char *
+function_definition(const char *name, const SpanTable *spans)
+{
+	return psprintf("FUNCTION %1$s(during %2$s DEFAULT NULL) RETURNS SETOF %1$s LANGUAGE sql STABLE "
+					"BEGIN ATOMIC SELECT * FROM windowing.windows(NULL::%1$s, $1); END",
+					name, sql_type(spans->during->type));
+}
+
+/* The same for a recording whose spans have more tags. Those are the view's new last columns. */
+void
+view_extend(const Level *level, List *tags)
+{
+	List *names = list_concat(shown_names(level), columns_names(tags));
+	Oid function = recording_find_function(level->view);
+
+	if (tags == NIL)
+	{
+		view_replace(level);
+		return;
+	}
+	sql_execute(psprintf(
+		"CREATE OR REPLACE VIEW %s (%s) %s AS %s", level->name,
+		sql_join(sql_columns(NULL, columns_of_relation(level->view))),
+		reshape_view_options(level->view), view_query(level, names, level->during->number - 1)));
+	if (OidIsValid(function))
+		sql_execute(psprintf("CREATE OR REPLACE %s", function_definition(level->name, level->spans)));
 }
 
 Oid
 view_create(const ViewName *name, const Level *level, List *names)
 {
-	const SpanTable *spans = level->spans;
-
-	check_name_is_free(name, spans->during->type);
-	sql_execute(psprintf("CREATE VIEW %s AS %s", name->qualified, view_query(level, names)));
-	sql_execute(psprintf("CREATE FUNCTION %1$s(during %2$s DEFAULT NULL) RETURNS SETOF %1$s "
-						 "LANGUAGE sql STABLE "
-						 "BEGIN ATOMIC SELECT * FROM windowing.windows(NULL::%1$s, $1); END",
-						 name->qualified, sql_type(spans->during->type)));
+	check_name_is_free(name, level->spans->during->type);
+	sql_execute(psprintf("CREATE VIEW %s AS %s", name->qualified,
+						 view_query(level, names, list_length(names))));
+	sql_execute(psprintf("CREATE %s", function_definition(name->qualified, level->spans)));
 	return get_relname_relid(name->name, name->namespace);
 }

@@ -18,6 +18,7 @@ extern ViewName view_name(text *name);
 extern ViewName view_name_in(Oid namespace, const char *name);
 extern Oid view_create(const ViewName *name, const Level *level, List *names);
 extern void view_replace(const Level *level);
+extern void view_extend(const Level *level, List *tags);
 extern void rollups_renew(Oid view);
 
 /* Both select key_N, partition_N, segment_N, tag_N and during. */

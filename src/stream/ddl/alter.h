@@ -17,6 +17,7 @@ typedef struct QueryChange
 
 /* alter_query.c */
 extern void alter_query(Stream *stream, Query *query);
+extern bool alter_query_of_recording(Stream **stream, Query *query);
 
 /* alter_query_check.c */
 extern QueryChange alter_query_compare(const Definition *old, const Definition *new);
@@ -33,14 +34,15 @@ extern void alter_query_check_recompute(const Stream *stream, const Definition *
 										const Definition *new);
 
 /* alter_query_recompute.c */
-extern void alter_query_recompute(Stream *stream, const Definition *definition,
-								  const QueryChange *change);
+extern void alter_query_recompute(Stream *stream, const QueryChange *change);
+extern void alter_query_resume(Stream *stream, int64 until, bool has_new_columns);
 
 /* reshape.c */
 extern void reshape_listed_rows(const Stream *stream, const Definition *old, const Definition *new);
 extern void reshape_tables(const Stream *stream, const Definition *old, const Definition *new);
 extern void reshape_add_column(Oid table, TupleDesc columns, int column, bool base_type);
 extern void reshape_late(const Stream *stream, const Definition *definition);
+extern char *reshape_view_options(Oid view);
 extern void reshape_live(Stream *stream, const Definition *definition);
 extern void reshape_drop_columns(const Stream *stream, const Definition *old,
 								 const Definition *new);

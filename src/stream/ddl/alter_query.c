@@ -274,6 +274,28 @@ move_source(Stream *stream, const Definition *target)
 	return catalog_read(stream->parts[PART_RESULT], NULL);
 }
 
+/* Makes the stream's relations follow a new query, but drops no column. Returns its loaded definition. */
+static Definition *
+install_query(Stream *stream, Query *query, const Definition *old, Definition *new, Stream *upstream)
+{
+	ListCell *lc;
+
+	replace_views(stream, query, old, new, upstream != NULL);
+	replace_sources(stream, old, new);
+	new = definition_load(stream);
+	if (upstream != NULL)
+		cascade_check(upstream, new);
+	foreach(lc, upstream == NULL ? new->sources : NIL)
+		follow_with_source(stream, find_kept(old, lfirst(lc)), lfirst(lc));
+	catalog_write_definition(stream);
+	catalog_write_progress(stream);
+	relations_tie_to_result(stream);
+	reshape_tables(stream, old, new);
+	reshape_live(stream, new);
+	catalog_write_definition(stream);
+	return new;
+}
+
 static void
 replace_query(Stream *stream, Query *query, Definition *new)
 {
@@ -283,7 +305,6 @@ replace_query(Stream *stream, Query *query, Definition *new)
 	bool only_drops = alter_query_only_drops(stream, query);
 	Execution *before = NULL;
 	Stream *upstream;
-	ListCell *lc;
 
 	/* No window is computed again, so a joined table that is a lookup stays one. */
 	if (only_drops)
@@ -314,19 +335,7 @@ replace_query(Stream *stream, Query *query, Definition *new)
 			(void) repair_lock_cascades(stream, stream->progress.open_start);
 	}
 
-	replace_views(stream, query, old, new, upstream != NULL);
-	replace_sources(stream, old, new);
-	new = definition_load(stream);
-	if (upstream != NULL)
-		cascade_check(upstream, new);
-	foreach(lc, upstream == NULL ? new->sources : NIL)
-		follow_with_source(stream, find_kept(old, lfirst(lc)), lfirst(lc));
-	catalog_write_definition(stream);
-	catalog_write_progress(stream);
-	relations_tie_to_result(stream);
-	reshape_tables(stream, old, new);
-	reshape_live(stream, new);
-	catalog_write_definition(stream);
+	new = install_query(stream, query, old, new, upstream);
 	reshape_drop_columns(stream, old, new);
 	if (only_drops)
 		stored_convert(before, execution_create(stream, false));
@@ -334,7 +343,7 @@ replace_query(Stream *stream, Query *query, Definition *new)
 
 	create_check_plans(stream);
 	if (!only_drops)
-		alter_query_recompute(stream, new, &change);
+		alter_query_recompute(stream, &change);
 }
 
 /* The caller has locked and stored the stream, and runs under lock_wait_retry. */
@@ -347,7 +356,7 @@ alter_query(Stream *stream, Query *query)
 	if (OidIsValid(stream->parts[PART_RECORDING]))
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("the query of a recording cannot be changed"),
-				stream_hint_at_adoption(stream));
+				errhint("Use windowing.alter_recording()."));
 	check_stream_query(new);
 	sql_return_to(caller);
 
@@ -356,4 +365,27 @@ alter_query(Stream *stream, Query *query)
 		stream = move_source(stream, new);
 	if (!create_is_same_query(stream, query))
 		replace_query(stream, query, new);
+}
+
+/*
+ * For a query that gives a recording's spans as they are, with more columns perhaps. Returns whether it has
+ * those. No pass may run until alter_query_resume.
+ */
+bool
+alter_query_of_recording(Stream **stream, Query *query)
+{
+	Identity caller = stream_enter(*stream);
+	Definition *old = definition_load(*stream);
+	Definition *new = definition_read(query);
+	Stream *upstream;
+
+	check_stream_query(new);
+	locks_take_cascades(*stream);
+	locks_take_results(*stream);
+	upstream = lock_sources(*stream, old, new);
+	*stream = run_pass(*stream);
+	new = install_query(*stream, query, old, new, upstream);
+	sql_return_to(caller);
+	create_check_plans(*stream);
+	return new->columns->natts != old->columns->natts;
 }

@@ -127,7 +127,7 @@ compute_open_windows(Execution *execution, Snapshot drained, void *context)
 }
 
 void
-alter_query_recompute(Stream *stream, const Definition *definition, const QueryChange *change)
+alter_query_recompute(Stream *stream, const QueryChange *change)
 {
 	PassRequest request = {TIME_MIN};
 
@@ -135,4 +135,52 @@ alter_query_recompute(Stream *stream, const Definition *definition, const QueryC
 		request =
 			(PassRequest){TIME_MIN, compute_open_windows, unconstify(QueryChange *, change), true};
 	(void) pass_run(stream, request);
+}
+
+/* The keys of a recording whose slices do not fit its new query. */
+typedef struct Resumption
+{
+	int64 until;		  /* the query makes of the rows up to here what the old one did, */
+	bool has_new_columns; /* but their slices may have another form */
+	Scope *scope;
+} Resumption;
+
+static void
+take_in_slice(const Slice *slice, Key key, void *context)
+{
+	Resumption *resumption = context;
+	Scope *scope = resumption->scope;
+	Region *region;
+
+	if (!resumption->has_new_columns && slice->last <= resumption->until)
+		return;
+	if (scope_find_all(scope, key) == NULL)
+		scope_add_spans(scope, key, &(Span){time_add(resumption->until, 1), TIME_MAX}, 1);
+	region = scope_own_region(scope, key);
+	region->windows.since = Min(region->windows.since, slice->first);
+}
+
+static void
+resume_spans(Execution *execution, Snapshot drained, void *context)
+{
+	Resumption *resumption = context;
+	Snapshot before = RegisterSnapshot(GetLatestSnapshot());
+
+	resumption->scope = scope_create_thawed(execution, 0);
+	state_visit_all(execution->stream, before, take_in_slice, resumption);
+	UnregisterSnapshot(before);
+	if (resumption->scope->members != NIL)
+		(void) recompute(execution, resumption->scope, &(RecomputePolicy){0}, drained);
+}
+
+/* A recording goes on from its stored spans, so it needs none of the rows up to "until". */
+void
+alter_query_resume(Stream *stream, int64 until, bool has_new_columns)
+{
+	Resumption resumption = {until, has_new_columns};
+
+	if (scope_can_resume(execution_create(stream, false)))
+		(void) pass_run(stream, (PassRequest){TIME_MIN, resume_spans, &resumption, has_new_columns});
+	else
+		alter_query_recompute(stream, &(QueryChange){.same_rows = true, .keeps_sums = true});
 }

@@ -232,8 +232,9 @@ revoke_defaults(Oid view)
 				 view));
 }
 
-static char *
-options_clause(Oid view)
+/* The WITH clause that keeps them when the view is replaced. */
+char *
+reshape_view_options(Oid view)
 {
 	return linitial(select_texts(
 		psprintf("SELECT coalesce('WITH (' || array_to_string(reloptions, ', ') || ')', '') "
@@ -317,7 +318,7 @@ reshape_live(Stream *stream, const Definition *definition)
 					   sql_relation_name(view)),
 				errhint("Drop those first, and create them again afterwards."));
 	statement = psprintf("VIEW %s %s AS SELECT %s FROM (%s) AS live", sql_relation_name(view),
-						 options_clause(view), live_columns(old, definition->columns, in_place),
+						 reshape_view_options(view), live_columns(old, definition->columns, in_place),
 						 live_query(stream, definition));
 	if (in_place)
 		sql_run("CREATE OR REPLACE %s", statement);

@@ -153,15 +153,24 @@ agree_as_floats(Node *expression, Datum first, Datum second)
 	return *a == *b;
 }
 
-/* Its tags are never shown. It has some only if a later row overruled an active one at the same instant. */
+/*
+ * No window begins with it, so its tags are never shown. Whether it has any depends on the order of rows at
+ * one instant, and on whether its recording was watched at the time.
+ */
 static bool
 is_inactive_span(const Verification *verification, Key row)
 {
 	const Definition *definition = verification->definition;
+	int reading;
 
-	return verification->is_recording && !signals_are_watched(definition) &&
-		   !DatumGetBool(
-			   row.values[list_place(definition->expressions, llast(definition->spec->states))]);
+	if (!verification->is_recording)
+		return false;
+	if (!signals_are_watched(definition))
+		return !DatumGetBool(
+			row.values[list_place(definition->expressions, llast(definition->spec->states))]);
+	reading = signals_column(definition, SIGNAL_READING);
+	return !row.isnull[reading] && !DatumGetBool(row.values[reading]) &&
+		   !DatumGetBool(row.values[signals_is_silent_column(definition)]);
 }
 
 static bool
@@ -174,7 +183,7 @@ rows_agree(const Verification *verification, Key a, Key b)
 	{
 		Form_pg_attribute column = TupleDescAttr(definition->columns, i);
 
-		if (skips_tags && IsA(list_nth(definition->expressions, i), Aggref))
+		if (skips_tags && (IsA(list_nth(definition->expressions, i), Aggref) || IsA(list_nth(definition->expressions, i), CaseExpr)))
 			continue;
 		if (a.isnull[i] != b.isnull[i] ||
 			(!a.isnull[i] &&
