@@ -83,7 +83,9 @@ alter_signals(Alteration *alteration)
 	SpansQuery *query = &alteration->query;
 	const Level *new = &alteration->new;
 	const Options *options = &alteration->stream->options;
-	Interval tick = {.time = option_given(options, OPTION_TIME_UNIT) ? option_microseconds(options, OPTION_TIME_UNIT) : USECS_PER_SEC};
+	Interval tick = {.time = option_given(options, OPTION_TIME_UNIT)
+								 ? option_microseconds(options, OPTION_TIME_UNIT)
+								 : USECS_PER_SEC};
 	bool differs[SIGNAL_COUNT];
 	Conditions conditions = {0};
 
@@ -170,10 +172,12 @@ add_columns(Alteration *alteration, FunctionCallInfo fcinfo)
 
 		column_check_sortable(parent->name, parent->type, "parents");
 		if (list_member_ptr(aggregated, parent))
-			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("tag \"%s\" cannot become a parent", parent->name),
-					errdetail("The spans have its value only for the start of each."),
-					errhint("Add a copy of the column under another name, such as a generated column."));
+			ereport(
+				ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("tag \"%s\" cannot become a parent", parent->name),
+				errdetail("The spans have its value only for the start of each."),
+				errhint(
+					"Add a copy of the column under another name, such as a generated column."));
 	}
 	roles->tags = with_more(alteration, roles->tags, SQL_OPTIONAL_ARRAY(ALTER_TAGS), "tags");
 	spans_query_check_roles(&alteration->query);
@@ -190,8 +194,8 @@ replace_query(Alteration *alteration, int64 until)
 	spans_table_complete(&alteration->new, before->table, &alteration->query, before);
 	if (alteration->query.is_watched && before->settles_at == NULL)
 		spans_table_watch(alteration->stream, &alteration->query, alteration->new.spans);
-	view_extend(&alteration->new, list_copy_tail(alteration->new.spans->tags,
-												 list_length(before->tags)));
+	view_extend(&alteration->new,
+				list_copy_tail(alteration->new.spans->tags, list_length(before->tags)));
 	rollups_renew(alteration->new.view);
 	alter_query_resume(alteration->stream, until, has_new_columns);
 }
@@ -240,11 +244,10 @@ alter_recording(void *argument)
 
 	alteration.source = spans_read(query, alteration.stream, alteration.old->spans);
 	if (until != TIME_MIN)
-		alteration.is_after =
-			psprintf("%s OPERATOR(pg_catalog.>) %s", query->time->sql,
-					 sql_literal(time_bound_type(time_type_of(get_range_subtype(
-									 alteration.old->spans->during->type))),
-								 Int64GetDatum(until)));
+		alteration.is_after = psprintf("%s OPERATOR(pg_catalog.>) %s", query->time->sql,
+									   sql_literal(time_bound_type(time_type_of(get_range_subtype(
+													   alteration.old->spans->during->type))),
+												   Int64GetDatum(until)));
 	add_columns(&alteration, fcinfo);
 	alter_signals(&alteration);
 	if (alteration.is_changed)

@@ -311,7 +311,8 @@ spans_query_text(const SpansQuery *query)
 	List *grouped = spans_query_grouped(query);
 	List *tags = list_difference_ptr(query->roles.tags, grouped);
 	List *groups = sql_columns(NULL, list_concat_copy(grouped, signal_columns(query)));
-	List *columns = lappend(list_copy(groups), psprintf("%s AS %s", window, quote_identifier(query->during)));
+	List *columns =
+		lappend(list_copy(groups), psprintf("%s AS %s", window, quote_identifier(query->during)));
 	ListCell *lc;
 
 	groups = lappend(groups, psprintf("%d", list_length(columns)));

@@ -42,8 +42,9 @@ extern List *spans_query_shown_names(const SpanTable *roles);
 extern void spans_query_check_roles(const SpansQuery *query);
 extern List *spans_query_key(const SpansQuery *query);
 extern List *spans_query_grouped(const SpansQuery *query);
-extern char *spans_query_signal(const SpansQuery *query, Signal signal, const Conditions *conditions,
-								const Level *given, const Interval *time_unit);
+extern char *spans_query_signal(const SpansQuery *query, Signal signal,
+								const Conditions *conditions, const Level *given,
+								const Interval *time_unit);
 extern void spans_query_watch(SpansQuery *query, List *others);
 extern void spans_query_set_signals(SpansQuery *query, const Conditions *conditions,
 									const Level *given, const Interval *time_unit);

@@ -106,7 +106,8 @@ read_signals(SpansQuery *query, StoredQuery *stored, const Definition *definitio
 	for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
 		query->signals[signal] = observed_as(
 			stored,
-			NameStr(TupleDescAttr(definition->columns, signals_column(definition, signal))->attname));
+			NameStr(
+				TupleDescAttr(definition->columns, signals_column(definition, signal))->attname));
 	query->is_silent =
 		NameStr(TupleDescAttr(definition->columns, signals_is_silent_column(definition))->attname);
 }
@@ -140,6 +141,7 @@ spans_read(SpansQuery *query, const Stream *stream, const SpanTable *spans)
 	time = &query->time->column;
 	while (!list_member_ptr(roles->tags, time) &&
 		   get_attnum(spans->table, time->name) != InvalidAttrNumber)
-		*query->time = *spans_query_observe(psprintf("%s_", time->name), time->type, query->time->sql);
+		*query->time =
+			*spans_query_observe(psprintf("%s_", time->name), time->type, query->time->sql);
 	return spans_query_observe_all(source);
 }

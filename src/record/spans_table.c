@@ -80,10 +80,9 @@ void
 spans_table_watch(const Stream *stream, const SpansQuery *query, const SpanTable *spans)
 {
 	const char *active = spans->active->quoted;
-	char *signals = psprintf("%s = %s, %s = false, %s = false",
-							 query->signals[SIGNAL_READING]->column.quoted, active,
-							 query->signals[SIGNAL_IS_RETIRED]->column.quoted,
-							 quote_identifier(query->is_silent));
+	char *signals = psprintf(
+		"%s = %s, %s = false, %s = false", query->signals[SIGNAL_READING]->column.quoted, active,
+		query->signals[SIGNAL_IS_RETIRED]->column.quoted, quote_identifier(query->is_silent));
 
 	update_quietly(stream, spans->table,
 				   psprintf("%s, %s = %s", signals, spans->last_reading->quoted, active));

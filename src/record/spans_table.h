@@ -9,6 +9,7 @@
 
 extern void spans_table_complete(Level *level, Oid table, const SpansQuery *query,
 								 const SpanTable *before);
-extern void spans_table_watch(const Stream *stream, const SpansQuery *query, const SpanTable *spans);
+extern void spans_table_watch(const Stream *stream, const SpansQuery *query,
+							  const SpanTable *spans);
 
 #endif /* WINDOWING_SPANS_TABLE_H */

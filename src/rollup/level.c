@@ -250,7 +250,8 @@ take_columns(List **columns, List *model)
 static bool
 is_computed(const Level *level, const Column *column)
 {
-	return !IsA(list_nth_node(TargetEntry, level->query->targetList, column->number - 1)->expr, Var);
+	return !IsA(list_nth_node(TargetEntry, level->query->targetList, column->number - 1)->expr,
+				Var);
 }
 
 /*

@@ -165,9 +165,10 @@ view_replace(const Level *level)
 static char *
 function_definition(const char *name, const SpanTable *spans)
 {
-	return psprintf("FUNCTION %1$s(during %2$s DEFAULT NULL) RETURNS SETOF %1$s LANGUAGE sql STABLE "
-					"BEGIN ATOMIC SELECT * FROM windowing.windows(NULL::%1$s, $1); END",
-					name, sql_type(spans->during->type));
+	return psprintf(
+		"FUNCTION %1$s(during %2$s DEFAULT NULL) RETURNS SETOF %1$s LANGUAGE sql STABLE "
+		"BEGIN ATOMIC SELECT * FROM windowing.windows(NULL::%1$s, $1); END",
+		name, sql_type(spans->during->type));
 }
 
 /* The same for a recording whose spans have more tags. Those are the view's new last columns. */
@@ -182,12 +183,13 @@ view_extend(const Level *level, List *tags)
 		view_replace(level);
 		return;
 	}
-	sql_execute(psprintf(
-		"CREATE OR REPLACE VIEW %s (%s) %s AS %s", level->name,
-		sql_join(sql_columns(NULL, columns_of_relation(level->view))),
-		reshape_view_options(level->view), view_query(level, names, level->during->number - 1)));
+	sql_execute(psprintf("CREATE OR REPLACE VIEW %s (%s) %s AS %s", level->name,
+						 sql_join(sql_columns(NULL, columns_of_relation(level->view))),
+						 reshape_view_options(level->view),
+						 view_query(level, names, level->during->number - 1)));
 	if (OidIsValid(function))
-		sql_execute(psprintf("CREATE OR REPLACE %s", function_definition(level->name, level->spans)));
+		sql_execute(
+			psprintf("CREATE OR REPLACE %s", function_definition(level->name, level->spans)));
 }
 
 Oid

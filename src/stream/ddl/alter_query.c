@@ -276,7 +276,8 @@ move_source(Stream *stream, const Definition *target)
 
 /* Makes the stream's relations follow a new query, but drops no column. Returns its loaded definition. */
 static Definition *
-install_query(Stream *stream, Query *query, const Definition *old, Definition *new, Stream *upstream)
+install_query(Stream *stream, Query *query, const Definition *old, Definition *new,
+			  Stream *upstream)
 {
 	ListCell *lc;
 

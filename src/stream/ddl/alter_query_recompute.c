@@ -180,7 +180,8 @@ alter_query_resume(Stream *stream, int64 until, bool has_new_columns)
 	Resumption resumption = {until, has_new_columns};
 
 	if (scope_can_resume(execution_create(stream, false)))
-		(void) pass_run(stream, (PassRequest){TIME_MIN, resume_spans, &resumption, has_new_columns});
+		(void) pass_run(stream,
+						(PassRequest){TIME_MIN, resume_spans, &resumption, has_new_columns});
 	else
 		alter_query_recompute(stream, &(QueryChange){.same_rows = true, .keeps_sums = true});
 }

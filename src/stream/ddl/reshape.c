@@ -317,9 +317,10 @@ reshape_live(Stream *stream, const Definition *definition)
 				errmsg("cannot drop a column of view %s because other objects depend on the view",
 					   sql_relation_name(view)),
 				errhint("Drop those first, and create them again afterwards."));
-	statement = psprintf("VIEW %s %s AS SELECT %s FROM (%s) AS live", sql_relation_name(view),
-						 reshape_view_options(view), live_columns(old, definition->columns, in_place),
-						 live_query(stream, definition));
+	statement =
+		psprintf("VIEW %s %s AS SELECT %s FROM (%s) AS live", sql_relation_name(view),
+				 reshape_view_options(view), live_columns(old, definition->columns, in_place),
+				 live_query(stream, definition));
 	if (in_place)
 		sql_run("CREATE OR REPLACE %s", statement);
 	else

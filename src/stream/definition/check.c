@@ -18,7 +18,7 @@
 
 #include "compat.h"
 #include "stream/catalog/stream.h"
-#include "stream/definition/definition.h"
+#include "stream/definition/signals.h"
 #include "support/managed.h"
 #include "support/nodes.h"
 
@@ -241,6 +241,30 @@ refuse_result_among_sources(const Definition *definition)
 			errhint("Read that stream's source instead, or combine the results in a view."));
 }
 
+/* Anyone can write a query with a recording's window. Those who read its signals rely on their types. */
+static bool
+has_signals(const Definition *definition)
+{
+	Oid duration = time_is_integer(definition->shape->time_type) ? INT8OID : INTERVALOID;
+	int is_silent = signals_is_silent_column(definition);
+
+	if (list_length(definition->spec->states) < SIGNAL_COUNT || definition->window_column < 0 ||
+		is_silent >= definition->columns->natts ||
+		TupleDescAttr(definition->columns, is_silent)->atttypid != BOOLOID)
+		return false;
+	for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
+	{
+		bool is_duration = signal == SIGNAL_SILENT_AFTER || signal == SIGNAL_OPEN_AFTER ||
+						   signal == SIGNAL_CLOSE_AFTER;
+
+		if (signals_column(definition, signal) < 0 ||
+			exprType(list_nth(definition->spec->states, signal)) !=
+				(is_duration ? duration : BOOLOID))
+			return false;
+	}
+	return true;
+}
+
 void
 check_stream_query(const Definition *definition)
 {
@@ -256,4 +280,8 @@ check_stream_query(const Definition *definition)
 			check_branch(source);
 	}
 	check_columns(definition);
+	if (signals_are_watched(definition) && !has_signals(definition))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("heartbeat_window is only for recordings"),
+				errhint("Use windowing.record() with silent_after, or a session window."));
 }

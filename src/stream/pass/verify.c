@@ -183,7 +183,8 @@ rows_agree(const Verification *verification, Key a, Key b)
 	{
 		Form_pg_attribute column = TupleDescAttr(definition->columns, i);
 
-		if (skips_tags && (IsA(list_nth(definition->expressions, i), Aggref) || IsA(list_nth(definition->expressions, i), CaseExpr)))
+		if (skips_tags && (IsA(list_nth(definition->expressions, i), Aggref) ||
+						   IsA(list_nth(definition->expressions, i), CaseExpr)))
 			continue;
 		if (a.isnull[i] != b.isnull[i] ||
 			(!a.isnull[i] &&
