@@ -45,7 +45,7 @@ SELECT refusal($$ SELECT count(*) FROM ev GROUP BY tumble(ts, '5 min'::text::int
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY hop(ts, '1 hour', '5 minutes') $$);
 SELECT refusal($$ SELECT count(*) FROM ev GROUP BY slidingwindow('yy', 1) $$);
 SELECT refusal($$ SELECT count(session(ts, '1 hour')) FROM ev GROUP BY session(ts, '1 hour') $$);
-SELECT refusal($$ SELECT lower(tumble(ts, '1 hour')), count(*) FROM ev GROUP BY 1 $$);
+SELECT refusal($$ SELECT upper(tumble(ts, '1 hour')), count(*) FROM ev GROUP BY 1 $$);
 SELECT refusal($$ SELECT * FROM (SELECT session(ts, '1 hour'), count(*) FROM ev GROUP BY 1) w WHERE count > 1 $$);
 SELECT refusal($$ SELECT count(*) FROM ev LEFT JOIN hop(ts, '1 hour', '2 hours') w ON n > 0 GROUP BY w $$);
 SELECT refusal($$ SELECT max(ts - lower(w)) FROM ev, hop(ts, '1 hour', '2 hours') w GROUP BY w $$);

@@ -88,6 +88,30 @@ query_reads_column(Query *query, int index, AttrNumber column)
 	return reads_column((Node *) query, &search);
 }
 
+typedef struct Replacement
+{
+	const void *old;
+	void *new;
+	const List *kept;
+} Replacement;
+
+static Node *
+replace(Node *node, Replacement *replacement)
+{
+	if (equal(node, replacement->old))
+		return replacement->new;
+	if (node == NULL || IsA(node, Aggref) || list_member(replacement->kept, node))
+		return node;
+	return expression_tree_mutator(node, replace, replacement);
+}
+
+/* Puts one expression in place of another, but not in an aggregate, a subquery or any of "kept". */
+Node *
+replace_outside_aggregates(Node *node, const void *old, void *new, const List *kept)
+{
+	return replace(node, &(Replacement){old, new, kept});
+}
+
 /* The one function of this name in the schema "windowing", whatever the user's rights are. */
 Oid
 internal_function(const char *name)

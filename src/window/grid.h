@@ -49,7 +49,6 @@ extern Grid *grid_create(const WindowKind *kind, TimeType type, Length stride, L
 						 bool cumulative, const NullableDatum *options, int noptions);
 extern const GridSlice *grid_compute_slice(Grid *grid, int64 point);
 extern void grid_advance(Grid *grid, GridWindow *window);
-extern bool grid_cuts_through(WindowShape *outer, WindowShape *inner, int64 from);
 
 /* The slice that holds any point at all. The result lasts until the next call. */
 static inline const GridSlice *

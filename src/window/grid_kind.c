@@ -11,9 +11,6 @@
 
 #include "window/grid.h"
 
-/* More than a year of days, so that they meet each change of the clocks. */
-#define BOUNDARIES_TRIED 1000
-
 void
 grid_place(WindowShape *def, const RowTime *row, Placement *placement)
 {
@@ -176,27 +173,4 @@ bool
 grid_is_settled(WindowShape *def, const Slice *slice, int64 sealed)
 {
 	return grid_slice_at((Grid *) def, slice->pos.major)->first.end <= sealed;
-}
-
-/*
- * Are both shapes grids, with a boundary of the outer one that is none of the inner? Months and zones
- * leave no formula for that, so this tries the boundaries that follow a time.
- */
-bool
-grid_cuts_through(WindowShape *outer, WindowShape *inner, int64 from)
-{
-	if (outer->kind->place != grid_place || inner->kind->place != grid_place)
-		return false;
-	for (int i = 0; i < BOUNDARIES_TRIED; i++)
-	{
-		const GridSlice *slice = grid_slice_at((Grid *) outer, from);
-
-		if (!slice->fits || slice->until >= time_greatest(time_of_bounds(outer->time_type)) - 1)
-			break;
-		from = slice->until + 1;
-		slice = grid_slice_at((Grid *) inner, from);
-		if (slice->fits && slice->from != from)
-			return true;
-	}
-	return false;
 }

@@ -27,6 +27,26 @@ zone_init_fixed(Zone *zone, int64 offset)
 	zone->periods[0] = (ZonePeriod){TIME_MIN, TIME_MAX, offset, offset};
 }
 
+void
+zone_init_rules(Zone *zone, pg_tz *rules)
+{
+	long offset;
+
+	memset(zone, 0, sizeof(Zone));
+	zone->rules = rules;
+	if (pg_get_timezone_offset(rules, &offset))
+		zone_init_fixed(zone, offset * USECS_PER_SEC);
+}
+
+/* False for two names of one zone, unless its offset is fixed. */
+bool
+zone_is_same(const Zone *a, const Zone *b)
+{
+	if (a->rules == NULL || b->rules == NULL)
+		return a->rules == b->rules && a->periods[0].offset == b->periods[0].offset;
+	return a->rules == b->rules && strcmp(a->abbreviation, b->abbreviation) == 0;
+}
+
 /* As in AT TIME ZONE, an abbreviation comes before a zone of the same name. */
 void
 zone_init(Zone *zone, const text *name)
@@ -146,4 +166,31 @@ zone_period(Zone *zone, int64 time)
 	zone->count = Max(zone->count, zone->victim);
 	zone->victim %= ZONE_CACHED_PERIODS;
 	return period;
+}
+
+/* This and the next leave alone what is not a valid timestamp, and may give such a one. */
+int64
+zone_to_local(Zone *zone, int64 instant)
+{
+	return IS_VALID_TIMESTAMP(instant) ? instant + zone_period(zone, instant).offset : instant;
+}
+
+/* As AT TIME ZONE has it, a time that is repeated or skipped is the later of the two that it could be. */
+int64
+zone_to_instant(Zone *zone, int64 local)
+{
+	ZonePeriod period;
+	int64 before;
+	int64 after;
+
+	if (!IS_VALID_TIMESTAMP(local))
+		return local;
+	period = zone_period(zone, Max(local - USECS_PER_DAY, MIN_TIMESTAMP));
+	before = local - period.offset;
+	if (period.end == TIME_MAX)
+		return before;
+	after = local - zone_period(zone, period.end).offset;
+	if ((before < period.end) != (after < period.end))
+		return Max(before, after);
+	return before < period.end ? before : after;
 }

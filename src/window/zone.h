@@ -34,6 +34,10 @@ typedef struct Zone
 
 extern void zone_init_fixed(Zone *zone, int64 offset);
 extern void zone_init(Zone *zone, const text *name);
+extern void zone_init_rules(Zone *zone, pg_tz *rules);
+extern bool zone_is_same(const Zone *a, const Zone *b);
 extern ZonePeriod zone_period(Zone *zone, int64 time);
+extern int64 zone_to_local(Zone *zone, int64 instant);
+extern int64 zone_to_instant(Zone *zone, int64 local);
 
 #endif /* WINDOWING_ZONE_H */

@@ -106,7 +106,7 @@ check_rows(const Stream *stream, const Definition *definition)
 	if (window_numbers_rows(definition->shape->kind))
 		refuse(table, "Its windows are row numbers, from which no stream can go on.",
 			   "Give the new stream another name, and read both tables with UNION ALL.");
-	if (has_rows(table, psprintf("lower(%s) IS NULL", window)))
+	if (has_rows(table, psprintf("%s IS NULL", window_column_start(definition))))
 		refuse(table, psprintf("Some of its rows have no window in column %s.", window),
 			   "Give the query's window the name that it has in the table, or delete those rows.");
 	if (definition->timing == TIMING_EVENT && !option_given(&stream->options, OPTION_SINCE))

@@ -276,9 +276,16 @@ alter_query_check_sources(const Stream *stream, const Definition *new)
 static bool
 same_window(const Definition *old, const Definition *new)
 {
-	return old->shape->kind == new->shape->kind &&same_meaning(
-								   old, spec_expand_arguments((FuncExpr *) old->spec->call.item),
-								   new, spec_expand_arguments((FuncExpr *) new->spec->call.item));
+	if (old->shape->kind != new->shape->kind)
+		return false;
+	if (old->bucket != NULL || new->bucket != NULL)
+	{
+		if (old->bucket == NULL || new->bucket == NULL ||
+			!same_meaning(old, old->bucket->value, new, new->bucket->value))
+			return false;
+	}
+	return same_meaning(old, spec_expand_arguments((FuncExpr *) old->spec->call.item), new,
+						spec_expand_arguments((FuncExpr *) new->spec->call.item));
 }
 
 /* For any new query. Call this and the next as the stream's owner. */

@@ -180,7 +180,8 @@ relations_index_result(const Stream *stream, const Definition *definition)
 	if (!has_identity)
 		sql_run("ALTER TABLE %s REPLICA IDENTITY FULL", stream_name(stream));
 	require_index(stream, psprintf("%s%s", keys.data, window), true);
-	require_index(stream, psprintf("lower(%s)", window), false);
+	if (definition->bucket == NULL)
+		require_index(stream, psprintf("lower(%s)", window), false);
 	foreach(lc, definition->start_columns)
 		require_index(stream, sql_column_name(columns, lfirst_int(lc)), false);
 }

@@ -22,6 +22,7 @@
 #include "utils/rel.h"
 #include "utils/typcache.h"
 
+#include "bucket/conversion.h"
 #include "compat.h"
 #include "stream/catalog/stream.h"
 #include "stream/definition/definition.h"
@@ -118,7 +119,7 @@ hint_at_window(Query *query)
 	const WindowKind *kind = NULL;
 
 	if (!find_any_window((Node *) query, &kind) || kind == NULL)
-		return "Add one, such as tumble(ts, '1 minute') or session(ts, '30 minutes').";
+		return "Add one, such as date_trunc('day', ts), tumble(ts, '1 minute') or session(ts, '30 minutes'). Its sizes must be constants.";
 	return psprintf(
 		"Make the call of %s() itself an item of the outermost GROUP BY. The select list and HAVING may compute from it.",
 		kind->name);
@@ -230,20 +231,34 @@ static void
 find_columns(Definition *definition)
 {
 	WindowSpec *spec = definition->spec;
+	const Bucket *bucket = definition->bucket;
 	ListCell *lc;
 
 	definition->columns = ExecCleanTypeFromTL(definition->query->targetList);
 	drop_constrained_domains(definition->columns);
-	definition->window_column = list_place(definition->expressions, spec->call.item);
+	definition->window_column =
+		list_place(definition->expressions, bucket != NULL ? bucket->value : spec->call.item);
 	foreach(lc, spec->keys)
 		definition->key_columns =
 			lappend_int(definition->key_columns, list_place(definition->expressions, lfirst(lc)));
 	foreach(lc, definition->expressions)
 	{
-		if (is_window_start(spec, lfirst(lc)))
+		if (bucket != NULL ? foreach_current_index(lc) == definition->window_column
+						   : is_window_start(spec, lfirst(lc)))
 			definition->start_columns =
 				lappend_int(definition->start_columns, foreach_current_index(lc));
 	}
+}
+
+/* All sources share one watermark, so the first branch's clock is that of all. */
+static void
+find_clock(const Definition *first)
+{
+	Zone *clock = conversion_clock_of(lift_preview(first->query, first->spec->call.time));
+	ListCell *lc;
+
+	foreach(lc, first->sources)
+		((Definition *) lfirst(lc))->clock = clock;
 }
 
 /* Takes apart a copy of an analysed query. Refuses it if that cannot be done. */
@@ -252,6 +267,7 @@ definition_read(Query *query)
 {
 	Definition *definition = palloc0(sizeof(Definition));
 	List *groups;
+	Bucket *bucket;
 	WindowCall call;
 	ListCell *lc;
 
@@ -261,8 +277,14 @@ definition_read(Query *query)
 	lift_windows(query);
 
 	groups = get_sortgrouplist_exprs(query->groupClause, query->targetList);
-	call = find_window(query, groups);
-	definition->shape = spec_define(&call);
+	bucket = lift_has_window(query) ? NULL : report_find_bucket(groups);
+	if (bucket != NULL)
+	{
+		definition->bucket = report_shown_bucket(query, bucket);
+		groups = report_use_window(query, groups, bucket);
+	}
+	call = bucket != NULL ? bucket->call : find_window(query, groups);
+	definition->shape = bucket != NULL ? bucket->shape : spec_define(&call);
 	if (definition->shape == NULL)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
@@ -288,6 +310,7 @@ definition_read(Query *query)
 								   (Node *) list_make2(definition->expressions, query->havingQual));
 	find_columns(definition);
 	sources_find_branches(definition, definition->timing == TIMING_EVENT ? call.time : NULL);
+	find_clock(definition);
 	return definition;
 }
 

@@ -7,6 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
+#include "bucket/bucket.h"
 #include "query/spec.h"
 #include "stream/catalog/catalog.h"
 
@@ -32,7 +33,9 @@ typedef struct Definition
 	Query *whole_query;
 	WindowSpec *spec;
 	WindowShape *shape;
+	Bucket *bucket; /* NULL unless the window is written as one, and so its column is no range */
 	Timing timing;
+	Zone *clock;   /* that a timestamp or a date is on, if the query says so */
 	List *sources; /* the Definitions: first those of the branches, then those of joined tables */
 
 	/* The source's. */
@@ -90,7 +93,22 @@ extern bool definition_is_processing_time(const void *node);
 extern const WindowKind *definition_kind_of(const Node *node);
 
 /* lift.c */
+extern bool lift_has_window(const Query *query);
 extern void lift_windows(Query *query);
+extern Expr *lift_preview(Query *query, Expr *expression);
+
+/* report.c */
+extern Bucket *report_find_bucket(List *groups);
+extern Bucket *report_shown_bucket(const Query *query, Bucket *grouped);
+extern List *report_use_window(Query *query, List *groups, const Bucket *bucket);
+
+/* window_column.c */
+extern bool window_column_read(const Definition *definition, Datum value, TimeRange *range);
+extern Datum window_column_seek(const Definition *definition, const TimeRange *range);
+extern char *window_column_start(const Definition *definition);
+extern TimeType window_column_start_type(const Definition *definition);
+extern Span window_column_starts(const Definition *definition, Span starts);
+extern int64 window_column_from(const Definition *definition, int64 start);
 
 /* source.c */
 extern bool source_query_is_plain(const Query *query);

@@ -13,6 +13,8 @@
 #include "optimizer/optimizer.h"
 #include "optimizer/tlist.h"
 #include "parser/parsetree.h"
+#include "rewrite/rewriteManip.h"
+#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "stream/definition/definition.h"
@@ -78,6 +80,16 @@ is_window_column(const Query *query, const Var *column)
 	if (kind != NULL)
 		return kind->query_mode != QUERY_ENGINE;
 	return inner != NULL && is_window_column(inner, (Var *) *origin);
+}
+
+/* A subquery's columns can only be added to once it has no hidden ones. */
+static void
+forget_order(RangeTblEntry *entry)
+{
+	Query *inner = entry->subquery;
+
+	inner->sortClause = NIL;
+	inner->targetList = list_truncate(inner->targetList, list_length(entry->eref->colnames));
 }
 
 /* A column of the subquery behind "sibling" that holds an expression. Adds one if need be. */
@@ -149,10 +161,7 @@ take_call(Query *query, const Var *column)
 	if (!used)
 		forget_value(origin);
 	if (inner != NULL)
-	{
-		inner->sortClause = NIL;
-		inner->targetList = list_truncate(inner->targetList, list_length(entry->eref->colnames));
-	}
+		forget_order(entry);
 	call = IsA(value, Var) ? take_call(inner, (Var *) value) : (FuncExpr *) copyObject(value);
 	if (used && call->funcretset)
 		report_bound_to_rows(call);
@@ -176,43 +185,116 @@ take_call(Query *query, const Var *column)
 	return call;
 }
 
-/* Puts the second of two expressions in place of the first, but not in an aggregate. */
-static Node *
-replace_outside_aggregates(Node *node, List *pair)
+typedef struct Lifting
 {
-	if (equal(node, linitial(pair)))
-		return lsecond(pair);
-	if (node == NULL || IsA(node, Aggref))
-		return node;
-	return expression_tree_mutator(node, replace_outside_aggregates, pair);
+	Query *query;
+	bool exports;		  /* else the result is only good for looking at */
+	RangeTblEntry *entry; /* the subquery that an expression is leaving, and */
+	const Var *column;	  /* the column that held it */
+} Lifting;
+
+static Node *
+leave_subquery(Node *node, Lifting *lifting)
+{
+	Var *outer;
+
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_mutator(node, leave_subquery, lifting);
+	if (((Var *) node)->varlevelsup == 0)
+		return lifting->exports
+				   ? (Node *) export_value(lifting->entry, lifting->column, (Expr *) node)
+				   : node;
+	outer = (Var *) copyObject(node);
+	outer->varlevelsup--;
+	return (Node *) outer;
 }
 
-/* Changes a query whose GROUP BY has no window of its own. */
+/* Spells out the columns that FROM computes by calling a function. */
+static Node *
+lift_calls(Node *node, Lifting *lifting)
+{
+	Lifting below = {.exports = lifting->exports, .column = (Var *) node};
+	Node **origin;
+	Node *value;
+
+	check_stack_depth();
+	if (node == NULL || !IsA(node, Var))
+		return node != NULL && IsA(node, SubLink)
+				   ? node
+				   : expression_tree_mutator(node, lift_calls, lifting);
+	origin = origin_of(lifting->query, below.column);
+	if (origin == NULL || (!IsA(*origin, FuncExpr) && !IsA(*origin, Var)) ||
+		checkExprHasSubLink(*origin) || expression_returns_set(*origin) ||
+		type_is_rowtype(exprType(*origin)))
+		return node;
+
+	below.entry = rt_fetch(below.column->varno, lifting->query->rtable);
+	below.query = below.entry->subquery;
+	if (below.query == NULL)
+		return lift_calls(*origin, lifting);
+	value = lift_calls(*origin, &below);
+	if (IsA(value, Var))
+		return node;
+	if (lifting->exports)
+		forget_order(below.entry);
+	return leave_subquery(value, &below);
+}
+
+/* An expression of a query as it would be without the subqueries in FROM. Its columns mean nothing. */
+Expr *
+lift_preview(Query *query, Expr *expression)
+{
+	return (Expr *) lift_calls((Node *) expression, &(Lifting){query});
+}
+
+static void
+replace_item(Query *query, const void *old, void *new)
+{
+	query->targetList =
+		(List *) replace_outside_aggregates((Node *) query->targetList, old, new, NIL);
+	query->havingQual = replace_outside_aggregates(query->havingQual, old, new, NIL);
+}
+
+/* Does GROUP BY have the call of a window? */
+bool
+lift_has_window(const Query *query)
+{
+	ListCell *lc;
+
+	foreach(lc, get_sortgrouplist_exprs(query->groupClause, query->targetList))
+	{
+		if (definition_kind_of(lfirst(lc)) != NULL)
+			return true;
+	}
+	return false;
+}
+
+/* Changes a query whose GROUP BY has no window of its own. Failing a window, it lifts the buckets. */
 void
 lift_windows(Query *query)
 {
-	List *groups = get_sortgrouplist_exprs(query->groupClause, query->targetList);
+	List *groups =
+		list_concat_unique(NIL, get_sortgrouplist_exprs(query->groupClause, query->targetList));
 	ListCell *lc;
 
-	foreach(lc, groups)
-	{
-		if (definition_kind_of(lfirst(lc)) != NULL)
-			return;
-	}
-	foreach(lc, list_concat_unique(NIL, groups))
+	foreach(lc, lift_has_window(query) ? NIL : groups)
 	{
 		Var *column = lfirst(lc);
 		FuncExpr *call;
-		List *pair;
 
 		if (!is_window_column(query, column))
 			continue;
 
 		/* It is filled in once the uses that it replaces are gone. */
 		call = makeNode(FuncExpr);
-		pair = list_make2(column, call);
-		query->targetList = (List *) replace_outside_aggregates((Node *) query->targetList, pair);
-		query->havingQual = replace_outside_aggregates(query->havingQual, pair);
+		replace_item(query, column, call);
 		*call = *take_call(query, column);
+	}
+	foreach(lc, lift_has_window(query) ? NIL : groups)
+	{
+		Expr *lifted = lift_preview(query, lfirst(lc));
+
+		if (!equal(lifted, lfirst(lc)) && bucket_read(lifted) != NULL)
+			replace_item(query, lfirst(lc), lift_calls(lfirst(lc), &(Lifting){query, true}));
 	}
 }

@@ -13,6 +13,7 @@
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
+#include "optimizer/tlist.h"
 #include "parser/analyze.h"
 #include "parser/parser.h"
 #include "parser/parsetree.h"
@@ -309,6 +310,64 @@ respell_calls(RawStmt *statement, const char *text, const Options *options)
 		name_the_time(statement, lfirst(lc), text, options);
 }
 
+typedef struct Written
+{
+	int location;
+	Node *found;
+} Written;
+
+static bool
+find_written(Node *node, Written *written)
+{
+	if (node == NULL || IsA(node, SelectStmt))
+		return false;
+	if ((IsA(node, FuncCall) && ((FuncCall *) node)->location == written->location) ||
+		(IsA(node, TypeCast) && ((TypeCast *) node)->location == written->location))
+		written->found = node;
+	return written->found != NULL || raw_expression_tree_walker(node, find_written, written);
+}
+
+static int
+location_of(const Bucket *bucket)
+{
+	const FuncExpr *call = castNode(FuncExpr, bucket->written);
+
+	return call->location < 0 && call->funcformat == COERCE_IMPLICIT_CAST
+			   ? location_of(&(Bucket){llast(call->args)})
+			   : call->location;
+}
+
+/*
+ * A label, such as to_char() makes of a bucket, does not lead back to its window. So if GROUP BY has no
+ * more than that, it gets the bucket too, which changes no group. Returns whether it has.
+ */
+static bool
+group_by_labelled_bucket(RawStmt *statement, Query *query)
+{
+	SelectStmt *select = (SelectStmt *) statement->stmt;
+	List *groups = (List *) compat_ungroup(
+		query, get_sortgrouplist_exprs(query->groupClause, query->targetList));
+	List *added = NIL;
+	ListCell *lc;
+
+	foreach(lc, groups)
+	{
+		if (definition_kind_of((Node *) lift_preview(query, lfirst(lc))) != NULL)
+			return false;
+	}
+	foreach(lc, groups)
+	{
+		Bucket *bucket = bucket_behind_label(lfirst(lc));
+		Written written = {bucket != NULL ? location_of(bucket) : -1};
+
+		if (written.location >= 0 &&
+			find_written((Node *) list_make2(select->targetList, select->groupClause), &written))
+			added = lappend(added, written.found);
+	}
+	select->groupClause = list_concat(select->groupClause, added);
+	return added != NIL;
+}
+
 static bool
 has_column(const List *targets, const char *name)
 {
@@ -344,6 +403,7 @@ show_groups(Query *query)
 {
 	const Definition *definition = definition_read(query);
 	const WindowSpec *spec = definition->spec;
+	const Expr *window = definition->bucket != NULL ? definition->bucket->value : spec->call.item;
 	List *shown = NIL;
 	List *hidden = NIL;
 	ListCell *lc;
@@ -355,7 +415,7 @@ show_groups(Query *query)
 			list_nth_node(TargetEntry, definition->query->targetList, foreach_current_index(lc))
 				->expr;
 
-		if (target->resjunk && equal(expression, spec->call.item))
+		if (target->resjunk && definition->window_column < 0 && equal(expression, window))
 			target->resname = "during";
 		else if (target->resjunk && list_member(spec->keys, expression))
 			target->resname = name_for_key(definition->query, expression, shown);
@@ -394,6 +454,8 @@ parse_stream_query(const char *text, const Options *options)
 	respell_calls(statement, text, options);
 	check_order_by(statement, order_by, text);
 	query = analyse(statement, text);
+	if (group_by_labelled_bucket(statement, query))
+		query = analyse(statement, text);
 	error_context_stack = context.previous;
 
 	show_groups(query);

@@ -6,10 +6,10 @@
 
 #include "catalog/pg_type.h"
 #include "utils/builtins.h"
-#include "utils/date.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "bucket/conversion.h"
 #include "stream/definition/time_units.h"
 
 /* From the Unix epoch to PostgreSQL's, in microseconds. */
@@ -30,8 +30,7 @@ from_wall(const TimeUnits *units, TimestampTz wall)
 	if (units->type == TIME_TIMESTAMPTZ || TIMESTAMP_NOT_FINITE(wall))
 		return wall;
 	if (units->type == TIME_TIMESTAMP)
-		return DatumGetTimestamp(
-			DirectFunctionCall1(timestamptz_timestamp, TimestampTzGetDatum(wall)));
+		return zone_to_local(units->zone, wall);
 	return since_epoch / units->tick - (since_epoch % units->tick < 0);
 }
 
@@ -39,8 +38,6 @@ from_wall(const TimeUnits *units, TimestampTz wall)
 bool
 time_units_to_wall(const TimeUnits *units, int64 time, TimestampTz *wall)
 {
-	int overflow = 0;
-
 	*wall = time;
 	if (!units->has_clock ||
 		(time_is_integer(units->type) && (pg_mul_s64_overflow(time, units->tick, wall) ||
@@ -48,8 +45,8 @@ time_units_to_wall(const TimeUnits *units, int64 time, TimestampTz *wall)
 		!IS_VALID_TIMESTAMP(*wall))
 		return false;
 	if (units->type == TIME_TIMESTAMP)
-		*wall = timestamp2timestamptz_opt_overflow(time, &overflow);
-	return overflow == 0;
+		*wall = zone_to_instant(units->zone, time);
+	return IS_VALID_TIMESTAMP(*wall);
 }
 
 TimeUnits
@@ -65,6 +62,8 @@ time_units_read(const Stream *stream, const Definition *definition)
 					   .furthest = TIME_MAX,
 					   .cap = TIME_MAX};
 
+	if (units.type == TIME_TIMESTAMP)
+		units.zone = definition->clock != NULL ? definition->clock : conversion_session_zone();
 	if (time_is_integer(units.type))
 	{
 		units.has_clock = option_given(options, OPTION_TIME_UNIT);

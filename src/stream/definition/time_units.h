@@ -14,6 +14,7 @@ typedef struct TimeUnits
 	TimeType type;
 	int64 tick;		/* microseconds in one unit */
 	bool has_clock; /* its times can be told from the wall clock's */
+	Zone *zone;		/* of that clock, for a timestamp */
 	int64 delay;
 	int64 lateness;
 	int64 purge_after; /* TIME_MAX if that is off */
@@ -24,7 +25,7 @@ typedef struct TimeUnits
 	int64 cap;		/* a later one counts as this */
 } TimeUnits;
 
-/* Call these under the stream's settings: a timestamp is on the clock of its TimeZone. */
+/* Call these under the stream's settings: its TimeZone is that of a timestamp that names no other. */
 extern TimeUnits time_units_read(const Stream *stream, const Definition *definition);
 extern int64 time_units_span(const TimeUnits *units, int64 microseconds);
 extern int64 time_units_earliest(const TimeUnits *units, int64 greatest);

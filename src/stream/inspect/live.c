@@ -133,7 +133,7 @@ windowing_is_sealed(PG_FUNCTION_ARGS)
 		fcinfo->flinfo->fn_extra = test = prepare_seal_test(fcinfo);
 		MemoryContextSwitchTo(caller);
 	}
-	if (PG_ARGISNULL(1) || !time_range_read(PG_GETARG_DATUM(1), &range))
+	if (PG_ARGISNULL(1) || !window_column_read(test->definition, PG_GETARG_DATUM(1), &range))
 		PG_RETURN_BOOL(true);
 	for (int i = FIRST_KEY_ARGUMENT; i < PG_NARGS(); i++)
 	{

@@ -163,7 +163,7 @@ take_back(const Erasure *erasure, Downstream *mixers, Key row)
 		isnull[foreach_current_index(lc)] = row.isnull[lfirst_int(lc)];
 	}
 	if (!row.isnull[definition->window_column] &&
-		time_range_read(row.values[definition->window_column], &range) &&
+		window_column_read(definition, row.values[definition->window_column], &range) &&
 		step_found_sealed(erasure->step, (Key){values, isnull}, &range))
 		cascade_pass_on(mixers, GROUP_REMOVED, row.values, row.isnull);
 	MemoryContextSwitchTo(caller);

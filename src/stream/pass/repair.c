@@ -125,13 +125,16 @@ repair_lock_cascades(const Stream *stream, int64 reopened_until)
 	foreach(lc, catalog_list(PART_SOURCE, stream->parts[PART_RESULT], NULL))
 	{
 		Stream *below = stream_lock(((Stream *) lfirst(lc))->parts[PART_RESULT], true, NULL);
+		int64 until;
 
 		if (below == NULL)
 			continue;
 		stream_require_current(below);
-		if (reopened_until > below->progress.reopened_until)
+		until =
+			window_column_starts(definition_load(stream), (Span){TIME_MIN, reopened_until}).until;
+		if (until > below->progress.reopened_until)
 		{
-			below->progress.reopened_until = reopened_until;
+			below->progress.reopened_until = until;
 			catalog_write_progress(below);
 		}
 		cascades = lappend(cascades, below);

@@ -171,6 +171,25 @@ refuse_open_window(const Step *step, const TimeRange *range)
 				: errhint("Delete its row, or wait until it has ended."));
 }
 
+/* A start that is none of the query's could be taken for the window that it lies in. */
+static void
+check_bucket(const Step *step, const StoredWindow *window)
+{
+	const Definition *definition = step->definition;
+	int column = definition->window_column;
+
+	if (definition->bucket != NULL &&
+		!bucket_starts_window(definition->bucket, window->range.start))
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a stream cannot adopt %s", stream_name(step->stream)),
+			errdetail("None of the query's windows starts at %s.",
+					  sql_value_text(TupleDescAttr(definition->columns, column)->atttypid,
+									 window->row.values[column])),
+			errhint(
+				"Use the size and the TimeZone that the table was filled with, or delete such rows."));
+}
+
 static void
 seal_adopted(const StoredWindow *window, Region *region, void *context)
 {
@@ -178,6 +197,7 @@ seal_adopted(const StoredWindow *window, Region *region, void *context)
 	Step *step = rewind->step;
 	int64 point = window_seal_point(step->shape, &window->range);
 
+	check_bucket(step, window);
 	if (point != TIME_MAX && point <= step->units.furthest)
 	{
 		seal(step, window);

@@ -197,7 +197,8 @@ window_starts(const Region *region, const void *argument)
 	if (window_numbers_rows(shape->kind))
 		return (Span){region->start.rows, TIME_MAX};
 	if (!shape->kind->follows_rows)
-		return (Span){window_rows_needed(shape, span).since, span.until};
+		return window_column_starts(starts->step->definition,
+									(Span){window_rows_needed(shape, span).since, span.until});
 	return (Span){longest == TIME_MAX ? TIME_MIN : time_add(time_add(span.since, -longest), -1),
 				  span.until};
 }
@@ -213,9 +214,7 @@ scope_visit_results(const Step *step, Scope *scope, RegionSpan span_of, StoredWi
 	const Definition *definition = step->definition;
 	MemoryContext garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing result row", ALLOCSET_SMALL_SIZES);
-	Columns columns = {psprintf("pg_catalog.lower(%s)",
-								sql_column_name(definition->columns, definition->window_column)),
-					   step->shape->range_type};
+	Columns columns = {window_column_start(definition), window_column_start_type(definition)};
 	Datum values[INDEX_MAX_KEYS];
 	bool isnull[INDEX_MAX_KEYS];
 	QueryDesc *run;
@@ -243,7 +242,8 @@ scope_visit_results(const Step *step, Scope *scope, RegionSpan span_of, StoredWi
 			isnull[foreach_current_index(lc)] = row->tts_isnull[lfirst_int(lc)];
 		}
 		if (!row->tts_isnull[definition->window_column] &&
-			time_range_read(row->tts_values[definition->window_column], &window.range) &&
+			window_column_read(definition, row->tts_values[definition->window_column],
+							   &window.range) &&
 			(region = scope_find(scope, window.key, window_times(step->shape, &window.range))) !=
 				NULL)
 			visitor(&window, region, context);

@@ -49,19 +49,20 @@ name_of(const Definition *definition, int column)
 	return NameStr(TupleDescAttr(definition->columns, column)->attname);
 }
 
+/* A bucket's windows end in the order in which they start, so its own column will do. */
 static bool
 is_index_of_ends(Relation index, const Stream *stream, const Definition *definition)
 {
 	Oid result = stream->parts[PART_RESULT];
 	List *columns = governing_columns(stream);
+	AttrNumber window = get_attnum(result, name_of(definition, definition->window_column));
 	List *expressions = RelationGetIndexExpressions(index);
 	FuncExpr *end = list_length(expressions) == 1 ? linitial(expressions) : NULL;
 	ListCell *lc;
 
 	if (index->rd_rel->relam != BTREE_AM_OID || !index->rd_index->indisvalid ||
 		index->rd_index->indnkeyatts != list_length(columns) + 1 ||
-		RelationGetIndexPredicate(index) != NIL || end == NULL || !IsA(end, FuncExpr) ||
-		end->funcid != F_UPPER_ANYRANGE || !IsA(linitial(end->args), Var))
+		RelationGetIndexPredicate(index) != NIL || index->rd_indoption[list_length(columns)] != 0)
 		return false;
 	foreach(lc, columns)
 	{
@@ -69,8 +70,10 @@ is_index_of_ends(Relation index, const Stream *stream, const Definition *definit
 			get_attnum(result, name_of(definition, lfirst_int(lc))))
 			return false;
 	}
-	return linitial_node(Var, end->args)->varattno ==
-		   get_attnum(result, name_of(definition, definition->window_column));
+	if (definition->bucket != NULL)
+		return index->rd_index->indkey.values[list_length(columns)] == window;
+	return end != NULL && IsA(end, FuncExpr) && end->funcid == F_UPPER_ANYRANGE &&
+		   IsA(linitial(end->args), Var) && linitial_node(Var, end->args)->varattno == window;
 }
 
 static Oid
@@ -111,7 +114,8 @@ retain_create_index(const Stream *stream, const Definition *definition)
 	foreach(lc, governing_columns(stream))
 		appendStringInfo(&columns, "%s, ", quote_identifier(name_of(definition, lfirst_int(lc))));
 	caller = sql_become(stream_owner(stream));
-	sql_run("CREATE INDEX ON %s (%supper(%s))", stream_name(stream), columns.data,
+	sql_run("CREATE INDEX ON %s (%s%s(%s))", stream_name(stream), columns.data,
+			definition->bucket != NULL ? "" : "upper",
 			quote_identifier(name_of(definition, definition->window_column)));
 	sql_return_to(caller);
 }
@@ -172,6 +176,20 @@ typedef struct Expired
 	Lasting *lasting; /* for a recording, once one of its spans has expired */
 } Expired;
 
+/* How far the index of ends must be read for the windows that end by a time. */
+static Datum
+last_expired(const Definition *definition, int64 end)
+{
+	WindowShape *shape = definition->shape;
+	Span starts = {TIME_MIN};
+
+	if (definition->bucket == NULL)
+		return Int64GetDatum(end);
+	starts.until = shape->kind->extent(shape, &(Slice){.pos.major = end}).since;
+	return bucket_datum(definition->bucket,
+						time_add(window_column_starts(definition, starts).until, -1));
+}
+
 /* Returns whether it has found any. */
 static bool
 find_expired(Step *step, const Watermark *watermark, Cursor *cursor, int window, Expired *expired,
@@ -188,7 +206,7 @@ find_expired(Step *step, const Watermark *watermark, Cursor *cursor, int window,
 		return false;
 	for (int i = 0; i < nvalues; i++)
 		cursor_set(cursor, i, watermark->value.values[i], watermark->value.isnull[i]);
-	cursor_set(cursor, nvalues, Int64GetDatum(last_end), false);
+	cursor_set(cursor, nvalues, last_expired(step->definition, last_end), false);
 	cursor_start(cursor);
 
 	while (cursor_next(cursor, ForwardScanDirection))
@@ -199,8 +217,8 @@ find_expired(Step *step, const Watermark *watermark, Cursor *cursor, int window,
 		if (expired->lasting == NULL && OidIsValid(step->stream->parts[PART_RECORDING]))
 			expired->lasting = lasting_open(step);
 		caller = MemoryContextSwitchTo(garbage);
-		if (time_range_read(cursor->row->tts_values[window], &range) &&
-			window_seal_point(step->shape, &range) <= marks->sealed &&
+		if (window_column_read(step->definition, cursor->row->tts_values[window], &range) &&
+			range.end <= last_end && window_seal_point(step->shape, &range) <= marks->sealed &&
 			(expired->lasting == NULL || !lasting_has(expired->lasting, cursor->row, range.start,
 													  Min(last_end, time_add(marks->sealed, -1)))))
 		{
@@ -225,7 +243,8 @@ record_purge(Step *step, Expired expired)
 		expired.starts.since = Min(expired.starts.since, before);
 		expired.ends.since = Min(expired.ends.since, before);
 	}
-	cascade_pass_on_purge(step->stream, expired.starts, expired.ends);
+	cascade_pass_on_purge(step->stream, window_column_starts(step->definition, expired.starts),
+						  expired.ends);
 	step->progress->deleted_until = Max(before, expired.starts.until);
 	step->progress->forgotten_until = Max(step->progress->forgotten_until, expired.ends.until - 1);
 	step->execution->active = true;

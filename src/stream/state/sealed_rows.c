@@ -33,11 +33,10 @@ result_sealed_condition(const Stream *stream, const Definition *definition)
 char *
 result_unsealed_condition(const Stream *stream, const Definition *definition)
 {
-	TimeType type = definition->shape->range_type;
-	int64 start = stream->progress.open_start;
+	TimeType type = window_column_start_type(definition);
+	int64 start =
+		window_column_starts(definition, (Span){stream->progress.open_start, TIME_MAX}).since;
 	char *condition = psprintf("NOT %s", result_sealed_condition(stream, definition));
-	const char *window =
-		NameStr(TupleDescAttr(definition->columns, definition->window_column)->attname);
 
 	/*
 	 * Unsealed rows are few and recent, and the index on the start finds them. But where a row names its own
@@ -46,8 +45,8 @@ result_unsealed_condition(const Stream *stream, const Definition *definition)
 	if (start == TIME_MIN || start < time_least(type) || start > time_greatest(type) ||
 		definition->shape->kind->starts_unforeseen != NULL)
 		return condition;
-	return psprintf("%s AND pg_catalog.lower(%s) OPERATOR(pg_catalog.>=) %s", condition,
-					quote_identifier(window),
+	return psprintf("%s AND %s OPERATOR(pg_catalog.>=) %s", condition,
+					window_column_start(definition),
 					sql_literal(time_bound_type(type), Int64GetDatum(start)));
 }
 

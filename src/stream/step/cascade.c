@@ -28,6 +28,9 @@
 #include "stream/step/cascade.h"
 #include "window/grid.h"
 
+/* More than a year of days, so that they meet each change of the clocks. */
+#define BOUNDARIES_TRIED 1000
+
 struct Downstream
 {
 	Downstream *next;
@@ -210,7 +213,10 @@ least_stored_start(const Stream *stream, WindowShape *shape, int64 earliest, Sna
 int64
 cascade_least_open_start(const Stream *stream, Snapshot snapshot)
 {
-	return least_stored_start(stream, definition_load(stream)->shape, TIME_MIN, snapshot);
+	const Definition *definition = definition_load(stream);
+
+	return window_column_from(definition,
+							  least_stored_start(stream, definition->shape, TIME_MIN, snapshot));
 }
 
 /*
@@ -245,11 +251,11 @@ cascade_watermark(const Stream *stream, const Definition *definition, const Stre
 		return sealed;
 
 	start = shape->kind->open_start(shape, NULL, sealed);
-	if (!waits)
-		return start;
-	if (progress->open_start < Min(start, earliest))
-		return Min(start, least_stored_start(upstream, shape, earliest, snapshot));
-	return progress->open_start;
+	if (waits && progress->open_start < Min(start, earliest))
+		start = Min(start, least_stored_start(upstream, shape, earliest, snapshot));
+	else if (waits)
+		start = progress->open_start;
+	return window_column_from(above, start);
 }
 
 /*
@@ -338,6 +344,43 @@ is_window_bound(const Stream *upstream, const Definition *above, Expr *time)
 	return list_member_int(above->start_columns, column_of(upstream, above, column->varattno));
 }
 
+static bool
+has_fixed_windows(const Definition *definition)
+{
+	return definition->bucket != NULL || definition->shape->kind->place == grid_place;
+}
+
+static Span
+slice_at(const Definition *definition, int64 time)
+{
+	return definition->shape->kind->extent(definition->shape, &(Slice){.pos.major = time});
+}
+
+/*
+ * Has a cascade a boundary that is none of upstream's? Months and zones leave no formula for that, so this
+ * tries the boundaries that follow a time.
+ */
+static bool
+cuts_through(const Definition *below, const Definition *above, int64 from)
+{
+	int64 greatest = time_greatest(below->shape->range_type);
+
+	for (int i = 0; i < BOUNDARIES_TRIED && has_fixed_windows(below) && has_fixed_windows(above);
+		 i++)
+	{
+		int64 time;
+
+		from = slice_at(below, from).until;
+		if (from >= greatest)
+			break;
+		time = above->bucket != NULL ? bucket_time_of(above->bucket, from) : from;
+		if (slice_at(above, time).since != time &&
+			window_column_from(above, slice_at(above, time).since) != from)
+			return true;
+	}
+	return false;
+}
+
 /* Refuses a query over a stream's result that could not follow it. */
 void
 cascade_check(const Stream *upstream, const Definition *definition)
@@ -355,9 +398,11 @@ cascade_check(const Stream *upstream, const Definition *definition)
 			window_numbers_rows(above->shape->kind)
 				? errhint(
 					  "Count windows start at no time. Use count_window() or processing_time().")
+			: above->bucket != NULL
+				? errhint("Use %s as the time.", window)
 				: errhint("Use lower(%s) or upper(%s) as the time.", window, window));
 	if (definition->timing == TIMING_EVENT &&
-		grid_cuts_through(definition->shape, above->shape, time_units_read(upstream, above).now))
+		cuts_through(definition, above, time_units_read(upstream, above).now))
 		ereport(
 			WARNING, errcode(ERRCODE_WARNING),
 			errmsg("these windows cut through those of stream %s", stream_name(upstream)),

@@ -189,7 +189,7 @@ input_promise(const Step *step)
 		return (Promise){0};
 	return (Promise){true,
 					 cascade_watermark(step->stream, step->definition, upstream, step->snapshot),
-					 upstream->progress.open_start};
+					 window_column_from(definition_load(upstream), upstream->progress.open_start)};
 }
 
 /* No window may be sealed beyond this, even on request: those that upstream has open would be late. */

@@ -245,7 +245,8 @@ next_old_row(ResultWriter *result, TimeRange *range)
 		result->old.values[i] = row->tts_values[result->places[i]];
 		result->old.isnull[i] = row->tts_isnull[result->places[i]];
 	}
-	return time_range_read(result->old.values[result->step->definition->window_column], range);
+	return window_column_read(result->step->definition,
+							  result->old.values[result->step->definition->window_column], range);
 }
 
 static void
@@ -261,13 +262,16 @@ same_range(const TimeRange *a, const TimeRange *b)
 	return a->start == b->start && a->end == b->end && a->flags == b->flags;
 }
 
-/* A window as a value, and as it would be read back from a row. */
+/* A value to seek a window from, and the window as it would be read back from a row. */
 static Datum
 as_stored(ResultWriter *result, const TimeRange *range, TimeRange *stored)
 {
-	Datum value = time_range_make(result->step->shape->range_type, range);
+	const Definition *definition = result->step->definition;
+	Datum value = window_column_seek(definition, range);
 
-	(void) time_range_read(value, stored);
+	*stored = *range;
+	if (definition->bucket == NULL)
+		(void) time_range_read(value, stored);
 	return value;
 }
 
@@ -443,7 +447,7 @@ is_being_sealed(const ResultWriter *result, Row row, const Watermark *watermark)
 	TimeRange range;
 	int64 point;
 
-	if (!time_range_read(row.values[definition->window_column], &range))
+	if (!window_column_read(definition, row.values[definition->window_column], &range))
 		return false;
 	point = window_seal_point(definition->shape, &range);
 	return point > watermark->before.marks.sealed && point <= watermark->clock.marks.sealed;
