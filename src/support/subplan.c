@@ -163,10 +163,10 @@ subplan_plan(Query *query, RowSource *source, List *columns)
  * their planner hooks have seen it, and the executor calls their hook for the check of rights.
  */
 QueryDesc *
-subplan_start(PlannedStmt *plan)
+subplan_start_with(PlannedStmt *plan, ParamListInfo parameters)
 {
 	QueryDesc *run = CreateQueryDesc(plan, "", GetActiveSnapshot(), InvalidSnapshot, None_Receiver,
-									 NULL, NULL, 0);
+									 parameters, NULL, 0);
 
 	Assert(ActiveSnapshotSet());
 	ExecutorStart(run, 0);

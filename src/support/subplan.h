@@ -15,8 +15,14 @@ extern void subplan_make_entry(RangeTblEntry *entry, List *columns, double rows)
 extern Query *subplan_select(List *columns, List *expressions, Expr *condition);
 extern Query *subplan_parse(const char *select);
 extern PlannedStmt *subplan_plan(Query *query, RowSource *source, List *columns);
-extern QueryDesc *subplan_start(PlannedStmt *plan);
+extern QueryDesc *subplan_start_with(PlannedStmt *plan, ParamListInfo parameters);
 extern void subplan_end(QueryDesc *run);
+
+static inline QueryDesc *
+subplan_start(PlannedStmt *plan)
+{
+	return subplan_start_with(plan, NULL);
+}
 
 /* The next row, taken apart, or NULL. */
 static inline TupleTableSlot *

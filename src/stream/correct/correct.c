@@ -18,6 +18,8 @@
 #include "stream/catalog/frozen.h"
 #include "stream/correct/backlog.h"
 #include "stream/correct/correct.h"
+#include "stream/correct/joined.h"
+#include "stream/correct/release.h"
 #include "stream/correct/retry.h"
 #include "stream/correct/postponed.h"
 #include "stream/correct/triage.h"
@@ -37,6 +39,8 @@ struct Correction
 	Triage *triage;
 	Snapshot drained;	  /* under which it has emptied the inbox, or NULL */
 	bool takes_postponed; /* it also computes what earlier passes have left */
+	int64 up_to;		  /* see PassRequest */
+	bool holds_due_rows;  /* it has had no room to release them all */
 	List *done;			  /* the Spans in which it has computed all that was dirty */
 };
 
@@ -47,6 +51,7 @@ typedef struct Reading
 	Inbox *inbox;
 	Deletions *deletions; /* NULL if there is no deletion in it */
 	Uncounted *uncounted; /* or NULL */
+	bool is_cut;
 	bool has_changes;
 	bool has_untried; /* rows that are listed as unmatched */
 	GroupKind wanted;
@@ -63,6 +68,7 @@ correction_begin(Step *step, bool applies, bool keeps_slices)
 	Correction *correction = palloc0(sizeof(Correction));
 
 	correction->execution = step->execution;
+	correction->up_to = TIME_MIN;
 	correction->triage = triage_create(
 		step, applies || option_is(&step->stream->options, OPTION_ON_LATE, "apply"), keeps_slices);
 	return correction;
@@ -85,6 +91,9 @@ purge_at(const Reading *reading, const GroupHeader *header)
 {
 	if (reading->deletions == NULL)
 		return EMPTY_SPAN;
+
+	if (reading->triage->step->definition->joined_to != NULL)
+		return deletions_purge_at(reading->deletions, header);
 
 	/* Rows that the backfill has not come to were never counted. */
 	return span_intersection(deletions_purge_at(reading->deletions, header),
@@ -312,6 +321,62 @@ open_readings(Triage *triage)
 	return readings;
 }
 
+static void
+release_waiting_rows(Correction *correction, bool is_read_again)
+{
+	if (correction->execution->waiting != NULL && correction->triage->keeps_slices)
+		correction->holds_due_rows =
+			!release_rows(correction->triage, correction->up_to, is_read_again);
+}
+
+/* Reads the inboxes of the tables that are joined on time. Returns whether it has read all of them. */
+static bool
+read_joined_tables(Reading *readings, Rejoin **rejoin)
+{
+	Step *step = readings->triage->step;
+	bool is_whole = true;
+	bool has_all_partners = true;
+
+	foreach_input(step)
+	{
+		is_whole &= !readings[step->definition->number].is_cut;
+		has_all_partners &=
+			step->definition->joined_to == NULL || !readings[step->definition->number].is_cut;
+	}
+	*rejoin = rejoin_create(readings->triage, is_whole);
+	if (step->execution->waiting != NULL)
+		waiting_begin_reading(step->execution->waiting, !has_all_partners);
+	foreach_input(step)
+	{
+		Reading *reading = turn_to_reading(readings);
+
+		if (step->definition->joined_to != NULL)
+			joined_read_inbox(reading->triage, reading->inbox, reading->deletions, *rejoin);
+	}
+	return has_all_partners;
+}
+
+/* What joins on time have left to do once the branches' changes have been read. */
+static void
+finish_joins(Correction *correction, Reading *readings, Rejoin *rejoin, bool releases,
+			 bool is_read_again)
+{
+	Step *step = correction->triage->step;
+
+	if (step->execution->waiting == NULL)
+		return;
+	foreach_branch(step)
+	{
+		StepContext context = step_context(step);
+
+		waiting_withdraw(step->execution->waiting, &context);
+	}
+	rejoin_finish(rejoin);
+	if (releases)
+		release_waiting_rows(correction, is_read_again);
+	retry_in_all_branches(readings, RETRY_TOUCHED);
+}
+
 /*
  * Reads and empties the inboxes. A purge in one source freezes windows for the rows of all, so each stage is
  * done for all sources before the next begins.
@@ -322,6 +387,9 @@ read_all(Correction *correction, Reading *readings, bool is_read_again, Retries 
 	Triage *triage = correction->triage;
 	Step *step = triage->step;
 	bool has_late_changes = false;
+	bool releases;
+	bool releases_last;
+	Rejoin *rejoin;
 
 	foreach_input(step)
 	{
@@ -332,6 +400,15 @@ read_all(Correction *correction, Reading *readings, bool is_read_again, Retries 
 		versions_freeze(step, reading->inbox);
 		read_purges(reading);
 	}
+
+	/* Rows that can be joined at once need no storing. But a change must find its row where it was. */
+	releases = read_joined_tables(readings, &rejoin);
+	releases_last = rejoin_begin(rejoin);
+	for (int i = 0; i < sources_count_branches(step->definition); i++)
+		releases_last |= readings[i].has_changes;
+	if (releases && !releases_last)
+		release_waiting_rows(correction, is_read_again);
+
 	foreach_branch(step)
 	{
 		read_early_changes(turn_to_reading(readings));
@@ -346,6 +423,8 @@ read_all(Correction *correction, Reading *readings, bool is_read_again, Retries 
 			read_late_changes(turn_to_reading(readings));
 		retry_in_all_branches(readings, RETRY_TOUCHED);
 	}
+	if (releases_last)
+		finish_joins(correction, readings, rejoin, releases, is_read_again);
 
 	for (int i = 0; i < step->stream->nsources; i++)
 	{
@@ -359,6 +438,24 @@ read_all(Correction *correction, Reading *readings, bool is_read_again, Retries 
 	correction->drained = RegisterSnapshot(GetActiveSnapshot());
 }
 
+static bool
+must_be_read_whole(Step *step, Reading *readings, int64 allowed)
+{
+	bool must = false;
+
+	foreach_input(step)
+	{
+		allowed -= inbox_rows(readings[step->definition->number].inbox) * step->stream->nsources;
+	}
+	foreach_input(step)
+	{
+		if (allowed < 0 && !must && step->definition->joined_to != NULL)
+			must = joined_needs_whole_inbox(readings->triage,
+											readings[step->definition->number].inbox);
+	}
+	return must;
+}
+
 /* Cuts each inbox to its share of the allowance. Returns the ceiling, which is TIME_MAX if none is cut. */
 static int64
 cut_inboxes(Step *step, Reading *readings)
@@ -366,6 +463,8 @@ cut_inboxes(Step *step, Reading *readings)
 	int64 left = allowance_left(step->execution->allowance, WORK_ROWS);
 	int64 ceiling = TIME_MAX;
 
+	if (left != PACE_UNLIMITED && must_be_read_whole(step, readings, left))
+		return ceiling;
 	foreach_input(step)
 	{
 		Inbox *inbox = readings[step->definition->number].inbox;
@@ -376,6 +475,7 @@ cut_inboxes(Step *step, Reading *readings)
 			int64 own = backlog_ceiling(step, inbox);
 
 			ceiling = Min(ceiling, own);
+			readings[step->definition->number].is_cut = true;
 		}
 		if (left != PACE_UNLIMITED)
 			left -= inbox_rows(inbox);
@@ -404,6 +504,31 @@ correction_read_inbox(Correction *correction, Retries retries)
 	return ceiling;
 }
 
+/* Call this before it reads anything. Rows stop waiting for partners before that time. */
+void
+correction_release_up_to(Correction *correction, int64 up_to)
+{
+	correction->up_to = up_to;
+}
+
+/* For a stream's first step, in place of correction_read_inbox. Says which rows of the backfill must wait. */
+void
+correction_begin_joins(Correction *correction)
+{
+	Step *step = correction->triage->step;
+
+	for (int i = sources_count_branches(step->definition); i < step->stream->nsources; i++)
+		input_observe_table(step, i);
+	release_waiting_rows(correction, false);
+}
+
+/* Are there waiting rows that it has had no room to release? */
+bool
+correction_holds_due_rows(const Correction *correction)
+{
+	return correction->holds_due_rows;
+}
+
 static bool
 are_few_inserts(const Step *step, const Reading *readings)
 {
@@ -411,7 +536,9 @@ are_few_inserts(const Step *step, const Reading *readings)
 
 	for (int i = 0; i < step->stream->nsources; i++)
 	{
-		if (has_changes(step, readings[i].inbox))
+		/* A partner of a row that has been joined is a correction too. */
+		if (has_changes(step, readings[i].inbox) ||
+			(step->inputs[i].definition->joined_to != NULL && inbox_rows(readings[i].inbox) > 0))
 			return false;
 		rows += inbox_rows(readings[i].inbox);
 	}

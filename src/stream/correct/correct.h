@@ -24,6 +24,10 @@ extern bool correction_read_stragglers(Correction *correction);
 extern void correction_write_differences(Correction *correction);
 extern void correction_finish(Correction *correction);
 
+extern void correction_release_up_to(Correction *correction, int64 up_to);
+extern void correction_begin_joins(Correction *correction);
+extern bool correction_holds_due_rows(const Correction *correction);
+
 extern bool correction_is_due(const Correction *correction);
 extern Snapshot correction_snapshot(const Correction *correction);
 

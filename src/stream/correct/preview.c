@@ -137,7 +137,8 @@ preview_read_inserts(Step *step)
 								 .rows_are_new = true,
 								 .takes_timely = true,
 								 .stores = true,
-								 .observed = ALL_TIME},
+								 .observed = ALL_TIME,
+								 .waiting = WAIT_SHOW},
 					   .step = step};
 	Inbox *inbox;
 

@@ -33,18 +33,19 @@ typedef struct Judge
 	int64 settled;	 /* rows so far */
 	bool may_reread; /* inserted rows may be left to a recomputation */
 	bool are_attached;
+	bool *is_refused;	 /* see triage_judge_rejoined */
 	Bitmapset *stranded; /* the numbers of the rows that note_stranded has found */
 } Judge;
 
-static int
-sign_of(GroupKind kind)
+int
+triage_sign(GroupKind kind)
 {
 	return kind == GROUP_OLD || kind == GROUP_REMOVED || kind == GROUP_DELETED ? -1 : 1;
 }
 
 /* The late_detail of a listed row. */
-static const char *
-detail_of(GroupKind kind)
+const char *
+triage_detail(GroupKind kind)
 {
 	switch (kind)
 	{
@@ -171,6 +172,12 @@ takes_difference(const Judge *judge, const InputRow *row)
 {
 	const Step *step = judge->triage->step;
 
+	/* Its partners in a join on time may have been purged, or have changed without its window. */
+	if (step->definition->joins != NIL &&
+		(frozen_contains(step->progress, row->time.time) ||
+		 (judge->kind != GROUP_INSERTED &&
+		  waiting_is_unsure(step->execution->waiting, step->definition, row->time.time))))
+		return false;
 	return judge->triage->can_subtract &&
 		   (judge->kind == GROUP_INSERTED || !judge->triage->has_lookups ||
 			!given_up_names(step->input->progress, step->definition, row->source, row->time.time));
@@ -231,7 +238,7 @@ correct_sealed_windows(Judge *judge, const InputRow *row, const Slice *slice)
 	{
 		open_helpers(triage);
 		if (is_foreign || !takes_difference(judge, row) ||
-			!difference_take_sealed(triage->difference, row, sign_of(judge->kind)))
+			!difference_take_sealed(triage->difference, row, triage_sign(judge->kind)))
 			fate = FATE_FROZEN;
 	}
 	return fate;
@@ -252,7 +259,7 @@ correct_stored_slice(Judge *judge, const InputRow *row, const Slice *slice)
 	else if (triage->keeps_slices)
 	{
 		open_helpers(triage);
-		difference_take_slice(triage->difference, row, sign_of(judge->kind));
+		difference_take_slice(triage->difference, row, triage_sign(judge->kind));
 	}
 	return 0;
 }
@@ -277,7 +284,7 @@ correct_linked_windows(Judge *judge, const InputRow *row, bool is_sealed)
 	if (scope_count_gaps(step->execution) > 1)
 	{
 		open_helpers(triage);
-		undecided_add(triage->undecided[step->definition->number], row, detail_of(judge->kind),
+		undecided_add(triage->undecided[step->definition->number], row, triage_detail(judge->kind),
 					  judge->kind == GROUP_OLD || judge->kind == GROUP_NEW ? row->number : -1);
 	}
 	return 0;
@@ -501,15 +508,16 @@ settle_changed(RowJudge *self, Key source, uint8 fate)
 	bool is_uncounted = uncounted_has(judge->triage->uncounted, judge->kind, number);
 
 	if (!is_uncounted && number <= INT_MAX && bms_is_member((int) number, judge->stranded))
-		late_add_stranded(late, detail_of(judge->kind), source);
-	if (((fate & (FATE_FAILED | FATE_UNMATCHED)) || is_uncounted) && sign_of(judge->kind) < 0)
+		late_add_stranded(late, triage_detail(judge->kind), source);
+	if (((fate & (FATE_FAILED | FATE_UNMATCHED)) || is_uncounted) && triage_sign(judge->kind) < 0)
 		late_withdraw_row(late, source, fate == FATE_UNMATCHED && !is_uncounted);
 	else if (is_uncounted && !(fate & FATE_FAILED))
 		late_add_row(late, LATE_FROZEN, NULL, source);
 	else if (fate == FATE_UNMATCHED)
 		late_add_row(late, LATE_UNMATCHED, NULL, source);
 	else if (((fate & FATE_FROZEN) || stays_out) && is_first_listing(judge, number))
-		late_add_row(late, stays_out ? LATE_CHANGED : LATE_FROZEN, detail_of(judge->kind), source);
+		late_add_row(late, stays_out ? LATE_CHANGED : LATE_FROZEN, triage_detail(judge->kind),
+					 source);
 }
 
 static uint8
@@ -525,6 +533,39 @@ judge_gone(RowJudge *self, const InputRow *row)
 	else
 		mark_dirty(triage, row, span_of_instant(row->time.time));
 	return FATE_IGNORED;
+}
+
+/* For a source row that stays, but whose partners have changed. It has only its own keys. */
+void
+triage_touch(Triage *triage, const InputRow *row)
+{
+	Step *step = triage->step;
+
+	prepare(triage);
+	if (frozen_contains(step->progress, row->time.time))
+		return;
+	mark_dirty(triage, row, span_of_instant(row->time.time));
+	if (scope_count_gaps(step->execution) > 1)
+	{
+		open_helpers(triage);
+		undecided_add(triage->undecided[step->definition->number], row, "its partners have changed",
+					  -1);
+	}
+}
+
+static void
+settle_rejoined(RowJudge *self, Key source, uint8 fate)
+{
+	*((Judge *) self)->is_refused |= (fate & (FATE_FROZEN | FATE_FAILED)) != 0;
+}
+
+/* What becomes of the rows that wait for partners. If the slices are to be replaced, so are they. */
+static WaitPolicy
+wait_policy(const Triage *triage, GroupKind kind)
+{
+	if (!triage->keeps_slices)
+		return WAIT_HIDE;
+	return triage_sign(kind) > 0 ? WAIT_KEEP : WAIT_WITHDRAW;
 }
 
 static RowJudge *
@@ -549,9 +590,32 @@ triage_judge_inserted(Triage *triage, bool is_read_again)
 											.takes_timely = !may_reread,
 											.stores = triage->keeps_slices,
 											.lists_failures = true,
-											.observed = ALL_TIME});
+											.observed = ALL_TIME,
+											.waiting = wait_policy(triage, GROUP_INSERTED)});
 
 	((Judge *) judge)->may_reread = may_reread;
+	return judge;
+}
+
+/* For rows that have waited for their partners. They are like new ones, but do not end an idle time. */
+RowJudge *
+triage_judge_released(Triage *triage, bool is_read_again)
+{
+	RowJudge *judge = triage_judge_inserted(triage, is_read_again);
+
+	judge->rows_are_new = false;
+	return judge;
+}
+
+/* For rows that stay, as they are subtracted or added again. Sets a flag if a window cannot take one. */
+RowJudge *
+triage_judge_rejoined(Triage *triage, GroupKind kind, bool *is_refused)
+{
+	RowJudge *judge = make_judge(
+		triage, kind,
+		(RowJudge){.judge = judge_changed, .settle = settle_rejoined, .observed = EMPTY_SPAN});
+
+	((Judge *) judge)->is_refused = is_refused;
 	return judge;
 }
 
@@ -563,13 +627,14 @@ triage_judge_attached(RowJudge *inserted, bool are_attached)
 
 	judge->are_attached = are_attached;
 	inserted->takes_timely = !judge->may_reread && !are_attached;
+	inserted->exempt = are_attached ? judge->triage->purges : NULL;
 }
 
 /* For the rows of one kind of group, all read by one intake. */
 RowJudge *
 triage_judge_changed(Triage *triage, GroupKind kind)
 {
-	bool counts = sign_of(kind) > 0;
+	bool counts = triage_sign(kind) > 0;
 	bool may_strand = !counts && triage->applies && frozen_count(triage->step->progress) > 0;
 
 	if (kind == GROUP_NEW)
@@ -580,7 +645,8 @@ triage_judge_changed(Triage *triage, GroupKind kind)
 								 .place_unmatched = may_strand ? note_stranded : NULL,
 								 .finds_unmatched = true,
 								 .lists_failures = counts,
-								 .observed = counts ? ALL_TIME : EMPTY_SPAN});
+								 .observed = counts ? ALL_TIME : EMPTY_SPAN,
+								 .waiting = wait_policy(triage, kind)});
 }
 
 /* For rows that count no longer. One may have been counted through a lookup's row that is gone now. */

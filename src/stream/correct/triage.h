@@ -47,11 +47,16 @@ extern bool triage_has_lookups(Triage *triage);
 extern bool triage_may_be_counted(const Step *step, const Progress *purges, const InputRow *row);
 extern bool triage_takes_at_purged_time(const Step *step, const InputRow *row);
 extern bool triage_can_subtract(Triage *triage);
+extern int triage_sign(GroupKind kind);
+extern const char *triage_detail(GroupKind kind);
+extern void triage_touch(Triage *triage, const InputRow *row);
 
 /* Judges for an intake. Read the new versions of updated rows before the old ones. */
 extern RowJudge *triage_judge_inserted(Triage *triage, bool is_read_again);
 extern void triage_judge_attached(RowJudge *inserted, bool are_attached);
 extern RowJudge *triage_judge_changed(Triage *triage, GroupKind kind);
 extern RowJudge *triage_judge_gone(Triage *triage);
+extern RowJudge *triage_judge_released(Triage *triage, bool is_read_again);
+extern RowJudge *triage_judge_rejoined(Triage *triage, GroupKind kind, bool *is_refused);
 
 #endif /* WINDOWING_TRIAGE_H */

@@ -34,6 +34,7 @@ extern void alter_query_check_recompute(const Stream *stream, const Definition *
 										const Definition *new);
 
 /* alter_query_recompute.c */
+extern void alter_query_refuse_purged(const Stream *stream);
 extern void alter_query_recompute(Stream *stream, const QueryChange *change);
 extern void alter_query_resume(Stream *stream, int64 until, bool has_new_columns);
 

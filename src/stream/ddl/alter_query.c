@@ -260,7 +260,7 @@ move_source(Stream *stream, const Definition *target)
 
 	triggers_drop(stream);
 	stream->parts[PART_SOURCE] = target->source.relid;
-	replace_views(stream, query, old->definition, definition_read(query), false);
+	replace_views(stream, query, old->definition, definition_read_as(stream, query), false);
 	catalog_write_definition(stream);
 	new = definition_load(stream);
 	alter_query_check_move(stream, old->definition, new);
@@ -307,9 +307,10 @@ replace_query(Stream *stream, Query *query, Definition *new)
 	Execution *before = NULL;
 	Stream *upstream;
 
-	/* No window is computed again, so a joined table that is a lookup stays one. */
+	/* A column may take a join on time with it. If no window is computed again, a lookup stays one. */
+	only_drops &= list_length(new->sources) >= stream->nsources;
 	if (only_drops)
-		new->sources = list_truncate(new->sources, stream->nsources);
+		new = definition_read_as(stream, query);
 	change.keeps_sums = alter_query_only_adds_counts(stream, old, new, query);
 	if (!only_drops)
 		alter_query_check_recompute(stream, old, new);
@@ -330,6 +331,8 @@ replace_query(Stream *stream, Query *query, Definition *new)
 
 		/* That pass may have found late rows. */
 		alter_query_check_recompute(stream, old, new);
+		if (waiting_has_purged(stream))
+			alter_query_refuse_purged(stream);
 
 		/* With other rows, an open session may start earlier than its cascades have been told. */
 		if (old->shape->kind->bounds_move && !change.same_rows)
@@ -358,7 +361,7 @@ alter_query(Stream *stream, Query *query)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("the query of a recording cannot be changed"),
 				errhint("Use windowing.alter_recording()."));
-	check_stream_query(new);
+	check_new_stream_query(new);
 	sql_return_to(caller);
 
 	alter_query_check_sources(stream, new);
@@ -377,9 +380,14 @@ alter_query_of_recording(Stream **stream, Query *query)
 {
 	Identity caller = stream_enter(*stream);
 	Definition *old = definition_load(*stream);
-	Definition *new = definition_read(query);
+	Definition *new = definition_read_as(*stream, query);
 	Stream *upstream;
 
+	/* The rows that wait for partners have only the columns that the old query reads. */
+	if (definition_has_joins(old))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("the conditions of a recording with a join on time cannot be changed"),
+				stream_hint_at_adoption(*stream));
 	check_stream_query(new);
 	locks_take_cascades(*stream);
 	locks_take_results(*stream);

@@ -21,6 +21,17 @@ typedef struct Recount
 	Key key;
 } Recount;
 
+void
+alter_query_refuse_purged(const Stream *stream)
+{
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("rows of the open windows of stream %s have been purged from %s",
+				   stream_name(stream), stream_name_sources(stream, " or ")),
+			errdetail("A new query computes those windows again, and would lose the rows."),
+			errhint("Wait until they are sealed. Or give the rows up, with "
+					"windowing.repair(force => true)."));
+}
+
 static void
 refuse_if_purged(const Slice *slice, Key key, void *context)
 {
@@ -29,12 +40,7 @@ refuse_if_purged(const Slice *slice, Key key, void *context)
 	if (!slice->spent &&
 		frozen_overlaps(&stream->progress,
 						span_union(span_of_instant(slice->first), span_of_instant(slice->last))))
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("rows of the open windows of stream %s have been purged from %s",
-					   stream_name(stream), stream_name_sources(stream, " or ")),
-				errdetail("A new query computes those windows again, and would lose the rows."),
-				errhint("Wait until they are sealed. Or give the rows up, with "
-						"windowing.repair(force => true)."));
+		alter_query_refuse_purged(stream);
 }
 
 static void

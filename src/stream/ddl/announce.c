@@ -11,6 +11,7 @@
 
 #include "stream/catalog/stream.h"
 #include "stream/ddl/announce.h"
+#include "stream/join/join_plan.h"
 #include "stream/state/watermark.h"
 #include "stream/step/source_scan.h"
 
@@ -87,6 +88,29 @@ describe_cascade(StringInfo out, const Stream *stream, const Stream *upstream)
 							   "unless allowed_lateness covers its backlog");
 	else if (kind->starts_unforeseen != NULL)
 		appendStringInfo(out, "; %s", kind->starts_unforeseen);
+}
+
+static void
+describe_waiting(StringInfo out, const Stream *stream, const Definition *definition)
+{
+	List *tables = NIL;
+	ListCell *lc;
+
+	for_each_from(lc, definition->sources, sources_count_branches(definition))
+		tables = list_append_unique_oid(tables, ((Definition *) lfirst(lc))->source.relid);
+	if (tables == NIL)
+		return;
+	foreach(lc, tables)
+		appendStringInfo(out, "%s%s",
+						 foreach_current_index(lc) > 0
+							 ? " and "
+							 : "\nA row waits, and keeps its window open, until the rows of ",
+						 sql_relation_name(lfirst_oid(lc)));
+	appendStringInfoString(out, " have passed the times at which it can have partners");
+	if (option_given(&stream->options, OPTION_IDLE_TIMEOUT))
+		appendStringInfo(out, ", or have paused for %s",
+						 duration_text(&stream->options, OPTION_IDLE_TIMEOUT));
+	appendStringInfoChar(out, '.');
 }
 
 /* The rules give these options no part in some streams. That is no error, but may be a surprise. */
@@ -184,18 +208,37 @@ describe_lookups(const Definition *definition)
 	return out.data;
 }
 
+/* NULL if the tables have the indexes that the stream wants. */
+static char *
+describe_indexes(const Definition *definition)
+{
+	char *for_corrections = source_scan_index_advice(definition);
+	char *for_joins = join_plan_index_advice(definition);
+	StringInfoData out;
+
+	initStringInfo(&out);
+	if (for_joins != NULL)
+		appendStringInfo(&out, "So that a join need not read the whole table: %s;", for_joins);
+	if (for_corrections != NULL &&
+		(for_joins == NULL || strstr(for_joins, for_corrections) == NULL))
+		appendStringInfo(&out, "%sSo that a correction need not read the whole table: %s;",
+						 out.len > 0 ? "\n" : "", for_corrections);
+	return out.len > 0 ? out.data : NULL;
+}
+
 void
 announce_stream(const Stream *stream, const Definition *definition, bool is_cascade,
 				bool is_recording)
 {
 	bool has_current_states =
 		is_recording && !is_cascade && sources_all(definition, source_key_is_unique);
-	char *index = has_current_states ? NULL : source_scan_index_advice(definition);
+	char *indexes = has_current_states ? NULL : describe_indexes(definition);
 	StringInfoData closing;
 
 	initStringInfo(&closing);
 	describe_closing(&closing, stream, definition, is_cascade);
 	describe_unused_options(&closing, &stream->options, definition);
+	describe_waiting(&closing, stream, definition);
 	ereport(
 		NOTICE,
 		errmsg("stream %s follows %s%s", stream_name(stream), describe_sources(definition),
@@ -205,6 +248,5 @@ announce_stream(const Stream *stream, const Definition *definition, bool is_casc
 			has_current_states
 				? "The key is unique in the source, so each UPDATE is a new row. Neither it nor a DELETE changes what was recorded before."
 				: describe_deletes(stream, definition, is_cascade)),
-		index != NULL ? errhint("So that a correction need not read the whole table: %s;", index)
-					  : 0);
+		indexes != NULL ? errhint("%s", indexes) : 0);
 }

@@ -431,7 +431,7 @@ create_stream(FunctionCallInfo fcinfo, Stream *stream, Oid schema, const char *n
 	bool is_cascade;
 	ListCell *lc;
 
-	check_stream_query(definition);
+	check_new_stream_query(definition);
 	create_check_options(stream, definition);
 	watermark_by = read_watermark_by(&stream->options, definition);
 

@@ -291,10 +291,12 @@ Query *
 protect_widened_query(const Stream *stream, const Definition *old, const char *text)
 {
 	Query *query = parse_widened(stream, text);
-	Definition *new = definition_read(query);
+	Definition *new = definition_read_as(stream, query);
 	ListCell *lc;
 
 	check_stream_query(new);
+	if (list_length(new->sources) != stream->nsources)
+		refuse_widening(stream, "It would no longer join the same tables on time.");
 	foreach(lc, new->spec->inputs)
 	{
 		if (cast_hides_fields(lfirst(lc)))

@@ -19,6 +19,7 @@
 #include "compat.h"
 #include "stream/catalog/stream.h"
 #include "stream/definition/signals.h"
+#include "stream/definition/time_join.h"
 #include "support/managed.h"
 #include "support/nodes.h"
 
@@ -28,8 +29,8 @@
 typedef struct QuerySurvey
 {
 	const Definition *definition;
-	List *family; /* the source and its partitions */
-	int source_reads;
+	List *family;	/* the source and its partitions */
+	int reads_left; /* how often the query may yet read those */
 } QuerySurvey;
 
 static bool
@@ -61,13 +62,13 @@ survey_entry(const RangeTblEntry *entry, QuerySurvey *survey)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a stream's query cannot have TABLESAMPLE"),
 				errhint("Sample in WHERE, on a hash of a column."));
-	if (list_member_oid(survey->family, entry->relid) && ++survey->source_reads > 1)
+	if (list_member_oid(survey->family, entry->relid) && --survey->reads_left < 0)
 		ereport(
 			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 			errmsg("a stream's query cannot read its source \"%s\" twice",
 				   get_rel_name(survey->definition->source.relid)),
 			errhint(
-				"Create a stream for each side, and join their results on the window and the keys."));
+				"Join it on time, as in b.ts BETWEEN a.ts AND a.ts + '1 hour'. Or create a stream for each side, and join their results."));
 }
 
 static bool
@@ -215,14 +216,19 @@ static void
 check_branch(const Definition *definition)
 {
 	QuerySurvey survey = {definition};
+	int reads = 1;
+	ListCell *lc;
 
 	survey.family = find_all_inheritors(definition->source.relid, AccessShareLock, NULL);
 	if (!definition->source.entry->inh)
 		survey.family = list_make1_oid(definition->source.relid);
+	foreach(lc, sources_joined_to(definition))
+		reads += list_member_oid(survey.family, ((Definition *) lfirst(lc))->source.relid);
 
 	/* Once for the names of views, and once for what is inside them. */
+	survey.reads_left = reads;
 	survey_query((Node *) definition->query, &survey);
-	survey.source_reads = 0;
+	survey.reads_left = reads;
 	survey_query(linitial(QueryRewrite(copyObject(definition->query))), &survey);
 
 	check_subqueries(definition);
@@ -284,4 +290,13 @@ check_stream_query(const Definition *definition)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("heartbeat_window is only for recordings"),
 				errhint("Use windowing.record() with silent_after, or a session window."));
+}
+
+/* The same for a query that no stream has yet, which must not have a lookup that looks like a join on time. */
+void
+check_new_stream_query(const Definition *definition)
+{
+	for (int i = 0; i < sources_count_branches(definition); i++)
+		time_joins_check(sources_nth(definition, i));
+	check_stream_query(definition);
 }

@@ -25,7 +25,7 @@
 #include "bucket/conversion.h"
 #include "compat.h"
 #include "stream/catalog/stream.h"
-#include "stream/definition/definition.h"
+#include "stream/definition/time_join.h"
 #include "support/nodes.h"
 
 typedef struct Inlining
@@ -262,8 +262,8 @@ find_clock(const Definition *first)
 }
 
 /* Takes apart a copy of an analysed query. Refuses it if that cannot be done. */
-Definition *
-definition_read(Query *query)
+static Definition *
+read_without_joins(Query *query)
 {
 	Definition *definition = palloc0(sizeof(Definition));
 	List *groups;
@@ -314,6 +314,23 @@ definition_read(Query *query)
 	return definition;
 }
 
+/* For a query that no stream has yet. */
+Definition *
+definition_read(Query *query)
+{
+	Definition *definition = read_without_joins(query);
+
+	time_joins_add(definition);
+	return definition;
+}
+
+/* For a stream's own query. Version 0.1.0 followed one table, and its streams keep their lookups. */
+Definition *
+definition_read_as(const Stream *stream, Query *query)
+{
+	return stream->nsources > 1 ? definition_read(query) : read_without_joins(query);
+}
+
 /* A copy of a view's query, with all that it reads locked, and the view's columns. */
 Query *
 definition_view_query(Oid view, TupleDesc *columns)
@@ -351,24 +368,20 @@ definition_load(const Stream *stream)
 	Identity caller = stream_become_owner(stream);
 	TupleDesc columns;
 	Definition *first =
-		definition_read(definition_view_query(stream->parts[PART_QUERY_VIEW], &columns));
-
-	/* A joined table that was a lookup when the stream was made stays one. */
-	List *sources = list_truncate(list_copy(first->sources), stream->nsources);
+		definition_read_as(stream, definition_view_query(stream->parts[PART_QUERY_VIEW], &columns));
 	ListCell *lc;
 
 	sql_return_to(caller);
-	if (list_length(sources) < stream->nsources || sources_count_branches(first) > stream->nsources)
+	if (list_length(first->sources) != stream->nsources)
 		elog(ERROR, "the query of stream %s does not match its sources", stream_name(stream));
 
 	take_stored_types(columns, stream->parts[PART_RESULT]);
-	foreach(lc, sources)
+	foreach(lc, first->sources)
 	{
 		Definition *definition = lfirst(lc);
 
 		/* The names in the stored query are those of its creation; the view's follow renames. */
 		definition->columns = columns;
-		definition->sources = sources;
 		load_captured_columns(definition,
 							  catalog_source_part(stream, definition->number, PART_COLUMN_VIEW));
 	}

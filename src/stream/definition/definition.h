@@ -44,6 +44,7 @@ typedef struct Definition
 	SourceRef source;
 	struct Definition *joined_to; /* NULL for a branch; else the one whose query joins the table */
 	Expr *joined_time;
+	List *joins; /* of a branch: its TimeJoins (time_join.h) */
 
 	/* The result's columns, and which of them, from 0, are special. A missing one is -1. */
 	TupleDesc columns;
@@ -66,6 +67,7 @@ typedef enum PartnerTest
 } PartnerTest;
 
 extern Definition *definition_read(Query *query);
+extern Definition *definition_read_as(const Stream *stream, Query *query);
 extern Definition *definition_load(const Stream *stream);
 extern Query *definition_view_query(Oid view, TupleDesc *columns);
 extern Expr *definition_over_outputs(const Definition *definition, Expr *expression);
@@ -86,6 +88,12 @@ static inline Definition *
 sources_nth(const Definition *definition, int number)
 {
 	return list_nth(definition->sources, number);
+}
+
+static inline bool
+definition_has_joins(const Definition *definition)
+{
+	return ((const Definition *) llast(definition->sources))->joined_to != NULL;
 }
 
 /* calls.c */
@@ -144,5 +152,6 @@ extern Query *parse_stream_query(const char *text, const Options *options);
 
 /* check.c */
 extern void check_stream_query(const Definition *definition);
+extern void check_new_stream_query(const Definition *definition);
 
 #endif /* WINDOWING_DEFINITION_H */

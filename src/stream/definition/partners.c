@@ -3,8 +3,8 @@
  *		Makes the queries that tell a row without a partner from one that is filtered out (rule 16).
  *
  * On the way from the top of FROM down to the source, each thing that is joined to it is an item. One
- * that reads a table and is inner-joined is a lookup in which a row needs a partner. A condition that
- * depends on such a lookup either joins or filters:
+ * that reads a table and is inner-joined is a lookup in which a row needs a partner, unless that table is
+ * joined on time. A condition that depends on such a lookup either joins or filters:
  *
  *	- EXISTS and IN always filter.
  *	- Any other condition in ON joins.
@@ -31,6 +31,7 @@ enum
 typedef struct Pruning
 {
 	PartnerTest test;
+	List *followed; /* the OIDs of the tables that are joined on time */
 	int items;
 	Bitmapset *dependent; /* the lookups, and the items that cannot be evaluated without them */
 	Bitmapset *loose;	  /* the lookups that have no ON */
@@ -121,11 +122,12 @@ prune_condition(const PathLevel *level, Node *condition, bool is_where)
 	return joins && pruning->test == TEST_HAS_PARTNER ? condition : NULL;
 }
 
-/* Gives a part of FROM an item's number. Returns its expressions, and says if it reads a table. */
+/* Gives a part of FROM an item's number. Returns its expressions, and says if it is a lookup. */
 static List *
 number_item(PathLevel *level, Node *from, int item, bool *reads_table)
 {
 	RangeTblEntry *entry;
+	List *tables;
 
 	check_stack_depth();
 	if (IsA(from, JoinExpr))
@@ -137,9 +139,13 @@ number_item(PathLevel *level, Node *from, int item, bool *reads_table)
 	}
 	level->item_of[castNode(RangeTblRef, from)->rtindex] = item;
 	entry = rt_fetch(((RangeTblRef *) from)->rtindex, level->query->rtable);
+	tables = entry->rtekind == RTE_RELATION	  ? list_make1_oid(entry->relid)
+			 : entry->rtekind == RTE_SUBQUERY ? tables_named_in_query(entry->subquery)
+											  : NIL;
 	*reads_table |=
-		entry->rtekind == RTE_RELATION || entry->rtekind == RTE_CTE ||
-		(entry->rtekind == RTE_SUBQUERY && tables_named_in_query(entry->subquery) != NIL);
+		entry->rtekind == RTE_CTE ||
+		(tables != NIL &&
+		 list_length(list_difference_oid(tables, level->pruning->followed)) == list_length(tables));
 	return list_make4(entry->subquery, entry->functions, entry->tablefunc, entry->values_lists);
 }
 
@@ -282,7 +288,10 @@ partners_query(const Definition *definition, PartnerTest test, List *columns, do
 					   .dependent = bms_make_singleton(ITEM_OUTER),
 					   .loose = bms_make_singleton(ITEM_OUTER)};
 	Definition pruned = *definition;
+	ListCell *lc;
 
+	foreach(lc, sources_joined_to(definition))
+		pruning.followed = lappend_oid(pruning.followed, ((Definition *) lfirst(lc))->source.relid);
 	pruned.query = copyObject(definition->query);
 	pruned.query->targetList = NIL;
 	(void) prune_query(&pruning, pruned.query, definition->source.path, 0);

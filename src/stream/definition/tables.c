@@ -47,10 +47,10 @@ tables_behind_query(Query *query)
 static bool
 reads_one_table(const Definition *branch)
 {
-	return list_length(tables_named_in_query(branch->query)) <= 1;
+	return list_length(tables_named_in_query(branch->query)) <= 1 && branch->joins == NIL;
 }
 
-/* In any branch. */
+/* In any branch. A table that is joined on time counts as one, as it too is read as it stands. */
 bool
 definition_has_lookups(const Definition *definition)
 {

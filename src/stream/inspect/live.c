@@ -281,6 +281,7 @@ compute_windows(Execution *execution, void *argument)
 	read_wanted(reading);
 	foreach_branch(step)
 	{
+		input_read_held(step);
 		preview_read_inserts(step);
 		(void) input_read_unread(step, TIME_MAX);
 		input_read_open_windows(step);

@@ -24,6 +24,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/catalog/trigger_catalog.h"
 #include "stream/inspect/status.h"
+#include "stream/join/waiting_store.h"
 #include "stream/state/state.h"
 #include "stream/state/watermark.h"
 #include "stream/step/cascade.h"
@@ -374,6 +375,68 @@ find_slowest_branch(const Status *status)
 	return slowest;
 }
 
+/* Of the groups of rows that wait for partners, the one with the oldest. */
+typedef struct Holdup
+{
+	int join; /* the source that it waits for, or 0 if no row waits */
+	StoredGroup group;
+	int searched;
+	int groups_left;
+} Holdup;
+
+static GroupChoice
+note_holdup(const StoredGroup *group, void *context)
+{
+	Holdup *holdup = context;
+
+	if (holdup->join == 0 || group->times.since < holdup->group.times.since)
+	{
+		holdup->join = holdup->searched;
+		holdup->group = *group;
+	}
+	return --holdup->groups_left > 0 ? GROUP_PASSED_OVER : GROUPS_ENDED;
+}
+
+/* NULL unless rows that wait for partners keep the next window open. */
+static char *
+describe_partners(const Status *status, const Prospect *prospect)
+{
+	Stream *stream = status->stream;
+	Holdup holdup = {0};
+	const Clock *clock;
+	char *sender;
+	int64 needed;
+
+	for (int i = sources_count_branches(status->definition); i < stream->nsources; i++)
+	{
+		holdup.searched = i;
+		holdup.groups_left = MAX_SLICES_READ;
+		waiting_store_scan(stream, GetActiveSnapshot(), (GroupScan){i, note_holdup, &holdup});
+	}
+	if (holdup.join == 0 || (prospect->any && holdup.group.times.since >= next_point(prospect)))
+		return NULL;
+
+	clock = &stream_source_progress(stream, holdup.join)->clock;
+	sender = sql_relation_name(catalog_source_part(stream, holdup.join, PART_SOURCE));
+	needed = time_add(holdup.group.due, status->units.delay);
+	return psprintf(
+		"It is waiting for a newer row in %s: rows of %s from %s on wait for their partners there%s%s%s.",
+		sender,
+		sql_relation_name(sources_nth(status->definition, holdup.join)->joined_to->source.relid),
+		status_time_text(status, holdup.group.times.since),
+		needed == TIME_MAX
+			? ""
+			: psprintf(" until a time of %s or later", status_time_text(status, needed)),
+		clock->greatest == TIME_MIN
+			? ""
+			: psprintf(", and the newest so far is %s", status_time_text(status, clock->greatest)),
+		option_given(&stream->options, OPTION_IDLE_TIMEOUT)
+			? psprintf(
+				  "; they stop waiting after %s without rows",
+				  sql_value_text(INTERVALOID, stream->options.values[OPTION_IDLE_TIMEOUT].value))
+			: "");
+}
+
 static char *
 describe_event_time(const Status *status, Prospect prospect)
 {
@@ -382,10 +445,13 @@ describe_event_time(const Status *status, Prospect prospect)
 	const WindowKind *kind = status->definition->shape->kind;
 	Watermark *slowest = stream->watermark_columns != NIL ? watermark_set_slowest(stream) : NULL;
 	int branch = find_slowest_branch(status);
+	char *partners = describe_partners(status, &prospect);
 	const char *sender = "";
 
 	if (clock->greatest == TIME_MIN && describe_future(status) != NULL)
 		return psprintf("All its %s.", describe_future(status));
+	if (partners != NULL)
+		return partners;
 	if (slowest != NULL)
 	{
 		sender = psprintf(" from the slowest value of watermark_by%s",

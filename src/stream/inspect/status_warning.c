@@ -17,6 +17,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/catalog/trigger_catalog.h"
 #include "stream/inspect/status.h"
+#include "stream/join/join_plan.h"
 #include "stream/step/late.h"
 #include "stream/step/source_scan.h"
 #include "support/table.h"
@@ -213,6 +214,17 @@ check_index(const Status *status)
 					advice);
 }
 
+static char *
+check_join_index(const Status *status)
+{
+	char *advice = join_plan_index_advice(status->definition);
+
+	if (advice == NULL)
+		return NULL;
+	return psprintf("Without an index for a join, a pass may read the whole joined table. Run: %s;",
+					advice);
+}
+
 /* A cascade that goes ahead of its upstream's slow windows has late rows by design. */
 static char *
 check_late_rows(const Status *status)
@@ -282,8 +294,9 @@ char *
 status_warning(const Status *status)
 {
 	static char *(*const checks[])(const Status *) = {
-		check_triggers,	 check_frozen_rows, check_changed_rows, check_middle_purge, check_deletes,
-		check_time_unit, check_rows_ahead,	check_late_rows,	check_index};
+		check_triggers, check_frozen_rows, check_changed_rows, check_middle_purge,
+		check_deletes,	check_time_unit,   check_rows_ahead,   check_late_rows,
+		check_index,	check_join_index};
 	char *all = NULL;
 
 	for (size_t i = 0; i < lengthof(checks); i++)

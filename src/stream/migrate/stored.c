@@ -25,6 +25,7 @@
 #include "stream/migrate/cast.h"
 #include "stream/migrate/stored.h"
 #include "stream/migrate/transition.h"
+#include "stream/migrate/waiting_rows.h"
 #include "stream/state/state_table.h"
 #include "support/nodes.h"
 
@@ -383,6 +384,7 @@ stored_convert(const Execution *old, Execution *new)
 	plan_conversion(&conversion);
 	CommandCounterIncrement();
 	convert_rows(&conversion);
+	waiting_rows_convert(old, new);
 	progress->layout = execution_layout(new);
 	catalog_write_progress(new->stream);
 	CommandCounterIncrement();

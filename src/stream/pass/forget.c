@@ -48,7 +48,7 @@ typedef struct Erasure
 	MemoryContext garbage;
 } Erasure;
 
-/* One listed row, as the only row of the source. */
+/* One listed or waiting row, as the only row of the source. */
 typedef struct ListedRow
 {
 	RowSource source;
@@ -58,6 +58,7 @@ typedef struct ListedRow
 	Key row;
 	bool is_read;
 	bool matches;
+	MemoryContext memory; /* of one test */
 } ListedRow;
 
 /* "places" says where in the row each of the key's values is, after an offset. */
@@ -202,7 +203,8 @@ erase_stored(const Erasure *erasure, Part part, int width, const List *places)
 	while (table_scan_getnextslot(scan, ForwardScanDirection, row))
 	{
 		slot_getallattrs(row);
-		if (has_key(erasure, row_in(row, 0), places, row->tts_nvalid - width))
+		if ((part != PART_STATE || notes_row_has_key(row)) &&
+			has_key(erasure, row_in(row, 0), places, row->tts_nvalid - width))
 			simple_heap_delete(table.relation, &row->tts_tid);
 	}
 	table_endscan(scan);
@@ -290,7 +292,24 @@ test_listed(void *argument)
 	subplan_end(run);
 }
 
-/* The key of a source row: from that alone if possible, as the query may fail on a listed row. */
+/* The key in terms of a joined table's row: its own columns, or those that equal the source's. Else NIL. */
+static List *
+key_of_partner(const Erasure *erasure)
+{
+	const Definition *joined = erasure->step->definition;
+	List *columns = NIL;
+	ListCell *lc;
+
+	foreach(lc, erasure->keys)
+		columns = lappend(columns,
+						  time_joins_resolve(joined, list_nth(joined->spec->keys, lfirst_int(lc))));
+	return list_member_ptr(columns, NULL) ? NIL : columns;
+}
+
+/*
+ * The key of a row: from that alone if possible, as the query may fail on a listed row. NULL if the row is a
+ * joined table's, and does not have the key.
+ */
 static PlannedStmt *
 plan_key(const Erasure *erasure, RowSource *source)
 {
@@ -305,6 +324,13 @@ plan_key(const Erasure *erasure, RowSource *source)
 	foreach(lc, columns)
 		last = Max(last, lfirst_node(Var, lc)->varattno);
 	columns = lappend(columns, makeVar(1, (AttrNumber) (last + 1), INT4OID, -1, InvalidOid, 0));
+	if (definition->joined_to != NULL)
+	{
+		own = key_of_partner(erasure);
+		return own != NIL ? subplan_plan(subplan_select(columns, own, NULL), source, columns)
+						  : NULL;
+	}
+
 	foreach(lc, erasure->keys)
 	{
 		keys = lappend(keys, list_nth(definition->spec->keys, lfirst_int(lc)));
@@ -319,37 +345,63 @@ plan_key(const Erasure *erasure, RowSource *source)
 						source, columns);
 }
 
-static void
-erase_listed_rows(const Erasure *erasure)
+/* It is a WaitingTest too. */
+static bool
+has_other_key(Key row, int64 time, void *context)
 {
-	TupleDesc captured = erasure->step->definition->captured;
-	Oid late = erasure->step->stream->parts[PART_LATE];
-	ListedRow listed = {{next_listed, rewind_listed}, erasure, .width = captured->natts};
-	MemoryContext memory =
-		AllocSetContextCreate(CurrentMemoryContext, "windowing listed row", ALLOCSET_SMALL_SIZES);
+	ListedRow *listed = context;
+	MemoryContext caller = MemoryContextSwitchTo(listed->memory);
+
+	listed->row = row;
+	listed->is_read = listed->matches = false;
+	(void) guard_run(test_listed, listed);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(listed->memory);
+	return !listed->matches;
+}
+
+static void
+erase_listed_rows(ListedRow *listed)
+{
+	const Step *step = listed->erasure->step;
+	TupleDesc captured = step->definition->captured;
+	Oid late = step->stream->parts[PART_LATE];
 	RowSink *doomed = create_doomed(TIDOID);
-	QueryDesc *run;
 	TupleTableSlot *row;
 
 	/* The entry of a window that failed has no values, which is not to say that its key is NULL. */
-	listed.plan = plan_key(erasure, &listed.source);
-	run = start_scan(late, captured,
-					 psprintf("late_reason <> 'error' OR num_nonnulls(%s) > 0",
-							  captured->natts > 0 ? sql_column_list(captured) : "NULL"));
+	QueryDesc *run = start_scan(late, captured,
+								psprintf("late_reason <> 'error' OR num_nonnulls(%s) > 0",
+										 captured->natts > 0 ? sql_column_list(captured) : "NULL"));
+
 	while ((row = subplan_next(run)) != NULL)
 	{
-		MemoryContext caller = MemoryContextSwitchTo(memory);
-
-		listed.row = row_in(row, 1);
-		listed.is_read = listed.matches = false;
-		(void) guard_run(test_listed, &listed);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(memory);
-		if (listed.matches)
+		if (!has_other_key(row_in(row, 1), 0, listed))
 			doom(doomed, row->tts_values[0]);
 	}
 	subplan_end(run);
 	delete_places(doomed, late);
+}
+
+/* Those of the source that the step is turned to: the listed ones, and those that wait for partners. */
+static void
+erase_rows(const Erasure *erasure)
+{
+	Step *step = erasure->step;
+	StepContext context = step_context(step);
+	ListedRow listed = {
+		{next_listed, rewind_listed}, erasure, .width = step->definition->captured->natts};
+
+	listed.plan = plan_key(erasure, &listed.source);
+	if (listed.plan == NULL)
+		return;
+	listed.memory =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing listed row", ALLOCSET_SMALL_SIZES);
+	erase_listed_rows(&listed);
+	context.read_only = false;
+	if (step->definition->joins != NIL)
+		waiting_sift(step->execution->waiting, &context, ALL_TIME, has_other_key, &listed);
+	MemoryContextDelete(listed.memory);
 }
 
 static Downstream *
@@ -373,8 +425,8 @@ erase(Execution *execution, Snapshot drained, void *context)
 	erasure->step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
 	erasure->garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing erasure", ALLOCSET_SMALL_SIZES);
-	foreach_branch(erasure->step)
-		erase_listed_rows(erasure);
+	foreach_input(erasure->step)
+		erase_rows(erasure);
 	if (erasure->keys != NIL)
 	{
 		erase_results(erasure, parts[PART_RESULT], open_mixers(erasure));

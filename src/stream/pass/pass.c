@@ -17,10 +17,12 @@
 #include "stream/catalog/stream.h"
 #include "stream/correct/correct.h"
 #include "stream/correct/postponed.h"
+#include "stream/correct/release.h"
 #include "stream/pass/backfill.h"
 #include "stream/pass/hooks.h"
 #include "stream/pass/pass.h"
 #include "stream/purge/losses.h"
+#include "stream/recompute/refill.h"
 #include "stream/recompute/rewind.h"
 #include "stream/state/alarm.h"
 #include "stream/step/cascade.h"
@@ -32,6 +34,8 @@
 /* About how many rows Progress.recent stands for. */
 #define RECENT_ROWS 100
 
+#define HELD_CLOCK_WATCH (USECS_PER_SEC / 10)
+
 typedef struct Pass
 {
 	PassRequest request;
@@ -39,6 +43,8 @@ typedef struct Pass
 	bool has_warned;
 	Promise promise;	 /* as of the snapshot under which it read its inbox */
 	bool changes_wait;	 /* in the inbox, and only they hold the watermarks back */
+	bool holds_due_rows; /* that wait for partners no longer, and that it had no room for */
+	bool release_is_due; /* a joined table's watermark has moved since they were released */
 	bool has_backlog;	 /* it has left some of the inbox unread */
 	int64 inbox_ceiling; /* so that no watermark may pass this */
 	Leeway leeway;		 /* of the watermarks */
@@ -66,22 +72,35 @@ pass_refuse_reentry(const Stream *stream)
 	}
 }
 
+/* "up_to" is TIME_MIN if none is given. An earlier one may still be held back by waiting rows. */
 static void
 raise_all(Step *step, int64 up_to)
 {
+	StepContext context = step_context(step);
+	int64 allowed = waiting_limit_up_to(step->execution->waiting, &context, up_to);
 	ListCell *lc;
 
+	if (allowed == TIME_MIN)
+		return;
 	if (up_to > step->units.furthest)
 		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
 				errmsg("up_to is more than max_future ahead of the clock"),
 				errdetail("Every row that came before that time would be late."),
 				errhint("Use 'infinity' to seal the windows that have rows."));
 	foreach(lc, watermarks_governing(step->watermarks, true))
-		watermarks_raise(step->watermarks, lfirst(lc), up_to);
+		watermarks_raise(step->watermarks, lfirst(lc), allowed);
 	step->execution->active |= up_to > step->progress->recording_clock;
 	step->progress->recording_clock = Max(step->progress->recording_clock, up_to);
 	for (int i = 0; step->stream->nsources > 1 && i < step->stream->nsources; i++)
 		watermarks_raise(step->watermarks, watermarks_of_source(step->watermarks, i), up_to);
+}
+
+static int64
+least_waiting_time(const Step *step)
+{
+	StepContext context = step_context(step);
+
+	return waiting_ceiling(step->execution->waiting, &context);
 }
 
 /* The watermarks move only once the rows of all writers that were open have been read (rule 3). */
@@ -92,6 +111,7 @@ release_watermarks(Pass *pass, Step *step, Correction *correction)
 	int64 rows_before = counts->rows_read;
 
 	pass->changes_wait = !correction_read_stragglers(correction);
+	pass->leeway.ceiling = Min(pass->leeway.ceiling, least_waiting_time(step));
 	if (!pass->changes_wait)
 		watermarks_release(step->watermarks, &pass->leeway);
 	pass->outcome.more = pass->changes_wait || counts->rows_read > rows_before;
@@ -120,8 +140,9 @@ move_watermarks(Pass *pass, Step *step, Correction *correction, bool wait_is_ove
 	int64 slices = allowance_left(allowance, WORK_SLICES);
 
 	pass->leeway =
-		(Leeway){find_ceiling(pass, step), slices,
+		(Leeway){find_ceiling(pass, step), slices, .waiting_since = least_waiting_time(step),
 				 .has_unread = pass->has_backlog || step->progress->unread_since != TIME_MAX};
+	pass->leeway.ceiling = Min(pass->leeway.ceiling, pass->leeway.waiting_since);
 	pass->changes_wait = pass->outcome.more = false;
 	if (step->definition->timing == TIMING_ARRIVAL)
 		watermarks_raise(all, own, store_next_arrival(step->store));
@@ -140,8 +161,10 @@ move_watermarks(Pass *pass, Step *step, Correction *correction, bool wait_is_ove
 	}
 	else if (watermarks_propose(all, wait_is_over, &pass->leeway) && !pass->has_backlog)
 		release_watermarks(pass, step, correction);
-	recording_clock_move(step, Min(pass->inbox_ceiling, step->progress->unread_since),
-						 &pass->leeway);
+	recording_clock_move(
+		step,
+		Min(Min(pass->inbox_ceiling, step->progress->unread_since), pass->leeway.waiting_since),
+		&pass->leeway);
 	allowance_use(allowance, WORK_SLICES, slices - pass->leeway.slices);
 }
 
@@ -197,7 +220,11 @@ read_and_emit(Pass *pass, Execution *execution, int64 up_to)
 	Correction *correction = correction_begin(step, pass->request.applies, true);
 
 	pass->promise = input_promise(step);
+	correction_release_up_to(correction, up_to);
+	if (is_first)
+		correction_begin_joins(correction);
 	pass->inbox_ceiling = is_first ? TIME_MAX : correction_read_inbox(correction, retries);
+	pass->holds_due_rows = correction_holds_due_rows(correction);
 	pass->has_backlog = pass->inbox_ceiling != TIME_MAX;
 	if (backfills && !pass->has_backlog)
 		backfill_read(step);
@@ -210,8 +237,8 @@ read_and_emit(Pass *pass, Execution *execution, int64 up_to)
 	}
 
 	move_watermarks(pass, step, correction, wait_is_over);
-	if (up_to != TIME_MIN && up_to != TIME_MAX)
-		raise_all(step, up_to);
+	raise_all(step, up_to != TIME_MAX ? up_to : TIME_MIN);
+	pass->release_is_due = release_is_due(step);
 	emit_and_correct(pass, step, correction);
 	if (is_first)
 		pgstat_progress_end_command();
@@ -267,6 +294,8 @@ drain_and_recompute(Pass *pass, Execution *execution)
 
 	/* Queries on the result, ours and those of triggers, must find the marks as they now are. */
 	catalog_write_progress(stream);
+	if (!has_state)
+		refill_all(execution, correction_snapshot(correction));
 	if (!has_state && !request->has_new_query)
 		replace_unreadable_state(pass, execution, correction_snapshot(correction));
 	if (request->has_new_query)
@@ -292,7 +321,7 @@ static void
 seal_all(const Pass *pass, Execution *execution)
 {
 	Step *step = step_begin(execution, (StepPolicy){0}, NULL);
-	int64 limit = input_seal_limit(step);
+	int64 limit = Min(input_seal_limit(step), least_waiting_time(step));
 	ListCell *lc;
 
 	step_preview(step, (SweepVisitor){.window = note_target});
@@ -372,7 +401,8 @@ static void
 note_what_is_left(Pass *pass, Execution *execution)
 {
 	Progress *progress = &execution->stream->progress;
-	bool has_more = pass->has_backlog || progress_is_backfilling(progress) ||
+	bool has_more = pass->has_backlog || pass->holds_due_rows ||
+					progress_is_backfilling(progress) ||
 					(pass->leeway.was_short && pass->leeway.slices <= 0);
 	bool is_behind = has_more || progress->dirty_since != TIME_MAX;
 
@@ -415,7 +445,7 @@ run_steps(Execution *execution, void *argument)
 		execution->allowance = &pass->allowance;
 	}
 	read_and_emit(pass, execution, pass->request.up_to);
-	if (pass->changes_wait && execution->allowance == NULL)
+	if ((pass->changes_wait || pass->release_is_due) && execution->allowance == NULL)
 		read_and_emit(pass, execution, pass->request.up_to);
 	if (pass->request.up_to == TIME_MAX)
 		seal_all(pass, execution);
@@ -424,6 +454,10 @@ run_steps(Execution *execution, void *argument)
 		follow_upstream(execution);
 	hooks_finish(&hooks, HOOK_SETTLE);
 	clock_wanted_at = recording_clock_end_pass(execution, recording_clock);
+
+	/* Rows that wait for partners hold the clock too, so it may not get there when it says. */
+	if (pass->leeway.waiting_since != TIME_MAX)
+		clock_wanted_at = Max(clock_wanted_at, GetCurrentTimestamp() + HELD_CLOCK_WATCH);
 	if (execution->active || stream->progress.last_error != NULL)
 		record_progress(execution);
 	hooks_finish(&hooks, HOOK_REPORT);
@@ -441,7 +475,7 @@ run_steps(Execution *execution, void *argument)
 		pass->outcome.pace = allowance_end(execution->allowance);
 	pass->outcome.counts = execution->counts;
 	pass->outcome.reopened_until = execution->reopened_until;
-	pass->outcome.watch_clock = stream->progress.held_since != DT_NOBEGIN ||
+	pass->outcome.watch_clock = stream->progress.held_since != DT_NOBEGIN || pass->release_is_due ||
 								execution->definition->timing == TIMING_PROCESSING;
 }
 

@@ -19,6 +19,7 @@
 #include "stream/pass/arguments.h"
 #include "stream/pass/repair.h"
 #include "stream/recompute/open_windows.h"
+#include "stream/recompute/refill.h"
 #include "stream/step/result_logs.h"
 #include "support/lock_wait.h"
 
@@ -56,13 +57,15 @@ gap_of(const Execution *execution, Span span)
 
 /* Records that all keys have been computed again in a span, from the rows that are left. */
 void
-repair_thaw(const Execution *execution, Span span, const RecomputeOutcome *outcome)
+repair_thaw(Execution *execution, Span span, RecomputeOutcome *outcome)
 {
 	Progress *progress = &execution->stream->progress;
 
 	frozen_remove(progress, span);
 	for (int i = sources_count_branches(execution->definition) - 1; i >= 0; i--)
 		frozen_remove(stream_source_progress(execution->stream, i), span);
+	outcome->late_cleared += refill_settle_partners(
+		execution, (Span){Max(span.since, outcome->expired_until), span.until});
 	if (span.until >= progress->redefined_until)
 		progress->redefined_until = Min(progress->redefined_until, span.since);
 
@@ -100,6 +103,7 @@ amend_pass(Execution *execution, Snapshot drained, void *context)
 		result_ledger_undo_repeats(execution->stream, execution->definition, last_entry);
 	if (repair->key == NULL)
 		repair_thaw(execution, span, &repair->outcome);
+	refill_span(execution, span, drained);
 }
 
 /* Can a cascade follow a call that changes upstream's sealed rows? Warns if not. */

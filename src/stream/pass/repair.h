@@ -10,7 +10,7 @@
 
 /* repair.c */
 extern List *repair_lock_cascades(const Stream *stream, int64 reopened_until);
-extern void repair_thaw(const Execution *execution, Span span, const RecomputeOutcome *outcome);
+extern void repair_thaw(Execution *execution, Span span, RecomputeOutcome *outcome);
 extern bool repair_reaches(const Stream *cascade, const char *call);
 
 /* repair_span.c */

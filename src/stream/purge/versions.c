@@ -99,7 +99,8 @@ versions_read_first(Step *step)
 						.rows_are_new = true,
 						.stores = true,
 						.lists_failures = !step->policy.read_only,
-						.observed = ALL_TIME},
+						.observed = ALL_TIME,
+						.waiting = step->policy.read_only ? WAIT_SHOW : WAIT_KEEP},
 					   step};
 	Inbox *inbox;
 

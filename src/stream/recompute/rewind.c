@@ -19,6 +19,7 @@
 
 #include "stream/catalog/frozen.h"
 #include "stream/catalog/stream.h"
+#include "stream/recompute/refill.h"
 #include "stream/recompute/rewind.h"
 #include "stream/recompute/scope_read.h"
 #include "stream/recompute/search.h"
@@ -93,11 +94,13 @@ static void
 lower_watermarks(Execution *execution, int64 since, bool keeps_frozen, Snapshot drained)
 {
 	Step *step = step_begin(execution, (StepPolicy){0}, NULL);
-	Rewind rewind = {{.judge = ignore_row, .observed = ALL_TIME}, step};
+	Rewind rewind = {{.judge = ignore_row, .observed = ALL_TIME, .waiting = WAIT_KEEP}, step};
+	StepContext context = step_context(step);
 	Promise promise = input_promise(step);
 
 	watermarks_rewind(step->watermarks, since);
 	PushActiveSnapshot(drained);
+	refill_rewind(step, since);
 	foreach_branch(step)
 	{
 		int64 rows = input_read_span(step, &rewind.judge, (Span){since, TIME_MAX});
@@ -106,7 +109,8 @@ lower_watermarks(Execution *execution, int64 since, bool keeps_frozen, Snapshot 
 			input_count_read(step, rows);
 	}
 	PopActiveSnapshot();
-	watermarks_regain(step->watermarks, promise.is_given ? &promise.watermark : NULL);
+	watermarks_regain(step->watermarks, promise.is_given ? &promise.watermark : NULL,
+					  waiting_ceiling(execution->waiting, &context));
 
 	/* A count is sealed by its rows, so the recomputation finds out which are open again. */
 	if (!window_numbers_rows(step->shape->kind))

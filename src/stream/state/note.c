@@ -68,22 +68,31 @@ notes_has(Notes *notes, NoteKind kind, Key key, const TimeRange *range)
 	return false;
 }
 
+static Note
+note_in(const TupleTableSlot *row, NoteKind kind)
+{
+	SlicePos pos = state_row_position(row);
+	uint8 flags = (uint8) ((-1 - DatumGetInt64(row->tts_values[STATE_NUMBER])) % FLAG_VALUES);
+
+	return (Note){kind,
+				  state_row_key(row),
+				  {pos.major, pos.minor, flags},
+				  DatumGetInt64(row->tts_values[STATE_DUE]),
+				  (bytea *) DatumGetPointer(row->tts_values[STATE_DATA]),
+				  row->tts_tid};
+}
+
 static void
 visit_rows(Cursor *cursor, NoteKind kind, NoteVisitor visitor, void *context)
 {
 	while (cursor_next(cursor, ForwardScanDirection))
 	{
-		TupleTableSlot *row = cursor->row;
-		SlicePos pos = state_row_position(row);
-		Note note = {kind, state_row_key(row), {pos.major, pos.minor}};
+		Note note;
 
-		if (DatumGetInt64(row->tts_values[STATE_WATERMARK_ID]) != note_id_of_kind(kind))
+		if (DatumGetInt64(cursor->row->tts_values[STATE_WATERMARK_ID]) != note_id_of_kind(kind))
 			continue;
-		note.range.flags =
-			(uint8) ((-1 - DatumGetInt64(row->tts_values[STATE_NUMBER])) % FLAG_VALUES);
-		note.serial = DatumGetInt64(row->tts_values[STATE_DUE]);
-		note.data = DatumGetByteaPP(row->tts_values[STATE_DATA]);
-		note.place = row->tts_tid;
+		note = note_in(cursor->row, kind);
+		note.data = pg_detoast_datum_packed(note.data);
 		visitor(&note, context);
 	}
 }
@@ -113,7 +122,34 @@ notes_visit_up_to(Notes *notes, NoteKind kind, int64 serial, NoteVisitor visitor
 	cursor_close(cursor);
 }
 
-/* The key must fit an index. The current memory context takes the garbage. */
+/* In the order of their serials. It needs no step. */
+void
+notes_scan(const Stream *stream, NoteKind kind, Snapshot snapshot, NoteScanner scanner,
+		   void *context)
+{
+	Table table = table_begin(stream->parts[PART_STATE], false);
+	Cursor *cursor = state_due_cursor(table.relation, snapshot);
+	bool goes_on = true;
+
+	state_seek_due(cursor, note_id_of_kind(kind), TIME_MAX);
+	while (goes_on && cursor_next(cursor, ForwardScanDirection))
+	{
+		Note note = note_in(cursor->row, kind);
+
+		goes_on = scanner(&note, context);
+	}
+	cursor_close(cursor);
+	table_end(&table);
+}
+
+/* For any row of the state table. The key of one that has none is all NULLs, but is not that key. */
+bool
+notes_row_has_key(const TupleTableSlot *row)
+{
+	return DatumGetInt64(row->tts_values[STATE_WATERMARK_ID]) > note_id_of_kind(NOTE_JOIN);
+}
+
+/* The key must fit an index, or have no arrays. The current memory context takes the garbage. */
 void
 notes_add(Notes *notes, const Note *note)
 {
@@ -127,8 +163,11 @@ notes_add(Notes *notes, const Note *note)
 		[STATE_DATA] = note->data != NULL ? PointerGetDatum(note->data) : CStringGetTextDatum("")};
 	bool isnull[STATE_KEYS + INDEX_MAX_KEYS] = {0};
 
-	memcpy(values + STATE_KEYS, note->key.values, notes->nkeys * sizeof(Datum));
-	memcpy(isnull + STATE_KEYS, note->key.isnull, notes->nkeys * sizeof(bool));
+	for (int i = 0; i < notes->nkeys; i++)
+	{
+		isnull[STATE_KEYS + i] = note->key.values == NULL || note->key.isnull[i];
+		values[STATE_KEYS + i] = note->key.values != NULL ? note->key.values[i] : (Datum) 0;
+	}
 	table_put(&notes->table, NULL, values, isnull);
 }
 

@@ -26,7 +26,13 @@ typedef enum NoteKind
 	NOTE_DIRTY = 3,
 
 	/* The key falls silent when the recording's clock reaches its serial: see alarm.c. */
-	NOTE_ALARM = 4
+	NOTE_ALARM = 4,
+
+	/* These two are about no key. The marks of the join to the source that "serial" numbers. */
+	NOTE_JOIN = 16,
+
+	/* Rows that wait for their partners. The number of the joined source is added to it. */
+	NOTE_WAITING = 17
 } NoteKind;
 
 typedef struct Note
@@ -44,6 +50,9 @@ typedef struct Notes Notes;
 /* The note lasts until the visitor returns. The current memory context takes the garbage. */
 typedef void (*NoteVisitor)(const Note *note, void *context);
 
+/* It returns whether to go on. The note's data may be toasted. */
+typedef bool (*NoteScanner)(const Note *note, void *context);
+
 extern int64 note_id_of_kind(NoteKind kind);
 extern Notes *notes_open(const StepContext *context);
 extern bool notes_has(Notes *notes, NoteKind kind, Key key, const TimeRange *range);
@@ -52,6 +61,9 @@ extern void notes_visit_key(Notes *notes, NoteKind kind, Key key, NoteVisitor vi
 extern void notes_visit_all(Notes *notes, NoteKind kind, NoteVisitor visitor, void *context);
 extern void notes_visit_up_to(Notes *notes, NoteKind kind, int64 serial, NoteVisitor visitor,
 							  void *context);
+extern void notes_scan(const Stream *stream, NoteKind kind, Snapshot snapshot, NoteScanner scanner,
+					   void *context);
+extern bool notes_row_has_key(const TupleTableSlot *row);
 extern void notes_add(Notes *notes, const Note *note);
 extern void notes_delete(Notes *notes, ItemPointerData place);
 extern void notes_close(Notes *notes);

@@ -551,11 +551,11 @@ watermarks_propose(Watermarks *all, bool wait_is_over, Leeway *leeway)
 	if (step->progress->held_since != DT_NOBEGIN)
 		return false;
 
-	any = hold(&all->own, wanted_by_stream(all));
+	any = hold(&all->own, Min(wanted_by_stream(all), leeway->waiting_since));
 	foreach(lc, all->by_key ? values_of(all) : NIL)
 	{
 		CHECK_FOR_INTERRUPTS();
-		any |= hold(lfirst(lc), wanted_by_rows(all, lfirst(lc)));
+		any |= hold(lfirst(lc), Min(wanted_by_rows(all, lfirst(lc)), leeway->waiting_since));
 	}
 	for (int i = 0; i < all->nsources && !leeway->has_unread; i++)
 		any |= hold(&all->sources[i],
@@ -617,7 +617,7 @@ watermarks_rewind(Watermarks *all, int64 since)
  * what upstream allows. None goes further than it was, so none has to wait for writers.
  */
 void
-watermarks_regain(Watermarks *all, const int64 *of_upstream)
+watermarks_regain(Watermarks *all, const int64 *of_upstream, int64 ceiling)
 {
 	ListCell *lc;
 
@@ -625,10 +625,11 @@ watermarks_regain(Watermarks *all, const int64 *of_upstream)
 	{
 		Watermark *value = lfirst(lc);
 
-		watermarks_raise(all, value, wanted_by_rows(all, value));
+		watermarks_raise(all, value, Min(wanted_by_rows(all, value), ceiling));
 		cap_marks(&value->clock.marks, value->before.marks);
 	}
-	watermarks_raise(all, &all->own, of_upstream != NULL ? *of_upstream : wanted_by_stream(all));
+	watermarks_raise(all, &all->own,
+					 of_upstream != NULL ? *of_upstream : Min(wanted_by_stream(all), ceiling));
 	cap_marks(&all->own.clock.marks, all->own.before.marks);
 }
 

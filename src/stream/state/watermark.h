@@ -15,9 +15,11 @@ typedef struct Watermarks Watermarks;
 typedef struct Leeway
 {
 	int64 ceiling;
-	int64 slices;	 /* how many more stored ones may become due, or PACE_UNLIMITED */
-	bool was_short;	 /* so some watermark has further to go */
-	bool has_unread; /* some rows are, so the sources' own watermarks stay where they are */
+	int64 slices;	/* how many more stored ones may become due, or PACE_UNLIMITED */
+	bool was_short; /* so some watermark has further to go */
+	int64
+		waiting_since; /* the least time of a row that waits for partners: none is held beyond it */
+	bool has_unread;   /* some rows are, so the sources' own watermarks stay where they are */
 } Leeway;
 
 extern bool watermarks_are_by_key(const Stream *stream);
@@ -43,7 +45,7 @@ extern void watermarks_load_revisited(Watermarks *all);
 extern void watermarks_raise(Watermarks *all, Watermark *watermark, int64 to);
 extern void watermarks_settle(Watermarks *all);
 extern void watermarks_rewind(Watermarks *all, int64 since);
-extern void watermarks_regain(Watermarks *all, const int64 *of_upstream);
+extern void watermarks_regain(Watermarks *all, const int64 *of_upstream, int64 ceiling);
 extern bool watermarks_close(Watermarks *all, Snapshot snapshot);
 
 #endif /* WINDOWING_WATERMARK_H */

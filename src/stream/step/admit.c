@@ -158,6 +158,34 @@ admit_fail(Admission *admission, LateReason reason, const char *detail)
 	*fate |= FATE_FAILED;
 }
 
+/*
+ * Lists the new and changed rows that may have lost partners to a purge before they were joined. "purged_in"
+ * has for each row the number of that source, or 0. The windows keep what the query has made of them.
+ */
+void
+admit_list_bereft(Admission *admission, const int *purged_in)
+{
+	Step *step = admission->step;
+	MemoryContext caller;
+
+	if (admission->judge == NULL || admission->judge->waiting == WAIT_HIDE ||
+		!admission->judge->finds_unmatched)
+		return;
+	caller = MemoryContextSwitchTo(admission->batch->memory);
+	for (int row = 0; row < admission->batch->count; row++)
+	{
+		if (purged_in[row] == 0 ||
+			(admission->fates[row] & (FATE_FROZEN | FATE_FAILED | FATE_UNMATCHED)))
+			continue;
+		late_add_row(
+			step->late, LATE_FROZEN,
+			psprintf("joined without any partners that were purged from %s",
+					 sql_relation_name(step->inputs[purged_in[row]].definition->source.relid)),
+			batch_row(admission->batch, row));
+	}
+	MemoryContextSwitchTo(caller);
+}
+
 /* Does it matter why the query has made nothing of a row? */
 bool
 admit_finds_unmatched(const Admission *admission)

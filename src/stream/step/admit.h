@@ -54,6 +54,10 @@ struct RowJudge
 	bool stores;	   /* the rows that are taken go into the store */
 	bool lists_failures; /* as they are for new rows */
 	Span observed;		 /* the rows that may move a watermark */
+
+	/* Of the rows that wait for partners: see Gate. The judge is not shown them. */
+	WaitPolicy waiting;
+	const Progress *exempt;
 };
 
 typedef struct Admission
@@ -84,6 +88,7 @@ typedef struct Admission
 
 extern uint8 admit_fate_by_marks(Step *step, const InputRow *row);
 extern bool admit_gives_own_times(const Definition *definition);
+extern void admit_list_bereft(Admission *admission, const int *purged_in);
 extern void admit_list_if_missed(Step *step, Key source, uint8 fate);
 extern void admit_begin_batch(Admission *admission, Batch *batch);
 extern bool admit_check(Admission *admission, Datum *values, bool *isnull);

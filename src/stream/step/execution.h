@@ -8,7 +8,7 @@
 #include "storage/itemptr.h"
 #include "utils/relcache.h"
 
-#include "stream/state/context.h"
+#include "stream/join/waiting.h"
 #include "support/pace.h"
 
 typedef struct PassCounts
@@ -33,6 +33,7 @@ typedef struct Execution
 	bool is_cascade;		/* its source is a stream's result, and that gives its watermark */
 	bool locks_source;		/* before each snapshot, as an earlier attempt locked it too late */
 	bool latest_lookups;	/* a lookup was rewritten, and looks empty to the reader's snapshot */
+	TimeJoins *waiting;		/* NULL before its first step, and without a join on time */
 	Allowance *allowance; /* NULL unless it is a pass of the worker's that may leave work undone */
 
 	/* What its steps have done. */

@@ -147,6 +147,20 @@ input_read_waiting(Step *step)
 	return rows;
 }
 
+/* Reads the rows that wait for partners, and joins them to those that they have so far. */
+void
+input_read_held(Step *step)
+{
+	StepContext context = step_context(step);
+	Intake *intake;
+
+	if (step->definition->joins == NIL || step->policy.ignores_state)
+		return;
+	intake = intake_create(step, NULL, NULL);
+	waiting_read_all(&context, intake_lend_batch(intake));
+	(void) intake_take_back_batch(intake);
+}
+
 /* Reads the rows that upstream has written, but not sealed. */
 void
 input_read_unsealed(Step *step)
@@ -170,13 +184,29 @@ input_read_open_windows(Step *step)
 					 sql_column_definitions(definition_load(upstream)->columns, false)));
 }
 
-/* A purge has taken rows at these times. Those of a joined table are not the stream's times. */
+/* For a joined table, whose own rows are not read: takes note of the times that it has. */
+void
+input_observe_table(Step *step, int source)
+{
+	const Definition *joined = step->inputs[source].definition;
+	int64 newest = source_scan_newest(joined, NULL, step->units.furthest);
+
+	if (newest == TIME_MIN)
+		return;
+	watermarks_observe_source(step->watermarks, source,
+							  source_scan_time_after(joined, NULL, TIME_MIN, 1) - 1, true);
+	watermarks_observe_source(step->watermarks, source, newest, true);
+}
+
+/* A purge has taken rows at these times. In a joined table, it freezes the rows that they were joined to. */
 void
 input_freeze(Step *step, Span purged)
 {
 	frozen_add(step->input->progress, purged);
-	if (step->definition->joined_to == NULL)
-		frozen_add(step->progress, purged);
+	if (step->definition->joined_to != NULL)
+		purged = join_marks_sources_of(
+			waiting_marks(step->execution->waiting, time_joins_of(step->definition)), purged);
+	frozen_add(step->progress, purged);
 }
 
 /* It holds for a stream that has read its inbox under the step's snapshot, and no further. */

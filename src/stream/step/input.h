@@ -21,6 +21,8 @@ typedef struct Promise
 extern int64 input_read_inbox(Step *step);
 extern int64 input_read_waiting(Step *step);
 extern int64 input_read_unread(Step *step, int64 until);
+extern void input_read_held(Step *step);
+extern void input_observe_table(Step *step, int source);
 extern void input_discard_inbox(Step *step);
 extern void input_count_read(Step *step, int64 rows);
 extern void input_count_changed(Step *step, int64 updated, int64 deleted);

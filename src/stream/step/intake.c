@@ -25,6 +25,7 @@
 #include "utils/timestamp.h"
 
 #include "stream/capture/inbox.h"
+#include "stream/join/join_plan.h"
 #include "stream/step/admit.h"
 #include "stream/step/intake.h"
 #include "stream/definition/probe.h"
@@ -51,8 +52,8 @@ struct Intake
 	Admission admission; /* its current row is the one that an error would be the fault of */
 	Batch *batch;
 	int64 rows;
-	int64 hidden_since; /* the rows from this time on are left to the backfill */
-	bool *is_hidden;	/* for each row of the batch, or NULL if none is */
+	int64 hidden_since;	   /* the rows from this time on are left to the backfill */
+	const bool *is_hidden; /* for each row of the batch, or NULL if none is */
 	MemoryContext context;
 	MemoryContext attempt; /* all of a subtransaction that may fail */
 	MemoryContext garbage;
@@ -68,6 +69,8 @@ struct Intake
 	TupleTableSlot *staged_row;
 	Snapshot lookups;	  /* NULL for the active one */
 	Unmatched *unmatched; /* once a row has come to nothing */
+	Gate gate;			  /* if the query has a join on time */
+	int64 lent_at;		  /* "rows", when its batch was lent */
 	bool full;
 };
 
@@ -172,12 +175,15 @@ plan_input(Intake *intake, double rows)
 	const Definition *definition = intake->step->definition;
 	const WindowKind *kind = definition->shape->kind;
 	const RowJudge *judge = intake->admission.judge;
-	Query *query =
-		judge != NULL && judge->ignores_query
-			? select_own_values(intake)
-			: source_replace(definition, definition->spec->inputs, intake->columns, rows);
+	Query *query;
 	PlannedStmt *plan;
 
+	if (definition->joins != NIL)
+		definition = join_plan_narrow(definition,
+									  waiting_stand_ins(intake->step->execution->waiting), &rows);
+	query = judge != NULL && judge->ignores_query
+				? select_own_values(intake)
+				: source_replace(definition, definition->spec->inputs, intake->columns, rows);
 	query = (Query *) step_fix_processing_time(intake->step, (Node *) query);
 	plan = subplan_plan(copyObject(query), &intake->source, intake->columns);
 
@@ -330,7 +336,7 @@ static void
 stage_rows(void *argument)
 {
 	Intake *intake = argument;
-	QueryDesc *run = subplan_start(intake->staging_plan);
+	QueryDesc *run = subplan_start_with(intake->staging_plan, intake->gate.parameters);
 	TupleTableSlot *row;
 
 	while ((row = subplan_next(run)) != NULL)
@@ -482,7 +488,7 @@ void
 intake_check(Intake *intake)
 {
 	intake_plan(intake, 1);
-	subplan_end(subplan_start(intake->plan));
+	subplan_end(subplan_start_with(intake->plan, intake->gate.parameters));
 }
 
 /* Hidden rows stay in the batch, as judges go by the rows' numbers. But they do not count as read. */
@@ -503,6 +509,29 @@ hide_rows(Intake *intake)
 	}
 }
 
+/* Hides the rows that wait for partners too. Unlike the others, they have been read. */
+static void
+hold_rows(Intake *intake)
+{
+	StepContext context = step_context(intake->step);
+	const RowJudge *judge = intake->admission.judge;
+	Gate *gate = &intake->gate;
+
+	gate->policy = judge != NULL ? judge->waiting : context.read_only ? WAIT_SHOW : WAIT_KEEP;
+	gate->exempt = judge != NULL ? judge->exempt : NULL;
+	gate->is_hidden = intake->is_hidden;
+	gate->since = intake->admission.since;
+	waiting_gate(intake->step->execution->waiting, &context, intake->batch, gate);
+	for (int row = 0; gate->waits != NULL && row < intake->batch->count; row++)
+	{
+		if (gate->waits[row])
+			intake->admission.fates[row] = FATE_IGNORED;
+		gate->waits[row] |= gate->is_hidden != NULL && gate->is_hidden[row];
+	}
+	if (gate->waits != NULL)
+		intake->is_hidden = gate->waits;
+}
+
 static void
 consume_batch(Batch *batch, void *context)
 {
@@ -514,6 +543,8 @@ consume_batch(Batch *batch, void *context)
 		intake_plan(intake, batch->count);
 	admit_begin_batch(&intake->admission, batch);
 	hide_rows(intake);
+	if (intake->gate.parameters != NULL)
+		hold_rows(intake);
 
 	intake->from = 0;
 	intake->until = batch->count;
@@ -529,7 +560,12 @@ consume_batch(Batch *batch, void *context)
 		find_unmatched(intake);
 	}
 
-	if (intake->clock != NIL && (!intake->admission.observes || intake->failed))
+	if (intake->gate.waits != NULL)
+		intake->is_hidden = intake->gate.is_hidden;
+	if (intake->gate.lacks != NULL)
+		admit_list_bereft(&intake->admission, intake->gate.lacks);
+	if (intake->clock != NIL &&
+		(!intake->admission.observes || intake->failed || intake->gate.waits != NULL))
 		observe_all_rows(intake);
 
 	admit_end_batch(&intake->admission);
@@ -559,6 +595,8 @@ intake_create(Step *step, RowJudge *judge, TupleDesc extra_columns)
 	intake->step = step;
 	intake->input = step->input;
 	intake->admission = (Admission){.step = step, .judge = judge, .since = TIME_MIN};
+	if (step->definition->joins != NIL)
+		intake->gate.parameters = join_plan_parameters(step->definition);
 	intake->context = CurrentMemoryContext;
 	intake->attempt =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing intake", ALLOCSET_DEFAULT_SIZES);
@@ -608,6 +646,22 @@ finish_reading(Intake *intake, int64 before)
 		tuplestore_clear(intake->staged);
 	}
 	return intake->rows - before;
+}
+
+/* For a caller that has rows to add, none of which the backfill has yet to come to. */
+Batch *
+intake_lend_batch(Intake *intake)
+{
+	intake->hidden_since = TIME_MAX;
+	intake->lent_at = intake->rows;
+	return intake->batch;
+}
+
+/* Returns how many rows have been added. */
+int64
+intake_take_back_batch(Intake *intake)
+{
+	return finish_reading(intake, intake->lent_at);
 }
 
 /* Reads the groups of an open inbox that a filter wants. */

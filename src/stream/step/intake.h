@@ -16,6 +16,8 @@ extern void intake_check(Intake *intake);
 extern void intake_join_under(Intake *intake, Snapshot lookups);
 extern void intake_add_row(Intake *intake, Key row);
 extern void intake_flush(Intake *intake);
+extern Batch *intake_lend_batch(Intake *intake);
+extern int64 intake_take_back_batch(Intake *intake);
 
 /* These read under the active snapshot, and return how many rows they read. */
 extern int64 intake_read_groups(Intake *intake, Inbox *inbox, GroupFilter filter, void *context);

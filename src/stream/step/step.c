@@ -79,6 +79,8 @@ step_begin(Execution *execution, StepPolicy policy, Snapshot snapshot)
 	context = step_context(step);
 	step->watermarks = watermarks_open(&context);
 	step->state = state_open(&context);
+	if (execution->waiting == NULL)
+		execution->waiting = waiting_open(&context, GetMemoryChunkContext(execution));
 
 	/* The source's rows are numbered from its first, and the inbox's go on from the last pass's. */
 	step->store = store_create(
@@ -254,6 +256,12 @@ step_end(Step *step)
 	}
 	execution->active |= watermarks_close(step->watermarks, after);
 	UnregisterSnapshot(after);
+	if (!step->policy.read_only && execution->waiting != NULL)
+	{
+		StepContext context = step_context(step);
+
+		execution->active |= waiting_save(execution->waiting, &context);
+	}
 
 	Assert(GetActiveSnapshot() == step->snapshot);
 	PopActiveSnapshot();
