@@ -39,6 +39,8 @@ BEGIN
     FOR name, arguments IN VALUES
         ('tumble', 'size "any", origin "any" DEFAULT NULL'),
         ('tumble', 'size interval, time_zone text, origin timestamp DEFAULT NULL'),
+        ('tumble_fill', 'size "any", fill_for "any", origin "any" DEFAULT NULL'),
+        ('tumble_fill', 'size interval, fill_for interval, time_zone text, origin timestamp DEFAULT NULL'),
         ('hop', 'slide "any", size "any", origin "any" DEFAULT NULL'),
         ('hop', 'slide interval, size interval, time_zone text, origin timestamp DEFAULT NULL'),
         ('cumulate', 'step "any", size "any", origin "any" DEFAULT NULL'),

@@ -57,12 +57,12 @@ typedef struct Neighbour
 	Held at;
 } Neighbour;
 
-typedef struct Line
+typedef struct Interpolation
 {
 	Neighbour before;
 	Neighbour after;
 	int64 after_position; /* past the last row if there is no such neighbour */
-} Line;
+} Interpolation;
 
 PG_FUNCTION_INFO_V1(windowing_fill_forward);
 PG_FUNCTION_INFO_V1(windowing_fill_linear);
@@ -227,7 +227,7 @@ float_distance(Oid type, Datum from, Datum to)
 }
 
 static Datum
-float_on_line(const FillCall *call, const Line *line, Datum at)
+float_on_line(const FillCall *call, const Interpolation *line, Datum at)
 {
 	Oid type = call->at.oid;
 	double first = DatumGetFloat8(line->before.value.datum);
@@ -249,7 +249,7 @@ float_on_line(const FillCall *call, const Line *line, Datum at)
 }
 
 static Datum
-numeric_on_line(const FillCall *call, const Line *line, Datum at)
+numeric_on_line(const FillCall *call, const Interpolation *line, Datum at)
 {
 	Oid type = call->at.oid;
 	Datum first = numeric_of(call->value.oid, line->before.value.datum);
@@ -269,7 +269,8 @@ numeric_on_line(const FillCall *call, const Line *line, Datum at)
 }
 
 static void
-hold_neighbour(const FillCall *call, Line *line, Neighbour *neighbour, Datum value, Datum at)
+hold_neighbour(const FillCall *call, Interpolation *line, Neighbour *neighbour, Datum value,
+			   Datum at)
 {
 	hold(line, &call->value, &neighbour->value, value);
 	hold(line, &call->at, &neighbour->at, at);
@@ -287,7 +288,7 @@ argument_ahead(WindowObject window, int number, int distance, NullableDatum *arg
 }
 
 static void
-find_next_neighbour(WindowObject window, const FillCall *call, Line *line)
+find_next_neighbour(WindowObject window, const FillCall *call, Interpolation *line)
 {
 	MemoryContext caller = MemoryContextSwitchTo(call->scratch);
 	NullableDatum value;
@@ -324,7 +325,7 @@ windowing_fill_linear(PG_FUNCTION_ARGS)
 {
 	WindowObject window = PG_WINDOW_OBJECT();
 	const FillCall *call = line_call(fcinfo->flinfo);
-	Line *line = WinGetPartitionLocalMemory(window, sizeof(Line));
+	Interpolation *line = WinGetPartitionLocalMemory(window, sizeof(Interpolation));
 	int64 position = WinGetCurrentPosition(window);
 	NullableDatum value;
 	NullableDatum at;

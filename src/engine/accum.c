@@ -398,6 +398,15 @@ accum_clear(AccumSet *set, Accums *accums)
 	}
 }
 
+Accums *
+accum_of_no_rows(AccumSet *set)
+{
+	Accums *accums = allocate(set, NULL);
+
+	accum_clear(set, accums);
+	return accums;
+}
+
 /*
  * float8_combine would compute the term for variances from ours, which is not kept up, and would
  * report an overflow for an infinite or a huge mean.

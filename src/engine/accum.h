@@ -49,6 +49,7 @@ extern void accum_shut_down(AccumMemory *memory);
 
 /* Closed accumulators are plain values, in the current memory context, and can be freed. */
 extern Accums *accum_close(AccumSet *set, Accums *open);
+extern Accums *accum_of_no_rows(AccumSet *set);
 extern Accums *accum_copy(AccumSet *set, const Accums *accums);
 extern void accum_free(AccumSet *set, Accums *accums);
 extern void accum_clear(AccumSet *set, Accums *accums);

@@ -3,7 +3,7 @@
  *		Sets the engine up for one windowed GROUP BY, and turns its cells into bytes and back.
  *
  * A packed cell is a stored format: a byte of CellFlags, the fields that those call for, the state
- * values, and the accumulators. A spent cell, or a marker, has neither of the last two.
+ * values, the accumulators, and any traces. A spent cell, or a marker, has only the flags and the fields.
  */
 #include "postgres.h"
 
@@ -57,6 +57,7 @@ engine_create(WindowShape *window, TupleDesc input, int nkeys, int nstates, List
 	Engine *engine = palloc0(sizeof(Engine));
 	List *combined = NIL;
 	List *kept = NIL;
+	List *lines = NIL;
 	ListCell *lc;
 
 	engine->window = window;
@@ -68,15 +69,19 @@ engine_create(WindowShape *window, TupleDesc input, int nkeys, int nstates, List
 		prepare_state(TupleDescAttr(input, ENGINE_FIRST_KEY + nkeys + i), portable,
 					  &engine->states[i]);
 
-	engine->is_kept = palloc(list_length(aggregates) * sizeof(bool));
+	engine->homes = palloc(list_length(aggregates) * sizeof(AggregateHome));
 	foreach(lc, aggregates)
 	{
-		bool is_kept = !accum_can_combine(lfirst(lc));
+		AggregateHome home = accum_can_combine(lfirst(lc))	 ? HOME_ACCUMS
+							 : line_is_aggregate(lfirst(lc)) ? HOME_LINES
+															 : HOME_KEPT;
 
 		accum_check_rights(lfirst(lc));
-		engine->is_kept[engine->naggregates++] = is_kept;
-		if (is_kept)
+		engine->homes[engine->naggregates++] = home;
+		if (home == HOME_KEPT)
 			kept = lappend(kept, lfirst(lc));
+		else if (home == HOME_LINES)
+			lines = lappend(lines, lfirst(lc));
 		else
 			combined = lappend(combined, lfirst(lc));
 	}
@@ -84,6 +89,8 @@ engine_create(WindowShape *window, TupleDesc input, int nkeys, int nstates, List
 	engine->accums = accum_set_create(combined, portable);
 	if (kept != NIL)
 		engine->kept = kept_set_create(kept, input, portable);
+	if (lines != NIL)
+		engine->lines = line_set_create(lines, window->time_type, portable);
 	return engine;
 }
 
@@ -111,11 +118,12 @@ engine_output_width(const Engine *engine)
 char *
 engine_describe(const Engine *engine)
 {
+	static const char letters[] = {[HOME_ACCUMS] = 'c', [HOME_KEPT] = 'k', [HOME_LINES] = 'l'};
 	StringInfoData out;
 
 	initStringInfo(&out);
 	for (int i = 0; i < engine->naggregates; i++)
-		appendStringInfoChar(&out, engine->is_kept[i] ? 'k' : 'c');
+		appendStringInfoChar(&out, letters[engine->homes[i]]);
 	accum_describe(engine->accums, &out);
 	return out.data;
 }
@@ -179,6 +187,8 @@ cell_pack(Engine *engine, const Cell *cell, StringInfo out)
 		bytes_write(out, cell->states, cell->states_length);
 	if (!spent)
 		accum_pack(engine->accums, cell->accums, out);
+	if (!spent && engine->lines != NULL)
+		traces_pack(engine->lines, cell->traces, out);
 }
 
 static inline int64
@@ -230,6 +240,8 @@ cell_unpack(Engine *engine, SlicePos pos, ByteReader *in)
 	}
 	if (!cell->slice.spent)
 		cell->accums = accum_unpack(engine->accums, in);
+	if (!cell->slice.spent && engine->lines != NULL)
+		cell->traces = traces_unpack(engine->lines, in);
 	return cell;
 }
 
@@ -244,6 +256,8 @@ cell_free(Engine *engine, Cell *cell)
 		list_free(cell->tails);
 	accum_free(engine->accums, cell->accums);
 	accum_free(engine->accums, cell->suffix);
+	if (cell->traces != NULL)
+		traces_free(engine->lines, cell->traces);
 	if (cell->states != NULL)
 		pfree(cell->states);
 	pfree(cell);

@@ -18,6 +18,7 @@
  *	portable		Packed in a way that survives a dump and restore. Streams need this.
  *	accumulator		The transition state of an aggregate that can be combined (accum.h).
  *	kept rows		The arguments of the other aggregates, which need every row (kept.h).
+ *	trace			What a slice has of an aggregate that sees across windows (line/line.h).
  *	chunk			A run of kept rows, as bytes.
  *	state values	The expressions that a state window compares. They are not transition states.
  *	spent			Of a slice: only its position and times are left, and its data is gone.
@@ -35,6 +36,7 @@
 #include "engine/chunklog.h"
 #include "engine/kept.h"
 #include "engine/key.h"
+#include "line/trace.h"
 #include "window/kind.h"
 
 #define ENGINE_FIRST_KEY 1
@@ -52,6 +54,14 @@ typedef struct StateColumn
 	Oid collation;
 } StateColumn;
 
+/* What computes an aggregate. */
+typedef enum AggregateHome
+{
+	HOME_ACCUMS,
+	HOME_KEPT,
+	HOME_LINES
+} AggregateHome;
+
 typedef struct Engine
 {
 	WindowShape *window;
@@ -60,11 +70,12 @@ typedef struct Engine
 	int nstates;
 	StateColumn *states;
 	AccumSet *accums;
-	KeptSet *kept; /* NULL if every aggregate can be combined */
+	KeptSet *kept;	/* NULL if no aggregate needs its window's rows */
+	LineSet *lines; /* NULL if none sees across windows */
 	int naggregates;
 	int ncombined;
-	bool *is_kept; /* for each aggregate */
-	Guard guard;   /* NULL to let every error through */
+	AggregateHome *homes; /* for each aggregate */
+	Guard guard;		  /* NULL to let every error through */
 } Engine;
 
 /* Where a stream's slice came from, so that it is written back only if it has changed. */
@@ -82,10 +93,12 @@ typedef struct Cell
 	SlicePos reach; /* the greatest position among the cells merged into it */
 	int64 arrival;	/* of its last row */
 	Accums *accums; /* NULL if it is spent, or a marker */
+	Trace *traces;	/* with the accumulators, if the engine has lines */
 	char *states;	/* encoded */
 	uint32 states_length;
 	bool emptied;	  /* all its rows have been subtracted */
 	bool merged;	  /* another cell has been merged into it */
+	bool is_block;	  /* it has only samples, and no later part of its slice has an earlier one */
 	ByteReader chunk; /* kept rows that are not yet in the sweep's log */
 	ChunkSpan logged; /* and those that are */
 	CellOrigin origin;
@@ -111,6 +124,23 @@ engine_row_time(const Engine *engine, int64 time, const Datum *values, const boo
 	int argument = ENGINE_FIRST_KEY + engine->keys->count;
 
 	return (RowTime){time, 0, values + argument, isnull + argument};
+}
+
+/* May a window depend on rows that are not in it? */
+static inline bool
+engine_sees_across(const Engine *engine)
+{
+	return engine->lines != NULL || engine->window->kind->fills;
+}
+
+/*
+ * If the engine has lines, Slice.note says for how long from its start a slice has been folded. It
+ * cannot take a row there.
+ */
+static inline bool
+slice_is_folded_at(const Slice *slice, int64 time)
+{
+	return (uint64) time - (uint64) slice->pos.major < (uint64) slice->note;
 }
 
 extern Engine *engine_create(WindowShape *window, TupleDesc input, int nkeys, int nstates,

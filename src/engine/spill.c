@@ -7,6 +7,9 @@
  *
  * When a tuplesort merges, it holds one tuple from each run in memory, and assumes that tuples are
  * small. A cell may have work_mem of kept rows, so a large one goes through the sort in pieces.
+ *
+ * The sweep could not hold all the samples of a large slice, to sort them. So those leave their cell in
+ * "blocks", which come back after the slice's other parts, in the order of their first times.
  */
 #include "postgres.h"
 
@@ -20,6 +23,7 @@
 #include "engine/spill.h"
 
 #define PIECE_SIZE (32 * 1024)
+#define SAMPLES_IN_BLOCK 256
 
 /* A cell's pieces are numbered from 1. These mark a cell in one piece, and a cell's last piece. */
 #define PIECE_WHOLE 0
@@ -46,6 +50,7 @@ struct Spill
 	StringInfoData buffer;
 	MemoryContext key_context;
 	Key key;
+	int64 blocks;
 	bool has_key;
 	bool output_taken; /* the output slot has been made into a cell */
 };
@@ -86,8 +91,8 @@ put_piece(Spill *spill, int64 piece, int from, int until)
 	tuplesort_puttupleslot(spill->sort, ExecStoreVirtualTuple(ExecClearTuple(spill->input)));
 }
 
-void
-spill_put(Spill *spill, Key key, const Cell *cell)
+static void
+put_cell(Spill *spill, Key key, const Cell *cell)
 {
 	TupleTableSlot *slot = spill->input;
 	int nkeys = spill->engine->keys->count;
@@ -110,6 +115,47 @@ spill_put(Spill *spill, Key key, const Cell *cell)
 	for (; spill->buffer.len - from > PIECE_SIZE; from += PIECE_SIZE)
 		put_piece(spill, ++pieces, from, from + PIECE_SIZE);
 	put_piece(spill, pieces > 0 ? PIECE_LAST : PIECE_WHOLE, from, spill->buffer.len);
+}
+
+/* A block's minor position is one more than the distance of its first time from the slice's start. */
+static void
+put_blocks(Spill *spill, Key key, const Cell *cell, int line)
+{
+	Engine *engine = spill->engine;
+	Samples *samples = &cell->traces[line].samples;
+	Cell block = {.accums = accum_of_no_rows(engine->accums),
+				  .traces = traces_create(engine->lines, NULL)};
+
+	samples_sort(&engine->lines->lines[line], samples);
+	for (int from = 0; from < samples->count; from += SAMPLES_IN_BLOCK)
+	{
+		int64 time = samples->items[from].time;
+
+		CHECK_FOR_INTERRUPTS();
+		block.reach = (SlicePos){cell->slice.pos.major, time - cell->slice.pos.major + 1};
+		block.slice = (Slice){.pos = block.reach, .first = time, .last = time};
+		block.arrival = spill->blocks++;
+		block.traces[line].samples = (Samples){
+			.count = Min(SAMPLES_IN_BLOCK, samples->count - from), .items = samples->items + from};
+		put_cell(spill, key, &block);
+	}
+	for (int i = 0; i < samples->count; i++)
+		line_free_value(&engine->lines->lines[line], samples->items[i].value);
+	samples->count = 0;
+	accum_free(engine->accums, block.accums);
+	pfree(block.traces);
+}
+
+/* The cell may lose its samples. */
+void
+spill_put(Spill *spill, Key key, Cell *cell)
+{
+	for (int i = 0; cell->traces != NULL && i < spill->engine->lines->count; i++)
+	{
+		if (cell->traces[i].samples.count > SAMPLES_IN_BLOCK)
+			put_blocks(spill, key, cell, i);
+	}
+	put_cell(spill, key, cell);
 }
 
 /* Is there a tuple that has not been made into a cell? */
@@ -192,6 +238,9 @@ spill_next_cell(CellSource *source)
 		spill->engine,
 		(SlicePos){DatumGetInt64(values[SPILL_MAJOR]), DatumGetInt64(values[SPILL_MINOR])}, &in);
 	cell->slice.fresh = true;
+	cell->is_block = cell->traces != NULL && cell->slice.rows == 0;
+	if (cell->is_block)
+		cell->slice.pos.minor = cell->reach.minor = 0;
 	cell->arrival = DatumGetInt64(values[SPILL_ARRIVAL]);
 	cell->chunk = in;
 	return cell;

@@ -10,7 +10,7 @@
 typedef struct Spill Spill;
 
 extern Spill *spill_create(Engine *engine);
-extern void spill_put(Spill *spill, Key key, const Cell *cell);
+extern void spill_put(Spill *spill, Key key, Cell *cell);
 extern CellSource *spill_finish(Spill *spill);
 extern void spill_end(Spill *spill);
 

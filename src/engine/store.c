@@ -29,7 +29,9 @@ store_create(Engine *engine, int64 first_arrival)
 	store->engine = engine;
 	store->context = context;
 	store->limit = get_hash_memory_limit();
-	store->extra_size = engine->nstates > 0 || engine->kept != NULL ? sizeof(SliceExtra) : 0;
+	store->extra_size = engine->nstates > 0 || engine->kept != NULL || engine->lines != NULL
+							? sizeof(SliceExtra)
+							: 0;
 	store->slice_size =
 		MAXALIGN(store->extra_size + sizeof(OpenSlice) + accum_open_size(engine->accums));
 	store->arrival = first_arrival;
@@ -59,15 +61,27 @@ small_buffer(Store *store, StringInfo buffer)
 	return buffer;
 }
 
-static pg_noinline void
-add_extra(Store *store, SliceExtra *extra, const Datum *values, const bool *isnull)
+/* Returns true if the slice is full. It must stay well within the largest allocation. */
+static pg_noinline bool
+add_extra(Store *store, SliceExtra *extra, int64 time, const Datum *values, const bool *isnull)
 {
 	Engine *engine = store->engine;
+	bool has_most = false;
 
+	if (engine->lines != NULL)
+	{
+		if (extra->samples == NULL)
+			extra->samples =
+				MemoryContextAllocZero(store->memory, engine->lines->count * sizeof(Samples));
+		has_most = samples_add_row(engine->lines, extra->samples,
+								   store->adding->pos.minor == TIMELESS_POS.minor, time,
+								   store->adding->arrival, values, isnull, store->memory);
+	}
 	if (engine->nstates > 0)
 		engine_encode_states(engine, values, isnull, small_buffer(store, &extra->states));
 	if (engine->kept != NULL && ACCUMS_OF(store->adding)->error == NULL)
 		kept_add(engine->kept, values, isnull, small_buffer(store, &extra->chunk));
+	return has_most || extra->chunk.len > MaxAllocSize / 16;
 }
 
 static inline bool
@@ -79,22 +93,21 @@ is_full(Store *store)
 }
 
 static inline bool
-add_to_slice(Store *store, OpenSlice *slice, const Datum *values, const bool *isnull)
+add_to_slice(Store *store, OpenSlice *slice, int64 time, const Datum *values, const bool *isnull)
 {
 	SliceExtra *extra = EXTRA_OF(store, slice);
+	bool has_most = false;
 
 	slice->rows++;
 	slice->arrival = store->arrival++;
 
 	store->adding = slice;
 	if (extra != NULL)
-		add_extra(store, extra, values, isnull);
+		has_most = add_extra(store, extra, time, values, isnull);
 	if (ACCUMS_OF(slice)->error == NULL)
 		accum_add(store->engine->accums, ACCUMS_OF(slice), values, isnull, &store->states);
 	store->adding = NULL;
-
-	/* A chunk must stay well within the largest allocation, however large work_mem is. */
-	return is_full(store) || (extra != NULL && extra->chunk.len > MaxAllocSize / 16);
+	return is_full(store) || has_most;
 }
 
 static pg_attribute_always_inline RecentSlice *
@@ -140,7 +153,7 @@ store_add(Store *store, int64 time, const Datum *values, const bool *isnull)
 		recent = find_hot(store, &image, 1, time, values, isnull);
 	else
 		recent = store_find_slice(store, time, values, isnull);
-	return add_to_slice(store, extend_slice(store, recent, time), values, isnull);
+	return add_to_slice(store, extend_slice(store, recent, time), time, values, isnull);
 }
 
 /* Adds an input row that also stands for others like it, of which the last is at "last". */
@@ -149,7 +162,7 @@ store_add_until(Store *store, int64 time, int64 last, const Datum *values, const
 {
 	RecentSlice *recent = store_find_slice(store, time, values, isnull);
 
-	return add_to_slice(store, extend_slice(store, recent, last), values, isnull);
+	return add_to_slice(store, extend_slice(store, recent, last), time, values, isnull);
 }
 
 /*
@@ -176,7 +189,7 @@ store_subtract(Store *store, int64 time, const Datum *values, const bool *isnull
 bool
 store_add_timeless(Store *store, const Datum *values, const bool *isnull)
 {
-	return add_to_slice(store, store_find_timeless(store, values, isnull), values, isnull);
+	return add_to_slice(store, store_find_timeless(store, values, isnull), 0, values, isnull);
 }
 
 /*

@@ -9,11 +9,12 @@
 #include "engine/spill.h"
 #include "engine/store.h"
 
-/* The part of a slice that is there only with state values or kept rows. */
+/* The part of a slice that is there only with state values, kept rows or lines. */
 typedef struct SliceExtra
 {
 	StringInfoData states; /* of its last row */
 	StringInfoData chunk;
+	Samples *samples; /* for each line; NULL until it has a row */
 } SliceExtra;
 
 typedef struct OpenSlice

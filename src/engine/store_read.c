@@ -35,6 +35,8 @@ close_slice(Store *store, OpenSlice *slice)
 	cell->arrival = slice->arrival;
 	if (slice->rows != ROWS_OF_MARKER)
 		cell->accums = accum_close(store->engine->accums, ACCUMS_OF(slice));
+	if (extra != NULL && cell->accums != NULL && store->engine->lines != NULL)
+		cell->traces = traces_create(store->engine->lines, extra->samples);
 	if (extra != NULL && extra->states.len > 0)
 	{
 		cell->states_length = extra->states.len;

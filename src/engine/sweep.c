@@ -31,6 +31,9 @@
 #define CELLS_BETWEEN_CHECKS 256
 #define CHECKS_FOR_EACH_QUEUE 16
 
+/* A stream's open slice leaves this many samples unfolded, so that it can take rows a little out of order. */
+#define SAMPLES_SPARED 64
+
 struct Sweep
 {
 	SliceFeed feed;
@@ -42,6 +45,7 @@ struct Sweep
 	MemoryContext cells; /* cells and their merges: all that grows with a window */
 	MemoryContext scratch;
 	ChunkLog *log;
+	LineQueue *lines; /* NULL if the engine has none */
 
 	Key key;
 	bool kind_done;	  /* the kind has made the key's last window */
@@ -63,12 +67,50 @@ struct Sweep
 	Accums *back;
 	Accums *both;		 /* the last window, if that took a merge of its own */
 	const Accums *value; /* the last window */
+	Accums *none;		 /* for windows without a slice */
 
 	bool reading_stored; /* the owner's stored chunks are read first, then the log's */
 	ChunkSpan reading;
 	Datum *results;
 	bool *results_isnull;
 };
+
+static inline void
+check_memory(Sweep *sweep)
+{
+	if (likely(--sweep->until_check > 0))
+		return;
+	sweep->until_check = CELLS_BETWEEN_CHECKS + sweep->feed.length / CHECKS_FOR_EACH_QUEUE;
+	limit_check(sweep->cells, "the slices of one window",
+				"use a shorter window, a longer slide or coarser times");
+}
+
+static pg_noinline void
+merge_traces(Sweep *sweep, Cell *target, Cell *later)
+{
+	const LineSet *lines = sweep->engine->lines;
+
+	check_memory(sweep);
+	if (target->traces == NULL)
+		target->traces = traces_create(lines, NULL);
+	traces_merge(lines, target->traces, later->traces);
+	if (later->is_block)
+		traces_fold_if_grown(lines, target->traces, Min(later->slice.first, sweep->feed.fixed));
+}
+
+/* For a slice that has all its parts. */
+static pg_noinline void
+fold_traces(Sweep *sweep, Cell *cell)
+{
+	WindowShape *def = sweep->engine->window;
+	int64 fixed = sweep->feed.fixed;
+	bool is_open = fixed != TIME_MAX && def->kind->extent(def, &cell->slice).until > fixed;
+	int64 last =
+		traces_fold(sweep->engine->lines, cell->traces, fixed, is_open ? SAMPLES_SPARED : 0);
+
+	if (last != TIME_MIN)
+		cell->slice.note = last - cell->slice.pos.major + 1;
+}
 
 /* Merges a later cell into another, and frees it. */
 static void
@@ -78,6 +120,8 @@ merge_cells(Sweep *sweep, Cell *target, Cell *later)
 
 	if (target->accums != NULL && later->accums != NULL)
 		engine_merge(sweep->engine, target->accums, later->accums);
+	if (later->traces != NULL)
+		merge_traces(sweep, target, later);
 
 	slice->first = Min(slice->first, later->slice.first);
 	slice->last = Max(slice->last, later->slice.last);
@@ -171,6 +215,8 @@ peek_cell(Sweep *sweep)
 	Assert(sweep->beyond == NULL ||
 		   slice_pos_compare(&sweep->next->slice.pos, &sweep->beyond->slice.pos) < 0);
 
+	if (sweep->next->traces != NULL)
+		fold_traces(sweep, sweep->next);
 	if (unlikely(sweep->next->slice.rows == 0 ||
 				 (sweep->watcher != NULL && sweep->next->slice.fresh)) &&
 		sweep->owner != NULL && sweep->next->accums != NULL)
@@ -193,16 +239,6 @@ feed_peek(SliceFeed *feed)
 	if (cell == NULL || slice_pos_compare(&cell->slice.pos, &TIMELESS_POS) == 0)
 		return NULL;
 	return &cell->slice;
-}
-
-static inline void
-check_memory(Sweep *sweep)
-{
-	if (likely(--sweep->until_check > 0))
-		return;
-	sweep->until_check = CELLS_BETWEEN_CHECKS + sweep->feed.length / CHECKS_FOR_EACH_QUEUE;
-	limit_check(sweep->cells, "the slices of one window",
-				"use a shorter window, a longer slide or coarser times");
 }
 
 static void
@@ -230,6 +266,8 @@ feed_push(SliceFeed *feed)
 	sweep->queue[(sweep->head + feed->length++) & (sweep->capacity - 1)] = cell;
 	sweep->nfresh += cell->slice.fresh;
 	sweep->nemptied += cell->emptied;
+	if (sweep->lines != NULL)
+		line_queue_push(sweep->lines, cell->traces);
 	sweep->next = NULL;
 }
 
@@ -267,6 +305,8 @@ feed_pop(SliceFeed *feed)
 	feed->length--;
 	sweep->nfresh -= cell->slice.fresh;
 	sweep->nemptied -= cell->emptied;
+	if (sweep->lines != NULL)
+		line_queue_pop(sweep->lines, cell->slice.fresh);
 
 	if (sweep->nfront > 0)
 		sweep->nfront--;
@@ -352,6 +392,7 @@ sweep_create(Engine *engine, CellSource *source, const SweepOwner *owner)
 							  .until = TIME_MAX,
 							  .fixed = TIME_MAX,
 							  .clock = TIME_MAX,
+							  .begun = TIME_MAX,
 							  .peek = feed_peek,
 							  .push = feed_push,
 							  .absorb = feed_absorb,
@@ -366,6 +407,10 @@ sweep_create(Engine *engine, CellSource *source, const SweepOwner *owner)
 	sweep->cells = AllocSetContextCreate(context, "windowing cells", ALLOCSET_DEFAULT_SIZES);
 	sweep->scratch = AllocSetContextCreate(context, "windowing states", ALLOCSET_SMALL_SIZES);
 	sweep->log = engine->kept != NULL ? chunk_log_create() : NULL;
+	if (engine->lines != NULL)
+		sweep->lines = line_queue_create(engine->lines, sweep->cells);
+	if (engine->window->kind->fills)
+		sweep->none = accum_of_no_rows(engine->accums);
 	sweep->capacity = 16;
 	sweep->queue = palloc(sweep->capacity * sizeof(Cell *));
 	sweep->results = palloc(engine->naggregates * sizeof(Datum));
@@ -391,6 +436,8 @@ sweep_next_key(Sweep *sweep, Key *key)
 	if (!sweep->source->next_key(sweep->source, &sweep->key))
 		return false;
 
+	if (sweep->lines != NULL)
+		line_queue_begin_key(sweep->lines);
 	sweep->feed.cursor = (WindowCursor){0};
 	sweep->kind_done = sweep->source_done = false;
 	*key = sweep->key;
@@ -411,6 +458,20 @@ void
 sweep_set_clock(Sweep *sweep, int64 clock)
 {
 	sweep->feed.clock = clock;
+}
+
+/* The same for windows without a slice. */
+void
+sweep_limit_empty(Sweep *sweep, int64 begun)
+{
+	sweep->feed.begun = begun;
+}
+
+/* NULL if the engine has no lines. */
+LineQueue *
+sweep_lines(Sweep *sweep)
+{
+	return sweep->lines;
 }
 
 /*
@@ -448,9 +509,11 @@ sweep_next_window(Sweep *sweep, SweptWindow *swept)
 
 	if (found)
 	{
-		swept->changed = sweep->nfresh > 0 || swept->window.moved;
-		swept->emptied = sweep->nemptied == sweep->feed.length;
-		swept->first = cell_at(sweep, 0)->slice.first;
+		swept->changed = sweep->nfresh > 0 || swept->window.moved ||
+						 (sweep->lines != NULL && line_queue_carries_news(sweep->lines));
+		swept->emptied = sweep->nemptied > 0 && sweep->nemptied == sweep->feed.length;
+		swept->first =
+			sweep->feed.length > 0 ? cell_at(sweep, 0)->slice.first : swept->window.range.start;
 		sweep->current = *swept;
 	}
 	return found;
@@ -517,6 +580,8 @@ merge_queue(Sweep *sweep)
 {
 	AccumSet *set = sweep->engine->accums;
 
+	if (sweep->feed.length == 0)
+		return sweep->none;
 	if (bundle_starts_before(&cell_at(sweep, 0)->slice, sweep->current.window.range.start))
 		trim_bundle(sweep, cell_at(sweep, 0));
 	if (sweep->feed.length == 1)
@@ -563,7 +628,7 @@ sweep_identify(Sweep *sweep, Datum *values, bool *isnull)
 {
 	Engine *engine = sweep->engine;
 	int column = ENGINE_FIRST_KEY + engine->keys->count;
-	ByteReader states = states_of(cell_at(sweep, 0));
+	ByteReader states = engine->nstates > 0 ? states_of(cell_at(sweep, 0)) : (ByteReader){0};
 
 	isnull[0] = sweep->current.timeless;
 	values[0] = isnull[0]
@@ -587,6 +652,44 @@ read_window_chunk(void *context, ByteReader *chunk)
 	return chunk_log_read(sweep->log, &sweep->reading, chunk);
 }
 
+static void
+finish_kept(Sweep *sweep, Datum *values, bool *isnull)
+{
+	sweep->reading = (ChunkSpan){0};
+	sweep->reading_stored = false;
+	if (sweep->feed.length > 0)
+	{
+		const Cell *first = cell_at(sweep, 0);
+		const Cell *last = cell_at(sweep, sweep->feed.length - 1);
+
+		sweep->reading = (ChunkSpan){first->logged.from, last->logged.to};
+		sweep->reading_stored = sweep->owner != NULL;
+		if (sweep->reading_stored)
+			sweep->owner->find_chunks(sweep->owner->context, first->slice.pos, last->reach);
+	}
+	kept_finish(sweep->engine->kept, read_window_chunk, sweep, values, isnull);
+}
+
+/* Rows without a time are on no line, but they have the columns that depend on their key. */
+static void
+finish_lines(Sweep *sweep, Datum *values, bool *isnull)
+{
+	const TimeRange *range = &sweep->current.window.range;
+
+	if (!sweep->current.timeless)
+	{
+		line_queue_finish(sweep->lines, (Span){range->start, range->end}, values, isnull);
+		return;
+	}
+	for (int i = 0; i < sweep->engine->lines->count; i++)
+	{
+		LinePoint last = trace_last(&cell_at(sweep, 0)->traces[i]);
+
+		values[i] = last.value;
+		isnull[i] = !last.exists;
+	}
+}
+
 /*
  * Fills in an output row's aggregates, after sweep_merge. They last until the sweep moves on or
  * the current memory context is reset.
@@ -596,26 +699,22 @@ sweep_finish(Sweep *sweep, Datum *values, bool *isnull)
 {
 	Engine *engine = sweep->engine;
 	int column = engine_output_width(engine) - engine->naggregates;
-	int combined = 0;
-	int kept = engine->ncombined;
+	int next[] = {[HOME_ACCUMS] = 0,
+				  [HOME_KEPT] = engine->ncombined,
+				  [HOME_LINES] =
+					  engine->naggregates - (engine->lines != NULL ? engine->lines->count : 0)};
 
 	accum_finish(engine->accums, sweep->value, sweep->results, sweep->results_isnull);
 	if (engine->kept != NULL)
-	{
-		const Cell *first = cell_at(sweep, 0);
-		const Cell *last = cell_at(sweep, sweep->feed.length - 1);
-
-		sweep->reading = (ChunkSpan){first->logged.from, last->logged.to};
-		sweep->reading_stored = sweep->owner != NULL;
-		if (sweep->reading_stored)
-			sweep->owner->find_chunks(sweep->owner->context, first->slice.pos, last->reach);
-		kept_finish(engine->kept, read_window_chunk, sweep, sweep->results + kept,
-					sweep->results_isnull + kept);
-	}
+		finish_kept(sweep, sweep->results + next[HOME_KEPT],
+					sweep->results_isnull + next[HOME_KEPT]);
+	if (engine->lines != NULL)
+		finish_lines(sweep, sweep->results + next[HOME_LINES],
+					 sweep->results_isnull + next[HOME_LINES]);
 
 	for (int i = 0; i < engine->naggregates; i++, column++)
 	{
-		int result = engine->is_kept[i] ? kept++ : combined++;
+		int result = next[engine->homes[i]]++;
 
 		values[column] = sweep->results[result];
 		isnull[column] = sweep->results_isnull[result];

@@ -6,6 +6,7 @@
 #define WINDOWING_SWEEP_H
 
 #include "engine/engine.h"
+#include "line/queue.h"
 
 typedef struct Sweep Sweep;
 
@@ -37,7 +38,7 @@ typedef struct SweptWindow
 	bool timeless; /* the NULL window */
 	bool changed;  /* by the rows of this pass */
 	bool emptied;  /* all its slices are, so it is no window any more */
-	int64 first;   /* the time of its first row */
+	int64 first;   /* the time of its first row, or its start if it has none */
 } SweptWindow;
 
 extern Sweep *sweep_create(Engine *engine, CellSource *source, const SweepOwner *owner);
@@ -45,6 +46,8 @@ extern void sweep_watch(Sweep *sweep, DoubtWatcher *watcher);
 extern bool sweep_next_key(Sweep *sweep, Key *key);
 extern void sweep_limit(Sweep *sweep, int64 after, int64 until, int64 fixed);
 extern void sweep_set_clock(Sweep *sweep, int64 clock);
+extern void sweep_limit_empty(Sweep *sweep, int64 begun);
+extern LineQueue *sweep_lines(Sweep *sweep);
 extern bool sweep_next_window(Sweep *sweep, SweptWindow *swept);
 extern void sweep_revise_window(Sweep *sweep, const Window *window);
 extern const char *sweep_merge(Sweep *sweep);

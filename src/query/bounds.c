@@ -100,6 +100,12 @@ bounds_match(const Aggref *aggregate, const WindowKind *kind, const List *argume
 	if (!needs_engine && !has_step(aggregate, "windowing_tumble_bounds_step"))
 		return false;
 
+	/* Without fill_for it is a tumble, whose bounds have no rows to go by in an empty window. */
+	if (kind == &fill_kind)
+	{
+		kind = &tumble_kind;
+		arguments = list_delete_nth_cell(list_copy(arguments), 2);
+	}
 	name = get_func_name(aggregate->aggfnoid);
 	*bound = strcmp(name, psprintf("%s_end", kind->name)) == 0 ? WINDOW_END : WINDOW_START;
 	if ((*bound == WINDOW_END || strcmp(name, psprintf("%s_start", kind->name)) == 0) &&

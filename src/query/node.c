@@ -176,13 +176,40 @@ add_cell(NodeState *node, TupleTableSlot *row)
 	return exchange_receive(node->exchange, DatumGetByteaPP(row->tts_values[0]), node->store);
 }
 
+/* The aggregates, with constants for the lengths of those that have a line. */
+static List *
+define_aggregates(NodeState *node, TupleTableSlot *row)
+{
+	List *aggregates = copyObject((List *) list_nth(node->setup, SETUP_AGGREGATES));
+	ListCell *lc;
+	ListCell *argument;
+
+	foreach(lc, aggregates)
+	{
+		for_each_from(argument, line_is_aggregate(lfirst(lc)) ? lfirst_node(Aggref, lc)->args : NIL,
+					  1)
+		{
+			TargetEntry *length = lfirst(argument);
+			const Var *column = (Var *) length->expr;
+			Const *value;
+
+			if (!IsA(column, Var))
+				continue;
+			value = makeNullConst(column->vartype, column->vartypmod, column->varcollid);
+			value->constvalue = slot_getattr(row, column->varattno, &value->constisnull);
+			length->expr = (Expr *) value;
+		}
+	}
+	return aggregates;
+}
+
 static Engine *
 create_engine(NodeState *node, TupleTableSlot *first_row)
 {
 	TupleDesc input = ExecTypeFromExprList(list_nth(node->setup, SETUP_COLUMNS));
 	Engine *engine = engine_create(
 		define_window(node, first_row), input, setup_number(node, NUMBER_OF_KEYS),
-		setup_number(node, NUMBER_OF_STATES), list_nth(node->setup, SETUP_AGGREGATES), false);
+		setup_number(node, NUMBER_OF_STATES), define_aggregates(node, first_row), false);
 	ListCell *lc;
 
 	foreach(lc, (List *) list_nth(node->setup, SETUP_KEY_ORDERS))

@@ -256,6 +256,31 @@ lower_as_one_column(WindowSpec *spec, Aggref *aggregate)
 	aggregate->aggfilter = (Expr *) passed;
 }
 
+/* A row that the filter rejects is as one without a value. */
+static Aggref *
+lower_line(WindowSpec *spec, Aggref *aggregate)
+{
+	TargetEntry *value = linitial(aggregate->args);
+	ListCell *lc;
+
+	for_each_from(lc, aggregate->args, 1)
+	{
+		TargetEntry *length = lfirst(lc);
+
+		length->expr = (Expr *) eval_const_expressions(NULL, (Node *) length->expr);
+	}
+	line_check_call(aggregate, spec->call.kind, exprType((Node *) spec->call.time));
+	for_each_from(lc, aggregate->args, 1)
+		lfirst_node(TargetEntry, lc)->expr =
+			lower_argument(spec, lfirst_node(TargetEntry, lc)->expr, NULL);
+
+	if (aggregate->aggfilter != NULL)
+		value->expr = only_where(aggregate->aggfilter, value->expr);
+	value->expr = (Expr *) var_like(INDEX_VAR, spec_input_column(spec, value->expr), value->expr);
+	aggregate->aggfilter = NULL;
+	return aggregate;
+}
+
 /* Rewrites an aggregate to read the engine's input, and adds the columns that it needs there. */
 static Aggref *
 lower_aggregate(WindowSpec *spec, Aggref *original)
@@ -264,6 +289,8 @@ lower_aggregate(WindowSpec *spec, Aggref *original)
 	Expr *filter = aggregate->aggfilter;
 	ListCell *lc;
 
+	if (line_is_aggregate(aggregate))
+		return lower_line(spec, aggregate);
 	if (must_filter_once(aggregate))
 		lower_as_one_column(spec, aggregate);
 	else
@@ -287,7 +314,8 @@ lower_aggregate(WindowSpec *spec, Aggref *original)
  * The select list may read a column that is not a key, if it depends on a primary key in GROUP BY.
  * We "carry" such an expression through the engine as an aggregate, which gives its value in one of
  * the group's rows. The first row is the cheapest. A state window needs the last, because of rows
- * with the same time, only the last is sure to have the window's state values.
+ * with the same time, only the last is sure to have the window's state values. An empty window
+ * has no row, and takes the value of the one before.
  */
 static Aggref *
 carry(const WindowSpec *spec, Expr *expression)
@@ -302,7 +330,21 @@ carry(const WindowSpec *spec, Expr *expression)
 	aggregate->args = targets_of(list_make2(expression, rank));
 	aggregate->aggkind = AGGKIND_NORMAL;
 	aggregate->location = -1;
+	if (spec->call.kind->fills)
+	{
+		aggregate->aggfnoid = internal_function("carry_on");
+		aggregate->aggargtypes = list_make1_oid(aggregate->aggtype);
+		aggregate->args = targets_of(list_make1(expression));
+	}
 	return aggregate;
+}
+
+/* Does it matter in which order rows of one key and time come? */
+bool
+spec_needs_arrival_order(const WindowSpec *spec)
+{
+	return window_needs_arrival_order(spec->call.kind) ||
+		   line_is_called_in((Node *) spec->aggregates, NULL);
 }
 
 /* "depth" counts the subqueries that the walk has entered. */

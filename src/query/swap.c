@@ -7,6 +7,9 @@
  * expressions, our support function swaps such a call for window_time(), whose value only carries
  * the row's time up to the node that path.c puts in place of the grouping.
  *
+ * tumble is swapped too if an aggregate sees across its windows. The stand-in is volatile, so no condition
+ * on the window is moved to where it would take away the rows before it.
+ *
  * The support function has a second use: calling it loads the library, so nothing need be
  * preloaded for the planner hook to be there in time.
  */
@@ -325,6 +328,39 @@ check_row_dependent(Query *query, const WindowCall *call, List *others)
 				errhint("Use constants or parameters."));
 }
 
+/* Does the query have an aggregate that takes its time from a window of this kind? */
+static bool
+is_seen_across(const Query *query, const WindowKind *kind)
+{
+	return kind->on_grid && query->hasAggs &&
+		   line_is_called_in((Node *) list_make2(query->targetList, query->havingQual), NULL);
+}
+
+static void
+check_seen_across(Query *query, const WindowCall *call, List *others)
+{
+	ListCell *lc;
+
+	foreach(lc, others)
+	{
+		if (kind_of_item(lfirst(lc)) != NULL)
+			ereport(ERROR, errcode(ERRCODE_GROUPING_ERROR),
+					errmsg("an aggregate that sees across windows needs just one in GROUP BY"),
+					errhint("Group by one of them in a subquery, and by the other outside it."));
+	}
+	if (call->kind->query_mode != QUERY_ENGINE &&
+		(!is_only_a_group_item(query, others, (FuncExpr *) call->item) ||
+		 expression_returns_set((Node *) others)))
+		ereport(
+			ERROR, errcode(ERRCODE_GROUPING_ERROR),
+			errmsg(
+				"with an aggregate that sees across windows, %s() can only be an item of GROUP BY",
+				call->kind->name),
+			errhint("Select windows in HAVING, or rows by their time in WHERE. Call any other "
+					"set-returning function in FROM."));
+	check_row_dependent(query, call, others);
+}
+
 /* hop and cumulate also work as set-returning functions, and are left so in any unusual query. */
 static bool
 can_replace_set(Query *query, const WindowCall *call, List *others)
@@ -366,7 +402,9 @@ swap(PlannerInfo *root, const WindowKind *kind, const FuncExpr *simplified)
 
 		call = spec_read_call(kind, (Expr *) item, simplified->args);
 		others = list_difference(items, list_make1(item));
-		if (kind->query_mode == QUERY_ENGINE)
+		if (is_seen_across(query, kind))
+			check_seen_across(query, &call, others);
+		else if (kind->query_mode == QUERY_ENGINE)
 			check_row_dependent(query, &call, others);
 		else if (!can_replace_set(query, &call, others))
 			return NULL;
@@ -440,7 +478,8 @@ windowing_window_support(PG_FUNCTION_ARGS)
 		PG_RETURN_POINTER(NULL);
 
 	kind = window_kind_of(request->fcall->funcid);
-	if (kind == NULL || (kind->query_mode != QUERY_SET && kind->query_mode != QUERY_ENGINE))
+	if (kind == NULL || (kind->query_mode != QUERY_SET && kind->query_mode != QUERY_ENGINE &&
+						 !is_seen_across(request->root->parse, kind)))
 		PG_RETURN_POINTER(NULL);
 	PG_RETURN_POINTER(swap(request->root, kind, request->fcall));
 }

@@ -86,7 +86,7 @@ extern double grid_slice_width(WindowShape *def);
 extern bool grid_is_settled(WindowShape *def, const Slice *slice, int64 sealed);
 
 #define GRID_CALLBACKS                                                                             \
-	.rows_are_independent = true, .place = grid_place, .next = grid_next,                          \
+	.rows_are_independent = true, .on_grid = true, .place = grid_place, .next = grid_next,         \
 	.seal_points = grid_seal_points, .reach = grid_reach, .outlook = grid_outlook,                 \
 	.open_start = grid_open_start, .extent = grid_extent, .rows_needed = grid_rows_needed,         \
 	.slice_width = grid_slice_width

@@ -16,9 +16,9 @@
 
 #include "window/kind.h"
 
-static const WindowKind *const kinds[] = {&tumble_kind,	 &hop_kind,		  &cumulate_kind,
-										  &session_kind, &sliding_kind,	  &count_kind,
-										  &state_kind,	 &heartbeat_kind, &custom_kind};
+static const WindowKind *const kinds[] = {
+	&tumble_kind,  &fill_kind,	&hop_kind,	 &cumulate_kind,  &session_kind,
+	&sliding_kind, &count_kind, &state_kind, &heartbeat_kind, &custom_kind};
 
 /* The symbol of a function written in C, or NULL. */
 static char *

@@ -105,6 +105,7 @@ typedef struct WindowCursor
 	int64 start;
 	int64 end;
 	int64 index;
+	bool moved;
 } WindowCursor;
 
 /*
@@ -121,6 +122,7 @@ struct SliceFeed
 	int64 fixed; /* no row will come with a time before this: the new sealing point */
 	int64
 		clock; /* if keys fall silent: the times before this are known to have had no other rows */
+	int64 begun; /* windows without a slice are not wanted if they start after this */
 	WindowCursor cursor;
 	int length; /* of the queue */
 
@@ -178,7 +180,11 @@ struct WindowKind
 	/* A row's windows follow from that row alone, so that a stream can take it out of them again. */
 	bool rows_are_independent;
 
+	/* Its slices and windows have fixed bounds, so the aggregates of src/line/ go with it. */
+	bool on_grid;
+
 	/* What streams may not take for granted about its windows. All are false for tumble. */
+	bool fills;			 /* windows without a slice follow one, up to its greatest seal point */
 	bool follows_rows;	 /* which windows there are can only be found out from the rows */
 	bool bounds_move;	 /* a key's windows never overlap, so a row may move, split or merge them */
 	bool ends_at_next;	 /* a window lasts until the key's next one begins */
@@ -375,6 +381,7 @@ slice_feed_clear(SliceFeed *feed)
 }
 
 extern const WindowKind tumble_kind;
+extern const WindowKind fill_kind;
 extern const WindowKind hop_kind;
 extern const WindowKind cumulate_kind;
 extern const WindowKind session_kind;

@@ -21,6 +21,12 @@ my %streams = (
 		  q{SELECT tstzrange(date_trunc('minute', ts), date_trunc('minute', ts) + '1 min'),
 			mood, place, count(*), sum(amount) FROM app.events GROUP BY 1, 2, 3},
 	},
+	readings => {
+		query => q{SELECT tumble_fill(ts, '10 seconds', '20 seconds') AS during, mood,
+			last_known(place) AS place, last_known(mood, '5 minutes') AS latest,
+			counter_increase(amount) AS rise FROM app.events GROUP BY 1, 2 HAVING count(*) > 0},
+		options => q{every => NULL},
+	},
 	visits => {
 		query => q{SELECT session(ts, '20 seconds') AS during, mood, avg(amount),
 			count(DISTINCT place) AS places, max(ts) FROM app.events GROUP BY 1, 2},
@@ -151,7 +157,7 @@ sub finishes_correctly
 					FROM app.minutes_ledger)
 			FROM windowing.streams WHERE source = 'app.events'::regclass}
 		),
-		'4|0|t|t',
+		'5|0|t|t',
 		"$name: each row was read once, and the logs run on"
 	);
 	return;

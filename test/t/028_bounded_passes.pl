@@ -165,6 +165,19 @@ await_rest();
 is(sql(status('rows_read, rows_late')), "$ROWS|0", 'runs wait for an old row at its very end');
 live_is_right('and are right');
 
+note 'Values that are carried from window to window';
+new_source($ROWS, 'indexed');
+sql('DELETE FROM events WHERE k > 0 AND ts % 4000 > 1000');
+create('hop(ts, 500, 1500)', $APPLY, ', counter_increase(v) AS rise, time_integral(v, 1) AS area');
+await_rest();
+live_is_right('they are right after a backfill in parts');
+sql(
+	qq{INSERT INTO events SELECT i, i % 5, i % 7 FROM generate_series($ROWS + 5000, $ROWS + 1, -1) i;
+	UPDATE events SET v = nullif(ts % 3, 0) WHERE ts % 4000 BETWEEN 900 AND 1000}
+);
+await_rest();
+live_is_right('and after a backlog and a correction');
+
 note 'What belongs together';
 new_source($ROWS);
 create('tumble(ts, 100)', q{on_late => 'apply'}, ', sum(length(note)) AS bytes');

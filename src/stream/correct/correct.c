@@ -22,6 +22,7 @@
 #include "stream/correct/release.h"
 #include "stream/correct/retry.h"
 #include "stream/correct/postponed.h"
+#include "stream/correct/purged_values.h"
 #include "stream/correct/triage.h"
 #include "stream/purge/deletions.h"
 #include "stream/purge/versions.h"
@@ -174,9 +175,11 @@ static void
 read_purges(Reading *reading)
 {
 	Step *step = reading->triage->step;
+	Progress before;
 
-	/* Whichever of the two adds a purge first must copy the spans. */
-	step->input->progress->frozen_owner = NULL;
+	/* Whichever of the copies adds a purge first must copy the spans. */
+	step->progress->frozen_owner = step->input->progress->frozen_owner = NULL;
+	before = *step->progress;
 	reading->purges = *step->input->progress;
 	if (!reading->has_changes)
 		return;
@@ -185,6 +188,9 @@ read_purges(Reading *reading)
 		reading->deletions = deletions_judge(step, reading->inbox);
 	if (reading->deletions != NULL || inbox_has(reading->inbox, GROUP_TOUCHED_SPAN))
 		inbox_read(reading->inbox, NULL, note_spans, reading);
+	if (reading->deletions != NULL && step->engine->lines != NULL &&
+		step->definition->joined_to == NULL)
+		purged_values_note(step, reading->inbox, reading->deletions, &before);
 }
 
 /* The source is as all the purges have left it, so a change meets them all, even the later ones. */
@@ -548,7 +554,8 @@ are_few_inserts(const Step *step, const Reading *readings)
 /*
  * Reads the rows of the writers that have ended since the inboxes were last read. If those have changed
  * rows, it reads nothing and returns false: no window may be sealed before it has been corrected. It
- * does the same if they are too many for this pass.
+ * does the same if they are too many for this pass. It also returns false if it has read one that its slice
+ * could not take.
  */
 bool
 correction_read_stragglers(Correction *correction)
@@ -580,7 +587,7 @@ correction_read_stragglers(Correction *correction)
 	if (can_read)
 		read_all(correction, readings, false, RETRY_TOUCHED);
 	PopActiveSnapshot();
-	return can_read;
+	return can_read && !correction->triage->has_reordered;
 }
 
 /* Are there windows to compute again, or may the step's sweep find some? */
@@ -662,7 +669,7 @@ recompute_all(Correction *correction, Dirty *dirty)
 	Execution *execution = correction->execution;
 	bool together;
 
-	if (!execution->definition->shape->kind->follows_rows)
+	if (!scope_is_searched(execution))
 	{
 		(void) recompute_part(correction, dirty, 0, DIRTY_EACH);
 		return;
@@ -740,12 +747,18 @@ recompute_while_there_is_time(Correction *correction, Dirty *dirty)
 	}
 }
 
-/* Counts, and the unsealed windows that follow from their rows, are computed to their key's end. */
+/*
+ * Counts, and the unsealed windows that follow from their rows, are computed to their key's end. So are lines
+ * without a max_gap, if it is not known whose.
+ */
 static bool
-can_go_by_stretches(const Correction *correction)
+can_go_by_stretches(const Correction *correction, const Dirty *dirty)
 {
 	const WindowKind *kind = correction->execution->definition->shape->kind;
+	const LineSet *lines = correction->execution->engine->lines;
 
+	if (lines != NULL && lines->longest_gap == TIME_MAX && !dirty_is_by_key(dirty))
+		return false;
 	return !window_numbers_rows(kind) && !(kind->follows_rows && keeps_sealed(correction));
 }
 
@@ -763,7 +776,7 @@ recompute_dirty(Correction *correction, Dirty *dirty)
 	/* Queries on the result, ours and those of triggers, must find the marks as they now are. */
 	catalog_write_progress(execution->stream);
 	began_at = GetCurrentTimestamp();
-	if (execution->allowance != NULL && is_indexed && can_go_by_stretches(correction))
+	if (execution->allowance != NULL && is_indexed && can_go_by_stretches(correction, dirty))
 		recompute_while_there_is_time(correction, dirty);
 	else
 	{

@@ -213,6 +213,12 @@ dirty_is_empty(const Dirty *dirty)
 	return dirty->nspans == 0 && dirty->common.count == 0;
 }
 
+bool
+dirty_is_by_key(const Dirty *dirty)
+{
+	return dirty->tree != NULL;
+}
+
 /* The shortest span that has all of them. */
 Span
 dirty_hull(const Dirty *dirty)

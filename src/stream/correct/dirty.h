@@ -21,6 +21,7 @@ typedef void (*DirtyVisitor)(Key key, Span span, void *context);
 extern Dirty *dirty_create(KeyDesc *keys, int max_spans);
 extern void dirty_add(Dirty *dirty, Key key, Span span);
 extern bool dirty_is_empty(const Dirty *dirty);
+extern bool dirty_is_by_key(const Dirty *dirty);
 extern Span dirty_hull(const Dirty *dirty);
 extern bool dirty_contains(Dirty *dirty, Key key, Span span);
 extern bool dirty_overlaps(Dirty *dirty, Key key, Span span);

@@ -237,7 +237,10 @@ postponed_list_refused(Execution *execution, const Scope *scope)
 	Step *step;
 	ListCell *lc;
 
-	foreach(lc, scope_needs_gaps(scope->shape) && scope->purges != NULL ? scope->members : NIL)
+	foreach(lc, (scope_needs_gaps(scope->shape) || engine_sees_across(execution->engine)) &&
+						scope->purges != NULL
+					? scope->members
+					: NIL)
 	{
 		const Region *region = ((const KeyRegions *) lfirst(lc))->regions;
 

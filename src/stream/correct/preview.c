@@ -51,9 +51,11 @@ freeze_purges(Step *step)
 {
 	Inbox *inbox = versions_open_inbox(step, false);
 	Preview preview = {.step = step};
+	List *losses = losses_foresee(step);
 	ListCell *lc;
 
-	foreach(lc, losses_foresee(step))
+	step->execution->foresees_purges |= losses != NIL || deletions_are_due(inbox);
+	foreach(lc, losses)
 		input_freeze(step, ((GroupHeader *) lfirst(lc))->span);
 	versions_freeze(step, inbox);
 	if (step->progress->backfilled && deletions_are_due(inbox))

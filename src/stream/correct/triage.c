@@ -76,7 +76,7 @@ triage_create(Step *step, bool applies, bool keeps_slices)
 					   .purges = step->input->progress,
 					   .undecided = palloc0(step->stream->nsources * sizeof(Undecided *)),
 					   .reread = EMPTY_SPAN,
-					   .dirty = dirty_create(step->engine->keys, step->shape->kind->follows_rows
+					   .dirty = dirty_create(step->engine->keys, scope_is_searched(step->execution)
 																	 ? MAX_SEARCHED_SPANS
 																	 : MAX_FIXED_SPANS),
 					   .gone = EMPTY_SPAN,
@@ -127,7 +127,8 @@ open_helpers(Triage *triage)
 	CurrentResourceOwner = triage->resources;
 	if (triage->can_subtract && triage->difference == NULL)
 		triage->difference = difference_open(triage->step, triage->dirty);
-	if (scope_needs_gaps(triage->step->shape) && triage->undecided[source] == NULL)
+	if ((scope_needs_gaps(triage->step->shape) || engine_sees_across(triage->step->engine)) &&
+		triage->undecided[source] == NULL)
 		triage->undecided[source] = undecided_create(triage->step);
 	CurrentResourceOwner = resources;
 	MemoryContextSwitchTo(memory);
@@ -264,6 +265,16 @@ correct_stored_slice(Judge *judge, const InputRow *row, const Slice *slice)
 	return 0;
 }
 
+/* Keeps a dirty row, to be listed if its recomputation finds one of its windows frozen. */
+static void
+leave_undecided(Judge *judge, const InputRow *row)
+{
+	open_helpers(judge->triage);
+	undecided_add(judge->triage->undecided[judge->triage->step->definition->number], row,
+				  triage_detail(judge->kind),
+				  judge->kind == GROUP_OLD || judge->kind == GROUP_NEW ? row->number : -1);
+}
+
 /* Whether a session, a run or a count reaches into frozen times is only known once it has been found. */
 static uint8
 correct_linked_windows(Judge *judge, const InputRow *row, bool is_sealed)
@@ -282,11 +293,7 @@ correct_linked_windows(Judge *judge, const InputRow *row, bool is_sealed)
 		return FATE_FROZEN;
 	mark_dirty(triage, row, span_of_instant(time));
 	if (scope_count_gaps(step->execution) > 1)
-	{
-		open_helpers(triage);
-		undecided_add(triage->undecided[step->definition->number], row, triage_detail(judge->kind),
-					  judge->kind == GROUP_OLD || judge->kind == GROUP_NEW ? row->number : -1);
-	}
+		leave_undecided(judge, row);
 	return 0;
 }
 
@@ -334,6 +341,9 @@ correct_row(Judge *judge, const InputRow *row, uint8 fate)
 		fate |= correct_sealed_windows(judge, row, &slice);
 	if (in_unsealed)
 		fate |= correct_stored_slice(judge, row, &slice);
+	if (in_sealed && !(fate & FATE_FROZEN) && engine_sees_across(triage->step->engine) &&
+		frozen_count(triage->step->progress) > 0)
+		leave_undecided(judge, row);
 	if (amends_meanwhile(triage) &&
 		!frozen_overlaps(triage->step->progress, shape->kind->extent(shape, &slice)))
 		dirty_add(triage->amended, dirty_key(triage, row), shape->kind->extent(shape, &slice));
@@ -391,6 +401,34 @@ judge_at_purged_time(const Step *step, const InputRow *row, uint8 fate)
 	return fate & FATE_MISSED ? fate | FATE_FROZEN : fate;
 }
 
+/* A stored slice has only a summary of its older values, so a row among those has it computed again. */
+static uint8
+judge_if_folded(Judge *judge, const InputRow *row, uint8 fate)
+{
+	Triage *triage = judge->triage;
+	Step *step = triage->step;
+	int64 time = row->time.time;
+	Slice slice;
+	Span extent;
+
+	if (step->engine->lines == NULL || !(fate & FATE_TAKEN) || !triage->keeps_slices ||
+		time >= row->watermark->before.marks.sealed ||
+		!state_find_before(step->state, row->key, time, &slice) ||
+		!slice_is_folded_at(&slice, time))
+		return fate;
+
+	extent = step->shape->kind->extent(step->shape, &slice);
+	if (frozen_overlaps(step->progress, extent))
+		return (fate & FATE_MISSED) | FATE_FROZEN;
+	prepare(triage);
+	mark_dirty(triage, row, extent);
+	triage->has_reordered = true;
+	if (triage->postpones)
+		return fate;
+	triage->reread = span_union(triage->reread, extent);
+	return fate | FATE_REREAD;
+}
+
 static uint8
 judge_inserted(RowJudge *self, const InputRow *row)
 {
@@ -403,8 +441,8 @@ judge_inserted(RowJudge *self, const InputRow *row)
 	if (judge->are_attached && frozen_contains(triage->purges, row->time.time))
 		return (fate & FATE_MISSED) | FATE_FROZEN;
 	if (triage_may_be_counted(step, triage->purges, row))
-		return judge_at_purged_time(step, row, fate);
-	fate = correct_row(judge, row, fate);
+		return judge_if_folded(judge, row, judge_at_purged_time(step, row, fate));
+	fate = judge_if_folded(judge, row, correct_row(judge, row, fate));
 	if (judge->may_reread && (fate & FATE_TAKEN) && is_about_to_be_read(triage, row))
 		fate |= FATE_REREAD;
 	return fate;

@@ -30,6 +30,7 @@ typedef struct Triage
 	Undecided **undecided;	/* likewise, for each source */
 	Span gone;				/* with lookups: has the times of the rows that count no longer */
 	Span reread;			/* has the inserted rows that are left to be read from the source */
+	bool has_reordered;		/* a row in time has come after later ones of its slice were folded */
 
 	/* The rest is triage.c's. */
 	MemoryContext memory;

@@ -24,6 +24,7 @@
 #include "stream/ddl/locks.h"
 #include "stream/ddl/relations.h"
 #include "stream/ddl/triggers.h"
+#include "stream/migrate/lines.h"
 #include "stream/migrate/new_source.h"
 #include "stream/migrate/stored.h"
 #include "stream/pass/repair.h"
@@ -333,6 +334,7 @@ replace_query(Stream *stream, Query *query, Definition *new)
 		alter_query_check_recompute(stream, old, new);
 		if (waiting_has_purged(stream))
 			alter_query_refuse_purged(stream);
+		before = execution_create(stream, false);
 
 		/* With other rows, an open session may start earlier than its cascades have been told. */
 		if (old->shape->kind->bounds_move && !change.same_rows)
@@ -343,6 +345,8 @@ replace_query(Stream *stream, Query *query, Definition *new)
 	reshape_drop_columns(stream, old, new);
 	if (only_drops)
 		stored_convert(before, execution_create(stream, false));
+	else if (before != NULL)
+		lines_keep_carried(before, execution_create(stream, false));
 	sql_return_to(caller);
 
 	create_check_plans(stream);

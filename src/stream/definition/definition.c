@@ -280,6 +280,7 @@ read_without_joins(Query *query)
 	bucket = lift_has_window(query) ? NULL : report_find_bucket(groups);
 	if (bucket != NULL)
 	{
+		line_refuse_calls((Node *) list_make2(query->targetList, query->havingQual), NULL);
 		definition->bucket = report_shown_bucket(query, bucket);
 		groups = report_use_window(query, groups, bucket);
 	}

@@ -289,7 +289,9 @@ compute_windows(Execution *execution, void *argument)
 
 	reading->select_list = select_list_create(step);
 	mark_wanted(reading);
-	step_sweep(step, (SweepVisitor){.window = show_window, .context = reading});
+	step_sweep(step, (SweepVisitor){.window = show_window,
+									.context = reading,
+									.empty_windows = EMPTY_WINDOWS_BEGUN});
 	select_list_end(reading->select_list);
 	step_end(step);
 }

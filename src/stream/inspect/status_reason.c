@@ -230,7 +230,7 @@ find_prospect(const Status *status, int64 watermark_id, const Marks *marks)
 		if (DatumGetBool(cursor->row->tts_values[STATE_IS_CHUNK]))
 			continue;
 		slice = state_row_slice(cursor->row);
-		if (slice.spent)
+		if (slice.spent && !shape->kind->fills)
 			continue;
 		shape->kind->outlook(shape, &slice, marks, &outlook);
 		prospect.any = true;

@@ -23,6 +23,7 @@
 #include "engine/bundle.h"
 #include "stream/catalog/stream.h"
 #include "stream/migrate/cast.h"
+#include "stream/migrate/lines.h"
 #include "stream/migrate/stored.h"
 #include "stream/migrate/transition.h"
 #include "stream/migrate/waiting_rows.h"
@@ -42,6 +43,7 @@ typedef struct StateConversion
 	const Execution *new;
 	InputOrigin *inputs;
 	AccumsConversion *accums;
+	LineConversion *lines;
 } StateConversion;
 
 typedef struct UseSearch
@@ -175,7 +177,7 @@ combined_aggregates(const Execution *execution)
 
 	foreach(lc, spec->aggregates)
 	{
-		if (!execution->engine->is_kept[foreach_current_index(lc)])
+		if (execution->engine->homes[foreach_current_index(lc)] == HOME_ACCUMS)
 			combined = lappend(combined, with_inputs(lfirst(lc), spec->inputs));
 	}
 	return combined;
@@ -195,12 +197,13 @@ plan_aggregates(StateConversion *conversion)
 	{
 		Aggref *before = list_nth(old->definition->spec->aggregates, origins[i]);
 		Aggref *after = list_nth(new->definition->spec->aggregates, i);
-		bool is_kept = new->engine->is_kept[i];
+		AggregateHome home = new->engine->homes[i];
 
-		if (is_kept != old->engine->is_kept[origins[i]] ||
-			(is_kept && !pair_arguments(conversion, before, after)))
+		if (home != old->engine->homes[origins[i]] ||
+			(home == HOME_KEPT && !pair_arguments(conversion, before, after)) ||
+			(home == HOME_LINES && !lines_pair(conversion->lines, origins[i], i)))
 			obstacle = before;
-		else if (!is_kept)
+		else if (home == HOME_ACCUMS)
 			combined_origins = lappend_int(
 				combined_origins,
 				list_place(combined, with_inputs((Node *) before, old->definition->spec->inputs)));
@@ -227,6 +230,7 @@ plan_conversion(StateConversion *conversion)
 		if (!pair_input(conversion, i, i))
 			refuse(conversion, "the states of its window");
 	}
+	conversion->lines = lines_begin(conversion->old, conversion->new);
 	plan_aggregates(conversion);
 }
 
@@ -261,6 +265,8 @@ convert_cell(const StateConversion *conversion, SlicePos pos, ByteReader *in)
 		convert_state_values(conversion, cell);
 	if (cell->accums != NULL)
 		cell->accums = transition_convert(conversion->accums, cell->accums);
+	if (cell->traces != NULL)
+		cell->traces = lines_convert_traces(conversion->lines, cell->traces);
 	return cell;
 }
 
@@ -385,6 +391,7 @@ stored_convert(const Execution *old, Execution *new)
 	CommandCounterIncrement();
 	convert_rows(&conversion);
 	waiting_rows_convert(old, new);
+	lines_convert_carried(conversion.lines);
 	progress->layout = execution_layout(new);
 	catalog_write_progress(new->stream);
 	CommandCounterIncrement();

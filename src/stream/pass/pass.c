@@ -257,6 +257,8 @@ replace_unreadable_state(Pass *pass, Execution *execution, Snapshot drained)
 			errdetail(
 				"Their state was stored by aggregates, or in an encoding, that have changed since."));
 	pass->has_warned = true;
+	if (!execution_can_read_values(execution))
+		carried_discard(execution->stream);
 	scope_add_all(scope, ALL_TIME);
 	(void) recompute(execution, scope, &(RecomputePolicy){.keeps_sealed = true}, drained);
 }
@@ -324,7 +326,7 @@ seal_all(const Pass *pass, Execution *execution)
 	int64 limit = Min(input_seal_limit(step), least_waiting_time(step));
 	ListCell *lc;
 
-	step_preview(step, (SweepVisitor){.window = note_target});
+	step_preview(step, (SweepVisitor){.window = note_target, .empty_windows = EMPTY_WINDOWS_ALL});
 	foreach(lc, watermarks_governing(step->watermarks, false))
 	{
 		Watermark *watermark = lfirst(lc);

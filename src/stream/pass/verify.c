@@ -231,7 +231,8 @@ compare_window(void *context, const DiffEntry *stored, const DiffEntry *computed
 	bool is_expected = is_compared(computed);
 	Datum values[3] = {0};
 
-	if (!is_asked_for(verification, stored, computed))
+	if (!is_asked_for(verification, stored, computed) ||
+		(computed == NULL && stored->may_be_filled))
 		return;
 	if (is_stored == is_expected &&
 		(!is_stored || rows_agree(verification, stored->row, computed->row)))

@@ -25,6 +25,7 @@ typedef struct DiffEntry
 	bool in_scope;	 /* a computed window that is not hides the other entries for it */
 	bool is_sealed;
 	bool is_expired;	   /* "retain" has deleted it, or is about to */
+	bool may_be_filled;	   /* a stored window may be there because of a purged row before it */
 	ItemPointerData place; /* of a note */
 
 	Key key;

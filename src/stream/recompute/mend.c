@@ -44,6 +44,11 @@ mend_window(void *context, const DiffEntry *stored, const DiffEntry *computed)
 	Assert(window != NULL);
 	if (window->is_expired && stored == NULL)
 		outcome->forgotten_until = Max(outcome->forgotten_until, window->range.end);
+	if (computed == NULL && stored->may_be_filled)
+	{
+		scope_refuse(mending->recomputation->scope, stored->key, stored->range.end);
+		return;
+	}
 	if (!may_mend(mending->recomputation, window, computed != NULL) ||
 		(was_sealed && is_sealed &&
 		 result_same_row(step->definition->columns, stored->row, computed->row)))

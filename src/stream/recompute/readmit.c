@@ -103,9 +103,11 @@ readmit_rows(const Region *region, const void *recomputation)
 Span
 readmit_source_rows(const Region *region, const void *recomputation)
 {
+	Span rows = readmit_rows(region, recomputation);
+
 	if (((const Recomputation *) recomputation)->scope->resumes)
 		return (Span){region->leads_in, time_add(region->resumes_at, 1)};
-	return readmit_rows(region, recomputation);
+	return (Span){Min(rows.since, region->reads_from), rows.until};
 }
 
 /* Is a window that ends here too old for the stream to retain? */
@@ -181,4 +183,24 @@ readmit_fate(Recomputation *recomputation, const InputRow *row)
 	if (shape->kind->bounds_move)
 		return belongs_to_open_window(recomputation, row) ? FATE_TAKEN : FATE_MISSED;
 	return admit_fate_by_marks(step, row);
+}
+
+/*
+ * For a row that readmit_fate does not take: may later windows depend on it all the same? Its own are not
+ * computed again, so its slice need not be whole. But no stored slice may have it too.
+ */
+bool
+readmit_for_what_it_carries(Recomputation *recomputation, const InputRow *row)
+{
+	Step *step = recomputation->step;
+	const RecomputePolicy *policy = recomputation->policy;
+	Span time = span_of_instant(row->time.time);
+	const Region *region;
+
+	if (!engine_sees_across(step->engine) || (policy->keeps_sealed && policy->rows_have_changed) ||
+		time.since < carried_since(step->stream))
+		return false;
+	region = scope_find(recomputation->scope, row->key, time);
+	return region != NULL && span_contains(readmit_source_rows(region, recomputation), time) &&
+		   admit_fate_by_marks(step, row) == FATE_MISSED;
 }

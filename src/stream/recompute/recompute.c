@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/catalog/stream.h"
+#include "stream/recompute/neighbours.h"
 #include "stream/recompute/recompute_parts.h"
 #include "stream/recompute/resume.h"
 #include "stream/recompute/scope_read.h"
@@ -42,9 +43,14 @@ static uint8
 judge_row(RowJudge *judge, const InputRow *row)
 {
 	Computing *computing = (Computing *) judge;
+	uint8 fate;
 
-	return computing->resume != NULL ? resume_fate(computing->resume, row)
-									 : readmit_fate(computing->recomputation, row);
+	if (computing->resume != NULL)
+		return resume_fate(computing->resume, row);
+	fate = readmit_fate(computing->recomputation, row);
+	return !(fate & FATE_TAKEN) && readmit_for_what_it_carries(computing->recomputation, row)
+			   ? FATE_TAKEN
+			   : fate;
 }
 
 static void
@@ -157,6 +163,21 @@ place_stored(const Recomputation *recomputation, const Region *region, DiffEntry
 	return entry->in_scope;
 }
 
+/* Could a window be there, even without rows, because of one that a purge has taken? */
+static bool
+may_follow_purged(const Recomputation *recomputation, const TimeRange *range)
+{
+	WindowShape *shape = recomputation->step->shape;
+	Span earlier;
+
+	if (!shape->kind->fills || recomputation->scope->purges == NULL)
+		return false;
+	earlier = (Span){
+		Max(shape->kind->reach(shape, range->end), carried_since(recomputation->step->stream)),
+		range->start};
+	return !span_is_empty(earlier) && scope_is_frozen(recomputation->scope, earlier);
+}
+
 /* An unsealed window may have all its slices outside the region. A marker makes the sweep come to it. */
 static void
 enter_stored(const StoredWindow *window, Region *region, void *context)
@@ -167,6 +188,7 @@ enter_stored(const StoredWindow *window, Region *region, void *context)
 
 	if (!place_stored(recomputation, region, &entry))
 		return;
+	entry.may_be_filled = entry.is_sealed && may_follow_purged(recomputation, &entry.range);
 	diff_add(recomputation->diff, &entry);
 	if (!entry.is_sealed)
 		step_add_marker(&(Slice){0}, window->key, recomputation->step);
@@ -260,6 +282,48 @@ discard_slices(const Slice *slice, Key key, Region *region, void *context)
 	step_add_marker(slice, key, step);
 }
 
+static CarriedUse
+use_of_carried(const Recomputation *recomputation, const Region *region)
+{
+	const RecomputePolicy *policy = recomputation->policy;
+	CarriedUse use = {.reread = region->rows,
+					  .is_forced = !policy->keeps_sealed && recomputation->scope->purges == NULL,
+					  .is_first = policy->is_first,
+					  .doubts_purged = recomputation->step->execution->foresees_purges};
+
+	if (policy->keeps_sealed)
+		use.reread =
+			policy->rows_have_changed ? EMPTY_SPAN : readmit_source_rows(region, recomputation);
+	return use;
+}
+
+/* A key may have nothing left but the value that it carries. */
+static void
+mark_carrying_key(const Note *note, void *context)
+{
+	Recomputation *recomputation = context;
+
+	if (scope_find_all(recomputation->scope, note->key) != NULL)
+		step_add_marker(&(Slice){0}, note->key, recomputation->step);
+}
+
+static void
+mark_carrying_keys(Recomputation *recomputation, Notes *notes)
+{
+	ListCell *lc;
+
+	if (recomputation->scope->common != NULL)
+		notes_visit_all(notes, NOTE_CARRIED, mark_carrying_key, recomputation);
+	foreach(lc, recomputation->scope->common == NULL ? recomputation->scope->members : NIL)
+		step_add_marker(&(Slice){0}, ((KeyRegions *) lfirst(lc))->key, recomputation->step);
+}
+
+static void
+refuse_key(Key key, void *computing)
+{
+	scope_refuse(((Computing *) computing)->recomputation->scope, key, TIME_MAX);
+}
+
 static KeyPlan
 enter_key(Step *step, Key key, void *context)
 {
@@ -273,7 +337,8 @@ enter_key(Step *step, Key key, void *context)
 	return (KeyPlan){step->policy.read_only || leaves_state_alone(step->shape, region)
 						 ? STORED_UNTOUCHED
 						 : STORED_ALL,
-					 region->goes_on ? FIRST_CHECKPOINT : region->start};
+					 region->goes_on ? FIRST_CHECKPOINT : region->start,
+					 use_of_carried(computing->recomputation, region)};
 }
 
 /*
@@ -329,12 +394,19 @@ enter_computed(Step *step, const Visit *visit, void *context)
 					   .key = visit->key};
 
 	entry.in_scope = is_computed_again(computing, visit, entry.is_sealed);
+	if (entry.in_scope && visit->is_uncertain && recomputation->scope->purges != NULL)
+	{
+		entry.in_scope = false;
+		if (!step->policy.read_only)
+			scope_refuse(recomputation->scope, visit->key, window->range.end);
+	}
 
 	/*
 	 * Which count windows are in scope is only known in the sweep, so the diff has the stored rows of some
-	 * that are not. An entry that is out of scope keeps such a row from being deleted.
+	 * that are not. The same goes for uncertain ones. An entry that is out of scope keeps such a row from
+	 * being deleted.
 	 */
-	if (!entry.in_scope && !window_numbers_rows(step->shape->kind))
+	if (!entry.in_scope && !window_numbers_rows(step->shape->kind) && !visit->is_uncertain)
 		return;
 	if (recomputation->follows_moves && !entry.is_sealed)
 		moved_note(recomputation->scope, visit->key, window_times(step->shape, &window->range));
@@ -377,7 +449,7 @@ sweep_windows(Computing *computing)
 	Step *step = computing->recomputation->step;
 
 	computing->select_list = select_list_create(step);
-	step_sweep(step, (SweepVisitor){enter_swept, enter_key, computing});
+	step_sweep(step, (SweepVisitor){enter_swept, enter_key, computing, refuse_key});
 	select_list_end(computing->select_list);
 }
 
@@ -398,6 +470,8 @@ replace_and_mend(Computing *computing)
 		AllocSetContextCreate(CurrentMemoryContext, "windowing key", ALLOCSET_SMALL_SIZES);
 	notes_visit_all(computing->notes, NOTE_FAILURE, enter_failure, recomputation);
 	scope_visit_slices(step, recomputation->scope, replaced_slices, discard_slices, computing);
+	if (step->engine->lines != NULL)
+		mark_carrying_keys(recomputation, computing->notes);
 	notes_close(computing->notes);
 
 	CommandCounterIncrement();
@@ -439,6 +513,8 @@ recompute_scope(Execution *execution, Scope *scope, const RecomputePolicy *polic
 		resume_search(execution, scope, policy, source);
 	else if (kind->follows_rows && (!policy->keeps_sealed || window_numbers_rows(kind)))
 		search_whole_windows(execution, scope, source, read_only);
+	else if (engine_sees_across(execution->engine) && execution->definition->timing == TIMING_EVENT)
+		neighbours_search(execution, scope, policy, source);
 
 	step = recomputation.step = step_begin(execution,
 										   (StepPolicy){.read_only = read_only,

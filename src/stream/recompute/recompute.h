@@ -19,6 +19,9 @@ typedef struct RecomputePolicy
 	/* The scope is of rows that are known to have changed, and not of all that may have. */
 	bool rows_have_changed;
 
+	/* It takes the place of the backfill. */
+	bool is_first;
+
 	/* If set, nothing is written, and this is shown the sealed windows. Either entry may be NULL. */
 	void (*compare)(void *context, const DiffEntry *stored, const DiffEntry *computed);
 	void *context;

@@ -32,6 +32,7 @@ extern void readmit_open(Recomputation *recomputation);
 extern Span readmit_rows(const Region *region, const void *recomputation);
 extern Span readmit_source_rows(const Region *region, const void *recomputation);
 extern uint8 readmit_fate(Recomputation *recomputation, const InputRow *row);
+extern bool readmit_for_what_it_carries(Recomputation *recomputation, const InputRow *row);
 extern bool readmit_is_expired(const Recomputation *recomputation, Key key, int64 end);
 extern void readmit_close(Recomputation *recomputation);
 

@@ -145,6 +145,7 @@ rewind_run(Execution *execution, Scope *scope, Snapshot drained)
 	Progress *progress = &execution->stream->progress;
 	int64 since = scope->common->regions->changed.since;
 	int64 newest_slice = Max(progress->clock.greatest, progress->future_time);
+	RecomputePolicy policy = {.is_first = !progress->backfilled};
 	RecomputeOutcome outcome;
 	int64 future_time;
 
@@ -157,7 +158,7 @@ rewind_run(Execution *execution, Scope *scope, Snapshot drained)
 	/* It looks for stored slices only up to the greatest time that the stream remembers. */
 	future_time = progress->future_time;
 	progress->future_time = Max(future_time, newest_slice);
-	outcome = recompute(execution, scope, &(RecomputePolicy){0}, drained);
+	outcome = recompute(execution, scope, &policy, drained);
 	progress->future_time = future_time;
 	return outcome;
 }

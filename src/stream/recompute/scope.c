@@ -72,6 +72,14 @@ scope_needs_gaps(const WindowShape *shape)
 	return shape->kind->bounds_move || window_numbers_rows(shape->kind);
 }
 
+/* Can only the rows tell how far a region reaches? Then a scope has one for each key. */
+bool
+scope_is_searched(const Execution *execution)
+{
+	return execution->definition->shape->kind->follows_rows ||
+		   engine_sees_across(execution->engine);
+}
+
 /* How many scopes it takes to reach all windows that are not frozen. */
 int
 scope_count_gaps(const Execution *execution)
@@ -122,7 +130,7 @@ region_give_up(Region *region)
 Span
 region_takes(const Scope *scope, const Region *region)
 {
-	Span takes = region->bounds;
+	Span takes = {Max(region->bounds.since, region->takes_since), region->bounds.until};
 
 	/* The first row after a window says where that ends. */
 	if (scope->shape->kind->ends_at_next && takes.since != TIME_MIN)
@@ -159,7 +167,9 @@ region_around(const Scope *scope, Span changed)
 					 .leads_in = changed.since,
 					 .resumes_at = TIME_MAX,
 					 .unsealed = EMPTY_SPAN,
-					 .rewritten = EMPTY_SPAN};
+					 .rewritten = EMPTY_SPAN,
+					 .reads_from = TIME_MAX,
+					 .takes_since = TIME_MIN};
 
 	/* A row more or less would give new numbers to the rows of the frozen windows after it. */
 	if (window_numbers_rows(shape->kind) && scope->gap.until != TIME_MAX)
@@ -307,14 +317,22 @@ scope_own_region(Scope *scope, Key key)
 {
 	KeyRegions *own = find_own(scope, key);
 
-	Assert(scope->shape->kind->follows_rows);
-	Assert(own != NULL || scope->common != NULL);
+	Assert(own != NULL ? own->count == 1 : scope->common != NULL && scope->common->count == 1);
 	if (own == NULL)
 	{
 		own = add_member(scope, key, 1);
 		own->regions[own->count++] = *scope->common->regions;
 	}
 	return own->regions;
+}
+
+/* Notes that a key's rows before a time have not reached all the windows that depend on them. */
+void
+scope_refuse(Scope *scope, Key key, int64 until)
+{
+	Region *region = scope_own_region(scope, key);
+
+	region->takes_since = Max(region->takes_since, until);
 }
 
 /* Must a window or a slice with these times stay as it is? */

@@ -26,6 +26,8 @@ typedef struct RegionSearch
 	struct Chain *chain; /* see search_chain.c */
 } RegionSearch;
 
+typedef struct Neighbours Neighbours;
+
 /* A part of a key's timeline. */
 typedef struct Region
 {
@@ -41,6 +43,11 @@ typedef struct Region
 	Span unsealed;	  /* and these rows are read too, for the slices that they have */
 	Span rewritten;	  /* has the windows that came out differently, if moved.c asks */
 	RegionSearch search;
+
+	/* If windows see across their edges. */
+	int64 reads_from; /* earlier rows are read from here on, for what they carry into the windows */
+	int64 takes_since; /* an earlier row may have a window that is left for want of such a row */
+	Neighbours *neighbours; /* during their search */
 } Region;
 
 /* A key's regions, in order. Their rows do not overlap. */
@@ -48,7 +55,7 @@ typedef struct KeyRegions
 {
 	RBTNode node;
 	Key key;   /* no arrays for the common regions */
-	int count; /* one, if the windows follow from the rows */
+	int count; /* one, if scope_is_searched */
 	Region *regions;
 } KeyRegions;
 
@@ -73,6 +80,7 @@ typedef struct Scope
 extern Scope *scope_create(const Execution *execution);
 extern bool scope_can_resume(const Execution *execution);
 extern bool scope_needs_gaps(const WindowShape *shape);
+extern bool scope_is_searched(const Execution *execution);
 extern int scope_count_gaps(const Execution *execution);
 extern Span scope_gap(const Execution *execution, int gap);
 extern Scope *scope_create_thawed(const Execution *execution, int gap);
@@ -86,6 +94,7 @@ extern Region *scope_find(Scope *scope, Key key, Span times);
 extern Region *scope_own_region(Scope *scope, Key key);
 extern bool scope_is_frozen(const Scope *scope, Span times);
 extern Region *scope_keep_out(Scope *scope, Key key, Region *region, Span times);
+extern void scope_refuse(Scope *scope, Key key, int64 until);
 extern void scope_free(Scope *scope);
 
 extern void region_give_up(Region *region);

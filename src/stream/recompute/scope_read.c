@@ -272,7 +272,7 @@ bounds_of_state(const Step *step)
 	bounds.until = time_add(window_rows_needed(shape, bounds).until, longest);
 
 	/* A spent session is kept for a gap after it is sealed, and no session is shorter than that. */
-	if (!watermarks_are_by_key(step->stream))
+	if (!watermarks_are_by_key(step->stream) && !shape->kind->fills)
 		bounds.since = time_add(
 			time_add(shape->kind->open_start(shape, NULL, progress->clock.marks.sealed), -longest),
 			-longest);

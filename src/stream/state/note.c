@@ -105,6 +105,15 @@ notes_visit_key(Notes *notes, NoteKind kind, Key key, NoteVisitor visitor, void 
 	visit_rows(notes->by_key, kind, visitor, context);
 }
 
+/* Those whose range has this start. */
+void
+notes_visit_at(Notes *notes, NoteKind kind, Key key, int64 start, NoteVisitor visitor,
+			   void *context)
+{
+	state_seek(notes->by_key, key, true, start, start);
+	visit_rows(notes->by_key, kind, visitor, context);
+}
+
 void
 notes_visit_all(Notes *notes, NoteKind kind, NoteVisitor visitor, void *context)
 {

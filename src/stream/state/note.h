@@ -28,6 +28,10 @@ typedef enum NoteKind
 	/* The key falls silent when the recording's clock reaches its serial: see alarm.c. */
 	NOTE_ALARM = 4,
 
+	/* The last values of a key's sealed slices, and the last that a DELETE has purged: see carried.c. */
+	NOTE_CARRIED = 5,
+	NOTE_PURGED = 6,
+
 	/* These two are about no key. The marks of the join to the source that "serial" numbers. */
 	NOTE_JOIN = 16,
 
@@ -58,6 +62,8 @@ extern Notes *notes_open(const StepContext *context);
 extern bool notes_has(Notes *notes, NoteKind kind, Key key, const TimeRange *range);
 extern void notes_visit_key(Notes *notes, NoteKind kind, Key key, NoteVisitor visitor,
 							void *context);
+extern void notes_visit_at(Notes *notes, NoteKind kind, Key key, int64 start, NoteVisitor visitor,
+						   void *context);
 extern void notes_visit_all(Notes *notes, NoteKind kind, NoteVisitor visitor, void *context);
 extern void notes_visit_up_to(Notes *notes, NoteKind kind, int64 serial, NoteVisitor visitor,
 							  void *context);

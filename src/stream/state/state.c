@@ -5,7 +5,7 @@
  * The store holds the step's "incoming" cells: fresh slices, and markers for stored ones that are due.
  * A stored slice is loaded only if it shares with an incoming cell a window that may be written now,
  * or is to be merged with one. So the cost of a pass follows its rows and the windows that it closes,
- * not the number that are open.
+ * not the number that are open. If aggregates see across windows, any two slices count as sharing one.
  */
 #include "postgres.h"
 
@@ -28,7 +28,10 @@ state_open(const StepContext *context)
 	state->shape = engine->window;
 	state->table = table_begin(context->stream->parts[PART_STATE], !context->read_only);
 	state->slices = state_cursor(state->table.relation, context->snapshot);
-	state->bundles = state->shape->kind->is_settled != NULL && engine->kept == NULL;
+	state->bundles =
+		state->shape->kind->is_settled != NULL && engine->kept == NULL && engine->lines == NULL;
+	if (engine->lines != NULL)
+		state->carried = carried_open(context);
 	state->chunks = state_cursor(state->table.relation, context->snapshot);
 
 	/* Rows in order of arrival cannot be numbered again, so checkpoints would be of no use. */
@@ -90,12 +93,39 @@ state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 un
 	state->skipped = state->nbundles = 0;
 	state->previous = (SliceOutlook){TIME_MAX, TIME_MAX};
 	state->numbered = (Checkpoint){TIME_MAX, -1};
+	plan.carried.is_ignored = plan.use == STORED_IGNORED || !key_fits;
+	if (state->carried != NULL)
+		carried_enter_key(state->carried, state->key, &watermark->clock.marks, plan.carried);
 	state->has_stored = plan.use <= STORED_ALL;
 	if (state->has_stored)
 	{
 		state_seek(state->slices, state->key, false, TIME_MIN, TIME_MAX);
 		state->has_stored = cursor_next(state->slices, ForwardScanDirection);
 	}
+}
+
+/* Call this for each window, before its value is asked for. See carried_offer. */
+bool
+state_carry_into(State *state, Sweep *sweep, const Window *window)
+{
+	return state->carried == NULL || carried_offer(state->carried, sweep_lines(sweep), window);
+}
+
+/* And this after the key's last. See carried_leave_key. */
+bool
+state_leave_key(State *state)
+{
+	return state->carried == NULL ||
+		   carried_leave_key(state->carried, state->may_write && state->key_fits);
+}
+
+/* The seal points of the windows whose value may depend on a slice. */
+static inline void
+find_seal_points(const State *state, const Slice *slice, int64 *least, int64 *greatest)
+{
+	state->shape->kind->seal_points(state->shape, slice, least, greatest);
+	if (state->carried != NULL)
+		*greatest = TIME_MAX;
 }
 
 /* Has the later stored slices loaded that share with this one a window that may be written now. */
@@ -105,7 +135,7 @@ want_neighbours(State *state, const Slice *slice)
 	int64 least;
 	int64 greatest;
 
-	state->shape->kind->seal_points(state->shape, slice, &least, &greatest);
+	find_seal_points(state, slice, &least, &greatest);
 	if (least <= state->writes_until)
 		state->wanted_until = Max(state->wanted_until, Min(greatest, state->writes_until));
 }
@@ -183,7 +213,7 @@ consider_stored(State *state)
 	int64 incoming_least;
 	int64 incoming_greatest;
 
-	kind->seal_points(state->shape, &slice, &least, &greatest);
+	find_seal_points(state, &slice, &least, &greatest);
 	if (least <= state->wanted_until)
 		return load_stored(state, &slice);
 	if (state->incoming == NULL)
@@ -338,5 +368,7 @@ state_close(State *state)
 	cursor_close(state->chunks);
 	if (state->notes != NULL)
 		notes_close(state->notes);
+	if (state->carried != NULL)
+		carried_close(state->carried);
 	table_end(&state->table);
 }

@@ -5,6 +5,7 @@
 #ifndef WINDOWING_STATE_H
 #define WINDOWING_STATE_H
 
+#include "stream/state/carried.h"
 #include "stream/state/checkpoint.h"
 #include "stream/state/watermark_set.h"
 
@@ -24,6 +25,7 @@ typedef struct KeyPlan
 {
 	StoredUse use;
 	Checkpoint start; /* if its rows are numbered, and those in the store follow others */
+	CarriedUse carried;
 } KeyPlan;
 
 extern State *state_open(const StepContext *context);
@@ -31,6 +33,8 @@ extern bool state_find_before(State *state, Key key, int64 time, Slice *slice);
 extern Sweep *state_sweep(State *state, Store *store);
 extern void state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 until,
 							bool key_fits);
+extern bool state_carry_into(State *state, Sweep *sweep, const Window *window);
+extern bool state_leave_key(State *state);
 extern void state_close(State *state);
 
 /* state_write.c */

@@ -22,7 +22,8 @@ struct State
 	StepContext step;
 	WindowShape *shape;
 	Table table;
-	Notes *notes; /* only if rows are numbered */
+	Notes *notes;	  /* only if rows are numbered */
+	Carried *carried; /* only if the engine has lines */
 	Cursor *slices;
 	Cursor *chunks;
 	MemoryContext garbage;

@@ -279,6 +279,8 @@ state_retire(void *context, Sweep *sweep, Cell *cell)
 	if (!joins_bundle || cell->after_gap)
 		write_pending(state);
 
+	if (slice->fate != SLICE_KEEP && cell->traces != NULL)
+		carried_absorb(state->carried, cell);
 	if (slice->fate != SLICE_KEEP && !slice->spent)
 	{
 		state_delete_chunks(state, cell);

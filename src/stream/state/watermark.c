@@ -375,6 +375,21 @@ least_of_branches(const Watermarks *all)
 	return least;
 }
 
+/* What time it is for the stream, whatever it still waits for. */
+int64
+watermarks_time_reached(Watermarks *all)
+{
+	const TimeUnits *units = &all->step.units;
+	const Clock *clock = &all->own.clock;
+	int64 time = clock->greatest;
+
+	if (all->step.definition->timing == TIMING_PROCESSING)
+		time = units->now;
+	else if (is_idle(all, clock))
+		time = time_add(time, (units->wall - clock->last_row_at) / units->tick);
+	return Max(time, clock->marks.watermark);
+}
+
 /* A value that the stream is waiting for already, as after a backfill, has only fallen behind. */
 static bool
 has_wrong_clock(const Watermarks *all, const Watermark *value)

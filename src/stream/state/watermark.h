@@ -35,6 +35,7 @@ extern bool watermarks_has_paused(const Options *options, const Clock *clock, Ti
 extern int64 watermarks_wanted_by_source(const TimeUnits *units, const Clock *clock);
 extern int64 watermarks_earliest(const Watermarks *all, const Clock *clock);
 extern Watermark *watermarks_own(Watermarks *all);
+extern int64 watermarks_time_reached(Watermarks *all);
 extern Watermark *watermarks_of_key(Watermarks *all, Key key);
 extern List *watermarks_governing(Watermarks *all, bool every_one);
 extern bool watermarks_would_close(Watermarks *all, const Watermark *watermark, int64 to);

@@ -141,7 +141,7 @@ static void
 note_start(const Slice *slice, Key key, void *context)
 {
 	StartSearch *search = context;
-	int64 start = slice->spent
+	int64 start = slice->spent && !search->shape->kind->fills
 					  ? TIME_MAX
 					  : search->shape->kind->open_start(search->shape, slice, search->sealed);
 
@@ -347,7 +347,7 @@ is_window_bound(const Stream *upstream, const Definition *above, Expr *time)
 static bool
 has_fixed_windows(const Definition *definition)
 {
-	return definition->bucket != NULL || definition->shape->kind->place == grid_place;
+	return definition->bucket != NULL || definition->shape->kind->on_grid;
 }
 
 static Span

@@ -45,9 +45,9 @@ typedef struct Attempt
 	bool met_rewrite;
 } Attempt;
 
-/* All that the stored state depends on. If it changes, the state cannot be read. */
-char *
-execution_layout(const Execution *execution)
+/* The part of the layout that any stored value depends on. */
+static char *
+layout_of_values(void)
 {
 #ifdef WORDS_BIGENDIAN
 	const char *byte_order = "big";
@@ -55,8 +55,24 @@ execution_layout(const Execution *execution)
 	const char *byte_order = "little";
 #endif
 
-	return psprintf("%d %s %s %s", STATE_FORMAT, byte_order, GetDatabaseEncodingName(),
-					engine_describe(execution->engine));
+	return psprintf("%d %s %s ", STATE_FORMAT, byte_order, GetDatabaseEncodingName());
+}
+
+/* All that the stored state depends on. If it changes, the state cannot be read. */
+char *
+execution_layout(const Execution *execution)
+{
+	return psprintf("%s%s", layout_of_values(), engine_describe(execution->engine));
+}
+
+/* Can the values that it carries be read, even if its slices cannot? */
+bool
+execution_can_read_values(const Execution *execution)
+{
+	const char *stored = execution->stream->progress.layout;
+	const char *own = layout_of_values();
+
+	return stored != NULL && strncmp(stored, own, strlen(own)) == 0;
 }
 
 /* Has the stream had its first pass, and can the slices that it stored still be read? */

@@ -33,6 +33,7 @@ typedef struct Execution
 	bool is_cascade;		/* its source is a stream's result, and that gives its watermark */
 	bool locks_source;		/* before each snapshot, as an earlier attempt locked it too late */
 	bool latest_lookups;	/* a lookup was rewritten, and looks empty to the reader's snapshot */
+	bool foresees_purges;	/* its progress has frozen times that no pass has read of */
 	TimeJoins *waiting;		/* NULL before its first step, and without a join on time */
 	Allowance *allowance; /* NULL unless it is a pass of the worker's that may leave work undone */
 
@@ -61,6 +62,7 @@ typedef void (*ExecutionWork)(Execution *execution, void *argument);
 extern Execution *execution_create(Stream *stream, bool careful);
 extern char *execution_layout(const Execution *execution);
 extern bool execution_has_state(const Execution *execution);
+extern bool execution_can_read_values(const Execution *execution);
 extern void execution_watch_rows(Execution *execution);
 extern void execution_watch_columns(Execution *execution, List *places);
 extern void execution_touch_row(Execution *execution, int sign, Key row, Relation table,

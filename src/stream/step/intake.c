@@ -173,7 +173,6 @@ static PlannedStmt *
 plan_input(Intake *intake, double rows)
 {
 	const Definition *definition = intake->step->definition;
-	const WindowKind *kind = definition->shape->kind;
 	const RowJudge *judge = intake->admission.judge;
 	Query *query;
 	PlannedStmt *plan;
@@ -187,9 +186,9 @@ plan_input(Intake *intake, double rows)
 	query = (Query *) step_fix_processing_time(intake->step, (Node *) query);
 	plan = subplan_plan(copyObject(query), &intake->source, intake->columns);
 
-	/* A join gives rows in any order, but counts and ties between states go by arrival. */
+	/* A join gives rows in any order, but counts, and ties between states or values, go by arrival. */
 	if (!rowscan_is(plan->planTree) &&
-		(window_needs_arrival_order(kind) || admit_gives_own_times(definition)))
+		(spec_needs_arrival_order(definition->spec) || admit_gives_own_times(definition)))
 		plan = subplan_plan(in_arrival_order(query), &intake->source, intake->columns);
 	return plan;
 }

@@ -332,7 +332,7 @@ source_scan_order(const Definition *definition)
 	Bitmapset *key;
 	Oid constraint;
 
-	if (!window_needs_arrival_order(definition->shape->kind))
+	if (!spec_needs_arrival_order(definition->spec))
 		return order;
 	key = get_primary_key_attnos(source, true, &constraint);
 	for (int member = -1; (member = bms_next_member(key, member)) >= 0;)

@@ -149,6 +149,17 @@ step_fix_processing_time(const Step *step, Node *node)
 											   TimestampTzGetDatum(time), false, true));
 }
 
+/* The greatest start of an empty window that is wanted. */
+static int64
+last_empty_start(Step *step, EmptyWindows wanted, const Marks *marks)
+{
+	if (wanted == EMPTY_WINDOWS_ALL)
+		return TIME_MAX;
+	if (wanted == EMPTY_WINDOWS_BEGUN)
+		return Max(watermarks_time_reached(step->watermarks), marks->watermark);
+	return time_add(step->shape->kind->open_start(step->shape, NULL, marks->watermark), -1);
+}
+
 static void
 sweep_key(Step *step, SweepVisitor visitor, Visit *visit, Notes *alarms, MemoryContext garbage)
 {
@@ -167,13 +178,19 @@ sweep_key(Step *step, SweepVisitor visitor, Visit *visit, Notes *alarms, MemoryC
 	/* Merging slices for good is safe only behind the sealing point, unless nothing is stored. */
 	sweep_limit(visit->sweep, since, until, policy->read_only ? TIME_MAX : after->sealed);
 	sweep_set_clock(visit->sweep, Max(step->progress->recording_clock, after->watermark));
+	if (step->shape->kind->fills)
+		sweep_limit_empty(visit->sweep, last_empty_start(step, visitor.empty_windows, after));
 	state_enter_key(step->state, plan, visit->watermark, until, visit->key_fits);
 	while (sweep_next_window(visit->sweep, &visit->swept))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(garbage);
 
 		if (visit->swept.window.seal_at > since)
+		{
+			visit->is_uncertain =
+				!state_carry_into(step->state, visit->sweep, &visit->swept.window);
 			visitor.window(step, visit, visitor.context);
+		}
 		if (alarms != NULL && !visit->swept.timeless)
 			alarm_at = Min(alarm_at, visit->swept.window.alarm_at);
 		MemoryContextSwitchTo(caller);
@@ -187,6 +204,8 @@ sweep_key(Step *step, SweepVisitor visitor, Visit *visit, Notes *alarms, MemoryC
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(garbage);
 	}
+	if (!state_leave_key(step->state) && visitor.keeps_value != NULL)
+		visitor.keeps_value(visit->key, visitor.context);
 }
 
 /*
@@ -250,6 +269,13 @@ step_end(Step *step)
 	if (!step->policy.read_only)
 	{
 		CommandCounterIncrement();
+		if (step->engine->lines != NULL)
+		{
+			StepContext context = step_context(step);
+
+			carried_expire(&context, watermarks_own(step->watermarks));
+			CommandCounterIncrement();
+		}
 		after = RegisterSnapshot(GetLatestSnapshot());
 		foreach_input(step)
 			late_close(step->late, &execution->counts);

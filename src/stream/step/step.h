@@ -61,9 +61,18 @@ typedef struct Visit
 	Sweep *sweep;
 	SweptWindow swept;
 	Key key;
-	bool key_fits; /* in an index */
+	bool key_fits;	   /* in an index */
+	bool is_uncertain; /* a purge may have taken a value that is carried into it */
 	Watermark *watermark;
 } Visit;
+
+/* Which of the windows without a slice a sweep comes to. */
+typedef enum EmptyWindows
+{
+	EMPTY_WINDOWS_EMITTED,
+	EMPTY_WINDOWS_BEGUN,
+	EMPTY_WINDOWS_ALL
+} EmptyWindows;
 
 typedef struct SweepVisitor
 {
@@ -73,6 +82,10 @@ typedef struct SweepVisitor
 	/* Optional: called before each key's windows. */
 	KeyPlan (*key)(Step *step, Key key, void *context);
 	void *context;
+
+	/* Optional: called after them, if the key has to go on carrying a value that the source has lost. */
+	void (*keeps_value)(Key key, void *context);
+	EmptyWindows empty_windows;
 } SweepVisitor;
 
 /* These turn a step to each input, or to those that are not joined tables, and back. Do not jump out. */
