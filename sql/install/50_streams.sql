@@ -20,7 +20,7 @@ CREATE FUNCTION windowing.create_stream(name text, query text,
         purge_after interval DEFAULT '12 hours',
         max_past interval DEFAULT '10 years',
         ledger boolean DEFAULT false,
-        since "any" DEFAULT NULL,
+        since anycompatible DEFAULT NULL,
         adopt boolean DEFAULT false)
     RETURNS regclass AS 'MODULE_PATHNAME', 'windowing_create_stream' LANGUAGE C;
 COMMENT ON FUNCTION windowing.create_stream
@@ -31,7 +31,7 @@ CREATE FUNCTION windowing.drop_stream(name text, if_exists boolean DEFAULT false
     RETURNS void AS 'MODULE_PATHNAME', 'windowing_drop_stream' LANGUAGE C;
 COMMENT ON FUNCTION windowing.drop_stream IS 'removes a stream and all that belongs to it';
 
-CREATE FUNCTION windowing.advance(stream regclass, up_to "any" DEFAULT NULL,
+CREATE FUNCTION windowing.advance(stream regclass, up_to anycompatible DEFAULT NULL,
         OUT rows_read bigint, OUT rows_late bigint, OUT windows_emitted bigint)
     AS 'MODULE_PATHNAME', 'windowing_advance' LANGUAGE C;
 COMMENT ON FUNCTION windowing.advance

@@ -1,5 +1,5 @@
 
-CREATE FUNCTION windowing.reset(stream regclass, since "any" DEFAULT NULL,
+CREATE FUNCTION windowing.reset(stream regclass, since anycompatible DEFAULT NULL,
         force boolean DEFAULT false)
     RETURNS void AS 'MODULE_PATHNAME', 'windowing_reset' LANGUAGE C;
 COMMENT ON FUNCTION windowing.reset

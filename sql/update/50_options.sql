@@ -22,7 +22,7 @@ CREATE FUNCTION windowing.create_stream(name text, query text,
         purge_after interval DEFAULT '12 hours',
         max_past interval DEFAULT '10 years',
         ledger boolean DEFAULT false,
-        since "any" DEFAULT NULL,
+        since anycompatible DEFAULT NULL,
         adopt boolean DEFAULT false)
     RETURNS regclass AS 'MODULE_PATHNAME', 'windowing_create_stream' LANGUAGE C;
 COMMENT ON FUNCTION windowing.create_stream
@@ -74,7 +74,7 @@ CREATE FUNCTION windowing.record(name text, source text, time_column text, key t
         purge_after interval DEFAULT '12 hours',
         max_past interval DEFAULT '10 years',
         ledger boolean DEFAULT false,
-        since "any" DEFAULT NULL,
+        since anycompatible DEFAULT NULL,
         silent_after interval DEFAULT NULL,
         when_silent text DEFAULT NULL,
         inactive_when text DEFAULT NULL,

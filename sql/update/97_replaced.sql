@@ -1,10 +1,12 @@
 
--- A function that gains arguments is renamed to replaced_<name>, and made anew. Here the new one
--- gets the rights that an administrator has granted or revoked, and the old one goes.
+-- A function whose arguments change is renamed to replaced_<name>, and made anew. Here the new ones
+-- get the rights that an administrator has granted or revoked, and the old one goes. If a view or an
+-- SQL function is bound to it, it stays as <name>_0_1, outside the extension, so that a dump has it.
 DO $$
 DECLARE
     pair record;
     statement text;
+    old record;
 BEGIN
     FOR pair IN
         SELECT was.oid::regprocedure AS replaced, successor.oid::regprocedure AS successor,
@@ -29,7 +31,18 @@ BEGIN
             DELETE FROM pg_init_privs
             WHERE classoid = 'pg_proc'::regclass AND objoid = pair.successor;
         END IF;
-        EXECUTE format('DROP FUNCTION %s', pair.replaced);
+    END LOOP;
+
+    FOR old IN
+        SELECT oid::regprocedure AS function, replace(proname, 'replaced_', '') AS name FROM pg_proc
+        WHERE pronamespace = 'windowing'::regnamespace AND starts_with(proname, 'replaced_')
+    LOOP
+        BEGIN
+            EXECUTE format('DROP FUNCTION %s', old.function);
+        EXCEPTION WHEN dependent_objects_still_exist THEN
+            EXECUTE format('ALTER EXTENSION windowing DROP FUNCTION %s', old.function);
+            EXECUTE format('ALTER FUNCTION %s RENAME TO %I', old.function, old.name || '_0_1');
+        END;
     END LOOP;
 END
 $$;

@@ -179,13 +179,8 @@ create_spans(FunctionCallInfo fcinfo, const ViewName *name, const Source *source
 	ReleaseSysCache(self);
 	for (int i = ARG_IF_NOT_EXISTS; i <= ARG_SINCE; i++)
 	{
-		types[count] = declared[i] == ANYOID ? get_fn_expr_argtype(fcinfo->flinfo, i) : declared[i];
+		types[count] = i == ARG_SINCE ? get_fn_expr_argtype(fcinfo->flinfo, i) : declared[i];
 		values[count] = PG_GETARG_DATUM(i);
-		if (types[count] == UNKNOWNOID)
-		{
-			types[count] = TEXTOID;
-			values[count] = PG_ARGISNULL(i) ? 0 : CStringGetTextDatum(PG_GETARG_CSTRING(i));
-		}
 		nulls[count] = PG_ARGISNULL(i) ? 'n' : ' ';
 		arguments = lappend(arguments, psprintf("%s => $%d", names[i], ++count));
 	}

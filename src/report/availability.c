@@ -122,6 +122,7 @@ windowing_availability(PG_FUNCTION_ARGS)
 	Level *level;
 	TimeType type;
 	Oid multirange;
+	bool is_typed;
 	Span times;
 
 	sql_require_argument(fcinfo, ARG_NAME, "name");
@@ -129,8 +130,11 @@ windowing_availability(PG_FUNCTION_ARGS)
 	level_read_formulas(level);
 	type = measure_type(level->during->type);
 	multirange = get_range_multirange(level->during->type);
+
+	/* The overload for a bare literal returns intervals, and takes tstzmultirange. */
+	is_typed = time_is_integer(type) || !PG_ARGISNULL(ARG_WITHIN) || !PG_ARGISNULL(ARG_EXCLUDING);
 	times = judged_times(
-		level, run_range_argument(fcinfo, ARG_DURING, level->view, level->during->type, true),
+		level, run_range_argument(fcinfo, ARG_DURING, level->view, level->during->type, is_typed),
 		type);
 
 	query.lender = level;
