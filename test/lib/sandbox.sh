@@ -77,12 +77,19 @@ sandbox_create() {
 	trap sandbox_remove EXIT
 
 	mkdir "$sandbox/source" "$sandbox/tmp"
+	user_home=${HOME-}
 	export TMPDIR=$sandbox/tmp HOME=$sandbox
 	tar -C "$checkout" -c --exclude={.git,./results,./tmp_check,./output_iso,'*.o','*.d','*.list'} . |
 		tar -C "$sandbox/source" -x --no-same-owner
 	cd "$sandbox/source"
 	chmod -R u+w .
 	quietly make clean PG_CONFIG="$PG_CONFIG"
+}
+
+# npm_install [OPTION...]: the locked packages of test/clients, in the sandbox, with the user's settings.
+npm_install() {
+	HOME=$user_home npm ci --prefix "$sandbox/source/test/clients" --cache "$sandbox/npm" \
+		--ignore-scripts --no-audit --no-fund --no-update-notifier --loglevel=error "$@" >/dev/null
 }
 
 # copy_postgres ROOT: it finds its files relative to its programs, so a copy with the layout works.

@@ -11,12 +11,13 @@
 #   <!-- needs hll -->   before ```sql: it is run only if the extensions named can be installed.
 #   <!-- output -->      before ```text: this is what "psql -q" prints for the ```sql block above.
 #                        Notices, blank lines and spaces at the end of a line are not compared.
+#   <!-- file a.py -->   before another language: the tests of drivers run it under that name.
 #
 # A block may say CREATE EXTENSION windowing, though the extension is already there.
 use strict;
 use warnings FATAL => 'all';
 
-use PostgreSQL::Test::Utils;
+use Pages qw(blocks_of);
 use Test::More;
 use WindowingTest qw(start_node create_database);
 
@@ -26,37 +27,6 @@ my $node = start_node('docs', conf => "datestyle = 'ISO, MDY'");
 my %available =
   map { $_ => 1 } split /\n/,
   $node->safe_psql('postgres', 'SELECT name FROM pg_available_extensions');
-
-# A page's fenced blocks, each with its language, first line, text and the comment before it.
-sub blocks_of
-{
-	my ($page) = @_;
-	my (@blocks, $open);
-	my $mark = '';
-	my $number = 0;
-
-	for my $line (split /^/, slurp_file($page))
-	{
-		$number++;
-		if (defined $open)
-		{
-			if ($line =~ /^\s*```\s*$/) { undef $open; }
-			else { $open->{text} .= $line =~ s/^$open->{indent}//r; }
-		}
-		elsif ($line =~ /^(\s*)```(\w*)/)
-		{
-			$open = { indent => $1, language => $2, line => $number, text => '', mark => $mark };
-			push @blocks, $open;
-			$mark = '';
-		}
-		elsif ($line =~ /\S/)
-		{
-			$mark = $line =~ /^\s*<!--\s*(.*?)\s*-->\s*$/ ? $1 : '';
-		}
-	}
-	die "$page:$open->{line}: the block is not closed\n" if defined $open;
-	return @blocks;
-}
 
 sub can_run
 {
