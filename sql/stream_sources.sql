@@ -35,38 +35,30 @@ SELECT try('SELECT tumble(ts, 10), count(id) FROM events GROUP BY 1');
 SELECT try('SELECT tumble(ts, 10), count(spare) FROM events GROUP BY 1');
 ALTER TABLE events DROP spare;
 
--- TimescaleDB lists its tables like this.
+-- TimescaleDB lists its hypertables like this. test/t/072_timescaledb.pl has real ones.
 CREATE TABLE hyper (ts integer);
-CREATE TABLE piece () INHERITS (hyper);
+CREATE TABLE piece (CHECK (ts >= 0 AND ts < 15)) INHERITS (hyper);
+CREATE TABLE next_piece (CHECK (ts >= 15 AND ts < 30)) INHERITS (hyper);
 CREATE SCHEMA _timescaledb_catalog;
 CREATE TABLE _timescaledb_catalog.hypertable (id integer, schema_name name, table_name name);
-CREATE TABLE _timescaledb_catalog.chunk (LIKE _timescaledb_catalog.hypertable);
 INSERT INTO _timescaledb_catalog.hypertable VALUES (1, 'sources', 'hyper'), (2, 'other', 'events');
-INSERT INTO _timescaledb_catalog.chunk VALUES (1, 'sources', 'piece');
 SELECT try(format('SELECT tumble(ts, 10), count(*) FROM %s GROUP BY 1', item))
-FROM unnest(ARRAY['hyper', 'ONLY hyper', 'piece', 'events', 'events, (SELECT FROM hyper) h']) AS item;
+FROM unnest(ARRAY['ONLY hyper', 'piece', 'events', 'events, (SELECT FROM hyper) h']) AS item;
 
--- If a source becomes a hypertable, its chunks get its triggers, and no event trigger fires.
--- Writers go on, and the stream says what is wrong.
-CREATE TABLE later (ts integer);
-SELECT windowing.create_stream('stranded', 'SELECT tumble(ts, 10), count(*) FROM later GROUP BY 1',
+-- Its chunks are followed, and to drop one is a purge of its times.
+INSERT INTO piece VALUES (1), (12);
+SELECT windowing.create_stream('chunked', 'SELECT tumble(ts, 10), min(ts) FROM hyper GROUP BY 1',
     every => NULL);
-ALTER EVENT TRIGGER windowing_after_ddl DISABLE;
-ALTER EVENT TRIGGER windowing_before_ddl DISABLE;
-CREATE TABLE later_chunk () INHERITS (later);
-DO $$ BEGIN
-    EXECUTE (SELECT replace(pg_get_triggerdef(oid), 'ON sources.later', 'ON later_chunk')
-             FROM pg_trigger WHERE tgrelid = 'later'::regclass AND tgname = 'stranded_inbox');
-END $$;
-ALTER EVENT TRIGGER windowing_after_ddl ENABLE ALWAYS;
-ALTER EVENT TRIGGER windowing_before_ddl ENABLE ALWAYS;
-INSERT INTO _timescaledb_catalog.hypertable VALUES (3, 'sources', 'later');
-INSERT INTO _timescaledb_catalog.chunk VALUES (2, 'sources', 'later_chunk');
-INSERT INTO later_chunk VALUES (1), (2);
-SELECT windowing.advance('stranded');
-TABLE stranded_live;
-SELECT windowing.drop_stream('stranded', cascade => true);
-TABLE later;
+SELECT rows_read FROM windowing.advance('chunked');
+INSERT INTO next_piece VALUES (16), (25);
+SELECT rows_read FROM windowing.advance('chunked');
+DROP TABLE piece;
+UPDATE next_piece SET ts = ts + 1;
+SELECT rows_read FROM windowing.advance('chunked');
+SELECT * FROM chunked_live ORDER BY 1;
+SELECT ts, late_reason FROM chunked_late;
+SELECT windowing.drop_stream('chunked');
+SELECT count(*) FROM pg_trigger WHERE tgrelid = 'next_piece'::regclass;
 DROP SCHEMA _timescaledb_catalog CASCADE;
 
 -- The result has the base type of a domain that could refuse its values. The late table has the

@@ -114,6 +114,7 @@ CREATE TABLE windowing.stream_progress (
     is_behind boolean NOT NULL DEFAULT false,
     recording_clock bigint NOT NULL DEFAULT '-9223372036854775808',
     frozen bigint[] NOT NULL DEFAULT '{}',
+    chunks bigint[] NOT NULL DEFAULT '{}',
     purges_known boolean NOT NULL DEFAULT false
 ) USING heap WITH (fillfactor = 20);
 ALTER TABLE windowing.stream_progress REPLICA IDENTITY FULL;

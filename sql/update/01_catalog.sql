@@ -37,6 +37,7 @@ ALTER TABLE windowing.stream_progress
     ADD is_behind boolean NOT NULL DEFAULT false,
     ADD recording_clock bigint NOT NULL DEFAULT '-9223372036854775808',
     ADD frozen bigint[] NOT NULL DEFAULT '{}',
+    ADD chunks bigint[] NOT NULL DEFAULT '{}',
     ADD purges_known boolean NOT NULL DEFAULT false;
 
 -- Version 0.1.0 recorded no purges. The next pass looks for any that came before this moment.

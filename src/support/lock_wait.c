@@ -30,6 +30,7 @@
 #include "utils/wait_event.h"
 
 #include "support/lock_wait.h"
+#include "support/managed.h"
 
 #define TICK_MS 10
 
@@ -274,7 +275,7 @@ lock_wait_take_table(Oid table, LOCKMODE mode)
 
 	check_stack_depth();
 	take_relation(table, mode);
-	if (get_rel_relkind(table) != RELKIND_PARTITIONED_TABLE)
+	if (!managed_is_divided(table))
 		return;
 	foreach(lc, find_inheritance_children(table, NoLock))
 		lock_wait_take_table(lfirst_oid(lc), mode);

@@ -18,6 +18,7 @@
 #include "utils/ruleutils.h"
 
 #include "compat.h"
+#include "support/managed.h"
 #include "support/sql.h"
 
 /* Qualified and quoted. */
@@ -36,8 +37,7 @@ sql_relation_name(Oid relid)
 char *
 sql_own_rows(Oid relid)
 {
-	return psprintf("%s%s", get_rel_relkind(relid) == RELKIND_RELATION ? "ONLY " : "",
-					sql_relation_name(relid));
+	return psprintf("%s%s", managed_is_divided(relid) ? "" : "ONLY ", sql_relation_name(relid));
 }
 
 /* As its type's output function writes it, without quotes. */

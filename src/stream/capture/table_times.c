@@ -11,16 +11,21 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/partition.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_partitioned_table.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
+#include "nodes/nodeFuncs.h"
 #include "storage/bufmgr.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
+#include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/syscache.h"
 
 #include "stream/capture/table_times.h"
 #include "support/guard.h"
+#include "support/managed.h"
 
 #define LARGE_TABLE_PAGES (64 * 1024 * 1024 / BLCKSZ)
 
@@ -110,12 +115,60 @@ span_of_bound(const PartitionBoundSpec *bound, TimeType type)
 	return span;
 }
 
+/* What one condition of a CHECK allows, if it is "time >= constant" or "time < constant". */
+static Span
+span_of_condition(const Node *condition, AttrNumber column, TimeType type)
+{
+	const OpExpr *comparison = (const OpExpr *) condition;
+	const Var *left;
+	const Const *right;
+	TimeType own_type;
+	int64 bound;
+
+	if (!IsA(condition, OpExpr) || comparison->opno >= FirstNormalObjectId ||
+		list_length(comparison->args) != 2)
+		return ALL_TIME;
+	left = (Var *) strip_implicit_coercions(linitial(comparison->args));
+	right = lsecond(comparison->args);
+	if (!IsA(left, Var) || left->varattno != column || !IsA(right, Const) ||
+		!time_type_lookup(right->consttype, &own_type) ||
+		(own_type != type && !time_is_integer(type)) ||
+		!read_time((Node *) right, own_type, &bound))
+		return ALL_TIME;
+	if (strcmp(get_opname(comparison->opno), ">=") == 0)
+		return (Span){bound, TIME_MAX};
+	return strcmp(get_opname(comparison->opno), "<") == 0 ? (Span){TIME_MIN, bound} : ALL_TIME;
+}
+
+/* A chunk's bounds are constraints. Unlike TimescaleDB's catalog, those are the same in all its versions. */
+static Span
+span_of_chunk(Oid chunk, TimeColumn time)
+{
+	Relation table = table_open(chunk, AccessShareLock);
+	const TupleConstr *constraints = RelationGetDescr(table)->constr;
+	Span span = ALL_TIME;
+
+	for (int i = 0; constraints != NULL && i < constraints->num_check; i++)
+	{
+		const ConstrCheck *check = &constraints->check[i];
+		ListCell *lc;
+
+		foreach(lc, check->ccvalid ? make_ands_implicit(stringToNode(check->ccbin)) : NIL)
+			span = span_intersection(
+				span, span_of_condition(lfirst(lc), get_attnum(chunk, time.name), time.type));
+	}
+	table_close(table, AccessShareLock);
+	return span;
+}
+
 /* What the bounds at all levels below the source allow. */
 static Span
 span_of_partition(Oid table, Oid source, TimeColumn time)
 {
 	Span span = ALL_TIME;
 
+	if (time.name != NULL && table != source && !get_rel_relispartition(table))
+		return span_of_chunk(table, time);
 	while (time.name != NULL && table != source)
 	{
 		Oid parent = get_partition_parent(table, true);
@@ -202,8 +255,14 @@ table_times_find(Oid table, const CaptureTrigger *on_source)
 	ErrorData *error;
 
 	search.span = span_of_partition(table, on_source->table, search.time);
-	if (get_rel_relkind(table) != RELKIND_RELATION)
+
+	/* A scan would not see a chunk's compressed rows. */
+	if (get_rel_relkind(table) != RELKIND_RELATION || OidIsValid(managed_hypertable_of(table)))
 		return search.span;
+	if (managed_is_hypertable(table))
+		return managed_is_migrating(table) || find_inheritance_children(table, NoLock) == NIL
+				   ? EMPTY_SPAN
+				   : ALL_TIME;
 
 	/* If both bounds are known, or the whole source goes, it only matters whether it is empty. */
 	if (table == on_source->table || span_length(search.span) != TIME_MAX)

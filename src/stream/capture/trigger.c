@@ -42,6 +42,7 @@ typedef struct KnownTable
 	Oid address;
 	Oid result;
 	Oid inbox;
+	Oid hypertable; /* if the table is a chunk */
 } KnownTable;
 
 static KnownTable known_tables[KNOWN_TABLES];
@@ -83,8 +84,7 @@ belongs_to_source(Oid table, Oid source)
 
 /*
  * Its inbox is InvalidOid if the stream is not in the catalog, as when only its source was restored. Also for a
- * chunk that got our trigger from a source that has become a hypertable: there the stream's passes
- * fail, but writers must not.
+ * chunk that has been detached, and for a table that Citus has taken over: writers must not fail there.
  */
 static KnownTable
 find_inbox(Oid address, Oid table)
@@ -106,7 +106,14 @@ find_inbox(Oid address, Oid table)
 	if (belongs_to_source(table, stream->parts[PART_SOURCE]))
 		*known =
 			(KnownTable){table, address, stream->parts[PART_RESULT], stream->parts[PART_INBOX]};
-	else if (managed_table_kind(table) != NULL)
+	else if (managed_hypertable_of(table) == stream->parts[PART_SOURCE])
+	{
+		/* The library may not have been loaded when the chunk was made. */
+		trigger_complete_chunk(table);
+		*known = (KnownTable){table, address, stream->parts[PART_RESULT], stream->parts[PART_INBOX],
+							  stream->parts[PART_SOURCE]};
+	}
+	else if (managed_is_hypertable(stream->parts[PART_SOURCE]) || managed_table_kind(table) != NULL)
 		*known = (KnownTable){table, address};
 	else
 		report_misuse();
@@ -138,7 +145,8 @@ prepare_call(CaptureCall *call)
 {
 	KnownTable known = find_inbox(call->address, call->table);
 
-	if (OidIsValid(known.inbox) && !restore_brings_old_rows(known.result, call->table))
+	if (OidIsValid(known.inbox) && !restore_brings_old_rows(known.result, call->table) &&
+		!(OidIsValid(known.hypertable) && managed_is_migrating(known.hypertable)))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(call->memory);
 

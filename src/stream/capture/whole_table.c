@@ -26,6 +26,7 @@
 #include "stream/capture/inbox_write.h"
 #include "stream/capture/table_times.h"
 #include "stream/capture/whole_table.h"
+#include "support/managed.h"
 
 /* What one stream loses with one table. It lasts until the transaction ends. */
 typedef struct TablePurge
@@ -44,10 +45,11 @@ static MemoryContextCallback end_of_transaction;
 static List *
 followers_from(Oid table)
 {
+	Oid hypertable = managed_hypertable_of(table);
 	List *followers = NIL;
 	ListCell *lc;
 
-	foreach(lc, trigger_list(table))
+	foreach(lc, trigger_list(OidIsValid(hypertable) ? hypertable : table))
 	{
 		CaptureTrigger *trigger = lfirst(lc);
 
@@ -182,7 +184,7 @@ retract_purge(const Stream *stream, Oid table)
 	{
 		TablePurge *purge = lfirst(lc);
 
-		if (purge->address == stream_address(stream) && purge->table == table)
+		if (stream_has_address(stream, purge->address) && purge->table == table)
 			return inbox_retract(stream->parts[PART_INBOX], &purge->written.place,
 								 purge->written.header.arrival)
 					   ? purge->written.command

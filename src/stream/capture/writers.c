@@ -8,14 +8,13 @@
  */
 #include "postgres.h"
 
-#include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
 #include "storage/lock.h"
-#include "utils/lsyscache.h"
 
 #include "compat.h"
 #include "stream/capture/writers.h"
+#include "support/managed.h"
 
 /* A transaction that was prepared before the last restart has no backend in its id. */
 #define IS_RECOVERED(id) ((id) < 0)
@@ -24,7 +23,7 @@
 static List *
 tables_of(Oid source)
 {
-	if (get_rel_relkind(source) != RELKIND_PARTITIONED_TABLE)
+	if (!managed_is_divided(source))
 		return list_make1_oid(source);
 	return find_all_inheritors(source, NoLock, NULL);
 }

@@ -269,7 +269,17 @@ array_of(const int64 *numbers, int count)
 		construct_array(elements, count, INT8OID, sizeof(int64), true, TYPALIGN_DOUBLE));
 }
 
-/* Each span is stored as two numbers. */
+#define CHUNK_NUMBERS ((int) (sizeof(KnownChunk) / sizeof(int64)))
+
+static void
+read_chunks(Progress *progress, NullableDatum stored)
+{
+	int count = 0;
+
+	progress->chunks = stored.isnull ? NULL : (KnownChunk *) numbers_of(stored.value, &count);
+	progress->nchunks = count / CHUNK_NUMBERS;
+}
+
 /* A group is stored as its four numbers. */
 static void
 read_given_up(Progress *progress, NullableDatum stored)
@@ -299,6 +309,7 @@ form_given_up(const Progress *progress)
 	return array_of(numbers, count);
 }
 
+/* Each span is stored as two numbers. */
 static void
 read_frozen(Progress *progress, NullableDatum stored)
 {
@@ -459,6 +470,7 @@ progress_of(Relation relation, HeapTuple tuple)
 	progress.writers = numbers_of(get_value(&row, "writers").value, &progress.nwriters);
 	progress.layout = TextDatumGetCString(get_value(&row, "layout").value);
 	read_frozen(&progress, get_value(&row, "frozen"));
+	read_chunks(&progress, get_value(&row, "chunks"));
 	read_given_up(&progress, get_value(&row, "given_up"));
 	progress.purges_known = DatumGetBool(get_value(&row, "purges_known").value);
 	error = get_value(&row, "last_error");
@@ -592,6 +604,8 @@ form_progress(Relation relation, Oid key, const Progress *progress)
 	set_value(&row, "writers", array_of(progress->writers, progress->nwriters));
 	set_value(&row, "layout", CStringGetTextDatum(progress->layout));
 	set_value(&row, "frozen", form_frozen(progress));
+	set_value(&row, "chunks",
+			  array_of((const int64 *) progress->chunks, progress->nchunks * CHUNK_NUMBERS));
 	set_value(&row, "given_up", form_given_up(progress));
 	set_value(&row, "purges_known", BoolGetDatum(progress->purges_known));
 	if (progress->last_error != NULL)

@@ -62,6 +62,14 @@ typedef struct GivenUp
 
 #define MAX_GIVEN_UP 32
 
+/* A chunk of a hypertable, as a pass has seen it. It is stored as its four numbers. See purge/hypertable.c. */
+typedef struct KnownChunk
+{
+	int64 table;
+	int64 attached_by; /* a transaction */
+	Span times;
+} KnownChunk;
+
 /* What passes change. */
 typedef struct Progress
 {
@@ -115,7 +123,9 @@ typedef struct Progress
 	TimestampTz
 		taken_over_at;	/* of a restore or an update that no pass has followed, or DT_NOBEGIN */
 	int64 middle_purge; /* a time that the last purge from the middle took, or TIME_MIN */
-	bool purges_known;	/* false if version 0.1.0 has run it, which recorded none */
+	int nchunks;
+	const KnownChunk *chunks; /* in the order of their OIDs */
+	bool purges_known;		  /* false if version 0.1.0 has run it, which recorded none */
 
 	/* What the worker's passes have left to later ones (rule 17). */
 	int64 unread_since; /* the backfill has yet to read the rows from this time on, or TIME_MAX */

@@ -68,6 +68,8 @@ take_back_progress(Progress *progress, const Progress *own)
 	progress->queue_seen_at = own->queue_seen_at;
 	progress->queue_head = own->queue_head;
 	progress->middle_purge = own->middle_purge;
+	progress->nchunks = own->nchunks;
+	progress->chunks = own->chunks;
 }
 
 /* Gives a stream this many sources. Those that it gains have no parts yet, and have read nothing. */
@@ -150,12 +152,12 @@ sources_list(Part part, Oid relation)
 	return sides;
 }
 
-/* The stream, without its progress, turned to the source that has this stream_address. Or NULL. */
+/* The stream, without its progress, turned to the source that has this address. Or NULL. */
 Stream *
 sources_find_addressed(Oid address)
 {
 	Stream *stream = catalog_read_definition(address, NULL);
 	List *sides = stream == NULL && OidIsValid(address) ? sources_list(PART_INBOX, address) : NIL;
 
-	return sides != NIL && stream_address(linitial(sides)) == address ? linitial(sides) : stream;
+	return sides != NIL ? linitial(sides) : stream;
 }

@@ -26,11 +26,12 @@ extern void stream_clear_progress(Stream *stream);
 extern List *sources_list(Part part, Oid relation);
 extern Stream *sources_find_addressed(Oid address);
 
-/* What the triggers of a source name: the result for the first, and the inbox for any other. */
-static inline Oid
-stream_address(const Stream *stream)
+/* A trigger names its source by an "address": the inbox, or for the first source also the result. */
+static inline bool
+stream_has_address(const Stream *stream, Oid address)
 {
-	return stream->parts[stream->source == 0 ? PART_RESULT : PART_INBOX];
+	return address == stream->parts[PART_INBOX] ||
+		   (stream->source == 0 && address == stream->parts[PART_RESULT]);
 }
 
 /* What is known of one source by itself. With only one, that is all that is known of the stream. */

@@ -9,6 +9,7 @@
 #include "access/table.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_index.h"
+#include "catalog/pg_trigger.h"
 #include "miscadmin.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -18,8 +19,28 @@
 
 #include "stream/catalog/stream.h"
 #include "stream/catalog/trigger_catalog.h"
+#include "support/depend.h"
+#include "support/managed.h"
 
-/* The OIDs of the triggers of the source that a stream is turned to. */
+static List *
+add_triggers_naming(List *triggers, const Stream *stream, Part part)
+{
+	ListCell *lc;
+
+	foreach(lc, depend_dependents(RelationRelationId, stream->parts[part], TriggerRelationId))
+	{
+		const CaptureTrigger *trigger = trigger_read(lfirst_oid(lc));
+
+		if (trigger != NULL && !trigger->is_clone && stream_has_address(stream, trigger->address))
+			triggers = list_append_unique_oid(triggers, trigger->oid);
+	}
+	return triggers;
+}
+
+/*
+ * The OIDs of the triggers of the source that a stream is turned to. A partition's go with those. A chunk's do
+ * not, and stay even if it is detached, so they are among them.
+ */
 List *
 stream_triggers(const Stream *stream)
 {
@@ -30,8 +51,13 @@ stream_triggers(const Stream *stream)
 	{
 		const CaptureTrigger *trigger = lfirst(lc);
 
-		if (trigger->address == stream_address(stream))
+		if (stream_has_address(stream, trigger->address))
 			triggers = lappend_oid(triggers, trigger->oid);
+	}
+	if (managed_has_timescale())
+	{
+		triggers = add_triggers_naming(triggers, stream, PART_INBOX);
+		triggers = add_triggers_naming(triggers, stream, PART_RESULT);
 	}
 	return triggers;
 }
@@ -49,7 +75,7 @@ has_triggers(const Stream *stream)
 	{
 		const CaptureTrigger *trigger = lfirst(lc);
 
-		if (trigger->address != stream_address(stream))
+		if (!stream_has_address(stream, trigger->address))
 			continue;
 		found++;
 		if (trigger->event == CAPTURE_INSERT && !trigger->follows_changes)

@@ -28,6 +28,7 @@
 
 #include "compat.h"
 #include "stream/catalog/trigger_catalog.h"
+#include "support/managed.h"
 #include "support/nodes.h"
 
 /* Copies of the rows of pg_trigger with this OID in the first column of an index. */
@@ -273,6 +274,22 @@ trigger_find(Oid table, Oid address, CaptureEvent event)
 	return NULL;
 }
 
+/* The insert trigger of the source that a stream is turned to, or NULL. */
+CaptureTrigger *
+trigger_of_source(const Stream *stream)
+{
+	ListCell *lc;
+
+	foreach(lc, trigger_list(stream->parts[PART_SOURCE]))
+	{
+		CaptureTrigger *trigger = lfirst(lc);
+
+		if (trigger->event == CAPTURE_INSERT && stream_has_address(stream, trigger->address))
+			return trigger;
+	}
+	return NULL;
+}
+
 static void
 update_row(const CaptureTrigger *trigger, const char *name, char enabled)
 {
@@ -296,6 +313,29 @@ void
 trigger_enable_always(const CaptureTrigger *trigger)
 {
 	update_row(trigger, trigger->name, TRIGGER_FIRES_ALWAYS);
+}
+
+/*
+ * TimescaleDB's copies of our triggers do not fire in a session whose session_replication_role is "replica".
+ * This mends those of a chunk that this transaction has made, and so no other can see.
+ */
+void
+trigger_complete_chunk(Oid table)
+{
+	Relation chunk;
+	bool is_new;
+	ListCell *lc;
+
+	if (!OidIsValid(managed_hypertable_of(table)))
+		return;
+	chunk = table_open(table, NoLock);
+	is_new = chunk->rd_createSubid != InvalidSubTransactionId;
+	table_close(chunk, NoLock);
+	foreach(lc, is_new ? trigger_list(table) : NIL)
+	{
+		if (((CaptureTrigger *) lfirst(lc))->enabled == TRIGGER_FIRES_ON_ORIGIN)
+			trigger_enable_always(lfirst(lc));
+	}
 }
 
 /* A row trigger is named after its stream's inbox, whose name is unique in the database. */
@@ -334,7 +374,7 @@ trigger_follow_names(const Stream *stream)
 			const CaptureTrigger *trigger = lfirst(item);
 			char *name;
 
-			if (trigger->address != stream_address(stream))
+			if (!stream_has_address(stream, trigger->address))
 				continue;
 			name = trigger_name(get_rel_name(stream->parts[PART_INBOX]), trigger->event);
 			if (!OidIsValid(get_trigger_oid(trigger->table, name, true)))

@@ -41,7 +41,7 @@ typedef enum CaptureEvent
 typedef struct CaptureClause
 {
 	CaptureEvent event;
-	Oid address; /* see stream_address */
+	Oid address; /* see stream_has_address */
 	bool has_old;
 	List *columns; /* Vars, of one of the rows */
 } CaptureClause;
@@ -75,6 +75,8 @@ extern bool trigger_read_stored_clause(const Node *node, int16 type, CaptureClau
 extern Oid trigger_table(Oid trigger);
 extern CaptureTrigger *trigger_read(Oid oid);
 extern List *trigger_list(Oid table);
+extern CaptureTrigger *trigger_of_source(const Stream *stream);
+extern void trigger_complete_chunk(Oid table);
 extern void trigger_enable_always(const CaptureTrigger *trigger);
 extern CaptureTrigger *trigger_find(Oid table, Oid address, CaptureEvent event);
 extern char *trigger_name(const char *inbox, CaptureEvent event);

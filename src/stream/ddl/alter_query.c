@@ -261,8 +261,10 @@ move_source(Stream *stream, const Definition *target)
 
 	triggers_drop(stream);
 	stream->parts[PART_SOURCE] = target->source.relid;
+	stream->progress.nchunks = 0;
 	replace_views(stream, query, old->definition, definition_read_as(stream, query), false);
 	catalog_write_definition(stream);
+	catalog_write_progress(stream);
 	new = definition_load(stream);
 	alter_query_check_move(stream, old->definition, new);
 	triggers_create(stream, new);

@@ -33,6 +33,7 @@
 #include "stream/ddl/recording.h"
 #include "stream/ddl/triggers.h"
 #include "support/lock_wait.h"
+#include "support/managed.h"
 
 PG_FUNCTION_INFO_V1(windowing_before_ddl);
 PG_FUNCTION_INFO_V1(windowing_after_ddl);
@@ -79,9 +80,16 @@ note_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *
 	if (catalog == InheritsRelationId && access == OAT_POST_ALTER && is_being_detached(object))
 		whole_table_detach(object);
 
-	/* PostgreSQL 15 allows a foreign table no trigger for this. */
-	if (access == OAT_TRUNCATE && get_rel_relkind(object) == RELKIND_FOREIGN_TABLE)
-		whole_table_purge(whole_table_foresee_purges(object));
+	/* PostgreSQL 15 allows a foreign table no trigger for this, and TimescaleDB gives a chunk none. */
+	if (access == OAT_TRUNCATE)
+		whole_table_purge(whole_table_foresee_purges(
+			get_rel_relkind(object) == RELKIND_FOREIGN_TABLE ? object
+															 : managed_chunk_stored_in(object)));
+	if (catalog == TriggerRelationId && access == OAT_POST_CREATE && managed_has_timescale())
+	{
+		CommandCounterIncrement();
+		trigger_complete_chunk(trigger_table(object));
+	}
 	if (current == NULL)
 		return;
 
@@ -319,7 +327,7 @@ after_command(void *argument)
 		triggers_update_outdated(trigger_table(linitial_oid(command->triggers)));
 	if (IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_TRIGGER &&
 		!restore_is_this_session())
-		protect_truncate_triggers(command->changed);
+		protect_dropped_triggers(command->changed);
 	follow_partitions(command);
 	widen_queries(command->widenings);
 	if (command_has_subcommand(statement, AT_AlterColumnType))

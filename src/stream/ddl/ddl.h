@@ -28,7 +28,7 @@ extern void follow_set_aside(const Stream *stream, const char *column);
 extern void protect_parts(const Stream *stream);
 extern void protect_source(const Stream *stream);
 extern void protect_triggers_enabled(const List *tables);
-extern void protect_truncate_triggers(const List *tables);
+extern void protect_dropped_triggers(const List *tables);
 extern void protect_from_new_trigger(Oid oid);
 extern void protect_from_statement(Node *statement);
 

@@ -20,6 +20,7 @@
 #include "stream/ddl/triggers.h"
 #include "stream/step/late.h"
 #include "stream/step/result_logs.h"
+#include "support/managed.h"
 
 static void
 report_needed(const Stream *stream, const char *what, const char *hint)
@@ -88,8 +89,7 @@ protect_source(const Stream *stream)
 {
 	Oid source = stream->parts[PART_SOURCE];
 
-	if (get_rel_relkind(source) == RELKIND_RELATION &&
-		find_inheritance_children(source, NoLock) != NIL &&
+	if (!managed_is_divided(source) && find_inheritance_children(source, NoLock) != NIL &&
 		definition_load(stream)->source.entry->inh)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("stream %s cannot follow a table that inherits from \"%s\"",
@@ -143,23 +143,45 @@ report_truncate_trigger(Oid table)
 		errhint("That trigger goes with the last of them: see windowing.drop_stream()."));
 }
 
+/* The server does as much for a partition. */
+static void
+require_chunk_triggers(Oid chunk, Oid hypertable)
+{
+	ListCell *lc;
+
+	foreach(lc, trigger_list(hypertable))
+	{
+		const CaptureTrigger *trigger = lfirst(lc);
+		const Stream *stream = sources_find_addressed(trigger->address);
+
+		if (stream != NULL && trigger_find(chunk, trigger->address, trigger->event) == NULL)
+			report_needed(stream, "its triggers on each chunk",
+						  "To remove the whole stream, use windowing.drop_stream().");
+	}
+}
+
 /* After triggers of these tables were dropped. */
 void
-protect_truncate_triggers(const List *tables)
+protect_dropped_triggers(const List *tables)
 {
 	ListCell *lc;
 
 	foreach(lc, tables)
 	{
-		if (triggers_needs_truncate(lfirst_oid(lc)) &&
-			trigger_find(lfirst_oid(lc), InvalidOid, CAPTURE_TRUNCATE) == NULL)
+		Oid hypertable = managed_hypertable_of(lfirst_oid(lc));
+
+		if (OidIsValid(hypertable))
+			require_chunk_triggers(lfirst_oid(lc), hypertable);
+		else if (triggers_needs_truncate(lfirst_oid(lc)) &&
+				 trigger_find(lfirst_oid(lc), InvalidOid, CAPTURE_TRUNCATE) == NULL)
 			report_truncate_trigger(lfirst_oid(lc));
 	}
 }
 
 /*
  * The right to create a trigger on a table must not be a way to put rows into its streams. A
- * restore creates our triggers with SQL, so one is let through if its stream lacks it.
+ * restore creates our triggers with SQL, so one is let through if its stream lacks it. Those of a
+ * hypertable are also on its chunks, and on former ones, where they do nothing.
  */
 void
 protect_from_new_trigger(Oid oid)
@@ -174,8 +196,9 @@ protect_from_new_trigger(Oid oid)
 
 	stream = sources_find_addressed(trigger->address);
 	is_own = trigger->is_well_formed && get_rel_name(trigger->address) != NULL &&
-			 (stream == NULL || (stream->parts[PART_SOURCE] == trigger->table &&
-								 catalog_read_definition(trigger->table, NULL) == NULL));
+			 (stream == NULL || managed_is_hypertable(stream->parts[PART_SOURCE]) ||
+			  (stream->parts[PART_SOURCE] == trigger->table &&
+			   catalog_read_definition(trigger->table, NULL) == NULL));
 	foreach(lc, trigger_list(trigger->table))
 	{
 		const CaptureTrigger *other = lfirst(lc);

@@ -4,7 +4,8 @@
  *
  * The server copies a source's row triggers to each partition, but not those for TRUNCATE. So that
  * one is added and removed here, as streams and partitions come and go. All are enabled ALWAYS, to
- * fire under logical replication too.
+ * fire under logical replication too. A hypertable's chunks get their row triggers from us, and from
+ * TimescaleDB if they are made later.
  */
 #include "postgres.h"
 
@@ -23,6 +24,7 @@
 #include "stream/ddl/triggers.h"
 #include "stream/step/source_scan.h"
 #include "support/lock_wait.h"
+#include "support/managed.h"
 
 PG_FUNCTION_INFO_V1(windowing_update_triggers);
 
@@ -142,18 +144,27 @@ insert_arguments(const TriggerSet *set)
 static void
 create_row_trigger(const TriggerSet *set, CaptureEvent event, const char *condition)
 {
+	List *tables = managed_is_hypertable(set->source)
+					   ? find_all_inheritors(set->source, NoLock, NULL)
+					   : list_make1_oid(set->source);
+	ListCell *lc;
 	static const char *const events[] = {
 		[CAPTURE_INSERT] = "INSERT", [CAPTURE_DELETE] = "DELETE", [CAPTURE_UPDATE] = "UPDATE"};
-	const CaptureTrigger *old = trigger_find(set->source, set->address, event);
 
-	create_trigger(
-		set->source,
-		psprintf("CREATE %s TRIGGER %s AFTER %s ON %s FOR EACH ROW WHEN (windowing.%s) "
-				 "EXECUTE FUNCTION windowing.capture_trigger(%s)",
-				 old != NULL ? "OR REPLACE" : "",
-				 quote_identifier(old != NULL ? old->name : trigger_name(set->inbox, event)),
-				 events[event], sql_relation_name(set->source), condition,
-				 event == CAPTURE_INSERT ? insert_arguments(set) : ""));
+	foreach(lc, tables)
+	{
+		Oid table = lfirst_oid(lc);
+		const CaptureTrigger *old = trigger_find(table, set->address, event);
+
+		create_trigger(
+			table,
+			psprintf("CREATE %s TRIGGER %s AFTER %s ON %s FOR EACH ROW WHEN (windowing.%s) "
+					 "EXECUTE FUNCTION windowing.capture_trigger(%s)",
+					 old != NULL ? "OR REPLACE" : "",
+					 quote_identifier(old != NULL ? old->name : trigger_name(set->inbox, event)),
+					 events[event], sql_relation_name(table), condition,
+					 event == CAPTURE_INSERT ? insert_arguments(set) : ""));
+	}
 }
 
 static void
@@ -166,18 +177,36 @@ create_set(const TriggerSet *set)
 	create_row_trigger(set, CAPTURE_INSERT, psprintf("capture(%s, %s)", address, new));
 	if (set->follows_changes)
 		create_row_trigger(set, CAPTURE_UPDATE, psprintf("capture_update(%s, %s)", old, new));
-	if (set->follows_changes || get_rel_relkind(set->source) == RELKIND_PARTITIONED_TABLE)
+
+	/* COPY may write a hypertable's rows compressed, and past the triggers, unless it has at least two. */
+	if (set->follows_changes || managed_is_divided(set->source))
 		create_row_trigger(set, CAPTURE_DELETE,
 						   psprintf("capture_delete(%s, OLD.tableoid, OLD.ctid)",
 									set->follows_changes ? old : address));
 	triggers_adjust_truncate(set->source);
 }
 
+/*
+ * TimescaleDB copies a trigger to a new chunk by parsing it as the hypertable's owner, in a writer's
+ * transaction. That role may have no right to the result's schema, but all have to the inbox's.
+ */
+static Oid
+choose_address(const Stream *stream)
+{
+	const CaptureTrigger *old = trigger_of_source(stream);
+
+	if (old != NULL)
+		return old->address;
+	return stream->parts[stream->source > 0 || managed_is_hypertable(stream->parts[PART_SOURCE])
+							 ? PART_INBOX
+							 : PART_RESULT];
+}
+
 /* The caller has locked the source against writers. */
 void
 triggers_create(const Stream *stream, const Definition *definition)
 {
-	create_set(&(TriggerSet){stream_address(stream), stream->parts[PART_SOURCE],
+	create_set(&(TriggerSet){choose_address(stream), stream->parts[PART_SOURCE],
 							 get_rel_name(stream->parts[PART_INBOX]), definition->captured_vars,
 							 definition->timing == TIMING_EVENT,
 							 source_scan_time_column(definition)});

@@ -5,11 +5,11 @@
 #include "postgres.h"
 
 #include "access/sysattr.h"
+#include "catalog/catalog.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_proc.h"
 #include "catalog/pg_type.h"
-#include "catalog/catalog.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parsetree.h"
 #include "rewrite/rewriteHandler.h"
@@ -144,12 +144,12 @@ check_source(const Definition *definition)
 				errdetail("Only the inserts into a plain or a partitioned table can be followed."),
 				errhint("Read the table itself. A view's query can go in FROM as a subquery."));
 	refuse_unseen_inserts(source->relid);
-	if (kind == RELKIND_RELATION && source->entry->inh &&
+	if (!managed_is_divided(source->relid) && source->entry->inh &&
 		find_inheritance_children(source->relid, NoLock) != NIL)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("a stream cannot follow the tables that inherit from \"%s\"", name),
 				errhint("Read FROM ONLY the table, or partition it."));
-	if (kind == RELKIND_PARTITIONED_TABLE && !source->entry->inh)
+	if (managed_is_divided(source->relid) && !source->entry->inh)
 		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
 				errmsg("the partitioned table \"%s\" has no rows of its own", name),
 				errhint("Leave out ONLY."));

@@ -101,7 +101,7 @@ find_disabled_triggers(const Stream *stream)
 		{
 			CaptureTrigger *trigger = lfirst(item);
 
-			if (trigger->address == stream_address(stream) &&
+			if (stream_has_address(stream, trigger->address) &&
 				(trigger->enabled == TRIGGER_DISABLED ||
 				 trigger->enabled == TRIGGER_FIRES_ON_REPLICA))
 				disabled = lappend(disabled, trigger);

@@ -24,12 +24,11 @@
 #include "compat.h"
 #include "stream/capture/table_times.h"
 #include "stream/catalog/restore.h"
+#include "stream/purge/hypertable.h"
 #include "stream/purge/losses.h"
 #include "stream/purge/statements.h"
 #include "stream/retain/retain.h"
-
-/* An arrival before that of any row group. */
-#define BEFORE_ALL_GROUPS 0
+#include "support/managed.h"
 
 /* The rows that the inbox adds to the source, less those that it takes. */
 typedef struct Waiting
@@ -102,8 +101,7 @@ source_tables(const Stream *stream, bool only_unlogged)
 static Span
 times_of_table(const Stream *stream, Oid table)
 {
-	const CaptureTrigger *trigger =
-		trigger_find(stream->parts[PART_SOURCE], stream_address(stream), CAPTURE_INSERT);
+	const CaptureTrigger *trigger = trigger_of_source(stream);
 
 	return trigger != NULL ? table_times_allowed(table, trigger) : ALL_TIME;
 }
@@ -123,6 +121,10 @@ count_rows(const List *tables, int64 most)
 
 		if (get_rel_relkind(lfirst_oid(lc)) == RELKIND_FOREIGN_TABLE)
 			return most + 1;
+
+		/* Only a query sees its compressed rows. */
+		if (managed_is_hypertable(lfirst_oid(lc)))
+			return hypertable_count_rows(lfirst_oid(lc), most + 1);
 		table = table_open(lfirst_oid(lc), AccessShareLock);
 		row = table_slot_create(table, NULL);
 		scan = table_beginscan(table, GetActiveSnapshot(), 0, NULL);
@@ -314,6 +316,28 @@ write_loss(const Stream *stream, GroupHeader *loss)
 	inbox_write(stream->parts[PART_INBOX], &group);
 }
 
+static void
+follow_chunks(Execution *execution)
+{
+	bool any = false;
+	Step *step;
+	ListCell *lc;
+
+	foreach(lc, execution->definition->timing == TIMING_EVENT
+					? stream_source_tables(execution->stream)
+					: NIL)
+		any |= managed_is_hypertable(lfirst_oid(lc));
+	if (!any)
+		return;
+	step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
+	foreach_input(step)
+	{
+		foreach(lc, hypertable_find_changes(step))
+			write_loss(step->stream, lfirst(lc));
+	}
+	step_end(step);
+}
+
 /* Call this at the start of a pass, which then reads the losses from its inboxes. */
 void
 losses_record(Execution *execution)
@@ -321,6 +345,7 @@ losses_record(Execution *execution)
 	Progress *progress = &execution->stream->progress;
 	bool is_settled = is_taken_over(progress);
 
+	follow_chunks(execution);
 	if (must_look(execution))
 	{
 		Step *step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
@@ -356,6 +381,11 @@ losses_foresee(const Step *step)
 	List *losses = must_look(step->execution) ? find_losses(step) : NIL;
 	ListCell *lc;
 
+	foreach(lc, step->definition->timing == TIMING_EVENT ? hypertable_find_changes(step) : NIL)
+	{
+		if (((GroupHeader *) lfirst(lc))->kind == GROUP_PURGED_SPAN)
+			losses = lappend(losses, lfirst(lc));
+	}
 	foreach(lc, losses)
 	{
 		GroupHeader *loss = lfirst(lc);

@@ -25,6 +25,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/state/sealed_rows.h"
 #include "stream/step/source_scan.h"
+#include "support/managed.h"
 
 /* How long to look for a moment at which no one is writing to a foreign partition. */
 #define QUIET_MOMENT_TRIES 2000
@@ -179,6 +180,31 @@ partitions_seen(Oid table, Snapshot snapshot)
 	return found;
 }
 
+static bool
+has_same_partitions(Oid source, Snapshot snapshot)
+{
+	Snapshot latest = RegisterSnapshot(GetLatestSnapshot());
+	bool same = equal(partitions_seen(source, snapshot), partitions_seen(source, latest));
+
+	UnregisterSnapshot(latest);
+	return same;
+}
+
+/* New chunks do no harm. But the pass looked for lost ones before it took this snapshot. */
+static bool
+has_same_chunks(Stream *stream, Snapshot snapshot)
+{
+	const Progress *progress = stream_source_progress(stream, stream->source);
+	List *seen = partitions_seen(stream->parts[PART_SOURCE], snapshot);
+	int found = 0;
+	ListCell *lc;
+
+	foreach(lc, seen)
+		found += found < progress->nchunks && progress->chunks[found].table == lfirst_oid(lc);
+	return (found == progress->nchunks || stream->progress.taken_over_at != DT_NOBEGIN) &&
+		   !managed_chunks_have_changed(stream->parts[PART_SOURCE], snapshot);
+}
+
 /*
  * Call this after reading the source under a snapshot. A query reads the partitions that there are now,
  * while the inbox tells of one that came or went only to later snapshots. No lock of ours stops ATTACH.
@@ -187,15 +213,10 @@ void
 source_scan_check_partitions(Execution *execution, Snapshot snapshot)
 {
 	Oid source = execution->stream->parts[PART_SOURCE];
-	Snapshot latest;
-	bool same;
 
-	if (get_rel_relkind(source) != RELKIND_PARTITIONED_TABLE)
-		return;
-	latest = RegisterSnapshot(GetLatestSnapshot());
-	same = equal(partitions_seen(source, snapshot), partitions_seen(source, latest));
-	UnregisterSnapshot(latest);
-	if (same)
+	if (managed_is_hypertable(source) ? has_same_chunks(execution->stream, snapshot)
+									  : get_rel_relkind(source) != RELKIND_PARTITIONED_TABLE ||
+											has_same_partitions(source, snapshot))
 		return;
 	execution->missed_rows = true;
 	ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
