@@ -97,6 +97,8 @@ SELECT create_stream('load', $$
     SELECT tumble(ts, 10) AS during, sum(step) AS change FROM edges GROUP BY 1 $$, every => NULL);
 INSERT INTO calls VALUES (1, 15), (2, NULL), (31, 35);
 SELECT * FROM advance('load');
+INSERT INTO calls VALUES (32, 36);
+SELECT pending_rows FROM streams WHERE stream = 'load'::regclass;
 UPDATE calls SET ended = 22 WHERE began = 2;
 SELECT * FROM advance('load');
 SELECT * FROM load ORDER BY 1;

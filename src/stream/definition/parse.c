@@ -63,8 +63,9 @@ parse_select(const char *text)
 
 	select = (SelectStmt *) statement->stmt;
 	if (select->op != SETOP_NONE)
-		refuse("UNION, INTERSECT or EXCEPT",
-			   "Create a stream for each part, and combine their results in a view.");
+		refuse(
+			"UNION, INTERSECT or EXCEPT",
+			"Put a UNION ALL of the tables in FROM, and group its rows. Or create a stream for each part, and combine their results in a view.");
 	if (select->limitCount != NULL || select->limitOffset != NULL)
 		refuse("LIMIT or OFFSET", "For a top N, create a view that ranks the stream's result.");
 	if (select->distinctClause != NIL)

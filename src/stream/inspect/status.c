@@ -252,16 +252,38 @@ add_pending(InboxSize *pending, const Stream *side)
 	}
 }
 
+/* A row of a table that is several sources is in each one's inbox, and counts once. */
+static InboxSize
+measure_pending(const Stream *stream)
+{
+	InboxSize pending = {.oldest = DT_NOEND};
+	ListCell *lc;
+
+	foreach(lc, stream_source_tables(stream))
+	{
+		int64 before = pending.rows;
+		int64 most = before;
+
+		foreach_source(side, stream)
+		{
+			pending.rows = before;
+			if (side->parts[PART_SOURCE] == lfirst_oid(lc))
+				add_pending(&pending, side);
+			most = Max(most, pending.rows);
+		}
+		pending.rows = most;
+	}
+	return pending;
+}
+
 static void
 look_at_storage(Report *report)
 {
 	const Stream *stream = report->status.stream;
-	InboxSize pending = {.oldest = DT_NOEND};
+	InboxSize pending = measure_pending(stream);
 	int64 bytes = 0;
 	Datum size;
 
-	foreach_source(side, stream)
-		add_pending(&pending, side);
 	report->status.pending_rows = pending.rows;
 	show(report, STATUS_PENDING_ROWS, Int64GetDatum(pending.rows));
 	show(report, STATUS_PENDING_BYTES, Int64GetDatum(pending.bytes));

@@ -49,12 +49,30 @@ input_count_read(Step *step, int64 rows)
 	step->execution->active |= rows > 0;
 }
 
+/* Sources on one table read different columns, so each may see updates that another does not. */
+static int64
+rows_updated_in_table(const Step *step)
+{
+	int64 most = 0;
+
+	for (int i = 0; i < step->stream->nsources; i++)
+	{
+		if (step->inputs[i].definition->source.relid == step->definition->source.relid)
+			most = Max(most, step->inputs[i].rows_updated);
+	}
+	return most;
+}
+
 void
 input_count_changed(Step *step, int64 updated, int64 deleted)
 {
+	int64 counted = rows_updated_in_table(step);
+
+	step->input->rows_updated += updated;
+	step->execution->counts.rows_changed += rows_updated_in_table(step) - counted;
 	if (sources_is_first_of_table(step->definition))
 	{
-		step->execution->counts.rows_changed += updated + deleted;
+		step->execution->counts.rows_changed += deleted;
 		step->execution->counts.rows_deleted += deleted;
 	}
 	if (step->input->progress != step->progress)

@@ -28,6 +28,7 @@ typedef struct Input
 	Progress *progress; /* see stream_source_progress */
 	Stream *upstream;	/* if the source is a stream's result */
 	Late *late;			/* NULL if the step is read-only */
+	int64 rows_updated; /* as counted in this step */
 } Input;
 
 typedef struct Step
