@@ -430,6 +430,9 @@ SELECT coalesce(current_setting('property.seeds', true), '4') AS seeds \gset
 SELECT format('CALL trial(%s, %L)', seed, kind)
 FROM unnest('{tumble, hop, long hop, cumulate, custom, session, chain, lookback, lookahead, state,
               count}'::text[]) kind, generate_series(1, :seeds) seed \gexec
+
+-- Here a row at the very end of a frozen session is refused, and one just after it is then changed.
+CALL trial(28, 'chain');
 \set ECHO all
 
 -- The trials did reach the cases that matter.

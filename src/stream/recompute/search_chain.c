@@ -247,6 +247,17 @@ give_up_if_refused(Region *region)
 		region_give_up(region);
 }
 
+/*
+ * A row at a window's very end would have joined it, so one that is there has been refused. But an
+ * int8range also ends just after a row that has closed it, where a window that has no row may start.
+ */
+static bool
+may_hide_at_end(const ChainSearch *search, const Chain *chain, const TimeRange *range)
+{
+	return chain->may_hide &&
+		   joins_until(search, range) > window_times(search->scope->shape, range).until;
+}
+
 /* Keeps the frozen windows out of the bounds, and finds the floor. */
 static void
 use_stored(const ChainSearch *search, Region *region)
@@ -257,8 +268,9 @@ use_stored(const ChainSearch *search, Region *region)
 	int64 since = changed_rows(region).since;
 
 	chain->floor_is_break = true;
-	if (!is_none(before) && before->end < since && before->end >= bounds->since)
-		chain->floor = window_times(search->scope->shape, before).until;
+	if (!is_none(before) && before->end < since && before->end >= bounds->since &&
+		!may_hide_at_end(search, chain, before))
+		chain->floor = joins_until(search, before);
 	else if (!is_none(before) && before->start >= bounds->since)
 		chain->floor = before->start;
 	else
