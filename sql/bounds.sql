@@ -79,7 +79,8 @@ FROM unnest('{epoch, epoch::real, exact, written, written::varchar, written::cha
      unnest(ARRAY['tumble(%s, %s)', 'tumble(%s, %s, ''UTC'')', 'hop(%s, %s, %2$s)', 'cumulate(%s, %s, %2$s)',
                   'session(%s, %s, ends_when => n = 1)', 'session_of(%s, %s) OVER ()', 'slidingwindow(%s, %s)',
                   'state_window(%s, %s)', 'custom_window(%s, int8range(0, 1))', 'tumble_end(%s, %s)',
-                  'hop_start(%s, %s, %2$s)', 'session_end(%s, %s)', 'session_agg(%s, %s)']) form,
+                  'hop_start(%s, %s, %2$s)', 'session_end(%s, %s)', 'session_agg(%s, %s)',
+                  'tumble_fill(%s, %s, %2$s)']) form,
      format(form, ts, size) call
 WHERE NOT is_refused(call) ORDER BY call COLLATE "C";
 
