@@ -155,7 +155,8 @@ CREATE FUNCTION a_key(t trial) RETURNS int RETURN CASE WHEN t.is_dense AND pick(
 CREATE FUNCTION a_value() RETURNS int RETURN CASE WHEN pick(5) > 0 THEN pick(100) END;
 
 CREATE PROCEDURE add_rows(t trial, now int, how_many int) LANGUAGE sql AS $$
-    INSERT INTO ev SELECT nextval('ids'), a_time(t, now), a_key(t), a_value(), a_value() * nullif(pick(3), 0) * 0.25
+    INSERT INTO ev SELECT nextval('ids'), a_time(t, now), a_key(t), a_value(),
+        CASE WHEN t.seed % 5 > 1 OR pick(10) = 0 THEN a_value() * nullif(pick(3), 0) * 0.25 END
     FROM generate_series(1, how_many * CASE WHEN t.is_dense THEN 12 ELSE 1 END);
 $$;
 
@@ -261,7 +262,7 @@ BEGIN
             ALTER TABLE ev ALTER v TYPE bigint;
         END IF;
         PERFORM windowing.advance('s');
-        IF NOT t.purges AND pick(12) = 0 THEN
+        IF NOT t.purges AND t.on_late = 'apply' AND pick(12) = 0 THEN
             PERFORM windowing.alter_stream('s', query => replace(query_of(t, t.source), 'id > 0', 'id > -' || round));
         END IF;
 

@@ -127,6 +127,25 @@ SELECT * FROM parts ORDER BY during;
 SELECT ts, late_reason FROM parts_late;
 CALL finish('parts');
 
+-- A correction reads only the rows around it, also for a key that has no values for one of the aggregates.
+INSERT INTO ev SELECT i, 'a', i FROM generate_series(1, 5000) i;
+ANALYZE ev;
+CALL start('near', 'SELECT tumble(ts, 10) AS during, k, counter_increase(v) AS used, last_known(v) FILTER (WHERE v < 0)
+    FROM ev GROUP BY 1, 2');
+CREATE FUNCTION rows_read() RETURNS bigint RETURN
+    (SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relid = 'ev'::regclass);
+UPDATE ev SET v = 0 WHERE ts = 2509;
+BEGIN;
+SELECT rows_read() AS before \gset
+CALL pass('near');
+SELECT rows_read() - :before < 100;
+COMMIT;
+SELECT * FROM near WHERE during && '[2500,2530)' ORDER BY during;
+UPDATE ev SET v = -1 WHERE ts = 2509;
+CALL pass('near');
+SELECT min(lower(during)), count(*) FROM near_live WHERE last_known = -1;
+CALL finish('near');
+
 -- A stream that adopts a result goes on from the rows before "since".
 CALL start('heir', 'SELECT tumble_fill(ts, 10, 10) AS during, k, counter_increase(v) AS used FROM ev GROUP BY 1, 2');
 INSERT INTO ev VALUES (5, 'a', 10), (15, 'a', 30), (25, 'a', 60), (35, 'a', 100), (16, 'b', 7), (45, 'b', 9);

@@ -7,6 +7,9 @@
  * which every row is. This reads ever wider margins until each line has been found on both sides, or would be
  * stale from further off. A region for many keys cannot know when it has found them all, and takes in all that
  * could matter.
+ *
+ * A key may have no values on one of the lines, as a site has none of a meter that it lacks. The search would
+ * then read the key's whole history for each correction, so it leaves out a line that has always been blank.
  */
 #include "postgres.h"
 
@@ -24,9 +27,10 @@
 /* For one line of a region. */
 typedef struct LineNeighbours
 {
-	Span limits;  /* rows outside this make no difference */
-	int64 before; /* the last time before the region's rows at which it has a value, or TIME_MIN */
-	int64 after;  /* the first after the changed ones, or TIME_MAX */
+	Span limits;   /* rows outside this make no difference */
+	int64 before;  /* the last time before the region's rows at which it has a value, or TIME_MIN */
+	int64 after;   /* the first after the changed ones, or TIME_MAX */
+	bool is_blank; /* it had no value up to the changed rows' end, and none of those has one now */
 } LineNeighbours;
 
 typedef struct NeighbourSearch
@@ -35,8 +39,9 @@ typedef struct NeighbourSearch
 	Step *step;
 	Scope *scope;
 	const RecomputePolicy *policy;
-	int nlines; /* of the engine */
-	int count;	/* with the one for empty windows */
+	Carried *carried; /* NULL if no line may be taken for blank */
+	int nlines;		  /* of the engine */
+	int count;		  /* with the one for empty windows */
 	int64 margin;
 } NeighbourSearch;
 
@@ -86,6 +91,8 @@ judge_row(RowJudge *judge, const InputRow *row)
 			line->before = Max(line->before, time);
 		if (time >= region->changed.until)
 			line->after = Min(line->after, time);
+		else
+			line->is_blank = false;
 	}
 	return FATE_IGNORED;
 }
@@ -106,13 +113,14 @@ plan_region(const NeighbourSearch *search, Region *region)
 		reach.until = TIME_MAX;
 
 	found->read = found->wanted;
+	found->wanted.until = Max(found->wanted.until, region->changed.until);
 	for (int i = 0; i < search->count; i++)
 	{
 		const LineNeighbours *line = &found->lines[i];
 
 		if (line->before == TIME_MIN)
 			found->wanted.since = Min(found->wanted.since, Max(reach.since, line->limits.since));
-		if (line->after == TIME_MAX)
+		if (line->after == TIME_MAX && !line->is_blank)
 			found->wanted.until = Max(found->wanted.until, Min(reach.until, line->limits.until));
 	}
 	return !span_contains(found->read, found->wanted);
@@ -165,6 +173,7 @@ begin_region(const NeighbourSearch *search, const KeyRegions *member)
 		palloc(offsetof(Neighbours, lines) + search->count * sizeof(LineNeighbours));
 	const Step *step = search->step;
 	int64 open_start = TIME_MAX;
+	Bitmapset *blank = NULL;
 
 	Assert(member->count == 1);
 	region->neighbours = found;
@@ -176,14 +185,22 @@ begin_region(const NeighbourSearch *search, const KeyRegions *member)
 	}
 	if (policy->keeps_sealed && open_start != TIME_MAX)
 		region->rows.since = Max(region->rows.since, open_start);
-	found->wanted = (Span){region->rows.since, region->changed.until};
+	if (search->carried != NULL && region->changed.until <= open_start &&
+		state_key_fits(step->engine->keys, member->key))
+		blank = carried_blank_lines(search->carried, member->key);
+
+	/* The changed rows themselves are only read to see whether a line stays blank. */
+	found->wanted =
+		(Span){region->rows.since, blank != NULL ? region->changed.since : region->changed.until};
 
 	for (int i = 0; i < search->count; i++)
 	{
-		found->lines[i] = (LineNeighbours){limits_of(search, region, i), TIME_MIN, TIME_MAX};
+		found->lines[i] = (LineNeighbours){limits_of(search, region, i), TIME_MIN, TIME_MAX,
+										   bms_is_member(i, blank)};
 
 		/* The state has all that comes before an unsealed window. */
-		if (policy->rows_have_changed && (policy->keeps_sealed || region->rows.since >= open_start))
+		if (policy->rows_have_changed &&
+			(policy->keeps_sealed || found->lines[i].is_blank || region->rows.since >= open_start))
 			found->lines[i].limits.since = region->rows.since;
 
 		/* verify is not asked about the later windows. */
@@ -221,6 +238,8 @@ widen_region(const NeighbourSearch *search, Region *region, bool has_searched)
 	{
 		const LineNeighbours *line = &found->lines[i];
 
+		if (line->is_blank)
+			continue;
 		if (!has_searched || line->before != TIME_MIN)
 			region->reads_from =
 				Min(region->reads_from, has_searched ? line->before : line->limits.since);
@@ -270,8 +289,16 @@ neighbours_search(Execution *execution, Scope *scope, const RecomputePolicy *pol
 	search.margin = sources_all(execution->definition, source_scan_is_indexed)
 						? (int64) Min(scope->shape->kind->slice_width(scope->shape), 1e18)
 						: TIME_MAX;
+	if (searches && lines != NULL && policy->rows_have_changed && scope->common == NULL)
+	{
+		StepContext context = step_context(search.step);
+
+		search.carried = carried_open(&context);
+	}
 	foreach(lc, scope->members)
 		begin_region(&search, lfirst(lc));
+	if (search.carried != NULL)
+		carried_close(search.carried);
 	while (searches && run_round(&search, source))
 		;
 	foreach(lc, scope->members)

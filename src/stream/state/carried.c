@@ -377,6 +377,27 @@ carried_leave_key(Carried *carried, bool may_write)
 	return !carried->is_stale;
 }
 
+/* The lines on which it is certain that none of a key's sealed slices has ever had a value. */
+Bitmapset *
+carried_blank_lines(Carried *carried, Key key)
+{
+	MemoryContext caller = MemoryContextSwitchTo(carried->memory);
+	Bitmapset *blank = NULL;
+
+	carried->key = key;
+	load(carried, &carried->kept, NOTE_CARRIED, true);
+	MemoryContextSwitchTo(caller);
+	for (int i = 0; carried->set->longest_gap == TIME_MAX && i < carried->set->count; i++)
+	{
+		const CarriedLine *one = &carried->kept.lines[i];
+
+		if (!one->last.exists && !one->floor.exists && one->clear_until == TIME_MAX)
+			blank = bms_add_member(blank, i);
+	}
+	MemoryContextReset(carried->memory);
+	return blank;
+}
+
 /* The first frozen time from one on, or TIME_MAX. */
 static int64
 first_frozen(const Progress *progress, int64 time)

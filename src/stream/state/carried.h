@@ -42,6 +42,7 @@ extern void carried_absorb(Carried *carried, const Cell *cell);
 extern bool carried_leave_key(Carried *carried, bool may_write);
 
 /* Outside one. */
+extern Bitmapset *carried_blank_lines(Carried *carried, Key key);
 extern void carried_note_purged(Carried *carried, Key key, const LinePoint *points,
 								const Progress *before);
 extern void carried_expire(const StepContext *context, const Watermark *own);
