@@ -125,6 +125,13 @@ UPDATE parted SET v = v + 1 WHERE ts = 15;
 CALL pass('parts');
 SELECT * FROM parts ORDER BY during;
 SELECT ts, late_reason FROM parts_late;
+
+-- It stays listed, as repair cannot do better without force.
+SELECT windowing.repair('parts', 10::bigint);
+SELECT ts, late_reason FROM parts_late;
+SELECT windowing.repair('parts', 10::bigint, force => true);
+SELECT * FROM parts ORDER BY during;
+SELECT count(*) FROM parts_late;
 CALL finish('parts');
 
 -- A correction reads only the rows around it, also for a key that has no values for one of the aggregates.

@@ -47,6 +47,12 @@ is_counted_everywhere(Recomputation *recomputation, const InputRow *row)
 		(!shape->kind->follows_rows &&
 		 scope_is_frozen(recomputation->scope, window_rows_needed(shape, shared))))
 		return false;
+
+	/* A region has only been widened for its changed rows. Another may reach a frozen window beyond it. */
+	if (engine_sees_across(recomputation->step->engine) &&
+		!span_contains(region->changed, shared) &&
+		scope_is_frozen(recomputation->scope, (Span){shared.since, TIME_MAX}))
+		return false;
 	if (shape->kind->query_mode != QUERY_ENGINE)
 	{
 		Slice slice = window_slice_of_row(shape, &row->time);
@@ -116,7 +122,10 @@ create_pairs(const char *second, Oid type)
 	return sink_create(desc, NULL);
 }
 
-/* Call this before any stored slice is discarded. */
+/*
+ * Call this before any stored slice is discarded. But if windows see across their edges, call it after the
+ * sweep, which finds those that have to stay as they are.
+ */
 Listed *
 listed_open(Recomputation *recomputation)
 {

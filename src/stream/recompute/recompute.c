@@ -453,6 +453,17 @@ sweep_windows(Computing *computing)
 	select_list_end(computing->select_list);
 }
 
+static Listed **
+open_listed(Recomputation *recomputation)
+{
+	Step *step = recomputation->step;
+	Listed **listed = palloc(step->stream->nsources * sizeof(Listed *));
+
+	foreach_branch(step)
+		listed[step->definition->number] = listed_open(recomputation);
+	return listed;
+}
+
 /* Replaces the slices in scope, and writes what has changed. Returns a snapshot to unregister. */
 static Snapshot
 replace_and_mend(Computing *computing)
@@ -460,11 +471,9 @@ replace_and_mend(Computing *computing)
 	Recomputation *recomputation = computing->recomputation;
 	Step *step = recomputation->step;
 	StepContext context = step_context(step);
-	Listed **listed = palloc(step->stream->nsources * sizeof(Listed *));
+	Listed **listed = engine_sees_across(step->engine) ? NULL : open_listed(recomputation);
 	Snapshot discarded;
 
-	foreach_branch(step)
-		listed[step->definition->number] = listed_open(recomputation);
 	computing->notes = notes_open(&context);
 	computing->key_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing key", ALLOCSET_SMALL_SIZES);
@@ -478,6 +487,8 @@ replace_and_mend(Computing *computing)
 	discarded = RegisterSnapshot(GetLatestSnapshot());
 	step_renew_state(step, discarded);
 	sweep_windows(computing);
+	if (listed == NULL)
+		listed = open_listed(recomputation);
 
 	/* A window that fails is listed with the first source's rows. */
 	mend_results(recomputation, listed[0]);
