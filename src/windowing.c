@@ -7,6 +7,7 @@
 #include "fmgr.h"
 #include "utils/guc.h"
 
+#include "alert/alert.h"
 #include "query/path.h"
 #include "record/conditions.h"
 #include "record/settle.h"
@@ -47,6 +48,7 @@ _PG_init(void)
 	narrow_init();
 	conditions_init();
 	settle_init();
+	alert_init();
 	worker_init();
 	MarkGUCPrefixReserved("windowing");
 }

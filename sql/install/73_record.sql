@@ -29,7 +29,8 @@ CREATE FUNCTION windowing.record(name text, source text, time_column text, key t
         retired_when text DEFAULT NULL,
         open_after interval DEFAULT NULL,
         close_after interval DEFAULT NULL,
-        weight text DEFAULT NULL)
+        weight text DEFAULT NULL,
+        alerts boolean DEFAULT false)
     RETURNS regclass AS 'MODULE_PATHNAME', 'windowing_record' LANGUAGE C;
 COMMENT ON FUNCTION windowing.record IS
     'keeps the periods in which a condition held for each key';

@@ -58,7 +58,7 @@ CREATE FUNCTION windowing.describe(view regclass)
     RETURNS TABLE (name text, child text, key text[], rule text, segments text[],
         partition_by text[], parents text[], tags text[], spans regclass, inactive_when text,
         retired_when text, silent_after interval, when_silent text, weight text,
-        open_after interval, close_after interval)
+        open_after interval, close_after interval, alerts regclass, alerts_error text)
     AS 'MODULE_PATHNAME', 'windowing_describe' LANGUAGE C STABLE STRICT ROWS 1;
 
 CREATE OR REPLACE VIEW windowing.recordings AS

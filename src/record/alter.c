@@ -16,6 +16,7 @@
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
+#include "alert/alert.h"
 #include "record/conditions.h"
 #include "record/spans_read.h"
 #include "record/spans_table.h"
@@ -252,8 +253,8 @@ alter_recording(void *argument)
 	alter_signals(&alteration);
 	if (alteration.is_changed)
 		replace_query(&alteration, until);
-	if (!PG_ARGISNULL(ALTER_ALERTS) && PG_GETARG_BOOL(ALTER_ALERTS))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("alerts are not supported"));
+	if (!PG_ARGISNULL(ALTER_ALERTS))
+		alert_keep(view, PG_GETARG_BOOL(ALTER_ALERTS));
 	stream_touch(alteration.old->spans->table, true);
 }
 

@@ -16,6 +16,7 @@
 #include "utils/timestamp.h"
 #include "utils/varlena.h"
 
+#include "alert/alert.h"
 #include "record/conditions.h"
 #include "record/spans_table.h"
 #include "rollup/formula.h"
@@ -41,7 +42,8 @@ enum
 	ARG_TIME_UNIT = ARG_IF_NOT_EXISTS + 12,
 	ARG_SINCE = ARG_IF_NOT_EXISTS + 16,
 	ARG_CONDITIONS, /* see ConditionArgument */
-	ARG_WEIGHT = ARG_CONDITIONS + CONDITION_COUNT - 1
+	ARG_WEIGHT = ARG_CONDITIONS + CONDITION_COUNT - 1,
+	ARG_ALERTS
 };
 
 /* A recording as its arguments have it. */
@@ -230,6 +232,7 @@ create_recording(void *argument)
 	FunctionCallInfo fcinfo = call->fcinfo;
 	static const char *const required[] = {"name", "source", "time_column", "key"};
 	bool if_not_exists = !PG_ARGISNULL(ARG_IF_NOT_EXISTS) && PG_GETARG_BOOL(ARG_IF_NOT_EXISTS);
+	bool has_alerts = !PG_ARGISNULL(ARG_ALERTS) && PG_GETARG_BOOL(ARG_ALERTS);
 	Source source = {.query.during = "during"};
 	Level *level = &source.level;
 	ViewName name;
@@ -246,7 +249,8 @@ create_recording(void *argument)
 	read_conditions(&source, fcinfo);
 
 	view = get_relname_relid(name.name, name.namespace);
-	if (OidIsValid(view) && if_not_exists && is_same_recording(view, &spans_name, &source))
+	if (OidIsValid(view) && if_not_exists && is_same_recording(view, &spans_name, &source) &&
+		OidIsValid(alert_describe(view, NULL)) == has_alerts)
 	{
 		create_spans(fcinfo, &spans_name, &source);
 		call->view = view;
@@ -263,6 +267,7 @@ create_recording(void *argument)
 	spans_table_complete(level, spans, &source.query, NULL);
 	view = view_create(&name, level, spans_query_shown_names(level->spans));
 	stream_make_recording(spans, view);
+	alert_keep(view, has_alerts);
 	call->view = view;
 }
 

@@ -144,10 +144,13 @@ windowing_alter_rollup(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(ALTER_CLOSE_AFTER))
 		level->close_after = waits_argument(fcinfo->args[ALTER_CLOSE_AFTER], "close_after");
 	waits_find_unit(level);
-	if (!PG_ARGISNULL(ALTER_ALERTS) && PG_GETARG_BOOL(ALTER_ALERTS))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("alerts are not supported"));
 
 	view_replace(level);
 	renew_views(above, has_new_rule ? level : NULL);
+
+	/* Alerts that are being turned off are not told of the change, and new ones begin after it. */
+	if (!PG_ARGISNULL(ALTER_ALERTS))
+		level_alerts.keep(view, PG_GETARG_BOOL(ALTER_ALERTS));
+	level_alerts.renew(view);
 	PG_RETURN_VOID();
 }

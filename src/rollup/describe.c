@@ -29,6 +29,8 @@ windowing_describe(PG_FUNCTION_ARGS)
 	if (level != NULL)
 	{
 		const SpanTable *spans = level->spans;
+		char *error;
+		Oid alerts = level_alerts.describe(level->view, &error);
 		Datum values[] = {
 			CStringGetTextDatum(sql_relation_label(level->view)),
 			optional_text(level->child == NULL ? NULL : sql_relation_label(level->child->view)),
@@ -45,7 +47,9 @@ windowing_describe(PG_FUNCTION_ARGS)
 			optional_text(level->when_silent),
 			optional_text(spans->weight == NULL ? NULL : spans->weight->name),
 			PointerGetDatum(level->open_after),
-			PointerGetDatum(level->close_after)};
+			PointerGetDatum(level->close_after),
+			ObjectIdGetDatum(alerts),
+			optional_text(error)};
 		bool nulls[lengthof(values)];
 
 		for (size_t i = 0; i < lengthof(values); i++)

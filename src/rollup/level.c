@@ -70,6 +70,8 @@ enum
 	ROLLUP_UNIT
 };
 
+LevelAlerts level_alerts;
+
 PG_FUNCTION_INFO_V1(windowing_level_of);
 
 static Level *read_level(Oid view, List *above);
@@ -87,8 +89,8 @@ level_is_call(Node *node, const char *name)
 		   strcmp(get_namespace_name(get_func_namespace(function)), "windowing") == 0;
 }
 
-static bool
-has_constant_arguments(FuncExpr *call)
+bool
+level_has_constant_arguments(FuncExpr *call)
 {
 	ListCell *lc;
 
@@ -304,9 +306,9 @@ read_level(Oid view, List *above)
 	relation_close(relation, NoLock);
 
 	mark = level->query->jointree->quals;
-	if (level_is_call(mark, "recording_of") && has_constant_arguments((FuncExpr *) mark))
+	if (level_is_call(mark, "recording_of") && level_has_constant_arguments((FuncExpr *) mark))
 		valid = read_recording(level, (FuncExpr *) mark);
-	else if (level_is_call(mark, "rollup_of") && has_constant_arguments((FuncExpr *) mark))
+	else if (level_is_call(mark, "rollup_of") && level_has_constant_arguments((FuncExpr *) mark))
 		valid = read_rollup(level, (FuncExpr *) mark, lappend_oid(above, view));
 	else
 		valid = false;
@@ -355,7 +357,7 @@ claimed_child(Oid view)
 	if (relation == NULL)
 		return InvalidOid;
 	mark = get_view_query(relation)->jointree->quals;
-	if (level_is_call(mark, "rollup_of") && has_constant_arguments((FuncExpr *) mark))
+	if (level_is_call(mark, "rollup_of") && level_has_constant_arguments((FuncExpr *) mark))
 		child = DatumGetObjectId(argument((FuncExpr *) mark, ROLLUP_CHILD));
 	relation_close(relation, AccessShareLock);
 	return child;

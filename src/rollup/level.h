@@ -99,6 +99,16 @@ typedef struct Margin
 	int64 ahead;
 } Margin;
 
+/* What roll-ups need of alerts, which are above them: see alert/alert.h. */
+typedef struct LevelAlerts
+{
+	void (*keep)(Oid view, bool is_wanted);
+	void (*renew)(Oid view);
+	Oid (*describe)(Oid view, char **error);
+} LevelAlerts;
+
+extern LevelAlerts level_alerts;
+
 extern void level_init(void);
 extern Level *level_try_read(Oid view);
 extern Level *level_read(Oid view);
@@ -107,6 +117,7 @@ extern void level_read_copied_formulas(Level *top);
 extern List *levels_above(Oid view);
 extern List *level_timeline_key(const Level *level);
 extern bool level_is_call(Node *node, const char *name);
+extern bool level_has_constant_arguments(FuncExpr *call);
 
 extern Interval *waits_argument(NullableDatum value, const char *name);
 extern void waits_find_unit(Level *level);

@@ -142,6 +142,7 @@ windowing_create_rollup(PG_FUNCTION_ARGS)
 	ViewName name;
 	List *names;
 	Oid existing;
+	bool has_alerts;
 
 	PreventCommandIfReadOnly("create_rollup()");
 	version_require_current();
@@ -169,8 +170,7 @@ windowing_create_rollup(PG_FUNCTION_ARGS)
 	if (!PG_ARGISNULL(ARG_CLOSE_AFTER))
 		level.close_after = waits_argument(fcinfo->args[ARG_CLOSE_AFTER], "close_after");
 	waits_find_unit(&level);
-	if (!PG_ARGISNULL(ARG_ALERTS) && PG_GETARG_BOOL(ARG_ALERTS))
-		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED), errmsg("alerts are not supported"));
+	has_alerts = !PG_ARGISNULL(ARG_ALERTS) && PG_GETARG_BOOL(ARG_ALERTS);
 
 	names = columns_names(list_concat_copy(level.spans_key, level.child->partition));
 	names = list_concat(names, level.projection->names);
@@ -179,9 +179,15 @@ windowing_create_rollup(PG_FUNCTION_ARGS)
 	existing = get_relname_relid(name.name, name.namespace);
 	if (!OidIsValid(existing) || PG_ARGISNULL(ARG_IF_NOT_EXISTS) ||
 		!PG_GETARG_BOOL(ARG_IF_NOT_EXISTS))
-		PG_RETURN_OID(view_create(&name, &level, names));
+	{
+		Oid view = view_create(&name, &level, names);
 
-	if (!has_same_definition(existing, &level))
+		level_alerts.keep(view, has_alerts);
+		PG_RETURN_OID(view);
+	}
+
+	if (!has_same_definition(existing, &level) ||
+		OidIsValid(level_alerts.describe(existing, NULL)) != has_alerts)
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
 				errmsg("\"%s\" already exists with another definition", name.name),
 				errhint("Drop it first, or choose another name."));

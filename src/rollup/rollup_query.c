@@ -167,10 +167,28 @@ typedef struct SpansScan
 	List *keys; /* the values of key_names_from(top, height) */
 } SpansScan;
 
-static char *reached_query(const Level *top, int height);
+/*
+ * That a span is in the scanned range. Alerts ask for the latest times of a few keys. The index on the
+ * ranges would give them the open spans of all keys, so they go by one on a parent and the span's end.
+ */
+static List *
+is_scanned(const Level *top, bool traced)
+{
+	char *during = psprintf("spans.%s", top->spans->during->quoted);
+	char *range = scanned_range(top);
+
+	if (!traced)
+		return list_make1(psprintf("(%1$s IS NULL OR %2$s && %1$s)", range, during));
+	return lappend(
+		sql_overlaps_by_end(top->spans, during, range),
+		psprintf(top->key != NIL && top->key_text == NIL ? "(%s && %s) IS TRUE" : "%s && %s",
+				 during, range));
+}
+
+static char *reached_query(const Level *top, int height, bool traced);
 
 static SpansScan
-scan_spans(const Level *top, int height)
+scan_spans(const Level *top, int height, bool traced)
 {
 	const SpanTable *spans = top->spans;
 	List *above = key_names_from(top, height + 1);
@@ -182,13 +200,13 @@ scan_spans(const Level *top, int height)
 		scan.where = sql_not_null(scan.keys);
 	else
 	{
-		scan.from = lappend(scan.from, psprintf("(%s) reached", reached_query(top, height)));
+		scan.from =
+			lappend(scan.from, psprintf("(%s) reached", reached_query(top, height, traced)));
 		scan.where = names_reached(top, height, scan.own);
 		scan.keys = list_concat(scan.keys, sql_each("reached.%s", above));
 	}
 	scan.where = lappend(scan.where, is_present(spans, "spans"));
-	scan.where = lappend(scan.where, psprintf("(%1$s IS NULL OR spans.%2$s && %1$s)",
-											  scanned_range(top), spans->during->quoted));
+	scan.where = list_concat(scan.where, is_scanned(top, traced));
 	return scan;
 }
 
@@ -197,9 +215,9 @@ scan_spans(const Level *top, int height)
  * for the estimate: see estimate.c.
  */
 static char *
-reached_query(const Level *top, int height)
+reached_query(const Level *top, int height, bool traced)
 {
-	SpansScan scan = scan_spans(top, height + 1);
+	SpansScan scan = scan_spans(top, height + 1, traced);
 	List *own = rollup_key_values(level_at(top, height), "spans", &scan.from);
 	List *chain = list_concat_copy(own, scan.keys);
 
@@ -251,7 +269,7 @@ sweep_spans(const Level *top, bool traced)
 {
 	const SpanTable *spans = top->spans;
 	const Level *level = level_at(top, 1);
-	SpansScan scan = scan_spans(top, 1);
+	SpansScan scan = scan_spans(top, 1, traced);
 	char *during = scanned_part(top);
 	List *child = list_make2(during, psprintf("spans.%s", spans->active->quoted));
 	List *groups = list_concat(scan.keys, sql_columns("spans", spans->partition));
@@ -346,14 +364,14 @@ level_due(const Level *top, int height)
 	return psprintf("least(swept.due, %s)", hold_call(top, height, "held_due", ""));
 }
 
-/* The times in which they are certain, for the level above. NULL is all of time. */
+/* The times in which they are certain, for one who needs them while "present". NULL is all of time. */
 static char *
-level_whole(const Level *top, int height)
+level_whole(const Level *top, int height, const char *present)
 {
 	if (!waits_any(level_at(top, height)))
 		return "swept.whole";
 	return psprintf("CASE WHEN swept.whole IS NOT NULL THEN %s END",
-					hold_call(top, height, "held_whole", ", present"));
+					hold_call(top, height, "held_whole", psprintf(", %s", present)));
 }
 
 static char *sweep_level(const Level *top, int height, bool traced);
@@ -407,8 +425,8 @@ sweep_level(const Level *top, int height, bool traced)
 	if (traced)
 		columns = lappend(columns, psprintf("min(%s) AS due", level_due(top, height - 1)));
 	if (needs_whole(top))
-		columns = lappend(
-			columns, psprintf("range_intersect_agg(%s) AS whole", level_whole(top, height - 1)));
+		columns = lappend(columns, psprintf("range_intersect_agg(%s) AS whole",
+											level_whole(top, height - 1, "present")));
 	children = psprintf(
 		"SELECT %s, windowing.cover(%s * present) AS active FROM %s%s", sql_join(columns),
 		level_windows(top, height - 1), sql_join(from),
@@ -452,7 +470,10 @@ rollup_query(const Level *top)
 					sql_overlaps_asked(top->spans, "around.during"));
 }
 
-/* A row for each timeline, with "windows", "steps" and "due". Run it with RangeQuery.traced. */
+/*
+ * A row for each timeline, with "windows", "steps", "due" and "whole", which may be NULL. Run it with
+ * RangeQuery.traced.
+ */
 char *
 rollup_trace_query(const Level *top)
 {
@@ -462,6 +483,11 @@ rollup_trace_query(const Level *top)
 										level_windows(top, top->height), sql_asked(top->spans)));
 	columns = lappend(columns, "swept.steps");
 	columns = lappend(columns, psprintf("%s AS due", level_due(top, top->height)));
+	columns =
+		lappend(columns, psprintf("%s AS whole",
+								  needs_whole(top)
+									  ? level_whole(top, top->height, "'{(,)}'")
+									  : psprintf("NULL::%s", sql_type(top->spans->during->type))));
 	return psprintf("SELECT %s FROM (%s) swept", sql_join(columns),
 					sweep_level(top, top->height, true));
 }

@@ -7,11 +7,14 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
+#include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "lib/stringinfo.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "rollup/sqltext.h"
@@ -190,6 +193,40 @@ sql_not_distinct(List *columns, List *left, List *right)
 		sql_pairs("%s IS NOT DISTINCT FROM NULL AND %s IS NOT DISTINCT FROM NULL", left, right));
 }
 
+/* Each item as the type of the column at its place. */
+List *
+sql_cast(List *items, TupleDesc columns)
+{
+	List *result = NIL;
+	ListCell *lc;
+
+	foreach(lc, items)
+		result = lappend(
+			result,
+			psprintf("(%s)::%s", (char *) lfirst(lc),
+					 sql_type(TupleDescAttr(columns, foreach_current_index(lc))->atttypid)));
+	return result;
+}
+
+/* That a value equals an element of an array's literal. The type must be no domain. */
+char *
+sql_is_among(char *value, Oid type, const char *literal)
+{
+	HeapTuple tuple = SearchSysCache1(
+		OPEROID, ObjectIdGetDatum(lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr));
+	Form_pg_operator equality;
+	char *condition;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "type %u has no equality operator", type);
+	equality = (Form_pg_operator) GETSTRUCT(tuple);
+	condition = psprintf("%s OPERATOR(%s.%s) ANY (%s::%s)", value,
+						 quote_identifier(get_namespace_name(equality->oprnamespace)),
+						 NameStr(equality->oprname), literal, sql_type(get_array_type(type)));
+	ReleaseSysCache(tuple);
+	return condition;
+}
+
 /* IS NOT NULL would look into the fields of a composite value. */
 List *
 sql_not_null(List *items)
@@ -263,6 +300,38 @@ char *
 sql_clip_to_asked(const SpanTable *spans, const char *range)
 {
 	return psprintf("coalesce(%s * %s, %s)", range, sql_asked(spans), range);
+}
+
+/* A range of the spans' type. */
+char *
+sql_span(const SpanTable *spans, Span span)
+{
+	Oid type = spans->during->type;
+
+	return sql_literal(type, span_to_range(time_type_of(get_range_subtype(type)), span));
+}
+
+static char *
+range_bound(const SpanTable *spans, const char *function, const char *range, int64 if_none)
+{
+	return psprintf("coalesce(%s(%s), %s)", function, range,
+					sql_literal(get_range_subtype(spans->during->type), Int64GetDatum(if_none)));
+}
+
+/* Where a range ends, in a form by which a btree finds the open windows and the recent ones. */
+char *
+sql_range_end(const SpanTable *spans, const char *range)
+{
+	return range_bound(spans, "upper", range, TIME_MAX);
+}
+
+/* That a range overlaps or touches the asked one, for an index on sql_range_end(). */
+List *
+sql_overlaps_by_end(const SpanTable *spans, const char *range, const char *asked)
+{
+	return list_make2(psprintf("%s >= %s", sql_range_end(spans, range),
+							   range_bound(spans, "lower", asked, TIME_MIN)),
+					  psprintf("(lower(%s) > upper(%s)) IS NOT TRUE", range, asked));
 }
 
 /* The elements of a text[] argument, which may be NULL. */

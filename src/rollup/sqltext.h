@@ -11,6 +11,7 @@
 
 #include "rollup/level.h"
 #include "support/sql.h"
+#include "window/span.h"
 
 extern int rollup_enter_plain_settings(void);
 extern void rollup_leave_plain_settings(int saved);
@@ -27,6 +28,8 @@ extern List *sql_columns(const char *alias, List *columns);
 extern char *sql_operator(char *left, Oid left_type, Oid operator_id, char *right, Oid right_type);
 extern List *sql_equal(List *columns, List *left, List *right);
 extern List *sql_not_distinct(List *columns, List *left, List *right);
+extern List *sql_cast(List *items, TupleDesc columns);
+extern char *sql_is_among(char *value, Oid type, const char *literal);
 extern List *sql_not_null(List *items);
 extern char *sql_object(List *columns, List *values);
 
@@ -37,6 +40,9 @@ extern char *sql_asked(const SpanTable *spans);
 extern char *sql_asked_around(const SpanTable *spans, Margin margin);
 extern char *sql_overlaps_asked(const SpanTable *spans, const char *range);
 extern char *sql_clip_to_asked(const SpanTable *spans, const char *range);
+extern char *sql_span(const SpanTable *spans, Span span);
+extern char *sql_range_end(const SpanTable *spans, const char *range);
+extern List *sql_overlaps_by_end(const SpanTable *spans, const char *range, const char *asked);
 
 extern List *sql_array_strings(ArrayType *array, const char *argument);
 extern Datum sql_text_array(List *strings);

@@ -177,3 +177,10 @@ allowance_end(const Allowance *allowance)
 	}
 	return pace;
 }
+
+/* windowing.max_step_time, in microseconds. */
+int64
+pace_step_time(void)
+{
+	return max_step_ms * INT64CONST(1000);
+}

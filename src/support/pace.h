@@ -47,6 +47,7 @@ typedef struct Allowance
 } Allowance;
 
 extern void pace_init(void);
+extern int64 pace_step_time(void);
 extern void pace_slow_down(Pace *pace);
 
 extern Allowance allowance_begin(const Pace *pace);

@@ -212,6 +212,16 @@ sql_return_to(Identity identity)
 	SetUserIdAndSecContext(identity.user, identity.security_context);
 }
 
+TupleDesc
+sql_describe(const NamedType *columns, int count)
+{
+	TupleDesc desc = CreateTemplateTupleDesc(count);
+
+	for (int i = 0; i < count; i++)
+		TupleDescInitEntry(desc, (AttrNumber) (i + 1), columns[i].name, columns[i].type, -1, 0);
+	return desc;
+}
+
 /* The columns of "before", and then those of "after". Either may be NULL. */
 TupleDesc
 sql_join_columns(TupleDesc before, TupleDesc after)
@@ -288,20 +298,55 @@ sink_fill(RowSink *target, RowSink *sink, RowSink *other, const char *statement)
 	options.dest->rDestroy(options.dest);
 }
 
+/* The row after this one, or after NULL the first, taken apart. NULL at the end. */
+TupleTableSlot *
+sink_next(RowSink *sink, TupleTableSlot *row)
+{
+	CHECK_FOR_INTERRUPTS();
+	if (row == NULL)
+	{
+		row = MakeSingleTupleTableSlot(sink->desc, &TTSOpsMinimalTuple);
+		tuplestore_select_read_pointer(sink->rows, 0);
+		tuplestore_rescan(sink->rows);
+	}
+	if (!tuplestore_gettupleslot(sink->rows, true, false, row))
+	{
+		ExecDropSingleTupleTableSlot(row);
+		return NULL;
+	}
+	slot_getallattrs(row);
+	return row;
+}
+
+void
+sink_end(RowSink *sink)
+{
+	tuplestore_end(sink->rows);
+}
+
 /* Moves a sink's rows to another with the same columns, and ends it. */
 void
 sink_append(RowSink *target, RowSink *sink)
 {
-	TupleTableSlot *row = MakeSingleTupleTableSlot(sink->desc, &TTSOpsMinimalTuple);
+	TupleTableSlot *row;
 
-	tuplestore_select_read_pointer(sink->rows, 0);
-	while (tuplestore_gettupleslot(sink->rows, true, false, row))
-	{
-		CHECK_FOR_INTERRUPTS();
-		tuplestore_puttupleslot(target->rows, row);
-	}
-	ExecDropSingleTupleTableSlot(row);
-	tuplestore_end(sink->rows);
+	foreach_sink_row(row, sink) tuplestore_puttupleslot(target->rows, row);
+	sink_end(sink);
+}
+
+/* What a query of one row and one column returns: a bigint or a timestamp. */
+int64
+sql_number(const char *query, Oid type, int64 if_null)
+{
+	RowSink *result = sink_create(sql_describe(&(NamedType){"number", type}, 1), NULL);
+	int64 number = if_null;
+	TupleTableSlot *row;
+
+	sink_fill(result, NULL, NULL, query);
+	foreach_sink_row(row, result) number =
+		row->tts_isnull[0] ? if_null : DatumGetInt64(row->tts_values[0]);
+	sink_end(result);
+	return number;
 }
 
 /* As sink_run, but only if there are any rows. Ends the sink. */

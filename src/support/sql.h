@@ -18,6 +18,13 @@ typedef struct RowSink
 	bool *isnull;
 } RowSink;
 
+/* A column, for sql_describe. */
+typedef struct NamedType
+{
+	const char *name;
+	Oid type;
+} NamedType;
+
 /* The role and the settings to go back to. */
 typedef struct Identity
 {
@@ -36,11 +43,13 @@ extern int sql_find_column(TupleDesc desc, const char *name);
 extern char *sql_column_list(TupleDesc desc);
 extern char *sql_column_definitions(TupleDesc desc, bool base_types);
 extern uint64 sql_run(const char *format, ...) pg_attribute_printf(1, 2);
+extern int64 sql_number(const char *query, Oid type, int64 if_null);
 
 extern Identity sql_become(Oid role);
 extern void sql_set(const char *setting, const char *value);
 extern void sql_return_to(Identity identity);
 
+extern TupleDesc sql_describe(const NamedType *columns, int count);
 extern TupleDesc sql_join_columns(TupleDesc before, TupleDesc after);
 extern RowSink *sink_create(TupleDesc before, TupleDesc after);
 extern void sink_put(RowSink *sink);
@@ -48,8 +57,13 @@ extern int64 sink_count(RowSink *sink);
 extern uint64 sink_run(RowSink *sink, const char *statement);
 extern uint64 sinks_run(RowSink *sink, RowSink *other, const char *statement);
 extern void sink_fill(RowSink *target, RowSink *sink, RowSink *other, const char *statement);
+extern TupleTableSlot *sink_next(RowSink *sink, TupleTableSlot *row);
+extern void sink_end(RowSink *sink);
 extern void sink_append(RowSink *target, RowSink *sink);
 extern uint64 sink_write(RowSink *sink, const char *statement);
 extern uint64 sink_insert(RowSink *sink, Oid table);
+
+#define foreach_sink_row(row, sink)                                                                \
+	for ((row) = sink_next(sink, NULL); (row) != NULL; (row) = sink_next(sink, row))
 
 #endif /* WINDOWING_SQL_H */

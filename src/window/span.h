@@ -68,4 +68,28 @@ span_length(Span span)
 	return length;
 }
 
+/* For a range that is empty, or of the form [). */
+static inline Span
+span_of_range(Datum value)
+{
+	TimeRange range;
+
+	if (!time_range_read(value, &range))
+		return EMPTY_SPAN;
+	return (Span){range.start, range.end};
+}
+
+/* An end that is beyond the type's times is left open. */
+static inline Datum
+span_to_range(TimeType type, Span span)
+{
+	bool has_start = span.since != TIME_MIN && span.since >= time_least(type);
+	bool has_end = span.until != TIME_MAX && span.until <= time_greatest(type);
+
+	return time_range_make(
+		type,
+		&(TimeRange){has_start ? span.since : TIME_MIN, has_end ? span.until : TIME_MAX,
+					 (has_start ? RANGE_LB_INC : RANGE_LB_INF) | (has_end ? 0 : RANGE_UB_INF)});
+}
+
 #endif /* WINDOWING_SPAN_H */

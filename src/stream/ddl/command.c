@@ -332,6 +332,9 @@ prepare(void *argument)
 	Command *command = argument;
 	const Node *statement = command->statement;
 
+	if ((IsA(statement, DropStmt) || IsA(statement, DropOwnedStmt)) && !restore_is_this_session())
+		command_hooks.before_drop();
+
 	if (command_renames_table(statement) || command_renames_column(statement) ||
 		IsA(statement, AlterObjectSchemaStmt))
 		before_rename(statement);

@@ -27,6 +27,17 @@ typedef struct Command
 	Oid range_function; /* of the view that it alters */
 } Command;
 
+/* What DDL needs of alerts, which are above streams. They set these when the library is loaded. */
+typedef struct CommandHooks
+{
+	void (*before_drop)(void);
+	void (*after_change)(const Command *command); /* of some relations, but not in a restore */
+	void (*widen)(const Stream *stream);		  /* its views have new types */
+	void (*leave)(const Stream *stream);		  /* it is to be dropped without its results */
+} CommandHooks;
+
+extern CommandHooks command_hooks;
+
 extern bool command_has_subcommand(const Node *statement, AlterTableType type);
 extern const PartitionCmd *command_detachment(const Node *statement);
 extern bool command_renames_column(const Node *statement);

@@ -369,6 +369,8 @@ after_command(void *argument)
 		if (renames)
 			renamed = list_concat(renamed, followers(command, stream));
 	}
+	if (!restore_is_this_session())
+		command_hooks.after_change(command);
 	update_dump_copies(renamed);
 }
 

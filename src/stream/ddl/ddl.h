@@ -51,6 +51,7 @@ extern void widen_queries(const List *widenings);
 extern void widen_end(const List *widenings);
 extern void widen_lock_relations(const Stream *stream);
 extern void widen_state(Stream *stream, const Execution *old);
+extern void widen_table(Oid table, TupleDesc wanted);
 extern void widen_results(const Stream *stream);
 
 #endif /* WINDOWING_DDL_H */

@@ -23,6 +23,7 @@
 #include "compat.h"
 #include "stream/catalog/restore.h"
 #include "stream/catalog/stream.h"
+#include "stream/ddl/command.h"
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/locks.h"
 #include "stream/ddl/recording.h"
@@ -94,6 +95,9 @@ dismantle(const Stream *stream, Extent extent, DropBehavior behavior)
 	pass_refuse_reentry(stream);
 	locks_take_for_drop(stream, extent != DROP_MACHINERY);
 	catalog_remove(stream->parts[PART_RESULT]);
+	if (extent == DROP_MACHINERY_AND_VIEW)
+		command_hooks.leave(stream);
+	command_hooks.before_drop();
 	if (extent != DROP_MACHINERY && behavior == DROP_RESTRICT &&
 		stream_has_part(stream, PART_RECORDING))
 		recording_drop_function(stream->parts[PART_RECORDING]);

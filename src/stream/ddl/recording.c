@@ -24,10 +24,13 @@
 #include "utils/syscache.h"
 
 #include "stream/catalog/stream.h"
+#include "stream/ddl/command.h"
 #include "stream/ddl/recording.h"
 #include "stream/ddl/relations.h"
 #include "support/depend.h"
 #include "support/sql.h"
+
+CommandHooks command_hooks;
 
 #define SPANS_SUFFIX "_spans"
 

@@ -337,6 +337,20 @@ relations_create_column_view(Stream *stream, const Bitmapset *attributes)
 	temporary_refuse_in_view(stream->parts[PART_COLUMN_VIEW]);
 }
 
+/* A table that is no part of a stream, named after another relation. Call this as the extension's owner. */
+Oid
+relations_create_internal(const char *name, const char *label, const char *columns)
+{
+	Oid schema = get_namespace_oid("windowing", false);
+	NewRelation table = new_relation(schema, ChooseRelationName(name, NULL, label, schema, false));
+
+	sql_run("CREATE TABLE %1$s (%2$s) USING heap WITH (" VACUUM_OPTIONS ");"
+			"ALTER TABLE %1$s REPLICA IDENTITY FULL",
+			table.quoted, columns);
+	revoke_default_rights(&table);
+	return created(&table);
+}
+
 /* A table with some columns of its own, and then key1, key2... Returns a list of those names. */
 static char *
 create_keyed_table(const NewRelation *table, const char *own, TupleDesc keys, int fillfactor)

@@ -27,6 +27,7 @@ extern void relations_create_live(Stream *stream, const Definition *definition);
 /* These belong to the extension's owner, in the schema "windowing". */
 extern void relations_create_query_view(Stream *stream, Query *query);
 extern void relations_create_column_view(Stream *stream, const Bitmapset *attributes);
+extern Oid relations_create_internal(const char *name, const char *label, const char *columns);
 extern void relations_create_storage(Stream *stream, const Definition *definition);
 
 extern void relations_index_result(const Stream *stream, const Definition *definition);

@@ -31,6 +31,7 @@
 
 #include "compat.h"
 #include "stream/catalog/stream.h"
+#include "stream/ddl/command.h"
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/locks.h"
 #include "stream/ddl/recording.h"
@@ -41,6 +42,7 @@
 #include "stream/migrate/retype.h"
 #include "stream/pass/pass.h"
 #include "stream/state/watermark_set.h"
+#include "support/depend.h"
 
 /* In a memory context that lasts as long as the transaction. */
 typedef struct Widening
@@ -292,10 +294,10 @@ outdated_columns(Oid table, TupleDesc wanted)
 	return columns;
 }
 
-static void
-retype_table(const Stream *stream, Part part, TupleDesc wanted)
+/* Gives those of a table's columns these types. It may be InvalidOid. */
+void
+widen_table(Oid table, TupleDesc wanted)
 {
-	Oid table = stream->parts[part];
 	StringInfoData changes;
 	Identity caller;
 	ListCell *lc;
@@ -312,7 +314,7 @@ retype_table(const Stream *stream, Part part, TupleDesc wanted)
 	}
 	if (changes.len == 0)
 		return;
-	caller = sql_become(stream_part_owner(stream, part));
+	caller = sql_become(relation_owner(table));
 	sql_run("ALTER TABLE %s %s", sql_relation_name(table), changes.data);
 	sql_return_to(caller);
 }
@@ -347,7 +349,7 @@ widen_results(const Stream *stream)
 
 	foreach(lc, find_followers(stream, columns))
 		followers = lappend(followers, release_follower(lfirst_oid(lc), result, columns));
-	retype_table(stream, PART_RESULT, wanted);
+	widen_table(result, wanted);
 	foreach(lc, followers)
 	{
 		const Follower *follower = lfirst(lc);
@@ -358,7 +360,8 @@ widen_results(const Stream *stream)
 			recording_renew_function(follower->function);
 	}
 	foreach_result_log(log)
-		retype_table(stream, log->part, wanted);
+		widen_table(stream->parts[log->part], wanted);
+	command_hooks.widen(stream);
 	stream_touch(result, true);
 }
 

@@ -37,6 +37,7 @@ extern char *status_time_text(const Status *status, int64 time);
 extern List *status_disabled_triggers(const Stream *stream);
 
 /* status_warning.c */
+extern void status_register_warning(char *(*check)(const Status *status));
 extern char *status_warning(const Status *status);
 
 #endif /* WINDOWING_STATUS_H */

@@ -27,6 +27,8 @@
 /* Fewer rows than this say nothing about "most". */
 #define LEAST_SAMPLE 10
 
+static char *(*registered_check)(const Status *status);
+
 static char *
 stream_literal(const Status *status)
 {
@@ -289,14 +291,28 @@ check_time_unit(const Status *status)
 	return NULL;
 }
 
+/* For a layer above streams. Call it when the library is loaded. */
+void
+status_register_warning(char *(*check)(const Status *status))
+{
+	Assert(registered_check == NULL);
+	registered_check = check;
+}
+
+static char *
+check_above(const Status *status)
+{
+	return registered_check(status);
+}
+
 /* One line for each, wrong results first. NULL if all is well. */
 char *
 status_warning(const Status *status)
 {
 	static char *(*const checks[])(const Status *) = {
-		check_triggers, check_frozen_rows, check_changed_rows, check_middle_purge,
-		check_deletes,	check_time_unit,   check_rows_ahead,   check_late_rows,
-		check_index,	check_join_index};
+		check_triggers,		check_above,   check_frozen_rows, check_changed_rows,
+		check_middle_purge, check_deletes, check_time_unit,	  check_rows_ahead,
+		check_late_rows,	check_index,   check_join_index};
 	char *all = NULL;
 
 	for (size_t i = 0; i < lengthof(checks); i++)

@@ -11,6 +11,7 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "access/table.h"
 #include "access/tableam.h"
 #include "access/xact.h"
 #include "catalog/pg_type.h"
@@ -178,6 +179,7 @@ erase_results(const Erasure *erasure, Oid table, Downstream *mixers)
 	List *columns = result_columns(erasure, definition);
 	RowSink *doomed = create_doomed(TIDOID);
 	QueryDesc *run = start_scan(table, definition->columns, "true");
+	Relation relation = table_open(table, AccessShareLock);
 	TupleTableSlot *row;
 
 	while ((row = subplan_next(run)) != NULL)
@@ -185,10 +187,14 @@ erase_results(const Erasure *erasure, Oid table, Downstream *mixers)
 		if (!has_key(erasure, row_in(row, 1), columns, 0))
 			continue;
 		doom(doomed, row->tts_values[0]);
+		if (table == erasure->stream->parts[PART_RESULT])
+			execution_touch_row(erasure->step->execution, -1, row_in(row, 1), relation,
+								(ItemPointer) DatumGetPointer(row->tts_values[0]));
 		if (mixers != NULL)
 			take_back(erasure, mixers, row_in(row, 1));
 	}
 	subplan_end(run);
+	table_close(relation, NoLock);
 	delete_places(doomed, table);
 }
 
@@ -415,6 +421,23 @@ open_mixers(const Erasure *erasure)
 	return cascade_open(erasure->mixers, places, width);
 }
 
+/* For the hooks at the end of the pass, which have their own tables to erase it from. */
+static RowSink *
+key_as_row(const Erasure *erasure)
+{
+	const Definition *definition = erasure->step->definition;
+	TupleDesc desc = CreateTemplateTupleDesc(erasure->count);
+	RowSink *sink;
+	ListCell *lc;
+
+	foreach(lc, result_columns(erasure, definition))
+		TupleDescCopyEntry(desc, (AttrNumber) (foreach_current_index(lc) + 1), definition->columns,
+						   (AttrNumber) (lfirst_int(lc) + 1));
+	sink = sink_create(desc, NULL);
+	tuplestore_putvalues(sink->rows, sink->desc, erasure->values.values, erasure->values.isnull);
+	return sink;
+}
+
 /* It amends a pass. */
 static void
 erase(Execution *execution, Snapshot drained, void *context)
@@ -438,6 +461,8 @@ erase(Execution *execution, Snapshot drained, void *context)
 		erase_failed_windows(erasure);
 		erase_stored(erasure, PART_STATE, execution->engine->keys->count, erasure->keys);
 		erase_watermarks(erasure);
+		if (execution->touched != NULL)
+			execution->erased = key_as_row(erasure);
 	}
 	step_end(erasure->step);
 	execution->active = true;

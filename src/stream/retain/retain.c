@@ -374,9 +374,9 @@ is_unmatched(const TupleTableSlot *entry, int reason)
  * when the next one expires.
  */
 static TimestampTz
-trim_log(const Stream *stream, Part part, Option option, const char *id, const char *written_at)
+trim_log(const Stream *stream, Oid log, Option option, const char *id, const char *written_at)
 {
-	Oid log = stream->parts[part];
+	bool is_late = log == stream->parts[PART_LATE];
 	TimestampTz now = GetCurrentTimestamp();
 	TimestampTz next = DT_NOEND;
 	TimestampTz cutoff;
@@ -395,7 +395,7 @@ trim_log(const Stream *stream, Part part, Option option, const char *id, const c
 	doomed = create_doomed();
 	table = table_begin(log, false);
 	at = log_column(log, written_at, TIMESTAMPTZOID);
-	reason = part == PART_LATE ? log_column(log, "late_reason", TEXTOID) : -1;
+	reason = is_late ? log_column(log, "late_reason", TEXTOID) : -1;
 	snapshot = register_latest_snapshot();
 	cursor = cursor_open(table.relation,
 						 table_index(table.relation, log_column(log, id, INT8OID), 1, NIL),
@@ -420,9 +420,16 @@ trim_log(const Stream *stream, Part part, Option option, const char *id, const c
 	UnregisterSnapshot(snapshot);
 
 	delete_doomed(doomed, log);
-	if (part == PART_LATE && last_id != PG_INT64_MIN)
+	if (is_late && last_id != PG_INT64_MIN)
 		notes_delete_up_to(stream, NOTE_FAILURE, last_id);
 	return next;
+}
+
+/* The alerts of a recording, or of a roll-up on it, are one more log. */
+TimestampTz
+retain_alerts(const Stream *stream, Oid alerts)
+{
+	return trim_log(stream, alerts, OPTION_RETAIN_CHANGES, "alert_id", "alert_at");
 }
 
 /*
@@ -432,17 +439,17 @@ trim_log(const Stream *stream, Part part, Option option, const char *id, const c
 TimestampTz
 retain_logs(const Stream *stream, bool trims_late)
 {
-	TimestampTz changes =
-		trim_log(stream, PART_CHANGES, OPTION_RETAIN_CHANGES, "change_id", "change_at");
+	TimestampTz changes = trim_log(stream, stream->parts[PART_CHANGES], OPTION_RETAIN_CHANGES,
+								   "change_id", "change_at");
 	TimestampTz entries =
-		trim_log(stream, PART_LEDGER, OPTION_RETAIN_CHANGES, "entry_id", "entry_at");
+		trim_log(stream, stream->parts[PART_LEDGER], OPTION_RETAIN_CHANGES, "entry_id", "entry_at");
 	TimestampTz next = Min(changes, entries);
 
 	foreach_source(side, stream)
 	{
-		TimestampTz late = trims_late
-							   ? trim_log(side, PART_LATE, OPTION_RETAIN_LATE, "late_id", "late_at")
-							   : DT_NOEND;
+		TimestampTz late = trims_late ? trim_log(side, side->parts[PART_LATE], OPTION_RETAIN_LATE,
+												 "late_id", "late_at")
+									  : DT_NOEND;
 
 		next = Min(next, late);
 	}

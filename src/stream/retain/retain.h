@@ -10,6 +10,7 @@
 extern void retain_create_index(const Stream *stream, const Definition *definition);
 extern void retain_results(Step *step, bool cascades_follow);
 extern void retain_spans(Execution *execution);
+extern TimestampTz retain_alerts(const Stream *stream, Oid alerts);
 extern TimestampTz retain_logs(const Stream *stream, bool trims_late);
 
 /* horizon.c */

@@ -241,7 +241,9 @@ attempt_work(void *argument)
 	earliest = RegisterSnapshot(attempt->read_only ? GetActiveSnapshot() : GetLatestSnapshot());
 	attempt->work(attempt->execution, attempt->argument);
 	if (attempt->execution->touched != NULL)
-		tuplestore_end(attempt->execution->touched->rows);
+		sink_end(attempt->execution->touched);
+	if (attempt->execution->erased != NULL)
+		sink_end(attempt->execution->erased);
 	check_for_rewrites(attempt, &watch, earliest);
 	UnregisterSnapshot(earliest);
 }
