@@ -49,6 +49,12 @@
  */
 #define MAX_DEADLOCKS 50
 
+/*
+ * On a busy machine our timeout can strike when the lock has just been granted, before the timer has seen
+ * the wait. That looks like a user's NOWAIT, so it is tried again only this many times.
+ */
+#define MAX_UNSEEN_WAITS 3
+
 typedef struct Wait
 {
 	LOCKTAG tag;
@@ -62,6 +68,7 @@ typedef struct LockAttempt
 	int patience_ms; /* 0 to leave lock_timeout as it is */
 	Wait blocker;	 /* what the attempt before this one gave way to */
 	int deadlocks;
+	int unseen_waits;
 } LockAttempt;
 
 static bool watching;
@@ -161,11 +168,11 @@ run_attempt(const LockAttempt *attempt)
 }
 
 static bool
-gave_way(const LockAttempt *attempt, const ErrorData *error)
+gave_way(LockAttempt *attempt, const ErrorData *error)
 {
-	return last_wait.mode != NoLock &&
-		   (error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED ||
-			(error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE && attempt->patience_ms > 0));
+	if (error->sqlerrcode == ERRCODE_LOCK_NOT_AVAILABLE && attempt->patience_ms > 0)
+		return last_wait.mode != NoLock || attempt->unseen_waits++ < MAX_UNSEEN_WAITS;
+	return error->sqlerrcode == ERRCODE_T_R_DEADLOCK_DETECTED && last_wait.mode != NoLock;
 }
 
 /* Returns false if it gave way, and has been rolled back. */
