@@ -23,6 +23,7 @@
 #include "utils/typcache.h"
 
 #include "compat.h"
+#include "query/not_a_time.h"
 #include "stream/catalog/stream.h"
 #include "stream/ddl/ddl.h"
 #include "stream/migrate/cast.h"
@@ -236,6 +237,7 @@ parse_text(void *argument)
 	Parsing *parsing = argument;
 
 	parsing->query = retype_parse(parsing->text);
+	(void) not_a_time_refuse((Node *) parsing->query, NULL);
 }
 
 /* Some functions, such as tumble(), take no numeric. */
