@@ -233,4 +233,24 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 #define compat_lock_is_held(tag, mode) LockHeldByMe(tag, mode)
 #endif
 
+/* The rising order of an expression, and a scan of a subquery that has no lateral references */
+#if PG_VERSION_NUM >= 160000
+#define compat_expression_pathkey(root, value, less)                                               \
+	build_expression_pathkey(root, value, less, NULL, true)
+#define compat_subquery_path(root, rel, path, order)                                               \
+	create_subqueryscan_path(root, rel, path, false, order, NULL)
+#else
+#define compat_expression_pathkey(root, value, less)                                               \
+	build_expression_pathkey(root, value, NULL, less, NULL, true)
+#define compat_subquery_path(root, rel, path, order)                                               \
+	create_subqueryscan_path(root, rel, path, order, NULL)
+#endif
+
+/* Renamed in 18. Its values are still those of the B-tree strategies. */
+#if PG_VERSION_NUM >= 180000
+#define compat_pathkey_direction(key) ((key)->pk_cmptype)
+#else
+#define compat_pathkey_direction(key) ((key)->pk_strategy)
+#endif
+
 #endif /* WINDOWING_COMPAT_H */

@@ -9,6 +9,7 @@
 
 #include "alert/alert.h"
 #include "query/path.h"
+#include "query/start_index.h"
 #include "record/conditions.h"
 #include "record/settle.h"
 #include "rollup/level.h"
@@ -36,6 +37,8 @@ _PG_init(void)
 	pace_init();
 	subplan_init();
 	path_init();
+	start_bounds_init();
+	start_order_init();
 	capture_init();
 	delete_header_init();
 	move_init();

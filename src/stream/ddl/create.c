@@ -613,4 +613,7 @@ stream_make_recording(Oid result, Oid view)
 
 	stream->parts[PART_RECORDING] = view;
 	catalog_write_definition(stream);
+
+	/* A recording has a GiST index of all its spans. */
+	relations_drop_index_of_long(stream);
 }

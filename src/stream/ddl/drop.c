@@ -217,6 +217,8 @@ leave_results(Stream *stream, DropBehavior behavior)
 		leave_results(catalog_read(((Stream *) lfirst(lc))->parts[PART_RESULT], NULL), behavior);
 	stream_require_current(stream);
 	logs_leave(stream);
+	if (stream_has_part(stream, PART_RESULT))
+		relations_drop_index_of_long(stream);
 	dismantle(stream, DROP_MACHINERY_AND_VIEW, behavior);
 }
 

@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "access/genam.h"
 #include "access/heaptoast.h"
 #include "access/table.h"
 #include "access/xact.h"
@@ -29,6 +30,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
+#include "query/start_index.h"
 #include "stream/capture/inbox.h"
 #include "stream/catalog/stream.h"
 #include "stream/ddl/relations.h"
@@ -160,6 +162,37 @@ require_index(const Stream *stream, const char *columns, bool is_unique)
 		sql_run("CREATE %s INDEX ON %s %s", is_unique ? "UNIQUE" : "", stream_name(stream), tail);
 }
 
+/* The index of start_index.c, or InvalidOid. This locks the result table against all others. */
+static Oid
+find_index_of_long(const Stream *stream)
+{
+	Relation table = table_open(stream->parts[PART_RESULT], AccessExclusiveLock);
+	Oid found = InvalidOid;
+	ListCell *lc;
+
+	foreach(lc, RelationGetIndexList(table))
+	{
+		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
+
+		if (start_index_is_long_test(RelationGetIndexPredicate(index)))
+			found = lfirst_oid(lc);
+		index_close(index, AccessShareLock);
+	}
+	table_close(table, NoLock);
+	return found;
+}
+
+/* It is all that ties the result table to the extension. */
+void
+relations_drop_index_of_long(const Stream *stream)
+{
+	ObjectAddress index = {RelationRelationId, find_index_of_long(stream)};
+
+	if (OidIsValid(index.objectId))
+		performDeletion(&index, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
+	CommandCounterIncrement();
+}
+
 /* Call this as the owner. */
 void
 relations_index_result(const Stream *stream, const Definition *definition)
@@ -182,6 +215,9 @@ relations_index_result(const Stream *stream, const Definition *definition)
 	require_index(stream, psprintf("%s%s", keys.data, window), true);
 	if (definition->bucket == NULL)
 		require_index(stream, psprintf("lower(%s)", window), false);
+	if (definition->bucket == NULL && !OidIsValid(find_index_of_long(stream)))
+		sql_run("CREATE INDEX ON %1$s USING gist (%2$s) WHERE windowing.is_long(%2$s, %3$lld)",
+				stream_name(stream), window, (long long) start_index_longest(definition->shape));
 	foreach(lc, definition->start_columns)
 		require_index(stream, sql_column_name(columns, lfirst_int(lc)), false);
 }

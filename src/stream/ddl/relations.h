@@ -30,6 +30,7 @@ extern void relations_create_column_view(Stream *stream, const Bitmapset *attrib
 extern Oid relations_create_internal(const char *name, const char *label, const char *columns);
 extern void relations_create_storage(Stream *stream, const Definition *definition);
 
+extern void relations_drop_index_of_long(const Stream *stream);
 extern void relations_index_result(const Stream *stream, const Definition *definition);
 extern void relations_refuse_reserved_names(TupleDesc columns, TupleDesc reserved,
 											const char *relation);

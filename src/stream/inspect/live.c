@@ -11,8 +11,10 @@
 
 #include "access/sysattr.h"
 #include "funcapi.h"
+#include "lib/qunique.h"
 #include "miscadmin.h"
 #include "parser/parse_coerce.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
@@ -30,6 +32,9 @@
 /* is_sealed(stream, window, the keys) */
 #define FIRST_KEY_ARGUMENT 2
 
+/* Lists for several keys multiply. Beyond this many look-ups, the later keys are only filtered. */
+#define MAX_COMBINATIONS 10000
+
 PG_FUNCTION_INFO_V1(windowing_is_sealed);
 PG_FUNCTION_INFO_V1(windowing_open_windows);
 
@@ -42,9 +47,9 @@ typedef struct SealTest
 
 typedef struct LiveRead
 {
-	const NullableDatum *wanted_columns;
+	const WantedValues *wanted_columns;
 	Step *step;
-	Key wanted; /* a NULL stands for any value */
+	WantedValues wanted[INDEX_MAX_KEYS]; /* for each key: sorted, and without repeats */
 	SelectList *select_list;
 	Tuplestorestate *rows;
 	TupleDesc desc;
@@ -158,20 +163,32 @@ windowing_is_sealed(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(sealed >= window_seal_point(test->definition->shape, &range));
 }
 
+static int
+compare_values(const void *a, const void *b, void *sort)
+{
+	return ApplySortComparator(*(const Datum *) a, false, *(const Datum *) b, false, sort);
+}
+
 /* Picks the keys out of the wanted columns. A condition on any other is left to the query. */
 static void
 read_wanted(LiveRead *reading)
 {
 	ListCell *lc;
 
-	reading->wanted =
-		(Key){palloc(INDEX_MAX_KEYS * sizeof(Datum)), palloc(INDEX_MAX_KEYS * sizeof(bool))};
 	foreach(lc, reading->step->definition->key_columns)
 	{
-		NullableDatum value = reading->wanted_columns[lfirst_int(lc)];
+		const WantedValues *given = &reading->wanted_columns[lfirst_int(lc)];
+		WantedValues *wanted = &reading->wanted[foreach_current_index(lc)];
+		SortSupport sort = &reading->step->engine->keys->columns[foreach_current_index(lc)].sort;
 
-		reading->wanted.values[foreach_current_index(lc)] = value.value;
-		reading->wanted.isnull[foreach_current_index(lc)] = value.isnull;
+		*wanted = *given;
+		if (given->count <= 1)
+			continue;
+		wanted->values = palloc(given->count * sizeof(Datum));
+		memcpy(wanted->values, given->values, given->count * sizeof(Datum));
+		qsort_arg(wanted->values, given->count, sizeof(Datum), compare_values, sort);
+		wanted->count =
+			(int) qunique_arg(wanted->values, given->count, sizeof(Datum), compare_values, sort);
 	}
 }
 
@@ -182,9 +199,12 @@ is_wanted(const LiveRead *reading, Key key)
 
 	for (int i = 0; i < keys->count; i++)
 	{
-		if (!reading->wanted.isnull[i] &&
-			ApplySortComparator(key.values[i], key.isnull[i], reading->wanted.values[i], false,
-								&keys->columns[i].sort) != 0)
+		const WantedValues *wanted = &reading->wanted[i];
+
+		if (wanted->count >= 0 &&
+			(key.isnull[i] ||
+			 bsearch_arg(&key.values[i], wanted->values, wanted->count, sizeof(Datum),
+						 compare_values, &keys->columns[i].sort) == NULL))
 			return false;
 	}
 	return true;
@@ -199,21 +219,36 @@ mark_if_wanted(const Slice *slice, Key key, void *context)
 		step_add_marker(slice, key, reading->step);
 }
 
+/* Looks up each wanted way to go on from the first "length" columns of a key. */
+static void
+mark_from_prefix(LiveRead *reading, Key prefix, int length, int64 combinations)
+{
+	Step *step = reading->step;
+	int count = length < step->engine->keys->count ? reading->wanted[length].count : -1;
+
+	CHECK_FOR_INTERRUPTS();
+	if (count < 0 && length == 0)
+		state_visit_all(step->stream, step->snapshot, mark_if_wanted, reading);
+	else if (count < 0 || (length > 0 && count > 1 && combinations * count > MAX_COMBINATIONS))
+		state_visit_keys(step->stream, prefix, length, step->snapshot, mark_if_wanted, reading);
+	else
+	{
+		for (int i = 0; i < count; i++)
+		{
+			prefix.values[length] = reading->wanted[length].values[i];
+			mark_from_prefix(reading, prefix, length + 1, combinations * count);
+		}
+	}
+}
+
 static void
 mark_wanted(LiveRead *reading)
 {
-	Step *step = reading->step;
-	int leading = 0;
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS] = {0};
 
-	if (step->policy.ignores_state)
-		return;
-	while (leading < step->engine->keys->count && !reading->wanted.isnull[leading])
-		leading++;
-	if (leading > 0)
-		state_visit_keys(step->stream, reading->wanted, leading, step->snapshot, mark_if_wanted,
-						 reading);
-	else
-		state_visit_all(step->stream, step->snapshot, mark_if_wanted, reading);
+	if (!reading->step->policy.ignores_state)
+		mark_from_prefix(reading, (Key){values, isnull}, 0, 1);
 }
 
 /* The inbox brings in unwanted keys too. Their windows lack stored slices, and must not be shown. */
@@ -296,15 +331,38 @@ compute_windows(Execution *execution, void *argument)
 	step_end(step);
 }
 
-/* For live_compute: a wanted value for each column, all NULL, which stands for any value. */
-NullableDatum *
+/* For live_compute: no limit on any column. */
+WantedValues *
 live_want_any(TupleDesc desc)
 {
-	NullableDatum *wanted = palloc(desc->natts * sizeof(NullableDatum));
+	WantedValues *wanted = palloc(desc->natts * sizeof(WantedValues));
 
 	for (int i = 0; i < desc->natts; i++)
-		wanted[i] = (NullableDatum){.isnull = true};
+		wanted[i] = (WantedValues){-1};
 	return wanted;
+}
+
+/* Limits a column to a value, or to those of an array. Of several limits, the narrowest holds. */
+void
+live_want(WantedValues *wanted, bool is_list, NullableDatum value)
+{
+	WantedValues given = {0, palloc(sizeof(Datum))};
+
+	if (!value.isnull && !is_list)
+		given.values[given.count++] = value.value;
+	else if (!value.isnull)
+	{
+		ArrayType *array = DatumGetArrayTypeP(value.value);
+		ArrayIterator elements = array_create_iterator(array, 0, NULL);
+		bool isnull;
+
+		given.values =
+			palloc((ArrayGetNItems(ARR_NDIM(array), ARR_DIMS(array)) + 1) * sizeof(Datum));
+		while (array_iterate(elements, &given.values[given.count], &isnull))
+			given.count += !isnull;
+	}
+	if (wanted->count < 0 || given.count < wanted->count)
+		*wanted = given;
 }
 
 /*
@@ -312,7 +370,7 @@ live_want_any(TupleDesc desc)
  * those without the wanted values. The caller has checked the right to see them.
  */
 void
-live_compute(const Stream *stream, const NullableDatum *wanted, TupleDesc desc,
+live_compute(const Stream *stream, const WantedValues *wanted, TupleDesc desc,
 			 Tuplestorestate *rows)
 {
 	LiveRead reading = {.wanted_columns = wanted, .desc = desc, .rows = rows};
@@ -322,7 +380,7 @@ live_compute(const Stream *stream, const NullableDatum *wanted, TupleDesc desc,
 }
 
 /*
- * open_windows(stream, and any pairs of a column's number and its wanted value). A cascade reads its
+ * open_windows(stream, and any pairs as live_plan.c makes them). A cascade reads its
  * upstream with this, and so do the live views that version 0.1.0 made.
  */
 Datum
@@ -330,7 +388,7 @@ windowing_open_windows(PG_FUNCTION_ARGS)
 {
 	ReturnSetInfo *set = (ReturnSetInfo *) fcinfo->resultinfo;
 	Stream *stream = stream_read_in_query(stream_argument(fcinfo));
-	NullableDatum *wanted;
+	WantedValues *wanted;
 
 	stream_require_read(stream);
 	if (get_call_result_type(fcinfo, NULL, NULL) != TYPEFUNC_COMPOSITE)
@@ -341,13 +399,15 @@ windowing_open_windows(PG_FUNCTION_ARGS)
 	for (int i = 1; i < PG_NARGS(); i += 2)
 	{
 		int number = PG_GETARG_INT32(i);
+		int64 column = (number < 0 ? -(int64) number : number) - 1;
+		Oid type = get_fn_expr_argtype(fcinfo->flinfo, i + 1);
 
 		if (i + 1 == PG_NARGS() || get_fn_expr_argtype(fcinfo->flinfo, i) != INT4OID ||
-			number < 1 || number > set->setDesc->natts ||
-			!IsBinaryCoercible(TupleDescAttr(set->setDesc, number - 1)->atttypid,
-							   get_fn_expr_argtype(fcinfo->flinfo, i + 1)))
+			column < 0 || column >= set->setDesc->natts ||
+			!IsBinaryCoercible(TupleDescAttr(set->setDesc, (int) column)->atttypid,
+							   number < 0 ? get_element_type(type) : type))
 			report_wrong_columns(stream);
-		wanted[number - 1] = fcinfo->args[i + 1];
+		live_want(&wanted[column], number < 0, fcinfo->args[i + 1]);
 	}
 	live_compute(stream, wanted, set->setDesc, set->setResult);
 	return (Datum) 0;

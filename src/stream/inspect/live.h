@@ -10,11 +10,19 @@
 
 #include "stream/definition/definition.h"
 
+/* The values that a column may have, in any order. */
+typedef struct WantedValues
+{
+	int count; /* negative if it may have any */
+	Datum *values;
+} WantedValues;
+
 /* live.c */
 extern TupleDesc live_own_columns(void);
 extern char *live_query(const Stream *stream, const Definition *definition);
-extern NullableDatum *live_want_any(TupleDesc desc);
-extern void live_compute(const Stream *stream, const NullableDatum *wanted, TupleDesc desc,
+extern WantedValues *live_want_any(TupleDesc desc);
+extern void live_want(WantedValues *wanted, bool is_list, NullableDatum value);
+extern void live_compute(const Stream *stream, const WantedValues *wanted, TupleDesc desc,
 						 Tuplestorestate *rows);
 
 /* live_plan.c */

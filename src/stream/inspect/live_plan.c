@@ -2,8 +2,8 @@
  * live_plan.c
  *		Finds the keys that a query asks for, so that no other open windows need be computed.
  *
- * Each "column = value" becomes a pair of the column's number and the value. The pairs go to the
- * plan node of live_scan.c, or become further arguments of open_windows(): see pushdown.c.
+ * Each "column = value" becomes a pair of the column's number and the value. For IN and = ANY, the number is
+ * negative and the value an array. The pairs go to the plan node of live_scan.c, or become further arguments of open_windows(): see pushdown.c.
  */
 #include "postgres.h"
 
@@ -35,19 +35,24 @@ as_arguments(const FuncExpr *call, const Condition *condition)
 	Oid family = lookup_type_cache(column->vartype, TYPECACHE_BTREE_OPFAMILY)->btree_opf;
 	Node *value = condition->value;
 
-	if (condition->is_any || may_vary(value, NULL) ||
+	if (may_vary(value, NULL) ||
 		get_op_opfamily_strategy(condition->operator_id, family) != BTEqualStrategyNumber)
 		return NIL;
 
 	/* A literal is an integer even where the column is a bigint. */
 	if (condition->type == INT8OID)
-		value = coerce_to_target_type(NULL, value, exprType(value), INT8OID, -1, COERCION_IMPLICIT,
-									  COERCE_IMPLICIT_CAST, -1);
-	if (value == NULL || !IsBinaryCoercible(column->vartype, exprType(value)))
+		value = coerce_to_target_type(NULL, value, exprType(value),
+									  condition->is_any ? INT8ARRAYOID : INT8OID, -1,
+									  COERCION_IMPLICIT, COERCE_IMPLICIT_CAST, -1);
+	if (value == NULL ||
+		!IsBinaryCoercible(column->vartype,
+						   condition->is_any ? get_element_type(exprType(value)) : exprType(value)))
 		return NIL;
-	return list_make2(makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
-								Int32GetDatum(column->varattno), false, true),
-					  value);
+	return list_make2(
+		makeConst(INT4OID, -1, InvalidOid, sizeof(int32),
+				  Int32GetDatum(condition->is_any ? -column->varattno : column->varattno), false,
+				  true),
+		value);
 }
 
 /* The pair for a condition on a scan, or NIL. */

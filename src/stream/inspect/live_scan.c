@@ -106,7 +106,7 @@ compute_windows(LiveScan *scan)
 	List *pairs = ((CustomScan *) state->plan)->custom_exprs;
 	Stream *stream = stream_read_in_query(RelationGetRelid(scan->base.ss.ss_currentRelation));
 	Tuplestorestate *windows = tuplestore_begin_heap(true, false, work_mem);
-	NullableDatum *wanted;
+	WantedValues *wanted;
 	TupleDesc desc;
 
 	scan->columns = match_columns(scan, stream);
@@ -114,10 +114,13 @@ compute_windows(LiveScan *scan)
 	wanted = live_want_any(desc);
 	for (int i = 0; i < list_length(pairs); i += 2)
 	{
-		int column = scan->columns[DatumGetInt32(list_nth_node(Const, pairs, i)->constvalue) - 1];
+		int number = DatumGetInt32(list_nth_node(Const, pairs, i)->constvalue);
+		int column = scan->columns[abs(number) - 1];
+		NullableDatum value;
 
-		wanted[column].value = ExecEvalExpr(ExecInitExpr(list_nth(pairs, i + 1), state),
-											state->ps_ExprContext, &wanted[column].isnull);
+		value.value = ExecEvalExpr(ExecInitExpr(list_nth(pairs, i + 1), state),
+								   state->ps_ExprContext, &value.isnull);
+		live_want(&wanted[column], number < 0, value);
 	}
 	live_compute(stream, wanted, desc, windows);
 	scan->window = ExecInitExtraTupleSlot(state->state, desc, &TTSOpsMinimalTuple);
