@@ -1,5 +1,5 @@
 -- Reports that group by date_trunc() or the like, around odd changes of the clocks, with random inserts,
--- updates and deletes. After each pass a stream, its ledger and a cascade must agree with the report.
+-- updates and deletes. Half of them read a view. A stream, its ledger and a cascade must agree with the report.
 --
 -- For a longer run: PGOPTIONS='-c property.seeds=50' make installcheck REGRESS=report_property
 SET client_min_messages = error;
@@ -9,6 +9,9 @@ SET search_path = report_property, public;
 
 CREATE TABLE source (id serial PRIMARY KEY, ts timestamptz, k int, v int);
 CREATE INDEX ON source (ts);
+CREATE TABLE kept (LIKE source);
+CREATE VIEW source_view AS SELECT ts, k, v + 1 AS v FROM source WHERE v % 4 <> 0;
+CREATE VIEW kept_view AS SELECT ts, k, v + 1 AS v FROM kept WHERE v % 4 <> 0;
 
 CREATE TABLE change (zone text, at timestamptz);
 INSERT INTO change VALUES
@@ -53,8 +56,9 @@ DECLARE
     above text := $q$SELECT date_trunc('month', b) AS m, sum(n) AS n FROM %s GROUP BY 1$q$;
 BEGIN
     PERFORM setseed(hashtext(concat(seed, zone, item)) / 2.0 ^ 31), set_config('timezone', zone, true);
-    report := format('SELECT %s AS b, k, count(*) AS n, %s(v) AS v FROM source GROUP BY 1, 2',
-                     item, CASE WHEN random() < 0.5 THEN 'sum' ELSE 'max' END);
+    report := format('SELECT %s AS b, k, count(*) AS n, %s(v) AS v FROM %s GROUP BY 1, 2', item,
+                     CASE WHEN random() < 0.5 THEN 'sum' ELSE 'max' END,
+                     CASE WHEN random() < 0.5 THEN 'source' ELSE 'source_view' END);
     INSERT INTO source (ts, k, v) SELECT some_time(at, unit, 0), i % 2, i FROM generate_series(1, 5) i;
     PERFORM windowing.create_stream('s', report, every => NULL, ledger => true, purge_after => NULL,
         idle_timeout => NULL, allowed_lateness => CASE WHEN random() < 0.3 THEN interval '40 min' ELSE '0' END,
@@ -75,7 +79,7 @@ BEGIN
     CALL expect_same('verify', $q$SELECT count(*) FROM windowing.verify('s')$q$, 'SELECT 0');
 
     -- A purge changes nothing, and the last windows can still be closed.
-    CREATE TABLE kept AS TABLE source;
+    INSERT INTO kept TABLE source;
     TRUNCATE source;
     PERFORM windowing.advance('s'::text::regclass, 'infinity'), windowing.advance('c'::text::regclass, 'infinity');
     CALL expect_same('result', 'TABLE s', replace(report, 'source', 'kept'));

@@ -5,7 +5,7 @@ SET client_min_messages = warning;
 
 CREATE TABLE ev (id int, ts timestamptz, n int, k text, during int, doc json, docs json[]);
 CREATE TABLE other (k text, ts timestamptz);
-CREATE VIEW ev_view AS TABLE ev;
+CREATE VIEW ev_view AS SELECT DISTINCT ts, n FROM ev;
 CREATE TEMP TABLE scratch (k text, ts timestamptz);
 CREATE TABLE parent (ts timestamptz);
 CREATE TABLE child () INHERITS (parent);

@@ -13,6 +13,7 @@
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "nodes/makefuncs.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
 
@@ -326,17 +327,37 @@ before_concurrent_detach(const AlterTableStmt *statement, const PartitionCmd *de
 		whole_table_detach(partition);
 }
 
+/* The view whose query a statement replaces, or InvalidOid. */
+static Oid
+replaced_view(const Node *statement)
+{
+	const ViewStmt *view = (const ViewStmt *) statement;
+	const RuleStmt *rule = (const RuleStmt *) statement;
+	Oid relation = InvalidOid;
+
+	if (IsA(statement, ViewStmt) && view->replace &&
+		view->view->relpersistence != RELPERSISTENCE_TEMP)
+		relation = owned_relation(makeRangeVar(
+			get_namespace_name(RangeVarGetCreationNamespace(view->view)), view->view->relname, -1));
+	else if (IsA(statement, RuleStmt) && rule->replace && rule->event == CMD_SELECT)
+		relation = owned_relation(rule->relation);
+	return get_rel_relkind(relation) == RELKIND_VIEW ? relation : InvalidOid;
+}
+
 static void
 prepare(void *argument)
 {
 	Command *command = argument;
 	const Node *statement = command->statement;
+	Oid view = replaced_view(statement);
 
 	if ((IsA(statement, DropStmt) || IsA(statement, DropOwnedStmt)) && !restore_is_this_session())
 		command_hooks.before_drop();
 
-	if (command_renames_table(statement) || command_renames_column(statement) ||
-		IsA(statement, AlterObjectSchemaStmt))
+	if (OidIsValid(view) && !restore_is_this_session())
+		command->view_readers = protect_note_view_readers(view);
+	else if (command_renames_table(statement) || command_renames_column(statement) ||
+			 IsA(statement, AlterObjectSchemaStmt))
 		before_rename(statement);
 	else if (IsA(statement, AlterTableStmt))
 		before_alter_table(command, (AlterTableStmt *) statement);

@@ -24,6 +24,7 @@ typedef struct Command
 	List *triggers; /* that were created */
 	List *widenings;
 	List *recaptures;
+	List *view_readers; /* of the view that it replaces: see protect.c */
 	Oid range_function; /* of the view that it alters */
 } Command;
 

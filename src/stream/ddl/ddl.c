@@ -165,6 +165,7 @@ windowing_before_ddl(PG_FUNCTION_ARGS)
 	caller = MemoryContextSwitchTo(TopTransactionContext);
 	command.widenings = list_copy(command.widenings);
 	command.recaptures = list_copy(command.recaptures);
+	command.view_readers = list_copy(command.view_readers);
 	current = palloc(sizeof(Command));
 	*current = command;
 	MemoryContextSwitchTo(caller);
@@ -329,6 +330,7 @@ after_command(void *argument)
 		!restore_is_this_session())
 		protect_dropped_triggers(command->changed);
 	follow_partitions(command);
+	protect_view_readers(command->view_readers);
 	widen_queries(command->widenings);
 	if (command_has_subcommand(statement, AT_AlterColumnType))
 		protect_row_types(command->changed);

@@ -31,6 +31,8 @@ extern void protect_triggers_enabled(const List *tables);
 extern void protect_dropped_triggers(const List *tables);
 extern void protect_from_new_trigger(Oid oid);
 extern void protect_from_statement(Node *statement);
+extern List *protect_note_view_readers(Oid view);
+extern void protect_view_readers(const List *readers);
 
 /* protect_types.c */
 extern void protect_row_types(const List *relations);

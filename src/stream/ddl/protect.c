@@ -8,19 +8,34 @@
 #include "access/xact.h"
 #include "catalog/index.h"
 #include "catalog/namespace.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
+#include "catalog/pg_rewrite.h"
 #include "commands/trigger.h"
+#include "storage/lmgr.h"
 #include "utils/lsyscache.h"
+#include "utils/memutils.h"
 #include "utils/rel.h"
+#include "utils/ruleutils.h"
 
 #include "compat.h"
 #include "stream/catalog/stream.h"
 #include "stream/catalog/trigger_catalog.h"
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/triggers.h"
+#include "stream/migrate/retype.h"
 #include "stream/step/late.h"
 #include "stream/step/result_logs.h"
+#include "support/depend.h"
 #include "support/managed.h"
+
+/* A stream that reads a view which is being replaced. It lasts as long as the transaction. */
+typedef struct ViewReader
+{
+	Oid result;
+	Oid view;
+	char *query; /* as it was, with its views spelled out. NULL if the view is only a lookup. */
+} ViewReader;
 
 static void
 report_needed(const Stream *stream, const char *what, const char *hint)
@@ -262,6 +277,116 @@ check_concurrent_drop(const DropStmt *statement)
 	if (stream != NULL && !stream_result_is_indexed(stream, index))
 		report_needed(stream, "the unique index of its result table",
 					  "To remove the whole stream, use windowing.drop_stream().");
+}
+
+static char *
+spelled_out_query(const Stream *stream)
+{
+	Query *query = retype_view_query(stream->parts[PART_QUERY_VIEW]);
+
+	(void) inline_from(query);
+	return pg_get_querydef(query, false);
+}
+
+static ViewReader *
+note_view_reader(const Stream *stream, Oid view)
+{
+	ViewReader *reader = MemoryContextAlloc(TopTransactionContext, sizeof(ViewReader));
+	Query *query = retype_view_query(view);
+	List *sources = stream_source_tables(stream);
+
+	*reader = (ViewReader){stream->parts[PART_RESULT], view};
+	(void) inline_from(query);
+	if (list_length(list_difference_oid(sources, tables_named_in_query(query))) <
+		list_length(sources))
+		reader->query = MemoryContextStrdup(TopTransactionContext, spelled_out_query(stream));
+	return reader;
+}
+
+/* Before a view is replaced. Its lock keeps out any further stream. */
+List *
+protect_note_view_readers(Oid view)
+{
+	List *views = list_make1_oid(view);
+	List *readers = NIL;
+
+	LockRelationOid(view, AccessExclusiveLock);
+	for (int i = 0; i < list_length(views); i++)
+	{
+		Oid next = list_nth_oid(views, i);
+		ListCell *lc;
+
+		foreach(lc, depend_dependents(RelationRelationId, next, RewriteRelationId))
+		{
+			Oid above = retype_view_of_rule(lfirst_oid(lc));
+
+			if (OidIsValid(above))
+				views = list_append_unique_oid(views, above);
+		}
+		foreach(lc, catalog_list(PART_QUERY_VIEW, next, NULL))
+		{
+			if (stream_can_run(lfirst(lc)))
+				readers = lappend(readers, note_view_reader(lfirst(lc), view));
+		}
+	}
+	return readers;
+}
+
+static void
+report_view_needed(const Stream *stream, Oid view)
+{
+	report_needed(
+		stream, psprintf("view \"%s\" to give the same rows", get_rel_name(view)),
+		"Create the new view under another name, and give the stream a query on that with "
+		"windowing.alter_stream().");
+}
+
+static void
+say_which_reader(void *name)
+{
+	errcontext("while stream %s checks the new view", (const char *) name);
+}
+
+/* A lookup may change, as its rows may. But the query must still be one that the stream could be given. */
+static void
+check_new_lookup(const Stream *stream, Oid view)
+{
+	ErrorContextCallback context = {error_context_stack, say_which_reader, stream_name(stream)};
+	Identity caller = stream_become_owner(stream);
+	Definition *definition;
+
+	error_context_stack = &context;
+	definition = definition_read_as(stream, retype_view_query(stream->parts[PART_QUERY_VIEW]));
+	check_stream_query(definition);
+	error_context_stack = context.previous;
+	sql_return_to(caller);
+
+	if (sources_count_branches(definition) > stream->nsources)
+		report_view_needed(stream, view);
+	foreach_source(side, stream)
+	{
+		if (side->source >= list_length(definition->sources) ||
+			sources_nth(definition, side->source)->source.relid != side->parts[PART_SOURCE])
+			report_view_needed(stream, view);
+	}
+}
+
+/* After it. A view of a source may differ only in columns that the stream does not read. */
+void
+protect_view_readers(const List *readers)
+{
+	ListCell *lc;
+
+	foreach(lc, readers)
+	{
+		const ViewReader *reader = lfirst(lc);
+		const Stream *stream = catalog_read_definition(reader->result, NULL);
+
+		if (stream != NULL && reader->query == NULL)
+			check_new_lookup(stream, reader->view);
+		else if (stream != NULL && strcmp(reader->query, spelled_out_query(stream)) != 0)
+			report_view_needed(stream, reader->view);
+	}
 }
 
 /* Before a command starts. */

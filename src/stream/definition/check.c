@@ -137,12 +137,19 @@ check_source(const Definition *definition)
 			errmsg("the live view \"%s\" cannot be the source of a stream", name),
 			errhint(
 				"Read that stream's result table. The new stream's live view will count its open windows too."));
+	if (kind == RELKIND_VIEW && get_rel_persistence(source->relid) != RELPERSISTENCE_TEMP)
+		ereport(
+			ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+			errmsg("the view \"%s\" cannot be the source of a stream", name),
+			errdetail(
+				"Such a view must only filter, join and compute, and be no recording or roll-up."),
+			errhint("Pass the view's own query to create_stream(), or read its table."));
 	if ((kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE) ||
 		IsCatalogRelationOid(source->relid))
 		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
 				errmsg("\"%s\" cannot be the source of a stream", name),
 				errdetail("Only the inserts into a plain or a partitioned table can be followed."),
-				errhint("Read the table itself. A view's query can go in FROM as a subquery."));
+				errhint("Read the table that the rows are inserted into."));
 	refuse_unseen_inserts(source->relid);
 	if (!managed_is_divided(source->relid) && source->entry->inh &&
 		find_inheritance_children(source->relid, NoLock) != NIL)
@@ -299,4 +306,5 @@ check_new_stream_query(const Definition *definition)
 	for (int i = 0; i < sources_count_branches(definition); i++)
 		time_joins_check(sources_nth(definition, i));
 	check_stream_query(definition);
+	view_rights_check(definition);
 }

@@ -10,12 +10,10 @@
 #include "access/relation.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
-#include "miscadmin.h"
 #include "nodes/makefuncs.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "rewrite/rewriteHandler.h"
-#include "rewrite/rewriteManip.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
@@ -27,64 +25,6 @@
 #include "stream/catalog/stream.h"
 #include "stream/definition/time_join.h"
 #include "support/nodes.h"
-
-typedef struct Inlining
-{
-	const CommonTableExpr *with;
-	int depth;
-} Inlining;
-
-static bool
-inline_with_query(Node *node, Inlining *inlining)
-{
-	if (node == NULL)
-		return false;
-	if (IsA(node, Query))
-	{
-		Inlining inner = {inlining->with, inlining->depth + 1};
-
-		return query_tree_walker((Query *) node, inline_with_query, &inner, QTW_EXAMINE_RTES_AFTER);
-	}
-	if (IsA(node, RangeTblEntry))
-	{
-		RangeTblEntry *entry = (RangeTblEntry *) node;
-
-		if (entry->rtekind == RTE_CTE && (int) entry->ctelevelsup == inlining->depth &&
-			strcmp(entry->ctename, inlining->with->ctename) == 0)
-		{
-			*entry = (RangeTblEntry){.type = T_RangeTblEntry,
-									 .rtekind = RTE_SUBQUERY,
-									 .subquery = (Query *) copyObject(inlining->with->ctequery),
-									 .alias = entry->alias,
-									 .eref = entry->eref,
-									 .inFromCl = true};
-			IncrementVarSublevelsUp((Node *) entry->subquery, inlining->depth, 1);
-		}
-		return false;
-	}
-	return expression_tree_walker(node, inline_with_query, inlining);
-}
-
-/* Makes WITH queries into subqueries, at each level of FROM, so that one can hold the source. */
-static void
-inline_with_queries(Query *query)
-{
-	ListCell *lc;
-
-	check_stack_depth();
-	while (query->cteList != NIL && !query->hasRecursive)
-	{
-		Inlining inlining = {llast(query->cteList), -1};
-
-		query->cteList = list_delete_last(query->cteList);
-		inline_with_query((Node *) query, &inlining);
-	}
-	foreach(lc, query->rtable)
-	{
-		if (lfirst_node(RangeTblEntry, lc)->rtekind == RTE_SUBQUERY)
-			inline_with_queries(lfirst_node(RangeTblEntry, lc)->subquery);
-	}
-}
 
 /* Spells out the GROUP BY expressions wherever the query refers to them. */
 static void
@@ -273,7 +213,7 @@ read_without_joins(Query *query)
 
 	definition->query = definition->whole_query = query = copyObject(query);
 	ungroup(query);
-	inline_with_queries(query);
+	definition->views = inline_from(query);
 	lift_windows(query);
 
 	groups = get_sortgrouplist_exprs(query->groupClause, query->targetList);

@@ -27,10 +27,20 @@ typedef struct SourceRef
 	RangeTblEntry *entry;
 } SourceRef;
 
+/* A view that has become a subquery. */
+typedef struct InlinedView
+{
+	Oid relid;
+	Oid reader; /* the owner of a view around it, or InvalidOid */
+	Bitmapset *columns;
+	RangeTblEntry *entry;
+} InlinedView;
+
 /* A stream has one for each of its sources. They differ only in what is said to be the source's. */
 typedef struct Definition
 {
 	Query *whole_query;
+	List *views; /* an InlinedView for each */
 	WindowSpec *spec;
 	WindowShape *shape;
 	Bucket *bucket; /* NULL unless the window is written as one, and so its column is no range */
@@ -99,6 +109,12 @@ definition_has_joins(const Definition *definition)
 /* calls.c */
 extern bool definition_is_processing_time(const void *node);
 extern const WindowKind *definition_kind_of(const Node *node);
+
+/* inline.c */
+extern List *inline_from(Query *query);
+
+/* view_rights.c */
+extern void view_rights_check(const Definition *definition);
 
 /* lift.c */
 extern bool lift_has_window(const Query *query);

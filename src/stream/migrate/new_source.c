@@ -78,7 +78,7 @@ new_source_entry(Query *query, Oid source)
 	return search.found;
 }
 
-/* The text of a stream's query, with the table of "target" in place of its source. */
+/* The text of a stream's query, with the table of "target" in place of its source, even in a view. */
 char *
 new_source_query(const Stream *stream, const RangeTblEntry *target)
 {
@@ -86,6 +86,9 @@ new_source_query(const Stream *stream, const RangeTblEntry *target)
 	Oid source = stream->parts[PART_SOURCE];
 	char *text;
 	char *place;
+
+	if (!list_member_oid(tables_named_in_query(query), source))
+		(void) inline_from(query);
 
 	/* A reference to a WITH query is written by its names alone, and needs nothing of the catalog. */
 	*new_source_entry(query, source) =

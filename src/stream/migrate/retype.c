@@ -87,23 +87,26 @@ delete_link(Link *link)
 	CommandCounterIncrement();
 }
 
-/* The view whose query a link is from, or InvalidOid. */
-static Oid
-view_of(const Link *link)
+/* The view whose query a rule is, or InvalidOid. */
+Oid
+retype_view_of_rule(Oid rule)
 {
+	Relation rules = table_open(RewriteRelationId, AccessShareLock);
+	HeapTuple tuple = get_catalog_object_by_oid(rules, Anum_pg_rewrite_oid, rule);
 	Oid view = InvalidOid;
-	Relation rules;
-	HeapTuple tuple;
 
-	if (link->form.classid != RewriteRelationId)
-		return InvalidOid;
-	rules = table_open(RewriteRelationId, AccessShareLock);
-	tuple = get_catalog_object_by_oid(rules, Anum_pg_rewrite_oid, link->form.objid);
 	if (tuple != NULL &&
 		namestrcmp(&((Form_pg_rewrite) GETSTRUCT(tuple))->rulename, ViewSelectRuleName) == 0)
 		view = ((Form_pg_rewrite) GETSTRUCT(tuple))->ev_class;
 	table_close(rules, AccessShareLock);
 	return get_rel_relkind(view) == RELKIND_VIEW ? view : InvalidOid;
+}
+
+static Oid
+view_of(const Link *link)
+{
+	return link->form.classid == RewriteRelationId ? retype_view_of_rule(link->form.objid)
+												   : InvalidOid;
 }
 
 /* The views that name a column. */

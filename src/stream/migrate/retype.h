@@ -7,6 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
+extern Oid retype_view_of_rule(Oid rule);
 extern List *retype_find_views(Oid table, AttrNumber column);
 extern void retype_release_column(Oid view, Oid table, AttrNumber column);
 extern Query *retype_view_query(Oid view);

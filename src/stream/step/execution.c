@@ -94,6 +94,7 @@ execution_create(Stream *stream, bool careful)
 	ListCell *lc;
 
 	function_require_execute(castNode(FuncExpr, spec->call.item)->funcid);
+	view_rights_check(definition);
 	execution->stream = stream;
 	execution->definition = definition;
 	execution->reopened_until = execution->free_time = TIME_MIN;
