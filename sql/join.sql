@@ -156,13 +156,53 @@ SELECT FROM pass();
 SELECT * FROM sales WHERE lower(during) = 0;
 SELECT drop_stream('sales');
 
--- It takes the right to create triggers on it.
+-- A cascade and the ledger follow a late partner. One that may be an adopted window's is listed.
+TRUNCATE orders, items;
+ALTER TABLE items RENAME at TO ts;
+SELECT FROM create_stream('sales', :'sales', every => NULL, ledger => true);
+SELECT FROM create_stream('total', 'SELECT tumble(lower(during), 20), sum(cents) FROM sales GROUP BY 1', every => NULL);
+INSERT INTO orders VALUES (1, 2, 'a'), (2, 16, 'a'), (3, 50, 'a');
+INSERT INTO items VALUES (1, 3, 100), (2, 17, 10), (3, 60, 0);
+SELECT FROM pass(), advance('total');
+INSERT INTO items VALUES (1, 4, 1);
+SELECT FROM pass(), advance('total');
+SELECT sum, (SELECT sum(entry_sign * cents) FROM sales_ledger) AS ledger FROM total;
+SELECT drop_stream('total'), drop_stream('sales', keep_results => true);
+SELECT FROM create_stream('sales', :'sales', every => NULL, ledger => true, adopt => true, since => 10), pass();
+INSERT INTO items VALUES (1, 5, 2), (2, 18, 20);
+SELECT FROM pass();
+SELECT * FROM sales ORDER BY 1;
+SELECT late_reason, late_detail FROM sales_late;
+SELECT drop_stream('sales');
+
+-- A recording's rows wait too.
+TRUNCATE orders, items;
+SELECT FROM record('unpaid', $$
+    SELECT shop, ts, NOT EXISTS (SELECT FROM items i WHERE order_id = id AND i.ts BETWEEN o.ts AND o.ts + 5) AS is_unpaid
+    FROM orders o $$, 'ts', '{shop}', active_when => 'is_unpaid', every => NULL);
+INSERT INTO orders SELECT i, i * 10, 'a' FROM generate_series(1, 6) i;
+SELECT FROM advance('unpaid');
+INSERT INTO items VALUES (1, 11), (4, 44), (5, 51), (6, 66);
+SELECT FROM advance('unpaid');
+SELECT shop, during FROM unpaid ORDER BY 2;
+INSERT INTO items VALUES (2, 22);
+SELECT FROM advance('unpaid');
+SELECT shop, during FROM unpaid ORDER BY 2;
+SELECT alter_recording('unpaid', active_when => 'NOT is_unpaid');
+SELECT drop_stream('unpaid');
+
+-- It takes the right to create triggers on it, and to see all its rows.
 CREATE ROLE regress_joiner;
 GRANT ALL ON SCHEMA joined TO regress_joiner;
 GRANT ALL ON orders TO regress_joiner;
 GRANT SELECT ON items TO regress_joiner;
 SET ROLE regress_joiner;
-SELECT create_stream('sales', replace(:'sales', 'i.ts', 'i.at'), every => NULL);
+SELECT create_stream('sales', :'sales', every => NULL);
+RESET ROLE;
+GRANT TRIGGER ON items TO regress_joiner;
+ALTER TABLE items ENABLE ROW LEVEL SECURITY;
+SET ROLE regress_joiner;
+SELECT create_stream('sales', :'sales', every => NULL);
 RESET ROLE;
 DROP OWNED BY regress_joiner;
 DROP ROLE regress_joiner;
@@ -197,11 +237,17 @@ SELECT condition, role_of(condition) FROM (VALUES
     ($$p.cart = c.id$$),
     ($$p.ts <= c.ts$$),
     ($$c.ts BETWEEN p.ts AND p.until$$),
+    ($$c.ts BETWEEN p.ts AND p.ts + p.amount * interval '1 day'$$),
+    ($$c.ts <@ tstzrange(p.ts, p.until)$$),
     ($$p.day = c.ts::date$$),
     ($$p.amount BETWEEN c.id AND c.id + 5$$),
     ($$(p.ts BETWEEN c.ts AND c.expires) IS TRUE$$),
     ($$p.ts > c.ts$$),
     ($$p.ts BETWEEN c.ts AND c.ts + (now() - c.expires)$$),
+    ($$c.ts <@ tstzrange(p.ts - '1 hour'::interval, p.ts)$$),
+    ($$tumble(p.ts, '1 hour') && tumble(c.ts, '1 day')$$),
+    ($$(c.ts, c.expires) OVERLAPS (p.ts, p.ts)$$),
+    ($$date_trunc('hour', p.ts) BETWEEN c.ts AND c.ts + '2 hours'$$),
     ($$p.local BETWEEN c.ts AND c.expires$$)) AS conditions (condition);
 SELECT role_of('p.ts BETWEEN c.ts AND c.expires', 'recent_payments');
 SELECT role_of('p.ts BETWEEN c.ts AND c.expires', call => $$tumble(processing_time(), '1 hour')$$);

@@ -139,7 +139,7 @@ SELECT call, mode, coalesce(string_agg(try(rows, call, mode, seed,
     (ARRAY['k', 'nullif(k, 1)', NULL])[(seed + length(call)) % 3 + 1]), '; '), 'ok')
 FROM shapes, generate_series(3, :seeds + 2) seed, unnest('{timely,unruly}'::text[]) mode,
     unnest(ARRAY['hop(ts, 20, 60)', 'session(ts, 12)', 'cumulate(ts, 20, 60)', 'slidingwindow(ts, 30)',
-        'state_window(ts, ts % 3 = 0)']) call
+        'session(ts, 12, 40)', 'custom_window(ts, int4range(ts / 25 * 25, ts / 25 * 25 + 25))', 'state_window(ts, ts % 3 = 0)']) call
 WHERE name = 'left'
 GROUP BY call, mode ORDER BY call COLLATE "C", mode;
 

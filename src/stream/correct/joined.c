@@ -139,11 +139,11 @@ list_row(JoinedReading *reading, LateReason reason, Key row)
 }
 
 static void
-correct_row(JoinedReading *reading, Key row, Span sources)
+correct_row(JoinedReading *reading, Key row, Span sources, bool is_adopted)
 {
 	bool applies = reading->triage->applies;
 	Touched touched = look_at_windows(reading->step, sources);
-	bool is_refused = applies && touched.some_expired;
+	bool is_refused = is_adopted || (applies && touched.some_expired);
 
 	if (applies || !touched.all_sealed)
 	{
@@ -175,6 +175,18 @@ counts_as_late(const JoinedReading *reading, int64 time)
 		   !progress_is_backfilling(step->progress) && sources_is_first_of_table(step->definition);
 }
 
+/* Could it match a row of an adopted window? Those were never read, so all that is known is that they are old. */
+static bool
+reaches_adopted(const JoinedReading *reading, Span times)
+{
+	const Step *step = reading->step;
+	int64 since = option_since(&step->stream->options);
+
+	return option_is_true(&step->stream->options, OPTION_ADOPT) && since != TIME_MIN &&
+		   !span_is_empty(times) && frozen_contains(step->progress, since - 1) &&
+		   times.since < time_add(since - 1, Max(reading->marks->reach.until, 1));
+}
+
 static void
 see_row(Key row, Span times, void *context)
 {
@@ -182,11 +194,12 @@ see_row(Key row, Span times, void *context)
 	Step *step = reading->step;
 	Span sources = join_marks_sources_of(reading->marks, times);
 	bool is_late = counts_as_late(reading, times.since);
+	bool is_adopted = reaches_adopted(reading, times);
 
 	if (!span_is_empty(times) && triage_sign(reading->kind) > 0)
 		watermarks_observe_source(step->watermarks, reading->join->source, times.since,
 								  reading->kind == GROUP_INSERTED);
-	if (is_late || !span_is_empty(sources))
+	if (is_late || is_adopted || !span_is_empty(sources))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(reading->garbage);
 
@@ -194,7 +207,9 @@ see_row(Key row, Span times, void *context)
 		{
 			step->execution->counts.rows_late += is_late;
 			if (!span_is_empty(sources))
-				correct_row(reading, row, sources);
+				correct_row(reading, row, sources, is_adopted);
+			else if (is_adopted)
+				list_row(reading, LATE_FROZEN, row);
 		}
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(reading->garbage);

@@ -77,6 +77,28 @@ is_column(const Solving *solving, Node *expression)
 	return equal(column_bounds_strip(expression), solving->column);
 }
 
+/* A bound that needs another of the table's columns is none: with it, a row says how long it is valid. */
+static bool
+has_other_own_column(const Solving *solving, Node *expression)
+{
+	ListCell *lc;
+
+	foreach(lc, pull_var_clause(expression, 0))
+	{
+		if (lfirst_node(Var, lc)->varno == solving->column->varno &&
+			!equal(lfirst(lc), solving->column))
+			return true;
+	}
+	return false;
+}
+
+static bool
+has_source_time(const Solving *solving, Node *expression)
+{
+	return list_intersection(pull_var_clause(expression, 0),
+							 pull_var_clause((Node *) solving->source_time, 0)) != NIL;
+}
+
 /* The name of one of the server's binary operators, or "". */
 static const char *
 operator_name(const Node *node)
@@ -449,6 +471,27 @@ solve_equality(const Solving *solving, Node *side, Node *other)
 	return (ColumnBounds){0};
 }
 
+/* Is it a range with both its ends near the column, such as that column's window? */
+static bool
+is_range_around_column(const Solving *solving, Node *node)
+{
+	const List *ends = IsA(node, FuncExpr) ? ((FuncExpr *) node)->args : NIL;
+
+	return is_window_of_column(solving, node) ||
+		   (type_is_range(exprType(node)) && list_length(ends) >= 2 &&
+			has_column(solving, linitial(ends)) && has_column(solving, lsecond(ends)));
+}
+
+/* For a comparison of the source's time with some function of the column, which is taken to rise with it. */
+static ColumnBounds
+or_obscure(const Solving *solving, ColumnBounds found, Inequality unsolved)
+{
+	if (found.lower != NULL || found.upper != NULL || found.has_obscure_lower ||
+		found.has_obscure_upper || !has_source_time(solving, unsolved.other))
+		return found;
+	return bound_by(solving, (Inequality){.is_upper = unsolved.is_upper});
+}
+
 static ColumnBounds
 solve_comparison(const Solving *solving, Node *condition)
 {
@@ -456,6 +499,7 @@ solve_comparison(const Solving *solving, Node *condition)
 	bool is_left = has_column(solving, get_leftop(condition));
 	Node *side = is_left ? get_leftop(condition) : get_rightop(condition);
 	Node *other = is_left ? get_rightop(condition) : get_leftop(condition);
+	Inequality unsolved = {side, other, (name[0] == '<') == is_left, name[1] == '\0'};
 
 	if (has_column(solving, other))
 		return (ColumnBounds){0};
@@ -463,10 +507,12 @@ solve_comparison(const Solving *solving, Node *condition)
 		return solve_equality(solving, side, other);
 	if (strcmp(name, is_left ? "<@" : "@>") == 0 && is_column(solving, side))
 		return within(solving, other, definition_kind_of(other) != NULL);
+	if ((strcmp(name, "&&") == 0 || strcmp(name, "<@") == 0 || strcmp(name, "@>") == 0) &&
+		is_range_around_column(solving, side) && has_source_time(solving, other))
+		return between(solving, NULL, NULL, false);
 	if ((name[0] != '<' && name[0] != '>') || (name[1] != '\0' && strcmp(name + 1, "=") != 0))
 		return (ColumnBounds){0};
-	return solve_inequality(
-		solving, (Inequality){side, other, (name[0] == '<') == is_left, name[1] == '\0'});
+	return or_obscure(solving, solve_inequality(solving, unsolved), unsolved);
 }
 
 /* Does it tie the column to the source, or to a table that is joined to that on time? */
@@ -491,8 +537,13 @@ solve_condition(const Solving *solving, Node *condition)
 	ListCell *lc;
 
 	check_stack_depth();
-	if (operator_name(condition)[0] != '\0' && is_tie(solving, condition))
+	if (!is_andclause(condition) && !is_orclause(condition) &&
+		(!is_tie(solving, condition) || has_other_own_column(solving, condition)))
+		return bounds;
+	if (operator_name(condition)[0] != '\0')
 		return solve_comparison(solving, condition);
+	if (strcmp(function_name(condition), "overlaps") == 0 && has_source_time(solving, condition))
+		return between(solving, NULL, NULL, false);
 	if (!is_andclause(condition) && !is_orclause(condition))
 		return bounds;
 	foreach(lc, ((BoolExpr *) condition)->args)
