@@ -63,7 +63,7 @@ DECLARE
     name text;
     problem text;
 BEGIN
-    truth := replace(query, '#', 'all_');
+    truth := format('SELECT * FROM (%s) AS answer WHERE n > 0', replace(query, '#', 'all_'));
     PERFORM setseed(hashtext(concat(rows, call, mode, seed)) / 2147483648.0);
     TRUNCATE a, b, c, all_a, all_b, all_c;
     PERFORM windowing.create_stream('s', replace(query, '#', ''), every => NULL, watermark_delay => '10 seconds',
@@ -130,17 +130,27 @@ END $$;
     \set seeds 1
 \endif
 
-SELECT name, mode, coalesce(string_agg(try(rows, call, mode, seed + length(name)), '; '), 'ok')
+CREATE TABLE cases AS
+SELECT name AS title, rows, call, mode, seed + length(name) AS seed, 'k' AS key
 FROM shapes, generate_series(1, :seeds) seed,
     (VALUES ('timely', 'tumble(ts, 40)'), ('unruly', 'tumble(ts, 40)'), ('purged', 'tumble(ts, 300)')) AS modes (mode, call)
-GROUP BY name, mode ORDER BY name COLLATE "C", mode;
+UNION ALL
+SELECT call, rows, call, mode, seed + 2, (ARRAY['k', 'nullif(k, 1)', NULL])[(seed + length(call)) % 3 + 1]
+FROM shapes, generate_series(1, :seeds) seed, unnest('{timely,unruly}'::text[]) mode,
+    unnest(ARRAY['hop(ts, 20, 60)', 'cumulate(ts, 20, 60)', 'session(ts, 12)', 'session(ts, 12, 40)', 'slidingwindow(ts, 30)',
+        'tumble_fill(ts, 10, 30)', 'custom_window(ts, tumble(ts, 25))', 'state_window(ts, ts % 3 = 0)']) call
+WHERE name = 'left';
 
-SELECT call, mode, coalesce(string_agg(try(rows, call, mode, seed,
-    (ARRAY['k', 'nullif(k, 1)', NULL])[(seed + length(call)) % 3 + 1]), '; '), 'ok')
-FROM shapes, generate_series(3, :seeds + 2) seed, unnest('{timely,unruly}'::text[]) mode,
-    unnest(ARRAY['hop(ts, 20, 60)', 'session(ts, 12)', 'cumulate(ts, 20, 60)', 'slidingwindow(ts, 30)',
-        'session(ts, 12, 40)', 'custom_window(ts, int4range(ts / 25 * 25, ts / 25 * 25 + 25))', 'state_window(ts, ts % 3 = 0)']) call
-WHERE name = 'left'
-GROUP BY call, mode ORDER BY call COLLATE "C", mode;
+CREATE TABLE outcomes (title text, mode text, problem text);
+DO $$
+DECLARE
+    c cases;
+BEGIN
+    FOR c IN TABLE cases LOOP
+        INSERT INTO outcomes VALUES (c.title, c.mode, try(c.rows, c.call, c.mode, c.seed, c.key));
+        COMMIT;
+    END LOOP;
+END $$;
+SELECT title, mode, coalesce(string_agg(problem, '; '), 'ok') FROM outcomes GROUP BY 1, 2 ORDER BY title COLLATE "C", mode;
 
 DROP SCHEMA join_property CASCADE;
