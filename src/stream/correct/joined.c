@@ -281,7 +281,7 @@ is_worth_a_query(const JoinedReading *reading)
 
 	if (reading->triage->postpones)
 		return false;
-	if (scope_count_gaps(step->execution) > 1)
+	if (triage_may_be_refused(reading->triage))
 		return true;
 	return partner_set_has_keys(reading->changed) &&
 		   (step->execution->allowance == NULL || source_scan_is_indexed(branch) ||

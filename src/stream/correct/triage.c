@@ -573,6 +573,16 @@ judge_gone(RowJudge *self, const InputRow *row)
 	return FATE_IGNORED;
 }
 
+/* May a recomputation find a window frozen, though its dirty rows' own times are not? */
+bool
+triage_may_be_refused(const Triage *triage)
+{
+	const Step *step = triage->step;
+
+	return scope_count_gaps(step->execution) > 1 ||
+		   (engine_sees_across(step->engine) && frozen_count(step->progress) > 0);
+}
+
 /* For a source row that stays, but whose partners have changed. It has only its own keys. */
 void
 triage_touch(Triage *triage, const InputRow *row)
@@ -583,7 +593,7 @@ triage_touch(Triage *triage, const InputRow *row)
 	if (frozen_contains(step->progress, row->time.time))
 		return;
 	mark_dirty(triage, row, span_of_instant(row->time.time));
-	if (scope_count_gaps(step->execution) > 1)
+	if (triage_may_be_refused(triage))
 	{
 		open_helpers(triage);
 		undecided_add(triage->undecided[step->definition->number], row, "its partners have changed",

@@ -50,6 +50,7 @@ extern bool triage_takes_at_purged_time(const Step *step, const InputRow *row);
 extern bool triage_can_subtract(Triage *triage);
 extern int triage_sign(GroupKind kind);
 extern const char *triage_detail(GroupKind kind);
+extern bool triage_may_be_refused(const Triage *triage);
 extern void triage_touch(Triage *triage, const InputRow *row);
 
 /* Judges for an intake. Read the new versions of updated rows before the old ones. */
