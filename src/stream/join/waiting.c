@@ -513,13 +513,13 @@ waiting_forget_up_to(TimeJoins *waiting)
 /*
  * Stores the marks as a step has left them. Returns whether they had changed.
  *
- * A row that comes behind the sealing point is a correction whenever it is joined, so it need not wait.
+ * "sealed" is the furthest sealing point of any key. A row that comes behind that must not wait, or a sealed
+ * window would lack it meanwhile.
  */
 bool
-waiting_save(TimeJoins *waiting, const StepContext *context)
+waiting_save(TimeJoins *waiting, const StepContext *context, int64 sealed)
 {
 	int first = sources_count_branches(context->definition);
-	int64 sealed = context->progress->clock.marks.sealed;
 	size_t size = waiting->nsources * sizeof(JoinMarks);
 
 	for (int i = first; i < waiting->nsources; i++)

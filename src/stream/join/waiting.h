@@ -49,7 +49,7 @@ typedef bool (*WaitingTest)(Key row, int64 time, void *context);
 
 /* A "context" must be turned to the branch whose rows are meant. */
 extern TimeJoins *waiting_open(const StepContext *context, MemoryContext memory);
-extern bool waiting_save(TimeJoins *waiting, const StepContext *context);
+extern bool waiting_save(TimeJoins *waiting, const StepContext *context, int64 sealed);
 extern JoinMarks *waiting_marks(TimeJoins *waiting, const TimeJoin *join);
 
 extern Query **waiting_stand_ins(TimeJoins *waiting);

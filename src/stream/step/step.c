@@ -254,6 +254,18 @@ step_preview(Step *step, SweepVisitor visitor)
 	state_close(preview.state);
 }
 
+static void
+save_joins(Step *step)
+{
+	StepContext context = step_context(step);
+	int64 sealed = TIME_MIN;
+	ListCell *lc;
+
+	foreach(lc, watermarks_governing(step->watermarks, false))
+		sealed = Max(sealed, ((Watermark *) lfirst(lc))->clock.marks.sealed);
+	step->execution->active |= waiting_save(step->execution->waiting, &context, sealed);
+}
+
 /* Saves the watermarks and the late rows, unless the step is read-only. */
 void
 step_end(Step *step)
@@ -280,14 +292,10 @@ step_end(Step *step)
 		foreach_input(step)
 			late_close(step->late, &execution->counts);
 	}
+	if (!step->policy.read_only && execution->waiting != NULL)
+		save_joins(step);
 	execution->active |= watermarks_close(step->watermarks, after);
 	UnregisterSnapshot(after);
-	if (!step->policy.read_only && execution->waiting != NULL)
-	{
-		StepContext context = step_context(step);
-
-		execution->active |= waiting_save(execution->waiting, &context);
-	}
 
 	Assert(GetActiveSnapshot() == step->snapshot);
 	PopActiveSnapshot();
