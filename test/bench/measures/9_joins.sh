@@ -22,14 +22,15 @@ add_orders() {
 			FROM generate_series($2, $2 + $3 - 1) AS i WHERE i % 4 > 0;"
 }
 
-# fresh_orders PREFIX: empty tables, and the stream PREFIX_1 on them.
+# fresh_orders PREFIX INDEXED ROWS: tables with that many rows, and the stream PREFIX_1, which has read them.
 fresh_orders() {
 	sql >/dev/null <<SQL
 SELECT windowing.drop_stream('$1_1', if_exists => true);
 DROP TABLE IF EXISTS $1_orders, $1_items;
 CREATE TABLE $1_orders (id bigint, ts timestamptz, k int);
 CREATE TABLE $1_items (order_id bigint, ts timestamptz, v int);
-CREATE INDEX ON $1_items (order_id, ts);
+$(add_orders "$1" 0 "$3")
+CREATE INDEX ON $1_items ($2);
 SELECT windowing.create_stream('$1_1', \$\$$(orders_with_items "$1")\$\$, every => NULL, idle_timeout => NULL);
 SELECT windowing.advance('$1_1');
 SQL
@@ -49,11 +50,12 @@ join_differences() {
 	differences "TABLE $1_1" "$(orders_with_items "$1")"
 }
 
+# compare_join INDEXED
 compare_join() {
-	case $1 in
+	case $2 in
 		setup) ;;
 		both)
-			fresh_orders ours
+			fresh_orders ours "$1" 0
 			printf '%s ' "$(joining_passes ours 0 "$ROWS" $JOIN_PASS_ROWS)"
 			timed_query "$(orders_with_items ours)" 'VACUUM (ANALYZE) ours_orders, ours_items;'
 			;;
@@ -62,17 +64,17 @@ compare_join() {
 }
 
 measure join_passes title='All passes of a join on time' against='the same join as one query' \
-	target='<= 1.5' paired=yes runs=3 run=compare_join
+	target='<= 1.5' paired=yes runs=3 run='compare_join order_id,ts'
+measure join_passes_by_time title='The same, with an index on the time alone' against='the same join as one query' \
+	target='<= 1.5' paired=yes runs=3 run='compare_join ts'
 
 compare_join_histories() {
-	local side next
+	local next
 	case $1 in
 		setup)
-			for side in "ours $ROWS" "theirs $((ROWS / 10))"; do
-				fresh_orders "${side% *}"
-				joining_passes "${side% *}" 0 "${side#* }" "${side#* }"
-				sql --command "VACUUM (ANALYZE)"
-			done
+			fresh_orders ours order_id,ts "$ROWS"
+			fresh_orders theirs order_id,ts $((ROWS / 10))
+			sql --command "VACUUM (ANALYZE)"
 			;;
 		ours | theirs)
 			next=$(sql --command "SELECT (max(id) + 1) * 4 FROM $1_orders")
