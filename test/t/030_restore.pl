@@ -30,7 +30,7 @@ sub leftovers
 	return $node->safe_psql(
 		$database, q{
 		SELECT (SELECT count(*) FROM pg_trigger WHERE tgqual IS NOT NULL) + (SELECT count(*) FROM pg_class
-			WHERE relname ~ '^(minutes|visits|waiting|z_hours|spending)'
+			WHERE relname ~ '^(minutes|readings|visits|waiting|z_hours|spending)'
 				AND relnamespace::regnamespace::text = 'windowing')}
 	);
 }
@@ -118,7 +118,7 @@ is(
 # A restore keeps none of the dependencies that we record ourselves.
 $node->safe_psql(
 	'plain', q{
-	DROP TABLE app.z_hours, app.minutes, app.visits, app.waiting, app.spending_spans CASCADE}
+	DROP TABLE app.z_hours, app.minutes, app.readings, app.visits, app.waiting, app.spending_spans CASCADE}
 );
 is(leftovers('plain'), 0, 'DROP TABLE leaves nothing');
 is(

@@ -113,7 +113,7 @@ like(
 	'results without their state stop a pass'
 );
 $node->safe_psql('stateless',
-	'TRUNCATE zone.minutes, zone.minutes_changes, zone.minutes_ledger, zone.visits, zone.waiting, zone.z_hours, zone.spending_spans'
+	'TRUNCATE zone.minutes, zone.minutes_changes, zone.minutes_ledger, zone.readings, zone.visits, zone.waiting, zone.z_hours, zone.spending_spans'
 );
 finishes_as_app('stateless');
 
