@@ -276,6 +276,17 @@ is(
 	"{0,200}\n{0,200}",
 	'each stream sees its purge'
 );
+
+sql(
+	q{SELECT windowing.create_stream('starts', 'SELECT lower(tumble(ts, 30)) AS since, count(*) FROM plain GROUP BY 1',
+		every => NULL);
+	SELECT create_hypertable('starts', 'since', chunk_time_interval => 100)}
+);
+like(
+	error_of(q{SELECT windowing.advance('starts')}),
+	qr/has become a TimescaleDB hypertable/,
+	'a result cannot be one'
+);
 sql('DROP TABLE plain CASCADE');
 is(sql("SELECT count(*), ($triggers) FROM windowing.streams"),
 	'0|0', 'the streams go with the hypertable');

@@ -107,6 +107,24 @@ refuse_managed_source(const Stream *stream, Oid source)
 				errhint("Copy the results that you need, and drop the stream."));
 }
 
+/* A pass would not find the rows that it has to change. */
+static void
+refuse_divided_results(const Stream *stream)
+{
+	static const Part written[] = {PART_RESULT, PART_LATE, PART_CHANGES, PART_LEDGER};
+
+	for (size_t i = 0; i < lengthof(written); i++)
+	{
+		if (managed_is_hypertable(stream->parts[written[i]]))
+			ereport(
+				ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+				errmsg(
+					"stream %s cannot write to \"%s\", which has become a TimescaleDB hypertable",
+					stream_name(stream), get_rel_name(stream->parts[written[i]])),
+				errhint("Copy the results into a plain table, and let a new stream adopt that."));
+	}
+}
+
 /* As stream_become_owner, for what reads the sources' rows: the owner must still be allowed to. */
 Identity
 stream_enter(const Stream *stream)
@@ -119,5 +137,6 @@ stream_enter(const Stream *stream)
 		stream_check_source_rights(lfirst_oid(lc));
 		refuse_managed_source(stream, lfirst_oid(lc));
 	}
+	refuse_divided_results(stream);
 	return caller;
 }

@@ -20,6 +20,7 @@
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
 #include "stream/ddl/relations.h"
+#include "support/managed.h"
 
 static void
 refuse(Oid table, const char *detail, const char *hint)
@@ -40,7 +41,8 @@ adopt_lock_table(Oid table, Oid owner)
 	if (relation->rd_rel->relowner != owner)
 		refuse(table, "It has another owner than the result.", "Give both the same owner.");
 	if (relation->rd_rel->relkind != RELKIND_RELATION || !RelationIsPermanent(relation) ||
-		relation->rd_rel->relam != HEAP_TABLE_AM_OID || relation->rd_rel->relispartition)
+		relation->rd_rel->relam != HEAP_TABLE_AM_OID || relation->rd_rel->relispartition ||
+		managed_is_hypertable(table))
 		refuse(table, "It is not an ordinary, logged table.", "Copy its rows into one.");
 	relation_close(relation, NoLock);
 

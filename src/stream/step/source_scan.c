@@ -218,6 +218,9 @@ source_scan_check_partitions(Execution *execution, Snapshot snapshot)
 									  : get_rel_relkind(source) != RELKIND_PARTITIONED_TABLE ||
 											has_same_partitions(source, snapshot))
 		return;
+
+	/* A chunk that is locked before the snapshot is taken cannot change in that way. */
+	execution->missed_source = managed_is_hypertable(source);
 	execution->missed_rows = true;
 	ereport(ERROR, errcode(ERRCODE_CARDINALITY_VIOLATION),
 			errmsg("the partitions of %s changed while stream %s was reading them",
