@@ -7,6 +7,7 @@
  */
 #include "postgres.h"
 
+#include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
 #include "utils/typcache.h"
 
@@ -46,6 +47,15 @@ prepare_state(Form_pg_attribute column, bool portable, StateColumn *state)
 	state->collation = column->attcollation;
 }
 
+static bool
+note_arguments(Node *node, Bitmapset **columns)
+{
+	if (node == NULL || !IsA(node, Var))
+		return expression_tree_walker(node, note_arguments, columns);
+	*columns = bms_add_member(*columns, ((Var *) node)->varattno - 1);
+	return false;
+}
+
 /*
  * The aggregates are lowered: their arguments and filters are constants, or Vars that number the
  * input's columns. With "portable", packed cells and chunks can be stored.
@@ -77,6 +87,7 @@ engine_create(WindowShape *window, TupleDesc input, int nkeys, int nstates, List
 															 : HOME_KEPT;
 
 		accum_check_rights(lfirst(lc));
+		(void) note_arguments(lfirst(lc), &engine->arguments);
 		engine->homes[engine->naggregates++] = home;
 		if (home == HOME_KEPT)
 			kept = lappend(kept, lfirst(lc));

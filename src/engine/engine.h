@@ -16,14 +16,14 @@
  *	cell			A slice together with its data: accumulators, state values and kept rows.
  *	packed			Written as bytes, to be spilled, sent to another process, or stored.
  *	portable		Packed in a way that survives a dump and restore. Streams need this.
- *	accumulator		The transition state of an aggregate that can be combined (accum.h).
+ *	accumulator		The transition state of an aggregate that can be combined (accum/accum.h).
  *	kept rows		The arguments of the other aggregates, which need every row (kept.h).
  *	trace			What a slice has of an aggregate that sees across windows (line/line.h).
  *	chunk			A run of kept rows, as bytes.
  *	state values	The expressions that a state window compares. They are not transition states.
  *	spent			Of a slice: only its position and times are left, and its data is gone.
  *	marker			A cell with no data, which makes the sweep look for windows at its position.
- *	emptied			Of a stream's slice: all its rows have been subtracted (subtract.c).
+ *	emptied			Of a stream's slice: all its rows have been subtracted (accum/subtract.c).
  *	bundle			Neighbouring slices that a stream stores as one cell (bundle.h).
  *	timeless		Of a row: its time is NULL or infinite, so it is in its key's NULL window.
  */
@@ -32,7 +32,7 @@
 
 #include "storage/itemptr.h"
 
-#include "engine/accum.h"
+#include "accum/accum.h"
 #include "engine/chunklog.h"
 #include "engine/kept.h"
 #include "engine/key.h"
@@ -75,6 +75,7 @@ typedef struct Engine
 	int naggregates;
 	int ncombined;
 	AggregateHome *homes; /* for each aggregate */
+	Bitmapset *arguments; /* the input columns that they read */
 	Guard guard;		  /* NULL to let every error through */
 } Engine;
 

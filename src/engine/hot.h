@@ -3,11 +3,12 @@
  *		A cache that leads from a short key straight to its most recent slice.
  *
  * Most of a row's cost is waiting for memory: for the hash table, then the key, then the slice. Here
- * each key has one place, which holds the key itself as a few words, its "image".
+ * each key may be in one of two places, which holds the key itself as a few words, its "image".
  */
 #ifndef WINDOWING_HOT_H
 #define WINDOWING_HOT_H
 
+#include "accum/accum.h"
 #include "compat.h"
 #include "engine/key.h"
 
@@ -42,22 +43,6 @@ typedef struct HotKeys
 extern void hot_create(HotKeys *hot, const KeyDesc *desc, MemoryContext memory);
 extern void hot_make_room(HotKeys *hot, uint32 keys);
 
-/* The image of a key whose values fit in one word together. One with a NULL has none. */
-static inline bool
-hot_narrow_image(const KeyDesc *desc, const Datum *values, const bool *isnull, uint64 *image)
-{
-	*image = 0;
-	for (int i = 0; i < desc->count; i++)
-	{
-		int bits = desc->columns[i].length * BITS_PER_BYTE;
-
-		if (isnull[i])
-			return false;
-		*image = i == 0 ? values[i] : *image << bits | (values[i] & ((UINT64CONST(1) << bits) - 1));
-	}
-	return true;
-}
-
 /* Copies bytes into whole words, without reading beyond the bytes. Returns the next free word. */
 static inline uint64 *
 hot_copy_bytes(uint64 *word, const char *bytes, Size length)
@@ -76,38 +61,73 @@ hot_copy_bytes(uint64 *word, const char *bytes, Size length)
 }
 
 /*
- * The image of any other key. A varlena takes a word for its length, and then its bytes. Returns
- * false if a value is NULL or toasted, or if the values do not all fit.
+ * Adds a key's value, which is not NULL, to its image, of which "used" words are taken. A narrow
+ * image has all values in one word. In a wide one, a varlena takes a word for its length, and then its
+ * bytes. Returns false if the value is toasted or does not fit.
  */
-static inline bool
-hot_wide_image(const KeyDesc *desc, const Datum *values, const bool *isnull, uint64 *image)
+static pg_attribute_always_inline bool
+hot_add_value(const KeyColumn *column, Datum value, uint64 *image, int *used, int words)
 {
-	const uint64 *end = image + WIDE_IMAGE_WORDS;
+	const char *bytes = DatumGetPointer(value);
+	Size length = column->length;
 
-	for (int i = 0; i < WIDE_IMAGE_WORDS; i++)
-		image[i] = 0;
+	if (words == 1)
+	{
+		int bits = column->length * BITS_PER_BYTE;
+
+		*image = *used == 0 ? value : *image << bits | (value & ((UINT64CONST(1) << bits) - 1));
+		*used = 1;
+		return true;
+	}
+
+	if (*used == words || column->length < -1)
+		return false;
+	if (column->byval)
+	{
+		image[(*used)++] = value;
+		return true;
+	}
+	if (column->length == -1)
+	{
+		if (VARATT_IS_COMPRESSED(bytes) || VARATT_IS_EXTERNAL(bytes))
+			return false;
+		image[(*used)++] = length = VARSIZE_ANY_EXHDR(bytes);
+		bytes = VARDATA_ANY(bytes);
+	}
+	if (length > (words - *used) * sizeof(uint64))
+		return false;
+	*used = (int) (hot_copy_bytes(image + *used, bytes, length) - image);
+	return true;
+}
+
+/* Returns false if the key has no image, as one with a NULL has not. */
+static pg_attribute_always_inline bool
+hot_image(const KeyDesc *desc, const Datum *values, const bool *isnull, uint64 *image, int words)
+{
+	int used = 0;
+
+	memset(image, 0, words * sizeof(uint64));
 	for (int i = 0; i < desc->count; i++)
 	{
-		const char *bytes = DatumGetPointer(values[i]);
-		Size length = desc->columns[i].length;
+		if (isnull[i] || !hot_add_value(&desc->columns[i], values[i], image, &used, words))
+			return false;
+	}
+	return true;
+}
 
-		if (isnull[i] || image == end || desc->columns[i].length < -1)
+/* The same for a row of the key's columns. */
+static pg_attribute_always_inline bool
+hot_image_of_row(const KeyDesc *desc, const InputColumn *columns, int count, int row, uint64 *image,
+				 int words)
+{
+	int used = 0;
+
+	memset(image, 0, words * sizeof(uint64));
+	for (int i = 0; i < count; i++)
+	{
+		if ((columns[i].isnull != NULL && columns[i].isnull[row]) ||
+			!hot_add_value(&desc->columns[i], columns[i].values[row], image, &used, words))
 			return false;
-		if (desc->columns[i].byval)
-		{
-			*image++ = values[i];
-			continue;
-		}
-		if (desc->columns[i].length == -1)
-		{
-			if (VARATT_IS_COMPRESSED(bytes) || VARATT_IS_EXTERNAL(bytes))
-				return false;
-			*image++ = length = VARSIZE_ANY_EXHDR(bytes);
-			bytes = VARDATA_ANY(bytes);
-		}
-		if (length > (end - image) * sizeof(uint64))
-			return false;
-		image = hot_copy_bytes(image, bytes, length);
 	}
 	return true;
 }
@@ -118,28 +138,67 @@ hot_key_size(int words)
 	return offsetof(HotKey, image) + words * sizeof(uint64);
 }
 
-/* The place for an image, which may hold another. Give "words" as a constant, for speed. */
-static inline HotKey *
-hot_place(const HotKeys *hot, const uint64 *image, int words)
+/* The number of an image's first place. The other differs in its last bit. */
+static pg_attribute_always_inline Size
+hot_hash(const HotKeys *hot, const uint64 *image, int words)
 {
 	uint64 hash = image[0];
 
-	for (int i = 1; i < words; i++)
-		hash = (hash << 23 | hash >> 41) + image[i];
 	if (words > 1)
+	{
+		hash += image[1] * GOLDEN_RATIO + (image[2] ^ image[2] >> 29) * (GOLDEN_RATIO >> 2 | 1) +
+				(image[3] ^ image[3] >> 31) * (GOLDEN_RATIO >> 4 | 1) + image[4];
 		hash ^= hash >> 32;
-	return (HotKey *) (hot->places +
-					   (hash * GOLDEN_RATIO >> (64 - hot->bits)) * hot_key_size(words));
+	}
+	return hash * GOLDEN_RATIO >> (64 - hot->bits);
 }
 
-static inline bool
+static inline HotKey *
+hot_place(const HotKeys *hot, Size number, int words)
+{
+	return (HotKey *) (hot->places + number * hot_key_size(words));
+}
+
+static pg_attribute_always_inline bool
 hot_holds(const HotKey *place, const uint64 *image, int words)
 {
-	uint64 difference = 0;
+	const uint64 *held = place->image;
 
-	for (int i = 0; i < words; i++)
-		difference |= place->image[i] ^ image[i];
-	return difference == 0;
+	if (words == 1)
+		return held[0] == image[0];
+	return ((held[0] ^ image[0]) | (held[1] ^ image[1]) | (held[2] ^ image[2]) |
+			(held[3] ^ image[3]) | (held[4] ^ image[4])) == 0;
+}
+
+/* The place that holds an image, or NULL. Give "words" as a constant, for speed. */
+static pg_attribute_always_inline HotKey *
+hot_find(const HotKeys *hot, const uint64 *image, int words)
+{
+	Size number = hot_hash(hot, image, words);
+
+	if (likely(hot_holds(hot_place(hot, number, words), image, words)))
+		return hot_place(hot, number, words);
+	if (hot_holds(hot_place(hot, number ^ 1, words), image, words))
+		return hot_place(hot, number ^ 1, words);
+	return NULL;
+}
+
+/* The same, but an image that has no place takes one, from another if need be. */
+static pg_attribute_always_inline HotKey *
+hot_claim(const HotKeys *hot, const uint64 *image, int words)
+{
+	HotKey *place = hot_find(hot, image, words);
+
+	if (place == NULL)
+	{
+		Size number = hot_hash(hot, image, words);
+
+		place = hot_place(hot, number, words);
+		if (place->recent.slice != NULL && hot_place(hot, number ^ 1, words)->recent.slice == NULL)
+			place = hot_place(hot, number ^ 1, words);
+		memcpy(place->image, image, words * sizeof(uint64));
+	}
+	return place;
 }
 
 #endif /* WINDOWING_HOT_H */

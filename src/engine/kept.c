@@ -14,7 +14,7 @@
 #include "utils/datum.h"
 
 #include "compat.h"
-#include "engine/accum.h"
+#include "accum/accum.h"
 #include "engine/kept.h"
 #include "support/nodes.h"
 #include "support/rowscan.h"

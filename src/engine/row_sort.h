@@ -12,6 +12,7 @@ typedef struct RowSort RowSort;
 extern RowSort *row_sort_create(Engine *engine);
 extern void row_sort_add(RowSort *row_sort, int64 time, bool timeless, const Datum *values,
 						 const bool *isnull);
+extern void row_sort_add_batch(RowSort *row_sort, const InputBatch *batch);
 extern CellSource *row_sort_finish(RowSort *row_sort);
 extern StoreUsage row_sort_usage(const RowSort *row_sort);
 extern void row_sort_end(RowSort *row_sort);

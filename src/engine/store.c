@@ -13,8 +13,8 @@
 #include "compat.h"
 #include "engine/store_parts.h"
 
-/* Aggregates may make contexts of their own. Those are slow to count, so it is done this seldom. */
-#define ROWS_BETWEEN_AUDITS 256
+/* A slice's chunk must stay well within the largest allocation. */
+#define FULL_CHUNK (MaxAllocSize / 16)
 
 /* Rows get consecutive arrival numbers, from "first_arrival". */
 Store *
@@ -49,6 +49,35 @@ store_create(Engine *engine, int64 first_arrival)
 	return store;
 }
 
+static void
+place_together(WindowShape *def, const RowTime *row, Placement *placement)
+{
+	placement->from = placement->until = row->time;
+}
+
+/*
+ * A store that only groups bytes by the engine's keys: see store_add_bytes. They come back as the
+ * chunks of each key's cells. If it has never spilled, those are aligned, and last as long as it does.
+ */
+Store *
+store_create_for_bytes(const Engine *engine)
+{
+	static const WindowKind one_slice = {.place = place_together};
+	WindowShape *window = palloc(sizeof(WindowShape));
+	Engine *plain = palloc(sizeof(Engine));
+	Store *store;
+
+	*window = (WindowShape){.kind = &one_slice, .time_type = TIME_INT8};
+	*plain = (Engine){.window = window,
+					  .input = engine->input,
+					  .keys = engine->keys,
+					  .accums = accum_set_create(NIL, false)};
+	store = store_create(plain, 0);
+	store->extra_size = sizeof(SliceExtra);
+	store->slice_size += MAXALIGN(store->extra_size);
+	return store;
+}
+
 /* Most of these hold a few bytes, for which the usual first allocation is far too large. */
 static StringInfo
 small_buffer(Store *store, StringInfo buffer)
@@ -61,9 +90,10 @@ small_buffer(Store *store, StringInfo buffer)
 	return buffer;
 }
 
-/* Returns true if the slice is full. It must stay well within the largest allocation. */
-static pg_noinline bool
-add_extra(Store *store, SliceExtra *extra, int64 time, const Datum *values, const bool *isnull)
+/* Returns true if the slice is full. */
+pg_noinline bool
+store_add_extra(Store *store, SliceExtra *extra, int64 time, const Datum *values,
+				const bool *isnull)
 {
 	Engine *engine = store->engine;
 	bool has_most = false;
@@ -81,49 +111,38 @@ add_extra(Store *store, SliceExtra *extra, int64 time, const Datum *values, cons
 		engine_encode_states(engine, values, isnull, small_buffer(store, &extra->states));
 	if (engine->kept != NULL && ACCUMS_OF(store->adding)->error == NULL)
 		kept_add(engine->kept, values, isnull, small_buffer(store, &extra->chunk));
-	return has_most || extra->chunk.len > MaxAllocSize / 16;
-}
-
-static inline bool
-is_full(Store *store)
-{
-	if (store->arrival % ROWS_BETWEEN_AUDITS == 0)
-		return MemoryContextMemAllocated(store->memory, true) > store->limit;
-	return store->memory->mem_allocated > store->limit;
+	return has_most || extra->chunk.len > FULL_CHUNK;
 }
 
 static inline bool
 add_to_slice(Store *store, OpenSlice *slice, int64 time, const Datum *values, const bool *isnull)
 {
-	SliceExtra *extra = EXTRA_OF(store, slice);
-	bool has_most = false;
+	bool has_most = store_begin_row(store, slice, time, values, isnull);
 
-	slice->rows++;
-	slice->arrival = store->arrival++;
-
-	store->adding = slice;
-	if (extra != NULL)
-		has_most = add_extra(store, extra, time, values, isnull);
 	if (ACCUMS_OF(slice)->error == NULL)
 		accum_add(store->engine->accums, ACCUMS_OF(slice), values, isnull, &store->states);
 	store->adding = NULL;
-	return is_full(store) || has_most;
+	return store_is_full(store) || has_most;
 }
 
 static pg_attribute_always_inline RecentSlice *
-find_hot(Store *store, const uint64 *image, int words, int64 time, const Datum *values,
-		 const bool *isnull)
+find_recent(Store *store, int words, int64 time, const Datum *values, const bool *isnull)
 {
-	HotKey *place = hot_place(&store->hot, image, words);
+	uint64 image[WIDE_IMAGE_WORDS];
+	HotKey *place;
 
-	if (unlikely(!hot_holds(place, image, words) || !takes(&place->recent, time)))
+	if (!hot_image(store->engine->keys, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY, image,
+				   words))
+		return store_find_slice(store, time, values, isnull);
+
+	place = hot_find(&store->hot, image, words);
+	if (unlikely(place == NULL || !takes(&place->recent, time)))
 	{
 		/* A new key may move the places. */
 		RecentSlice *recent = store_find_slice(store, time, values, isnull);
 
-		place = hot_place(&store->hot, image, words);
+		place = hot_claim(&store->hot, image, words);
 		place->recent = *recent;
-		memcpy(place->image, image, words * sizeof(uint64));
 	}
 	return &place->recent;
 }
@@ -131,29 +150,45 @@ find_hot(Store *store, const uint64 *image, int words, int64 time, const Datum *
 static pg_noinline RecentSlice *
 find_by_wide_key(Store *store, int64 time, const Datum *values, const bool *isnull)
 {
-	uint64 image[WIDE_IMAGE_WORDS];
+	return find_recent(store, WIDE_IMAGE_WORDS, time, values, isnull);
+}
 
-	if (hot_wide_image(store->engine->keys, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY,
-					   image))
-		return find_hot(store, image, WIDE_IMAGE_WORDS, time, values, isnull);
-	return store_find_slice(store, time, values, isnull);
+static pg_attribute_always_inline OpenSlice *
+find_extended(Store *store, int64 time, const Datum *values, const bool *isnull)
+{
+	return extend_slice(store,
+						store->hot.words > 1 ? find_by_wide_key(store, time, values, isnull)
+											 : find_recent(store, 1, time, values, isnull),
+						time);
+}
+
+/* An input row's slice, whose times then include the row's. */
+OpenSlice *
+store_find_extended(Store *store, int64 time, const Datum *values, const bool *isnull)
+{
+	return find_extended(store, time, values, isnull);
 }
 
 /* Adds an input row. The current memory context takes the garbage. */
 bool
 store_add(Store *store, int64 time, const Datum *values, const bool *isnull)
 {
-	RecentSlice *recent;
-	uint64 image;
+	return add_to_slice(store, find_extended(store, time, values, isnull), time, values, isnull);
+}
 
-	if (store->hot.words > 1)
-		recent = find_by_wide_key(store, time, values, isnull);
-	else if (hot_narrow_image(store->engine->keys, values + ENGINE_FIRST_KEY,
-							  isnull + ENGINE_FIRST_KEY, &image))
-		recent = find_hot(store, &image, 1, time, values, isnull);
-	else
-		recent = store_find_slice(store, time, values, isnull);
-	return add_to_slice(store, extend_slice(store, recent, time), time, values, isnull);
+/* Makes room for some bytes, after the others that have this input row's key. */
+bool
+store_add_bytes(Store *store, const Datum *values, const bool *isnull, Size size, char **room)
+{
+	OpenSlice *slice = find_extended(store, 0, values, isnull);
+	StringInfo chunk = small_buffer(store, &((SliceExtra *) slice - 1)->chunk);
+
+	slice->arrival = store->arrival++;
+	if (unlikely(size >= (Size) (chunk->maxlen - chunk->len)))
+		enlargeStringInfo(chunk, (int) Min(size, MaxAllocSize));
+	*room = chunk->data + chunk->len;
+	chunk->len += (int) size;
+	return store->memory->mem_allocated > store->limit || chunk->len > FULL_CHUNK;
 }
 
 /* Adds an input row that also stands for others like it, of which the last is at "last". */
@@ -182,7 +217,7 @@ store_subtract(Store *store, int64 time, const Datum *values, const bool *isnull
 	if (ACCUMS_OF(slice)->error == NULL)
 		accum_subtract(store->engine->accums, ACCUMS_OF(slice), values, isnull, &store->states);
 	store->adding = NULL;
-	return is_full(store);
+	return store_is_full(store);
 }
 
 /* Adds a row to its key's NULL window. */
@@ -199,6 +234,8 @@ store_add_timeless(Store *store, const Datum *values, const bool *isnull)
 bool
 store_blame(Store *store, const char *error)
 {
+	if (store->in_run)
+		store_end_run(store);
 	if (store->adding == NULL)
 		return false;
 	ACCUMS_OF(store->adding)->error = MemoryContextStrdup(store->memory, error);

@@ -1,13 +1,18 @@
 /*
  * store_parts.h
- *		The inside of a Store, shared by store.c, which fills it, store_find.c and store_read.c.
+ *		The inside of a Store, shared by the files store*.c.
  */
 #ifndef WINDOWING_STORE_PARTS_H
 #define WINDOWING_STORE_PARTS_H
 
+#include "utils/memutils.h"
+
 #include "engine/hot.h"
 #include "engine/spill.h"
 #include "engine/store.h"
+
+/* Aggregates may make contexts of their own. Those are slow to count, so it is done this seldom. */
+#define ROWS_BETWEEN_AUDITS 256
 
 /* The part of a slice that is there only with state values, kept rows or lines. */
 typedef struct SliceExtra
@@ -70,6 +75,13 @@ struct Store
 	Spill *spill;
 	StoreUsage usage;
 
+	/* For batches; made with the first. */
+	RowRun *run;
+	bool in_run; /* some aggregates have yet to take its rows */
+	Datum *values;
+	bool *isnull;
+	MemoryContext garbage;
+
 	/* For reading the slices back from memory. */
 	OpenKey **sorted_keys;
 	uint32 nkeys;
@@ -102,6 +114,38 @@ extend_slice(const Store *store, RecentSlice *recent, int64 time)
 	return slice;
 }
 
+extern bool store_add_extra(Store *store, SliceExtra *extra, int64 time, const Datum *values,
+							const bool *isnull);
+
+/* Does all for a row but to add it to the accumulators. Returns true if the slice is full. */
+static inline bool
+store_begin_row(Store *store, OpenSlice *slice, int64 time, const Datum *values, const bool *isnull)
+{
+	SliceExtra *extra = EXTRA_OF(store, slice);
+
+	slice->rows++;
+	slice->arrival = store->arrival++;
+	store->adding = slice;
+	return extra != NULL && store_add_extra(store, extra, time, values, isnull);
+}
+
+static inline void
+store_end_run(Store *store)
+{
+	store->in_run = false;
+	accum_add_columns(store->engine->accums, store->run);
+}
+
+static inline bool
+store_is_full(Store *store)
+{
+	if (store->arrival % ROWS_BETWEEN_AUDITS == 0)
+		return MemoryContextMemAllocated(store->memory, true) > store->limit;
+	return store->memory->mem_allocated > store->limit;
+}
+
+extern OpenSlice *store_find_extended(Store *store, int64 time, const Datum *values,
+									  const bool *isnull);
 extern RecentSlice *store_find_slice(Store *store, int64 time, const Datum *values,
 									 const bool *isnull);
 extern OpenSlice *store_find_timeless(Store *store, const Datum *values, const bool *isnull);

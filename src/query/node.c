@@ -21,6 +21,7 @@
 #include "engine/row_sort.h"
 #include "query/explain.h"
 #include "query/node.h"
+#include "query/pages.h"
 #include "query/swap.h"
 #include "support/nodes.h"
 
@@ -169,6 +170,21 @@ add_row(NodeState *node, bool time_in_range, TupleTableSlot *row)
 					: store_add(node->store, time, row->tts_values, row->tts_isnull);
 }
 
+static void
+add_batch(NodeState *node, InputBatch *batch)
+{
+	if (node->row_sort != NULL)
+	{
+		row_sort_add_batch(node->row_sort, batch);
+		return;
+	}
+	while (batch->next < batch->count)
+	{
+		if (store_add_batch(node->store, batch))
+			store_spill(node->store);
+	}
+}
+
 static bool
 add_cell(NodeState *node, TupleTableSlot *row)
 {
@@ -231,6 +247,7 @@ read_input(NodeState *node)
 	bool time_in_range = setup_number(node, NUMBER_TIME_IN_RANGE);
 	MemoryContext garbage = node->base.ss.ps.ps_ExprContext->ecxt_per_tuple_memory;
 	MemoryContext caller;
+	PageReader *pages;
 
 	if (TupIsNull(row))
 		return;
@@ -244,11 +261,17 @@ read_input(NodeState *node)
 		node->store = store_create(node->engine, 0);
 	if (node->role != NODE_WHOLE)
 		node->exchange = exchange_create(node->engine);
+	pages = page_reader_create(input, node->engine, time_in_range);
+	MemoryContextSwitchTo(caller);
 
 	do
 	{
+		InputBatch *batch = page_reader_take(pages, row);
+
 		MemoryContextSwitchTo(garbage);
-		if (node->role == NODE_FINAL ? add_cell(node, row) : add_row(node, time_in_range, row))
+		if (batch != NULL)
+			add_batch(node, batch);
+		else if (node->role == NODE_FINAL ? add_cell(node, row) : add_row(node, time_in_range, row))
 			store_spill(node->store);
 		MemoryContextSwitchTo(caller);
 		if (!garbage->isReset)

@@ -19,7 +19,7 @@
 #include "utils/lsyscache.h"
 
 #include "compat.h"
-#include "engine/aggregate.h"
+#include "accum/aggregate.h"
 #include "stream/migrate/cast.h"
 #include "stream/migrate/transition.h"
 #include "support/nodes.h"

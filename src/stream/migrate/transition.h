@@ -5,7 +5,7 @@
 #ifndef WINDOWING_TRANSITION_H
 #define WINDOWING_TRANSITION_H
 
-#include "engine/accum.h"
+#include "accum/accum.h"
 
 typedef struct AccumsConversion AccumsConversion;
 

@@ -139,14 +139,14 @@ measure_query() {
 		run="compare_queries $1 2"
 }
 
-measure_query tumble '`tumble` 1 min' '`GROUP BY date_bin`' 0.6
-measure_query hop '`hop` 1 min / 10 min' '`generate_series`' 0.07
-measure_query session '`session` 3 s' '`lag` and a running sum' 0.2
+measure_query tumble '`tumble` 1 min' '`GROUP BY date_bin`' 0.2
+measure_query hop '`hop` 1 min / 10 min' '`generate_series`' 0.025
+measure_query session '`session` 3 s' '`lag` and a running sum' 0.06
 measure_query sliding '`slidingwindow` 10 min, `max`' '`OVER (RANGE ...)`' 0.1
 
-measure state title='Query, `state_window`' against='`lag` and a running sum' target='<= 1' \
+measure state title='Query, `state_window`' against='`lag` and a running sum' target='<= 0.2' \
 	run='compare_queries state 0'
-measure count title='Query, `count_window` of 100' against='`row_number`' target='<= 1' \
+measure count title='Query, `count_window` of 100' against='`row_number`' target='<= 0.3' \
 	run='compare_queries count 0'
 
 # measure_shape KIND TITLE AGAINST

@@ -10,7 +10,7 @@
 
 #include "executor/nodeAgg.h"
 
-#include "engine/caller.h"
+#include "accum/caller.h"
 
 /* A final function may reset "temporary" whenever it likes. */
 void

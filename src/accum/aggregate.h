@@ -1,33 +1,49 @@
 /*
  * aggregate.h
- *		The inside of an AccumSet, shared by aggregate.c, which builds it, and accum.c.
+ *		The inside of an AccumSet, shared by aggregate.c, which builds it, and the files that run it.
  */
 #ifndef WINDOWING_AGGREGATE_H
 #define WINDOWING_AGGREGATE_H
 
 #include "utils/array.h"
 
-#include "engine/accum.h"
-#include "engine/caller.h"
+#include "accum/accum.h"
+#include "accum/caller.h"
+#include "accum/decimal.h"
 
 #define NO_COLUMN (-1)
 
-/* Transition functions that we compute in line, for speed. The state keeps its usual type. */
+/* Transition functions that we compute in line, for speed: see shortcut.h. */
 typedef enum Shortcut
 {
 	SHORTCUT_NONE,
 	SHORTCUT_COUNT_ROWS,
 	SHORTCUT_COUNT_VALUES,
 	SHORTCUT_SUM_INT4,
-	SHORTCUT_SUM_FLOAT8,
-	SHORTCUT_MEAN_FLOAT8,
 	SHORTCUT_MIN_INT4,
 	SHORTCUT_MAX_INT4,
 	SHORTCUT_MIN_INT8,
 	SHORTCUT_MAX_INT8,
+	SHORTCUT_SUM_FLOAT8,
+	SHORTCUT_MEAN_FLOAT8,
 	SHORTCUT_MIN_FLOAT8,
-	SHORTCUT_MAX_FLOAT8
+	SHORTCUT_MAX_FLOAT8,
+	SHORTCUT_SUM_NUMERIC,
+	SHORTCUT_MIN_NUMERIC,
+	SHORTCUT_MAX_NUMERIC
 } Shortcut;
+
+static inline bool
+shortcut_is_for_floats(Shortcut shortcut)
+{
+	return shortcut >= SHORTCUT_SUM_FLOAT8 && shortcut <= SHORTCUT_MAX_FLOAT8;
+}
+
+static inline bool
+shortcut_has_tally(Shortcut shortcut)
+{
+	return shortcut >= SHORTCUT_SUM_NUMERIC;
+}
 
 /* One state, which aggregates with the same inputs and transition function may share. */
 typedef struct Transition
@@ -37,6 +53,12 @@ typedef struct Transition
 	int first;	/* the first argument's input column */
 	int nargs;
 	int *columns; /* of each argument; NO_COLUMN for a constant, which "step" already holds */
+	Size room;	  /* where its shortcut's own data is, counted from the open accumulators */
+
+	/* For the current run of rows. */
+	bool by_column;
+	Decimal *decimals;					 /* its argument's values */
+	const struct Transition *reads_like; /* the first whose shortcut needs the same of them */
 
 	const Aggref *aggregate;
 	Oid type;
@@ -76,6 +98,7 @@ struct AccumSet
 	Transition *transitions;
 	int nfinals;
 	Final *finals;
+	Size open_size;
 	Caller caller;
 	MemoryContext scratch;
 };

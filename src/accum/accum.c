@@ -12,10 +12,9 @@
 #include "utils/array.h"
 #include "utils/datum.h"
 #include "utils/expandeddatum.h"
-#include "utils/float.h"
 #include "utils/memutils.h"
 
-#include "engine/aggregate.h"
+#include "accum/shortcut.h"
 
 /* Callbacks that a transition function has registered for one slice's states. */
 typedef struct Shutdown
@@ -23,6 +22,9 @@ typedef struct Shutdown
 	const Accums *accums;
 	ExprContext_CB *callbacks;
 } Shutdown;
+
+static void combine(AccumSet *set, const Transition *transition, Accum *target, const Accum *later,
+					MemoryContext context);
 
 /* A flat copy, which does not depend on toasted data either. */
 static inline Datum
@@ -89,31 +91,24 @@ forget_callbacks(AccumSet *set)
 	(void) caller_take_callbacks(&set->caller);
 }
 
-/* The count and the sum in a state of avg(float8). We never compute the term for variances. */
-static inline float8 *
-mean_sums(Datum state)
-{
-	return (float8 *) (DatumGetPointer(state) + ARR_OVERHEAD_NONULLS(1));
-}
-
 void
 accum_open(AccumSet *set, Accums *accums, AccumMemory *memory)
 {
-	char *room = (char *) accums + accum_size(set);
-
 	accums->error = NULL;
 	for (int i = 0; i < set->ntransitions; i++)
 	{
 		const Transition *transition = &set->transitions[i];
 		Accum *accum = &accums->items[i];
+		void *room = shortcut_room(transition, accums);
 
 		*accum = transition->initial;
 		if (transition->shortcut == SHORTCUT_MEAN_FLOAT8)
-		{
 			accum->value =
 				PointerGetDatum(memcpy(room, DatumGetPointer(accum->value), MEAN_STATE_SIZE));
-			room += MEAN_STATE_SIZE;
-		}
+		else if (transition->shortcut == SHORTCUT_SUM_NUMERIC)
+			*(DecimalSum *) room = (DecimalSum){0};
+		else if (shortcut_has_tally(transition->shortcut))
+			*(Decimal *) room = (Decimal){0};
 		else if (!accum->isnull)
 			accum->value =
 				own_copy(accum->value, transition->byval, transition->length, memory->context);
@@ -186,54 +181,68 @@ step(AccumSet *set, const Transition *transition, Accums *accums, Accum *accum, 
 		hold_callbacks(memory, accums, callbacks);
 }
 
-/* The accumulator and the value are not NULL. */
-static inline void
-step_shortcut(Shortcut shortcut, Accum *accum, Datum value)
+/* Merges a tally into a closed state, or into an open one of min or max, which is no different. */
+static void
+merge_tally(AccumSet *set, const Transition *transition, Accums *open, Accum *target,
+			MemoryContext context)
 {
-	Datum state = accum->value;
-	bool better = false;
+	const DecimalSum *sum = shortcut_room(transition, open);
+	const Decimal *best = shortcut_room(transition, open);
 
-	switch (shortcut)
+	if (transition->shortcut != SHORTCUT_SUM_NUMERIC && best->exists)
+		combine(set, transition, target, &(Accum){decimal_to_numeric(best)}, context);
+	else if (transition->shortcut == SHORTCUT_SUM_NUMERIC && sum->count > 0)
+		combine(set, transition, target, &(Accum){decimal_sum_serialise(sum)}, context);
+}
+
+static pg_noinline void
+step_numeric(AccumSet *set, const Transition *transition, Accums *accums, Accum *accum,
+			 const Datum *values, const bool *isnull, AccumMemory *memory)
+{
+	void *tally = shortcut_room(transition, accums);
+	Decimal decimal;
+
+	if (decimal_read(values[transition->first], &decimal))
 	{
-		case SHORTCUT_NONE:
-		case SHORTCUT_COUNT_ROWS:
-		case SHORTCUT_COUNT_VALUES:
-			accum->value = Int64GetDatum(DatumGetInt64(state) + 1);
-			return;
-		case SHORTCUT_SUM_INT4:
-			accum->value = Int64GetDatum(DatumGetInt64(state) + DatumGetInt32(value));
-			return;
-		case SHORTCUT_SUM_FLOAT8:
-			accum->value = Float8GetDatum(float8_pl(DatumGetFloat8(state), DatumGetFloat8(value)));
-			return;
-		case SHORTCUT_MEAN_FLOAT8:
-		{
-			float8 *sums = mean_sums(state);
-
-			sums[1] = float8_pl(sums[1], DatumGetFloat8(value));
-			sums[0] += 1.0;
-			return;
-		}
-		case SHORTCUT_MIN_INT4:
-			better = DatumGetInt32(value) < DatumGetInt32(state);
-			break;
-		case SHORTCUT_MAX_INT4:
-			better = DatumGetInt32(value) > DatumGetInt32(state);
-			break;
-		case SHORTCUT_MIN_INT8:
-			better = DatumGetInt64(value) < DatumGetInt64(state);
-			break;
-		case SHORTCUT_MAX_INT8:
-			better = DatumGetInt64(value) > DatumGetInt64(state);
-			break;
-		case SHORTCUT_MIN_FLOAT8:
-			better = float8_le(DatumGetFloat8(value), DatumGetFloat8(state));
-			break;
-		case SHORTCUT_MAX_FLOAT8:
-			better = float8_ge(DatumGetFloat8(value), DatumGetFloat8(state));
-			break;
+		shortcut_tally(transition->shortcut, tally, &decimal);
+		return;
 	}
-	accum->value = better ? value : state;
+
+	/* The order of equal values matters to min and max. */
+	if (transition->shortcut != SHORTCUT_SUM_NUMERIC)
+	{
+		merge_tally(set, transition, accums, accum, memory->context);
+		((Decimal *) tally)->exists = false;
+	}
+	step(set, transition, accums, accum, values, isnull, memory);
+}
+
+static pg_attribute_always_inline void
+add_row(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull, AccumMemory *memory,
+		bool in_run)
+{
+	const Transition *end = set->transitions + set->ntransitions;
+	Accum *accum = accums->items;
+
+	for (const Transition *transition = set->transitions; transition < end; transition++, accum++)
+	{
+		if (in_run && transition->by_column)
+			continue;
+		if (unlikely(transition->filter != NO_COLUMN) &&
+			(isnull[transition->filter] || !DatumGetBool(values[transition->filter])))
+			continue;
+
+		if (unlikely(transition->shortcut == SHORTCUT_NONE))
+			step(set, transition, accums, accum, values, isnull, memory);
+		else if (transition->shortcut == SHORTCUT_COUNT_ROWS)
+			shortcut_step(SHORTCUT_COUNT_ROWS, accum, (Datum) 0, false);
+		else if (unlikely(isnull[transition->first]))
+			continue;
+		else if (shortcut_has_tally(transition->shortcut))
+			step_numeric(set, transition, accums, accum, values, isnull, memory);
+		else
+			shortcut_step(transition->shortcut, accum, values[transition->first], false);
+	}
 }
 
 /* Adds a row. The current memory context takes the garbage. */
@@ -241,22 +250,15 @@ void
 accum_add(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull,
 		  AccumMemory *memory)
 {
-	const Transition *end = set->transitions + set->ntransitions;
-	Accum *accum = accums->items;
+	add_row(set, accums, values, isnull, memory, false);
+}
 
-	for (const Transition *transition = set->transitions; transition < end; transition++, accum++)
-	{
-		if (unlikely(transition->filter != NO_COLUMN) &&
-			(isnull[transition->filter] || !DatumGetBool(values[transition->filter])))
-			continue;
-
-		if (unlikely(transition->shortcut == SHORTCUT_NONE || accum->isnull))
-			step(set, transition, accums, accum, values, isnull, memory);
-		else if (transition->shortcut == SHORTCUT_COUNT_ROWS)
-			step_shortcut(SHORTCUT_COUNT_ROWS, accum, (Datum) 0);
-		else if (likely(!isnull[transition->first]))
-			step_shortcut(transition->shortcut, accum, values[transition->first]);
-	}
+/* The same for a row of the current run, less what accum_add_columns will do. */
+void
+accum_add_rest(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull,
+			   AccumMemory *memory)
+{
+	add_row(set, accums, values, isnull, memory, true);
 }
 
 /* Replaces a closed accumulator with the serial form of a live internal state. */
@@ -342,13 +344,13 @@ accum_close(AccumSet *set, Accums *open)
 		const Transition *transition = &set->transitions[i];
 		const Accum *accum = &open->items[i];
 
-		if (accum->isnull)
-			continue;
-		if (transition->internal)
+		if (!accum->isnull && transition->internal)
 			serialise(set, transition, accum->value, &closed->items[i], context);
-		else
+		else if (!accum->isnull)
 			replace(&closed->items[i], accum->value, false, transition->byval, transition->length,
 					context);
+		if (shortcut_has_tally(transition->shortcut))
+			merge_tally(set, transition, open, &closed->items[i], context);
 	}
 
 	leave_scratch(set, context);

@@ -33,6 +33,36 @@ typedef struct AccumMemory
 	List *shutdowns; /* the callbacks that transition functions have registered */
 } AccumMemory;
 
+/* One column of some input rows. */
+typedef struct InputColumn
+{
+	const Datum *values;
+	const bool *isnull; /* NULL if none is */
+} InputColumn;
+
+#define MAX_RUN_ROWS 256
+
+/* Some rows of such columns, each with the open accumulators that it goes into. */
+typedef struct RowRun
+{
+	const InputColumn *columns;
+	int count;
+	int rows[MAX_RUN_ROWS];
+	Accums *targets[MAX_RUN_ROWS];
+} RowRun;
+
+/* Fills in a row's values, from column "from" and before column "until". */
+static inline void
+columns_read_row(const InputColumn *columns, int from, int until, int row, Datum *values,
+				 bool *isnull)
+{
+	for (int i = from; i < until; i++)
+	{
+		values[i] = columns[i].values[row];
+		isnull[i] = columns[i].isnull != NULL && columns[i].isnull[row];
+	}
+}
+
 extern bool accum_can_combine(const Aggref *aggregate);
 extern void accum_check_rights(const Aggref *aggregate);
 extern Oid accum_state_type(const Aggref *aggregate);
@@ -46,6 +76,12 @@ extern void accum_open(AccumSet *set, Accums *accums, AccumMemory *memory);
 extern void accum_add(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull,
 					  AccumMemory *memory);
 extern void accum_shut_down(AccumMemory *memory);
+
+/* They also take a run of rows, in these three steps: see columns.c. */
+extern bool accum_plan_run(AccumSet *set, const RowRun *run);
+extern void accum_add_rest(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull,
+						   AccumMemory *memory);
+extern void accum_add_columns(AccumSet *set, const RowRun *run);
 
 /* Closed accumulators are plain values, in the current memory context, and can be freed. */
 extern Accums *accum_close(AccumSet *set, Accums *open);

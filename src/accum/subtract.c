@@ -21,7 +21,7 @@
 #include "utils/timestamp.h"
 
 #include "compat.h"
-#include "engine/aggregate.h"
+#include "accum/aggregate.h"
 
 bool
 accum_can_subtract(const Aggref *aggregate)

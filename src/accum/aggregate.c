@@ -23,7 +23,7 @@
 #include "utils/syscache.h"
 
 #include "compat.h"
-#include "engine/aggregate.h"
+#include "accum/aggregate.h"
 #include "window/kind.h"
 
 /* What the catalog says of one call of an aggregate. */
@@ -220,6 +220,13 @@ shortcut_for(const AggregateInfo *info)
 			return SHORTCUT_MIN_FLOAT8;
 		case F_MAX_FLOAT8:
 			return SHORTCUT_MAX_FLOAT8;
+		case F_SUM_NUMERIC:
+		case F_AVG_NUMERIC:
+			return SHORTCUT_SUM_NUMERIC;
+		case F_MIN_NUMERIC:
+			return SHORTCUT_MIN_NUMERIC;
+		case F_MAX_NUMERIC:
+			return SHORTCUT_MAX_NUMERIC;
 		default:
 			return SHORTCUT_NONE;
 	}
@@ -342,6 +349,41 @@ prepare_final(AggregateInfo *info, Final *final)
 		final->call->args[i].isnull = true;
 }
 
+static Size
+room_for(Shortcut shortcut)
+{
+	if (shortcut_has_tally(shortcut))
+		return shortcut == SHORTCUT_SUM_NUMERIC ? sizeof(DecimalSum) : sizeof(Decimal);
+	return shortcut == SHORTCUT_MEAN_FLOAT8 ? MEAN_STATE_SIZE : 0;
+}
+
+static bool
+read_alike(const Transition *a, const Transition *b)
+{
+	return a->first == b->first &&
+		   ((shortcut_is_for_floats(a->shortcut) && shortcut_is_for_floats(b->shortcut)) ||
+			(shortcut_has_tally(a->shortcut) && shortcut_has_tally(b->shortcut)));
+}
+
+/* Tallies and the states of avg(float8) follow the open accumulators, and need no allocation. */
+static void
+prepare_shortcuts(AccumSet *set)
+{
+	set->open_size = accum_size(set);
+	for (int i = 0; i < set->ntransitions; i++)
+	{
+		Transition *transition = &set->transitions[i];
+
+		transition->room = set->open_size;
+		set->open_size += MAXALIGN(room_for(transition->shortcut));
+
+		transition->reads_like = set->transitions;
+		while (transition->reads_like < transition &&
+			   !read_alike(transition->reads_like, transition))
+			transition->reads_like++;
+	}
+}
+
 /*
  * The aggregates must be combinable, and have passed accum_check_rights. With "portable", packed
  * accumulators can be stored.
@@ -375,6 +417,7 @@ accum_set_create(List *aggregates, bool portable)
 		if (final->transition == set->ntransitions)
 			set->transitions[set->ntransitions++] = transition;
 	}
+	prepare_shortcuts(set);
 	return set;
 }
 
@@ -384,15 +427,10 @@ accum_size(const AccumSet *set)
 	return offsetof(Accums, items) + set->ntransitions * sizeof(Accum);
 }
 
-/* The states of avg(float8) follow the open accumulators, which saves an allocation for each. */
 Size
 accum_open_size(const AccumSet *set)
 {
-	Size size = accum_size(set);
-
-	for (int i = 0; i < set->ntransitions; i++)
-		size += set->transitions[i].shortcut == SHORTCUT_MEAN_FLOAT8 ? MEAN_STATE_SIZE : 0;
-	return size;
+	return set->open_size;
 }
 
 /*

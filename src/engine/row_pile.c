@@ -1,0 +1,431 @@
+/*
+ * row_pile.c
+ *		Orders rows in two steps: a store groups them by key, and then each key's are sorted by time.
+ *
+ * A single sort would look inside two rows for each comparison, and wait for memory each time. Here a
+ * row is hashed once, a key's rows lie side by side, and they are often nearly in order already.
+ *
+ * The store spills as any other does. If it has, a key whose rows exceed work_mem gets a tuplesort.
+ */
+#include "postgres.h"
+
+#include "catalog/pg_operator.h"
+#include "catalog/pg_type.h"
+#include "executor/tuptable.h"
+#include "miscadmin.h"
+#include "utils/datum.h"
+#include "utils/memutils.h"
+
+#include "compat.h"
+#include "engine/row_pile.h"
+
+/* Added to the arrival number of a timeless row, so that it follows even a row at TIME_MAX. */
+#define TIMELESS_RANK (INT64CONST(1) << 62)
+
+/* An insertion sort gives way to a quicksort once it has moved rows this many places each. */
+#define MOVES_FOR_EACH_ROW 12
+
+/*
+ * A row as bytes. After the values come its size, as a uint32, and the null flags. Then come the
+ * values that are passed by reference, for each of which "values" has an offset.
+ */
+typedef struct RowRecord
+{
+	int64 time;
+	int64 rank;
+	Datum values[FLEXIBLE_ARRAY_MEMBER];
+} RowRecord;
+
+typedef struct RecordField
+{
+	int column;
+	int16 length;
+	bool byval;
+} RecordField;
+
+typedef struct RecordRef
+{
+	int64 time;
+	const RowRecord *record;
+} RecordRef;
+
+/* The columns of the tuplesort */
+enum
+{
+	LARGE_TIME,
+	LARGE_RANK,
+	LARGE_RECORD,
+	LARGE_COLUMNS
+};
+
+struct RowPile
+{
+	Engine *engine;
+	MemoryContext context;
+	Store *store;
+	CellSource *cells;
+	int nfields;
+	RecordField *fields;
+	bool all_byval;
+	Size fixed_size; /* of a record */
+	Datum *flat;	 /* for each field of the row that is being added */
+
+	/* The current key's rows are either in "refs", or in "large". */
+	MemoryContext key_context;
+	RecordRef *refs;
+	Size nrefs;
+	Size refs_allocated;
+	Size next_ref;
+	Tuplesortstate *large;
+	TupleTableSlot *large_input;
+	TupleTableSlot *large_output;
+	int64 large_keys;
+};
+
+static inline bool
+comes_before(const RecordRef *a, const RecordRef *b)
+{
+	return a->time != b->time ? a->time < b->time : a->record->rank < b->record->rank;
+}
+
+#define ST_SORT quicksort_refs
+#define ST_ELEMENT_TYPE RecordRef
+#define ST_COMPARE(a, b) (comes_before(a, b) ? -1 : (a)->record != (b)->record)
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
+
+static inline uint32 *
+size_of(const RowPile *pile, const RowRecord *record)
+{
+	return (uint32 *) (record->values + pile->nfields);
+}
+
+static inline bool *
+nulls_of(const RowPile *pile, const RowRecord *record)
+{
+	return (bool *) (size_of(pile, record) + 1);
+}
+
+/* It lives in the current memory context. */
+RowPile *
+row_pile_create(Engine *engine)
+{
+	RowPile *pile = palloc0(sizeof(RowPile));
+	TupleDesc input = engine->input;
+
+	pile->engine = engine;
+	pile->context = CurrentMemoryContext;
+	pile->store = store_create_for_bytes(engine);
+	pile->fields = palloc(input->natts * sizeof(RecordField));
+	pile->flat = palloc(input->natts * sizeof(Datum));
+	pile->all_byval = true;
+	for (int i = 0; i < input->natts; i++)
+	{
+		Form_pg_attribute column = TupleDescAttr(input, i);
+
+		if (i < ENGINE_FIRST_KEY + engine->keys->count && !bms_is_member(i, engine->arguments))
+			continue;
+		pile->fields[pile->nfields++] = (RecordField){i, column->attlen, column->attbyval};
+		pile->all_byval &= column->attbyval;
+	}
+	pile->fixed_size = MAXALIGN(offsetof(RowRecord, values) + sizeof(uint32) +
+								pile->nfields * (sizeof(Datum) + sizeof(bool)));
+
+	pile->key_context =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing sorted key", ALLOCSET_DEFAULT_SIZES);
+	pile->refs_allocated = 64;
+	pile->refs = palloc(pile->refs_allocated * sizeof(RecordRef));
+	return pile;
+}
+
+/* Fills in "flat" for the values that are passed by reference, and returns the room that they need. */
+static Size
+measure_references(RowPile *pile, const Datum *values, const bool *isnull)
+{
+	Size size = 0;
+
+	for (int i = 0; i < pile->nfields; i++)
+	{
+		const RecordField *field = &pile->fields[i];
+		Datum value = values[field->column];
+
+		if (field->byval || isnull[field->column])
+			continue;
+		if (field->length == -1 && VARATT_IS_EXTERNAL_EXPANDED(DatumGetPointer(value)))
+			value = datumCopy(value, false, -1);
+		pile->flat[i] = value;
+		size += MAXALIGN(datumGetSize(value, false, field->length));
+	}
+	return size;
+}
+
+static void
+write_references(const RowPile *pile, RowRecord *record)
+{
+	Size offset = pile->fixed_size;
+
+	for (int i = 0; i < pile->nfields; i++)
+	{
+		Size size;
+
+		if (pile->fields[i].byval || nulls_of(pile, record)[i])
+			continue;
+		size = datumGetSize(pile->flat[i], false, pile->fields[i].length);
+		memcpy((char *) record + offset, DatumGetPointer(pile->flat[i]), size);
+		memset((char *) record + offset + size, 0, MAXALIGN(size) - size);
+		record->values[i] = (Datum) offset;
+		offset += MAXALIGN(size);
+	}
+}
+
+/*
+ * "time" is ignored if the row is timeless, or the window goes by arrival. The current memory context
+ * takes the garbage.
+ */
+void
+row_pile_add(RowPile *pile, int64 time, bool timeless, const Datum *values, const bool *isnull)
+{
+	Size size = pile->fixed_size + (pile->all_byval ? 0 : measure_references(pile, values, isnull));
+	int64 arrival = store_next_arrival(pile->store);
+	char *room;
+	bool full = store_add_bytes(pile->store, values, isnull, size, &room);
+	RowRecord *record = (RowRecord *) room;
+	bool *nulls = nulls_of(pile, record);
+
+	/* The padding may go to disk. */
+	memset(room + pile->fixed_size - MAXIMUM_ALIGNOF, 0, MAXIMUM_ALIGNOF);
+	record->time = timeless ? TIME_MAX : pile->engine->window->by_arrival ? arrival : time;
+	record->rank = timeless ? arrival + TIMELESS_RANK : arrival;
+	*size_of(pile, record) = (uint32) size;
+	for (int i = 0; i < pile->nfields; i++)
+	{
+		record->values[i] = values[pile->fields[i].column];
+		nulls[i] = isnull[pile->fields[i].column];
+	}
+	if (!pile->all_byval)
+		write_references(pile, record);
+	if (unlikely(full))
+		store_spill(pile->store);
+}
+
+/* Ends the input. */
+void
+row_pile_finish(RowPile *pile)
+{
+	pile->cells = store_finish(pile->store);
+}
+
+static void
+list_records(RowPile *pile, const char *bytes, const char *end)
+{
+	Size most = pile->nrefs + (end - bytes) / pile->fixed_size;
+
+	if (most > pile->refs_allocated)
+	{
+		pile->refs_allocated = most + most / 4;
+		pile->refs = repalloc_huge(pile->refs, pile->refs_allocated * sizeof(RecordRef));
+	}
+	while (bytes < end)
+	{
+		const RowRecord *record = (const RowRecord *) bytes;
+
+		pile->refs[pile->nrefs++] = (RecordRef){record->time, record};
+		bytes += pile->all_byval ? pile->fixed_size : *size_of(pile, record);
+	}
+}
+
+static void
+begin_large_key(RowPile *pile)
+{
+	MemoryContext caller = MemoryContextSwitchTo(pile->context);
+
+	if (pile->large_input == NULL)
+	{
+		TupleDesc desc = CreateTemplateTupleDesc(LARGE_COLUMNS);
+
+		for (AttrNumber i = 0; i < LARGE_COLUMNS; i++)
+			TupleDescInitEntry(desc, i + 1, NULL, i == LARGE_RECORD ? BYTEAOID : INT8OID, -1, 0);
+		pile->large_input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
+		pile->large_output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+	}
+	pile->large = tuplesort_begin_heap(
+		pile->large_input->tts_tupleDescriptor, 2, (AttrNumber[]){LARGE_TIME + 1, LARGE_RANK + 1},
+		(Oid[]){Int8LessOperator, Int8LessOperator}, (Oid[]){InvalidOid, InvalidOid},
+		(bool[]){false, false}, work_mem, NULL, TUPLESORT_NONE);
+	pile->large_keys++;
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+end_large_key(RowPile *pile)
+{
+	if (pile->large == NULL)
+		return;
+	ExecClearTuple(pile->large_output);
+	tuplesort_end(pile->large);
+	pile->large = NULL;
+}
+
+/* Moves the listed records to the tuplesort. They are our copies, so a header may overwrite the rank. */
+static void
+sort_as_large(RowPile *pile)
+{
+	if (pile->large == NULL)
+		begin_large_key(pile);
+	for (Size i = 0; i < pile->nrefs; i++)
+	{
+		TupleTableSlot *slot = ExecClearTuple(pile->large_input);
+		RowRecord *record = unconstify(RowRecord *, pile->refs[i].record);
+		char *rest = (char *) record->values - VARHDRSZ;
+
+		CHECK_FOR_INTERRUPTS();
+		slot->tts_values[LARGE_TIME] = Int64GetDatum(record->time);
+		slot->tts_values[LARGE_RANK] = Int64GetDatum(record->rank);
+		slot->tts_values[LARGE_RECORD] = PointerGetDatum(rest);
+		memset(slot->tts_isnull, false, LARGE_COLUMNS * sizeof(bool));
+		SET_VARSIZE(rest, *size_of(pile, record) - offsetof(RowRecord, values) + VARHDRSZ);
+		tuplesort_puttupleslot(pile->large, ExecStoreVirtualTuple(slot));
+	}
+	pile->nrefs = 0;
+}
+
+static void
+sort_refs(RecordRef *refs, Size count)
+{
+	Size moves = 0;
+
+	for (Size i = 1; i < count; i++)
+	{
+		RecordRef ref = refs[i];
+		Size at = i;
+
+		for (; at > 0 && comes_before(&ref, &refs[at - 1]); at--)
+			refs[at] = refs[at - 1];
+		refs[at] = ref;
+
+		CHECK_FOR_INTERRUPTS();
+		moves += i - at;
+		if (unlikely(moves > (i + 64) * MOVES_FOR_EACH_ROW))
+		{
+			quicksort_refs(refs, count);
+			return;
+		}
+	}
+}
+
+/* The key lasts until the next call. */
+bool
+row_pile_next_key(RowPile *pile, Key *key)
+{
+	bool must_copy = store_usage(pile->store).spills > 0;
+	MemoryContext caller;
+	Size copied = 0;
+	Cell *cell;
+
+	end_large_key(pile);
+	MemoryContextReset(pile->key_context);
+	pile->nrefs = pile->next_ref = 0;
+	if (!pile->cells->next_key(pile->cells, key))
+		return false;
+
+	caller = MemoryContextSwitchTo(pile->key_context);
+	while ((cell = pile->cells->next_cell(pile->cells)) != NULL)
+	{
+		Size size = cell->chunk.end - cell->chunk.next;
+		const char *bytes = cell->chunk.next;
+
+		CHECK_FOR_INTERRUPTS();
+		if (must_copy)
+		{
+			bytes = memcpy(palloc(size), bytes, size);
+			copied += size;
+		}
+		list_records(pile, bytes, bytes + size);
+		if (pile->large != NULL || copied > (Size) work_mem * 1024)
+		{
+			sort_as_large(pile);
+			MemoryContextReset(pile->key_context);
+		}
+	}
+	MemoryContextSwitchTo(caller);
+
+	if (pile->large != NULL)
+		tuplesort_performsort(pile->large);
+	else
+		sort_refs(pile->refs, pile->nrefs);
+	return true;
+}
+
+/* Allocates a row's parts, in the current memory context. */
+void
+row_pile_prepare_row(const RowPile *pile, PiledRow *row)
+{
+	int width = pile->engine->input->natts;
+
+	row->values = palloc0(width * sizeof(Datum));
+	row->isnull = memset(palloc(width * sizeof(bool)), true, width * sizeof(bool));
+	initStringInfo(&row->bytes);
+}
+
+static pg_noinline const RowRecord *
+next_large_record(RowPile *pile, StringInfo bytes)
+{
+	TupleTableSlot *slot = pile->large_output;
+	const char *rest;
+
+	if (!tuplesort_gettupleslot(pile->large, true, false, slot, NULL))
+		return NULL;
+	slot_getallattrs(slot);
+	rest = DatumGetPointer(slot->tts_values[LARGE_RECORD]);
+	bytes->len = 0;
+	bytes_write(bytes, &slot->tts_values[LARGE_TIME], sizeof(int64));
+	bytes_write(bytes, &slot->tts_values[LARGE_RANK], sizeof(int64));
+	bytes_write(bytes, VARDATA_ANY(rest), VARSIZE_ANY_EXHDR(rest));
+	return (const RowRecord *) bytes->data;
+}
+
+/* Reads the key's next row, which lasts until "row" is used again or the key ends. */
+bool
+row_pile_next_row(RowPile *pile, PiledRow *row)
+{
+	const RowRecord *record;
+	const bool *nulls;
+
+	if (pile->next_ref < pile->nrefs)
+		record = pile->refs[pile->next_ref++].record;
+	else if (pile->large == NULL || (record = next_large_record(pile, &row->bytes)) == NULL)
+		return false;
+
+	nulls = nulls_of(pile, record);
+	row->time = record->time;
+	row->timeless = record->rank >= TIMELESS_RANK;
+	row->arrival = record->rank & (TIMELESS_RANK - 1);
+	for (int i = 0; i < pile->nfields; i++)
+	{
+		const RecordField *field = &pile->fields[i];
+
+		row->isnull[field->column] = nulls[i];
+		row->values[field->column] = field->byval || nulls[i]
+										 ? record->values[i]
+										 : PointerGetDatum((char *) record + record->values[i]);
+	}
+	return true;
+}
+
+StoreUsage
+row_pile_usage(const RowPile *pile)
+{
+	StoreUsage usage = store_usage(pile->store);
+
+	usage.spills += pile->large_keys;
+	return usage;
+}
+
+void
+row_pile_end(RowPile *pile)
+{
+	end_large_key(pile);
+	store_end(pile->store);
+}

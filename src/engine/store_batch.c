@@ -1,0 +1,172 @@
+/*
+ * store_batch.c
+ *		Adds rows that come by column.
+ *
+ * They are taken in runs. A first loop finds each row's slice, and does all for it that can fail.
+ * Then the common aggregates each go through the run in a loop of their own (accum/columns.c).
+ */
+#include "postgres.h"
+
+#include "miscadmin.h"
+#include "utils/memutils.h"
+
+#include "engine/store_parts.h"
+
+static void
+prepare_for_batches(Store *store)
+{
+	int width = store->engine->input->natts;
+
+	store->run = MemoryContextAlloc(store->context, sizeof(RowRun));
+	store->values = MemoryContextAlloc(store->context, width * sizeof(Datum));
+	store->isnull = MemoryContextAlloc(store->context, width * sizeof(bool));
+	store->garbage = AllocSetContextCreate(store->context, "windowing row", ALLOCSET_DEFAULT_SIZES);
+}
+
+/* Lists the rows of the next run, and returns the row after it. */
+static int
+pick_rows(const InputBatch *batch, RowRun *run)
+{
+	int end = batch->next + Min(batch->count - batch->next, MAX_RUN_ROWS);
+	int count = 0;
+
+	for (int row = batch->next; row < end; row++)
+	{
+		run->rows[count] = row;
+		count += batch->uses == NULL || batch->uses[row] != ROW_LEFT_OUT;
+	}
+	run->columns = batch->columns;
+	run->count = count;
+	return end;
+}
+
+/* The general way, for the run's row at "place". Returns true if the store is full. */
+static pg_noinline bool
+take_row(Store *store, InputBatch *batch, int place, bool has_rest)
+{
+	RowRun *run = store->run;
+	int row = run->rows[place];
+	bool timeless = batch->uses != NULL && batch->uses[row] == ROW_TIMELESS;
+	int64 time = timeless ? 0 : batch->times[row];
+	OpenSlice *slice;
+	bool has_most;
+
+	/* If this fails, these say how far we got. */
+	batch->next = row;
+	run->count = place;
+
+	CHECK_FOR_INTERRUPTS();
+	columns_read_row(batch->columns, 0, store->engine->input->natts, row, store->values,
+					 store->isnull);
+	slice = timeless ? store_find_timeless(store, store->values, store->isnull)
+					 : store_find_extended(store, time, store->values, store->isnull);
+	run->targets[place] = ACCUMS_OF(slice);
+
+	has_most = store_begin_row(store, slice, time, store->values, store->isnull);
+	if (has_rest && ACCUMS_OF(slice)->error == NULL)
+		accum_add_rest(store->engine->accums, ACCUMS_OF(slice), store->values, store->isnull,
+					   &store->states);
+	store->adding = NULL;
+
+	MemoryContextReset(store->garbage);
+	return store_is_full(store) || has_most;
+}
+
+/*
+ * Takes the run's rows from "place" on, for as long as the cache of hot keys has their slices, and
+ * returns the place of the first that is left. "nkeys" and "words" may be constants, for speed.
+ */
+static pg_attribute_always_inline int
+take_hot_rows(Store *store, const InputBatch *batch, int place, int count, int nkeys, int words)
+{
+	const InputColumn *keys = batch->columns + ENGINE_FIRST_KEY;
+	const KeyDesc *desc = store->engine->keys;
+	const int64 *times = batch->times;
+	const uint8 *uses = batch->uses;
+	const HotKeys hot = store->hot;
+	int64 arrival = store->arrival;
+	RowRun *run = store->run;
+
+	for (; place < count; place++)
+	{
+		int row = run->rows[place];
+		uint64 image[WIDE_IMAGE_WORDS];
+		HotKey *key;
+		OpenSlice *slice;
+
+		if (unlikely(uses != NULL && uses[row] != ROW_TIMED) ||
+			unlikely(!hot_image_of_row(desc, keys, nkeys, row, image, words)))
+			break;
+		key = hot_find(&hot, image, words);
+		if (unlikely(key == NULL || !takes(&key->recent, times[row])))
+			break;
+
+		slice = extend_slice(store, &key->recent, times[row]);
+		slice->rows++;
+		slice->arrival = arrival++;
+		run->targets[place] = ACCUMS_OF(slice);
+	}
+	store->arrival = arrival;
+	return place;
+}
+
+static int
+take_any_hot_rows(Store *store, const InputBatch *batch, int place, int count)
+{
+	int nkeys = store->engine->keys->count;
+
+	if (store->hot.words > 1)
+		return nkeys == 1 ? take_hot_rows(store, batch, place, count, 1, WIDE_IMAGE_WORDS)
+						  : take_hot_rows(store, batch, place, count, nkeys, WIDE_IMAGE_WORDS);
+	return nkeys == 1 ? take_hot_rows(store, batch, place, count, 1, 1)
+					  : take_hot_rows(store, batch, place, count, nkeys, 1);
+}
+
+static bool
+add_run(Store *store, InputBatch *batch)
+{
+	RowRun *run = store->run;
+	int end = pick_rows(batch, run);
+	int count = run->count;
+	bool has_rest = accum_plan_run(store->engine->accums, run);
+	bool full = false;
+	int place = 0;
+
+	store->in_run = true;
+	while (place < count && !full)
+	{
+		if (!has_rest && store->extra_size == 0)
+			place = take_any_hot_rows(store, batch, place, count);
+		if (place < count)
+			full = take_row(store, batch, place++, has_rest);
+	}
+
+	batch->next = place < count ? run->rows[place] : end;
+	run->count = place;
+	store_end_run(store);
+	return full;
+}
+
+/*
+ * Adds the rows from batch->next on, as store_add and store_add_timeless would, and stops early if
+ * the store is full. After an error, batch->next is the row that raised it. The batch must then
+ * last until store_blame has been called.
+ */
+bool
+store_add_batch(Store *store, InputBatch *batch)
+{
+	MemoryContext caller;
+	bool full = false;
+
+	Assert(!store->in_run);
+	if (store->run == NULL)
+		prepare_for_batches(store);
+	caller = MemoryContextSwitchTo(store->garbage);
+	while (batch->next < batch->count && !full)
+	{
+		CHECK_FOR_INTERRUPTS();
+		full = add_run(store, batch);
+	}
+	MemoryContextSwitchTo(caller);
+	return full;
+}
