@@ -306,11 +306,12 @@ settle(Carried *carried)
 		LinePoint found = carried->found[i];
 		LinePoint last = later_before(one->last, one->floor, TIME_MAX);
 
-		/* A purged value is later than the last if its row was only listed. The sweep has used it. */
-		last = later_before(last, carried->purged.lines[i].floor,
-							carried->is_reread[i]
-								? carried->open_start
-								: Min(carried->open_start, carried->use.reread.until));
+		/* A purged value is later than the last if its row was only listed. Sealed windows have used it. */
+		if (carried->is_reread[i])
+			last = later_before(last, carried->purged.lines[i].floor, carried->open_start);
+		else if (carried->use.reread.since < carried->open_start)
+			last = later_before(last, carried->purged.lines[i].floor,
+								Min(carried->open_start, carried->use.reread.until));
 		carried->kept.has_changed |= last.exists && (!found.exists || last.time != found.time);
 		if (carried->is_reread[i] && !carried->use.is_forced &&
 			!is_known(carried, i, last, carried->open_start))
