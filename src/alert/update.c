@@ -5,6 +5,7 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "utils/guc.h"
 #include "utils/resowner.h"
 #include "utils/timestamp.h"
 
@@ -53,16 +54,20 @@ compare_rollup(const AlertUpdate *update, Comparison *comparison)
 {
 	Suspects *suspects = suspects_create(comparison->level);
 	ResourceOwner own = CurrentResourceOwner;
+	int settings = NewGUCNestLevel();
 
 	CurrentResourceOwner = update->resources;
 	comparison->changed = suspects_create(comparison->level);
 	CurrentResourceOwner = own;
 	update->effect->under_way = comparison->changed;
 
+	/* The planner cannot tell how few of a parent's spans are recent, and would read those of all parents. */
+	sql_set("enable_seqscan", "off");
 	suspects_add_effect(suspects, update->effect, comparison->level);
 	if (update->progress.due <= comparison->clock)
 		add_due_timers(suspects, comparison);
 	compare_suspects(comparison, suspects, update->effect);
+	AtEOXact_GUC(false, settings);
 	sink_end(suspects);
 }
 
