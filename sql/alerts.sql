@@ -167,8 +167,19 @@ SET client_min_messages = error;
 SELECT windowing.record('silent', 'beats', 'ts', '{device}', segments => '{stage}', parents => '{zone}',
     silent_after => '10 minutes', watermark_delay => '0', every => NULL);
 SELECT rows_read FROM windowing.advance('silent');
-SELECT windowing.create_rollup('sites', 'silent', ARRAY['upper(zone) AS site'], alerts => true);
+
+-- The user's functions run with the creator's search path, but nothing there replaces one of the server's.
+CREATE TABLE places AS SELECT zone, 'A'::varchar(3) AS site FROM unnest('{a, A}'::text[]) AS zone;
+CREATE FUNCTION site_of(text) RETURNS text STABLE LANGUAGE plpgsql
+    AS 'BEGIN RETURN (SELECT site FROM places WHERE zone = $1); END';
+CREATE FUNCTION range_merge(tstzmultirange) RETURNS tstzrange RETURN 'empty'::tstzrange;
+SELECT windowing.create_rollup('sites', 'silent', ARRAY['site_of(zone)::varchar(3) AS site'], alerts => true);
+SET search_path = public;
+INSERT INTO alerts.beats VALUES ('2024-03-01 01:05', 2, 'A', 'test');
+SELECT rows_read FROM windowing.advance('alerts.silent', timestamptz '2024-03-01 01:05');
+SET search_path = alerts, public;
 SELECT alert_id, event, window_id, site, stage, lower(during)::time, upper(during)::time
 FROM sites_alerts ORDER BY alert_id;
+SELECT count(alerts_error) FROM windowing.recordings;
 
 DROP SCHEMA alerts CASCADE;

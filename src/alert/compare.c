@@ -302,7 +302,7 @@ compare_batch(const Comparison *comparison, const SuspectBatch *batch)
 	List *key = level_timeline_key(level);
 	List *in_batch = suspects_conditions(batch, key, sql_each("said.%s", names));
 	int64 reach = rollup_reach(level);
-	RangeQuery query = {.traced = level};
+	RangeQuery query = {.traced = level, .path = comparison->path};
 	Span times = batch->times;
 	RowSink *found;
 	char *asked;

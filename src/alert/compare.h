@@ -12,8 +12,9 @@ typedef struct Comparison
 {
 	const Alerting *alerting;
 	const Level *level;
-	int64 horizon; /* "retain" has forgotten spans that end up to here */
-	int64 clock;   /* the recording's */
+	int64 horizon;	  /* "retain" has forgotten spans that end up to here */
+	int64 clock;	  /* the recording's */
+	const char *path; /* the search path for the owner's functions */
 	Events *events;
 	Suspects *changed; /* optional: takes the keys whose windows or timers differ */
 } Comparison;

@@ -206,7 +206,7 @@ write_said(Events *events, AlertProgress *progress)
 }
 
 static char *
-alerts_statement(const Events *events, const AlertProgress *progress)
+alerts_query(const Events *events, const AlertProgress *progress)
 {
 	List *values = list_make4(
 		psprintf(INT64_FORMAT
@@ -222,22 +222,40 @@ alerts_statement(const Events *events, const AlertProgress *progress)
 					 "during");
 	values =
 		list_concat(values, sql_numbered("count", events->level->child != NULL ? ALERT_COUNTS : 0));
-	return psprintf("INSERT INTO %s (%s) SELECT %s FROM %s ORDER BY 1",
-					sql_relation_name(events->alerting->alerts),
-					sql_column_list(tables_alert_columns(events->level)), sql_join(values),
+	return psprintf("SELECT %s FROM %s ORDER BY 1",
+					sql_join(sql_cast(values, tables_alert_columns(events->level))),
 					with_window_ids(progress));
+}
+
+/* The table's triggers get the owner's search path. */
+static void
+write_alerts(const Events *events, const AlertProgress *progress, const char *path)
+{
+	TupleDesc columns = tables_alert_columns(events->level);
+	RowSink *alerts;
+	Identity caller;
+
+	for (int i = 0; i < columns->natts; i++)
+		TupleDescAttr(columns, i)->atttypmod = -1;
+	alerts = sink_create(columns, NULL);
+	sink_fill(alerts, events->gathered, NULL, alerts_query(events, progress));
+	caller = sql_become(GetUserId());
+	sql_set("search_path", path);
+	sink_insert(alerts, events->alerting->alerts);
+	sql_return_to(caller);
+	Async_Notify("windowing", sql_relation_name(events->alerting->alerts));
 }
 
 /* Ends the events. An alert that a BEFORE trigger skips is as one that the user has deleted. */
 void
-events_write(Events *events, AlertProgress *progress)
+events_write(Events *events, AlertProgress *progress, const char *path)
 {
 	int64 count = sink_count(events->gathered);
 
 	write_said(events, progress);
-	sink_write(events->gathered, count > 0 ? alerts_statement(events, progress) : NULL);
+	if (count > 0)
+		write_alerts(events, progress, path);
+	sink_end(events->gathered);
 	progress->last_alert_id += count;
 	progress->last_window_id += events->opened;
-	if (count > 0)
-		Async_Notify("windowing", sql_relation_name(events->alerting->alerts));
 }

@@ -21,6 +21,7 @@
 
 #include "alert/suspects.h"
 #include "alert/tables.h"
+#include "rollup/run.h"
 #include "rollup/sqltext.h"
 #include "rollup/view.h"
 #include "stream/definition/time_units.h"
@@ -218,20 +219,22 @@ key_values(const Level *level, List **from)
 
 /* Adds the keys that some rows "spans" name, each for the times that "range" aggregates. */
 static void
-add_named(Suspects *suspects, const Level *level, RowSink *sink, List *from, List *where,
-		  const char *range)
+add_named(Suspects *suspects, const Effect *effect, const Level *level, RowSink *sink, List *from,
+		  List *where, const char *range)
 {
 	const NamedType times = {"times", level->during->type};
 	TupleDesc key = key_columns(level);
 	RowSink *named = sink_create(key, sql_describe(&times, 1));
 	List *values = sql_cast(key_values(level, &from), key);
+	RangeQuery query = {.sink = sink, .path = effect->path};
 	TupleTableSlot *row;
 
 	where = list_concat(where, sql_not_null(list_copy_head(values, list_length(level->key))));
-	sink_fill(named, sink, NULL,
-			  psprintf("SELECT %s FROM %s WHERE %s%s HAVING count(*) > 0",
-					   sql_join(lappend(list_copy(values), pstrdup(range))), sql_join(from),
-					   sql_and(where), sql_group_by(values)));
+	query.sql = psprintf("SELECT %s FROM %s WHERE %s%s HAVING count(*) > 0",
+						 sql_join(lappend(list_copy(values), pstrdup(range))), sql_join(from),
+						 sql_and(where), sql_group_by(values));
+	sink_end(named);
+	named->rows = run_range_rows(&query, named->desc);
 	foreach_sink_row(row, named) suspects_add(suspects, (Key){row->tts_values, row->tts_isnull},
 											  span_of_range(row->tts_values[key->natts]));
 	sink_end(named);
@@ -241,7 +244,7 @@ static void
 add_changed_spans(Suspects *suspects, const Effect *effect, const Level *level,
 				  bool structural_only)
 {
-	add_named(suspects, level, effect->net, list_make1("sink spans"),
+	add_named(suspects, effect, level, effect->net, list_make1("sink spans"),
 			  structural_only ? list_make1("spans.\"" IS_STRUCTURAL "\"") : NIL,
 			  psprintf("range_merge(range_agg(spans.%s))", level->spans->during->quoted));
 }
@@ -261,9 +264,8 @@ add_parents(Suspects *suspects, const Effect *effect, const Level *level, Suspec
 		List *where = suspects_conditions(batch, level_timeline_key(level->child),
 										  key_values(level->child, &from));
 
-		where = list_concat(
-			where, sql_overlaps_by_end(spans, psprintf("spans.%s", spans->during->quoted), asked));
-		add_named(suspects, level, NULL, from, where, asked);
+		where = list_concat(where, rollup_overlaps_recent(level->child, asked));
+		add_named(suspects, effect, level, NULL, from, where, asked);
 	}
 }
 

@@ -28,6 +28,7 @@ typedef struct Effect
 	int64 grain;		 /* times that are this close are read together */
 	List *outcomes;		 /* of the levels that have been compared */
 	Suspects *under_way; /* the changed keys of the level that is being compared */
+	const char *path;	 /* the search path for the functions in its keys */
 } Effect;
 
 extern Effect *effect_read(const Execution *execution);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "utils/guc.h"
 #include "utils/resowner.h"
@@ -60,9 +61,11 @@ compare_rollup(const AlertUpdate *update, Comparison *comparison)
 	comparison->changed = suspects_create(comparison->level);
 	CurrentResourceOwner = own;
 	update->effect->under_way = comparison->changed;
+	update->effect->path = comparison->path;
 
 	/* The planner cannot tell how few of a parent's spans are recent, and would read those of all parents. */
-	sql_set("enable_seqscan", "off");
+	if (rollup_has_plain_keys(comparison->level))
+		sql_set("enable_seqscan", "off");
 	suspects_add_effect(suspects, update->effect, comparison->level);
 	if (update->progress.due <= comparison->clock)
 		add_due_timers(suspects, comparison);
@@ -111,6 +114,16 @@ find_last_ids(AlertUpdate *update)
 		sql_number(psprintf("SELECT max(window_id)::bigint FROM %s", alerts), INT8OID, 0);
 }
 
+/* So that nothing in the owner's schemas can take the place of what our queries name. Returns the old path. */
+static const char *
+use_plain_path(void)
+{
+	const char *path = pstrdup(namespace_search_path);
+
+	sql_set("search_path", "pg_catalog, pg_temp");
+	return path;
+}
+
 /* Changes update->progress, which the caller stores. */
 void
 update_run(void *argument)
@@ -118,9 +131,13 @@ update_run(void *argument)
 	AlertUpdate *update = argument;
 	AlertProgress *progress = &update->progress;
 	Identity caller = alerting_become_owner(update->alerting);
+	const char *path = use_plain_path();
 	const Level *level = read_level(update->alerting);
-	Comparison comparison = {update->alerting, level, retain_horizon(update->stream),
+	Comparison comparison = {update->alerting,
+							 level,
+							 retain_horizon(update->stream),
 							 update->stream->progress.recording_clock,
+							 path,
 							 events_begin(update->alerting, level)};
 
 	if (!ItemPointerIsValid(&progress->place))
@@ -133,7 +150,7 @@ update_run(void *argument)
 		compare_rollup(update, &comparison);
 
 	update->is_writing = true;
-	events_write(comparison.events, progress);
+	events_write(comparison.events, progress, path);
 	if (update_wants_trim(update->stream, progress))
 	{
 		trim_said(&comparison);

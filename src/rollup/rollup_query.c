@@ -167,22 +167,39 @@ typedef struct SpansScan
 	List *keys; /* the values of key_names_from(top, height) */
 } SpansScan;
 
+/* Can an index find the spans of each key of this level, and of those below it? */
+bool
+rollup_has_plain_keys(const Level *level)
+{
+	for (; level->child != NULL; level = level->child)
+	{
+		if (level->key == NIL || level->key_text != NIL)
+			return false;
+	}
+	return true;
+}
+
 /*
- * That a span is in the scanned range. Alerts ask for the latest times of a few keys. The index on the
- * ranges would give them the open spans of all keys, so they go by one on a parent and the span's end.
+ * That the row "spans" overlaps a range, for a query on the latest times of a few keys. The index on the
+ * ranges would give it the open spans of all keys, so where it can, it goes by one on a parent and the end.
  */
+List *
+rollup_overlaps_recent(const Level *level, const char *asked)
+{
+	char *during = psprintf("spans.%s", level->spans->during->quoted);
+
+	return lappend(
+		sql_overlaps_by_end(level->spans, during, asked),
+		psprintf(rollup_has_plain_keys(level) ? "(%s && %s) IS TRUE" : "%s && %s", during, asked));
+}
+
 static List *
 is_scanned(const Level *top, bool traced)
 {
-	char *during = psprintf("spans.%s", top->spans->during->quoted);
-	char *range = scanned_range(top);
-
-	if (!traced)
-		return list_make1(psprintf("(%1$s IS NULL OR %2$s && %1$s)", range, during));
-	return lappend(
-		sql_overlaps_by_end(top->spans, during, range),
-		psprintf(top->key != NIL && top->key_text == NIL ? "(%s && %s) IS TRUE" : "%s && %s",
-				 during, range));
+	if (traced)
+		return rollup_overlaps_recent(top, scanned_range(top));
+	return list_make1(psprintf("(%1$s IS NULL OR spans.%2$s && %1$s)", scanned_range(top),
+							   top->spans->during->quoted));
 }
 
 static char *reached_query(const Level *top, int height, bool traced);

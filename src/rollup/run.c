@@ -29,6 +29,7 @@
 #include "rewrite/rewriteManip.h"
 #include "tcop/tcopprot.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/jsonb.h"
 #include "utils/lsyscache.h"
 #include "utils/snapmgr.h"
@@ -212,13 +213,13 @@ put_range(Node *node, void *context)
 }
 
 static Query *
-expand_query(const RangeQuery *query, Oid *types, int64 stretch)
+expand_query(const RangeQuery *query, Oid *types, int64 stretch, QueryEnvironment *environment)
 {
 	Preparation preparation = {.query = query, .stretch = stretch};
 	int saved = rollup_enter_plain_settings();
 	Query *tree =
 		parse_analyze_fixedparams(linitial(raw_parser(query->sql, RAW_PARSE_DEFAULT)), query->sql,
-								  types, list_length(query->parameters), NULL);
+								  types, list_length(query->parameters), environment);
 	ListCell *view;
 	ListCell *level;
 
@@ -240,12 +241,29 @@ expand_query(const RangeQuery *query, Oid *types, int64 stretch)
 	return tree;
 }
 
+static QueryEnvironment *
+environment_with(RowSink *sink)
+{
+	QueryEnvironment *environment = create_queryEnv();
+	EphemeralNamedRelation rows;
+
+	if (sink == NULL)
+		return environment;
+	rows = palloc(sizeof(EphemeralNamedRelationData));
+	*rows = (EphemeralNamedRelationData){
+		{"sink", InvalidOid, sink->desc, ENR_NAMED_TUPLESTORE, (double) sink_count(sink)},
+		sink->rows};
+	register_ENR(environment, rows);
+	return environment;
+}
+
 static void
 run_once(const RangeQuery *query, int64 stretch, Tuplestorestate *rows, TupleDesc columns)
 {
 	ParamListInfo parameters = makeParamList(list_length(query->parameters));
 	Oid *types = palloc(parameters->numParams * sizeof(Oid));
 	DestReceiver *receiver = CreateDestReceiver(DestTuplestore);
+	QueryEnvironment *environment = environment_with(query->sink);
 	PlannedStmt *plan;
 	QueryDesc *execution;
 
@@ -261,11 +279,12 @@ run_once(const RangeQuery *query, int64 stretch, Tuplestorestate *rows, TupleDes
 									"the view's columns are not those of the function's result");
 
 	/* The time goes to sweeps and index scans, and the estimates would set off a long compilation. */
-	plan = pg_plan_query(expand_query(query, types, stretch), query->sql, 0, parameters);
+	plan =
+		pg_plan_query(expand_query(query, types, stretch, environment), query->sql, 0, parameters);
 	plan->jitFlags = PGJIT_NONE;
 
 	execution = CreateQueryDesc(plan, query->sql, GetActiveSnapshot(), InvalidSnapshot, receiver,
-								parameters, NULL, 0);
+								parameters, environment, 0);
 	ExecutorStart(execution, 0);
 	compat_executor_run(execution);
 	ExecutorFinish(execution);
@@ -308,8 +327,12 @@ Tuplestorestate *
 run_range_rows(const RangeQuery *query, TupleDesc columns)
 {
 	Tuplestorestate *rows = tuplestore_begin_heap(false, false, work_mem);
+	int settings = NewGUCNestLevel();
 
+	if (query->path != NULL)
+		sql_set("search_path", query->path);
 	run_until_certain(query, rows, columns);
+	AtEOXact_GUC(true, settings);
 	return rows;
 }
 

@@ -9,6 +9,7 @@
 #include "utils/tuplestore.h"
 
 #include "rollup/level.h"
+#include "support/sql.h"
 
 typedef struct RangeQuery
 {
@@ -24,6 +25,9 @@ typedef struct RangeQuery
 
 	/* If set, the SQL itself has this level's rollup_trace_query() in it, outside any subquery of an expression. */
 	const Level *traced;
+
+	RowSink *sink;	  /* optional: the relation "sink" */
+	const char *path; /* optional: the search path for the user's functions that it calls */
 } RangeQuery;
 
 extern Datum run_range_query(FunctionCallInfo fcinfo, const RangeQuery *query);

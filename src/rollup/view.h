@@ -26,6 +26,8 @@ extern char *recording_query(const SpanTable *spans);
 extern char *rollup_query(const Level *top);
 
 extern char *rollup_trace_query(const Level *top);
+extern bool rollup_has_plain_keys(const Level *level);
+extern List *rollup_overlaps_recent(const Level *level, const char *asked);
 
 extern List *rollup_key_values(const Level *level, const char *alias, List **from);
 extern List *rollup_counted_keys(const Level *level, const char *alias, List **from, List **where);

@@ -30,7 +30,8 @@ sub faults_sql
 				"SELECT $keys{$_}, event, during FROM ${_}_alerts",
 				"SELECT $keys{$_}, event, times FROM $_, LATERAL (VALUES
 					('opened', int8range(window_start, NULL)), ('closed', during)) e (event, times)
-				 WHERE event = 'opened' OR window_end IS NOT NULL"),
+				 WHERE event = 'opened' OR window_end IS NOT NULL"
+			),
 			"(SELECT max(alert_id) - count(*) FROM ${_}_alerts)"
 		)
 	} sort keys %keys;
@@ -101,16 +102,23 @@ like($heard, qr/payload "public\.${_}_alerts"/, "$_: a listener is told") for so
 
 # A roll-up that is not yet committed is in none of these passes.
 my $creator = $node->background_psql('postgres');
-$creator->query_safe(q{BEGIN; SELECT windowing.create_rollup('world', 'regions', '{}', alerts => true)});
+$creator->query_safe(
+	q{BEGIN; SELECT windowing.create_rollup('world', 'regions', '{}', alerts => true)});
 sql(q{CALL feed(); SELECT windowing.advance('devices')});
 $creator->query_safe('COMMIT');
 $creator->quit;
 sql(q{SELECT windowing.advance('devices')});
-is( sql(
+is(
+	sql(
 		'SELECT '
-		  . difference('SELECT during FROM world', q{SELECT during FROM world_alerts WHERE event = 'closed'})),
+		  . difference(
+			'SELECT during FROM world',
+			q{SELECT during FROM world_alerts WHERE event = 'closed'}
+		  )
+	),
 	'0',
-	'new alerts catch up with the passes that they missed');
+	'new alerts catch up with the passes that they missed'
+);
 
 # The dump has rows that no pass has read.
 sql('CALL feed(); CREATE DATABASE restored; CREATE DATABASE emptied');
@@ -122,11 +130,14 @@ for my $database (qw(restored emptied))
 {
 	sql(q{CALL feed(); SELECT windowing.advance('devices')}, $database);
 	is(sql(faults_sql(), $database), '0|0', "$database: the alerts go on");
-	is( sql(
+	is(
+		sql(
 			q{SELECT FROM windowing.drop_rollup('world'); DROP VIEW devices CASCADE;
-			SELECT count(*) FROM pg_class WHERE relname ~ '_(alerts|said|alerting)$'}, $database) =~ s/^\n//r,
+			SELECT count(*) FROM pg_class WHERE relname ~ '_(alerts|said|alerting)$'}, $database
+		) =~ s/^\n//r,
 		'0',
-		"$database: they go with their levels");
+		"$database: they go with their levels"
+	);
 }
 
 sql(<<'SQL');
@@ -153,8 +164,10 @@ SET windowing.max_step_time = '100 ms';
 CALL feed();
 SELECT windowing.advance('devices');
 SQL
-is( sql(q{SELECT alerts_error FROM windowing.recordings WHERE name = 'slow'}),
+is(
+	sql(q{SELECT alerts_error FROM windowing.recordings WHERE name = 'slow'}),
 	'they took longer than windowing.max_step_time',
-	"another role's slow trigger does not hold up the recording");
+	"another role's slow trigger does not hold up the recording"
+);
 
 done_testing();
