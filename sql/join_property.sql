@@ -153,4 +153,41 @@ BEGIN
 END $$;
 SELECT title, mode, coalesce(string_agg(problem, '; '), 'ok') FROM outcomes GROUP BY 1, 2 ORDER BY title COLLATE "C", mode;
 
+-- Bounds that are solved from calendar arithmetic must not be too narrow, at a clock change or a month's end.
+-- With no index, each row is joined only to the partners within its bounds, and here each has a pass to itself.
+SET timezone = 'Europe/Oslo';
+CREATE TABLE calls (ts timestamptz);
+CREATE TABLE answers AS
+SELECT generate_series(day, day + '4 days', '30 minutes') AS at
+FROM unnest('{2024-02-27, 2024-03-29, 2024-04-29, 2024-10-25}'::timestamptz[]) day;
+CREATE FUNCTION try_bounds(condition text) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    query text := format($q$SELECT tumble(ts, '1 minute'), count(*) FROM calls JOIN answers ON %s GROUP BY 1$q$, condition);
+    moment timestamptz;
+    outcome text;
+BEGIN
+    TRUNCATE calls;
+    PERFORM windowing.create_stream('s', query, every => NULL), windowing.advance(to_regclass('s'));
+    FOREACH moment IN ARRAY '{2024-02-29 12:00, 2024-03-30 02:30, 2024-03-31 01:30, 2024-03-31 03:30, 2024-04-01 02:30,
+        2024-04-30 12:00, 2024-10-26 02:30, 2024-10-27 02:30+02, 2024-10-27 02:30+01, 2024-10-28 02:00}'::timestamptz[] LOOP
+        INSERT INTO calls VALUES (moment);
+        PERFORM windowing.advance('s', 'infinity');
+    END LOOP;
+    outcome := CASE WHEN NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'answers'::regclass) THEN 'a lookup'
+        WHEN differ(query, 'TABLE s') THEN 'wrong' ELSE 'ok' END;
+    PERFORM windowing.drop_stream('s');
+    RETURN outcome;
+END $$;
+SELECT condition, try_bounds(condition) FROM unnest(ARRAY[
+    $$ts BETWEEN at - interval '1 day' AND at + interval '1 day'$$,
+    $$ts BETWEEN at - interval '1 month' AND at + interval '1 month'$$,
+    $$at - ts BETWEEN '-1 day' AND '1 day'$$,
+    $$ts - at BETWEEN '-1 month' AND '1 month'$$,
+    $$abs(extract(epoch FROM ts - at)) <= 86400$$,
+    $$at::date = ts::date$$,
+    $$date_trunc('month', at) = date_trunc('month', ts)$$,
+    $$date_trunc('day', at, 'America/Nuuk') = date_trunc('day', ts, 'America/Nuuk')$$,
+    $$date_bin('1 day', at, '2024-01-01') = date_bin('1 day', ts, '2024-01-01')$$,
+    $$tumble(at, '1 day', 'Europe/Oslo') = tumble(ts, '1 day', 'Europe/Oslo')$$]) condition;
+
 DROP SCHEMA join_property CASCADE;

@@ -24,6 +24,7 @@ my $TOTALS = 'count(*) AS n, sum(amount) AS total';
 # rows that were on time. Those with a negative id come a day late.
 #
 #   source      default: events, which is partitioned
+#   join        what follows it in FROM
 #   every       default: NULL
 #   takes_late  it counts the late rows too
 #   stays_open  no watermark closes the last windows of a key, so only its live view has them
@@ -65,6 +66,10 @@ my %streams = (
 		select => "tumble(ts, '10 minutes') AS during, mood, $TOTALS, var_pop(amount)",
 		options => q{emit => 'on_update', allowed_lateness => '2 days', changelog => true},
 		takes_late => 1,
+	},
+	joined => {
+		select => "tumble(ts, '10 minutes') AS during, mood, $TOTALS, count(mark) AS marks",
+		join => q{LEFT JOIN public.marks ON mark BETWEEN ts AND ts + '20 seconds'},
 	},
 	integers => {
 		source => 'readings',
@@ -133,7 +138,8 @@ sub query_of
 {
 	my ($name, $schema) = @_;
 
-	return "SELECT $streams{$name}{select} FROM $schema." . source_of($name) . ' GROUP BY 1, 2';
+	return join ' ', "SELECT $streams{$name}{select} FROM $schema." . source_of($name),
+	  $streams{$name}{join} // (), 'GROUP BY 1, 2';
 }
 
 sub expected_of
@@ -186,6 +192,8 @@ sub create_streams
 		CREATE TABLE events_0 PARTITION OF events FOR VALUES IN (0);
 		CREATE TABLE events_1 PARTITION OF events FOR VALUES IN (1);
 		CREATE TABLE readings (id integer PRIMARY KEY, ts bigint, sensor text, amount float8);
+		CREATE TABLE marks AS
+			SELECT generate_series(timestamptz '2024-01-15 00:00Z', '2024-01-15 00:30Z', '1 min') AS mark;
 		CREATE VIEW on_time.events AS SELECT * FROM events WHERE id > 0;
 		CREATE VIEW on_time.readings AS SELECT * FROM readings WHERE id > 0;
 		SELECT windowing.record('spending', 'events', 'ts', '{mood}', 'amount > 12', every => NULL);
@@ -268,6 +276,8 @@ sub goes_on
 			"SELECT during, mood, n, total FROM $name", "the changelog of $name ends at its results"
 		);
 	}
+	is($sql->(q{SELECT count(*) FROM pg_trigger WHERE tgrelid = 'marks'::regclass}),
+		0, "$title: a table that is joined on time stays a lookup");
 	$same->("TABLE $_", $views{$_}[1], "the view $_") for sort keys %views;
 	is(
 		$sql->('SELECT count(*) FROM windowing.streams'),
