@@ -20,6 +20,7 @@
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "stream/definition/time_join.h"
 #include "support/nodes.h"
 
@@ -86,8 +87,9 @@ flatten_output(Query *query, AttrNumber column, Flattening *flattening, List *ar
 		return NULL;
 	}
 	if (query->setOperations == NULL)
-		return flatten_within((Node *) get_tle_by_resno(query->targetList, column)->expr,
-							  flattening, queries);
+		return flatten_within(
+			compat_ungroup(query, get_tle_by_resno(query->targetList, column)->expr), flattening,
+			queries);
 	foreach(lc, query->rtable)
 	{
 		Query *branch = lfirst_node(RangeTblEntry, lc)->subquery;
