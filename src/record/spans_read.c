@@ -13,6 +13,7 @@
 #include "parser/parsetree.h"
 #include "utils/lsyscache.h"
 
+#include "compat.h"
 #include "record/spans_read.h"
 #include "rollup/formula.h"
 #include "rollup/sqltext.h"
@@ -29,8 +30,8 @@ typedef struct StoredQuery
 static Observed *
 observed_by(StoredQuery *stored, Node *expression, const char *name)
 {
-	AttrNumber number =
-		linitial_node(Var, pull_var_clause(expression, PVC_RECURSE_AGGREGATES))->varattno;
+	List *read = pull_var_clause(compat_ungroup(stored->outer, expression), PVC_RECURSE_AGGREGATES);
+	AttrNumber number = linitial_node(Var, read)->varattno;
 	TargetEntry *entry = get_tle_by_resno(stored->observed->targetList, number);
 
 	if (stored->columns[number] == NULL)
