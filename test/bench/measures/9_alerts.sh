@@ -125,10 +125,12 @@ VACUUM (FREEZE, ANALYZE);
 SQL
 }
 
+# One more device's row moves the clock. advance() with a time would also raise every key's watermark.
 buffers_for_silence() {
+	local beat="INSERT INTO $1_beats VALUES (nextval('$1_clock'), -1, -1);"
 	buffers_touched <<SQL
-SELECT FROM windowing.advance('$1', nextval('$1_clock'));
-EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT windowing.advance('$1', nextval('$1_clock'));
+$beat SELECT FROM windowing.advance('$1');
+$beat EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT windowing.advance('$1');
 SQL
 }
 
