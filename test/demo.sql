@@ -5,6 +5,7 @@ CREATE EXTENSION windowing;
 
 CREATE TABLE clicks (ts timestamptz NOT NULL DEFAULT now(), visitor text, page text);
 CREATE TABLE till_reports (ts timestamptz, till int, store text, city text, is_up boolean);
+CREATE TABLE heartbeats (ts timestamptz, freezer text, zone text);
 
 CREATE SCHEMA demo;
 
@@ -38,6 +39,21 @@ CREATE PROCEDURE demo.report_tills() LANGUAGE sql AS $$
          generate_series(0, 59) AS minute;
 $$;
 
+-- Four a second from each freezer, but for a while none from the two in the cellar.
+CREATE PROCEDURE demo.send_heartbeats() LANGUAGE plpgsql AS $$
+BEGIN
+    FOR tick IN 0 .. 14400 LOOP
+        INSERT INTO heartbeats
+        SELECT clock_timestamp(), freezer, zone
+        FROM (VALUES ('fish', 'cellar', '[4,28)'::int4range), ('meat', 'cellar', '[8,32)'),
+                     ('ice', 'shop', 'empty')) AS freezers (freezer, zone, quiet)
+        WHERE NOT quiet @> tick;
+        COMMIT;
+        PERFORM pg_sleep(0.25);
+    END LOOP;
+END
+$$;
+
 CREATE FUNCTION demo.span(during tstzrange) RETURNS text
 RETURN to_char(lower(during), 'HH24:MI:SS.FF1') || ' to ' || to_char(upper(during), 'HH24:MI:SS.FF1');
 
@@ -62,6 +78,22 @@ BEGIN
                         to_char(ts, 'HH24:MI:SS.FF1'), visitor, late_reason)
           FROM visits_late) AS lines (at, relation, line)
     ORDER BY at
+    ON CONFLICT DO NOTHING
+    RETURNING *;
+END
+$$;
+
+-- The same for the alerts.
+CREATE FUNCTION demo.alerts() RETURNS SETOF demo.printed LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN QUERY
+    INSERT INTO demo.printed
+    SELECT relation, format('%s  %-9s %s', to_char(alert_at, 'HH24:MI:SS.FF1'), event, what)
+    FROM (SELECT alert_at, 'offline', event, freezer FROM offline_alerts
+          UNION ALL
+          SELECT alert_at, 'zone_down', event, format('%s, with %s of %s offline', zone, active_count, total_count)
+          FROM zone_down_alerts) AS alerts (alert_at, relation, event, what)
+    ORDER BY alert_at
     ON CONFLICT DO NOTHING
     RETURNING *;
 END
