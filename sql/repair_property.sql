@@ -77,7 +77,9 @@ BEGIN
                 ELSE format('NOT during && int8range(%s, %s)', since, since + 9) END);
             before := rows_of(outside);
             PERFORM windowing.repair('s', since, since + 9, force => true);
-            IF EXISTS (SELECT FROM windowing.verify('s', since, since + 9)) THEN
+            -- Sessions with limits go on from the stored ones before the span, which may be wrong still.
+            IF EXISTS (SELECT FROM windowing.verify('s', since, since + 9)) AND NOT
+                    (during ~ '^session.*,.*,' AND EXISTS (SELECT FROM windowing.verify('s', until => since - 1))) THEN
                 faults := faults || 'the span is wrong'::text;
             END IF;
             IF NOT rows_of(outside) @> before THEN
