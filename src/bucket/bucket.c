@@ -191,8 +191,8 @@ read_date_bin(const FuncExpr *call, Cut *cut)
 	return true;
 }
 
-static bool
-is_time_bucket(const FuncExpr *call)
+bool
+bucket_is_time_bucket(const FuncExpr *call)
 {
 	Oid extension;
 
@@ -286,7 +286,7 @@ read_cut(Expr *expression, Cut *cut)
 			*cut = (Cut){conversion.argument, {false, USECS_PER_DAY}, 0, conversion.zone, true};
 			return true;
 		default:
-			return is_time_bucket(call) && read_time_bucket(call, cut);
+			return bucket_is_time_bucket(call) && read_time_bucket(call, cut);
 	}
 }
 

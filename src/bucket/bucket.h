@@ -29,6 +29,7 @@ typedef struct Bucket
 
 /* bucket.c */
 extern Bucket *bucket_read(Expr *expression);
+extern bool bucket_is_time_bucket(const FuncExpr *call);
 extern Bucket *bucket_read_date(Expr *column);
 
 /* bucket_label.c */

@@ -53,11 +53,20 @@ find_any_window(Node *node, const WindowKind **kind)
 	return *kind != NULL || expression_tree_walker(node, find_any_window, kind);
 }
 
+static bool
+calls_time_bucket(Node *node, void *context)
+{
+	return node != NULL && ((IsA(node, FuncExpr) && bucket_is_time_bucket((FuncExpr *) node)) ||
+							expression_tree_walker(node, calls_time_bucket, context));
+}
+
 static const char *
 hint_at_window(Query *query)
 {
 	const WindowKind *kind = NULL;
 
+	if (calls_time_bucket((Node *) query->targetList, NULL))
+		return "This call of time_bucket() is no window. With a zone, it takes only whole days or months, and no origin or offset. Use lower(tumble(ts, size, zone)), with constants.";
 	if (!find_any_window((Node *) query, &kind) || kind == NULL)
 		return "Add one, such as date_trunc('day', ts), tumble(ts, '1 minute') or session(ts, '30 minutes'). Its sizes must be constants.";
 	return psprintf(
