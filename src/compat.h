@@ -203,6 +203,15 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 	index_beginscan(table, index, snapshot, nkeys, 0)
 #endif
 
+/* Enters a new row in its table's indexes, none of which is deferrable. */
+#if PG_VERSION_NUM >= 160000
+#define compat_insert_index_entries(target, row, estate)                                           \
+	((void) ExecInsertIndexTuples(target, row, estate, false, false, NULL, NIL, false))
+#else
+#define compat_insert_index_entries(target, row, estate)                                           \
+	((void) ExecInsertIndexTuples(target, row, estate, false, false, NULL, NIL))
+#endif
+
 /* Backend ids became process numbers in 17. These take a LockInstanceData. */
 #if PG_VERSION_NUM >= 170000
 #define compat_lock_backend(lock) ((lock)->vxid.procNumber)

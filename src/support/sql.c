@@ -3,7 +3,7 @@
  *		Quoted names, statements through SPI, and running as another role.
  *
  * Tables that users own are written with SQL, so that their triggers, defaults, constraints and
- * rights work as they do for anyone.
+ * rights work as they do for anyone. Only where a table has none of those does bulk.c take over.
  */
 #include "postgres.h"
 
@@ -18,6 +18,7 @@
 #include "utils/ruleutils.h"
 
 #include "compat.h"
+#include "support/bulk.h"
 #include "support/managed.h"
 #include "support/sql.h"
 
@@ -363,8 +364,11 @@ sink_write(RowSink *sink, const char *statement)
 uint64
 sink_insert(RowSink *sink, Oid table)
 {
-	return sink_write(sink, sink_count(sink) == 0
-								? NULL
-								: psprintf("INSERT INTO %s (%s) SELECT * FROM sink",
-										   sql_relation_name(table), sql_column_list(sink->desc)));
+	uint64 count = sink_count(sink);
+
+	if (count > 0 && !bulk_insert(table, sink->desc, sink->rows))
+		count = sink_run(sink, psprintf("INSERT INTO %s (%s) SELECT * FROM sink",
+										sql_relation_name(table), sql_column_list(sink->desc)));
+	sink_end(sink);
+	return count;
 }

@@ -156,6 +156,24 @@ batch_add_row(Batch *batch, const Datum *values, const bool *isnull)
 	batch->count++;
 }
 
+/* Copies a column of "count" rows. Only if one is NULL does it fill "isnull", and return true. */
+bool
+batch_read_column(const Batch *batch, int column, int from, int count, Datum *values, bool *isnull)
+{
+	Size width = batch->desc->natts;
+	const Datum *own_values = batch->values + from * width + column;
+	const bool *own_isnull = batch->isnull + from * width + column;
+	bool has_null = false;
+
+	for (int row = 0; row < count; row++)
+		values[row] = own_values[row * width];
+	if (memchr(own_isnull, true, (count - 1) * width + 1) == NULL)
+		return false;
+	for (int row = 0; row < count; row++)
+		has_null |= isnull[row] = own_isnull[row * width];
+	return has_null;
+}
+
 /*
  * Adds the rows of a SELECT from one relation, under the active snapshot, that meet some more
  * conditions on that relation.

@@ -39,6 +39,8 @@ extern void batch_add_encoded(Batch *batch, int rows, RowChoice choice, int enco
 							  ByteReader data);
 extern void batch_add_row(Batch *batch, const Datum *values, const bool *isnull);
 extern void batch_add_query(Batch *batch, const char *select, List *conditions);
+extern bool batch_read_column(const Batch *batch, int column, int from, int count, Datum *values,
+							  bool *isnull);
 extern void batch_flush(Batch *batch);
 
 #endif /* WINDOWING_BATCH_H */

@@ -3,16 +3,32 @@
  *		Decides for each row whether it is late (rule 5), and notes its time for the watermark.
  *
  * A row is judged by the marks and the state as they were before the step (rule 1). One that is not
- * behind the watermark is in time for every kind of window, and costs one comparison.
+ * behind the watermark is in time for every kind of window, and costs one comparison. If the engine's
+ * input is only columns of the source, such rows go to the store together, by column.
  */
 #include "postgres.h"
 
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "stream/state/given_up.h"
 #include "stream/step/admit.h"
 #include "stream/step/result_writer.h"
 #include "stream/step/expiry.h"
+
+/* So many rows stay in the processor's cache between their being copied and their being added. */
+#define MAX_STRIP_ROWS 512
+
+/* Consecutive rows of a batch, all plainly in time, as the engine's input. */
+struct Strip
+{
+	InputBatch input; /* has rows left only while the store is adding them */
+	int first;		  /* the row of the batch that it begins with */
+	int64 times[MAX_STRIP_ROWS];
+	InputColumn *columns;
+	Datum *values; /* column after column */
+	bool *isnull;
+};
 
 /*
  * A recording refuses a row beyond max_past. When it reads its source again, the rows that it once took
@@ -412,6 +428,119 @@ admit_row(Admission *admission, Datum *values, bool *isnull)
 	else if (!judge_row(admission, watermark, time, values, isnull))
 		return false;
 	return store_add(step->store, time, values, isnull);
+}
+
+/* Does admit_row do no more for a row in time than admit_strip? Reading a date may fail. */
+bool
+admit_takes_strips(const Admission *admission)
+{
+	const Step *step = admission->step;
+
+	return admission->takes_timely && (admission->is_new || !admission->observes) &&
+		   admission->own != NULL && step->stream->watermark_columns == NIL &&
+		   admission->own_times == NIL && !step->shape->by_arrival &&
+		   step->shape->time_type != TIME_DATE;
+}
+
+static Strip *
+create_strip(const Admission *admission)
+{
+	MemoryContext caller = MemoryContextSwitchTo(GetMemoryChunkContext(admission->batch));
+	Size width = admission->step->engine->input->natts;
+	Strip *strip = palloc(sizeof(Strip));
+
+	strip->input = (InputBatch){0};
+	strip->columns = palloc(width * sizeof(InputColumn));
+	strip->values = palloc(width * MAX_STRIP_ROWS * sizeof(Datum));
+	strip->isnull = palloc(width * MAX_STRIP_ROWS * sizeof(bool));
+	MemoryContextSwitchTo(caller);
+	return strip;
+}
+
+/* Gives the strip the times of up to "most" rows, for as long as they are in time. Returns how many. */
+static int
+take_times(Admission *admission, int column, int most)
+{
+	const Step *step = admission->step;
+	const Batch *batch = admission->batch;
+	Strip *strip = admission->strip;
+	TimeType type = step->shape->time_type;
+	Size width = batch->desc->natts;
+	const Datum *values = batch->values + strip->first * width + column;
+	const bool *isnull = batch->isnull + strip->first * width + column;
+	int64 from =
+		Max(Max(admission->since, admission->earliest), admission->own->before.marks.watermark);
+	int64 until = step->units.furthest;
+	int64 least = TIME_MAX;
+	int64 greatest = TIME_MIN;
+	int count = 0;
+
+	for (; count < most; count++, values += width, isnull += width)
+	{
+		int64 time;
+
+		if (*isnull || !time_from_datum(type, *values, &time) || time < from || time > until)
+			break;
+		strip->times[count] = time;
+		least = Min(least, time);
+		greatest = Max(greatest, time);
+	}
+	if (count > 0 && admission->observes)
+	{
+		observe_time(admission, least);
+		observe_time(admission, greatest);
+	}
+	return count;
+}
+
+/*
+ * Takes rows of the batch as admit_row would, from "next" to "until" or less, and moves "next" past them.
+ * It takes none unless that row is plainly in time. "columns" says which of the batch's each of the
+ * engine's is. Returns true if the store is full.
+ */
+bool
+admit_strip(Admission *admission, const int *columns, int *next, int until)
+{
+	Strip *strip = admission->strip;
+	int count;
+	bool full;
+
+	if (strip == NULL)
+		strip = admission->strip = create_strip(admission);
+	strip->first = *next;
+	count = take_times(admission, columns[0], Min(until - *next, MAX_STRIP_ROWS));
+	if (count == 0)
+		return false;
+
+	for (int i = 0; i < admission->step->engine->input->natts; i++)
+	{
+		Datum *values = strip->values + (Size) i * MAX_STRIP_ROWS;
+		bool *isnull = strip->isnull + (Size) i * MAX_STRIP_ROWS;
+
+		if (!batch_read_column(admission->batch, columns[i], *next, count, values, isnull))
+			isnull = NULL;
+		strip->columns[i] = (InputColumn){values, isnull};
+	}
+	memset(admission->fates + *next, FATE_TAKEN, count);
+
+	strip->input = (InputBatch){.count = count, .columns = strip->columns, .times = strip->times};
+	full = store_add_batch(admission->step->store, &strip->input);
+	*next += strip->input.next;
+	strip->input.count = 0;
+	return full;
+}
+
+/* After an error. If a strip's row has raised it, makes that the current one, and moves "next" past it. */
+void
+admit_leave_strip(Admission *admission, int *next)
+{
+	Strip *strip = admission->strip;
+
+	if (strip == NULL || strip->input.next >= strip->input.count)
+		return;
+	admission->current = strip->first + strip->input.next;
+	*next = admission->current + 1;
+	strip->input.count = 0;
 }
 
 /* Raises the error that admit_row would for a row's own window. The store stays as it is. */

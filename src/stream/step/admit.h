@@ -60,6 +60,8 @@ struct RowJudge
 	const Progress *exempt;
 };
 
+typedef struct Strip Strip;
+
 typedef struct Admission
 {
 	Step *step;
@@ -84,6 +86,7 @@ typedef struct Admission
 	int64 least;	 /* of the batch's times, without watermark_by */
 	int64 greatest;
 	int64 greatest_usable;
+	Strip *strip; /* once one is wanted */
 } Admission;
 
 extern uint8 admit_fate_by_marks(Step *step, const InputRow *row);
@@ -93,6 +96,9 @@ extern void admit_list_if_missed(Step *step, Key source, uint8 fate);
 extern void admit_begin_batch(Admission *admission, Batch *batch);
 extern bool admit_check(Admission *admission, Datum *values, bool *isnull);
 extern bool admit_row(Admission *admission, Datum *values, bool *isnull);
+extern bool admit_takes_strips(const Admission *admission);
+extern bool admit_strip(Admission *admission, const int *columns, int *next, int until);
+extern void admit_leave_strip(Admission *admission, int *next);
 extern bool admit_observe(Admission *admission, Datum *values, bool *isnull);
 extern void admit_fail(Admission *admission, LateReason reason, const char *detail);
 extern bool admit_finds_unmatched(const Admission *admission);

@@ -278,15 +278,22 @@ pick_rows(Intake *intake, const int *columns, int count, RowUse use)
 	Datum *values = palloc(count * sizeof(Datum));
 	bool *isnull = palloc(count * sizeof(bool));
 	bool in_place = true;
+	bool by_strip =
+		use == admit_row && intake->is_hidden == NULL && admit_takes_strips(&intake->admission);
 
 	for (int i = 0; i < count; i++)
 		in_place &= columns[i] == i || columns[i] == NOT_PICKED;
 
 	while (!intake->full && has_next_row(intake))
 	{
-		int at = intake->next * batch->desc->natts;
+		int row = intake->next;
+		int at = row * batch->desc->natts;
 
 		CHECK_FOR_INTERRUPTS();
+		if (by_strip)
+			intake->full = admit_strip(&intake->admission, columns, &intake->next, intake->until);
+		if (intake->next > row)
+			continue;
 		intake->admission.current = intake->next++;
 		for (int i = 0; !in_place && i < count && columns[i] != NOT_PICKED; i++)
 		{
@@ -399,6 +406,7 @@ run_to_end(Intake *intake, void (*work)(void *))
 	{
 		char *error = attempt(intake, work);
 
+		admit_leave_strip(&intake->admission, &intake->next);
 		if (error != NULL && intake->admission.current == NO_ROW)
 			ereport(ERROR, errcode(ERRCODE_DATA_EXCEPTION), errmsg_internal("%s", error));
 		/* A row whose time cannot be computed fails again in the plan proper, if it gets that far. */
