@@ -60,11 +60,11 @@ CREATE FUNCTION agrees(query text) RETURNS boolean LANGUAGE sql AS $$
     SELECT ours.rows = stock.rows AND ours.by_node AND NOT stock.by_node
     FROM answer(query, true) ours, answer(query, false) stock $$;
 
-\set all 'count(*), count(note), sum(v), min(v), max(v), min(ts), max(t), sum(f), avg(f), min(f), max(f), sum(n), avg(n), min(n), max(n)'
+\set all 'count(*), count(note), sum(v), avg(v), min(v), max(v), min(ts), max(t), sum(t), avg(t), sum(f), avg(f), min(f), max(f), sum(n), avg(n), min(n), max(n)'
 CREATE TABLE lists (aggregates text);
 INSERT INTO lists VALUES
     (:'all'),
-    (:'all' || ', sum(t), max(note), bool_or(flag)'),
+    (:'all' || ', var_pop(t), max(note), bool_or(flag)'),
     ('count(*) FILTER (WHERE flag), sum(f) FILTER (WHERE flag), min(n) FILTER (WHERE flag), sum(v)'),
     ('sum(n * 2), max(note || t), min(f + 1) FILTER (WHERE v > 0), max((SELECT note WHERE flag))');
 
@@ -94,6 +94,16 @@ FROM unnest('{mixed, parted}'::text[]) source,
      answer(format(query, source), true) paged,
      answer(format(query, format('(SELECT * FROM %s OFFSET 0) s', source)), true) single
 GROUP BY source ORDER BY source;
+
+-- One key's rows, in no order, exceed work_mem many times.
+CREATE TABLE shuffled AS
+SELECT id, (random() * 3000)::int AS t, repeat('x', CASE WHEN id % 999 = 0 THEN 1900 ELSE id % 40 END) AS note
+FROM generate_series(1, 20000) id;
+SELECT count(*) AS windows, count(*) FILTER (WHERE ours IS DISTINCT FROM plain) AS differing
+FROM (SELECT lower(count_window(9, order_by => t)) AS start, string_agg(id || note, '' ORDER BY id) AS ours
+      FROM shuffled GROUP BY count_window(9, order_by => t)) a
+FULL JOIN (SELECT n - n % 9 AS start, string_agg(id || note, '' ORDER BY id) AS plain
+           FROM (SELECT *, row_number() OVER (ORDER BY t, id) - 1 AS n FROM shuffled) s GROUP BY 1) b USING (start);
 RESET work_mem;
 
 -- Numerics at the edges of what is summed as integers. Of equal ones, min and max give the last.
@@ -109,6 +119,14 @@ INSERT INTO edges SELECT 20 + sign, sign * 9999999999999999.9999999999999999
 FROM generate_series(1, 2000), unnest('{1, -1}'::int[]) sign;
 ANALYZE edges;
 SELECT agrees('SELECT tumble(t, 1), sum(n), avg(n), min(n), max(n) FROM edges GROUP BY 1');
+
+-- Bigints whose sums leave the type, on either side, and come back.
+CREATE TABLE wide AS
+SELECT i % 4 AS t, (ARRAY[9223372036854775807, -9223372036854775807 - 1, 1, -1])[
+           CASE WHEN i % 4 < 2 THEN 1 + i % 4 ELSE 1 + random() * 3 END] AS b
+FROM generate_series(1, 1000) i;
+ANALYZE wide;
+SELECT agrees('SELECT tumble(t, 1), sum(b), avg(b), min(b), max(b) FROM wide GROUP BY 1');
 
 -- A sum of floats overflows just where it does in PostgreSQL.
 CREATE TABLE huge AS SELECT 1 AS t, f FROM unnest('{1, 1.7976931348623157e308, 4e291, 4e291}'::float8[]) f;

@@ -105,7 +105,7 @@ accum_open(AccumSet *set, Accums *accums, AccumMemory *memory)
 		if (transition->shortcut == SHORTCUT_MEAN_FLOAT8)
 			accum->value =
 				PointerGetDatum(memcpy(room, DatumGetPointer(accum->value), MEAN_STATE_SIZE));
-		else if (transition->shortcut == SHORTCUT_SUM_NUMERIC)
+		else if (shortcut_tallies_sum(transition->shortcut))
 			*(DecimalSum *) room = (DecimalSum){0};
 		else if (shortcut_has_tally(transition->shortcut))
 			*(Decimal *) room = (Decimal){0};
@@ -189,10 +189,12 @@ merge_tally(AccumSet *set, const Transition *transition, Accums *open, Accum *ta
 	const DecimalSum *sum = shortcut_room(transition, open);
 	const Decimal *best = shortcut_room(transition, open);
 
-	if (transition->shortcut != SHORTCUT_SUM_NUMERIC && best->exists)
+	if (!shortcut_tallies_sum(transition->shortcut) && best->exists)
 		combine(set, transition, target, &(Accum){decimal_to_numeric(best)}, context);
-	else if (transition->shortcut == SHORTCUT_SUM_NUMERIC && sum->count > 0)
-		combine(set, transition, target, &(Accum){decimal_sum_serialise(sum)}, context);
+	else if (shortcut_tallies_sum(transition->shortcut) && sum->count > 0)
+		combine(set, transition, target,
+				&(Accum){decimal_sum_serialise(sum, transition->shortcut == SHORTCUT_SUM_INT8)},
+				context);
 }
 
 static pg_noinline void
@@ -238,7 +240,10 @@ add_row(AccumSet *set, Accums *accums, const Datum *values, const bool *isnull, 
 			shortcut_step(SHORTCUT_COUNT_ROWS, accum, (Datum) 0, false);
 		else if (unlikely(isnull[transition->first]))
 			continue;
-		else if (shortcut_has_tally(transition->shortcut))
+		else if (transition->shortcut == SHORTCUT_SUM_INT8)
+			decimal_sum_add_integer(shortcut_room(transition, accums),
+									DatumGetInt64(values[transition->first]));
+		else if (shortcut_is_for_numerics(transition->shortcut))
 			step_numeric(set, transition, accums, accum, values, isnull, memory);
 		else
 			shortcut_step(transition->shortcut, accum, values[transition->first], false);

@@ -40,7 +40,7 @@ typedef struct InputColumn
 	const bool *isnull; /* NULL if none is */
 } InputColumn;
 
-#define MAX_RUN_ROWS 256
+#define MAX_RUN_ROWS 64
 
 /* Some rows of such columns, each with the open accumulators that it goes into. */
 typedef struct RowRun

@@ -200,6 +200,11 @@ shortcut_for(const AggregateInfo *info)
 			return SHORTCUT_COUNT_VALUES;
 		case F_SUM_INT4:
 			return SHORTCUT_SUM_INT4;
+		case F_AVG_INT4:
+			return SHORTCUT_MEAN_INT4;
+		case F_SUM_INT8:
+		case F_AVG_INT8:
+			return SHORTCUT_SUM_INT8;
 		case F_SUM_FLOAT8:
 			return SHORTCUT_SUM_FLOAT8;
 		case F_AVG_FLOAT8:
@@ -353,7 +358,7 @@ static Size
 room_for(Shortcut shortcut)
 {
 	if (shortcut_has_tally(shortcut))
-		return shortcut == SHORTCUT_SUM_NUMERIC ? sizeof(DecimalSum) : sizeof(Decimal);
+		return shortcut_tallies_sum(shortcut) ? sizeof(DecimalSum) : sizeof(Decimal);
 	return shortcut == SHORTCUT_MEAN_FLOAT8 ? MEAN_STATE_SIZE : 0;
 }
 
@@ -362,7 +367,7 @@ read_alike(const Transition *a, const Transition *b)
 {
 	return a->first == b->first &&
 		   ((shortcut_is_for_floats(a->shortcut) && shortcut_is_for_floats(b->shortcut)) ||
-			(shortcut_has_tally(a->shortcut) && shortcut_has_tally(b->shortcut)));
+			(shortcut_is_for_numerics(a->shortcut) && shortcut_is_for_numerics(b->shortcut)));
 }
 
 /* Tallies and the states of avg(float8) follow the open accumulators, and need no allocation. */

@@ -20,6 +20,7 @@ typedef enum Shortcut
 	SHORTCUT_COUNT_ROWS,
 	SHORTCUT_COUNT_VALUES,
 	SHORTCUT_SUM_INT4,
+	SHORTCUT_MEAN_INT4,
 	SHORTCUT_MIN_INT4,
 	SHORTCUT_MAX_INT4,
 	SHORTCUT_MIN_INT8,
@@ -28,6 +29,7 @@ typedef enum Shortcut
 	SHORTCUT_MEAN_FLOAT8,
 	SHORTCUT_MIN_FLOAT8,
 	SHORTCUT_MAX_FLOAT8,
+	SHORTCUT_SUM_INT8,
 	SHORTCUT_SUM_NUMERIC,
 	SHORTCUT_MIN_NUMERIC,
 	SHORTCUT_MAX_NUMERIC
@@ -40,9 +42,22 @@ shortcut_is_for_floats(Shortcut shortcut)
 }
 
 static inline bool
-shortcut_has_tally(Shortcut shortcut)
+shortcut_is_for_numerics(Shortcut shortcut)
 {
 	return shortcut >= SHORTCUT_SUM_NUMERIC;
+}
+
+static inline bool
+shortcut_has_tally(Shortcut shortcut)
+{
+	return shortcut >= SHORTCUT_SUM_INT8;
+}
+
+/* Is its tally a DecimalSum? The others are a Decimal. */
+static inline bool
+shortcut_tallies_sum(Shortcut shortcut)
+{
+	return shortcut == SHORTCUT_SUM_INT8 || shortcut == SHORTCUT_SUM_NUMERIC;
 }
 
 /* One state, which aggregates with the same inputs and transition function may share. */

@@ -51,7 +51,7 @@ suits_column(AccumSet *set, Transition *transition, const RowRun *run)
 		return transition->reads_like->by_column;
 	if (shortcut_is_for_floats(transition->shortcut))
 		return floats_are_tame(&run->columns[transition->first], run);
-	if (!shortcut_has_tally(transition->shortcut))
+	if (!shortcut_is_for_numerics(transition->shortcut))
 		return transition->shortcut != SHORTCUT_NONE;
 
 	if (transition->decimals == NULL)
@@ -101,7 +101,10 @@ run_loop(Shortcut shortcut, bool takes_all, const Transition *transition, int pl
 
 		if (!takes_all && is_passed_over(filter, column.isnull, row))
 			continue;
-		if (shortcut_has_tally(shortcut))
+		if (shortcut == SHORTCUT_SUM_INT8)
+			decimal_sum_add_integer((DecimalSum *) ((char *) run->targets[i] + room),
+									DatumGetInt64(column.values[row]));
+		else if (shortcut_is_for_numerics(shortcut))
 			shortcut_tally(shortcut, (char *) run->targets[i] + room, &decimals[i]);
 		else
 			shortcut_step(shortcut, &run->targets[i]->items[place],
@@ -128,6 +131,7 @@ add_column(const Transition *transition, int place, const RowRun *run)
 		LOOPS_FOR(SHORTCUT_COUNT_ROWS);
 		LOOPS_FOR(SHORTCUT_COUNT_VALUES);
 		LOOPS_FOR(SHORTCUT_SUM_INT4);
+		LOOPS_FOR(SHORTCUT_MEAN_INT4);
 		LOOPS_FOR(SHORTCUT_MIN_INT4);
 		LOOPS_FOR(SHORTCUT_MAX_INT4);
 		LOOPS_FOR(SHORTCUT_MIN_INT8);
@@ -136,6 +140,7 @@ add_column(const Transition *transition, int place, const RowRun *run)
 		LOOPS_FOR(SHORTCUT_MEAN_FLOAT8);
 		LOOPS_FOR(SHORTCUT_MIN_FLOAT8);
 		LOOPS_FOR(SHORTCUT_MAX_FLOAT8);
+		LOOPS_FOR(SHORTCUT_SUM_INT8);
 		LOOPS_FOR(SHORTCUT_SUM_NUMERIC);
 		LOOPS_FOR(SHORTCUT_MIN_NUMERIC);
 		LOOPS_FOR(SHORTCUT_MAX_NUMERIC);

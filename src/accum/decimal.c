@@ -93,9 +93,9 @@ put(char *out, int64 number, Size size)
 	return out + size;
 }
 
-/* The serial form of the state that sum(numeric) and avg(numeric) share. */
+/* The serial form of the state that sum and avg share, for numerics or for bigints. */
 Datum
-decimal_sum_serialise(const DecimalSum *sum)
+decimal_sum_serialise(const DecimalSum *sum, bool of_integers)
 {
 	DecimalSum carried = *sum;
 	Digits digits;
@@ -112,10 +112,13 @@ decimal_sum_serialise(const DecimalSum *sum)
 	out = put(out, sum->scale, sizeof(int32));
 	for (int i = 0; i < digits.count; i++)
 		out = put(out, digits.items[i], sizeof(int16));
-	out = put(out, sum->scale, sizeof(int32));
-	out = put(out, sum->count_at_scale, sizeof(int64));
-	for (int i = 0; i < 3; i++)
-		out = put(out, 0, sizeof(int64)); /* the NaNs, and the infinities of each sign */
+	if (!of_integers)
+	{
+		out = put(out, sum->scale, sizeof(int32));
+		out = put(out, sum->count_at_scale, sizeof(int64));
+		for (int i = 0; i < 3; i++)
+			out = put(out, 0, sizeof(int64)); /* the NaNs, and the infinities of each sign */
+	}
 	SET_VARSIZE(serial, out - serial);
 	return PointerGetDatum(serial);
 }

@@ -5,6 +5,8 @@
 #ifndef WINDOWING_DECIMAL_H
 #define WINDOWING_DECIMAL_H
 
+#include "common/int.h"
+
 #include "compat.h"
 
 /* A numeric is stored as digits of this base. A "limb" holds four of them. */
@@ -43,7 +45,7 @@ typedef struct DecimalSum
 } DecimalSum;
 
 extern void decimal_sum_carry(DecimalSum *sum);
-extern Datum decimal_sum_serialise(const DecimalSum *sum);
+extern Datum decimal_sum_serialise(const DecimalSum *sum, bool of_integers);
 extern Datum decimal_to_numeric(const Decimal *decimal);
 
 /* Returns false for a numeric that is toasted, not finite, too large or too fine. */
@@ -107,6 +109,21 @@ decimal_sum_add(DecimalSum *sum, const Decimal *decimal)
 	/* A limb has room for 922 times its base. */
 	if (++sum->count % 512 == 0)
 		decimal_sum_carry(sum);
+}
+
+/* A sum that takes these must take nothing else. */
+static inline void
+decimal_sum_add_integer(DecimalSum *sum, int64 value)
+{
+	int64 whole;
+
+	if (unlikely(pg_add_s64_overflow(sum->whole, value, &whole)))
+	{
+		sum->high += sum->whole / LIMB_BASE + value / LIMB_BASE;
+		whole = sum->whole % LIMB_BASE + value % LIMB_BASE;
+	}
+	sum->whole = whole;
+	sum->count++;
 }
 
 #endif /* WINDOWING_DECIMAL_H */

@@ -2,7 +2,7 @@
  * shortcut.h
  *		The transition functions that we compute in line, for a row or for a column of rows.
  *
- * A state keeps its usual type. But the shortcuts for numerics leave it alone, and work on a "tally"
+ * A state keeps its usual type. But the shortcuts that give a numeric leave it alone, and work on a "tally"
  * in the room behind the open accumulators. A tally joins its state when that is closed.
  */
 #ifndef WINDOWING_SHORTCUT_H
@@ -12,11 +12,11 @@
 
 #include "accum/aggregate.h"
 
-/* The count and the sum in a state of avg(float8). We never compute the term for variances. */
-static inline float8 *
+/* The count and the sum in a state of avg(int4) or avg(float8). We never compute the term for variances. */
+static inline void *
 mean_sums(Datum state)
 {
-	return (float8 *) (DatumGetPointer(state) + ARR_OVERHEAD_NONULLS(1));
+	return DatumGetPointer(state) + ARR_OVERHEAD_NONULLS(1);
 }
 
 /*
@@ -31,7 +31,8 @@ shortcut_step(Shortcut shortcut, Accum *accum, Datum value, bool tame)
 	bool better = false;
 
 	if (shortcut != SHORTCUT_COUNT_ROWS && shortcut != SHORTCUT_COUNT_VALUES &&
-		shortcut != SHORTCUT_MEAN_FLOAT8 && unlikely(accum->isnull))
+		shortcut != SHORTCUT_MEAN_INT4 && shortcut != SHORTCUT_MEAN_FLOAT8 &&
+		unlikely(accum->isnull))
 	{
 		*accum =
 			(Accum){shortcut == SHORTCUT_SUM_INT4 ? Int64GetDatum(DatumGetInt32(value)) : value};
@@ -47,6 +48,14 @@ shortcut_step(Shortcut shortcut, Accum *accum, Datum value, bool tame)
 		case SHORTCUT_SUM_INT4:
 			accum->value = Int64GetDatum(DatumGetInt64(state) + DatumGetInt32(value));
 			return;
+		case SHORTCUT_MEAN_INT4:
+		{
+			int64 *sums = mean_sums(state);
+
+			sums[0]++;
+			sums[1] += DatumGetInt32(value);
+			return;
+		}
 		case SHORTCUT_SUM_FLOAT8:
 			accum->value = Float8GetDatum(tame ? DatumGetFloat8(state) + real
 											   : float8_pl(DatumGetFloat8(state), real));

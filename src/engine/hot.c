@@ -13,8 +13,6 @@
 /* Any larger, and it would no longer stay in the processor's caches. */
 #define MAX_SIZE ((Size) 512 * 1024)
 
-#define CACHE_LINE 64
-
 static bool
 fits_one_word(const KeyDesc *desc)
 {

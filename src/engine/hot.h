@@ -3,7 +3,7 @@
  *		A cache that leads from a short key straight to its most recent slice.
  *
  * Most of a row's cost is waiting for memory: for the hash table, then the key, then the slice. Here
- * each key may be in one of two places, which holds the key itself as a few words, its "image".
+ * each key may be in one of four places, which holds the key itself as a few words, its "image".
  */
 #ifndef WINDOWING_HOT_H
 #define WINDOWING_HOT_H
@@ -14,6 +14,17 @@
 
 /* With these, a place fills a cache line. They hold 32 bytes of text, or two uuids and a number. */
 #define WIDE_IMAGE_WORDS 5
+#define CACHE_LINE 64
+
+/* A key's places differ in their last bits. */
+#define PLACES_OF_KEY 4
+
+/* Asks for memory that will be wanted soon. The address need not be valid. */
+#ifdef __GNUC__
+#define prefetch(address) __builtin_prefetch(address)
+#else
+#define prefetch(address) ((void) 0)
+#endif
 
 /* Multiplying by this gives neighbouring numbers places that are far apart. */
 #define GOLDEN_RATIO UINT64CONST(0x9E3779B97F4A7C15)
@@ -138,9 +149,8 @@ hot_key_size(int words)
 	return offsetof(HotKey, image) + words * sizeof(uint64);
 }
 
-/* The number of an image's first place. The other differs in its last bit. */
-static pg_attribute_always_inline Size
-hot_hash(const HotKeys *hot, const uint64 *image, int words)
+static pg_attribute_always_inline uint64
+hot_hash(const uint64 *image, int words)
 {
 	uint64 hash = image[0];
 
@@ -150,13 +160,14 @@ hot_hash(const HotKeys *hot, const uint64 *image, int words)
 				(image[3] ^ image[3] >> 31) * (GOLDEN_RATIO >> 4 | 1) + image[4];
 		hash ^= hash >> 32;
 	}
-	return hash * GOLDEN_RATIO >> (64 - hot->bits);
+	return hash * GOLDEN_RATIO;
 }
 
-static inline HotKey *
-hot_place(const HotKeys *hot, Size number, int words)
+/* One of the places for a hash. Give "words" as a constant, for speed. */
+static pg_attribute_always_inline HotKey *
+hot_place(const HotKeys *hot, uint64 hash, int choice, int words)
 {
-	return (HotKey *) (hot->places + number * hot_key_size(words));
+	return (HotKey *) (hot->places + (hash >> (64 - hot->bits) ^ choice) * hot_key_size(words));
 }
 
 static pg_attribute_always_inline bool
@@ -170,34 +181,29 @@ hot_holds(const HotKey *place, const uint64 *image, int words)
 			(held[3] ^ image[3]) | (held[4] ^ image[4])) == 0;
 }
 
-/* The place that holds an image, or NULL. Give "words" as a constant, for speed. */
+/* The place that holds an image, or NULL. */
 static pg_attribute_always_inline HotKey *
-hot_find(const HotKeys *hot, const uint64 *image, int words)
+hot_find(const HotKeys *hot, uint64 hash, const uint64 *image, int words)
 {
-	Size number = hot_hash(hot, image, words);
+	for (int choice = 0; choice < PLACES_OF_KEY; choice++)
+	{
+		HotKey *place = hot_place(hot, hash, choice, words);
 
-	if (likely(hot_holds(hot_place(hot, number, words), image, words)))
-		return hot_place(hot, number, words);
-	if (hot_holds(hot_place(hot, number ^ 1, words), image, words))
-		return hot_place(hot, number ^ 1, words);
+		if (likely(hot_holds(place, image, words)))
+			return place->recent.slice != NULL ? place : NULL;
+	}
 	return NULL;
 }
 
-/* The same, but an image that has no place takes one, from another if need be. */
-static pg_attribute_always_inline HotKey *
-hot_claim(const HotKeys *hot, const uint64 *image, int words)
+/* Gives a place to an image that has none, and takes it from another if need be. */
+static inline HotKey *
+hot_claim(const HotKeys *hot, uint64 hash, const uint64 *image, int words)
 {
-	HotKey *place = hot_find(hot, image, words);
+	HotKey *place = hot_place(hot, hash, 0, words);
 
-	if (place == NULL)
-	{
-		Size number = hot_hash(hot, image, words);
-
-		place = hot_place(hot, number, words);
-		if (place->recent.slice != NULL && hot_place(hot, number ^ 1, words)->recent.slice == NULL)
-			place = hot_place(hot, number ^ 1, words);
-		memcpy(place->image, image, words * sizeof(uint64));
-	}
+	for (int choice = 1; choice < PLACES_OF_KEY && place->recent.slice != NULL; choice++)
+		place = hot_place(hot, hash, choice, words);
+	memcpy(place->image, image, words * sizeof(uint64));
 	return place;
 }
 

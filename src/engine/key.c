@@ -78,6 +78,21 @@ key_compare(KeyDesc *desc, Key a, Key b)
 	return 0;
 }
 
+/* Of two keys with different prefixes, the one with the lesser comes first. */
+int64
+key_prefix(const KeyDesc *desc, Key key)
+{
+	const SortSupportData *sort = &desc->columns[0].sort;
+
+	if (desc->count == 0 || sort->ssup_reverse ||
+		(sort->comparator != ssup_datum_int32_cmp && sort->comparator != ssup_datum_signed_cmp))
+		return 0;
+	if (key.isnull[0])
+		return PG_INT64_MAX;
+	return sort->comparator == ssup_datum_int32_cmp ? DatumGetInt32(key.values[0])
+													: DatumGetInt64(key.values[0]);
+}
+
 /* Sorts rows by the key that begins at index "first", and then by so many int8s that follow it. */
 Tuplesortstate *
 key_begin_sort(const KeyDesc *desc, TupleDesc row, int first, int nnumbers)

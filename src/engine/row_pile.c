@@ -5,13 +5,16 @@
  * A single sort would look inside two rows for each comparison, and wait for memory each time. Here a
  * row is hashed once, a key's rows lie side by side, and they are often nearly in order already.
  *
- * The store spills as any other does. If it has, a key whose rows exceed work_mem gets a tuplesort.
+ * The store spills as any other does. If it has, a key whose rows exceed work_mem is "large". Its rows
+ * are sorted in runs that fit, and each run is cut into blocks. A tuplesort orders the blocks by their
+ * first rows, so that the merge needs at most one block of each run in memory.
  */
 #include "postgres.h"
 
 #include "catalog/pg_operator.h"
 #include "catalog/pg_type.h"
 #include "executor/tuptable.h"
+#include "lib/binaryheap.h"
 #include "miscadmin.h"
 #include "utils/datum.h"
 #include "utils/memutils.h"
@@ -24,6 +27,8 @@
 
 /* An insertion sort gives way to a quicksort once it has moved rows this many places each. */
 #define MOVES_FOR_EACH_ROW 12
+
+#define MAX_BLOCK_SIZE ((Size) 32 * 1024)
 
 /*
  * A row as bytes. After the values come its size, as a uint32, and the null flags. Then come the
@@ -49,12 +54,19 @@ typedef struct RecordRef
 	const RowRecord *record;
 } RecordRef;
 
+/* The records of a block that are yet to be merged. They follow it. */
+typedef struct RecordBlock
+{
+	RecordRef first;
+	const char *end;
+} RecordBlock;
+
 /* The columns of the tuplesort */
 enum
 {
 	LARGE_TIME,
 	LARGE_RANK,
-	LARGE_RECORD,
+	LARGE_BLOCK,
 	LARGE_COLUMNS
 };
 
@@ -69,6 +81,7 @@ struct RowPile
 	bool all_byval;
 	Size fixed_size; /* of a record */
 	Datum *flat;	 /* for each field of the row that is being added */
+	uint64 bytes;	 /* of all records */
 
 	/* The current key's rows are either in "refs", or in "large". */
 	MemoryContext key_context;
@@ -79,6 +92,10 @@ struct RowPile
 	Tuplesortstate *large;
 	TupleTableSlot *large_input;
 	TupleTableSlot *large_output;
+	StringInfoData block; /* that is being written */
+	int runs;
+	binaryheap *merging; /* the blocks that have been begun */
+	RecordBlock *next_block;
 	int64 large_keys;
 };
 
@@ -194,6 +211,8 @@ row_pile_add(RowPile *pile, int64 time, bool timeless, const Datum *values, cons
 	RowRecord *record = (RowRecord *) room;
 	bool *nulls = nulls_of(pile, record);
 
+	pile->bytes += size;
+
 	/* The padding may go to disk. */
 	memset(room + pile->fixed_size - MAXIMUM_ALIGNOF, 0, MAXIMUM_ALIGNOF);
 	record->time = timeless ? TIME_MAX : pile->engine->window->by_arrival ? arrival : time;
@@ -246,14 +265,16 @@ begin_large_key(RowPile *pile)
 		TupleDesc desc = CreateTemplateTupleDesc(LARGE_COLUMNS);
 
 		for (AttrNumber i = 0; i < LARGE_COLUMNS; i++)
-			TupleDescInitEntry(desc, i + 1, NULL, i == LARGE_RECORD ? BYTEAOID : INT8OID, -1, 0);
+			TupleDescInitEntry(desc, i + 1, NULL, i == LARGE_BLOCK ? BYTEAOID : INT8OID, -1, 0);
 		pile->large_input = MakeSingleTupleTableSlot(desc, &TTSOpsVirtual);
 		pile->large_output = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple);
+		initStringInfo(&pile->block);
 	}
 	pile->large = tuplesort_begin_heap(
 		pile->large_input->tts_tupleDescriptor, 2, (AttrNumber[]){LARGE_TIME + 1, LARGE_RANK + 1},
 		(Oid[]){Int8LessOperator, Int8LessOperator}, (Oid[]){InvalidOid, InvalidOid},
 		(bool[]){false, false}, work_mem, NULL, TUPLESORT_NONE);
+	pile->runs = 0;
 	pile->large_keys++;
 	MemoryContextSwitchTo(caller);
 }
@@ -266,29 +287,6 @@ end_large_key(RowPile *pile)
 	ExecClearTuple(pile->large_output);
 	tuplesort_end(pile->large);
 	pile->large = NULL;
-}
-
-/* Moves the listed records to the tuplesort. They are our copies, so a header may overwrite the rank. */
-static void
-sort_as_large(RowPile *pile)
-{
-	if (pile->large == NULL)
-		begin_large_key(pile);
-	for (Size i = 0; i < pile->nrefs; i++)
-	{
-		TupleTableSlot *slot = ExecClearTuple(pile->large_input);
-		RowRecord *record = unconstify(RowRecord *, pile->refs[i].record);
-		char *rest = (char *) record->values - VARHDRSZ;
-
-		CHECK_FOR_INTERRUPTS();
-		slot->tts_values[LARGE_TIME] = Int64GetDatum(record->time);
-		slot->tts_values[LARGE_RANK] = Int64GetDatum(record->rank);
-		slot->tts_values[LARGE_RECORD] = PointerGetDatum(rest);
-		memset(slot->tts_isnull, false, LARGE_COLUMNS * sizeof(bool));
-		SET_VARSIZE(rest, *size_of(pile, record) - offsetof(RowRecord, values) + VARHDRSZ);
-		tuplesort_puttupleslot(pile->large, ExecStoreVirtualTuple(slot));
-	}
-	pile->nrefs = 0;
 }
 
 static void
@@ -313,6 +311,87 @@ sort_refs(RecordRef *refs, Size count)
 			return;
 		}
 	}
+}
+
+static void
+write_block(RowPile *pile, const RowRecord *first)
+{
+	TupleTableSlot *slot = ExecClearTuple(pile->large_input);
+
+	SET_VARSIZE(pile->block.data, pile->block.len);
+	slot->tts_values[LARGE_TIME] = Int64GetDatum(first->time);
+	slot->tts_values[LARGE_RANK] = Int64GetDatum(first->rank);
+	slot->tts_values[LARGE_BLOCK] = PointerGetDatum(pile->block.data);
+	memset(slot->tts_isnull, false, LARGE_COLUMNS * sizeof(bool));
+	tuplesort_puttupleslot(pile->large, ExecStoreVirtualTuple(slot));
+}
+
+/* Moves the listed records to the tuplesort. A block for each run must fit in work_mem. */
+static void
+write_run(RowPile *pile)
+{
+	Size memory = (Size) work_mem * 1024;
+	Size most = Min(memory / (pile->bytes / memory + 1), MAX_BLOCK_SIZE);
+
+	if (pile->large == NULL)
+		begin_large_key(pile);
+	sort_refs(pile->refs, pile->nrefs);
+	for (Size i = 0; i < pile->nrefs;)
+	{
+		const RowRecord *first = pile->refs[i].record;
+
+		CHECK_FOR_INTERRUPTS();
+		pile->block.len = VARHDRSZ;
+		do
+			bytes_write(&pile->block, pile->refs[i].record, *size_of(pile, pile->refs[i].record));
+		while (++i < pile->nrefs && pile->block.len + *size_of(pile, pile->refs[i].record) <= most);
+		write_block(pile, first);
+	}
+	pile->runs++;
+	pile->nrefs = 0;
+	MemoryContextReset(pile->key_context);
+}
+
+static RecordBlock *
+read_block(RowPile *pile)
+{
+	TupleTableSlot *slot = pile->large_output;
+	const RowRecord *first;
+	RecordBlock *block;
+	const char *bytes;
+	Size size;
+
+	if (!tuplesort_gettupleslot(pile->large, true, false, slot, NULL))
+		return NULL;
+	slot_getallattrs(slot);
+	bytes = DatumGetPointer(slot->tts_values[LARGE_BLOCK]);
+	size = VARSIZE_ANY_EXHDR(bytes);
+	block = MemoryContextAlloc(pile->key_context, sizeof(RecordBlock) + size);
+	first = memcpy(block + 1, VARDATA_ANY(bytes), size);
+	*block = (RecordBlock){{first->time, first}, (const char *) first + size};
+	return block;
+}
+
+static inline RecordBlock *
+block_of(Datum item)
+{
+	return (RecordBlock *) DatumGetPointer(item);
+}
+
+/* The heap has its greatest item on top. */
+static int
+compare_blocks(Datum a, Datum b, void *unused)
+{
+	return comes_before(&block_of(a)->first, &block_of(b)->first) ? 1 : -1;
+}
+
+static void
+begin_merge(RowPile *pile)
+{
+	write_run(pile);
+	tuplesort_performsort(pile->large);
+	pile->merging = binaryheap_allocate(pile->runs, compare_blocks, NULL);
+	pile->next_block = read_block(pile);
 }
 
 /* The key lasts until the next call. */
@@ -343,18 +422,17 @@ row_pile_next_key(RowPile *pile, Key *key)
 			copied += size;
 		}
 		list_records(pile, bytes, bytes + size);
-		if (pile->large != NULL || copied > (Size) work_mem * 1024)
+		if (copied > (Size) work_mem * 1024)
 		{
-			sort_as_large(pile);
-			MemoryContextReset(pile->key_context);
+			write_run(pile);
+			copied = 0;
 		}
 	}
-	MemoryContextSwitchTo(caller);
-
 	if (pile->large != NULL)
-		tuplesort_performsort(pile->large);
+		begin_merge(pile);
 	else
 		sort_refs(pile->refs, pile->nrefs);
+	MemoryContextSwitchTo(caller);
 	return true;
 }
 
@@ -369,20 +447,35 @@ row_pile_prepare_row(const RowPile *pile, PiledRow *row)
 	initStringInfo(&row->bytes);
 }
 
+/* Returns a copy, in "bytes". */
 static pg_noinline const RowRecord *
 next_large_record(RowPile *pile, StringInfo bytes)
 {
-	TupleTableSlot *slot = pile->large_output;
-	const char *rest;
+	binaryheap *heap = pile->merging;
+	RecordBlock *block;
+	const RowRecord *next;
 
-	if (!tuplesort_gettupleslot(pile->large, true, false, slot, NULL))
+	if (pile->next_block != NULL &&
+		(binaryheap_empty(heap) ||
+		 comes_before(&pile->next_block->first, &block_of(binaryheap_first(heap))->first)))
+	{
+		binaryheap_add(heap, PointerGetDatum(pile->next_block));
+		pile->next_block = read_block(pile);
+	}
+	if (binaryheap_empty(heap))
 		return NULL;
-	slot_getallattrs(slot);
-	rest = DatumGetPointer(slot->tts_values[LARGE_RECORD]);
+
+	block = block_of(binaryheap_first(heap));
 	bytes->len = 0;
-	bytes_write(bytes, &slot->tts_values[LARGE_TIME], sizeof(int64));
-	bytes_write(bytes, &slot->tts_values[LARGE_RANK], sizeof(int64));
-	bytes_write(bytes, VARDATA_ANY(rest), VARSIZE_ANY_EXHDR(rest));
+	bytes_write(bytes, block->first.record, *size_of(pile, block->first.record));
+	next = (const RowRecord *) ((const char *) block->first.record + bytes->len);
+	if ((const char *) next < block->end)
+	{
+		block->first = (RecordRef){next->time, next};
+		binaryheap_replace_first(heap, PointerGetDatum(block));
+	}
+	else
+		pfree(block_of(binaryheap_remove_first(heap)));
 	return (const RowRecord *) bytes->data;
 }
 

@@ -129,21 +129,25 @@ static pg_attribute_always_inline RecentSlice *
 find_recent(Store *store, int words, int64 time, const Datum *values, const bool *isnull)
 {
 	uint64 image[WIDE_IMAGE_WORDS];
+	uint64 hash;
 	HotKey *place;
 
 	if (!hot_image(store->engine->keys, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY, image,
 				   words))
 		return store_find_slice(store, time, values, isnull);
 
-	place = hot_find(&store->hot, image, words);
-	if (unlikely(place == NULL || !takes(&place->recent, time)))
+	hash = hot_hash(image, words);
+	place = hot_find(&store->hot, hash, image, words);
+	if (unlikely(place == NULL))
 	{
 		/* A new key may move the places. */
 		RecentSlice *recent = store_find_slice(store, time, values, isnull);
 
-		place = hot_claim(&store->hot, image, words);
+		place = hot_claim(&store->hot, hash, image, words);
 		place->recent = *recent;
 	}
+	else if (unlikely(!takes(&place->recent, time)))
+		place->recent = *store_find_in_key(store, place->recent.slice->key, time, values, isnull);
 	return &place->recent;
 }
 
@@ -188,6 +192,7 @@ store_add_bytes(Store *store, const Datum *values, const bool *isnull, Size size
 		enlargeStringInfo(chunk, (int) Min(size, MaxAllocSize));
 	*room = chunk->data + chunk->len;
 	chunk->len += (int) size;
+	prefetch(*room + 2 * CACHE_LINE);
 	return store->memory->mem_allocated > store->limit || chunk->len > FULL_CHUNK;
 }
 

@@ -12,12 +12,23 @@
 
 #include "engine/store_parts.h"
 
+/* For each row of a run, what leads to its hot key. */
+typedef struct RunKeys
+{
+	bool has_image[MAX_RUN_ROWS];
+	uint64 hashes[MAX_RUN_ROWS];
+	uint64 images[FLEXIBLE_ARRAY_MEMBER];
+} RunKeys;
+
 static void
 prepare_for_batches(Store *store)
 {
 	int width = store->engine->input->natts;
 
 	store->run = MemoryContextAlloc(store->context, sizeof(RowRun));
+	store->run_keys =
+		MemoryContextAlloc(store->context, offsetof(RunKeys, images) +
+											   MAX_RUN_ROWS * store->hot.words * sizeof(uint64));
 	store->values = MemoryContextAlloc(store->context, width * sizeof(Datum));
 	store->isnull = MemoryContextAlloc(store->context, width * sizeof(bool));
 	store->garbage = AllocSetContextCreate(store->context, "windowing row", ALLOCSET_DEFAULT_SIZES);
@@ -73,53 +84,82 @@ take_row(Store *store, InputBatch *batch, int place, bool has_rest)
 }
 
 /*
+ * Makes the run's images, and asks for the places and the slices that they lead to. In short loops, the
+ * processor waits for many of these at once. "nkeys" and "words" may be constants, for speed.
+ */
+static pg_attribute_always_inline void
+look_ahead(Store *store, const InputBatch *batch, int nkeys, int words)
+{
+	const InputColumn *columns = batch->columns + ENGINE_FIRST_KEY;
+	const KeyDesc *desc = store->engine->keys;
+	const uint8 *uses = batch->uses;
+	const HotKeys hot = store->hot;
+	const int *rows = store->run->rows;
+	RunKeys *keys = store->run_keys;
+	int count = store->run->count;
+
+	for (int i = 0; i < count; i++)
+	{
+		uint64 *image = keys->images + i * words;
+		bool has_image = hot_image_of_row(desc, columns, nkeys, rows[i], image, words);
+		uint64 hash = hot_hash(image, words);
+
+		prefetch(hot_place(&hot, hash, 0, words));
+		keys->hashes[i] = hash;
+		keys->has_image[i] = has_image && (uses == NULL || uses[rows[i]] == ROW_TIMED);
+	}
+	for (int i = 0; i < count; i++)
+	{
+		const char *slice = (char *) hot_place(&hot, keys->hashes[i], 0, words)->recent.slice;
+
+		prefetch(slice);
+		prefetch(slice + CACHE_LINE);
+		prefetch(slice + 2 * CACHE_LINE);
+	}
+}
+
+static void
+look_ahead_for_any(Store *store, const InputBatch *batch)
+{
+	int nkeys = store->engine->keys->count;
+
+	if (store->hot.words == 1 && nkeys == 1)
+		look_ahead(store, batch, 1, 1);
+	else if (store->hot.words == 1)
+		look_ahead(store, batch, nkeys, 1);
+	else if (nkeys == 1)
+		look_ahead(store, batch, 1, WIDE_IMAGE_WORDS);
+	else
+		look_ahead(store, batch, nkeys, WIDE_IMAGE_WORDS);
+}
+
+/*
  * Takes the run's rows from "place" on, for as long as the cache of hot keys has their slices, and
- * returns the place of the first that is left. "nkeys" and "words" may be constants, for speed.
+ * returns the place of the first that is left.
  */
 static pg_attribute_always_inline int
-take_hot_rows(Store *store, const InputBatch *batch, int place, int count, int nkeys, int words)
+take_hot_rows(Store *store, const int64 *times, int place, int count, int words)
 {
-	const InputColumn *keys = batch->columns + ENGINE_FIRST_KEY;
-	const KeyDesc *desc = store->engine->keys;
-	const int64 *times = batch->times;
-	const uint8 *uses = batch->uses;
+	const RunKeys *keys = store->run_keys;
 	const HotKeys hot = store->hot;
 	int64 arrival = store->arrival;
 	RowRun *run = store->run;
 
-	for (; place < count; place++)
+	for (; place < count && likely(keys->has_image[place]); place++)
 	{
-		int row = run->rows[place];
-		uint64 image[WIDE_IMAGE_WORDS];
-		HotKey *key;
+		HotKey *key = hot_find(&hot, keys->hashes[place], keys->images + place * words, words);
+		int64 time = times[run->rows[place]];
 		OpenSlice *slice;
 
-		if (unlikely(uses != NULL && uses[row] != ROW_TIMED) ||
-			unlikely(!hot_image_of_row(desc, keys, nkeys, row, image, words)))
+		if (unlikely(key == NULL || !takes(&key->recent, time)))
 			break;
-		key = hot_find(&hot, image, words);
-		if (unlikely(key == NULL || !takes(&key->recent, times[row])))
-			break;
-
-		slice = extend_slice(store, &key->recent, times[row]);
+		slice = extend_slice(store, &key->recent, time);
 		slice->rows++;
 		slice->arrival = arrival++;
 		run->targets[place] = ACCUMS_OF(slice);
 	}
 	store->arrival = arrival;
 	return place;
-}
-
-static int
-take_any_hot_rows(Store *store, const InputBatch *batch, int place, int count)
-{
-	int nkeys = store->engine->keys->count;
-
-	if (store->hot.words > 1)
-		return nkeys == 1 ? take_hot_rows(store, batch, place, count, 1, WIDE_IMAGE_WORDS)
-						  : take_hot_rows(store, batch, place, count, nkeys, WIDE_IMAGE_WORDS);
-	return nkeys == 1 ? take_hot_rows(store, batch, place, count, 1, 1)
-					  : take_hot_rows(store, batch, place, count, nkeys, 1);
 }
 
 static bool
@@ -129,14 +169,18 @@ add_run(Store *store, InputBatch *batch)
 	int end = pick_rows(batch, run);
 	int count = run->count;
 	bool has_rest = accum_plan_run(store->engine->accums, run);
+	bool is_plain = !has_rest && store->extra_size == 0;
 	bool full = false;
 	int place = 0;
 
+	look_ahead_for_any(store, batch);
 	store->in_run = true;
 	while (place < count && !full)
 	{
-		if (!has_rest && store->extra_size == 0)
-			place = take_any_hot_rows(store, batch, place, count);
+		if (is_plain && store->hot.words == 1)
+			place = take_hot_rows(store, batch->times, place, count, 1);
+		else if (is_plain)
+			place = take_hot_rows(store, batch->times, place, count, WIDE_IMAGE_WORDS);
 		if (place < count)
 			full = take_row(store, batch, place++, has_rest);
 	}

@@ -220,7 +220,8 @@ create_slice(Store *store, OpenKey *key, OpenSlice **link, SlicePos pos, int64 t
 	key->room += store->slice_size;
 	key->room_left--;
 
-	*slice = (OpenSlice){.older = *link, .pos = pos, .first = time, .last = time, .note = note};
+	*slice = (OpenSlice){
+		.older = *link, .key = key, .pos = pos, .first = time, .last = time, .note = note};
 	accum_open(store->engine->accums, ACCUMS_OF(slice), &store->states);
 	*link = slice;
 	key->nslices++;
@@ -287,10 +288,8 @@ place_row(Store *store, OpenKey *key, int64 time, const Datum *values, const boo
 }
 
 RecentSlice *
-store_find_slice(Store *store, int64 time, const Datum *values, const bool *isnull)
+store_find_in_key(Store *store, OpenKey *key, int64 time, const Datum *values, const bool *isnull)
 {
-	OpenKey *key = find_key(store, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY);
-
 	for (RecentSlice *recent = key->recent; recent < key->recent + lengthof(key->recent); recent++)
 	{
 		/* It may have stretched through a hot key. */
@@ -300,6 +299,14 @@ store_find_slice(Store *store, int64 time, const Datum *values, const bool *isnu
 			return recent;
 	}
 	return place_row(store, key, time, values, isnull);
+}
+
+RecentSlice *
+store_find_slice(Store *store, int64 time, const Datum *values, const bool *isnull)
+{
+	return store_find_in_key(store,
+							 find_key(store, values + ENGINE_FIRST_KEY, isnull + ENGINE_FIRST_KEY),
+							 time, values, isnull);
 }
 
 /* The slice of the key's NULL window. */
@@ -335,6 +342,7 @@ store_add_packed(Store *store, Key key, SlicePos pos, ByteReader cell)
 	OpenSlice *slice = arena_alloc(store, sizeof(OpenSlice) + length);
 
 	*slice = (OpenSlice){.older = open->newest,
+						 .key = open,
 						 .pos = pos,
 						 .note = length,
 						 .first = pos.major,
@@ -360,9 +368,10 @@ store_list_keys(Store *store)
 	slices_destroy(store->slices);
 
 	store->sorted_keys =
-		MemoryContextAllocHuge(store->memory, (store->keys->members + 1) * sizeof(OpenKey *));
+		MemoryContextAllocHuge(store->memory, (store->keys->members + 1) * sizeof(ListedKey));
 	store->nkeys = store->next_key = 0;
 	keys_start_iterate(store->keys, &iterator);
 	while ((entry = keys_iterate(store->keys, &iterator)) != NULL)
-		store->sorted_keys[store->nkeys++] = key_of(entry);
+		store->sorted_keys[store->nkeys++] =
+			(ListedKey){key_prefix(store->engine->keys, key_of(entry)->key), key_of(entry)};
 }

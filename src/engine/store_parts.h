@@ -25,6 +25,7 @@ typedef struct SliceExtra
 typedef struct OpenSlice
 {
 	struct OpenSlice *older; /* of the same key */
+	struct OpenKey *key;
 	SlicePos pos;
 	int64 note;
 	int64 first;
@@ -53,6 +54,12 @@ typedef struct OpenKey
 						   /* The key's Datums and null flags follow. */
 } OpenKey;
 
+typedef struct ListedKey
+{
+	int64 prefix; /* spares most comparisons a wait for the key */
+	OpenKey *open;
+} ListedKey;
+
 struct Store
 {
 	CellSource source;
@@ -77,13 +84,14 @@ struct Store
 
 	/* For batches; made with the first. */
 	RowRun *run;
+	struct RunKeys *run_keys;
 	bool in_run; /* some aggregates have yet to take its rows */
 	Datum *values;
 	bool *isnull;
 	MemoryContext garbage;
 
 	/* For reading the slices back from memory. */
-	OpenKey **sorted_keys;
+	ListedKey *sorted_keys;
 	uint32 nkeys;
 	uint32 next_key;
 	OpenSlice **sorted_slices;
@@ -148,6 +156,8 @@ extern OpenSlice *store_find_extended(Store *store, int64 time, const Datum *val
 									  const bool *isnull);
 extern RecentSlice *store_find_slice(Store *store, int64 time, const Datum *values,
 									 const bool *isnull);
+extern RecentSlice *store_find_in_key(Store *store, OpenKey *key, int64 time, const Datum *values,
+									  const bool *isnull);
 extern OpenSlice *store_find_timeless(Store *store, const Datum *values, const bool *isnull);
 extern void store_list_keys(Store *store);
 extern void store_start_afresh(Store *store);

@@ -47,17 +47,32 @@ close_slice(Store *store, OpenSlice *slice)
 	return cell;
 }
 
-static int
-compare_keys(const void *a, const void *b, void *desc)
+static inline int
+compare_keys(const ListedKey *a, const ListedKey *b, KeyDesc *desc)
 {
-	const OpenKey *left = *(OpenKey *const *) a;
-	const OpenKey *right = *(OpenKey *const *) b;
-	int order;
-
-	CHECK_FOR_INTERRUPTS();
-	order = key_compare(desc, left->key, right->key);
-	return order != 0 ? order : (left->number > right->number) - (left->number < right->number);
+	if (a->prefix != b->prefix)
+		return a->prefix < b->prefix ? -1 : 1;
+	return key_compare(desc, a->open->key, b->open->key);
 }
+
+/* Of equal keys, the one that came first stands for all. */
+static inline int
+order_keys(const ListedKey *a, const ListedKey *b, KeyDesc *desc)
+{
+	int order = compare_keys(a, b, desc);
+
+	return order != 0 ? order
+					  : (a->open->number > b->open->number) - (a->open->number < b->open->number);
+}
+
+#define ST_SORT quicksort_keys
+#define ST_ELEMENT_TYPE ListedKey
+#define ST_COMPARE(a, b, desc) order_keys(a, b, desc)
+#define ST_COMPARE_ARG_TYPE KeyDesc
+#define ST_CHECK_FOR_INTERRUPTS
+#define ST_SCOPE static
+#define ST_DEFINE
+#include "lib/sort_template.h"
 
 static int
 compare_slices(const void *a, const void *b, void *store)
@@ -76,8 +91,7 @@ static void
 sort_keys(Store *store)
 {
 	store_list_keys(store);
-	qsort_arg(store->sorted_keys, store->nkeys, sizeof(OpenKey *), compare_keys,
-			  store->engine->keys);
+	quicksort_keys(store->sorted_keys, store->nkeys, store->engine->keys);
 
 	store->slices_allocated = 64;
 	store->sorted_slices =
@@ -98,23 +112,36 @@ gather_slices(Store *store, const OpenKey *key)
 	}
 	store->nslices = end;
 	for (OpenSlice *slice = key->newest; slice != NULL; slice = slice->older)
+	{
+		/* Older slices most often lie just before. */
+		for (Size back = 0; back < store->slice_size; back += CACHE_LINE)
+			prefetch((char *) slice - 2 * store->slice_size - back);
 		store->sorted_slices[--end] = slice;
+	}
 }
 
 static bool
 memory_next_key(CellSource *source, Key *key)
 {
 	Store *store = (Store *) source;
+	const ListedKey *first = &store->sorted_keys[store->next_key];
 
 	if (store->next_key == store->nkeys)
 		return false;
 
-	*key = store->sorted_keys[store->next_key]->key;
+	if (store->nkeys - store->next_key > 4)
+	{
+		prefetch(first[4].open);
+		prefetch(first[4].open + 1);
+		prefetch(first[2].open->newest);
+	}
+
+	*key = first->open->key;
 	store->nslices = store->next_slice = 0;
 	do
-		gather_slices(store, store->sorted_keys[store->next_key++]);
+		gather_slices(store, store->sorted_keys[store->next_key++].open);
 	while (store->next_key < store->nkeys &&
-		   key_compare(store->engine->keys, *key, store->sorted_keys[store->next_key]->key) == 0);
+		   compare_keys(first, &store->sorted_keys[store->next_key], store->engine->keys) == 0);
 	qsort_arg(store->sorted_slices, store->nslices, sizeof(OpenSlice *), compare_slices, store);
 	return true;
 }

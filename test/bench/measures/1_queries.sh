@@ -131,17 +131,17 @@ compare_queries() {
 	esac
 }
 
-# measure_query KIND TITLE AGAINST TARGET
+# measure_query KIND TITLE AGAINST TARGET [TARGET_OF_VARIANTS]
 measure_query() {
-	measure "$1" title="Query, $2" against="$3" target="<= $4" variants='<= 1' \
+	measure "$1" title="Query, $2" against="$3" target="<= $4" variants="<= ${5:-1}" \
 		chart="Query, $2 / $3" run="compare_queries $1 0"
 	measure "parallel_$1" title="Parallel query, $2" against="$3" target='<= 1' \
 		run="compare_queries $1 2"
 }
 
-measure_query tumble '`tumble` 1 min' '`GROUP BY date_bin`' 0.2
-measure_query hop '`hop` 1 min / 10 min' '`generate_series`' 0.025
-measure_query session '`session` 3 s' '`lag` and a running sum' 0.06
+measure_query tumble '`tumble` 1 min' '`GROUP BY date_bin`' 0.2 0.36
+measure_query hop '`hop` 1 min / 10 min' '`generate_series`' 0.025 0.044
+measure_query session '`session` 3 s' '`lag` and a running sum' 0.06 0.16
 measure_query sliding '`slidingwindow` 10 min, `max`' '`OVER (RANGE ...)`' 0.1
 
 measure state title='Query, `state_window`' against='`lag` and a running sum' target='<= 0.2' \
