@@ -1,6 +1,6 @@
 #!/usr/bin/perl
 #
-# Runs the examples in README.md and in each page under docs/.
+# Runs the examples in README.md and in each page under docs/, and follows their links.
 #
 # A page's ```sql blocks run in order, in one psql session, in a fresh database that has the
 # extension. TimeZone is UTC and DateStyle is ISO. Any error fails the page.
@@ -18,6 +18,7 @@ use strict;
 use warnings FATAL => 'all';
 
 use Pages qw(blocks_of);
+use PostgreSQL::Test::Utils;
 use Test::More;
 use WindowingTest qw(start_node create_database);
 
@@ -91,6 +92,32 @@ sub check_page
 	}
 	return is($status, 0, "$page ends without an error");
 }
+
+# The anchor of each heading, as GitHub makes it.
+sub anchors_of
+{
+	my ($page) = @_;
+
+	return map { lc(s/[^\w\- ]//gr) =~ tr/ /-/r } slurp_file($page) =~ /^#+ (.*)$/mg;
+}
+
+sub broken_links_of
+{
+	my ($page) = @_;
+	my @broken;
+
+	for my $link (slurp_file($page) =~ /\]\((?!https:)([^)]+)\)/g)
+	{
+		my ($file, $anchor) = split /#/, $link;
+		my $target = $file eq '' ? $page : ($page =~ s{[^/]*$}{}r) . $file;
+
+		push @broken, $link
+		  if !-e $target || (defined $anchor && !grep { $_ eq $anchor } anchors_of($target));
+	}
+	return "@broken";
+}
+
+is(broken_links_of($_), '', "the links of $_ lead somewhere") for glob '*.md docs/*.md';
 
 my $pages = 0;
 
