@@ -23,6 +23,7 @@
  *	state values	The expressions that a state window compares. They are not transition states.
  *	spent			Of a slice: only its position and times are left, and its data is gone.
  *	marker			A cell with no data, which makes the sweep look for windows at its position.
+ *	outline			A cell that only says where the next of some sorted rows is (store_sorted.c).
  *	emptied			Of a stream's slice: all its rows have been subtracted (accum/subtract.c).
  *	bundle			Neighbouring slices that a stream stores as one cell (bundle.h).
  *	timeless		Of a row: its time is NULL or infinite, so it is in its key's NULL window.
@@ -100,6 +101,7 @@ typedef struct Cell
 	bool emptied;	  /* all its rows have been subtracted */
 	bool merged;	  /* another cell has been merged into it */
 	bool is_block;	  /* it has only samples, and no later part of its slice has an earlier one */
+	bool is_outline;  /* it is the source's own, and has only its slice: see CellSource.fill */
 	ByteReader chunk; /* kept rows that are not yet in the sweep's log */
 	ChunkSpan logged; /* and those that are */
 	CellOrigin origin;
@@ -107,6 +109,14 @@ typedef struct Cell
 	Accums *suffix; /* its merge with the rest of the sweep's front stack */
 	List *tails;	/* from bundle_tails, once a window starts within this bundle */
 } Cell;
+
+/* Which of the rows after an outline's own may be in its cell. */
+typedef struct FillLimit
+{
+	SlicePos before; /* that of the next slice from elsewhere */
+	int64 fixed;	 /* see SliceFeed */
+	int64 number;	 /* of the outline's row among its key's, if the kind numbers them */
+} FillLimit;
 
 /* Gives a sweep its cells, by key and position. Cells with one position come in arrival order. */
 typedef struct CellSource CellSource;
@@ -116,6 +126,8 @@ struct CellSource
 	bool (*next_key)(CellSource *source, Key *key);
 	/* The key's next cell, in the current context, or NULL. Its chunk lasts until the next call. */
 	Cell *(*next_cell)(CellSource *source);
+	/* If that was an outline, this must come next. It makes the cell, as next_cell would have. */
+	Cell *(*fill)(CellSource *source, const FillLimit *limit);
 };
 
 /* What a kind of window needs of an input row, to place it. */

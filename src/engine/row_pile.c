@@ -127,14 +127,14 @@ nulls_of(const RowPile *pile, const RowRecord *record)
 
 /* It lives in the current memory context. */
 RowPile *
-row_pile_create(Engine *engine)
+row_pile_create(Engine *engine, int64 first_arrival)
 {
 	RowPile *pile = palloc0(sizeof(RowPile));
 	TupleDesc input = engine->input;
 
 	pile->engine = engine;
 	pile->context = CurrentMemoryContext;
-	pile->store = store_create_for_bytes(engine);
+	pile->store = store_create_for_bytes(engine, first_arrival);
 	pile->fields = palloc(input->natts * sizeof(RecordField));
 	pile->flat = palloc(input->natts * sizeof(Datum));
 	pile->all_byval = true;
@@ -199,9 +199,9 @@ write_references(const RowPile *pile, RowRecord *record)
 
 /*
  * "time" is ignored if the row is timeless, or the window goes by arrival. The current memory context
- * takes the garbage.
+ * takes the garbage. Returns true if the pile is full, and must be spilled before it takes more.
  */
-void
+bool
 row_pile_add(RowPile *pile, int64 time, bool timeless, const Datum *values, const bool *isnull)
 {
 	Size size = pile->fixed_size + (pile->all_byval ? 0 : measure_references(pile, values, isnull));
@@ -225,8 +225,20 @@ row_pile_add(RowPile *pile, int64 time, bool timeless, const Datum *values, cons
 	}
 	if (!pile->all_byval)
 		write_references(pile, record);
-	if (unlikely(full))
-		store_spill(pile->store);
+	return full;
+}
+
+/* As store_spill. */
+void
+row_pile_spill(RowPile *pile)
+{
+	store_spill(pile->store);
+}
+
+int64
+row_pile_next_arrival(const RowPile *pile)
+{
+	return store_next_arrival(pile->store);
 }
 
 /* Ends the input. */

@@ -1,11 +1,12 @@
 /*
  * row_sort.c
- *		Sorts a query's rows, and gives them to the sweep as a few long slices.
+ *		Sorts rows, and gives them to the sweep as a few long slices.
  *
  * For a state or count window, or a chain of sessions, a store must make a slice for each row, because a row that arrives
  * later may fall between any two. But a query has all its rows before it needs a window. So it
  * sorts the rows themselves, which are far smaller than slices, and puts neighbours in one slice if
- * the kind of window would put them in the same windows.
+ * the kind of window would put them in the same windows. A stream does so within limits: see
+ * store_sorted.c.
  */
 #include "postgres.h"
 
@@ -50,12 +51,12 @@ struct RowSort
 
 /* It lives in the current memory context. The kind must have joins_previous or continues. */
 RowSort *
-row_sort_create(Engine *engine)
+row_sort_create(Engine *engine, int64 first_arrival)
 {
 	RowSort *row_sort = palloc0(sizeof(RowSort));
 
 	row_sort->engine = engine;
-	row_sort->pile = row_pile_create(engine);
+	row_sort->pile = row_pile_create(engine, first_arrival);
 	row_sort->values = palloc(engine->input->natts * sizeof(Datum));
 	row_sort->isnull = palloc(engine->input->natts * sizeof(bool));
 	row_sort->slice.context =
@@ -74,10 +75,10 @@ row_sort_create(Engine *engine)
 }
 
 /* As row_pile_add. */
-void
+bool
 row_sort_add(RowSort *row_sort, int64 time, bool timeless, const Datum *values, const bool *isnull)
 {
-	row_pile_add(row_sort->pile, time, timeless, values, isnull);
+	return row_pile_add(row_sort->pile, time, timeless, values, isnull);
 }
 
 static inline void
@@ -87,24 +88,40 @@ collect_garbage(RowSort *row_sort)
 		MemoryContextReset(row_sort->garbage);
 }
 
-void
-row_sort_add_batch(RowSort *row_sort, const InputBatch *batch)
+/* As store_add_batch. */
+bool
+row_sort_add_batch(RowSort *row_sort, InputBatch *batch)
 {
 	MemoryContext caller = MemoryContextSwitchTo(row_sort->garbage);
 	int width = row_sort->engine->input->natts;
+	bool full = false;
 
-	for (int row = batch->next; row < batch->count; row++)
+	for (; batch->next < batch->count && !full; batch->next++)
 	{
+		int row = batch->next;
 		BatchUse use = batch->uses != NULL ? batch->uses[row] : ROW_TIMED;
 
 		if (use == ROW_LEFT_OUT)
 			continue;
 		columns_read_row(batch->columns, 0, width, row, row_sort->values, row_sort->isnull);
-		row_pile_add(row_sort->pile, batch->times[row], use == ROW_TIMELESS, row_sort->values,
-					 row_sort->isnull);
+		full = row_pile_add(row_sort->pile, batch->times[row], use == ROW_TIMELESS,
+							row_sort->values, row_sort->isnull);
 		collect_garbage(row_sort);
 	}
 	MemoryContextSwitchTo(caller);
+	return full;
+}
+
+void
+row_sort_spill(RowSort *row_sort)
+{
+	row_pile_spill(row_sort->pile);
+}
+
+int64
+row_sort_next_arrival(const RowSort *row_sort)
+{
+	return row_pile_next_arrival(row_sort->pile);
 }
 
 static inline void
@@ -163,7 +180,7 @@ row_sort_next_key(CellSource *source, Key *key)
 
 /*
  * Has the next row the same position as this one? The last of such rows decides the state values of
- * them all. The sweep sees to that, so each must be given to it in a slice of its own.
+ * them all, so they cannot join the rows before them.
  */
 static inline bool
 is_tied(const RowSort *row_sort)
@@ -172,16 +189,36 @@ is_tied(const RowSort *row_sort)
 		   slice_pos_compare(&row_sort->row->placement.pos, &row_sort->next->placement.pos) == 0;
 }
 
+/* Is the row at the very position of the cell, which has no other? */
+static inline bool
+row_repeats(const RowSort *row_sort, const Cell *cell)
+{
+	return row_sort->row->exists &&
+		   slice_pos_compare(&row_sort->row->placement.pos, &cell->slice.pos) == 0;
+}
+
+static inline bool
+has_room(const RowSort *row_sort, const Cell *cell)
+{
+	return cell->slice.rows < MAX_SLICE_ROWS && row_sort->chunk.len < MAX_SLICE_CHUNK;
+}
+
+static inline bool
+has_states_of(const Cell *cell, const SortedRow *row)
+{
+	return cell->states_length == (uint32) row->states.len &&
+		   (row->states.len == 0 || memcmp(cell->states, row->states.data, row->states.len) == 0);
+}
+
 static bool
-row_joins(const RowSort *row_sort, const Cell *cell)
+row_joins(const RowSort *row_sort, const Cell *cell, const FillLimit *limit)
 {
 	WindowShape *window = row_sort->engine->window;
 	const SortedRow *row = row_sort->row;
 
-	return row->exists && !row->input.timeless && !is_tied(row_sort) &&
-		   cell->slice.rows < MAX_SLICE_ROWS && row_sort->chunk.len < MAX_SLICE_CHUNK &&
-		   cell->states_length == (uint32) row->states.len &&
-		   (row->states.len == 0 || memcmp(cell->states, row->states.data, row->states.len) == 0) &&
+	return row->exists && !row->input.timeless && !is_tied(row_sort) && has_states_of(cell, row) &&
+		   (limit == NULL || (row->input.time < limit->fixed &&
+							  slice_pos_compare(&row->placement.pos, &limit->before) < 0)) &&
 		   (window->kind->continues != NULL
 				? row->continues
 				: window->kind->joins_previous(window, row_sort->number));
@@ -201,6 +238,18 @@ add_row(RowSort *row_sort, Cell *cell, Accums *open)
 	accum_add(engine->accums, open, row->input.values, row->input.isnull, &row_sort->slice);
 }
 
+static void
+take_states(Cell *cell, const SortedRow *row)
+{
+	if (has_states_of(cell, row))
+		return;
+	if (cell->states != NULL)
+		pfree(cell->states);
+	cell->states = MemoryContextAlloc(GetMemoryChunkContext(cell), row->states.len);
+	cell->states_length = row->states.len;
+	memcpy(cell->states, row->states.data, row->states.len);
+}
+
 static Cell *
 begin_cell(const SortedRow *row)
 {
@@ -208,21 +257,32 @@ begin_cell(const SortedRow *row)
 
 	cell->slice = (Slice){.pos = row->placement.pos, .first = row->input.time, .fresh = true};
 	cell->reach = cell->slice.pos;
-	cell->states_length = row->states.len;
-	if (row->states.len > 0)
-		cell->states = memcpy(palloc(row->states.len), row->states.data, row->states.len);
 	return cell;
 }
 
-static Cell *
-row_sort_next_cell(CellSource *source)
+/* The slice that the key's next row would have to itself, if there is one. */
+bool
+row_sort_peek(const RowSort *row_sort, Slice *slice)
 {
-	RowSort *row_sort = (RowSort *) source;
+	const SortedRow *row = row_sort->row;
+
+	*slice = (Slice){.pos = row->placement.pos,
+					 .first = row->input.time,
+					 .last = row->input.time,
+					 .rows = 1,
+					 .note = row->placement.note,
+					 .fresh = true};
+	return row->exists;
+}
+
+/* The key's next cell, as its source would give it. "limit" is NULL if the sort has all rows that there are. */
+Cell *
+row_sort_take(RowSort *row_sort, const FillLimit *limit)
+{
 	AccumSet *set = row_sort->engine->accums;
 	MemoryContext caller;
 	Accums *open;
 	Cell *cell;
-	bool tied;
 
 	if (!row_sort->row->exists)
 		return NULL;
@@ -232,13 +292,20 @@ row_sort_next_cell(CellSource *source)
 	accum_open(set, open, &row_sort->slice);
 	resetStringInfo(&row_sort->chunk);
 	cell = begin_cell(row_sort->row);
-	tied = is_tied(row_sort);
+	if (limit != NULL)
+		row_sort->number = limit->number;
 	caller = MemoryContextSwitchTo(row_sort->garbage);
 	do
 	{
+		take_states(cell, row_sort->row);
 		add_row(row_sort, cell, open);
 		advance(row_sort);
-	} while (!tied && row_joins(row_sort, cell));
+	} while (row_repeats(row_sort, cell) && has_room(row_sort, cell));
+	while (has_room(row_sort, cell) && row_joins(row_sort, cell, limit))
+	{
+		add_row(row_sort, cell, open);
+		advance(row_sort);
+	}
 	MemoryContextSwitchTo(caller);
 
 	cell->accums = accum_close(set, open);
@@ -246,6 +313,12 @@ row_sort_next_cell(CellSource *source)
 	cell->chunk = (ByteReader){row_sort->chunk.data, row_sort->chunk.data + row_sort->chunk.len};
 	row_sort->slices++;
 	return cell;
+}
+
+static Cell *
+row_sort_next_cell(CellSource *source)
+{
+	return row_sort_take((RowSort *) source, NULL);
 }
 
 /* Ends the input. The source lasts as long as the row sort. */

@@ -60,7 +60,7 @@ place_together(WindowShape *def, const RowTime *row, Placement *placement)
  * chunks of each key's cells. If it has never spilled, those are aligned, and last as long as it does.
  */
 Store *
-store_create_for_bytes(const Engine *engine)
+store_create_for_bytes(const Engine *engine, int64 first_arrival)
 {
 	static const WindowKind one_slice = {.place = place_together};
 	WindowShape *window = palloc(sizeof(WindowShape));
@@ -72,7 +72,7 @@ store_create_for_bytes(const Engine *engine)
 					  .input = engine->input,
 					  .keys = engine->keys,
 					  .accums = accum_set_create(NIL, false)};
-	store = store_create(plain, 0);
+	store = store_create(plain, first_arrival);
 	store->extra_size = sizeof(SliceExtra);
 	store->slice_size += MAXALIGN(store->extra_size);
 	return store;
@@ -177,6 +177,8 @@ store_find_extended(Store *store, int64 time, const Datum *values, const bool *i
 bool
 store_add(Store *store, int64 time, const Datum *values, const bool *isnull)
 {
+	if (store->holder != NULL)
+		return store->holder->add(store->holder, time, values, isnull);
 	return add_to_slice(store, find_extended(store, time, values, isnull), time, values, isnull);
 }
 
@@ -202,6 +204,7 @@ store_add_until(Store *store, int64 time, int64 last, const Datum *values, const
 {
 	RecentSlice *recent = store_find_slice(store, time, values, isnull);
 
+	Assert(store->holder == NULL);
 	return add_to_slice(store, extend_slice(store, recent, last), time, values, isnull);
 }
 
@@ -253,7 +256,7 @@ store_blame(Store *store, const char *error)
 int64
 store_next_arrival(const Store *store)
 {
-	return store->arrival;
+	return store->holder != NULL ? store->holder->next_arrival(store->holder) : store->arrival;
 }
 
 StoreUsage
@@ -265,6 +268,8 @@ store_usage(const Store *store)
 void
 store_end(Store *store)
 {
+	if (store->holder != NULL)
+		store->holder->end(store->holder);
 	accum_shut_down(&store->states);
 	if (store->spill != NULL)
 		spill_end(store->spill);

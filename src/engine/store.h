@@ -34,7 +34,8 @@ typedef struct InputBatch
 } InputBatch;
 
 extern Store *store_create(Engine *engine, int64 first_arrival);
-extern Store *store_create_for_bytes(const Engine *engine);
+extern Store *store_create_sorted(Engine *engine, int64 first_arrival);
+extern Store *store_create_for_bytes(const Engine *engine, int64 first_arrival);
 
 /* Each of these returns true if the store is full, and must be spilled before it takes more. */
 extern bool store_add(Store *store, int64 time, const Datum *values, const bool *isnull);

@@ -203,6 +203,8 @@ store_add_batch(Store *store, InputBatch *batch)
 	bool full = false;
 
 	Assert(!store->in_run);
+	if (store->holder != NULL)
+		return store->holder->add_batch(store->holder, batch);
 	if (store->run == NULL)
 		prepare_for_batches(store);
 	caller = MemoryContextSwitchTo(store->garbage);

@@ -60,6 +60,18 @@ typedef struct ListedKey
 	OpenKey *open;
 } ListedKey;
 
+/* Takes a store's rows in place of its slices. These are as the store's calls of the same names. */
+typedef struct RowHolder RowHolder;
+struct RowHolder
+{
+	bool (*add)(RowHolder *holder, int64 time, const Datum *values, const bool *isnull);
+	bool (*add_batch)(RowHolder *holder, InputBatch *batch);
+	void (*spill)(RowHolder *holder);
+	int64 (*next_arrival)(RowHolder *holder);
+	CellSource *(*finish)(RowHolder *holder, CellSource *markers);
+	void (*end)(RowHolder *holder);
+};
+
 struct Store
 {
 	CellSource source;
@@ -81,6 +93,7 @@ struct Store
 	int64 arrival;
 	Spill *spill;
 	StoreUsage usage;
+	RowHolder *holder; /* NULL if rows go into slices */
 
 	/* For batches; made with the first. */
 	RowRun *run;

@@ -165,9 +165,8 @@ memory_next_cell(CellSource *source)
 	return cell;
 }
 
-/* Moves every slice to disk. Call it outside any subtransaction that the store will outlive. */
-void
-store_spill(Store *store)
+static void
+spill_slices(Store *store)
 {
 	MemoryContext caller = MemoryContextSwitchTo(store->context);
 	Key key;
@@ -195,16 +194,34 @@ store_spill(Store *store)
 	store_start_afresh(store);
 }
 
-/* Ends the input. The source lasts as long as the store. */
-CellSource *
-store_finish(Store *store)
+/* Moves all that is in memory to disk. Call it outside any subtransaction that the store will outlive. */
+void
+store_spill(Store *store)
+{
+	if (store->holder != NULL)
+		store->holder->spill(store->holder);
+	if (store->holder == NULL || store_is_full(store))
+		spill_slices(store);
+}
+
+static CellSource *
+finish_slices(Store *store)
 {
 	if (store->spill != NULL)
 	{
-		store_spill(store);
+		spill_slices(store);
 		return spill_finish(store->spill);
 	}
 	sort_keys(store);
 	store->source = (CellSource){memory_next_key, memory_next_cell};
 	return &store->source;
+}
+
+/* Ends the input. The source lasts as long as the store. */
+CellSource *
+store_finish(Store *store)
+{
+	CellSource *slices = finish_slices(store);
+
+	return store->holder != NULL ? store->holder->finish(store->holder, slices) : slices;
 }

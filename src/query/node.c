@@ -161,27 +161,29 @@ add_row(NodeState *node, bool time_in_range, TupleTableSlot *row)
 	slot_getallattrs(row);
 	timeless = !window->by_arrival && !read_time(window, time_in_range, row, &time);
 	if (node->row_sort != NULL)
-	{
-		row_sort_add(node->row_sort, time, timeless, row->tts_values, row->tts_isnull);
-		return false;
-	}
+		return row_sort_add(node->row_sort, time, timeless, row->tts_values, row->tts_isnull);
 	Assert(!window->by_arrival);
 	return timeless ? store_add_timeless(node->store, row->tts_values, row->tts_isnull)
 					: store_add(node->store, time, row->tts_values, row->tts_isnull);
 }
 
 static void
-add_batch(NodeState *node, InputBatch *batch)
+spill_input(NodeState *node)
 {
 	if (node->row_sort != NULL)
-	{
-		row_sort_add_batch(node->row_sort, batch);
-		return;
-	}
+		row_sort_spill(node->row_sort);
+	else
+		store_spill(node->store);
+}
+
+static void
+add_batch(NodeState *node, InputBatch *batch)
+{
 	while (batch->next < batch->count)
 	{
-		if (store_add_batch(node->store, batch))
-			store_spill(node->store);
+		if (node->row_sort != NULL ? row_sort_add_batch(node->row_sort, batch)
+								   : store_add_batch(node->store, batch))
+			spill_input(node);
 	}
 }
 
@@ -256,7 +258,7 @@ read_input(NodeState *node)
 	node->engine = create_engine(node, row);
 	if (node->engine->window->kind->joins_previous != NULL ||
 		node->engine->window->kind->continues != NULL)
-		node->row_sort = row_sort_create(node->engine);
+		node->row_sort = row_sort_create(node->engine, 0);
 	else
 		node->store = store_create(node->engine, 0);
 	if (node->role != NODE_WHOLE)
@@ -272,7 +274,7 @@ read_input(NodeState *node)
 		if (batch != NULL)
 			add_batch(node, batch);
 		else if (node->role == NODE_FINAL ? add_cell(node, row) : add_row(node, time_in_range, row))
-			store_spill(node->store);
+			spill_input(node);
 		MemoryContextSwitchTo(caller);
 		if (!garbage->isReset)
 			MemoryContextReset(garbage);

@@ -70,9 +70,10 @@ next_key(CellSource *source, Key *key)
 	return true;
 }
 
-/* Call this for each key, before its first window. "until" is as for sweep_limit. */
+/* Call this for each key, before its first window. "until" and "fixed" are as for sweep_limit. */
 void
-state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 until, bool key_fits)
+state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 until, int64 fixed,
+				bool key_fits)
 {
 	Assert(state->pending_bundle.count == 0 && state->checkpoints == NIL);
 	Assert(plan.start.rows == 0 || window_numbers_rows(state->shape->kind));
@@ -90,6 +91,8 @@ state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 un
 	/* A key that was stored under another compression may no longer fit. All of it must go then. */
 	state->wanted_until = plan.use == STORED_ALL || !key_fits ? TIME_MAX : TIME_MIN;
 	state->incoming_done = false;
+	state->fixed = fixed;
+	state->number = -1;
 	state->skipped = state->nbundles = 0;
 	state->previous = (SliceOutlook){TIME_MAX, TIME_MAX};
 	state->numbered = (Checkpoint){TIME_MAX, -1};
@@ -277,6 +280,16 @@ take_unbundled(State *state)
 	return cell;
 }
 
+/* Has the store make a cell of its next rows, up to the next stored slice. */
+static Cell *
+fill_outline(State *state)
+{
+	FillLimit limit = {state->has_stored ? state_row_position(state->slices->row) : TIMELESS_POS,
+					   state->fixed, Max(state->number, 0)};
+
+	return state->store_cells->fill(state->store_cells, &limit);
+}
+
 static Cell *
 merge_next_cell(State *state)
 {
@@ -306,6 +319,8 @@ merge_next_cell(State *state)
 		state->incoming = NULL;
 		if (cell == NULL)
 			return NULL;
+		if (cell->is_outline)
+			cell = fill_outline(state);
 		state->skipped = 0;
 		if (state->has_stored)
 			want_neighbours(state, &cell->slice);
@@ -342,6 +357,12 @@ next_cell(CellSource *source)
 	state->plan.start.rows = 0;
 	if (cell != NULL)
 		cell->after_gap = state->left_out;
+	if (cell != NULL && window_numbers_rows(state->shape->kind))
+	{
+		if (state->number < 0)
+			state->number = Max(state->shape->kind->first_number(&cell->slice), 0);
+		state->number += cell->slice.rows;
+	}
 	state->left_out = false;
 	return cell;
 }

@@ -32,7 +32,7 @@ extern State *state_open(const StepContext *context);
 extern bool state_find_before(State *state, Key key, int64 time, Slice *slice);
 extern Sweep *state_sweep(State *state, Store *store);
 extern void state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 until,
-							bool key_fits);
+							int64 fixed, bool key_fits);
 extern bool state_carry_into(State *state, Sweep *sweep, const Window *window);
 extern bool state_leave_key(State *state);
 extern void state_close(State *state);

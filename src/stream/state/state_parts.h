@@ -42,6 +42,8 @@ struct State
 	int64 wanted_until; /* slices whose least seal point is not after this are wanted */
 	Cell *incoming;		/* the store's next cell */
 	bool incoming_done;
+	int64 fixed;	 /* see SliceFeed */
+	int64 number;	 /* of the next cell's first row, if rows are numbered; -1 before the first */
 	bool has_stored; /* the cursor is on a slice */
 	int skipped;
 	bool left_out;	 /* a stored slice has been skipped since the last cell */

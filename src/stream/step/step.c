@@ -83,8 +83,10 @@ step_begin(Execution *execution, StepPolicy policy, Snapshot snapshot)
 		execution->waiting = waiting_open(&context, GetMemoryChunkContext(execution));
 
 	/* The source's rows are numbered from its first, and the inbox's go on from the last pass's. */
-	step->store = store_create(
-		step->engine, policy.ignores_state || policy.rereads ? 0 : step->progress->next_arrival);
+	step->store = policy.rereads
+					  ? store_create(step->engine, 0)
+					  : store_create_sorted(
+							step->engine, policy.ignores_state ? 0 : step->progress->next_arrival);
 	if (policy.read_only)
 		return step;
 	foreach_input(step)
@@ -172,15 +174,17 @@ sweep_key(Step *step, SweepVisitor visitor, Visit *visit, Notes *alarms, MemoryC
 	int64 alarm_at = TIME_MAX;
 	KeyPlan plan = {policy->ignores_state ? STORED_IGNORED : STORED_AS_NEEDED};
 
+	/* Merging slices for good is safe only behind the sealing point, unless nothing is stored. */
+	int64 fixed = policy->read_only ? TIME_MAX : after->sealed;
+
 	if (visitor.key != NULL)
 		plan = visitor.key(step, visit->key, visitor.context);
 
-	/* Merging slices for good is safe only behind the sealing point, unless nothing is stored. */
-	sweep_limit(visit->sweep, since, until, policy->read_only ? TIME_MAX : after->sealed);
+	sweep_limit(visit->sweep, since, until, fixed);
 	sweep_set_clock(visit->sweep, Max(step->progress->recording_clock, after->watermark));
 	if (step->shape->kind->fills)
 		sweep_limit_empty(visit->sweep, last_empty_start(step, visitor.empty_windows, after));
-	state_enter_key(step->state, plan, visit->watermark, until, visit->key_fits);
+	state_enter_key(step->state, plan, visit->watermark, until, fixed, visit->key_fits);
 	while (sweep_next_window(visit->sweep, &visit->swept))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(garbage);
