@@ -182,4 +182,30 @@ SELECT alert_id, event, window_id, site, stage, lower(during)::time, upper(durin
 FROM sites_alerts ORDER BY alert_id;
 SELECT count(alerts_error) FROM windowing.recordings;
 
+-- forget reaches a key that is made from the forgotten column, unless others still share its value.
+-- The first roll-up brings a function upper(int8range), which no query of ours may take for the server's.
+CREATE TABLE logins (ts int, tenant int, person text, town text, away boolean);
+INSERT INTO logins VALUES (0, 1, 'ann', 'x', true), (1, 1, 'ann', 'y', true), (0, 1, 'abe', 'z', true),
+    (0, 1, 'bob', 'x', true), (0, 2, 'bob', 'x', true), (0, 1, 'cy', 'x', true);
+SELECT windowing.record('away', 'logins', 'ts', '{tenant, person}', 'away', parents => '{person, town}',
+    every => NULL, purge_after => NULL);
+SELECT rows_read FROM windowing.advance('away');
+SELECT windowing.create_rollup(name, 'away', ARRAY[key || ' AS shown'], alerts => true)
+FROM (VALUES ('upper', 'upper(person)'), ('mixed', 'person || town'), ('initials', 'left(person, 1)'),
+             ('towns', 'upper(town)')) AS levels (name, key);
+SELECT windowing.create_rollup('people', 'away', '{person}', alerts => true);
+DELETE FROM logins WHERE person = 'ann' OR tenant = 2;
+SELECT windowing.forget('away', '{"person": "ann"}'), windowing.forget('away', '{"tenant": 2, "person": "bob"}');
+SET windowing.deletes = 'purge';
+DELETE FROM logins WHERE person = 'cy';
+RESET windowing.deletes;
+SELECT windowing.forget('away', '{"tenant": 1, "person": "cy"}');
+SELECT name, string_agg(shown || ' ' || event, ', ' ORDER BY shown COLLATE "C", alert_id) FROM (
+    SELECT 'upper' AS name, shown, event, alert_id FROM upper_alerts
+    UNION ALL SELECT 'mixed', shown, event, alert_id FROM mixed_alerts
+    UNION ALL SELECT 'initials', shown, event, alert_id FROM initials_alerts
+    UNION ALL SELECT 'towns', shown, event, alert_id FROM towns_alerts
+    UNION ALL SELECT 'people', person, event, alert_id FROM people_alerts) AS alerts
+GROUP BY name ORDER BY name;
+
 DROP SCHEMA alerts CASCADE;

@@ -213,13 +213,18 @@ alerting_lock(const Alerting *alerting, bool wait)
 	return SearchSysCacheExists1(RELOID, ObjectIdGetDatum(alerting->progress));
 }
 
-/* Goes on as the level's owner. End with sql_return_to. */
+/*
+ * Goes on as the level's owner, until sql_return_to. Nothing in the owner's schemas may take the place of what
+ * our queries name, so the owner's search path is only put in *path.
+ */
 Identity
-alerting_become_owner(const Alerting *alerting)
+alerting_become_owner(const Alerting *alerting, const char **path)
 {
 	Identity caller = sql_become(relation_owner(alerting->view));
 
 	stream_apply_settings(&(Stream){.settings = alerting->settings});
+	*path = pstrdup(namespace_search_path);
+	sql_set("search_path", "pg_catalog, pg_temp");
 	return caller;
 }
 

@@ -49,7 +49,7 @@ extern List *alerting_list(Oid spans);
 extern List *alerting_list_all(void);
 extern Alerting *alerting_find(Oid view);
 extern bool alerting_lock(const Alerting *alerting, bool wait);
-extern Identity alerting_become_owner(const Alerting *alerting);
+extern Identity alerting_become_owner(const Alerting *alerting, const char **path);
 
 extern AlertProgress alerting_read_progress(const Alerting *alerting, Snapshot snapshot);
 extern void alerting_require_current(const Alerting *alerting);

@@ -18,6 +18,7 @@
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
+#include "alert/erase.h"
 #include "alert/rights.h"
 #include "alert/update.h"
 #include "stream/catalog/stream.h"
@@ -69,13 +70,21 @@ say_which_level(void *name)
 	errcontext("while writing the alerts of %s", (const char *) name);
 }
 
+static void
+erase_key(void *argument)
+{
+	const AlertUpdate *update = argument;
+
+	erase_from_level(update->alerting, update->execution->erased);
+}
+
 /* Another role's error might tell of its data, so only that role is shown it. */
 static void
 erase(const Reporting *reporting, AlertUpdate *update)
 {
 	if (!is_foreign(reporting, update->alerting))
-		update_erase(update);
-	else if (rights_run_confined(update_erase, update, reporting->limit) != NULL)
+		erase_key(update);
+	else if (rights_run_confined(erase_key, update, reporting->limit) != NULL)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("could not erase the key from table %s",
 					   sql_relation_name(update->alerting->alerts)),

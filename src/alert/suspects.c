@@ -104,6 +104,7 @@ effect_read(const Execution *execution)
 	TupleTableSlot *row;
 	List *kept;
 	char *active;
+	Identity caller;
 
 	*effect =
 		(Effect){.since = TIME_MAX, .grain = Max(time_units_span(&units, USECS_PER_MINUTE), 1)};
@@ -114,9 +115,11 @@ effect_read(const Execution *execution)
 	kept = list_concat_copy(spans->parents, spans->partition);
 	active = psprintf("sink.%s", spans->active->quoted);
 	effect->net = create_net(spans, kept);
+	caller = sql_become(GetUserId());
 	sink_fill(effect->net, execution->touched, NULL,
 			  psprintf("%s UNION ALL %s", net_query(spans, kept, active, false),
 					   net_query(spans, kept, psprintf("%s IS NULL", active), true)));
+	sql_return_to(caller);
 	foreach_sink_row(row, effect->net)
 	{
 		effect->since = Min(effect->since, span_of_range(row->tts_values[list_length(kept)]).since);
@@ -171,23 +174,12 @@ effect_end(Effect *effect)
 		sink_end(effect->net);
 }
 
-static TupleDesc
-key_columns(const Level *level)
-{
-	TupleDesc timeline = tables_timeline(level);
-	TupleDesc key = CreateTemplateTupleDesc(list_length(level_timeline_key(level)));
-
-	for (int number = 1; number <= key->natts; number++)
-		TupleDescCopyEntry(key, (AttrNumber) number, timeline, (AttrNumber) number);
-	return key;
-}
-
 Suspects *
 suspects_create(const Level *level)
 {
 	static const NamedType times[] = {{"since", INT8OID}, {"until", INT8OID}};
 
-	return sink_create(key_columns(level), sql_describe(times, lengthof(times)));
+	return sink_create(tables_timeline_key(level), sql_describe(times, lengthof(times)));
 }
 
 static int
@@ -223,7 +215,7 @@ add_named(Suspects *suspects, const Effect *effect, const Level *level, RowSink 
 		  List *where, const char *range)
 {
 	const NamedType times = {"times", level->during->type};
-	TupleDesc key = key_columns(level);
+	TupleDesc key = tables_timeline_key(level);
 	RowSink *named = sink_create(key, sql_describe(&times, 1));
 	List *values = sql_cast(key_values(level, &from), key);
 	RangeQuery query = {.sink = sink, .path = effect->path};

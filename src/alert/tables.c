@@ -76,6 +76,18 @@ tables_timeline(const Level *level)
 	return describe(level, tables_timeline_columns(level), names, false);
 }
 
+/* Those of the key and the partition. */
+TupleDesc
+tables_timeline_key(const Level *level)
+{
+	TupleDesc timeline = tables_timeline(level);
+	TupleDesc key = CreateTemplateTupleDesc(list_length(level_timeline_key(level)));
+
+	for (int number = 1; number <= key->natts; number++)
+		TupleDescCopyEntry(key, (AttrNumber) number, timeline, (AttrNumber) number);
+	return key;
+}
+
 /* The quoted names of the first columns. */
 List *
 tables_names(TupleDesc columns, int count)

@@ -12,6 +12,7 @@
 
 extern TupleDesc tables_timeline(const Level *level);
 extern List *tables_timeline_columns(const Level *level);
+extern TupleDesc tables_timeline_key(const Level *level);
 extern List *tables_names(TupleDesc columns, int count);
 extern TupleDesc tables_alert_columns(const Level *level);
 extern char *tables_alerts_name(Oid view);

@@ -4,7 +4,6 @@
  */
 #include "postgres.h"
 
-#include "catalog/namespace.h"
 #include "catalog/pg_type.h"
 #include "utils/guc.h"
 #include "utils/resowner.h"
@@ -114,24 +113,14 @@ find_last_ids(AlertUpdate *update)
 		sql_number(psprintf("SELECT max(window_id)::bigint FROM %s", alerts), INT8OID, 0);
 }
 
-/* So that nothing in the owner's schemas can take the place of what our queries name. Returns the old path. */
-static const char *
-use_plain_path(void)
-{
-	const char *path = pstrdup(namespace_search_path);
-
-	sql_set("search_path", "pg_catalog, pg_temp");
-	return path;
-}
-
 /* Changes update->progress, which the caller stores. */
 void
 update_run(void *argument)
 {
 	AlertUpdate *update = argument;
 	AlertProgress *progress = &update->progress;
-	Identity caller = alerting_become_owner(update->alerting);
-	const char *path = use_plain_path();
+	const char *path;
+	Identity caller = alerting_become_owner(update->alerting, &path);
 	const Level *level = read_level(update->alerting);
 	Comparison comparison = {update->alerting,
 							 level,
@@ -160,66 +149,5 @@ update_run(void *argument)
 		effect_add_outcome(update->effect, level);
 	progress->behind_since = TIME_MAX;
 	progress->error = NULL;
-	sql_return_to(caller);
-}
-
-/* The place among a level's key and partition columns of the one that is this column of the spans, or -1. */
-static int
-find_shown(const Level *level, const char *name)
-{
-	List *columns = list_concat_copy(level->spans_key, level->spans->partition);
-
-	for (int i = level->key_text != NIL ? list_length(level->spans_key) : 0;
-		 i < list_length(columns); i++)
-	{
-		if (strcmp(((Column *) list_nth(columns, i))->name, name) == 0)
-			return i;
-	}
-	return -1;
-}
-
-static void
-erase_from(Oid table, RowSink *key, List *columns, List *names)
-{
-	char *rows = psprintf("%s old_row", sql_relation_name(table));
-	char *has_key = psprintf(
-		"EXISTS (SELECT FROM sink WHERE %s)",
-		sql_and(sql_not_distinct(columns, sql_each("old_row.%s", names),
-								 sql_each("sink.%s", tables_names(key->desc, key->desc->natts)))));
-
-	sink_run(key, psprintf("DELETE FROM %s WHERE %s", rows, has_key));
-	if (sink_run(key, psprintf("SELECT FROM %s WHERE %s LIMIT 1", rows, has_key)) > 0)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("could not erase the key from table %s", sql_relation_name(table)),
-				errdetail("A trigger or a policy kept a row."),
-				errhint("Let the table's owner delete its rows, and try again."));
-}
-
-/* For forget(). A level whose timelines do not name the key only sees its spans go, as in a correction. */
-void
-update_erase(void *argument)
-{
-	const AlertUpdate *update = argument;
-	RowSink *key = update->execution->erased;
-	Identity caller = alerting_become_owner(update->alerting);
-	const Level *level = level_read(update->alerting->view);
-	TupleDesc timeline = tables_timeline(level);
-	List *columns = NIL;
-	List *said = NIL;
-
-	for (int i = 0; i < key->desc->natts; i++)
-	{
-		int place = find_shown(level, NameStr(TupleDescAttr(key->desc, i)->attname));
-
-		if (place < 0)
-			break;
-		columns = lappend(columns, list_nth(level_timeline_key(level), place));
-		said = lappend(said, pstrdup(sql_column_name(timeline, place)));
-	}
-	if (list_length(columns) == key->desc->natts)
-	{
-		erase_from(update->alerting->said, key, columns, said);
-		erase_from(update->alerting->alerts, key, columns, sql_columns(NULL, columns));
-	}
 	sql_return_to(caller);
 }

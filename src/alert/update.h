@@ -22,8 +22,7 @@ typedef struct AlertUpdate
 	bool is_writing;
 } AlertUpdate;
 
-extern void update_run(void *argument);	  /* an AlertUpdate */
-extern void update_erase(void *argument); /* an AlertUpdate */
+extern void update_run(void *argument); /* an AlertUpdate */
 extern bool update_wants_trim(const Stream *stream, const AlertProgress *progress);
 
 /* pass.c */

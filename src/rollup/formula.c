@@ -443,6 +443,11 @@ formula_from_query(Query *query)
 	formula->has_subquery = query->hasSubLinks;
 	foreach(lc, inputs->eref->colnames)
 		formula->inputs = lappend(formula->inputs, strVal(lfirst(lc)));
+	foreach(lc, formula->inputs)
+	{
+		if (reads_input(formula, (Node *) query->targetList, lfirst(lc)))
+			formula->inputs_read = bms_add_member(formula->inputs_read, foreach_current_index(lc));
+	}
 	formula->ignores_total = ignores_total(formula, (Node *) query->targetList);
 	foreach(lc, query->targetList)
 		add_expression(formula, query, (Node *) lfirst_node(TargetEntry, lc)->expr);

@@ -48,6 +48,7 @@ typedef struct Formula
 	List *expressions;
 	List *with_casts; /* the same with the casts that the parser added, as a dump has them */
 	List *names;
+	Bitmapset *inputs_read; /* their places; only if it was read from a view */
 	bool has_subquery;
 	bool has_user_code; /* a function that no superuser owns, or a domain */
 	bool ignores_total; /* a rule that is known to read neither total */
