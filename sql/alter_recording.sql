@@ -1,4 +1,4 @@
--- alter_recording: each change holds for the rows after the greatest time read, and the history stays.
+-- alter_recording: each change holds from each key's next row on, and the history stays.
 SET client_min_messages = error;
 SET IntervalStyle = postgres;
 CREATE SCHEMA alter_recording;
@@ -122,6 +122,41 @@ SELECT FROM windowing.advance('low');
 SET DateStyle = ISO;
 SELECT site, is_active, during FROM low_spans ORDER BY during;
 SELECT * FROM windowing.verify('low');
+
+-- Keys that lag behind the others, and a new one, have the new rule from their next row on.
+CREATE TABLE probes (ts int, tenant int, probe varchar(5), v int);
+INSERT INTO probes VALUES (5, 1, 'a', 15), (100, 1, 'b', 15), (20, NULL, 'a', 15);
+SELECT windowing.record('high', 'probes', 'ts', '{probe}', 'v > 10', partition_by => '{tenant}',
+    every => NULL, purge_after => NULL);
+SELECT windowing.alter_recording('high', active_when => 'v > 20');
+INSERT INTO probes VALUES (10, 1, 'a', 15), (15, 1, 'a', 25), (10, NULL, 'a', 15), (30, NULL, 'a', 15),
+    (1, 1, 'c', 15), (2, 1, 'c', 25);
+SELECT windowing.alter_recording('high', active_when => 'v > 30');
+ALTER TABLE probes ALTER tenant TYPE bigint, ALTER probe TYPE text;
+INSERT INTO probes VALUES (12, 1, 'a', 25), (16, 1, 'a', 25);
+GRANT SELECT ON high_spans_live TO regress_alter_recording;
+SET ROLE regress_alter_recording;
+SELECT probe, tenant, during FROM high_spans_live WHERE is_active ORDER BY 1, 2, 3;
+SELECT windowing.last_read('high_spans', 0, 0::bigint, 'a'::text, 1::bigint);
+RESET ROLE;
+SELECT windowing.last_read('high_spans', 0, 0::bigint, 1::bigint, 'a'::text);
+SELECT windowing.reset('high');
+SELECT probe, tenant, during FROM high ORDER BY 1, 2, 3;
+SELECT * FROM windowing.verify('high');
+
+-- A source that is a view on a UNION ALL, with alerts from the change on.
+CREATE TABLE east (ts int, k text, v int);
+CREATE TABLE west (LIKE east);
+CREATE VIEW coasts AS TABLE east UNION ALL TABLE west;
+INSERT INTO east VALUES (0, 'e', 15), (5, 'e', 0);
+INSERT INTO west VALUES (50, 'w', 15);
+SELECT windowing.record('wet', 'coasts', 'ts', '{k}', 'v > 10', every => NULL, time_unit => '1 day');
+SELECT windowing.alter_recording('wet', active_when => 'v > 20', close_after => '3 days', alerts => true);
+INSERT INTO east VALUES (10, 'e', 15), (15, 'e', 25), (16, 'e', 0), (17, 'e', 25);
+INSERT INTO west VALUES (51, 'w', 15), (60, 'w', 0);
+SELECT FROM windowing.advance('wet');
+SELECT event, window_id, k, during FROM wet_alerts ORDER BY alert_id;
+SELECT * FROM windowing.verify('wet');
 
 -- A recording of a stream's result.
 CREATE TABLE hits (ts int, page text);

@@ -12,8 +12,11 @@ CREATE TABLE truth (id serial PRIMARY KEY, ts int, k text, v int, stage text, zo
 CREATE TABLE beats (LIKE truth INCLUDING INDEXES);
 CREATE INDEX ON beats (ts);
 
--- The rules for the rows after a time. Each but the first comes from alter_recording.
-CREATE TABLE eras (id serial, after bigint, above int, silent_after int, when_silent text, hysteresis bool,
+CREATE TABLE deleted (LIKE truth);
+
+-- The rules for each key's rows after a time, or for all rows of a key that has no such time. Each but
+-- the first comes from alter_recording.
+CREATE TABLE eras (id serial, after jsonb, above int, silent_after int, when_silent text, hysteresis bool,
                    retires bool, open_after int, close_after int);
 
 -- Each key's state at each instant from its first row on. NULL is absent.
@@ -37,7 +40,8 @@ BEGIN
                array_agg(stage ORDER BY at) AS stage, array_agg(zone ORDER BY at) AS zone,
                array_agg(kw ORDER BY at) AS kw
         FROM (SELECT DISTINCT ON (k, at) *
-              FROM truth, LATERAL (SELECT eras AS era FROM eras WHERE ts > after ORDER BY id DESC LIMIT 1) AS e,
+              FROM truth, LATERAL (SELECT eras AS era FROM eras WHERE ts > coalesce((after -> coalesce(k, ''))::int, -1)
+                                   ORDER BY id DESC LIMIT 1) AS e,
                    generate_series(ts, until) AS at
               ORDER BY k, at, ts DESC, id DESC) AS latest
         GROUP BY k
@@ -101,9 +105,9 @@ CREATE PROCEDURE add_row(at int) LANGUAGE sql AS $$
 $$;
 
 -- One in four has nothing but active_when.
-CREATE FUNCTION add_era(after bigint) RETURNS eras LANGUAGE sql AS $$
+CREATE FUNCTION add_era() RETURNS eras LANGUAGE sql AS $$
     INSERT INTO eras (after, above, silent_after, when_silent, hysteresis, retires, open_after, close_after)
-    SELECT after, 5 + below(3), silent_after,
+    SELECT (SELECT jsonb_object_agg(coalesce(k, ''), ts ORDER BY ts) FROM truth), 5 + below(3), silent_after,
            CASE WHEN silent_after > 0 THEN (ARRAY['active', 'inactive', 'absent'])[1 + below(3)] END,
            watched * below(2) = 1, watched * below(2) = 1,
            watched * below(2) * below(7), watched * below(2) * below(7)
@@ -112,10 +116,18 @@ CREATE FUNCTION add_era(after bigint) RETURNS eras LANGUAGE sql AS $$
     RETURNING *
 $$;
 
-CREATE PROCEDURE change_rules(adds_columns bool) LANGUAGE plpgsql AS $$
+-- A key's last row counts even if it has been deleted, until a reset. To leave no doubt, it comes back.
+CREATE PROCEDURE change_rules(adds_columns bool, thawed int) LANGUAGE plpgsql AS $$
 DECLARE
-    rules eras := add_era((SELECT greatest_time FROM windowing.stream_progress WHERE result = 'r_spans'::regclass));
+    rules eras;
 BEGIN
+    WITH added AS (
+        INSERT INTO truth (ts, k, v, stage, zone, kw)
+        SELECT greatest(ts, thawed), k, v, stage, zone, kw FROM deleted
+        WHERE ts > ALL (SELECT ts FROM truth WHERE truth.k IS NOT DISTINCT FROM deleted.k)
+        RETURNING *)
+    INSERT INTO beats TABLE added;
+    rules := add_era();
     PERFORM windowing.alter_recording('r', 'v > ' || rules.above,
         silent_after => days(rules.silent_after), when_silent => rules.when_silent,
         inactive_when => CASE WHEN rules.hysteresis THEN 'v < 3' END,
@@ -164,8 +176,8 @@ DECLARE
     step text;
 BEGIN
     PERFORM setseed(seed / 10000.0);
-    TRUNCATE truth, beats, eras RESTART IDENTITY;
-    rules := add_era(-1);
+    TRUNCATE truth, beats, deleted, eras RESTART IDENTITY;
+    rules := add_era();
     PERFORM windowing.record('r', 'beats', 'ts', '{k}', 'v > ' || rules.above, segments => '{stage}',
         parents => '{zone}', weight => 'kw', tags => '{id}', time_unit => '1 day', every => NULL,
         watermark_delay => days(below(2) * below(6)), allowed_lateness => days(below(2) * below(9)),
@@ -186,6 +198,7 @@ BEGIN
                 CALL add_row(thawed + below(now - thawed + 1));
                 step := step || ' late';
             WHEN 2 THEN
+                INSERT INTO deleted SELECT * FROM truth WHERE id = victim;
                 CALL both_tables(format('DELETE FROM <table> WHERE id = %L', victim));
                 step := step || ' delete';
             WHEN 3 THEN
@@ -214,7 +227,7 @@ BEGIN
             PERFORM windowing.reset('r', thawed + below(now - thawed + 1));
             step := step || ' reset';
         WHEN 3, 4 THEN
-            CALL change_rules(below(3) = 0);
+            CALL change_rules(below(3) = 0, thawed);
             step := step || ' alter';
         ELSE
         END CASE;

@@ -4,6 +4,10 @@
 CREATE FUNCTION windowing.recording_clock(spans regclass, type anyrange) RETURNS anyrange
     AS 'MODULE_PATHNAME', 'windowing_recording_clock' LANGUAGE C STABLE PARALLEL SAFE;
 
+-- The time of a key's last row before a call of alter_recording(): see src/stream/state/last_read.c.
+CREATE FUNCTION windowing.last_read(spans regclass, made_at bigint, until anyelement, VARIADIC key "any")
+    RETURNS anyelement AS 'MODULE_PATHNAME', 'windowing_last_read' LANGUAGE C STABLE PARALLEL SAFE;
+
 -- The description of a recording, with its other arguments: see src/rollup/recording_level.c.
 CREATE FUNCTION windowing.recording_of(spans regclass, key int[], partition_by int[],
         segments int[], parents int[], tags int[], active int, during int, active_when text,

@@ -4,12 +4,14 @@
  *
  * The history stays because the new query still gives it. Whatever changes becomes
  *
- *		CASE WHEN time > the greatest time read so far THEN new ELSE old END
+ *		CASE WHEN time > that of the key's last row so far THEN new ELSE old END
  *
- * so a late row, a correction and repair all judge a row by the rules of its own time.
+ * so a late row, a correction and repair all judge a row by the rules of its own time. The keys' times are in
+ * the stream's state (last_read.c), and are looked up only for a row that is no newer than all of them.
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "tcop/utility.h"
 #include "utils/builtins.h"
@@ -25,6 +27,7 @@
 #include "stream/catalog/stream.h"
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
+#include "stream/state/watermark.h"
 #include "support/lock_wait.h"
 
 enum
@@ -43,7 +46,8 @@ typedef struct Alteration
 	const Level *old;
 	Level new;
 	SpansQuery query;
-	List *source;	 /* the columns of its FROM item */
+	List *source; /* the columns of its FROM item */
+	Turnover turnover;
 	char *is_after;	 /* SQL for the rows that the changes apply to, or NULL for all */
 	bool is_changed; /* the query, or a column's role */
 } Alteration;
@@ -67,6 +71,28 @@ read_disable(Level *level, FunctionCallInfo fcinfo)
 		if (argument == CONDITION_SILENT_AFTER)
 			level->when_silent = NULL;
 	}
+}
+
+/* Without a watermark for each key, there is only one key, or all keep pace with an upstream stream. */
+static char *
+is_after_sql(const Alteration *alteration)
+{
+	const SpanTable *spans = alteration->old->spans;
+	const char *time = alteration->query.time->sql;
+	char *until = sql_literal(get_range_subtype(spans->during->type),
+							  Int64GetDatum(alteration->turnover.until));
+	char *is_newest = psprintf("%s OPERATOR(pg_catalog.>) %s", time, until);
+	List *arguments =
+		list_make3(quote_literal_cstr(spans->name),
+				   sql_literal(INT8OID, Int64GetDatum(alteration->turnover.made_at)), until);
+	ListCell *lc;
+
+	if (!watermarks_are_by_key(alteration->stream))
+		return is_newest;
+	foreach(lc, spans_query_key(&alteration->query))
+		arguments = lappend(arguments, ((Observed *) lfirst(lc))->sql);
+	return psprintf("%s OR %s OPERATOR(pg_catalog.>) windowing.last_read(%s)", is_newest, time,
+					sql_join(arguments));
 }
 
 static char *
@@ -185,7 +211,7 @@ add_columns(Alteration *alteration, FunctionCallInfo fcinfo)
 }
 
 static void
-replace_query(Alteration *alteration, int64 until)
+replace_query(Alteration *alteration)
 {
 	const SpanTable *before = alteration->old->spans;
 	Query *query =
@@ -198,7 +224,7 @@ replace_query(Alteration *alteration, int64 until)
 	view_extend(&alteration->new,
 				list_copy_tail(alteration->new.spans->tags, list_length(before->tags)));
 	rollups_renew(alteration->new.view);
-	alter_query_resume(alteration->stream, until, has_new_columns);
+	alter_query_resume(alteration->stream, alteration->turnover, has_new_columns);
 }
 
 static Level *
@@ -235,7 +261,6 @@ alter_recording(void *argument)
 	Oid view = PG_GETARG_OID(ALTER_NAME);
 	Alteration alteration = {.stream = catch_up(view)};
 	SpansQuery *query = &alteration.query;
-	int64 until = alteration.stream->progress.clock.greatest;
 
 	alteration.old = read_recording(view);
 	alteration.new = *alteration.old;
@@ -244,15 +269,14 @@ alter_recording(void *argument)
 	conditions_check(&alteration.new);
 
 	alteration.source = spans_read(query, alteration.stream, alteration.old->spans);
-	if (until != TIME_MIN)
-		alteration.is_after = psprintf("%s OPERATOR(pg_catalog.>) %s", query->time->sql,
-									   sql_literal(time_bound_type(time_type_of(get_range_subtype(
-													   alteration.old->spans->during->type))),
-												   Int64GetDatum(until)));
+	alteration.turnover =
+		(Turnover){GetCurrentTimestamp(), alteration.stream->progress.clock.greatest};
+	if (alteration.turnover.until != TIME_MIN)
+		alteration.is_after = is_after_sql(&alteration);
 	add_columns(&alteration, fcinfo);
 	alter_signals(&alteration);
 	if (alteration.is_changed)
-		replace_query(&alteration, until);
+		replace_query(&alteration);
 	if (!PG_ARGISNULL(ALTER_ALERTS))
 		alert_keep(view, PG_GETARG_BOOL(ALTER_ALERTS));
 	stream_touch(alteration.old->spans->table, true);

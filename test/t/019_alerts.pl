@@ -37,7 +37,7 @@ sub faults_sql
 	} sort keys %keys;
 
 	return
-		'SELECT (SELECT count(*) FROM events) - (SELECT rows_read FROM windowing.streams), '
+		'SELECT (SELECT count(*) FROM events) - (SELECT max(rows_read) FROM windowing.streams), '
 	  . difference('TABLE pages', 'SELECT region, window_start FROM regions') . ' + '
 	  . join(' + ', @faults);
 }
@@ -120,7 +120,15 @@ is(
 	'new alerts catch up with the passes that they missed'
 );
 
-# The dump has rows that no pass has read.
+# The dump has a change that began earlier for one key than for the other.
+sql(<<'SQL');
+CREATE TABLE levels (ts int, tank int, level int);
+INSERT INTO levels VALUES (1, 1, 15), (50, 2, 15);
+SELECT windowing.record('filled', 'levels', 'ts', '{tank}', 'level > 10', every => NULL);
+SELECT windowing.alter_recording('filled', active_when => 'level > 20');
+SQL
+
+# It also has rows that no pass has read.
 sql('CALL feed(); CREATE DATABASE restored; CREATE DATABASE emptied');
 my $dump = $node->basedir . '/dump';
 $node->command_ok([ 'pg_dump', '-Fc', '-f', $dump, 'postgres' ], 'dump');
@@ -130,6 +138,19 @@ for my $database (qw(restored emptied))
 {
 	sql(q{CALL feed(); SELECT windowing.advance('devices')}, $database);
 	is(sql(faults_sql(), $database), '0|0', "$database: the alerts go on");
+
+	# Without the data, the first change holds for the rows after time 50, which was the greatest.
+	sql(<<'SQL', $database);
+INSERT INTO levels VALUES (2, 1, 15), (3, 1, 25);
+SELECT windowing.alter_recording('filled', active_when => 'level > 30');
+INSERT INTO levels VALUES (4, 1, 25);
+SELECT windowing.repair('filled');
+SQL
+	is(
+		sql('SELECT range_agg(during) FROM filled WHERE tank = 1', $database),
+		$database eq 'restored' ? '{[1,2),[3,4)}' : '{[2,4)}',
+		"$database: a recording keeps its changes, and takes more"
+	);
 	is(
 		sql(
 			q{SELECT FROM windowing.drop_rollup('world'); DROP VIEW devices CASCADE;

@@ -297,6 +297,27 @@ sub goes_on
 		SELECT windowing.advance('hopping', 'infinity')}
 	);
 	$same->('TABLE hopping', query_of('hopping', 'public'), 'updates and deletes are followed');
+
+	# The history of a recording stays through a change, which its roll-up follows.
+	is(
+		$sql->(
+			q{BEGIN; CREATE TABLE before AS TABLE spending;
+			SELECT FROM windowing.alter_recording('spending', active_when => 'amount > 1000',
+				inactive_when => 'amount < 5', parents => '{shelf}', alerts => true);
+			SELECT } . difference('TABLE before', 'TABLE spending') . q{;
+			INSERT INTO events (id, ts, mood, amount, shelf)
+			SELECT 5000 + row_number() OVER (), (SELECT max(ts) FROM events) + interval '1 day', mood, 0, 1
+			FROM events GROUP BY mood;
+			SELECT FROM windowing.advance('spending');
+			SELECT count(*) FROM any_spending WHERE upper_inf(during);
+			SELECT }
+			  . difference('SELECT mood, during FROM spending',
+				q{SELECT mood, during FROM spending_alerts WHERE event = 'closed'})
+			  . '; ROLLBACK'
+		) =~ s/\s+/ /gr =~ s/^ //r,
+		'0 0 0',
+		"$title: a recording can be altered"
+	);
 	is(
 		$sql->(
 			q{SELECT count(*) FILTER (WHERE tgrelid = 'events'::regclass AND tgname ~ '^hopping_'),

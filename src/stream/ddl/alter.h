@@ -6,6 +6,7 @@
 #define WINDOWING_ALTER_H
 
 #include "stream/pass/pass.h"
+#include "stream/state/last_read.h"
 
 /* How a new query differs from the old one. */
 typedef struct QueryChange
@@ -36,7 +37,7 @@ extern void alter_query_check_recompute(const Stream *stream, const Definition *
 /* alter_query_recompute.c */
 extern void alter_query_refuse_purged(const Stream *stream);
 extern void alter_query_recompute(Stream *stream, const QueryChange *change);
-extern void alter_query_resume(Stream *stream, int64 until, bool has_new_columns);
+extern void alter_query_resume(Stream *stream, Turnover turnover, bool has_new_columns);
 
 /* reshape.c */
 extern void reshape_listed_rows(const Stream *stream, const Definition *old, const Definition *new);

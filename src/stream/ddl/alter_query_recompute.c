@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
 
@@ -179,13 +180,29 @@ resume_spans(Execution *execution, Snapshot drained, void *context)
 		(void) recompute(execution, resumption->scope, &(RecomputePolicy){0}, drained);
 }
 
-/* A recording goes on from its stored spans, so it needs none of the rows up to "until". */
-void
-alter_query_resume(Stream *stream, int64 until, bool has_new_columns)
+static void
+store_last_read(const Execution *execution, Turnover turnover)
 {
-	Resumption resumption = {until, has_new_columns};
+	StepContext context = {.stream = execution->stream,
+						   .definition = execution->definition,
+						   .engine = execution->engine,
+						   .snapshot = RegisterSnapshot(GetLatestSnapshot())};
 
-	if (scope_can_resume(execution_create(stream, false)))
+	last_read_store(&context, turnover);
+	UnregisterSnapshot(context.snapshot);
+	CommandCounterIncrement();
+}
+
+/* A recording goes on from its stored spans, so it needs none of the rows up to turnover.until. */
+void
+alter_query_resume(Stream *stream, Turnover turnover, bool has_new_columns)
+{
+	Resumption resumption = {turnover.until, has_new_columns};
+	Execution *execution = execution_create(stream, false);
+
+	if (watermarks_are_by_key(stream) && turnover.until != TIME_MIN)
+		store_last_read(execution, turnover);
+	if (scope_can_resume(execution))
 		(void) pass_run(stream,
 						(PassRequest){TIME_MIN, resume_spans, &resumption, has_new_columns});
 	else

@@ -158,7 +158,7 @@ windowing_is_sealed(PG_FUNCTION_ARGS)
 		sealed = watermark_set_peek(test->stream,
 									watermarks_value_of_key(test->stream, test->definition, key,
 															(Key){values[1], isnull[1]}))
-					 .sealed;
+					 .marks.sealed;
 
 	PG_RETURN_BOOL(sealed >= window_seal_point(test->definition->shape, &range));
 }

@@ -32,6 +32,9 @@ typedef enum NoteKind
 	NOTE_CARRIED = 5,
 	NOTE_PURGED = 6,
 
+	/* The time of the key's last row before a change of its recording: see last_read.c. */
+	NOTE_LAST_READ = 7,
+
 	/* These two are about no key. The marks of the join to the source that "serial" numbers. */
 	NOTE_JOIN = 16,
 

@@ -275,8 +275,8 @@ watermark_set_close(WatermarkSet *set)
 	table_end(&set->table);
 }
 
-/* One value's marks under the active snapshot, outside any pass. */
-Marks
+/* One value's clock under the active snapshot, outside any pass. */
+Clock
 watermark_set_peek(const Stream *stream, Key value)
 {
 	Table table = table_begin(stream->parts[PART_WATERMARKS], false);
@@ -287,7 +287,7 @@ watermark_set_peek(const Stream *stream, Key value)
 		read_row(cursor->row, &watermark);
 	cursor_close(cursor);
 	table_end(&table);
-	return watermark.clock.marks;
+	return watermark.clock;
 }
 
 /* The value that holds the stream's watermark back, outside any pass. NULL if all are idle. */
