@@ -211,6 +211,8 @@ DROP ROLE regress_joiner;
 CREATE TABLE carts (id int, ts timestamptz, expires timestamptz, period tstzrange);
 CREATE TABLE payments (cart int, ts timestamptz, until timestamptz, day date, local timestamp, amount int);
 CREATE VIEW recent_payments AS SELECT DISTINCT ON (cart) * FROM payments;
+CREATE FUNCTION is_near(a timestamptz, b timestamptz) RETURNS boolean LANGUAGE sql IMMUTABLE
+    RETURN a - b BETWEEN '-1 hour' AND '1 hour';
 CREATE FUNCTION role_of(condition text, joined text DEFAULT 'payments', call text DEFAULT $$tumble(c.ts, '1 hour')$$)
 RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -234,7 +236,18 @@ SELECT condition, role_of(condition) FROM (VALUES
     ($$p.ts = c.ts$$),
     ($$tumble(p.ts, '1 hour') = tumble(c.ts, '1 hour')$$),
     ($$date_trunc('day', p.ts) = date_trunc('day', c.ts)$$),
+    ($$extract(epoch FROM p.ts - c.ts) / 60 BETWEEN 0 AND 5$$),
+    ($$NOT (p.ts < c.ts OR p.ts > c.expires)$$),
+    ($$(p.ts, p.cart) > (c.ts, c.id) AND p.ts < c.expires$$),
+    ($$p.ts = c.ts - interval '1 day'$$),
+    ($$date_trunc('day', p.ts) = c.ts::date + 1$$),
     ($$p.cart = c.id$$),
+    ($$p.ts <> c.ts$$),
+    ($$p.ts = date_trunc('hour', c.ts)$$),
+    ($$extract(year FROM age(c.ts, p.ts)) >= 18$$),
+    ($$p.ts <= c.ts AND (p.until IS NULL OR p.until > c.ts)$$),
+    ($$p.ts <= c.ts AND coalesce(p.until, 'infinity') > c.ts$$),
+    ($$extract(dow FROM p.day) = extract(dow FROM c.ts)$$),
     ($$p.ts <= c.ts$$),
     ($$c.ts BETWEEN p.ts AND p.until$$),
     ($$c.ts BETWEEN p.ts AND p.ts + p.amount * interval '1 day'$$),
@@ -248,8 +261,21 @@ SELECT condition, role_of(condition) FROM (VALUES
     ($$tumble(p.ts, '1 hour') && tumble(c.ts, '1 day')$$),
     ($$(c.ts, c.expires) OVERLAPS (p.ts, p.ts)$$),
     ($$date_trunc('hour', p.ts) BETWEEN c.ts AND c.ts + '2 hours'$$),
+    ($$date_trunc('hour', p.ts) BETWEEN c.ts AND c.expires$$),
+    ($$p.ts <= c.ts AND age(c.ts, p.ts) < '1 hour'$$),
+    ($$abs(extract(epoch FROM p.ts - c.ts)::int) < 60$$),
+    ($$greatest(p.ts, c.ts) - least(p.ts, c.ts) < '1 hour'$$),
+    ($$to_char(p.ts, 'YYYY-MM') = to_char(c.ts, 'YYYY-MM')$$),
+    ($$is_near(p.ts, c.ts)$$),
+    ($$p.ts IS NULL OR p.ts BETWEEN c.ts AND c.expires$$),
     ($$p.local BETWEEN c.ts AND c.expires$$)) AS conditions (condition);
 SELECT role_of('p.ts BETWEEN c.ts AND c.expires', 'recent_payments');
+-- Rows beyond the bounds decide which is a cart's first or latest.
+SELECT condition, role_of(condition, joined)
+FROM unnest(ARRAY['p.ts BETWEEN c.ts AND c.expires', 'p.ts <= c.ts', $$p.ts = date_trunc('hour', c.ts)$$]) condition,
+    unnest(ARRAY['(SELECT cart, min(ts) AS ts FROM payments GROUP BY cart)',
+        '(SELECT DISTINCT ON (cart) * FROM payments ORDER BY cart, ts)']) joined
+ORDER BY condition COLLATE "C";
 SELECT role_of('p.ts BETWEEN c.ts AND c.expires', call => $$tumble(processing_time(), '1 hour')$$);
 SELECT create_stream('s', $$
     SELECT count(*) FROM carts c JOIN payments p ON p.ts > c.ts GROUP BY tumble(c.ts, '1 hour') $$);

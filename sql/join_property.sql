@@ -34,6 +34,7 @@ INSERT INTO shapes VALUES
     ('left', 'SELECT x.ts, x.k, y.v FROM #a x LEFT JOIN #b y ON y.k = x.k AND y.ts >= x.ts AND x.expires > y.ts'),
     ('exists', 'SELECT ts, k, v FROM #a x WHERE EXISTS (SELECT FROM #c y WHERE y.k = x.k AND abs(y.ts - x.ts) <= 12)'),
     ('not exists', 'SELECT ts, k, v FROM #a x WHERE NOT EXISTS (SELECT FROM #b y WHERE y.k = x.k AND y.v < 7 AND x.ts BETWEEN y.ts - 20 AND y.ts)'),
+    ('subplan', 'SELECT ts, k, v FROM #a x WHERE v = 0 OR k NOT IN (SELECT k FROM #c y WHERE y.v > 5 AND y.ts BETWEEN x.ts AND x.expires)'),
     ('itself', 'SELECT x.ts, x.k, y.v FROM #a x LEFT JOIN #a y ON y.k = x.k AND y.v > 4 AND y.ts > x.ts AND y.ts <= x.ts + 20 WHERE x.v < 8'),
     ('windows', 'SELECT x.ts, y.k, x.v + y.v FROM #a x, #c y WHERE tumble(x.ts, 20) = tumble(y.ts, 20)'),
     ('grouped', 'SELECT ts, k, v FROM #a JOIN (SELECT tumble(ts, 30) AS w, max(v) AS top FROM #a GROUP BY 1) m ON tumble(ts, 30) = w AND v = top'),
@@ -153,6 +154,39 @@ BEGIN
 END $$;
 SELECT title, mode, coalesce(string_agg(problem, '; '), 'ok') FROM outcomes GROUP BY 1, 2 ORDER BY title COLLATE "C", mode;
 
+-- Rows with one key and time keep their order of arrival while they wait, whatever happens to those around them.
+CREATE FUNCTION try_ties(columns text, seed int) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    model text := format($q$SELECT %s FROM (SELECT id, ts, k, v FROM a x
+        WHERE NOT EXISTS (SELECT FROM b y WHERE y.k = x.k AND y.v = x.v AND y.ts BETWEEN x.ts AND x.ts + 12)
+            AND NOT EXISTS (SELECT FROM c z WHERE z.v = x.v + 9 AND z.ts BETWEEN x.ts AND x.ts + 6) #) s GROUP BY 1, 2$q$, columns);
+    problem text;
+BEGIN
+    PERFORM setseed(seed / 1000.0);
+    TRUNCATE a, b, c;
+    SET LOCAL windowing.deletes = 'correct';
+    PERFORM windowing.create_stream('s', replace(model, '#', ''), every => NULL, watermark_delay => '10 seconds');
+    FOR round IN 1..14 LOOP
+        INSERT INTO a SELECT nextval('serial'), round * 3 - pick(10), pick(2), pick(10) FROM generate_series(0, pick(12));
+        INSERT INTO b SELECT 0, round * 3 + pick(9), pick(2), pick(10) WHERE pick(2) = 0;
+        INSERT INTO c SELECT 0, round * 3 + pick(9), 0, pick(10) WHERE pick(3) = 0;
+        DELETE FROM a WHERE ts > round * 3 - 3 AND id % 11 = round;
+        PERFORM windowing.advance('s');
+        IF differ(replace(model, '#', 'ORDER BY id'), 'SELECT during, k, v FROM s_live') THEN
+            problem := coalesce(problem, format('seed %s, round %s', seed, round));
+        END IF;
+    END LOOP;
+    PERFORM windowing.drop_stream('s');
+    RETURN problem;
+END $$;
+ALTER TABLE a ADD PRIMARY KEY (id);
+SELECT columns, coalesce(string_agg(try_ties(columns, seed), '; '), 'ok')
+FROM generate_series(1, :seeds + 1) seed, unnest(ARRAY[
+    'tumble(ts, 4) AS during, k, time_integral(v, 1) AS v',
+    'count_window(3, order_by => ts) AS during, k, sum(v) AS v',
+    'state_window(ts, v > 4) AS during, k, sum(v) AS v']) columns
+GROUP BY 1 ORDER BY columns COLLATE "C";
+
 -- Bounds that are solved from calendar arithmetic must not be too narrow, at a clock change or a month's end.
 -- With no index, each row is joined only to the partners within its bounds, and here each has a pass to itself.
 SET timezone = 'Europe/Oslo';
@@ -184,7 +218,12 @@ SELECT condition, try_bounds(condition) FROM unnest(ARRAY[
     $$at - ts BETWEEN '-1 day' AND '1 day'$$,
     $$ts - at BETWEEN '-1 month' AND '1 month'$$,
     $$abs(extract(epoch FROM ts - at)) <= 86400$$,
+    $$abs(extract(epoch FROM ts - at)) / 3600 <= 24$$,
+    $$NOT (at < ts OR at > ts + '1 day')$$,
+    $$at = ts + '1 day'$$,
+    $$at - interval '1 month' = ts$$,
     $$at::date = ts::date$$,
+    $$date_trunc('day', at) = ts::date + 1$$,
     $$date_trunc('month', at) = date_trunc('month', ts)$$,
     $$date_trunc('day', at, 'America/Nuuk') = date_trunc('day', ts, 'America/Nuuk')$$,
     $$date_bin('1 day', at, '2024-01-01') = date_bin('1 day', ts, '2024-01-01')$$,

@@ -56,8 +56,8 @@ typedef struct LargeRow
  * returns to the application, and cannot be used on a read-only subscriber. A session's own row
  * groups keep their order even if the clock stands still or is set back.
  */
-static int64
-next_arrival(void)
+int64
+row_group_next_arrival(void)
 {
 	static int64 last;
 	int64 now = GetCurrentTimestamp();
@@ -74,7 +74,7 @@ next_arrival(void)
 int64
 row_group_new_transaction(void)
 {
-	return (int64) (((uint64) next_arrival() << PID_BITS) ^ (uint64) MyProcPid);
+	return (int64) (((uint64) row_group_next_arrival() << PID_BITS) ^ (uint64) MyProcPid);
 }
 
 static bool
@@ -92,7 +92,7 @@ row_group_begin(RowGroup *group, const GroupHeader *header)
 	StringInfo data = &group->data;
 
 	*group = (RowGroup){.header = *header, .command = GetCurrentCommandId(true)};
-	group->header.arrival = next_arrival();
+	group->header.arrival = row_group_next_arrival();
 	group->header.rows = 0;
 	initStringInfo(data);
 	data->len = VARHDRSZ;

@@ -81,6 +81,8 @@ extern void row_group_begin_piece(RowGroup *group, const GroupHeader *header, in
 extern GroupHeader row_group_peek(ByteReader data, int64 *first_piece);
 extern void row_group_read(RowGroupReader *reader, int64 arrival, int32 rows, ByteReader data);
 
+extern int64 row_group_next_arrival(void);
+
 /* An arrival before that of any row group. */
 #define BEFORE_ALL_GROUPS 0
 

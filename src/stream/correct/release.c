@@ -18,8 +18,10 @@ has_frozen_open_window(const Step *step)
 {
 	const Progress *progress = step->progress;
 	WindowShape *shape = step->shape;
-	int64 since = shape->kind->open_start(shape, NULL, progress->clock.marks.sealed);
+	int64 since = TIME_MIN; /* a count window's rows may be of any age */
 
+	if (shape->kind->open_start != NULL)
+		since = shape->kind->open_start(shape, NULL, progress->clock.marks.sealed);
 	if (shape->kind->follows_rows)
 		since = Min(since, progress->clock.marks.sealed);
 	return !progress_is_backfilling(progress) && frozen_overlaps(progress, (Span){since, TIME_MAX});

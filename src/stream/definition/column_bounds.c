@@ -33,7 +33,8 @@ typedef struct Solving
 	const Var *column;
 	Oid type; /* of its bounds */
 	Expr *source_time;
-	List *joins; /* the TimeJoins that have been found before */
+	List *joins;		  /* the TimeJoins that have been found before */
+	bool has_source_time; /* the condition at hand does */
 } Solving;
 
 /* "side", which has the column, is at most or at least "other". That is NULL if it is obscure. */
@@ -46,6 +47,7 @@ typedef struct Inequality
 } Inequality;
 
 static ColumnBounds solve_condition(const Solving *solving, Node *condition);
+static ColumnBounds solve_inequality(const Solving *solving, Inequality unsolved);
 
 /* Takes off the casts that keep the order of times. */
 Node *
@@ -75,6 +77,15 @@ static bool
 is_column(const Solving *solving, Node *expression)
 {
 	return equal(column_bounds_strip(expression), solving->column);
+}
+
+/* Dates and integers are more often the keys and amounts of lookups than the times of events. */
+static bool
+is_timestamp(const Solving *solving)
+{
+	Oid type = getBaseType(solving->column->vartype);
+
+	return type == TIMESTAMPOID || type == TIMESTAMPTZOID;
 }
 
 /* A bound that needs another of the table's columns is none: with it, a row says how long it is valid. */
@@ -325,6 +336,70 @@ from_seconds(Node *seconds, Oid type)
 }
 
 static ColumnBounds
+between(const Solving *solving, Node *lower, Node *upper, bool excludes_upper)
+{
+	return both_hold(bound_by(solving, (Inequality){.other = lower}),
+					 bound_by(solving, (Inequality){NULL, upper, true, excludes_upper}));
+}
+
+/* For a condition that is not understood at all. If it may be a join on time, it must not pass for a lookup's. */
+static ColumnBounds
+unknown_bounds(const Solving *solving)
+{
+	return solving->has_source_time && is_timestamp(solving) ? between(solving, NULL, NULL, false)
+															 : (ColumnBounds){0};
+}
+
+/* Is it a division that leaves no remainder, by a positive constant? */
+static bool
+is_scaled_down(Node *node)
+{
+	const Const *divisor;
+
+	if (strcmp(operator_name(node), "/") != 0 ||
+		(exprType(node) != NUMERICOID && exprType(node) != FLOAT8OID))
+		return false;
+	divisor = (Const *) eval_const_expressions(NULL, cast_to(get_rightop(node), FLOAT8OID));
+	return IsA(divisor, Const) && !divisor->constisnull && DatumGetFloat8(divisor->constvalue) > 0;
+}
+
+static List *
+arguments_of(Node *node)
+{
+	return IsA(node, FuncExpr)		 ? ((FuncExpr *) node)->args
+		   : IsA(node, OpExpr)		 ? ((OpExpr *) node)->args
+		   : IsA(node, CoalesceExpr) ? ((CoalesceExpr *) node)->args
+									 : NIL;
+}
+
+/* For a side that cannot be inverted. It is taken to rise with the argument that has the column. */
+static ColumnBounds
+solve_obscurely(const Solving *solving, Inequality unsolved)
+{
+	Node *inner = NULL;
+	int varying = 0;
+	ListCell *lc;
+
+	if (!solving->has_source_time && !is_timestamp(solving))
+		return (ColumnBounds){0};
+	foreach(lc, arguments_of(unsolved.side))
+	{
+		varying += has_column(solving, lfirst(lc)) || has_source_time(solving, lfirst(lc));
+		if (has_column(solving, lfirst(lc)))
+			inner = lfirst(lc);
+	}
+	if (varying == 1)
+		return solve_inequality(solving, (Inequality){inner, NULL, unsolved.is_upper});
+	if (varying == 2 && strcmp(function_name(unsolved.side), "age") == 0)
+		return bound_by(solving,
+						(Inequality){.is_upper = unsolved.is_upper ==
+												 (inner == linitial(arguments_of(unsolved.side)))});
+	if (has_source_time(solving, unsolved.side))
+		return unknown_bounds(solving);
+	return bound_by(solving, (Inequality){.is_upper = unsolved.is_upper});
+}
+
+static ColumnBounds
 solve_inequality(const Solving *solving, Inequality unsolved)
 {
 	Node *side = strip_implicit_coercions(column_bounds_strip(unsolved.side));
@@ -350,9 +425,13 @@ solve_inequality(const Solving *solving, Inequality unsolved)
 							 (Inequality){inner, unsolved.other, true, unsolved.is_strict}),
 			solve_inequality(solving, (Inequality){inner, negated, false, unsolved.is_strict}));
 	}
+	if (is_scaled_down(side))
+		return solve_inequality(solving, (Inequality){get_leftop(side),
+													  apply(unsolved.other, "*", get_rightop(side)),
+													  unsolved.is_upper});
 	if ((strcmp(name, "+") != 0 && strcmp(name, "-") != 0) ||
 		has_column(solving, get_leftop(side)) == has_column(solving, get_rightop(side)))
-		return (ColumnBounds){0};
+		return solve_obscurely(solving, (Inequality){side, NULL, unsolved.is_upper});
 
 	if (has_column(solving, get_leftop(side)))
 		unsolved = move_term(unsolved, get_leftop(side), get_rightop(side), name[0] == '+');
@@ -363,13 +442,6 @@ solve_inequality(const Solving *solving, Inequality unsolved)
 								apply(get_leftop(side), "-", as_fixed_length(unsolved.other)),
 								!unsolved.is_upper, unsolved.is_strict};
 	return solve_inequality(solving, unsolved);
-}
-
-static ColumnBounds
-between(const Solving *solving, Node *lower, Node *upper, bool excludes_upper)
-{
-	return both_hold(bound_by(solving, (Inequality){.other = lower}),
-					 bound_by(solving, (Inequality){NULL, upper, true, excludes_upper}));
 }
 
 /* An end of a range, with an extreme value if the range has none there. */
@@ -436,9 +508,23 @@ step_of_rounding(const Solving *solving, const FuncExpr *call)
 												 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
 }
 
+/* Is it the source's time, give or take a duration? */
+static bool
+is_offset_time(const Solving *solving, Node *node)
+{
+	const char *name = operator_name(node = column_bounds_strip(node));
+
+	check_stack_depth();
+	if (solving->source_time != NULL && equal(node, column_bounds_strip(solving->source_time)))
+		return true;
+	return is_timestamp(solving) && (strcmp(name, "+") == 0 || strcmp(name, "-") == 0) &&
+		   is_offset_time(solving, get_leftop(node));
+}
+
 /*
- * Any equality bounds a column on both sides, but nearly all are the keys of lookups. Those that count
- * say that two rows have the same window, or the very same time.
+ * Any equality bounds a column on both sides, but nearly all are the keys of lookups, as in a calendar's
+ * "hour = date_trunc('hour', ts)". Those that count say that two rows have the same window, or times a
+ * fixed distance apart.
  */
 static ColumnBounds
 solve_equality(const Solving *solving, Node *side, Node *other)
@@ -446,7 +532,10 @@ solve_equality(const Solving *solving, Node *side, Node *other)
 	bool is_same_call = IsA(side, FuncExpr) && IsA(other, FuncExpr) &&
 						strcmp(get_func_name(((FuncExpr *) side)->funcid),
 							   get_func_name(((FuncExpr *) other)->funcid)) == 0;
-	Node *step = is_same_call ? step_of_rounding(solving, (FuncExpr *) side) : NULL;
+	bool may_be_time = solving->has_source_time && is_timestamp(solving);
+	Node *step = is_same_call || (may_be_time && IsA(side, FuncExpr))
+					 ? step_of_rounding(solving, (FuncExpr *) side)
+					 : NULL;
 
 	if (is_window_of_column(solving, side))
 		return within(solving, other, definition_kind_of(other) != NULL);
@@ -464,11 +553,13 @@ solve_equality(const Solving *solving, Node *side, Node *other)
 			return within(solving, other, true);
 		return between(solving, NULL, NULL, false);
 	}
-	if (is_column(solving, side) && getBaseType(solving->column->vartype) != DATEOID &&
-		solving->source_time != NULL &&
-		equal(column_bounds_strip(other), column_bounds_strip(solving->source_time)))
-		return between(solving, other, other, false);
-	return (ColumnBounds){0};
+	if (is_column(solving, flat_unveil(side)))
+		may_be_time =
+			getBaseType(solving->column->vartype) != DATEOID && is_offset_time(solving, other);
+	if (!may_be_time)
+		return (ColumnBounds){0};
+	return both_hold(solve_inequality(solving, (Inequality){side, other, false}),
+					 solve_inequality(solving, (Inequality){side, other, true}));
 }
 
 /* Is it a range with both its ends near the column, such as that column's window? */
@@ -477,19 +568,9 @@ is_range_around_column(const Solving *solving, Node *node)
 {
 	const List *ends = IsA(node, FuncExpr) ? ((FuncExpr *) node)->args : NIL;
 
-	return is_window_of_column(solving, node) ||
+	return is_window_of_column(solving, flat_unveil(node)) ||
 		   (type_is_range(exprType(node)) && list_length(ends) >= 2 &&
 			has_column(solving, linitial(ends)) && has_column(solving, lsecond(ends)));
-}
-
-/* For a comparison of the source's time with some function of the column, which is taken to rise with it. */
-static ColumnBounds
-or_obscure(const Solving *solving, ColumnBounds found, Inequality unsolved)
-{
-	if (found.lower != NULL || found.upper != NULL || found.has_obscure_lower ||
-		found.has_obscure_upper || !has_source_time(solving, unsolved.other))
-		return found;
-	return bound_by(solving, (Inequality){.is_upper = unsolved.is_upper});
 }
 
 static ColumnBounds
@@ -501,18 +582,20 @@ solve_comparison(const Solving *solving, Node *condition)
 	Node *other = is_left ? get_rightop(condition) : get_leftop(condition);
 	Inequality unsolved = {side, other, (name[0] == '<') == is_left, name[1] == '\0'};
 
-	if (has_column(solving, other))
+	if (has_column(solving, other) || strcmp(name, "<>") == 0)
 		return (ColumnBounds){0};
 	if (strcmp(name, "=") == 0)
 		return solve_equality(solving, side, other);
 	if (strcmp(name, is_left ? "<@" : "@>") == 0 && is_column(solving, side))
 		return within(solving, other, definition_kind_of(other) != NULL);
+	if (strcmp(name, is_left ? "<@" : "@>") == 0 && !type_is_range(exprType(side)))
+		return unknown_bounds(solving);
 	if ((strcmp(name, "&&") == 0 || strcmp(name, "<@") == 0 || strcmp(name, "@>") == 0) &&
 		is_range_around_column(solving, side) && has_source_time(solving, other))
 		return between(solving, NULL, NULL, false);
 	if ((name[0] != '<' && name[0] != '>') || (name[1] != '\0' && strcmp(name + 1, "=") != 0))
 		return (ColumnBounds){0};
-	return or_obscure(solving, solve_inequality(solving, unsolved), unsolved);
+	return solve_inequality(solving, unsolved);
 }
 
 /* Does it tie the column to the source, or to a table that is joined to that on time? */
@@ -530,6 +613,41 @@ is_tie(const Solving *solving, Node *condition)
 	return reads_source && list_member(columns, solving->column);
 }
 
+/* Of "(a, b) < (c, d)", all that is sure is "a <= c". */
+static Node *
+compare_first_fields(const RowCompareExpr *rows)
+{
+	return apply(
+		linitial(rows->largs),
+		get_opname(linitial_oid(rows->opnos))[0] == '<' ? "<=" : ">=", linitial(rows->rargs));
+}
+
+/* For a condition that is no AND, OR or NOT. */
+static ColumnBounds
+solve_test(Solving solving, Node *condition)
+{
+	if (IsA(condition, RowCompareExpr))
+		condition = compare_first_fields((RowCompareExpr *) condition);
+	if (condition == NULL || IsA(condition, BooleanTest) || IsA(condition, DistinctExpr) ||
+		IsA(condition, NullTest) || !is_tie(&solving, condition) ||
+		has_other_own_column(&solving, condition))
+		return (ColumnBounds){0};
+	solving.has_source_time = has_source_time(&solving, condition);
+	if (operator_name(condition)[0] != '\0')
+		return solve_comparison(&solving, condition);
+	if (strcmp(function_name(condition), "overlaps") == 0 && solving.has_source_time)
+		return between(&solving, NULL, NULL, false);
+	return unknown_bounds(&solving);
+}
+
+/* Beside bounds, "OR column IS NULL" keeps the rows that have no partner at any time. */
+static bool
+is_null_test(const Solving *solving, Node *condition)
+{
+	return IsA(condition, NullTest) && ((NullTest *) condition)->nulltesttype == IS_NULL &&
+		   is_timestamp(solving) && is_column(solving, (Node *) ((NullTest *) condition)->arg);
+}
+
 static ColumnBounds
 solve_condition(const Solving *solving, Node *condition)
 {
@@ -537,18 +655,15 @@ solve_condition(const Solving *solving, Node *condition)
 	ListCell *lc;
 
 	check_stack_depth();
-	if (!is_andclause(condition) && !is_orclause(condition) &&
-		(!is_tie(solving, condition) || has_other_own_column(solving, condition)))
-		return bounds;
-	if (operator_name(condition)[0] != '\0')
-		return solve_comparison(solving, condition);
-	if (strcmp(function_name(condition), "overlaps") == 0 && has_source_time(solving, condition))
-		return between(solving, NULL, NULL, false);
+	if (is_notclause(condition))
+		condition = negate_clause((Node *) get_notclausearg(condition));
 	if (!is_andclause(condition) && !is_orclause(condition))
-		return bounds;
+		return solve_test(*solving, condition);
 	foreach(lc, ((BoolExpr *) condition)->args)
 	{
-		ColumnBounds part = solve_condition(solving, lfirst(lc));
+		ColumnBounds part = is_orclause(condition) && is_null_test(solving, lfirst(lc))
+								? between(solving, NULL, NULL, false)
+								: solve_condition(solving, lfirst(lc));
 
 		bounds = foreach_current_index(lc) == 0 ? part
 				 : is_andclause(condition)		? both_hold(bounds, part)

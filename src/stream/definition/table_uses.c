@@ -45,6 +45,7 @@ typedef struct Flattening
 	const List *entries;
 	const List *branches; /* the queries around the table that the condition is wanted for */
 	bool stays_in_branches;
+	bool veils; /* what is chosen among several rows; otherwise that fails */
 	List *queries;
 	Query *tested;
 	bool failed;
@@ -73,32 +74,67 @@ is_transparent(const Query *query)
 		   query->limitCount == NULL && query->limitOffset == NULL;
 }
 
+/*
+ * Marks a value that one of a table's rows has, but which is chosen among others, by min() or DISTINCT ON or
+ * the like. A condition on it ties the table to the source, but rows that fail it still play a part.
+ */
+static Node *
+veil(Node *value)
+{
+	CoalesceExpr *veiled = makeNode(CoalesceExpr);
+
+	veiled->coalescetype = exprType(value);
+	veiled->coalescecollid = exprCollation(value);
+	veiled->args = list_make1(value);
+	veiled->location = -1;
+	return (Node *) veiled;
+}
+
+Node *
+flat_unveil(Node *expression)
+{
+	while (IsA(expression, CoalesceExpr) && list_length(((CoalesceExpr *) expression)->args) == 1)
+		expression = linitial(((CoalesceExpr *) expression)->args);
+	return expression;
+}
+
+static bool
+is_extreme(const Node *node)
+{
+	const Aggref *call = (const Aggref *) node;
+
+	return IsA(node, Aggref) && call->aggfnoid < FirstGenbkiObjectId && call->agglevelsup == 0 &&
+		   (strcmp(get_func_name(call->aggfnoid), "min") == 0 ||
+			strcmp(get_func_name(call->aggfnoid), "max") == 0);
+}
+
 /* A column of a subquery. Of a set operation, it is that of the branch that has the table. */
 static Node *
 flatten_output(Query *query, AttrNumber column, Flattening *flattening, List *around)
 {
 	List *queries = lcons(query, list_copy(around));
+	Node *value = NULL;
 	ListCell *lc;
 
-	if (!is_transparent(query) ||
+	if ((!is_transparent(query) && !flattening->veils) ||
 		(flattening->stays_in_branches && !list_member_ptr(flattening->branches, query)))
 	{
 		flattening->failed = true;
 		return NULL;
 	}
 	if (query->setOperations == NULL)
-		return flatten_within(
-			compat_ungroup(query, get_tle_by_resno(query->targetList, column)->expr), flattening,
-			queries);
-	foreach(lc, query->rtable)
+		value =
+			flatten_within(compat_ungroup(query, get_tle_by_resno(query->targetList, column)->expr),
+						   flattening, queries);
+	foreach(lc, query->setOperations != NULL ? query->rtable : NIL)
 	{
 		Query *branch = lfirst_node(RangeTblEntry, lc)->subquery;
 
 		if (list_member_ptr(flattening->branches, branch))
-			return flatten_output(branch, column, flattening, queries);
+			value = flatten_output(branch, column, flattening, queries);
 	}
-	flattening->failed = true;
-	return NULL;
+	flattening->failed |= value == NULL;
+	return flattening->failed || is_transparent(query) ? value : veil(value);
 }
 
 static Node *
@@ -135,7 +171,14 @@ flatten(Node *node, Flattening *flattening)
 {
 	if (node == NULL)
 		return NULL;
+	if (flattening->veils && is_extreme(node))
+	{
+		node =
+			flatten((Node *) linitial_node(TargetEntry, ((Aggref *) node)->args)->expr, flattening);
+		return flattening->failed ? node : veil(node);
+	}
 	flattening->failed |= IsA(node, SubLink) || IsA(node, Aggref) || IsA(node, GroupingFunc) ||
+						  IsA(node, WindowFunc) ||
 						  (IsA(node, Var) && ((Var *) node)->varattno <= 0);
 	if (flattening->failed)
 		return node;
@@ -319,7 +362,8 @@ find_all_uses(const Definition *definition)
 		TableUse *use = lfirst(lc);
 
 		use->conditions = flatten_all(use->conditions, (Flattening){search.entries, lfirst(queries),
-																	use->number == FLAT_SOURCE});
+																	use->number == FLAT_SOURCE,
+																	use->number != FLAT_SOURCE});
 	}
 	return search.uses;
 }

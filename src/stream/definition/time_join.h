@@ -62,6 +62,7 @@ extern void time_joins_check(const Definition *definition);
 extern List *table_uses_find(const Definition *definition);
 extern Node *table_uses_flatten(const Definition *definition, Expr *expression);
 extern List *table_uses_source_filter(const Definition *definition);
+extern Node *flat_unveil(Node *expression);
 extern bool flat_reads_only(const void *expression, int number);
 extern bool flat_is_repeatable(const void *expression);
 

@@ -39,6 +39,7 @@ struct TimeJoins
 	Query **stand_ins;
 	int64 *passes_until; /* in this reading, new rows before this time are released as they come */
 	bool has_unread_partners;
+	int64 arrival; /* of the rows that are stored now */
 };
 
 /* Takes some groups out of the store, and puts back the rows that stay. */
@@ -140,6 +141,15 @@ scan_store(const StepContext *context, GroupScan scan)
 
 	waiting_store_scan(context->stream, snapshot, scan);
 	UnregisterSnapshot(snapshot);
+}
+
+/* A scan that reads the groups that it chooses, in their order of arrival if the query goes by that. */
+static GroupScan
+reading_into(Batch *batch, int64 *arrival, const StepContext *context, GroupScan scan)
+{
+	scan.batch = batch;
+	scan.arrival = spec_needs_arrival_order(context->definition->spec) ? arrival : NULL;
+	return scan;
 }
 
 static BatchNeeds
@@ -273,7 +283,7 @@ waiting_gate(TimeJoins *waiting, const StepContext *context, const Batch *batch,
 	for (int i = 0; i < needs.njoins; i++)
 		join_plan_set_times(gate->parameters, i, needed[i]);
 	if (count > 0 && gate->policy == WAIT_KEEP)
-		waiting_store_add(context, batch, held, count);
+		waiting_store_add(context, batch, held, count, waiting->arrival);
 	if (count > 0 && gate->policy == WAIT_WITHDRAW)
 		withdraw_later(waiting, context->definition, batch, held, count);
 	MemoryContextSwitchTo(caller);
@@ -299,7 +309,7 @@ sift_batch(Batch *batch, void *argument)
 			sifting->stays((Key){batch->values + at, batch->isnull + at}, time, sifting->argument))
 			kept[count++] = hold_row(sifting->waiting, joins, &needs, row, Max(holder, 0));
 	}
-	waiting_store_add(sifting->context, batch, kept, count);
+	waiting_store_add(sifting->context, batch, kept, count, sifting->waiting->arrival);
 	MemoryContextSwitchTo(caller);
 }
 
@@ -312,9 +322,10 @@ sift_groups(Sifting *sifting, GroupChooser chooser, void *argument)
 	ListCell *lc;
 
 	foreach(lc, branch->joins)
-		waiting_store_scan(
-			sifting->context->stream, snapshot,
-			(GroupScan){((TimeJoin *) lfirst(lc))->source, chooser, argument, batch, true});
+		waiting_store_scan(sifting->context->stream, snapshot,
+						   reading_into(batch, &sifting->waiting->arrival, sifting->context,
+										(GroupScan){((TimeJoin *) lfirst(lc))->source, chooser,
+													argument, .removes = true}));
 	batch_flush(batch);
 	UnregisterSnapshot(snapshot);
 }
@@ -436,8 +447,9 @@ waiting_release(TimeJoins *waiting, const StepContext *context, const TimeJoin *
 		if (release.rows != PACE_UNLIMITED)
 			scan_store(context, (GroupScan){join->source, count_due, &release});
 		marks->complete_until = Max(marks->complete_until, release.complete_until);
-		scan_store(context,
-				   (GroupScan){join->source, choose_due, &marks->complete_until, released, true});
+		scan_store(context, reading_into(released, &waiting->arrival, context,
+										 (GroupScan){join->source, choose_due,
+													 &marks->complete_until, .removes = true}));
 		batch_flush(released);
 	}
 	if (release.complete_until < wanted || !release.is_total)
@@ -446,7 +458,9 @@ waiting_release(TimeJoins *waiting, const StepContext *context, const TimeJoin *
 	if (release.rows != PACE_UNLIMITED)
 		times.until = find_time_after_rows(context, join->source, everything, release.rows);
 	waiting->passes_until[join->source] = times.until;
-	scan_store(context, (GroupScan){join->source, choose_overlapping, &times, released, true});
+	scan_store(context, reading_into(released, &waiting->arrival, context,
+									 (GroupScan){join->source, choose_overlapping, &times,
+												 .removes = true}));
 	batch_flush(released);
 	return times.until == everything;
 }
@@ -544,10 +558,12 @@ waiting_save(TimeJoins *waiting, const StepContext *context, int64 sealed)
 void
 waiting_read_all(const StepContext *context, Batch *batch)
 {
+	int64 arrival;
 	ListCell *lc;
 
 	foreach(lc, context->definition->joins)
-		scan_store(context, (GroupScan){((TimeJoin *) lfirst(lc))->source, .batch = batch});
+		scan_store(context, reading_into(batch, &arrival, context,
+										 (GroupScan){((TimeJoin *) lfirst(lc))->source}));
 }
 
 static GroupChoice

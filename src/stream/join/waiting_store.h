@@ -27,6 +27,9 @@ typedef struct StoredGroup
 	Span times;
 } StoredGroup;
 
+/* The arrival of rows that come from no stored group. */
+#define ARRIVES_NOW 0
+
 typedef enum GroupChoice
 {
 	GROUP_PASSED_OVER,
@@ -44,6 +47,7 @@ typedef struct GroupScan
 	void *context;
 	Batch *batch; /* takes their rows, unless it is NULL */
 	bool removes;
+	int64 *arrival; /* optional: see waiting_store_scan */
 } GroupScan;
 
 /* Fills in a row with other columns. The current memory context takes the garbage. */
@@ -52,7 +56,7 @@ typedef void (*RowRewriter)(Key old, Key new, void *context);
 extern Codec **waiting_store_codecs(TupleDesc captured);
 extern void waiting_store_encode(Codec *const *codecs, int width, Key row, StringInfo out);
 extern void waiting_store_add(const StepContext *context, const Batch *batch, WaitingRow *rows,
-							  int count);
+							  int count, int64 arrival);
 extern void waiting_store_scan(const Stream *stream, Snapshot snapshot, GroupScan scan);
 extern void waiting_store_rewrite(const Stream *stream, int join, TupleDesc old, TupleDesc new,
 								  RowRewriter rewriter, void *context);

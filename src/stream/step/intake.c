@@ -320,7 +320,7 @@ scan_rows(Intake *intake, PlannedStmt *plan, RowUse use)
 		return;
 	}
 
-	run = subplan_start(plan);
+	run = subplan_start_with(plan, intake->gate.parameters);
 	while (!intake->full && (row = subplan_next(run)) != NULL)
 		use_row(intake, use, row->tts_values, row->tts_isnull);
 	subplan_end(run);
