@@ -127,6 +127,18 @@ is(sql('SELECT ' . difference($LIVE, 'TABLE before')), 0,
 is(sql('SELECT ts, late_reason FROM s_late'),
 	'290|frozen', 'that freezes the windows for the other');
 
+# The same for a table that a new query adds, and that has had no row since.
+my $without_b = $query =~ s/ UNION ALL.* b\)/)/r;
+new_stream(rows('a', 0, 500, 10) . rows('b', 0, 240, 10), 'every => NULL', 'UNLOGGED');
+sql(
+	qq{SELECT windowing.alter_stream('s', query => \$\$$without_b\$\$);
+	SELECT windowing.alter_stream('s', query => \$\$$query\$\$); SELECT windowing.repair('s');
+	DROP TABLE before; CREATE TABLE before AS $LIVE}
+);
+crash();
+sql(q{UPDATE a SET v = -1000 WHERE ts = 290; SELECT windowing.advance('s')});
+is(sql('SELECT ts, late_reason FROM s_late'), '290|frozen', 'an added table is no exception');
+
 # A dump has rows and changes that wait in each inbox, and a listed row of the second table.
 new_stream(rows('a', 0, 500, 10) . rows('b', 0, 400, 10),
 	q{on_late => 'side_output', every => NULL}, '');

@@ -301,7 +301,10 @@ drain_and_recompute(Pass *pass, Execution *execution)
 	if (!has_state && !request->has_new_query)
 		replace_unreadable_state(pass, execution, correction_snapshot(correction));
 	if (request->has_new_query)
+	{
 		catalog_distrust_times_read(&stream->progress);
+		losses_count_added_sources(execution);
+	}
 	stream->progress.layout = execution_layout(execution);
 	if (request->amend != NULL)
 		request->amend(execution, correction_snapshot(correction), request->context);

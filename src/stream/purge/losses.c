@@ -185,7 +185,7 @@ were_emptied(const List *tables, Waiting waiting, TimestampTz *moment)
 	return count <= most;
 }
 
-/* Has the source exactly the rows that the stream knows of? */
+/* Has the source exactly the rows that the stream knows of? No backfill counts those of a joined table. */
 static bool
 is_complete(const Step *step, const List *tables, Waiting waiting)
 {
@@ -193,7 +193,7 @@ is_complete(const Step *step, const List *tables, Waiting waiting)
 	int64 known =
 		progress->rows_read - progress->rows_purged - progress->rows_deleted + waiting.all;
 
-	return count_rows(tables, known) == known;
+	return step->definition->joined_to == NULL && count_rows(tables, known) == known;
 }
 
 /* The rows that wait may be those of logged partitions, and then the unlogged ones only seem emptied. */
@@ -372,6 +372,24 @@ losses_record(Execution *execution)
 		progress->taken_over_at = DT_NOBEGIN;
 		execution->active = true;
 	}
+}
+
+/* For a new query. A table that it adds has rows that never come through the inbox, and may be lost too. */
+void
+losses_count_added_sources(Execution *execution)
+{
+	Step *step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
+
+	foreach_branch(step)
+	{
+		Progress *progress = stream_source_progress(execution->stream, step->definition->number);
+
+		if (step->definition->number > 0 && progress->rows_read == 0)
+			progress->rows_read = count_rows(source_tables(step->stream, false), PG_INT64_MAX / 2) -
+								  count_waiting(step->stream, DT_NOBEGIN).all +
+								  progress->rows_purged + progress->rows_deleted;
+	}
+	step_end(step);
 }
 
 /* For work that only reads: the GroupHeaders that the next pass will record, within the times read. */

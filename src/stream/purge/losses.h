@@ -8,6 +8,7 @@
 #include "stream/step/step.h"
 
 extern void losses_record(Execution *execution);
+extern void losses_count_added_sources(Execution *execution);
 extern List *losses_foresee(const Step *step);
 
 #endif /* WINDOWING_LOSSES_H */
