@@ -14,7 +14,9 @@ SELECT tumble_series('2024-05-06', '2024-05-06 01:00', '1d', origin => '2000-01-
 PREPARE series AS SELECT * FROM tumble_series($1, $2, $3);
 EXECUTE series('2024-05-06 10:30', '2024-05-06 10:31', '30s');
 EXECUTE series(NULL, '2024-05-06 10:31', '30s');
+\set VERBOSITY terse
 EXECUTE series('0', '100', '10');
+\set VERBOSITY default
 
 -- One argument with a type still decides, and rows are still made as they are read.
 SELECT tumble_series('0', '20', 10), tumble_series(timestamp '2024-05-06', '2024-05-07', '1 day');

@@ -59,7 +59,7 @@ INSERT INTO refunds VALUES ('2024-05-01 10:00', 2, 1000);
 SELECT name, wrong(name, query) FROM reports;
 SELECT wrong('weekly', $$ SELECT date_trunc('week', ts) AS week, sum(cents) FROM ev WHERE shop = 1 GROUP BY 1 $$);
 SELECT sum(entry_sign * sum) = (SELECT sum(sum) FROM s1) AS ledger_agrees FROM s1_ledger;
-SELECT query FROM windowing.streams WHERE stream = 's1'::regclass;
+SELECT substring(query FROM 'FROM \w+') AS shown FROM windowing.streams WHERE stream = 's1'::regclass;
 
 -- A view of a source may be replaced only by one that gives the stream the same rows.
 CREATE OR REPLACE VIEW paid AS SELECT * FROM ev WHERE cents > 1;

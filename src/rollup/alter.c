@@ -36,9 +36,11 @@ PG_FUNCTION_INFO_V1(windowing_alter_rollup);
 static void
 require_ownership(Oid view)
 {
+	/* That refuses anything but a view. */
+	if (get_rel_relkind(view) != RELKIND_VIEW)
+		(void) level_read(view);
 	if (!object_ownercheck(RelationRelationId, view, GetUserId()))
-		aclcheck_error(ACLCHECK_NOT_OWNER, get_relkind_objtype(get_rel_relkind(view)),
-					   get_rel_name(view));
+		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_VIEW, get_rel_name(view));
 }
 
 /*
