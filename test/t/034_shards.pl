@@ -161,6 +161,11 @@ is(
 my $correction = "SET cents = cents + 1000 WHERE customer = $customer AND ts < '2024-01-01 00:02Z'";
 sql("UPDATE calls $correction; UPDATE plan $correction");
 totals_are(58, 'an update on a shard corrects the totals');
+$correction = "WHERE customer = $customer AND date_trunc('minute', ts) = '2024-01-01 00:05Z'";
+sql("DELETE FROM calls $correction; DELETE FROM plan $correction");
+totals_are(58, 'so does a delete that empties a window');
+sql(send_sql('true', 7) . 'INSERT INTO plan SELECT * FROM plan WHERE minute = 7');
+totals_are(58, 'and so do late rows');
 
 # Queries on the sharded table give what they give on a local one.
 my $pushing = 'SET enable_partitionwise_aggregate = on;';
@@ -201,5 +206,16 @@ for my $time ('01:01', '01:02')
 	$_->safe_psql('postgres', "INSERT INTO calls (ts) VALUES ('2024-01-01 $time:10Z')") for @shards;
 }
 totals_are(61, 'empty rows close the last minutes of shards that have gone quiet');
+
+# The shard deletes the window that an update empties. However old it is, that is no purge.
+for my $time ('00:00', '00:02')
+{
+	$_->safe_psql('postgres', "INSERT INTO calls (ts) VALUES ('2024-01-03 $time:10Z')") for @shards;
+}
+wait_for($coordinator, 'postgres', q{SELECT watermark >= '2024-01-03Z' FROM windowing.streams});
+$correction = "SET ts = ts + interval '1 minute'
+	WHERE customer = $customer AND date_trunc('minute', ts) = '2024-01-01 00:10Z'";
+sql("UPDATE calls $correction; UPDATE plan $correction");
+totals_are(61, 'rows that move to another window, days later, correct the totals');
 
 done_testing();
