@@ -10,16 +10,17 @@
  */
 #include "postgres.h"
 
-#include "access/relation.h"
+#include "catalog/pg_rewrite.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "parser/parse_type.h"
-#include "rewrite/rewriteHandler.h"
+#include "rewrite/rewriteSupport.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/ruleutils.h"
+#include "utils/syscache.h"
 #include "utils/typcache.h"
 
 #include "compat.h"
@@ -111,18 +112,21 @@ holds_type(const Stream *stream, Query *query, Oid row_type)
 	return false;
 }
 
-/* It keeps no lock, as most streams have nothing to do with the command. */
+/* It takes no lock: most streams have nothing to do with the command, and another may be altering them. */
 static Query *
 stored_query(const Stream *stream)
 {
-	Relation view = try_relation_open(stream->parts[PART_QUERY_VIEW], AccessShareLock);
-	Query *query;
+	HeapTuple rule = SearchSysCache2(RULERELNAME, ObjectIdGetDatum(stream->parts[PART_QUERY_VIEW]),
+									 CStringGetDatum(ViewSelectRuleName));
+	bool isnull;
+	char *actions;
 
-	if (view == NULL)
+	if (!HeapTupleIsValid(rule))
 		return NULL;
-	query = copyObject(get_view_query(view));
-	relation_close(view, AccessShareLock);
-	return query;
+	actions =
+		TextDatumGetCString(SysCacheGetAttr(RULERELNAME, rule, Anum_pg_rewrite_ev_action, &isnull));
+	ReleaseSysCache(rule);
+	return linitial_node(Query, (List *) stringToNode(actions));
 }
 
 /*
