@@ -172,10 +172,12 @@ compat_decode_zone_abbreviation(char *name, int *offset, pg_tz **rules)
 	(getRTEPermissionInfo((query)->rteperminfos, entry)->checkAsUser)
 #define compat_take_range_table(query, parser)                                                     \
 	((query)->rtable = (parser)->p_rtable, (query)->rteperminfos = (parser)->p_rteperminfos)
+#define compat_forget_rights(query) ((query)->rteperminfos = NIL)
 #else
 #define compat_entry_is_checked(entry) ((entry)->requiredPerms != 0)
 #define compat_checked_user(query, entry) ((entry)->checkAsUser)
 #define compat_take_range_table(query, parser) ((query)->rtable = (parser)->p_rtable)
+#define compat_forget_rights(query) ((void) 0)
 #endif
 
 /* Before 16, a view's query begins with two unused entries, which change how it is deparsed. */

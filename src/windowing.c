@@ -21,6 +21,7 @@
 #include "stream/ddl/ddl.h"
 #include "stream/inspect/live.h"
 #include "stream/inspect/policies.h"
+#include "stream/migrate/distribute.h"
 #include "support/limit.h"
 #include "support/pace.h"
 #include "support/subplan.h"
@@ -44,6 +45,7 @@ _PG_init(void)
 	move_init();
 	trigger_cache_init();
 	ddl_init();
+	distribute_init();
 	live_plan_init();
 	live_scan_init();
 	policies_init();

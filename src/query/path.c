@@ -21,6 +21,7 @@
 #include "optimizer/tlist.h"
 
 #include "compat.h"
+#include "query/distributed.h"
 #include "query/equality.h"
 #include "query/estimate.h"
 #include "query/node.h"
@@ -291,6 +292,7 @@ void
 path_init(void)
 {
 	optional_init();
+	distributed_init();
 	node_init();
 	previous_hook = create_upper_paths_hook;
 	create_upper_paths_hook = upper_paths;

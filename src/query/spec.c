@@ -317,20 +317,21 @@ lower_aggregate(WindowSpec *spec, Aggref *original)
  * with the same time, only the last is sure to have the window's state values. An empty window
  * has no row, and takes the value of the one before.
  */
-static Aggref *
-carry(const WindowSpec *spec, Expr *expression)
+Aggref *
+spec_carry(const WindowKind *kind, Expr *expression)
 {
 	Aggref *aggregate = makeNode(Aggref);
 	Const *rank = makeConst(INT8OID, -1, InvalidOid, sizeof(int64), Int64GetDatum(0), false, true);
 
-	aggregate->aggfnoid = internal_function(spec->states != NIL ? "carry_last" : "carry");
+	aggregate->aggfnoid =
+		internal_function(kind->row_arguments == ROW_ARGUMENTS_STATES ? "carry_last" : "carry");
 	aggregate->aggtype = exprType((Node *) expression);
 	aggregate->aggcollid = aggregate->inputcollid = exprCollation((Node *) expression);
 	aggregate->aggargtypes = list_make2_oid(aggregate->aggtype, INT8OID);
 	aggregate->args = targets_of(list_make2(expression, rank));
 	aggregate->aggkind = AGGKIND_NORMAL;
 	aggregate->location = -1;
-	if (spec->call.kind->fills)
+	if (kind->fills)
 	{
 		aggregate->aggfnoid = internal_function("carry_on");
 		aggregate->aggargtypes = list_make1_oid(aggregate->aggtype);
@@ -476,7 +477,7 @@ spec_create(WindowCall call, List *groups, Node *results)
 		spec->aggregates = lappend(spec->aggregates, lower_aggregate(spec, lfirst(lc)));
 	foreach(lc, needs.carried)
 		spec->aggregates =
-			lappend(spec->aggregates, lower_aggregate(spec, carry(spec, lfirst(lc))));
+			lappend(spec->aggregates, lower_aggregate(spec, spec_carry(call.kind, lfirst(lc))));
 	spec->outputs = list_concat(spec->outputs, needs.aggregates);
 	spec->outputs = list_concat(list_concat(spec->outputs, needs.carried), needs.bounds);
 	return spec;

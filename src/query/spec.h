@@ -37,6 +37,7 @@ extern List *spec_row_arguments(const WindowCall *call);
 extern bool spec_settings_are_fixed(const WindowCall *call);
 extern WindowShape *spec_define(const WindowCall *call);
 extern WindowSpec *spec_create(WindowCall call, List *groups, Node *results);
+extern Aggref *spec_carry(const WindowKind *kind, Expr *expression);
 extern bool spec_needs_arrival_order(const WindowSpec *spec);
 extern int spec_input_column(WindowSpec *spec, Expr *expression);
 

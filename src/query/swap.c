@@ -27,6 +27,7 @@
 #include "utils/builtins.h"
 
 #include "compat.h"
+#include "query/distributed.h"
 #include "query/optional.h"
 #include "query/swap.h"
 #include "support/nodes.h"
@@ -368,7 +369,8 @@ can_replace_set(Query *query, const WindowCall *call, List *others)
 	return optional_node_is_allowed(query) && !has_row_dependent_item(others) &&
 		   !expression_returns_set((Node *) others) &&
 		   !expression_returns_set((Node *) call->time) && spec_settings_are_fixed(call) &&
-		   is_only_a_group_item(query, others, (FuncExpr *) call->item);
+		   is_only_a_group_item(query, others, (FuncExpr *) call->item) &&
+		   !distributed_leaves_set(query);
 }
 
 static Node *
@@ -408,6 +410,7 @@ swap(PlannerInfo *root, const WindowKind *kind, const FuncExpr *simplified)
 			check_row_dependent(query, &call, others);
 		else if (!can_replace_set(query, &call, others))
 			return NULL;
+		distributed_require_shaped(query, kind);
 
 		/* A cached plan must be made again for another role, or after a REVOKE. */
 		function_require_execute(item->funcid);

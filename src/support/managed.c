@@ -19,9 +19,11 @@
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "nodes/nodeFuncs.h"
 #include "storage/lock.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -80,14 +82,21 @@ find_rows(Oid catalog, const ColumnValue *wanted, int count, Snapshot snapshot)
 }
 
 static Datum
-first_column(HeapTuple row)
+column_of(HeapTuple row, AttrNumber column, bool *isnull)
 {
 	Relation catalog = table_open(row->t_tableOid, AccessShareLock);
-	bool isnull;
-	Datum value = heap_getattr(row, 1, RelationGetDescr(catalog), &isnull);
+	Datum value = heap_getattr(row, column, RelationGetDescr(catalog), isnull);
 
 	table_close(catalog, AccessShareLock);
 	return value;
+}
+
+static Datum
+first_column(HeapTuple row)
+{
+	bool isnull;
+
+	return column_of(row, 1, &isnull);
 }
 
 bool
@@ -218,15 +227,96 @@ managed_chunks_have_changed(Oid hypertable, Snapshot snapshot)
 	return has_changed;
 }
 
+/* Is its library loaded? It may still not be installed in this database. */
+bool
+managed_has_citus(void)
+{
+	return GetConfigOption("citus.version", true, false) != NULL;
+}
+
+bool
+managed_citus_is_installed(void)
+{
+	return managed_has_citus() && OidIsValid(find_catalog("pg_catalog", "pg_dist_partition"));
+}
+
+/* Its row in Citus's catalog, or NULL. */
+static HeapTuple
+find_citus_table(Oid table)
+{
+	const ColumnValue by_oid = {"logicalrelid", REGCLASSOID, F_OIDEQ, ObjectIdGetDatum(table)};
+	List *rows = find_rows(find_catalog("pg_catalog", "pg_dist_partition"), &by_oid, 1, NULL);
+
+	return rows != NIL ? linitial(rows) : NULL;
+}
+
+bool
+managed_is_citus_table(Oid table)
+{
+	return find_citus_table(table) != NULL;
+}
+
+static bool
+find_citus_entry(Node *node, Oid *table)
+{
+	RangeTblEntry *entry = (RangeTblEntry *) node;
+
+	if (node == NULL)
+		return false;
+	if (IsA(node, Query))
+		return query_tree_walker((Query *) node, find_citus_entry, table, QTW_EXAMINE_RTES_BEFORE);
+	if (!IsA(node, RangeTblEntry))
+		return expression_tree_walker(node, find_citus_entry, table);
+	if (entry->rtekind == RTE_RELATION && managed_is_citus_table(entry->relid))
+		*table = entry->relid;
+	return OidIsValid(*table);
+}
+
+/* One that a rewritten query reads, or InvalidOid. */
+Oid
+managed_find_citus_table(Query *query)
+{
+	Oid table = InvalidOid;
+
+	if (managed_has_citus())
+		(void) find_citus_entry((Node *) query, &table);
+	return table;
+}
+
+/* For a stream's query. Citus cannot join its tables to rows that are only in this process's memory. */
+void
+managed_refuse_citus_tables(Query *query)
+{
+	Oid table = managed_find_citus_table(query);
+
+	if (OidIsValid(table))
+		ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
+				errmsg("a stream cannot read the Citus table \"%s\"", get_rel_name(table)),
+				errdetail("Its rows are in shards, and a stream works within one server."),
+				errhint("%s", MANAGED_CITUS_HINT));
+}
+
+/* InvalidAttrNumber unless Citus spreads the table's rows over shards. */
+AttrNumber
+managed_distribution_column(Oid table)
+{
+	HeapTuple row = find_citus_table(table);
+	bool isnull = true;
+	Datum column =
+		row != NULL ? column_of(row, get_attnum(row->t_tableOid, "partkey"), &isnull) : 0;
+
+	if (isnull)
+		return InvalidAttrNumber;
+	return castNode(Var, stringToNode(TextDatumGetCString(column)))->varattno;
+}
+
 /* What a table is, as in "a Citus table", if its rows cannot be followed. Else NULL. */
 const char *
 managed_table_kind(Oid table)
 {
-	const ColumnValue by_oid = {"logicalrelid", REGCLASSOID, F_OIDEQ, ObjectIdGetDatum(table)};
-
 	if (OidIsValid(managed_hypertable_of(table)))
 		return "a chunk of a TimescaleDB hypertable";
-	if (find_rows(find_catalog("pg_catalog", "pg_dist_partition"), &by_oid, 1, NULL) != NIL)
+	if (managed_is_citus_table(table))
 		return "a Citus table";
 	return NULL;
 }

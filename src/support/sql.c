@@ -196,6 +196,13 @@ sql_become(Oid role)
 									 SECURITY_RESTRICTED_OPERATION);
 	caller.settings_level = NewGUCNestLevel();
 	sql_set("search_path", "pg_catalog, pg_temp");
+
+	/* What we create belongs to this server alone, and a result may be a shard. */
+	if (managed_has_citus())
+	{
+		sql_set("citus.enable_ddl_propagation", "off");
+		sql_set("citus.enable_manual_changes_to_shards", "on");
+	}
 	return caller;
 }
 

@@ -20,6 +20,7 @@
 #include "utils/snapmgr.h"
 
 #include "compat.h"
+#include "support/managed.h"
 #include "support/nodes.h"
 #include "support/subplan.h"
 
@@ -142,6 +143,8 @@ subplan_plan(Query *query, RowSource *source, List *columns)
 	PlannedStmt *plan;
 
 	query = linitial_node(Query, QueryRewrite(query));
+	if (source != NULL)
+		managed_refuse_citus_tables(query);
 	planning = &current;
 	PG_TRY();
 	{

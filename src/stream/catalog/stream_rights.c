@@ -104,7 +104,8 @@ refuse_managed_source(const Stream *stream, Oid source)
 		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
 				errmsg("stream %s cannot follow \"%s\", which has become %s", stream_name(stream),
 					   get_rel_name(source), kind),
-				errhint("Copy the results that you need, and drop the stream."));
+				errhint("Copy the results that you need, and drop the stream.%s",
+						managed_is_citus_table(source) ? " " MANAGED_CITUS_HINT : ""));
 }
 
 /* A pass would not find the rows that it has to change. */

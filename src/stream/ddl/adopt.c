@@ -37,6 +37,8 @@ adopt_lock_table(Oid table, Oid owner)
 	Relation relation;
 
 	stream_require_ownership(table);
+	if (managed_is_citus_table(table))
+		refuse(table, "It is a Citus table.", MANAGED_CITUS_HINT);
 	relation = relation_open(table, AccessExclusiveLock);
 	if (relation->rd_rel->relowner != owner)
 		refuse(table, "It has another owner than the result.", "Give both the same owner.");

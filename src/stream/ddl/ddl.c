@@ -32,6 +32,7 @@
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/recording.h"
 #include "stream/ddl/triggers.h"
+#include "stream/migrate/distribute.h"
 #include "support/lock_wait.h"
 #include "support/managed.h"
 
@@ -89,6 +90,13 @@ note_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *
 	{
 		CommandCounterIncrement();
 		trigger_complete_chunk(trigger_table(object));
+	}
+	if (catalog == TriggerRelationId && access == OAT_POST_CREATE && managed_has_citus() &&
+		((ObjectAccessPostCreate *) argument)->is_internal)
+	{
+		CommandCounterIncrement();
+		if (managed_is_citus_table(trigger_table(object)))
+			distribute_check(trigger_table(object));
 	}
 	if (current == NULL)
 		return;

@@ -29,6 +29,7 @@
 #include "stream/ddl/recording.h"
 #include "stream/ddl/relations.h"
 #include "stream/ddl/triggers.h"
+#include "stream/migrate/distribute.h"
 #include "stream/pass/pass.h"
 #include "support/lock_wait.h"
 
@@ -254,7 +255,10 @@ drop_stream(void *argument)
 		if (keep_results)
 			leave_results(stream, behavior);
 		else
+		{
+			distribute_protect_shard(result);
 			dismantle(stream, DROP_ALL, behavior);
+		}
 		drop_broken_streams();
 	}
 	else if (OidIsValid(relation))

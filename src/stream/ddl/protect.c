@@ -10,7 +10,6 @@
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_inherits.h"
-#include "catalog/pg_rewrite.h"
 #include "commands/trigger.h"
 #include "storage/lmgr.h"
 #include "utils/lsyscache.h"
@@ -23,10 +22,10 @@
 #include "stream/catalog/trigger_catalog.h"
 #include "stream/ddl/ddl.h"
 #include "stream/ddl/triggers.h"
+#include "stream/migrate/distribute.h"
 #include "stream/migrate/retype.h"
 #include "stream/step/late.h"
 #include "stream/step/result_logs.h"
-#include "support/depend.h"
 #include "support/managed.h"
 
 /* A stream that reads a view which is being replaced. It lasts as long as the transaction. */
@@ -307,23 +306,15 @@ note_view_reader(const Stream *stream, Oid view)
 List *
 protect_note_view_readers(Oid view)
 {
-	List *views = list_make1_oid(view);
 	List *readers = NIL;
+	ListCell *above;
 
 	LockRelationOid(view, AccessExclusiveLock);
-	for (int i = 0; i < list_length(views); i++)
+	foreach(above, retype_views_above(view))
 	{
-		Oid next = list_nth_oid(views, i);
 		ListCell *lc;
 
-		foreach(lc, depend_dependents(RelationRelationId, next, RewriteRelationId))
-		{
-			Oid above = retype_view_of_rule(lfirst_oid(lc));
-
-			if (OidIsValid(above))
-				views = list_append_unique_oid(views, above);
-		}
-		foreach(lc, catalog_list(PART_QUERY_VIEW, next, NULL))
+		foreach(lc, catalog_list(PART_QUERY_VIEW, lfirst_oid(above), NULL))
 		{
 			if (stream_can_run(lfirst(lc)))
 				readers = lappend(readers, note_view_reader(lfirst(lc), view));
@@ -399,6 +390,8 @@ protect_from_statement(Node *statement)
 		check_instead_rule((RuleStmt *) statement);
 	else if (IsA(statement, DropStmt) && ((DropStmt *) statement)->concurrent)
 		check_concurrent_drop((DropStmt *) statement);
+	else if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_TABLE)
+		distribute_check_rename((RenameStmt *) statement);
 	else if (IsA(statement, RenameStmt) &&
 			 ((RenameStmt *) statement)->renameType == OBJECT_SCHEMA &&
 			 strcmp(((RenameStmt *) statement)->subname, "windowing") == 0)

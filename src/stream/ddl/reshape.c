@@ -23,12 +23,14 @@
 #include "stream/ddl/row_security.h"
 #include "stream/inspect/live.h"
 #include "stream/migrate/cast.h"
+#include "stream/migrate/distribute.h"
 
 void
 reshape_add_column(Oid table, TupleDesc columns, int column, bool base_type)
 {
 	TupleDesc one = CreateTemplateTupleDesc(1);
 
+	distribute_protect_shard(table);
 	TupleDescCopyEntry(one, 1, columns, (AttrNumber) (column + 1));
 	sql_run("ALTER TABLE %s ADD COLUMN %s", sql_relation_name(table),
 			sql_column_definitions(one, base_type));
@@ -37,9 +39,11 @@ reshape_add_column(Oid table, TupleDesc columns, int column, bool base_type)
 static void
 drop_column(Oid table, TupleDesc columns, int column)
 {
-	if (OidIsValid(table))
-		sql_run("ALTER TABLE %s DROP COLUMN %s", sql_relation_name(table),
-				sql_column_name(columns, column));
+	if (!OidIsValid(table))
+		return;
+	distribute_protect_shard(table);
+	sql_run("ALTER TABLE %s DROP COLUMN %s", sql_relation_name(table),
+			sql_column_name(columns, column));
 }
 
 /* A column that is no longer captured stays, for the rows that have it. */

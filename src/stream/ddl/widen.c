@@ -39,6 +39,7 @@
 #include "stream/inspect/policies.h"
 #include "stream/migrate/cast.h"
 #include "stream/migrate/stored.h"
+#include "stream/migrate/distribute.h"
 #include "stream/migrate/retype.h"
 #include "stream/pass/pass.h"
 #include "stream/state/watermark_set.h"
@@ -314,6 +315,7 @@ widen_table(Oid table, TupleDesc wanted)
 	}
 	if (changes.len == 0)
 		return;
+	distribute_protect_shard(table);
 	caller = sql_become(relation_owner(table));
 	sql_run("ALTER TABLE %s %s", sql_relation_name(table), changes.data);
 	sql_return_to(caller);

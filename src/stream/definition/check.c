@@ -287,6 +287,8 @@ check_stream_query(const Definition *definition)
 	{
 		const Definition *source = lfirst(lc);
 
+		if (managed_has_citus())
+			managed_refuse_citus_tables(linitial(QueryRewrite(copyObject(source->query))));
 		check_source(source);
 		refuse_result_among_sources(source);
 		if (source->joined_to == NULL)

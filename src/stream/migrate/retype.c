@@ -37,6 +37,7 @@
 #include "compat.h"
 #include "stream/definition/definition.h"
 #include "stream/migrate/retype.h"
+#include "support/depend.h"
 
 /* A row of pg_depend. */
 typedef struct Link
@@ -314,4 +315,26 @@ retype_view(Oid view, const char *text)
 	StoreViewQuery(view, query, true);
 	CommandCounterIncrement();
 	sql_return_to(caller);
+}
+
+/* A relation, and then the views that read it, however indirectly. */
+List *
+retype_views_above(Oid relation)
+{
+	List *found = list_make1_oid(relation);
+
+	for (int i = 0; i < list_length(found); i++)
+	{
+		ListCell *lc;
+
+		foreach(lc,
+				depend_dependents(RelationRelationId, list_nth_oid(found, i), RewriteRelationId))
+		{
+			Oid above = retype_view_of_rule(lfirst_oid(lc));
+
+			if (OidIsValid(above))
+				found = list_append_unique_oid(found, above);
+		}
+	}
+	return found;
 }

@@ -7,6 +7,7 @@
 
 #include "nodes/parsenodes.h"
 
+extern List *retype_views_above(Oid relation);
 extern Oid retype_view_of_rule(Oid rule);
 extern List *retype_find_views(Oid table, AttrNumber column);
 extern void retype_release_column(Oid view, Oid table, AttrNumber column);
