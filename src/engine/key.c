@@ -9,6 +9,7 @@
 
 #include "catalog/pg_collation.h"
 #include "catalog/pg_operator.h"
+#include "common/hashfn.h"
 #include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/datum.h"
@@ -91,6 +92,24 @@ key_prefix(const KeyDesc *desc, Key key)
 		return PG_INT64_MAX;
 	return sort->comparator == ssup_datum_int32_cmp ? DatumGetInt32(key.values[0])
 													: DatumGetInt64(key.values[0]);
+}
+
+/* Equal keys have the same hash only if they have the same bytes. */
+uint32
+key_hash_bytes(const KeyDesc *desc, Key key)
+{
+	uint32 hash = 0;
+
+	for (int i = 0; i < desc->count; i++)
+	{
+		const KeyColumn *column = &desc->columns[i];
+		uint64 word = key.isnull[i] ? 0 : key.values[i];
+
+		if (!key.isnull[i] && !column->byval)
+			word = datum_image_hash(key.values[i], false, column->length);
+		hash = murmurhash32(hash * 31 + ((uint32) word ^ (uint32) (word >> 32) * 0x9E3779B1U));
+	}
+	return hash;
 }
 
 /* Sorts rows by the key that begins at index "first", and then by so many int8s that follow it. */

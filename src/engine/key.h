@@ -36,6 +36,7 @@ extern void key_set_order(KeyDesc *desc, int place, Oid less, Oid collation);
 extern Oid key_collation(Oid collation);
 extern int key_compare(KeyDesc *desc, Key a, Key b);
 extern int64 key_prefix(const KeyDesc *desc, Key key);
+extern uint32 key_hash_bytes(const KeyDesc *desc, Key key);
 extern Tuplesortstate *key_begin_sort(const KeyDesc *desc, TupleDesc row, int first, int nnumbers);
 extern Key key_copy(const KeyDesc *desc, Key key);
 

@@ -127,6 +127,7 @@ merge_cells(Sweep *sweep, Cell *target, Cell *later)
 	slice->last = Max(slice->last, later->slice.last);
 	slice->rows += later->slice.rows;
 	slice->fresh |= later->slice.fresh;
+	slice->is_new &= later->slice.is_new;
 	if (slice_pos_compare(&later->reach, &target->reach) > 0)
 		target->reach = later->reach;
 	target->logged.to = later->logged.to;
@@ -146,6 +147,8 @@ read_cell(Sweep *sweep)
 
 	CHECK_FOR_INTERRUPTS();
 	sweep->source_done = cell == NULL;
+	if (cell != NULL)
+		cell->slice.is_new = cell->slice.fresh;
 	if (cell != NULL && sweep->log != NULL)
 		cell->logged =
 			chunk_log_append(sweep->log, cell->chunk.next, cell->chunk.end - cell->chunk.next);

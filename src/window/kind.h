@@ -67,6 +67,7 @@ typedef struct Slice
 	int64 note;		/* the kind's own: it is stored with the slice */
 	bool spent;		/* all its windows are sealed, and its aggregates are gone */
 	bool fresh;		/* it has rows of this pass */
+	bool is_new;	/* and no others */
 	bool bundle;	/* it stands for several: see is_settled */
 	SliceFate fate; /* SLICE_KEEP until the kind decides otherwise */
 } Slice;
@@ -96,6 +97,7 @@ typedef struct Window
 	int64 decided_by; /* the time of the last row that must be there for it to be sealed */
 	int64 alarm_at;	  /* if keys fall silent: the clock at which it will change with no new row */
 	bool moved;		  /* this pass may have changed it, though it has no fresh slice */
+	bool is_new;	  /* no earlier pass had it, nor, if bounds move, any that starts within it */
 } Window;
 
 /* What a kind remembers from one window of a key to the next. Zeroed for each key. */

@@ -70,6 +70,7 @@ static bool
 sliding_next(WindowShape *base, SliceFeed *feed, Window *window)
 {
 	int64 *index = &feed->cursor.index;
+	Slice *own;
 	Slice *next;
 
 	if (*index == feed->length)
@@ -79,7 +80,9 @@ sliding_next(WindowShape *base, SliceFeed *feed, Window *window)
 		feed->push(feed);
 	}
 
-	sliding_window_at((SlidingDef *) base, feed->at(feed, (int) (*index)++)->pos.major, window);
+	own = feed->at(feed, (int) (*index)++);
+	sliding_window_at((SlidingDef *) base, own->pos.major, window);
+	window->is_new = own->is_new;
 	if (window->emit_at > feed->until)
 		return false;
 

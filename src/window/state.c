@@ -49,9 +49,11 @@ state_next(WindowShape *def, SliceFeed *feed, Window *window)
 
 	if (feed->peek(feed) == NULL)
 		return false;
+	window->is_new = feed->peek(feed)->is_new;
 	feed->push(feed);
 	while ((next = feed->peek(feed)) != NULL && feed->same_state(feed, feed->at(feed, 0), next))
 	{
+		window->is_new &= next->is_new;
 		if (next->last < feed->fixed)
 			feed->absorb(feed);
 		else

@@ -19,6 +19,10 @@
 #include "stream/state/watermark_set.h"
 #include "support/limit.h"
 
+/* The cache has at least this many places for each member, until it has the most. */
+#define PLACES_FOR_EACH_MEMBER 8
+#define MAX_PLACES 65536
+
 enum
 {
 	COLUMN_ID,
@@ -42,6 +46,8 @@ struct WatermarkSet
 	RBTree *tree;
 	List *members;
 	Watermark *recent;
+	Watermark **cache; /* by a value's hash, to spare most rows the tree */
+	uint32 places;	   /* a power of two */
 };
 
 /* The types of the values of watermark_by. */
@@ -106,6 +112,8 @@ watermark_set_open(const StepContext *context)
 	set->desc = key_desc_create(values, 0, values->natts);
 	set->table = table_begin(context->stream->parts[PART_WATERMARKS], !context->read_only);
 	set->by_value = open_by_value(set->table.relation, context->snapshot);
+	set->places = PLACES_FOR_EACH_MEMBER;
+	set->cache = MemoryContextAllocZero(set->context, set->places * sizeof(Watermark *));
 	set->tree =
 		rbt_create(sizeof(Watermark), compare_nodes, keep_existing, allocate_node, NULL, set);
 	return set;
@@ -156,6 +164,12 @@ add_member(WatermarkSet *set, Key value, TupleTableSlot *row)
 
 	added = (Watermark *) rbt_insert(set->tree, &member.node, &is_new);
 	set->members = lappend(set->members, added);
+	if (set->places < MAX_PLACES && (uint32) list_length(set->members) > set->places / PLACES_FOR_EACH_MEMBER)
+	{
+		pfree(set->cache);
+		set->places *= 2;
+		set->cache = palloc0(set->places * sizeof(Watermark *));
+	}
 	MemoryContextSwitchTo(caller);
 	limit_check(set->context, "the watermarks that one pass touches",
 				"use a watermark_by with fewer values");
@@ -167,11 +181,15 @@ Watermark *
 watermark_set_get(WatermarkSet *set, Key value)
 {
 	Watermark *member;
+	uint32 hash;
 
 	if (set->recent != NULL && key_compare(set->desc, set->recent->value, value) == 0)
 		return set->recent;
 
-	member = find_member(set, value);
+	hash = key_hash_bytes(set->desc, value);
+	member = set->cache[hash & (set->places - 1)];
+	if (member == NULL || key_compare(set->desc, member->value, value) != 0)
+		member = find_member(set, value);
 	if (member == NULL)
 	{
 		bool found;
@@ -182,7 +200,7 @@ watermark_set_get(WatermarkSet *set, Key value)
 		found = find_value(set->by_value, value);
 		member = add_member(set, value, found ? set->by_value->row : NULL);
 	}
-	set->recent = member;
+	set->recent = set->cache[hash & (set->places - 1)] = member;
 	return member;
 }
 

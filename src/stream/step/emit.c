@@ -21,6 +21,7 @@ typedef struct Emission
 	SelectList *select_list;
 	bool on_update;
 	bool afresh;	  /* nothing is known of the rows that unsealed windows have */
+	bool follows_state; /* every unsealed row was made from slices that are stored */
 	bool only_sealed; /* another step writes the rest */
 } Emission;
 
@@ -68,6 +69,8 @@ visit_window(Step *step, const Visit *visit, void *context)
 	bool was_emitted = window->emit_at <= before->watermark;
 	bool changed = visit->swept.changed || emission->afresh;
 	bool written_early = emission->on_update || emission->afresh;
+	bool is_new = window->is_new && emission->follows_state;
+	bool may_exist = (written_early || was_emitted) && !is_new;
 
 	/* Its slices cannot be stored, so there is no later time to report it. */
 	if (!visit->key_fits)
@@ -78,12 +81,12 @@ visit_window(Step *step, const Visit *visit, void *context)
 	if (emission->only_sealed && !is_sealed)
 		return;
 
-	if (changed && shape->kind->bounds_move &&
+	if (changed && !is_new && shape->kind->bounds_move &&
 		(written_early || shape->immediate || before->sealed < before->watermark))
-		result_displace(emission->result, visit->key, &window->range);
+		may_exist &= result_displace(emission->result, visit->key, &window->range);
 
 	if ((is_emitted && !was_emitted) || (changed && (is_emitted || emission->on_update)))
-		write_window(step, emission, visit, written_early || was_emitted, is_emitted);
+		write_window(step, emission, visit, may_exist, is_emitted);
 	else if (is_sealed && result_records_seals(emission->result))
 		result_seal(emission->result, visit->key, &window->range);
 }
@@ -109,6 +112,8 @@ emit_windows(Step *step)
 		.afresh = sees_all || emit_is_provisional(step->execution),
 		.only_sealed = emit_is_provisional(step->execution) && !step->policy.read_only};
 
+	emission.follows_state =
+		!emission.afresh && !step->policy.reads_source && !step->policy.ignores_state;
 	step_sweep(step, (SweepVisitor){.window = visit_window, .context = &emission});
 
 	select_list_end(emission.select_list);

@@ -411,24 +411,30 @@ result_add_tombstone(ResultWriter *result, Key key, const TimeRange *range)
 		notes_add(result->tombstones, &(Note){NOTE_TOMBSTONE, key, *range, TIME_MAX});
 }
 
-/* Deletes the key's rows for other windows that start within this one. */
-void
+/* Deletes the key's rows for other windows that start within this one. Returns whether it has one itself. */
+bool
 result_displace(ResultWriter *result, Key key, const TimeRange *range)
 {
 	TimeRange shortest = {range->start, range->start, RANGE_LB_INC | RANGE_UB_INC};
 	TimeRange own;
 	TimeRange found;
+	bool exists = false;
 
 	(void) as_stored(result, range, &own);
 	seek(result, key, as_stored(result, range->start != TIME_MAX ? &shortest : range, &found));
-	while (next_old_row(result, &found) &&
-		   found.start < time_add(own.end, (own.flags & RANGE_UB_INC) != 0))
+	while (next_old_row(result, &found))
 	{
 		if (same_range(&found, &own))
-			continue;
-		mark_seen(result);
-		delete_old_row(result, key, &found);
+			exists = true;
+		else if (found.start >= time_add(own.end, (own.flags & RANGE_UB_INC) != 0))
+			break;
+		else
+		{
+			mark_seen(result);
+			delete_old_row(result, key, &found);
+		}
 	}
+	return exists;
 }
 
 /* Records that a window is sealed as it stands. */

@@ -26,7 +26,7 @@ extern void result_put(ResultWriter *result, Key key, const TimeRange *range, Ke
 extern void result_remove(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_add_tombstone(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_retract(ResultWriter *result, Key key, const TimeRange *range);
-extern void result_displace(ResultWriter *result, Key key, const TimeRange *range);
+extern bool result_displace(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_seal(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_prune(ResultWriter *result, const char *condition);
 extern void result_prune_sealing(ResultWriter *result, const char *condition,
