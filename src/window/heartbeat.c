@@ -27,11 +27,18 @@ heartbeat_define(Oid time_type, const NullableDatum *args, int nargs)
 }
 
 static int64
-silent_after(WindowShape *def, SliceFeed *feed, const Slice *slice)
+silent_after(WindowShape *def, NullableDatum value)
 {
-	NullableDatum value = feed->first_state(feed, slice);
-
 	return value.isnull ? 0 : time_span_argument(def->time_type, value, "silent_after", false);
+}
+
+/* A row that is known only by its time has no arguments. */
+static void
+heartbeat_place(WindowShape *def, const RowTime *row, Placement *placement)
+{
+	state_window_place(def, row, placement);
+	if (row->arguments != NULL)
+		placement->note = silent_after(def, (NullableDatum){row->arguments[0], row->isnull[0]});
 }
 
 /* When silence begins after a row, or TIME_MAX. */
@@ -70,7 +77,7 @@ static int64
 queue_run(WindowShape *def, SliceFeed *feed, Window *window)
 {
 	WindowCursor *cursor = &feed->cursor;
-	int64 patience = silent_after(def, feed, feed->peek(feed));
+	int64 patience = silent_after(def, feed->first_state(feed, feed->peek(feed)));
 
 	for (;;)
 	{
@@ -137,10 +144,14 @@ heartbeat_outlook(WindowShape *def, Slice *slice, const Marks *marks, SliceOutlo
 	state_kind.outlook(def, slice, marks, outlook);
 }
 
+/* The cursor's start is the time of the row before. If that has the same state, it has the same note. */
 static bool
-heartbeat_joins_previous(WindowShape *def, int64 number)
+heartbeat_continues(WindowShape *def, WindowCursor *cursor, int64 time, int64 *note)
 {
-	return false;
+	bool joins = cursor->started && time <= silence_after_row(def, cursor->start, *note);
+
+	*cursor = (WindowCursor){.started = true, .start = time};
+	return joins;
 }
 
 const WindowKind heartbeat_kind = {
@@ -154,7 +165,7 @@ const WindowKind heartbeat_kind = {
 	.falls_silent = true,
 	.waits_for = "Each key's last window stays open until a row with another state arrives.",
 	.define = heartbeat_define,
-	.place = state_window_place,
+	.place = heartbeat_place,
 	.next = heartbeat_next,
 	.seal_points = window_seal_points_onward,
 	.reach = window_reach_all,
@@ -164,7 +175,8 @@ const WindowKind heartbeat_kind = {
 	.affected = state_window_affected,
 	.rows_needed = state_window_rows_needed,
 	.is_late = window_is_late_at_once,
-	.joins_previous = heartbeat_joins_previous,
+	.joins_previous = state_window_joins_previous,
+	.continues = heartbeat_continues,
 };
 
 PG_FUNCTION_INFO_V1(windowing_heartbeat_window);

@@ -97,8 +97,8 @@ state_window_rows_needed(WindowShape *def, Span windows)
 	return (Span){windows.since, time_add(windows.until, 1)};
 }
 
-static bool
-state_joins_previous(WindowShape *def, int64 number)
+bool
+state_window_joins_previous(WindowShape *def, int64 number)
 {
 	return true;
 }
@@ -123,7 +123,7 @@ const WindowKind state_kind = {
 	.affected = state_window_affected,
 	.rows_needed = state_window_rows_needed,
 	.is_late = window_is_late_at_once,
-	.joins_previous = state_joins_previous,
+	.joins_previous = state_window_joins_previous,
 };
 
 PG_FUNCTION_INFO_V1(windowing_state_window);

@@ -3,7 +3,8 @@
  *		Writes back the slices that a sweep has changed, deletes those that are done, bundles old ones.
  *
  * A new bundle has twice as many parts as its key has bundles. So of a key's n slices, a pass reads
- * a number of rows and parts that grows as the square root of n.
+ * a number of rows and parts that grows as the square root of n. A row costs far more than a part,
+ * so slices that come all at once make larger bundles.
  */
 #include "postgres.h"
 
@@ -18,6 +19,9 @@
 #define CHUNK_TARGET_SIZE (256 * 1024)
 
 #define MIN_BUNDLE_PARTS 16
+
+/* A bundle has up to this many times the parts that it needs. */
+#define BUNDLE_LEEWAY 4
 
 typedef struct PendingSlice
 {
@@ -113,7 +117,7 @@ clear_pending(State *state)
 
 /* Too few slices came for a bundle, so each is written by itself. */
 static void
-write_pending(State *state)
+write_singly(State *state)
 {
 	PendingBundle *waiting = &state->pending_bundle;
 	PendingSlice *pending = (PendingSlice *) waiting->slices.data;
@@ -164,6 +168,21 @@ bundle_pending(State *state)
 	clear_pending(state);
 }
 
+static inline int
+parts_needed(const State *state)
+{
+	return Max(MIN_BUNDLE_PARTS, 2 * state->nbundles);
+}
+
+static void
+write_pending(State *state)
+{
+	if (state->pending_bundle.count >= parts_needed(state))
+		bundle_pending(state);
+	else
+		write_singly(state);
+}
+
 static void
 add_pending(State *state, const Cell *cell, bool changed, int64 due)
 {
@@ -173,7 +192,7 @@ add_pending(State *state, const Cell *cell, bool changed, int64 due)
 	bundle_write_part(state->step.engine, cell, &waiting->parts);
 	pending.end = waiting->parts.len;
 	bytes_write(&waiting->slices, &pending, sizeof(pending));
-	if (++waiting->count >= Max(MIN_BUNDLE_PARTS, 2 * state->nbundles) ||
+	if (++waiting->count >= BUNDLE_LEEWAY * parts_needed(state) ||
 		(waiting->count > 1 && waiting->parts.len >= CHUNK_TARGET_SIZE))
 		bundle_pending(state);
 }

@@ -164,7 +164,8 @@ add_member(WatermarkSet *set, Key value, TupleTableSlot *row)
 
 	added = (Watermark *) rbt_insert(set->tree, &member.node, &is_new);
 	set->members = lappend(set->members, added);
-	if (set->places < MAX_PLACES && (uint32) list_length(set->members) > set->places / PLACES_FOR_EACH_MEMBER)
+	if (set->places < MAX_PLACES &&
+		(uint32) list_length(set->members) > set->places / PLACES_FOR_EACH_MEMBER)
 	{
 		pfree(set->cache);
 		set->places *= 2;

@@ -20,9 +20,9 @@ typedef struct Emission
 	ResultWriter *result;
 	SelectList *select_list;
 	bool on_update;
-	bool afresh;	  /* nothing is known of the rows that unsealed windows have */
+	bool afresh;		/* nothing is known of the rows that unsealed windows have */
 	bool follows_state; /* every unsealed row was made from slices that are stored */
-	bool only_sealed; /* another step writes the rest */
+	bool only_sealed;	/* another step writes the rest */
 } Emission;
 
 /*

@@ -106,6 +106,18 @@ result_range(const WindowShape *shape, const TimeRange *range)
 	return stored;
 }
 
+/* A range that a sink has packed would stay so, in the table and its indexes. */
+static void
+store_window_as_table(const ResultWriter *result, RowSink *sink)
+{
+	TupleDesc table = RelationGetDescr(result->cursor->scan->heapRelation);
+	int column = result->step->definition->window_column;
+
+	TupleDescAttr(sink->desc, column)->attstorage =
+		TupleDescAttr(table, result->places[column])->attstorage;
+	populate_compact_attribute(sink->desc, column);
+}
+
 ResultWriter *
 result_open(Step *step, bool will_prune)
 {
@@ -139,6 +151,7 @@ result_open(Step *step, bool will_prune)
 	result->deletes = sink_create(place, NULL);
 	result->updates = sink_create(place, result->columns);
 	result->inserts = sink_create(NULL, result->columns);
+	store_window_as_table(result, result->inserts);
 	if (OidIsValid(step->stream->parts[PART_CHANGES]))
 		result->changes = sink_create(result_change_columns(), result->columns);
 	if (OidIsValid(step->stream->parts[PART_LEDGER]))
