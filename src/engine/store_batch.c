@@ -83,6 +83,18 @@ take_row(Store *store, InputBatch *batch, int place, bool has_rest)
 	return store_is_full(store) || has_most;
 }
 
+/* All of it, unless there are many aggregates. */
+static inline void
+prefetch_slice(const void *slice, Size size)
+{
+	const char *bytes = slice;
+
+	prefetch(bytes);
+	prefetch(bytes + CACHE_LINE);
+	prefetch(bytes + Min(2 * CACHE_LINE, size - 1));
+	prefetch(bytes + size - 1);
+}
+
 /*
  * Makes the run's images, and asks for the places and the slices that they lead to. In short loops, the
  * processor waits for many of these at once. "nkeys" and "words" may be constants, for speed.
@@ -97,6 +109,10 @@ look_ahead(Store *store, const InputBatch *batch, int nkeys, int words)
 	const int *rows = store->run->rows;
 	RunKeys *keys = store->run_keys;
 	int count = store->run->count;
+	const int64 *times = batch->times;
+	Size size = store->slice_size - store->extra_size;
+	const OpenSlice *left[MAX_RUN_ROWS];
+	int nleft = 0;
 
 	for (int i = 0; i < count; i++)
 	{
@@ -110,11 +126,26 @@ look_ahead(Store *store, const InputBatch *batch, int nkeys, int words)
 	}
 	for (int i = 0; i < count; i++)
 	{
-		const char *slice = (char *) hot_place(&hot, keys->hashes[i], 0, words)->recent.slice;
+		const RecentSlice *recent = &hot_place(&hot, keys->hashes[i], 0, words)->recent;
+		int64 time = times[rows[i]];
 
-		prefetch(slice);
-		prefetch(slice + CACHE_LINE);
-		prefetch(slice + 2 * CACHE_LINE);
+		prefetch_slice(recent->slice, size);
+		left[nleft] = recent->slice;
+		nleft += keys->has_image[i] & (recent->slice != NULL) &
+				 ((time < recent->from) | (time > recent->until));
+	}
+
+	/* A row that leaves its key's slice goes to the one before, or to a new one. */
+	for (int i = 0; i < nleft; i++)
+	{
+		prefetch(left[i]->key);
+		prefetch(&left[i]->key->recent[1].slice);
+	}
+	for (int i = 0; i < nleft; i++)
+	{
+		prefetch(left[i]->key->recent[0].slice);
+		prefetch(left[i]->key->recent[1].slice);
+		prefetch_slice(left[i]->key->room, size);
 	}
 }
 
