@@ -112,7 +112,7 @@ read_description(Oid constraint)
 		call = stringToNode(TextDatumGetCString(
 			SysCacheGetAttr(CONSTROID, tuple, Anum_pg_constraint_conbin, &isnull)));
 	ReleaseSysCache(tuple);
-	if (!level_is_call((Node *) call, MARK) || !level_has_constant_arguments(call))
+	if (call == NULL || !level_is_call((Node *) call, MARK) || !level_has_constant_arguments(call))
 		return NULL;
 
 	alerting = palloc(sizeof(Alerting));

@@ -48,7 +48,7 @@ code_owner(Oid catalog, Oid object)
 
 /* A level's view repeats the formulas below it. Their owners could replace what those call. */
 static void
-refuse_code_of(const Level *level, Oid role)
+refuse_code_of(const Level *level, Oid member)
 {
 	static const Oid catalogs[] = {ProcedureRelationId, OperatorRelationId, TypeRelationId};
 	Oid rule = get_rewrite_oid(level->view, ViewSelectRuleName, false);
@@ -58,12 +58,12 @@ refuse_code_of(const Level *level, Oid role)
 	{
 		foreach(lc, depend_references(RewriteRelationId, rule, catalogs[i]))
 		{
-			Oid owner = code_owner(catalogs[i], lfirst_oid(lc));
+			Oid owning_role = code_owner(catalogs[i], lfirst_oid(lc));
 
-			if (OidIsValid(owner) && has_privs_of_role(role, owner))
+			if (OidIsValid(owning_role) && has_privs_of_role(member, owning_role))
 				ereport(ERROR, errcode(ERRCODE_INSUFFICIENT_PRIVILEGE),
 						errmsg("the alerts of %s would run code of role \"%s\" as role \"%s\"",
-							   level->name, GetUserNameFromId(role, false),
+							   level->name, GetUserNameFromId(member, false),
 							   GetUserNameFromId(level->owner, false)),
 						errdetail("Its view uses %s.",
 								  getObjectDescription(
