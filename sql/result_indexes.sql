@@ -13,8 +13,10 @@ SELECT count(windowing.advance(windowing.create_stream(name, query, every => NUL
     ('hours', $$ SELECT tumble(ts, '1 hour') AS during, k, count(*) FROM ev GROUP BY 1, 2 $$),
     ('visits', $$ SELECT session(ts, '10 min') AS during, k, count(*) FROM ev GROUP BY 1, 2 $$),
     ('local', $$ SELECT hop(ts::timestamp, '1 hour', '2 hours') AS during, k, count(*) FROM ev GROUP BY 1, 2 $$),
-    ('report', $$ SELECT date_trunc('hour', ts) AS hour, k, count(*) FROM ev GROUP BY 1, 2 $$)) AS s (name, query);
-ANALYZE hours, visits, local, report;
+    ('report', $$ SELECT date_trunc('hour', ts) AS hour, k, count(*) FROM ev GROUP BY 1, 2 $$),
+    ('days', $$ SELECT ts::date AS start, k, extract(hour FROM ts) FROM ev GROUP BY 1, 2, 3 $$),
+    ('clock', $$ SELECT date_trunc('hour', ts::timestamp) AS start, k FROM ev GROUP BY 1, 2 $$)) AS s (name, query);
+ANALYZE hours, visits, local, report, days, clock;
 SELECT indexdef FROM pg_indexes WHERE schemaname = 'result_indexes' AND indexdef ~ 'gist' ORDER BY 1;
 
 -- How many rows a query gives, and whether it reads under a tenth of the table for them.
@@ -71,9 +73,13 @@ RESET plan_cache_mode;
 -- And a role under row security.
 CREATE ROLE regress_result_reader;
 GRANT USAGE ON SCHEMA result_indexes TO regress_result_reader;
-GRANT SELECT ON hours, hours_live, report, report_live TO regress_result_reader;
+GRANT SELECT ON hours, hours_live, report, report_live, days_live, clock_live TO regress_result_reader;
 ALTER TABLE hours ENABLE ROW LEVEL SECURITY;
 ALTER TABLE report ENABLE ROW LEVEL SECURITY;
+ALTER TABLE days ENABLE ROW LEVEL SECURITY;
+ALTER TABLE clock ENABLE ROW LEVEL SECURITY;
+CREATE POLICY even ON days USING (k % 2 = 0);
+CREATE POLICY even ON clock USING (k % 2 = 0);
 CREATE POLICY even ON hours USING (k IN (2, 4, 6, 8, 10));
 CREATE POLICY even ON report USING (k IN (2, 4, 6, 8, 10));
 SET ROLE regress_result_reader;
@@ -84,6 +90,16 @@ FROM unnest(ARRAY[
     $$WHERE during && '[2024-01-20, 2024-01-20 03:00)'$$,
     $$ORDER BY during DESC LIMIT 15$$]) AS tail;
 SELECT reads('report', $$SELECT * FROM report_live WHERE hour BETWEEN '2024-01-20' AND '2024-01-20 02:00'$$);
+SELECT tail, reads('report', 'SELECT * FROM report WHERE ' || tail) AS report,
+    reads('report', 'SELECT * FROM report_live WHERE ' || tail) AS live
+FROM unnest(ARRAY[
+    $$hour >= date '2024-02-11'$$, $$timestamp '2024-01-01 03:00' > hour$$, $$hour = date '2024-01-20'$$,
+    $$hour > current_date$$]) AS tail;
+SELECT tail, reads('days', 'SELECT * FROM days_live WHERE ' || tail) AS days,
+    reads('clock', 'SELECT * FROM clock_live WHERE ' || tail) AS clock
+FROM unnest(ARRAY[
+    $$start >= timestamptz '2024-02-10 00:00'$$, $$start < timestamptz '2024-01-02 00:01'$$,
+    $$start = timestamptz '2024-01-20'$$, $$start > timestamptz 'infinity'$$]) AS tail;
 SELECT string_agg(k::text, ' ') FROM (SELECT k FROM hours_live ORDER BY during DESC, k LIMIT 7) AS newest;
 RESET ROLE;
 

@@ -18,6 +18,7 @@
 #include "stream/capture/delete_header.h"
 #include "stream/capture/move.h"
 #include "stream/capture/trigger.h"
+#include "stream/catalog/stream.h"
 #include "stream/ddl/ddl.h"
 #include "stream/inspect/live.h"
 #include "stream/inspect/policies.h"
@@ -31,6 +32,12 @@ PG_MODULE_MAGIC;
 
 PGDLLEXPORT void _PG_init(void);
 
+static bool
+is_result(Oid table)
+{
+	return catalog_exists() && catalog_read_definition(table, NULL) != NULL;
+}
+
 void
 _PG_init(void)
 {
@@ -38,7 +45,7 @@ _PG_init(void)
 	pace_init();
 	subplan_init();
 	path_init();
-	start_bounds_init();
+	start_bounds_init(is_result);
 	start_order_init();
 	capture_init();
 	delete_header_init();

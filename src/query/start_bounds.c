@@ -10,7 +10,8 @@
  * only let through all that those do.
  *
  * None of them can fail or have an effect for any row, so they also reach an index under row security. The
- * server does not know that of lower(), and keeps the query's own bounds on it away from the index there.
+ * server does not know that of lower(), nor of comparing two types of time, and keeps the query's own bounds
+ * away from the index there.
  */
 #include "postgres.h"
 
@@ -26,6 +27,7 @@
 #include "parser/parse_coerce.h"
 #include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
+#include "utils/timestamp.h"
 #include "utils/typcache.h"
 
 #include "query/start_index.h"
@@ -41,6 +43,7 @@ typedef struct StartBounds
 } StartBounds;
 
 static set_rel_pathlist_hook_type previous_hook;
+static ResultTest is_result;
 
 static Expr *
 call_of(Oid function, Oid type, List *arguments)
@@ -202,6 +205,58 @@ read_comparison(StartBounds *bounds, Node *left, Oid operator_id, Node *value)
 		read_bound(bounds, call->funcid == F_UPPER_ANYRANGE, operator_id, (Expr *) value);
 }
 
+/* "time" is a timestamp or a timestamptz. */
+static Expr *
+plus_day(Expr *time, int sign)
+{
+	Oid type = exprType((Node *) time);
+	Interval *day = palloc0(sizeof(Interval));
+
+	day->time = sign * USECS_PER_DAY;
+	return call_of(type == TIMESTAMPOID ? F_TIMESTAMP_PL_INTERVAL : F_TIMESTAMPTZ_PL_INTERVAL, type,
+				   list_make2(time, makeConst(INTERVALOID, -1, InvalidOid, sizeof(Interval),
+											  IntervalPGetDatum(day), false, false)));
+}
+
+static Expr *
+converted_bound(Node *column, int strategy, Expr *time)
+{
+	return comparison_of(column, (int16) strategy,
+						 coerce_to_specific_type(NULL, (Node *) time, exprType(column), "a bound"));
+}
+
+static bool
+is_on_calendar(Oid type)
+{
+	return type == DATEOID || type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+}
+
+/* What follows from "column operator value" for two types of time, as in day >= current_date - 7. */
+static List *
+bounds_of_own_type(Node *column, Oid operator_id, Expr *value)
+{
+	Oid type = exprType(column);
+	Oid given = exprType((Node *) value);
+	List *bounds = NIL;
+	int strategy;
+
+	if (!IsA(column, Var) || type == given || !is_on_calendar(type) || !is_on_calendar(given) ||
+		!is_pseudo_constant_clause((Node *) value) || contain_subplans((Node *) value) ||
+		(strategy = get_op_opfamily_strategy(operator_id, family_of(column))) == InvalidStrategy)
+		return NIL;
+
+	/* The server converts the value here, and otherwise the column, which no cast undoes exactly. */
+	if (type == TIMESTAMPTZOID || given == DATEOID)
+		return list_make1(converted_bound(column, strategy, value));
+	if (strategy <= BTEqualStrategyNumber)
+		bounds =
+			lappend(bounds, converted_bound(column, BTLessEqualStrategyNumber, plus_day(value, 1)));
+	if (strategy >= BTEqualStrategyNumber)
+		bounds = lappend(
+			bounds, converted_bound(column, BTGreaterEqualStrategyNumber, plus_day(value, -1)));
+	return bounds;
+}
+
 static void
 add_paths(PlannerInfo *root, RelOptInfo *rel, List *conditions)
 {
@@ -221,12 +276,17 @@ static void
 plan_relation(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *entry)
 {
 	StartBounds bounds = {0};
+	List *of_columns = NIL;
+	bool has_ranges;
 	ListCell *lc;
 
 	if (previous_hook != NULL)
 		previous_hook(root, rel, index, entry);
 	if (entry->inh || entry->tablesample != NULL || rel->baserestrictinfo == NIL ||
-		IS_DUMMY_REL(rel) || !start_index_find(rel, &bounds.column))
+		rel->indexlist == NIL || IS_DUMMY_REL(rel))
+		return;
+	has_ranges = start_index_find(rel, &bounds.column);
+	if (!has_ranges && entry->securityQuals == NIL)
 		return;
 
 	foreach(lc, rel->baserestrictinfo)
@@ -235,10 +295,21 @@ plan_relation(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *en
 
 		if (!IsA(test, OpExpr) || list_length(test->args) != 2)
 			continue;
-		read_comparison(&bounds, linitial(test->args), test->opno, lsecond(test->args));
-		read_comparison(&bounds, lsecond(test->args), get_commutator(test->opno),
-						linitial(test->args));
+		for (int side = 0; side < 2; side++)
+		{
+			Node *left = list_nth(test->args, side);
+			Node *value = list_nth(test->args, 1 - side);
+			Oid operator_id = side == 0 ? test->opno : get_commutator(test->opno);
+
+			if (has_ranges)
+				read_comparison(&bounds, left, operator_id, value);
+			if (entry->securityQuals != NIL)
+				of_columns =
+					list_concat(of_columns, bounds_of_own_type(left, operator_id, (Expr *) value));
+		}
 	}
+	if (of_columns != NIL && is_result(entry->relid))
+		bounds.of_all = list_concat(bounds.of_all, of_columns);
 	if (bounds.of_all != NIL && entry->securityQuals != NIL)
 		add_paths(root, rel, bounds.of_all);
 	if (bounds.of_short != NIL)
@@ -249,8 +320,9 @@ plan_relation(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *en
 }
 
 void
-start_bounds_init(void)
+start_bounds_init(ResultTest test)
 {
+	is_result = test;
 	previous_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = plan_relation;
 }

@@ -19,6 +19,9 @@ typedef struct WindowColumn
 	Expr *is_long; /* that index's predicate */
 } WindowColumn;
 
+/* Is a table a stream's result? */
+typedef bool (*ResultTest)(Oid table);
+
 /* start_index.c */
 extern int64 start_index_longest(WindowShape *shape);
 extern bool start_index_is_long_test(const List *predicate);
@@ -27,7 +30,7 @@ extern List *start_index_paths(PlannerInfo *root, const RelOptInfo *rel, List *c
 							   List *order, double rows);
 
 /* start_bounds.c */
-extern void start_bounds_init(void);
+extern void start_bounds_init(ResultTest test);
 
 /* start_order.c */
 extern void start_order_init(void);
