@@ -115,7 +115,11 @@ SELECT item, try_item(item) FROM unnest(ARRAY[
     $$lower(tumble(ts, '1 month', 'Europe/Oslo'))::date$$, $$lower(tumble(number, 7))$$,
     $$to_char(date_trunc('month', ts), 'YYYY-MM')$$, $$to_char(date_trunc('week', ts), 'IYYY-"W"IW')$$,
     $$extract(epoch FROM date_trunc('hour', ts))::bigint * 1000$$,
-    $$date_trunc('month', ts) + interval '1 month'$$, $$ts::date::text$$]) AS item;
+    $$date_trunc('month', ts) + interval '1 month'$$, $$ts::date::text$$,
+    $$date_trunc('day', ts) AT TIME ZONE 'America/New_York'$$,
+    $$to_char(ts, 'YYYY-MM')$$, $$to_char(local, 'DD Mon YYYY')$$, $$to_char(day, 'YYYY "Q"Q')$$,
+    $$to_char(ts, 'IYYY-IW')$$, $$to_char(ts, 'YYYY-MM-DD HH24:00')$$, $$to_char(ts, 'YYYY "MM" Dy')$$,
+    $$to_char(ts AT TIME ZONE 'Asia/Tokyo', 'YYYYMMDD')$$]) AS item;
 
 SELECT try(query) FROM unnest(ARRAY[
     $$SELECT date_trunc('month', ts)::date AS m, count(*) FROM ev GROUP BY date_trunc('month', ts)$$,
@@ -129,13 +133,20 @@ SELECT try(query) FROM unnest(ARRAY[
     $$SELECT d, count(*) FROM ev, LATERAL (SELECT ts::date AS d) AS x GROUP BY d$$,
     $$SELECT date_trunc('day', t) AS d, count(*) FROM (SELECT ts FROM ev UNION ALL SELECT local FROM ev) AS x (t) GROUP BY d$$,
     $$SELECT lower(tumble(ts, '1 week')) AS w, local::date AS d, count(*) FROM ev GROUP BY 1, 2$$,
+    $$SELECT ts::date AS d, to_char(local, 'YYYY') AS y, count(*) FROM ev GROUP BY 1, 2$$,
     $$SELECT tumble(ts, '1 week') AS w, ts::date AS d, count(*) FROM ev GROUP BY 1, 2$$]) AS query;
 
 -- These are no windows: they put different days together, or leave it open which time is meant.
 SELECT item, try_item(item) FROM unnest(ARRAY[
     $$to_char(date_trunc('month', ts), 'Mon')$$, $$to_char(date_trunc('hour', ts), 'YYYY-MM-DD HH24')$$,
-    $$extract(dow FROM date_trunc('day', ts))$$, $$date_trunc((ARRAY['day', 'week'])[k + 1], ts)$$]) AS item;
+    $$extract(dow FROM date_trunc('day', ts))$$, $$date_trunc((ARRAY['day', 'week'])[k + 1], ts)$$,
+    $$to_char(ts, 'MM-DD')$$, $$to_char(ts - local, 'YYYY')$$]) AS item;
 \set VERBOSITY default
+SELECT windowing.create_stream('s', $$ SELECT date_bin('15 min', ts, 'epoch')::timestamp FROM ev GROUP BY 1 $$);
+CREATE VIEW "Daily" AS SELECT ts::date, count(*) FROM ev GROUP BY 1;
+SELECT windowing.create_stream('s', $$ SELECT * FROM "Daily" $$);
+SELECT try(pg_get_viewdef('"Daily"'));
+SELECT windowing.create_stream('s', $$ WITH d AS (SELECT ts::date, count(*) FROM ev GROUP BY 1) TABLE d $$);
 SELECT windowing.create_stream('s', $$ SELECT ts::date AS a, local::date AS b FROM ev GROUP BY 1, 2 $$);
 SELECT windowing.create_stream('s', $$ SELECT date_bin('1 month', ts, '2024-01-01') FROM ev GROUP BY 1 $$);
 \set VERBOSITY sqlstate

@@ -34,6 +34,7 @@ extern Bucket *bucket_read_date(Expr *column);
 
 /* bucket_label.c */
 extern Bucket *bucket_behind_label(Expr *expression);
+extern const char *bucket_unit_of_text(Expr *expression);
 
 /* bucket_value.c */
 extern bool bucket_starts_window(const Bucket *bucket, int64 time);

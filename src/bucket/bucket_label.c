@@ -14,6 +14,7 @@
 #include "miscadmin.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/builtins.h"
+#include "utils/fmgroids.h"
 #include "utils/lsyscache.h"
 #include "utils/timestamp.h"
 
@@ -159,6 +160,20 @@ bucket_behind_epoch(Expr *expression)
 			   : NULL;
 }
 
+/* No clock has been put back by as much as a day, so longer windows start at different times on any. */
+static Bucket *
+bucket_behind_local_time(Expr *expression)
+{
+	TimeConversion conversion;
+	Bucket *bucket;
+
+	if (!conversion_read(expression, &conversion) || conversion.from != TIME_TIMESTAMPTZ ||
+		conversion.to != TIME_TIMESTAMP || conversion.zone == NULL ||
+		(bucket = bucket_with_shape(conversion.argument)) == NULL)
+		return NULL;
+	return bucket->size.in_months || bucket->size.count >= USECS_PER_DAY ? bucket : NULL;
+}
+
 /* NULL unless the expression has one value for each window of a bucket, and another for each other. */
 Bucket *
 bucket_behind_label(Expr *expression)
@@ -179,5 +194,35 @@ bucket_behind_label(Expr *expression)
 		(bucket = bucket_with_shape(linitial(sum->args))) != NULL &&
 		(constant = known_value(lsecond(sum->args))) != NULL)
 		return shift_keeps_apart(bucket, constant) ? bucket : NULL;
-	return bucket_behind_epoch(expression);
+	bucket = bucket_behind_local_time(expression);
+	return bucket != NULL ? bucket : bucket_behind_epoch(expression);
+}
+
+/*
+ * For to_char() of a time that is no bucket, the shortest unit of date_trunc() that the text tells: 'month'
+ * for 'YYYY-MM'. Rows with one text are in one such unit of the local time. NULL for any other expression.
+ */
+const char *
+bucket_unit_of_text(Expr *expression)
+{
+	static const char *const units[] = {"year", "month", "day", "hour", "minute", "second"};
+	static const char *const patterns[] = {"YYYY", "MM", "DD", "HH24", "MI", "SS"};
+	const FuncExpr *call = (FuncExpr *) expression;
+	const Const *constant;
+	const char *format;
+	size_t count = 0;
+
+	if (!IsA(call, FuncExpr) ||
+		(call->funcid != F_TO_CHAR_TIMESTAMP_TEXT && call->funcid != F_TO_CHAR_TIMESTAMPTZ_TEXT) ||
+		(constant = known_value(lsecond(call->args))) == NULL ||
+		bucket_read(linitial(call->args)) != NULL)
+		return NULL;
+	format = patterns_of(constant);
+	while (count < lengthof(patterns) && (strstr(format, patterns[count]) != NULL ||
+										  (count == 1 && strstr(format, "MON") != NULL)))
+		count++;
+
+	if (count == 0)
+		return strstr(format, "IYYY") != NULL && strstr(format, "IW") != NULL ? "week" : NULL;
+	return count == 1 && strchr(format, 'Q') != NULL ? "quarter" : units[count - 1];
 }

@@ -8,6 +8,7 @@
 #include "postgres.h"
 
 #include "access/relation.h"
+#include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
 #include "executor/executor.h"
 #include "nodes/makefuncs.h"
@@ -60,14 +61,31 @@ calls_time_bucket(Node *node, void *context)
 							expression_tree_walker(node, calls_time_bucket, context));
 }
 
+static bool
+has_bucket_inside(Node *node, void *context)
+{
+	return node != NULL && (bucket_read((Expr *) node) != NULL ||
+							expression_tree_walker(node, has_bucket_inside, context));
+}
+
 static const char *
-hint_at_window(Query *query)
+hint_at_window(Query *query, List *groups)
 {
 	const WindowKind *kind = NULL;
+	RangeTblEntry *only = list_length(query->rtable) == 1 ? linitial(query->rtable) : NULL;
 
+	if (groups == NIL && only != NULL && only->relkind == RELKIND_VIEW)
+		return psprintf("If the view has the GROUP BY, pass its own query: pg_get_viewdef(%s).",
+						quote_literal_cstr(DatumGetCString(
+							DirectFunctionCall1(regclassout, ObjectIdGetDatum(only->relid)))));
+	if (groups == NIL && only != NULL && only->subquery != NULL &&
+		only->subquery->groupClause != NIL)
+		return "Pass the query that has the GROUP BY, and put the rest in a view on the result.";
 	if (calls_time_bucket((Node *) query->targetList, NULL))
 		return "This call of time_bucket() is no window. With a zone, it takes only whole days or months, and no origin or offset. Use lower(tumble(ts, size, zone)), with constants.";
-	if (!find_any_window((Node *) query, &kind) || kind == NULL)
+	if (!find_any_window((Node *) query, &kind) && has_bucket_inside((Node *) groups, NULL))
+		return "What is around date_trunc() or its like could give two windows one value. Group by that call itself, with any AT TIME ZONE inside it. The select list may compute from it.";
+	if (kind == NULL)
 		return "Add one, such as date_trunc('day', ts), tumble(ts, '1 minute') or session(ts, '30 minutes'). Its sizes must be constants.";
 	return psprintf(
 		"Make the call of %s() itself an item of the outermost GROUP BY. The select list and HAVING may compute from it.",
@@ -115,7 +133,7 @@ find_window(Query *query, List *groups)
 		refuse_ungrouped_window(query);
 		ereport(ERROR, errcode(ERRCODE_GROUPING_ERROR),
 				errmsg("a stream's query must have a window in its GROUP BY"),
-				errhint("%s", hint_at_window(query)));
+				errhint("%s", hint_at_window(query, groups)));
 	}
 
 	return spec_read_call(
@@ -208,6 +226,20 @@ find_clock(const Definition *first)
 
 	foreach(lc, first->sources)
 		((Definition *) lfirst(lc))->clock = clock;
+}
+
+/* Has an analysed query's GROUP BY a window or a bucket, if only from a view or a subquery? */
+bool
+definition_has_window(const Query *analysed)
+{
+	Query *query = (Query *) copyObject(analysed);
+
+	ungroup(query);
+	(void) inline_from(query);
+	lift_windows(query);
+	return lift_has_window(query) ||
+		   report_find_bucket(get_sortgrouplist_exprs(query->groupClause, query->targetList)) !=
+			   NULL;
 }
 
 /* Takes apart a copy of an analysed query. Refuses it if that cannot be done. */

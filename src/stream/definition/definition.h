@@ -82,6 +82,7 @@ extern Definition *definition_load(const Stream *stream);
 extern Query *definition_view_query(Oid view, TupleDesc *columns);
 extern Expr *definition_over_outputs(const Definition *definition, Expr *expression);
 extern const char *definition_source_column(const Definition *definition, int column);
+extern bool definition_has_window(const Query *analysed);
 extern bool definition_is_cascade(const Definition *definition);
 
 /* branches.c */

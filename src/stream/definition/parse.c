@@ -338,6 +338,37 @@ location_of(const Bucket *bucket)
 			   : call->location;
 }
 
+/* The call or the cast that is written at a place of the select list or GROUP BY, or NULL. */
+static Node *
+written_at(const SelectStmt *select, int location)
+{
+	Written written = {location};
+
+	if (location >= 0)
+		(void) find_written((Node *) list_make2(select->targetList, select->groupClause), &written);
+	return written.found;
+}
+
+/* For to_char(ts, 'YYYY-MM'), date_trunc('month', ts::timestamp). NIL unless the item is such a text. */
+static List *
+truncation_behind_text(const SelectStmt *select, Expr *item)
+{
+	const char *unit = bucket_unit_of_text(item);
+	const FuncCall *call =
+		unit != NULL ? (FuncCall *) written_at(select, ((FuncExpr *) item)->location) : NULL;
+	A_Const *name = makeNode(A_Const);
+	TypeCast *local = makeNode(TypeCast);
+
+	if (call == NULL || !IsA(call, FuncCall))
+		return NIL;
+	name->val.sval = *makeString(pstrdup(unit));
+	name->location = local->location = -1;
+	local->arg = linitial(call->args);
+	local->typeName = SystemTypeName("timestamp");
+	return list_make1(makeFuncCall(SystemFuncName("date_trunc"), list_make2(name, local),
+								   COERCE_EXPLICIT_CALL, -1));
+}
+
 /*
  * A label, such as to_char() makes of a bucket, does not lead back to its window. So if GROUP BY has no
  * more than that, it gets the bucket too, which changes no group. Returns whether it has.
@@ -349,6 +380,7 @@ group_by_labelled_bucket(RawStmt *statement, Query *query)
 	List *groups = (List *) compat_ungroup(
 		query, get_sortgrouplist_exprs(query->groupClause, query->targetList));
 	List *added = NIL;
+	List *truncations = NIL;
 	ListCell *lc;
 
 	foreach(lc, groups)
@@ -359,12 +391,14 @@ group_by_labelled_bucket(RawStmt *statement, Query *query)
 	foreach(lc, groups)
 	{
 		Bucket *bucket = bucket_behind_label(lfirst(lc));
-		Written written = {bucket != NULL ? location_of(bucket) : -1};
+		Node *written = bucket != NULL ? written_at(select, location_of(bucket)) : NULL;
 
-		if (written.location >= 0 &&
-			find_written((Node *) list_make2(select->targetList, select->groupClause), &written))
-			added = lappend(added, written.found);
+		if (written != NULL)
+			added = lappend(added, written);
+		truncations = list_concat(truncations, truncation_behind_text(select, lfirst(lc)));
 	}
+	if (added == NIL && truncations != NIL && !definition_has_window(query))
+		added = truncations;
 	select->groupClause = list_concat(select->groupClause, added);
 	return added != NIL;
 }
