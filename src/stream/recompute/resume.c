@@ -342,7 +342,8 @@ static void
 add_seed(Resume *resume, const StoredWindow *span, const Region *region, Span times)
 {
 	Store *store = resume->step->store;
-	int64 last = silence_of(resume, span->row, NULL).after > 0 ? times.until - 1 : times.since;
+	int64 last =
+		silence_of(resume, span->row, NULL).after > 0 ? time_add(times.until, -1) : times.since;
 	Key seed;
 
 	if (span_is_empty(times) || !span_contains(region->rows, span_of_instant(times.since)) ||
@@ -390,7 +391,7 @@ seed_span(const StoredWindow *span, Region *region, void *context)
 				span_intersection(rows, (Span){region->changed.since, region->resumes_at}));
 	add_seed(resume, span, region, span_intersection(rows, (Span){region->resumes_at, TIME_MAX}));
 	if (silence.after > 0 && (span->range.flags & RANGE_UB_INF))
-		add_seed(resume, span, region, span_of_instant(rows.until - 1));
+		add_seed(resume, span, region, span_of_instant(time_add(rows.until, -1)));
 }
 
 /* Call this before any row is read: of two at one instant, the later counts. */
