@@ -132,10 +132,12 @@ prepare_call(FunctionCallInfo fcinfo)
 
 	if (call != NULL && call->spans == spans)
 		return call;
+	stream_require_ownership(spans);
 	stream = catalog_read_definition(spans, NULL);
 	if (stream == NULL)
-		stream_report_missing(spans);
-	stream_require_ownership(spans);
+		ereport(ERROR, errcode(ERRCODE_WRONG_OBJECT_TYPE),
+				errmsg("table %s has no recording's spans", sql_relation_name(spans)),
+				errhint("Only the query of a recording calls last_read()."));
 	table = table_begin(stream->parts[PART_STATE], false);
 	if (!has_types_of_key(fcinfo, RelationGetDescr(table.relation)))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
