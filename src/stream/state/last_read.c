@@ -9,6 +9,8 @@
 #include "postgres.h"
 
 #include "catalog/pg_type.h"
+#include "lib/rbtree.h"
+#include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/rel.h"
@@ -37,6 +39,25 @@ typedef struct KeyWalk
 	Key key;
 	int64 last; /* of its slices so far */
 } KeyWalk;
+
+/* What the calls at one place in a query have in common. */
+typedef struct LastReadCall
+{
+	Oid spans;
+	TimestampTz made_at;
+	Oid state;
+	bool has_notes;
+	MemoryContext memory;
+	KeyDesc *desc;
+	RBTree *known; /* of KnownKey */
+} LastReadCall;
+
+typedef struct KnownKey
+{
+	RBTNode node;
+	Key key;
+	int64 last;
+} KnownKey;
 
 PG_FUNCTION_INFO_V1(windowing_last_read);
 
@@ -114,24 +135,32 @@ has_types_of_key(FunctionCallInfo fcinfo, TupleDesc state)
 	return true;
 }
 
-/* What the calls at one place in a query have in common. */
-typedef struct LastReadCall
+static int
+compare_known(const RBTNode *a, const RBTNode *b, void *call)
 {
-	Oid spans;
-	Oid state;
-	int64 first_made_at; /* of the changes that have notes */
-} LastReadCall;
+	return key_compare(((LastReadCall *) call)->desc, ((const KnownKey *) a)->key,
+					   ((const KnownKey *) b)->key);
+}
 
-static const LastReadCall *
-prepare_call(FunctionCallInfo fcinfo)
+static RBTNode *
+allocate_known(void *call)
 {
-	LastReadCall *call = fcinfo->flinfo->fn_extra;
+	return palloc(sizeof(KnownKey));
+}
+
+static LastReadCall *
+begin_calls(FunctionCallInfo fcinfo)
+{
+	MemoryContext memory = AllocSetContextCreate(fcinfo->flinfo->fn_mcxt, "windowing known keys",
+												 ALLOCSET_SMALL_SIZES);
 	Oid spans = PG_GETARG_OID(ARG_SPANS);
+	TimestampTz made_at = PG_GETARG_INT64(ARG_MADE_AT);
 	const Stream *stream;
+	MemoryContext caller;
+	LastReadCall *call;
+	TupleDesc columns;
 	Table table;
 
-	if (call != NULL && call->spans == spans)
-		return call;
 	stream_require_ownership(spans);
 	stream = catalog_read_definition(spans, NULL);
 	if (stream == NULL)
@@ -139,18 +168,66 @@ prepare_call(FunctionCallInfo fcinfo)
 				errmsg("table %s has no recording's spans", sql_relation_name(spans)),
 				errhint("Only the query of a recording calls last_read()."));
 	table = table_begin(stream->parts[PART_STATE], false);
-	if (!has_types_of_key(fcinfo, RelationGetDescr(table.relation)))
+	columns = RelationGetDescr(table.relation);
+	if (!has_types_of_key(fcinfo, columns))
 		ereport(ERROR, errcode(ERRCODE_DATATYPE_MISMATCH),
 				errmsg("the arguments are not a time and a key of stream %s", stream_name(stream)),
 				errhint("Only the query of a recording calls last_read()."));
-	table_end(&table);
 
-	if (call == NULL)
-		call = fcinfo->flinfo->fn_extra =
-			MemoryContextAllocZero(fcinfo->flinfo->fn_mcxt, sizeof(LastReadCall));
-	*call = (LastReadCall){spans, stream->parts[PART_STATE],
-						   state_least_due(stream, note_id_of_kind(NOTE_LAST_READ), SnapshotSelf)};
+	caller = MemoryContextSwitchTo(memory);
+	call = palloc(sizeof(LastReadCall));
+	*call = (LastReadCall){
+		.spans = spans,
+		.made_at = made_at,
+		.state = stream->parts[PART_STATE],
+		.memory = memory,
+		.desc = key_desc_create(columns, STATE_KEYS, columns->natts - STATE_KEYS),
+		.known = rbt_create(sizeof(KnownKey), compare_known, NULL, allocate_known, NULL, call)};
+	MemoryContextSwitchTo(caller);
+	table_end(&table);
+	call->has_notes =
+		state_least_due(stream, note_id_of_kind(NOTE_LAST_READ), SnapshotSelf) <= made_at;
 	return call;
+}
+
+static int64
+read_note(const LastReadCall *call, Key key)
+{
+	Table table = table_begin(call->state, false);
+	Cursor *cursor = state_cursor(table.relation, SnapshotSelf);
+	int64 last = TIME_MIN;
+
+	state_seek(cursor, key, true, call->made_at, call->made_at);
+	while (cursor_next(cursor, ForwardScanDirection))
+	{
+		if (DatumGetInt64(cursor->row->tts_values[STATE_WATERMARK_ID]) ==
+			note_id_of_kind(NOTE_LAST_READ))
+			last = state_row_position(cursor->row).minor;
+	}
+	cursor_close(cursor);
+	table_end(&table);
+	return last;
+}
+
+/* A repair asks for every row of the history. So keys are remembered, in as much memory as a hash table gets. */
+static int64
+look_up(LastReadCall *call, Key key)
+{
+	KnownKey sought = {.key = key};
+	const KnownKey *known = (KnownKey *) rbt_find(call->known, &sought.node);
+	MemoryContext caller;
+	bool is_new;
+
+	if (known != NULL)
+		return known->last;
+	sought.last = read_note(call, key);
+	if (MemoryContextMemAllocated(call->memory, false) >= get_hash_memory_limit())
+		return sought.last;
+	caller = MemoryContextSwitchTo(call->memory);
+	sought.key = key_copy(call->desc, key);
+	(void) rbt_insert(call->known, &sought.node, &is_new);
+	MemoryContextSwitchTo(caller);
+	return sought.last;
 }
 
 /*
@@ -160,19 +237,19 @@ prepare_call(FunctionCallInfo fcinfo)
 Datum
 windowing_last_read(PG_FUNCTION_ARGS)
 {
+	LastReadCall *call = fcinfo->flinfo->fn_extra;
 	Datum values[FUNC_MAX_ARGS];
 	bool isnull[FUNC_MAX_ARGS];
-	const LastReadCall *call;
-	int64 last = TIME_MIN;
-	TimestampTz made_at;
-	Cursor *cursor;
-	Table table;
 
 	if (PG_ARGISNULL(ARG_SPANS) || PG_ARGISNULL(ARG_MADE_AT) || PG_ARGISNULL(ARG_UNTIL))
 		PG_RETURN_NULL();
-	call = prepare_call(fcinfo);
-	made_at = PG_GETARG_INT64(ARG_MADE_AT);
-	if (made_at < call->first_made_at)
+	if (call == NULL)
+		call = fcinfo->flinfo->fn_extra = begin_calls(fcinfo);
+	if (call->spans != PG_GETARG_OID(ARG_SPANS) || call->made_at != PG_GETARG_INT64(ARG_MADE_AT))
+		ereport(ERROR, errcode(ERRCODE_INVALID_PARAMETER_VALUE),
+				errmsg("spans and made_at must be the same for all rows"),
+				errhint("Only the query of a recording calls last_read()."));
+	if (!call->has_notes)
 		PG_RETURN_DATUM(PG_GETARG_DATUM(ARG_UNTIL));
 
 	for (int i = ARG_KEY; i < PG_NARGS(); i++)
@@ -180,16 +257,5 @@ windowing_last_read(PG_FUNCTION_ARGS)
 		values[i - ARG_KEY] = PG_GETARG_DATUM(i);
 		isnull[i - ARG_KEY] = PG_ARGISNULL(i);
 	}
-	table = table_begin(call->state, false);
-	cursor = state_cursor(table.relation, SnapshotSelf);
-	state_seek(cursor, (Key){values, isnull}, true, made_at, made_at);
-	while (cursor_next(cursor, ForwardScanDirection))
-	{
-		if (DatumGetInt64(cursor->row->tts_values[STATE_WATERMARK_ID]) ==
-			note_id_of_kind(NOTE_LAST_READ))
-			last = state_row_position(cursor->row).minor;
-	}
-	cursor_close(cursor);
-	table_end(&table);
-	PG_RETURN_INT64(last);
+	PG_RETURN_INT64(look_up(call, (Key){values, isnull}));
 }
