@@ -185,6 +185,12 @@ BEGIN
             PERFORM windowing.alter_recording('r', format('v > %s', 4 + below(4)), tags => '{id}',
                 open_after => some_wait(), close_after => some_wait(), alerts => true);
             step := step || ' conditions';
+        WHEN 7, 8 THEN
+            IF NOT retains THEN
+                PERFORM windowing.alter_rollup(name::regclass, alerts => alerts IS NULL)
+                FROM windowing.recordings WHERE child IS NOT NULL AND (alerts IS NULL OR below(2) = 0) ORDER BY name;
+                step := step || ' switch';
+            END IF;
         ELSE
         END CASE;
 

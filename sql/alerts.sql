@@ -194,8 +194,10 @@ SELECT windowing.create_rollup(name, 'away', ARRAY[key || ' AS shown'], alerts =
 FROM (VALUES ('upper', 'upper(person)'), ('mixed', 'person || town'), ('initials', 'left(person, 1)'),
              ('towns', 'upper(town)')) AS levels (name, key);
 SELECT windowing.create_rollup('people', 'away', '{person}', alerts => true);
+SELECT windowing.alter_rollup('people', alerts => false);
 DELETE FROM logins WHERE person = 'ann' OR tenant = 2;
 SELECT windowing.forget('away', '{"person": "ann"}'), windowing.forget('away', '{"tenant": 2, "person": "bob"}');
+SELECT count(windowing.alter_rollup(name::regclass, alerts => false)) FROM windowing.recordings WHERE child = 'away';
 SET windowing.deletes = 'purge';
 DELETE FROM logins WHERE person = 'cy';
 RESET windowing.deletes;

@@ -41,13 +41,18 @@ SELECT windowing.create_rollup('zones', 'devices', '{zone}', if_not_exists => tr
 SELECT windowing.record('devices', 'events', 'ts', '{device}', 'down', parents => '{zone}', every => NULL,
     if_not_exists => true);
 
--- On, on again, off, and on anew.
+-- On, on again, off, on with what was missed, and on anew.
 SELECT windowing.alter_rollup('zones', alerts => true), windowing.alter_rollup('zones', alerts => true);
 SELECT windowing.alter_rollup('zones', alerts => false);
 CALL report(10, 1, 'a', false);
 SELECT event, zone, during FROM zones_alerts;
-TABLE tables;
+SELECT name, alerts FROM windowing.recordings ORDER BY name;
+DELETE FROM zones_alerts;
+SELECT windowing.alter_rollup('zones', alerts => true);
+SELECT alert_id, event, window_id, zone, during FROM zones_alerts;
+SELECT windowing.alter_rollup('zones', alerts => false);
 DROP TABLE zones_alerts;
+TABLE tables;
 SELECT windowing.alter_rollup('zones', alerts => true);
 SELECT event, zone, during FROM zones_alerts ORDER BY alert_id;
 

@@ -40,7 +40,7 @@ reconsider(const Alerting *alerting)
 {
 	AlertUpdate update = {alerting};
 
-	if (alerting == NULL || !alerting_lock(alerting, true))
+	if (alerting == NULL || !alerting->is_on || !alerting_lock(alerting, true))
 		return;
 	CommandCounterIncrement();
 	alerting_require_current(alerting);
@@ -71,8 +71,9 @@ alert_renew(Oid view)
 		reconsider(alerting_find(list_nth_oid(views, i)));
 }
 
-static Alerting *
-turn_on(Oid view)
+/* "alerting" is NULL unless they were on before. They then go on from what they last said. */
+static void
+turn_on(Oid view, const Alerting *alerting)
 {
 	const Level *level = level_read(view);
 	const Stream *stream = catalog_read(level->spans->table, NULL);
@@ -82,7 +83,11 @@ turn_on(Oid view)
 				errmsg("%s cannot have alerts, as its recording has ended", level->name),
 				errhint("Create it without alerts."));
 	rights_check_level(level);
-	return tables_create(level);
+	if (alerting != NULL && alerting_lock(alerting, true))
+		tables_switch(alerting, true);
+	else
+		tables_create(level);
+	reconsider(alerting_find(view));
 }
 
 static void
@@ -92,11 +97,13 @@ turn_off(const Alerting *alerting)
 
 	if (stream != NULL)
 		pass_refuse_reentry(stream);
-	tables_leave_alerts(alerting);
+	if (!alerting_lock(alerting, true))
+		return;
+	tables_switch(alerting, false);
 	ereport(
 		NOTICE,
 		errmsg("table %s is kept, but gets no more alerts", sql_relation_name(alerting->alerts)),
-		errhint("Drop it once it has been read."));
+		errhint("It catches up when they are turned on again. If they never will be, drop it."));
 }
 
 /* Turns a level's alerts on or off, unless they already are. */
@@ -108,9 +115,11 @@ alert_keep(Oid view, bool is_wanted)
 	LockRelationOid(view, ALERTING_LOCK);
 	CommandCounterIncrement();
 	alerting = alerting_find(view);
-	if (is_wanted && alerting == NULL)
-		reconsider(turn_on(view));
-	else if (!is_wanted && alerting != NULL)
+	if (is_wanted == (alerting != NULL && alerting->is_on))
+		return;
+	if (is_wanted)
+		turn_on(view, alerting);
+	else
 		turn_off(alerting);
 }
 
@@ -120,14 +129,14 @@ find_error(const Alerting *alerting)
 {
 	char *error = NULL;
 
-	if (!ConditionalLockRelationOid(alerting->progress, AccessShareLock))
+	if (!alerting->is_on || !ConditionalLockRelationOid(alerting->progress, AccessShareLock))
 		return NULL;
 	if (get_rel_name(alerting->progress) != NULL)
 		error = alerting_read_progress(alerting, NULL).error;
 	return error == NULL || is_own(alerting) ? error : "(only the owner may see the error)";
 }
 
-/* The table of a level's alerts, or InvalidOid. "error" is optional, and is set to why they are behind. */
+/* The table of a level's alerts if they are on, or InvalidOid. The optional "error" is set to why they are behind. */
 Oid
 alert_describe(Oid view, char **error)
 {
@@ -135,7 +144,7 @@ alert_describe(Oid view, char **error)
 
 	if (error != NULL)
 		*error = alerting != NULL ? find_error(alerting) : NULL;
-	return alerting != NULL ? alerting->alerts : InvalidOid;
+	return alerting != NULL && alerting->is_on ? alerting->alerts : InvalidOid;
 }
 
 static char *

@@ -4,7 +4,7 @@
  *
  * As with the levels themselves, there is no catalog. A level's progress table has the constraint
  *
- *		CHECK (windowing.alerts_of(spans, view, height, alerts, said, settings))
+ *		CHECK (windowing.alerts_of(spans, view, height, alerts, said, settings, is_on))
  *
  * which is always true. So the description follows renames, even a dump of the schema alone has it, and
  * pg_depend leads to it from each of those relations. Anyone can write such a constraint, so it counts only
@@ -45,7 +45,8 @@ enum
 	MARK_HEIGHT,
 	MARK_ALERTS,
 	MARK_SAID,
-	MARK_SETTINGS
+	MARK_SETTINGS,
+	MARK_IS_ON
 };
 
 /* As in ALERT_PROGRESS_COLUMNS. */
@@ -73,10 +74,11 @@ char *
 alerting_description(const Alerting *alerting)
 {
 	return psprintf(
-		"windowing." MARK "(%s, %s, %d, %s, %s, %s)", relation_literal(alerting->spans),
+		"windowing." MARK "(%s, %s, %d, %s, %s, %s, %s)", relation_literal(alerting->spans),
 		relation_literal(alerting->view), alerting->height, relation_literal(alerting->alerts),
 		relation_literal(alerting->said),
-		quote_literal_cstr(OidOutputFunctionCall(F_ARRAY_OUT, sql_text_array(alerting->settings))));
+		quote_literal_cstr(OidOutputFunctionCall(F_ARRAY_OUT, sql_text_array(alerting->settings))),
+		alerting->is_on ? "true" : "false");
 }
 
 static Datum
@@ -122,6 +124,8 @@ read_description(Oid constraint)
 						   .alerts = DatumGetObjectId(argument(call, MARK_ALERTS)),
 						   .said = DatumGetObjectId(argument(call, MARK_SAID)),
 						   .progress = table,
+						   .is_on = DatumGetBool(argument(call, MARK_IS_ON)),
+						   .constraint = constraint,
 						   .settings = sql_array_strings(
 							   DatumGetArrayTypeP(argument(call, MARK_SETTINGS)), "settings")};
 	return alerting;
@@ -181,7 +185,7 @@ alerting_list_all(void)
 	return OidIsValid(mark) ? find_by(ProcedureRelationId, mark) : NIL;
 }
 
-/* NULL if the level keeps no alerts. */
+/* NULL if the level has no table of alerts. */
 Alerting *
 alerting_find(Oid view)
 {

@@ -21,6 +21,8 @@ typedef struct Alerting
 	Oid said;		/* the windows as the alerts have last given them, and the timers */
 	Oid progress;	/* one row: see AlertProgress */
 	List *settings; /* of the session that turned them on, as Stream.settings */
+	bool is_on;		/* while they are off, only forget() and DDL reach them */
+	Oid constraint; /* that has all this */
 } Alerting;
 
 typedef struct AlertProgress

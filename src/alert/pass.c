@@ -47,11 +47,17 @@ static void *
 begin_pass(Execution *execution)
 {
 	const Stream *stream = execution->stream;
+	List *levels = alerting_list(stream->parts[PART_RESULT]);
 	Reporting *reporting;
+	ListCell *lc;
 
-	if (alerting_list(stream->parts[PART_RESULT]) == NIL)
+	if (levels == NIL)
 		return NULL;
-	execution_watch_rows(execution);
+	foreach(lc, levels)
+	{
+		if (((Alerting *) lfirst(lc))->is_on)
+			execution_watch_rows(execution);
+	}
 	reporting = palloc(sizeof(Reporting));
 	*reporting = (Reporting){execution, GetCurrentTimestamp(), stream->progress.version,
 							 stream->progress.recording_clock};
@@ -80,15 +86,18 @@ erase_key(void *argument)
 
 /* Another role's error might tell of its data, so only that role is shown it. */
 static void
-erase(const Reporting *reporting, AlertUpdate *update)
+erase(const Reporting *reporting, const Alerting *alerting)
 {
-	if (!is_foreign(reporting, update->alerting))
-		erase_key(update);
-	else if (rights_run_confined(erase_key, update, reporting->limit) != NULL)
-		ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
-				errmsg("could not erase the key from table %s",
-					   sql_relation_name(update->alerting->alerts)),
-				errhint("Have its owner turn those alerts off, and try again."));
+	AlertUpdate update = {.alerting = alerting, .execution = reporting->execution};
+
+	alerting_require_current(alerting);
+	if (!is_foreign(reporting, alerting))
+		erase_key(&update);
+	else if (rights_run_confined(erase_key, &update, reporting->limit) != NULL)
+		ereport(
+			ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("could not erase the key from table %s", sql_relation_name(alerting->alerts)),
+			errhint("Have its owner drop that table, and try again."));
 }
 
 /* Returns the error that has left the level behind, or NULL. */
@@ -153,8 +162,6 @@ report_level(const Reporting *reporting, const Alerting *alerting)
 	AlertUpdate update = {alerting,	 execution->stream, progress,
 						  execution, reporting->effect, CurrentResourceOwner};
 
-	if (execution->erased != NULL)
-		erase(reporting, &update);
 	if (progress.version != reporting->version)
 		progress.behind_since = TIME_MIN;
 
@@ -202,7 +209,13 @@ finish_pass(Execution *execution, void *context)
 		ErrorContextCallback callback = {error_context_stack, say_which_level};
 		TimestampTz wanted_at = GetCurrentTimestamp() + LEAST_RETRY;
 
-		if (alerting_lock(alerting, !is_foreign(reporting, alerting) || execution->erased != NULL))
+		if (execution->erased != NULL && alerting_lock(alerting, true))
+			erase(reporting, alerting);
+
+		/* One that has been turned on during the pass catches up in the next. */
+		if (!alerting->is_on || execution->touched == NULL)
+			continue;
+		if (alerting_lock(alerting, !is_foreign(reporting, alerting)))
 		{
 			callback.arg = sql_relation_name(alerting->view);
 			error_context_stack = &callback;

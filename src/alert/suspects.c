@@ -108,7 +108,7 @@ effect_read(const Execution *execution)
 
 	*effect =
 		(Effect){.since = TIME_MAX, .grain = Max(time_units_span(&units, USECS_PER_MINUTE), 1)};
-	if (sink_count(execution->touched) == 0)
+	if (execution->touched == NULL || sink_count(execution->touched) == 0)
 		return effect;
 
 	spans = level_read(execution->stream->parts[PART_RECORDING])->spans;

@@ -150,9 +150,7 @@ create_alerts(const Level *level)
 
 	if (OidIsValid(get_relname_relid(name, schema)))
 		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("relation %s already exists", quoted),
-				errdetail("Alerts that were turned off have a gap, and cannot be continued."),
-				errhint("Drop or rename it first."));
+				errmsg("relation %s already exists", quoted), errhint("Drop or rename it first."));
 	caller = sql_become(level->owner);
 	sql_run("CREATE TABLE %s (%s, PRIMARY KEY (alert_id)) USING heap", quoted,
 			sql_column_definitions(tables_alert_columns(level), true));
@@ -257,7 +255,7 @@ index_parents(const Level *top)
 }
 
 /* They are empty, and have no progress: the caller begins them. */
-Alerting *
+void
 tables_create(const Level *level)
 {
 	Alerting *alerting = palloc(sizeof(Alerting));
@@ -267,7 +265,8 @@ tables_create(const Level *level)
 						   .view = level->view,
 						   .height = level->height,
 						   .alerts = create_alerts(level),
-						   .settings = stream_current_settings()};
+						   .settings = stream_current_settings(),
+						   .is_on = true};
 	caller = sql_become(catalog_owner());
 	alerting->said = create_said(level);
 	alerting->progress = create_internal(
@@ -276,7 +275,21 @@ tables_create(const Level *level)
 	sql_return_to(caller);
 	tables_tie(alerting);
 	index_parents(level);
-	return alerting;
+}
+
+/* The caller holds alerting_lock. */
+void
+tables_switch(const Alerting *alerting, bool is_on)
+{
+	const char *name = quote_identifier(get_constraint_name(alerting->constraint));
+	Identity caller = sql_become(catalog_owner());
+	Alerting switched = *alerting;
+
+	switched.is_on = is_on;
+	sql_run("ALTER TABLE %1$s DROP CONSTRAINT %2$s, ADD CONSTRAINT %2$s CHECK (%3$s)",
+			sql_relation_name(alerting->progress), name, alerting_description(&switched));
+	sql_return_to(caller);
+	CommandCounterIncrement();
 }
 
 static void

@@ -16,7 +16,8 @@ extern TupleDesc tables_timeline_key(const Level *level);
 extern List *tables_names(TupleDesc columns, int count);
 extern TupleDesc tables_alert_columns(const Level *level);
 extern char *tables_alerts_name(Oid view);
-extern Alerting *tables_create(const Level *level);
+extern void tables_create(const Level *level);
+extern void tables_switch(const Alerting *alerting, bool is_on);
 extern void tables_tie(const Alerting *alerting);
 extern void tables_leave_alerts(const Alerting *alerting);
 

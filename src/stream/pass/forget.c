@@ -461,8 +461,7 @@ erase(Execution *execution, Snapshot drained, void *context)
 		erase_failed_windows(erasure);
 		erase_stored(erasure, PART_STATE, execution->engine->keys->count, erasure->keys);
 		erase_watermarks(erasure);
-		if (execution->touched != NULL)
-			execution->erased = key_as_row(erasure);
+		execution->erased = key_as_row(erasure);
 	}
 	step_end(erasure->step);
 	execution->active = true;

@@ -47,7 +47,7 @@ typedef struct Execution
 	bool has_retried_all;	/* of the rows that are listed as unmatched */
 	RowSink *touched;		/* NULL unless someone has called execution_watch_rows */
 	List *watched_places;	/* see execution_watch_columns */
-	RowSink *erased; /* with "touched": one row, of the result's columns that forget() was given */
+	RowSink *erased;		/* NULL, or one row of the result's columns that forget() was given */
 
 	/* Why an error may be worth another attempt. */
 	bool evaluating;	/* it may be one window's own */
