@@ -13,8 +13,8 @@ compare_copy() {
 	esac
 }
 
-measure copy title='COPY in batches of 10,000' against='a plain table' target='<= 1.25' \
-	variants='<= 1.25' chart='COPY / a plain table' paired=yes run=compare_copy
+measure copy title='COPY in batches of 10,000' against='a plain table' target='<= 1.1' \
+	variants='<= 1.1' chart='COPY / a plain table' paired=yes run=compare_copy
 
 compare_five() {
 	local i total=0
@@ -101,7 +101,7 @@ compare_inserts() {
 }
 
 measure insert title='Single-row inserts (pgbench)' against='a plain table' unit='a second' \
-	target='>= 0.85' paired=yes run='compare_inserts NULL 0'
+	target='>= 0.9' paired=yes run='compare_inserts NULL 0'
 measure insert_worker title='The same, with the worker running a pass each second' \
 	against='no worker' unit='a second' paired=yes run="compare_inserts '1s' 1"
 measure insert_wake title="The same, with \`every => '0'\`" against='no worker' unit='a second' \

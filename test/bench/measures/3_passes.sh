@@ -30,7 +30,43 @@ compare_pass() {
 }
 
 measure pass title='A pass over all rows, emission included' against='`GROUP BY date_bin`' \
-	target='<= 0.5' variants='<= 1' chart='A pass / GROUP BY date_bin' run=compare_pass
+	target='<= 0.22' variants='<= 0.22' chart='A pass / GROUP BY date_bin' run=compare_pass
+
+# compare_ten KIND STEP: the older half of the workload, with a pass after each tenth of that.
+compare_ten() {
+	local i count=$(((${#batches[@]} + 1) / 2))
+	case $2 in
+		ours)
+			fresh_source ours 0
+			if [[ $1 == tumble ]]; then
+				new_stream ours_1 ours "tumble(ts, '1 min')"
+			else
+				new_stream ours_1 ours "session(ts, '3 s')"
+			fi | sql >/dev/null
+			for ((i = 0; i < count; i++)); do
+				echo "COPY ours FROM '${batches[i]}';"
+				(((i + 1) * 10 / count == i * 10 / count)) ||
+					printf '%s\n' '\timing on' "SELECT windowing.advance('ours_1');" '\timing off'
+			done | timed
+			;;
+		setup)
+			fresh_source theirs 0
+			for ((i = 0; i < count; i++)); do echo "COPY theirs FROM '${batches[i]}';"; done | sql
+			sql --command "VACUUM (FREEZE, ANALYZE) theirs"
+			;;
+		theirs) timed_query "$(stock_tumble theirs '1 min')" ;;
+		check)
+			close_windows ours_1
+			differences "SELECT during, $keys, n, total, mean, low, high FROM ours_1" \
+				"WITH events AS (TABLE theirs) $("theirs_$1")"
+			;;
+	esac
+}
+
+measure ten_tumble title='Ten passes over half of the rows, `tumble`' against='`GROUP BY date_bin`, once' \
+	target='<= 0.45' variants='<= 0.45' rows=$((ROWS / 2)) run='compare_ten tumble'
+measure ten_session title='The same for `session` of 3 s' against='`GROUP BY date_bin`, once' \
+	target='<= 0.8' variants='<= 0.8' rows=$((ROWS / 2)) run='compare_ten session'
 
 compare_total() {
 	case $1 in
@@ -47,7 +83,7 @@ compare_total() {
 }
 
 measure total title='COPY and all passes, one every 10 batches' against='COPY to a plain table' \
-	target='<= 1.5' variants='<= 1.5' chart='COPY and all passes / COPY' paired=yes \
+	target='<= 1.2' variants='<= 1.2' chart='COPY and all passes / COPY' paired=yes \
 	run=compare_total
 
 # small_passes TABLE [KEY]: the mean time of a pass over the next rows. One more warms the session.
