@@ -62,6 +62,11 @@ CREATE FUNCTION windowing.capture_delete(stream regclass, source oid, place tid)
 CREATE FUNCTION windowing.capture_trigger()
     RETURNS trigger AS 'MODULE_PATHNAME', 'windowing_capture_trigger' LANGUAGE C;
 
+-- For comparing listed rows. See src/stream/definition/outline.c.
+
+CREATE FUNCTION windowing.trim_jsonb(document jsonb, outline jsonb)
+    RETURNS jsonb AS 'MODULE_PATHNAME', 'windowing_trim_jsonb' LANGUAGE C IMMUTABLE STRICT PARALLEL SAFE;
+
 -- For the live views. See src/stream/inspect/live.c.
 
 CREATE FUNCTION windowing.pushdown_support(internal)

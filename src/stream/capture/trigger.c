@@ -11,9 +11,12 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "catalog/partition.h"
+#include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "nodes/nodeFuncs.h"
+#include "utils/builtins.h"
 #include "utils/datum.h"
 #include "utils/inval.h"
 #include "utils/lsyscache.h"
@@ -26,8 +29,12 @@
 #include "stream/capture/whole_table.h"
 #include "stream/catalog/restore.h"
 #include "support/managed.h"
+#include "support/trim.h"
 
 #define KNOWN_TABLES 64
+
+/* A smaller jsonb value fits a row group, and costs a statement less to copy than to look up its outline. */
+#define WIDE_DOCUMENT 8000
 
 PG_FUNCTION_INFO_V1(windowing_capture);
 PG_FUNCTION_INFO_V1(windowing_capture_old);
@@ -129,7 +136,10 @@ trigger_begin_call(const CaptureClause *clause, CaptureCall *call)
 	*call = (CaptureCall){
 		.event = clause->event, .address = clause->address, .has_old = clause->has_old};
 	foreach(lc, clause->columns)
+	{
 		call->types[call->ncolumns++] = exprType(lfirst(lc));
+		call->has_documents |= exprType(lfirst(lc)) == JSONBOID;
+	}
 	for (int i = 0; call->event == CAPTURE_UPDATE && i < call->ncolumns; i++)
 	{
 		bool by_value;
@@ -166,6 +176,52 @@ is_wanted(CaptureCall *call)
 	return call->site != NULL;
 }
 
+static void
+read_outlines(CaptureCall *call)
+{
+	const CaptureTrigger *trigger = trigger_find(call->table, call->address, CAPTURE_INSERT);
+	MemoryContext caller = MemoryContextSwitchTo(call->memory);
+
+	call->outlines = palloc0(call->ncolumns * sizeof(Jsonb *));
+	if (trigger != NULL && trigger->outlines != NULL &&
+		list_length(trigger->columns) == call->ncolumns)
+	{
+		for (int i = 0; i < call->ncolumns; i++)
+		{
+			if (trigger->outlines[i] != NULL)
+				call->outlines[i] = DatumGetJsonbP(
+					DirectFunctionCall1(jsonb_in, CStringGetDatum(trigger->outlines[i])));
+		}
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+/* A copy of a row, whose wide documents have only the members that the stream reads. */
+static pg_noinline const NullableDatum *
+trim_documents(CaptureCall *call, const NullableDatum *row)
+{
+	NullableDatum *trimmed = palloc(call->ncolumns * sizeof(NullableDatum));
+
+	for (int i = 0; i < call->ncolumns; i++)
+	{
+		trimmed[i] = row[i];
+		if (call->types[i] != JSONBOID || row[i].isnull ||
+			toast_raw_datum_size(row[i].value) <= WIDE_DOCUMENT)
+			continue;
+		if (call->outlines == NULL)
+			read_outlines(call);
+		if (call->outlines[i] != NULL)
+			trimmed[i].value = trim_document(row[i].value, &call->outlines[i]->root);
+	}
+	return trimmed;
+}
+
+static inline const NullableDatum *
+trim_row(CaptureCall *call, const NullableDatum *row)
+{
+	return call->has_documents ? trim_documents(call, row) : row;
+}
+
 /* These three take the captured columns of a row. */
 void
 trigger_capture_insert(CaptureCall *call, const NullableDatum *new)
@@ -174,6 +230,7 @@ trigger_capture_insert(CaptureCall *call, const NullableDatum *new)
 
 	if (!is_wanted(call))
 		return;
+	new = trim_row(call, new);
 	moved = move_end(call->address, call->table);
 	if (moved == NULL)
 		(void) capture_row(call->site, GROUP_INSERTED, new);
@@ -207,6 +264,8 @@ trigger_capture_update(CaptureCall *call, const NullableDatum *old, const Nullab
 		same++;
 	if (same == call->ncolumns || !is_wanted(call))
 		return;
+	old = trim_row(call, old);
+	new = trim_row(call, new);
 	for (int i = 0; i < call->ncolumns; i++)
 	{
 		both[i] = old[i];
@@ -223,8 +282,11 @@ trigger_capture_delete(CaptureCall *call, const NullableDatum *old, ItemPointer 
 						   moved == MOVED_YES ? GROUP_REMOVED : GROUP_DELETED};
 
 	if (call->has_old && is_wanted(call))
+	{
+		old = trim_row(call, old);
 		departure.ticket = moved == MOVED_YES ? capture_row(call->site, GROUP_REMOVED, old)
 											  : capture_row_like(call->site, &call->deleted, old);
+	}
 	if (moved != MOVED_NO)
 		move_begin(&departure);
 }

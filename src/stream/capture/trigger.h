@@ -6,6 +6,7 @@
 #define WINDOWING_TRIGGER_H
 
 #include "storage/itemptr.h"
+#include "utils/jsonb.h"
 
 #include "stream/capture/buffer.h"
 #include "stream/catalog/trigger_catalog.h"
@@ -22,6 +23,8 @@ typedef struct CaptureCall
 	CaptureSite *site;	 /* NULL if the rows are not wanted */
 	GroupHeader deleted; /* for CAPTURE_DELETE */
 	MemoryContext memory;
+	bool has_documents; /* a column is of type jsonb */
+	Jsonb **outlines;	/* for each column, once a wide document has come */
 	int ncolumns;
 	Oid types[FUNC_MAX_ARGS];
 	int16 lengths[FUNC_MAX_ARGS]; /* for CAPTURE_UPDATE; 0 for a type that is passed by value */

@@ -15,6 +15,7 @@
 #include "catalog/indexing.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
 #include "commands/defrem.h"
 #include "commands/trigger.h"
 #include "common/hashfn.h"
@@ -176,6 +177,12 @@ trigger_read_stored_clause(const Node *node, int16 type, CaptureClause *clause)
 	return false;
 }
 
+static const char *
+next_argument(const char *argument)
+{
+	return argument + strlen(argument) + 1;
+}
+
 static void
 read_arguments(CaptureTrigger *trigger, Relation triggers, HeapTuple tuple)
 {
@@ -183,12 +190,26 @@ read_arguments(CaptureTrigger *trigger, Relation triggers, HeapTuple tuple)
 	bool isnull;
 	const char *first = VARDATA_ANY(DatumGetByteaPP(
 		heap_getattr(tuple, Anum_pg_trigger_tgargs, RelationGetDescr(triggers), &isnull)));
-	long time = count > 1 ? strtol(first + strlen(first) + 1, NULL, 10) : 0;
+	const char *next = count > 1 ? next_argument(first) : "0";
+	long time = strtol(next, NULL, 10);
 
 	trigger->is_outdated = count == 0;
 	trigger->follows_changes = count > 0 && strcmp(first, FOLLOWS_CHANGES) == 0;
 	if (time > 0 && time <= list_length(trigger->columns))
 		trigger->time = list_nth(trigger->columns, (int) time - 1);
+
+	for (int i = 2; i + 1 < count; i += 2)
+	{
+		long column = strtol(next = next_argument(next), NULL, 10);
+
+		next = next_argument(next);
+		if (column <= 0 || column > list_length(trigger->columns) ||
+			list_nth_node(Var, trigger->columns, (int) column - 1)->vartype != JSONBOID)
+			continue;
+		if (trigger->outlines == NULL)
+			trigger->outlines = palloc0(list_length(trigger->columns) * sizeof(char *));
+		trigger->outlines[column - 1] = next;
+	}
 }
 
 static CaptureTrigger *

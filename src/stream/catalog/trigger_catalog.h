@@ -23,7 +23,8 @@ typedef enum CaptureEvent
 
 /*
  * The insert trigger's arguments say what its stream follows, and which of the captured columns,
- * from 1, is its time, if one is. So a writer never has to read the stream's query.
+ * from 1, is its time, if one is. Then come the number and the outline of each jsonb column that is read
+ * only in part. So a writer never has to read the stream's query.
  */
 #define FOLLOWS_INSERTS "inserts"
 #define FOLLOWS_CHANGES "changes"
@@ -66,7 +67,8 @@ typedef struct CaptureTrigger
 	/* For CAPTURE_INSERT. */
 	bool is_outdated; /* version 0.1.0 made it, without arguments */
 	bool follows_changes;
-	const Var *time; /* or NULL */
+	const Var *time;	   /* or NULL */
+	const char **outlines; /* as text, or NULL, for each column; itself NULL if none has one */
 } CaptureTrigger;
 
 extern bool trigger_read_clause(const Node *node, CaptureEvent event, int old_varno, int new_varno,

@@ -151,7 +151,7 @@ follow_with_source(Stream *stream, const Definition *old, const Definition *new)
 		create_complete_source(stream, new);
 		return;
 	}
-	if (!equal(old->captured_vars, new->captured_vars) || !triggers_have_same_time(old, new))
+	if (!equal(old->captured_vars, new->captured_vars) || !triggers_have_same_arguments(old, new))
 	{
 		triggers_drop(side);
 		triggers_create(side, new);
@@ -191,8 +191,9 @@ source_lock_mode(const Stream *stream, const Definition *old, const Definition *
 		if (lfirst_int(lc) < 0)
 			wanted = bms_add_member(wanted, -lfirst_int(lc));
 	}
-	return bms_equal(captured, wanted) && triggers_have_same_time(old, new) ? ShareRowExclusiveLock
-																			: AccessExclusiveLock;
+	return bms_equal(captured, wanted) && triggers_have_same_arguments(old, new)
+			   ? ShareRowExclusiveLock
+			   : AccessExclusiveLock;
 }
 
 /* Locks the tables of both queries against writers. Returns the first one's stream, if it is a result. */

@@ -82,7 +82,8 @@ reshape_late(const Stream *stream, const Definition *definition)
 
 /*
  * A listed row is known by its values, so it needs those of the columns that are captured from now
- * on. Rows that look alike without them get them only if all of those are listed.
+ * on, and the members of a document that are. Rows that look alike without them get them only if all of
+ * those are listed.
  */
 static void
 complete_late_rows(const Stream *stream, const Definition *old, const Definition *new)
@@ -101,12 +102,16 @@ complete_late_rows(const Stream *stream, const Definition *old, const Definition
 		const char *name = sql_column_name(new->captured, i);
 		const char *origin =
 			quote_identifier(get_attname(source, lfirst_node(Var, lc)->varattno, false));
+		int before = sql_find_column(old->captured, reshape_column_name(new->captured, i));
 
-		if (sql_find_column(old->captured, reshape_column_name(new->captured, i)) >= 0)
+		if (before >= 0)
 		{
-			in_late = psprintf("%s, %s", in_late, name);
-			in_source = psprintf("%s, %s", in_source, origin);
-			continue;
+			const Jsonb *outline = list_nth(old->outlines, before);
+
+			in_late = psprintf("%s, %s", in_late, outline_apply_sql(old, before, name));
+			in_source = psprintf("%s, %s", in_source, outline_apply_sql(old, before, origin));
+			if (outline == NULL || outline_equal(outline, list_nth(new->outlines, i)))
+				continue;
 		}
 		added = psprintf("%s, %s AS value%d", added, origin, i);
 		assignments = psprintf("%s, %s = found.value%d", assignments, name, i);

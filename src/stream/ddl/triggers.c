@@ -13,6 +13,7 @@
 #include "catalog/dependency.h"
 #include "catalog/pg_inherits.h"
 #include "catalog/pg_trigger.h"
+#include "catalog/pg_type.h"
 #include "commands/trigger.h"
 #include "parser/parser.h"
 #include "utils/builtins.h"
@@ -36,7 +37,8 @@ typedef struct TriggerSet
 	const char *inbox;	 /* its name */
 	const List *columns; /* Vars */
 	bool follows_changes;
-	AttrNumber time; /* of the source, or InvalidAttrNumber */
+	AttrNumber time;	  /* of the source, or InvalidAttrNumber */
+	const List *outlines; /* as in Definition, or NIL */
 } TriggerSet;
 
 /* The user's right to have a stream has been checked, and need not extend to each partition. */
@@ -130,14 +132,25 @@ row_arguments(const TriggerSet *set, const char *row)
 static const char *
 insert_arguments(const TriggerSet *set)
 {
+	const char *follows = set->follows_changes ? FOLLOWS_CHANGES : FOLLOWS_INSERTS;
+	const char *outlines = "";
+	int time = 0;
 	ListCell *lc;
 
 	foreach(lc, set->follows_changes ? set->columns : NIL)
 	{
 		if (lfirst_node(Var, lc)->varattno == set->time)
-			return psprintf(FOLLOWS_CHANGES ", %d", foreach_current_index(lc) + 1);
+			time = foreach_current_index(lc) + 1;
 	}
-	return set->follows_changes ? FOLLOWS_CHANGES : FOLLOWS_INSERTS;
+	foreach(lc, set->outlines)
+	{
+		if (lfirst(lc) != NULL)
+			outlines =
+				psprintf("%s, %d, %s", outlines, foreach_current_index(lc) + 1,
+						 quote_literal_cstr(sql_value_text(JSONBOID, PointerGetDatum(lfirst(lc)))));
+	}
+	return time > 0 || outlines[0] != '\0' ? psprintf("%s, %d%s", follows, time, outlines)
+										   : follows;
 }
 
 /* It replaces the one that is there, which unlike a drop does not lock readers out. */
@@ -209,13 +222,20 @@ triggers_create(const Stream *stream, const Definition *definition)
 	create_set(&(TriggerSet){choose_address(stream), stream->parts[PART_SOURCE],
 							 get_rel_name(stream->parts[PART_INBOX]), definition->captured_vars,
 							 definition->timing == TIMING_EVENT,
-							 source_scan_time_column(definition)});
+							 source_scan_time_column(definition), definition->outlines});
 }
 
-/* Would the triggers of these two say the same about the time? */
+/* Would the triggers of these two say the same about the time and the documents? Only "a" need be loaded. */
 bool
-triggers_have_same_time(const Definition *a, const Definition *b)
+triggers_have_same_arguments(const Definition *a, const Definition *b)
 {
+	ListCell *lc;
+
+	foreach(lc, a->captured_vars)
+	{
+		if (!outline_equal(outline_find(a, lfirst(lc)), outline_find(b, lfirst(lc))))
+			return false;
+	}
 	return a->timing == b->timing && source_scan_time_column(a) == source_scan_time_column(b);
 }
 

@@ -8,7 +8,7 @@
 #include "stream/definition/definition.h"
 
 extern void triggers_create(const Stream *stream, const Definition *definition);
-extern bool triggers_have_same_time(const Definition *a, const Definition *b);
+extern bool triggers_have_same_arguments(const Definition *a, const Definition *b);
 extern void triggers_drop(const Stream *stream);
 extern void triggers_update_outdated(Oid table);
 

@@ -327,14 +327,20 @@ definition_view_query(Oid view, TupleDesc *columns)
 }
 
 static void
-load_captured_columns(Definition *definition, Oid view)
+load_captured_columns(Definition *definition, const Stream *stream)
 {
+	Oid view = catalog_source_part(stream, definition->number, PART_COLUMN_VIEW);
 	ListCell *lc;
 
 	foreach(lc, definition_view_query(view, &definition->captured)->targetList)
 	{
 		Var *column = castNode(Var, lfirst_node(TargetEntry, lc)->expr);
+		bool has_watermarks =
+			definition->number == 0 &&
+			list_member_int(stream->watermark_columns, -foreach_current_index(lc) - 1);
 
+		definition->outlines =
+			lappend(definition->outlines, has_watermarks ? NULL : outline_find(definition, column));
 		definition->captured_vars =
 			lappend(definition->captured_vars, var_like(1, column->varattno - 1, column));
 	}
@@ -364,8 +370,7 @@ definition_load(const Stream *stream)
 
 		/* The names in the stored query are those of its creation; the view's follow renames. */
 		definition->columns = columns;
-		load_captured_columns(definition,
-							  catalog_source_part(stream, definition->number, PART_COLUMN_VIEW));
+		load_captured_columns(definition, stream);
 	}
 	return sources_nth(first, stream->source);
 }

@@ -6,6 +6,7 @@
 #define WINDOWING_DEFINITION_H
 
 #include "nodes/parsenodes.h"
+#include "utils/jsonb.h"
 
 #include "bucket/bucket.h"
 #include "query/spec.h"
@@ -65,7 +66,8 @@ typedef struct Definition
 
 	/* The source's, and only in a definition that was loaded. */
 	TupleDesc captured;
-	List *captured_vars;	 /* the source's attributes, with varno 1 */
+	List *captured_vars; /* the source's attributes, with varno 1 */
+	List *outlines; /* for each of those, the Jsonb of its members that are read, or NULL for all */
 	Bitmapset *join_columns; /* kept for given_up.c, once it has asked for them */
 } Definition;
 
@@ -147,6 +149,13 @@ extern Bitmapset *source_join_columns(const Definition *definition);
 extern List *source_time_bounds(const Definition *definition);
 extern Query *source_replace(const Definition *definition, List *expressions, List *columns,
 							 double rows);
+
+/* outline.c */
+extern Jsonb *outline_find(const Definition *definition, const Var *column);
+extern bool outline_equal(const Jsonb *a, const Jsonb *b);
+extern Datum outline_apply(const Definition *definition, int column, Datum value);
+extern const char *outline_apply_sql(const Definition *definition, int column, const char *value);
+extern char *outline_column_list(const Definition *definition);
 
 /* partners.c */
 extern Query *partners_query(const Definition *definition, PartnerTest test, List *columns,

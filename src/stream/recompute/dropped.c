@@ -173,7 +173,7 @@ dropped_close(Dropped *dropped)
 			dropped->listed, dropped->found,
 			psprintf(
 				"DELETE FROM ONLY %s WHERE late_id IN (SELECT late_id FROM %s WHERE NOT \"late paired\")",
-				table, late_pair_rows(columns, "sink", "other_sink")));
+				table, late_pair_rows(step->definition, "sink", "other_sink")));
 	if (sink_count(dropped->found) > 0)
 	{
 		int64 count = (int64) sinks_run(
@@ -183,7 +183,7 @@ dropped_close(Dropped *dropped)
 				"SELECT %2$s, %3$s + pg_catalog.row_number() OVER (), 'unmatched', %5$s, "
 				"pg_catalog.clock_timestamp() FROM %4$s WHERE late_id = 1 AND NOT \"late paired\"",
 				table, columns, psprintf(INT64_FORMAT, step->progress->last_late_id),
-				late_pair_rows(columns, "sink", "other_sink"),
+				late_pair_rows(step->definition, "sink", "other_sink"),
 				late_plain_detail(step->definition)));
 
 		step->progress->last_late_id += count;

@@ -200,7 +200,7 @@ failure_is_in_scope(const Listed *listed, const char *table)
 static char *
 is_not_among(const Listed *listed, const char *table, const char *other)
 {
-	char *columns = sql_column_list(listed->recomputation->step->definition->captured);
+	char *columns = outline_column_list(listed->recomputation->step->definition);
 	char *image = psprintf("ROW(late_detail%s%s)", columns[0] != '\0' ? ", " : "", columns);
 
 	return psprintf(

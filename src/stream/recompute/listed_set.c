@@ -17,7 +17,7 @@
 
 struct ListedSet
 {
-	int ncolumns;
+	const Definition *definition;
 	Codec **codecs;
 	MemoryContext memory;
 	HTAB *digests;
@@ -36,10 +36,12 @@ listed_set_digest(const ListedSet *set, Key row)
 	StringInfoData bytes;
 
 	initStringInfo(&bytes);
-	for (int i = 0; i < set->ncolumns; i++)
+	for (int i = 0; i < set->definition->captured->natts; i++)
 	{
+		Datum value = row.isnull[i] ? (Datum) 0 : outline_apply(set->definition, i, row.values[i]);
+
 		resetStringInfo(&bytes);
-		codec_encode_nullable(set->codecs[i], row.values[i], row.isnull[i], &bytes);
+		codec_encode_nullable(set->codecs[i], value, row.isnull[i], &bytes);
 		for (size_t half = 0; half < lengthof(digest.halves); half++)
 			digest.halves[half] =
 				hash_bytes_extended((unsigned char *) bytes.data, bytes.len, digest.halves[half]);
@@ -65,7 +67,7 @@ listed_set_load(const Step *step, const char *condition)
 	TupleTableSlot *row;
 
 	set->memory = options.hcxt;
-	set->ncolumns = captured->natts;
+	set->definition = step->definition;
 	set->codecs = palloc(captured->natts * sizeof(Codec *));
 	for (int i = 0; i < captured->natts; i++)
 		set->codecs[i] = codec_create(TupleDescAttr(captured, i)->atttypid, false);

@@ -37,10 +37,10 @@ partner_of(Definition *definition, Key row)
 		Form_pg_attribute column = TupleDescAttr(definition->captured, i);
 
 		if (bms_is_member(lfirst_node(Var, lc)->varattno, definition->join_columns))
-			hash =
-				hash_combine(hash, row.isnull[i] ? 0
-												 : datum_image_hash(row.values[i], column->attbyval,
-																	column->attlen));
+			hash = hash_combine(
+				hash, row.isnull[i] ? 0
+									: datum_image_hash(outline_apply(definition, i, row.values[i]),
+													   column->attbyval, column->attlen));
 	}
 	return hash;
 }

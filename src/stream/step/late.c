@@ -319,8 +319,10 @@ numbered_images(const char *columns, const char *from)
  * Rows need have no key, nor their columns an equality. So they are paired one to one by their bytes.
  */
 char *
-late_pair_rows(const char *columns, const char *from, const char *other)
+late_pair_rows(const Definition *definition, const char *from, const char *other)
 {
+	const char *columns = outline_column_list(definition);
+
 	return psprintf("(SELECT one.*, other.\"late place\" IS NOT NULL AS \"late paired\" "
 					"FROM %s AS one LEFT JOIN %s AS other "
 					"ON one.\"late image\" OPERATOR(pg_catalog.*=) other.\"late image\" "
@@ -364,7 +366,7 @@ delete_withdrawn(const Late *late, RowSink *withdrawn, const char *condition)
 		psprintf(
 			"DELETE FROM ONLY %s WHERE late_id IN (SELECT late_id FROM %s WHERE \"late paired\")",
 			table,
-			late_pair_rows(sql_column_list(withdrawn->desc),
+			late_pair_rows(late->step.definition,
 						   psprintf("ONLY %s WHERE (%s) AND %s", table, condition,
 									is_within_sink(withdrawn->desc)),
 						   "sink")));
@@ -388,12 +390,12 @@ list_stranded(const Late *late)
 	columns = sql_column_list(late->step.definition->captured);
 	count = (int64) sink_write(
 		late->stranded,
-		psprintf(
-			"INSERT INTO %1$s (%2$s, late_id, late_reason, late_detail, late_at) "
-			"SELECT %2$s, %3$s + pg_catalog.row_number() OVER (), 'frozen', late_detail, "
-			"pg_catalog.clock_timestamp() FROM %4$s WHERE NOT \"late paired\"",
-			table, columns, psprintf(INT64_FORMAT, progress->last_late_id),
-			late_pair_rows(columns, "sink", psprintf("ONLY %s WHERE " LATE_IS_UNMATCHED, table))));
+		psprintf("INSERT INTO %1$s (%2$s, late_id, late_reason, late_detail, late_at) "
+				 "SELECT %2$s, %3$s + pg_catalog.row_number() OVER (), 'frozen', late_detail, "
+				 "pg_catalog.clock_timestamp() FROM %4$s WHERE NOT \"late paired\"",
+				 table, columns, psprintf(INT64_FORMAT, progress->last_late_id),
+				 late_pair_rows(late->step.definition, "sink",
+								psprintf("ONLY %s WHERE " LATE_IS_UNMATCHED, table))));
 	if (count > 0)
 		late->step.source_progress->last_frozen_id = progress->last_late_id += count;
 }

@@ -50,7 +50,7 @@ extern const char *late_source_name(const char *column);
 extern char *late_plain_detail(const Definition *definition);
 extern char *late_as_source(const Definition *definition, const char *from);
 extern TupleDesc late_captured_columns(const Definition *definition);
-extern char *late_pair_rows(const char *columns, const char *from, const char *other);
+extern char *late_pair_rows(const Definition *definition, const char *from, const char *other);
 extern Late *late_open(const StepContext *context);
 extern void late_add_row(Late *late, LateReason reason, const char *detail, Key row);
 extern void late_add_stranded(Late *late, const char *detail, Key row);
