@@ -325,9 +325,7 @@ store_add_marker(Store *store, Key key, const Slice *slice)
 	OpenKey *open = find_key(store, key.values, key.isnull);
 	OpenSlice *marker;
 
-	/* A marker stays out of the hash table, so that no row goes into it. */
-	hash_slices(store, open);
-	marker = create_slice(store, open, &open->newest, slice->pos, slice->first, slice->note);
+	marker = create_slice(store, open, &open->markers, slice->pos, slice->first, slice->note);
 	marker->last = slice->last;
 	marker->rows = ROWS_OF_MARKER;
 	return store->memory->mem_allocated > store->limit;

@@ -45,8 +45,9 @@ typedef struct OpenKey
 {
 	Key key;
 	OpenSlice *newest;
-	Size nslices;
-	char *room; /* free space, which keeps its slices close together in memory */
+	OpenSlice *markers; /* apart from the others, so that no row goes into one */
+	Size nslices;		/* of both lists */
+	char *room;			/* free space, which keeps its slices close together in memory */
 	uint16 room_left;
 	uint32 number;		   /* in order of first appearance */
 	bool hashed;		   /* its slices are in the hash table; until then, they are in order */

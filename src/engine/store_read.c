@@ -118,6 +118,8 @@ gather_slices(Store *store, const OpenKey *key)
 			prefetch((char *) slice - 2 * store->slice_size - back);
 		store->sorted_slices[--end] = slice;
 	}
+	for (OpenSlice *marker = key->markers; marker != NULL; marker = marker->older)
+		store->sorted_slices[--end] = marker;
 }
 
 static bool
