@@ -73,6 +73,28 @@ SELECT agree('SELECT * FROM %s WHERE k = 3', 1) AND count(*) > 5 AS by_key FROM 
 SELECT length(string_agg) > 100000 AS toasted FROM fast4 ORDER BY lower(during) DESC LIMIT 1;
 RESET enable_seqscan;
 
+-- The inbox packs numbers by column. Each comes back as it was: alike or not, NULL or not, stored or still buffered.
+CREATE TABLE words (t int, a int2, b int4, c int8, d float4, e float8, f date, g oid, h bool, i text);
+SELECT windowing.create_stream('packed', $$
+    SELECT tumble(t, 10000) AS during, array_agg(words::text ORDER BY t) AS rows FROM words GROUP BY 1 $$, every => NULL);
+SELECT FROM windowing.advance('packed');
+BEGIN;
+INSERT INTO words
+SELECT t, seldom_null(r % 32767, nulls), r % 2147483647, seldom_null(r, nulls), r / 7.0, seldom_null(r / 4.0, nulls),
+       date '2000-01-01' + (r % 99999)::int, abs(r) % 4294967296, r > 0, seldom_null(repeat('x', (abs(r) % 60)::int), 0.5)
+FROM (SELECT t, (t / 500 % 3) * 0.3 AS nulls,
+             ((random() - 0.5) * 2 ^ CASE WHEN random() < 0.002 THEN 63 ELSE t / 400 * 9 END)::int8 AS r
+      FROM generate_series(1, 3000) t) made;
+SAVEPOINT undone;
+SELECT rows_read FROM windowing.advance('packed');
+ROLLBACK TO undone;
+INSERT INTO words (t, b) SELECT 3001, 7 FROM generate_series(1, 5000);
+SELECT rows = (SELECT array_agg(words::text ORDER BY t) FROM words) AS same FROM packed_live;
+COMMIT;
+SELECT rows_read FROM windowing.advance('packed', 10000);
+SELECT rows = (SELECT array_agg(words::text ORDER BY t) FROM words) AS same FROM packed;
+SELECT windowing.drop_stream('packed');
+
 -- A result's constraints hold all the same.
 DELETE FROM fast1 WHERE k IS NULL;
 ALTER TABLE fast1 ALTER k SET NOT NULL;

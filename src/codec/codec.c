@@ -225,6 +225,13 @@ codec_decode_nullable(Codec *codec, ByteReader *in, bool *isnull)
 	return codec_decode(codec, in);
 }
 
+/* Do its values count for codec_row_size? */
+bool
+codec_is_varying(const Codec *codec)
+{
+	return codec->typlen == -1;
+}
+
 /* About how many bytes a row's values of varying length have, once they are detoasted. */
 Size
 codec_row_size(Codec *const *codecs, int width, const NullableDatum *row)
@@ -233,7 +240,7 @@ codec_row_size(Codec *const *codecs, int width, const NullableDatum *row)
 
 	for (int i = 0; i < width; i++)
 	{
-		if (codecs[i]->typlen == -1 && !row[i].isnull)
+		if (codec_is_varying(codecs[i]) && !row[i].isnull)
 			size += toast_raw_datum_size(row[i].value);
 	}
 	return size;
@@ -267,73 +274,7 @@ is_at_short_image(const Codec *codec, const char *next, const char *end)
 		   (uint8) next[codec->tag_length] <= SHORT_IMAGE;
 }
 
-/* The bytes of a row of built-in words without a NULL, or 0 if the columns are not all such. */
-static Size
-size_of_words(Codec *const *codecs, int width)
-{
-	Size size = 0;
-
-	for (int i = 0; i < width; i++)
-	{
-		if (!codecs[i]->is_word || codecs[i]->tag_length < 1 || codecs[i]->tag_length > 2)
-			return 0;
-		size += codecs[i]->tag_length + codecs[i]->typlen;
-	}
-	return size;
-}
-
-/* Reads one column of rows that all have "size" bytes. Returns false if a tag is not the codec's. */
-static pg_attribute_always_inline bool
-read_words(const Codec *codec, int16 length, const char *next, Size size, int rows, Datum *values,
-		   int width)
-{
-	int tag_length = codec->tag_length;
-	uint16 tag;
-	uint16 mask;
-	uint16 difference = 0;
-
-	memcpy(&tag, codec->tag, sizeof(tag));
-	memcpy(&mask, (uint8[]){PG_UINT8_MAX, tag_length > 1 ? PG_UINT8_MAX : 0}, sizeof(mask));
-	for (int row = 0; row < rows; row++, next += size, values += width)
-	{
-		uint16 found;
-
-		memcpy(&found, next, sizeof(found));
-		difference |= found ^ tag;
-		*values = read_word(&(ByteReader){next + tag_length, next + tag_length + length}, length);
-	}
-	return (difference & mask) == 0;
-}
-
-/* If the input is just these rows, of words and without a NULL, each value's place is known. */
-static bool
-decode_by_column(Codec *const *codecs, int width, int rows, ByteReader *in, Datum *values)
-{
-	Size size = size_of_words(codecs, width);
-	const char *column = in->next;
-
-	if (size == 0 || size * rows != bytes_left(in))
-		return false;
-	for (int i = 0; i < width; i++)
-	{
-		const Codec *codec = codecs[i];
-		bool matches;
-
-		if (codec->typlen == sizeof(Datum))
-			matches = read_words(codec, sizeof(Datum), column, size, rows, values + i, width);
-		else if (codec->typlen == sizeof(int32))
-			matches = read_words(codec, sizeof(int32), column, size, rows, values + i, width);
-		else
-			matches = read_words(codec, codec->typlen, column, size, rows, values + i, width);
-		if (!matches)
-			return false;
-		column += codec->tag_length + codec->typlen;
-	}
-	in->next = in->end;
-	return true;
-}
-
-/* Unlike the other functions', these values cannot be freed one by one. */
+/* Passes over a column whose codec is NULL. Unlike the other functions', these values cannot be freed one by one. */
 void
 codec_decode_rows(Codec *const *codecs, int width, int rows, ByteReader *in, Datum *values,
 				  bool *isnull)
@@ -344,17 +285,14 @@ codec_decode_rows(Codec *const *codecs, int width, int rows, ByteReader *in, Dat
 	char *room = NULL;
 	Size room_left = 0;
 
-	if (rows > 1 && decode_by_column(codecs, width, rows, in, values))
-	{
-		memset(isnull, false, (Size) rows * width);
-		return;
-	}
 	for (int row = 0; row < rows; row++)
 	{
 		for (int i = 0; i < width; i++, values++, isnull++)
 		{
 			const Codec *codec = codecs[i];
 
+			if (codec == NULL)
+				continue;
 			if (likely(codec->is_word && is_at_tag(codec, next, end)))
 			{
 				ByteReader word = {next + codec->tag_length, NULL};

@@ -47,7 +47,27 @@ extern void codec_encode_row(Codec *const *codecs, int width, const NullableDatu
 extern void codec_decode_rows(Codec *const *codecs, int width, int rows, ByteReader *in,
 							  Datum *values, bool *isnull);
 
+extern bool codec_is_varying(const Codec *codec);
 extern Size codec_row_size(Codec *const *codecs, int width, const NullableDatum *row);
+
+/* codec_pack.c */
+#if SIZEOF_DATUM == 8 && !defined(WORDS_BIGENDIAN)
+#define CODEC_CAN_PACK true
+#else
+#define CODEC_CAN_PACK false
+#endif
+
+typedef struct RowPacker RowPacker;
+
+extern RowPacker *packer_create(Codec *const *codecs, int width, const NullableDatum *first,
+								MemoryContext memory);
+extern bool packer_add(RowPacker *packer, Codec *const *codecs, const NullableDatum *row,
+					   StringInfo out, int limit);
+extern Size packer_next_size(const RowPacker *packer);
+extern void packer_write(const RowPacker *packer, StringInfo out);
+extern void packer_free(RowPacker *packer);
+extern void codec_unpack_rows(Codec *const *codecs, int width, int rows, ByteReader *in,
+							  Datum *values, bool *isnull);
 
 extern void codec_report_corrupt(void) pg_attribute_cold;
 

@@ -107,7 +107,8 @@ void
 batch_add_encoded(Batch *batch, int rows, RowChoice choice, int encoding, ByteReader data)
 {
 	int width = batch->desc->natts;
-	int encoded = choice == EVERY_ROW ? rows : 2 * rows;
+	bool in_pairs = choice == FIRST_OF_PAIR || choice == SECOND_OF_PAIR;
+	int encoded = in_pairs ? 2 * rows : rows;
 	bool is_huge = rows == 1 && (Size) (data.end - data.next) > MaxAllocSize / 2;
 	MemoryContext caller;
 	int at;
@@ -117,8 +118,13 @@ batch_add_encoded(Batch *batch, int rows, RowChoice choice, int encoding, ByteRe
 	reserve(batch, encoded);
 	caller = MemoryContextSwitchTo(batch->memory);
 	at = batch->count * width;
-	codec_decode_rows(batch->codecs, width, encoded, &data, batch->values + at, batch->isnull + at);
-	for (int row = 0; choice != EVERY_ROW && row < rows; row++)
+	if (choice == EVERY_PACKED_ROW)
+		codec_unpack_rows(batch->codecs, width, rows, &data, batch->values + at,
+						  batch->isnull + at);
+	else
+		codec_decode_rows(batch->codecs, width, encoded, &data, batch->values + at,
+						  batch->isnull + at);
+	for (int row = 0; in_pairs && row < rows; row++)
 	{
 		int to = at + row * width;
 		int from = at + (2 * row + (choice == SECOND_OF_PAIR ? 1 : 0)) * width;

@@ -29,6 +29,7 @@ struct Batch
 typedef enum RowChoice
 {
 	EVERY_ROW,
+	EVERY_PACKED_ROW,
 	FIRST_OF_PAIR,
 	SECOND_OF_PAIR
 } RowChoice;

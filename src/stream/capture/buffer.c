@@ -37,6 +37,7 @@ typedef struct RowBuffer
 	RowTicket last_row;
 	int last_start; /* of that row, in the group's data */
 	bool is_full;
+	RowPacker *packer; /* has the rest of the group's data, if that is packed and has a row */
 } RowBuffer;
 
 /* This transaction's rows for one stream. */
@@ -52,6 +53,8 @@ struct CaptureSite
 {
 	Capture *capture;
 	int ncolumns;
+	bool may_be_large;
+	GroupHeader header; /* for capture_row, as to clear one for each row is slow */
 	Codec *codecs[FLEXIBLE_ARRAY_MEMBER]; /* twice over, for an update */
 };
 
@@ -108,8 +111,13 @@ capture_site(Oid result, Oid inbox, const Oid *types, int ntypes)
 	CaptureSite *site = palloc(offsetof(CaptureSite, codecs) + 2 * sizeof(Codec *) * ntypes);
 
 	site->ncolumns = ntypes;
+	site->may_be_large = false;
+	site->header = (GroupHeader){0};
 	for (int i = 0; i < ntypes; i++)
+	{
 		site->codecs[i] = site->codecs[ntypes + i] = codec_find(types[i]);
+		site->may_be_large |= codec_is_varying(site->codecs[i]);
+	}
 	site->capture = require_capture(result, inbox);
 	return site;
 }
@@ -135,9 +143,34 @@ release_buffers(Capture *capture, SubTransactionId aborted)
 			continue;
 		close_buffer(capture, buffer);
 		capture->buffers = foreach_delete_current(capture->buffers, lc);
+		if (buffer->packer != NULL)
+			packer_free(buffer->packer);
 		pfree(buffer->group.data.data);
 		pfree(buffer);
 	}
+}
+
+/* It stays as it is, as it may have to be written again. */
+static void
+write_buffer(const Capture *capture, RowBuffer *buffer)
+{
+	int length = buffer->group.data.len;
+
+	if (buffer->packer == NULL || buffer->group.header.rows == 1)
+	{
+		inbox_write(capture->inbox, &buffer->group);
+		return;
+	}
+	PG_TRY();
+	{
+		packer_write(buffer->packer, &buffer->group.data);
+		inbox_write(capture->inbox, &buffer->group);
+	}
+	PG_FINALLY();
+	{
+		buffer->group.data.len = length;
+	}
+	PG_END_TRY();
 }
 
 /* Writes the current subtransaction's rows, or with "outer_too", all that are not yet written. */
@@ -155,7 +188,7 @@ write_buffers(Capture *capture, bool outer_too)
 			(buffer->owner != current && !outer_too))
 			continue;
 		if (buffer->group.header.rows > 0)
-			inbox_write(capture->inbox, &buffer->group);
+			write_buffer(capture, buffer);
 		buffer->written_by = current;
 		close_buffer(capture, buffer);
 	}
@@ -221,10 +254,11 @@ static inline RowTicket
 end_row(RowBuffer *buffer)
 {
 	int64 length = buffer->group.data.len;
+	int64 packed = buffer->packer != NULL ? (int64) packer_next_size(buffer->packer) : 0;
 
 	/* The next row is likely to be about as long as this one. */
 	buffer->is_full = ++buffer->group.header.rows == ROW_GROUP_MAX_ROWS ||
-					  length + 2 * (length - buffer->last_start) > ROW_GROUP_TARGET_SIZE;
+					  length + packed + 2 * (length - buffer->last_start) > ROW_GROUP_TARGET_SIZE;
 	return buffer->last_row = ++last_ticket;
 }
 
@@ -241,14 +275,25 @@ capture_row_like(CaptureSite *site, const GroupHeader *header, const NullableDat
 	RowBuffer *buffer;
 
 	Assert(header->kind != GROUP_NEW && header->kind <= GROUP_DELETED);
-	if (unlikely(codec_row_size(site->codecs, width, values) > LARGE_ROW_SIZE))
+	if (site->may_be_large &&
+		unlikely(codec_row_size(site->codecs, width, values) > LARGE_ROW_SIZE))
 	{
 		close_buffers(capture);
 		inbox_write_large_row(capture->inbox, header, site->codecs, width, values);
 		return ++last_ticket;
 	}
 	buffer = begin_row(capture, header);
+	if (buffer->packer != NULL)
+	{
+		if (packer_add(buffer->packer, site->codecs, values, &buffer->group.data,
+					   ROW_GROUP_TARGET_SIZE))
+			return end_row(buffer);
+		buffer->is_full = true;
+		buffer = begin_row(capture, header);
+	}
 	codec_encode_row(site->codecs, width, values, &buffer->group.data);
+	if (buffer->group.header.is_packed)
+		buffer->packer = packer_create(site->codecs, width, values, TopTransactionContext);
 	return end_row(buffer);
 }
 
@@ -264,6 +309,7 @@ capture_replace(CaptureSite *site, GroupKind kind, RowTicket ticket, const Nulla
 	StringInfoData pair;
 	int length;
 
+	Assert(kind != GROUP_INSERTED);
 	if (buffer == NULL || buffer->last_row != ticket ||
 		codec_row_size(site->codecs, site->ncolumns, values) > LARGE_ROW_SIZE)
 		return false;
@@ -291,8 +337,9 @@ capture_replace(CaptureSite *site, GroupKind kind, RowTicket ticket, const Nulla
 RowTicket
 capture_row(CaptureSite *site, GroupKind kind, const NullableDatum *values)
 {
-	return capture_row_like(
-		site, &(GroupHeader){.kind = kind, .transaction = capture_transaction()}, values);
+	site->header.kind = kind;
+	site->header.transaction = capture_transaction();
+	return capture_row_like(site, &site->header, values);
 }
 
 /* Returns the group as it was written, without its data. */
@@ -332,7 +379,7 @@ capture_flush(Oid result)
 	}
 }
 
-/* The RowGroups of this transaction that are not in the inbox. */
+/* Copies of the RowGroups of this transaction that are not in the inbox. */
 List *
 capture_unwritten(const Stream *stream)
 {
@@ -343,9 +390,17 @@ capture_unwritten(const Stream *stream)
 	foreach(lc, capture != NULL ? capture->buffers : NIL)
 	{
 		RowBuffer *buffer = lfirst(lc);
+		RowGroup *copy;
 
-		if (buffer->written_by == InvalidSubTransactionId && buffer->group.header.rows > 0)
-			groups = lappend(groups, &buffer->group);
+		if (buffer->written_by != InvalidSubTransactionId || buffer->group.header.rows == 0)
+			continue;
+		copy = palloc(sizeof(RowGroup));
+		*copy = buffer->group;
+		initStringInfo(&copy->data);
+		bytes_write(&copy->data, buffer->group.data.data, buffer->group.data.len);
+		if (buffer->packer != NULL)
+			packer_write(buffer->packer, &copy->data);
+		groups = lappend(groups, copy);
 	}
 	return groups;
 }

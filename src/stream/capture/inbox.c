@@ -233,17 +233,9 @@ copy_unwritten(Inbox *inbox, const Stream *stream)
 {
 	ListCell *lc;
 
-	foreach(lc, capture_unwritten(stream))
-	{
-		const RowGroup *group = lfirst(lc);
-		RowGroup *copy = palloc(sizeof(RowGroup));
-
-		*copy = *group;
-		initStringInfo(&copy->data);
-		bytes_write(&copy->data, group->data.data, group->data.len);
-		inbox->unwritten = lappend(inbox->unwritten, copy);
-		inbox->has[group->header.kind] = true;
-	}
+	inbox->unwritten = capture_unwritten(stream);
+	foreach(lc, inbox->unwritten)
+		inbox->has[((RowGroup *) lfirst(lc))->header.kind] = true;
 }
 
 /*

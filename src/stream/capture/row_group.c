@@ -9,7 +9,8 @@
  *	MARK_HEADER		the kind, the transaction, and what else that kind has in a GroupHeader
  *	MARK_PIECE		a LargeRowId: the rest is the next piece of that row's values
  *
- * Version 0.1.0 wrote no marks, and captured only inserts.
+ * Inserted rows are packed, so that a writer has less to store. Version 0.1.0 wrote no marks,
+ * packed nothing, and captured only inserts.
  *
  * An update is stored as one row of twice the width, its old values and then its new ones, in a
  * group of kind GROUP_OLD. So nothing can part the two. It is read as two groups.
@@ -33,6 +34,7 @@
 
 /* In the byte of the kind. */
 #define FLAG_ATTACHED 0x80
+#define FLAG_PACKED 0x40
 
 #define PID_BITS 22
 
@@ -87,13 +89,16 @@ has_span(GroupKind kind)
 void
 row_group_begin(RowGroup *group, const GroupHeader *header)
 {
+	bool is_packed = CODEC_CAN_PACK && header->kind == GROUP_INSERTED;
 	const uint8 marks[] = {MARK_ENCODING, (uint8) GetDatabaseEncoding(), MARK_HEADER,
-						   (uint8) (header->kind | (header->is_attached ? FLAG_ATTACHED : 0))};
+						   (uint8) (header->kind | (header->is_attached ? FLAG_ATTACHED : 0) |
+									(is_packed ? FLAG_PACKED : 0))};
 	StringInfo data = &group->data;
 
 	*group = (RowGroup){.header = *header, .command = GetCurrentCommandId(true)};
 	group->header.arrival = row_group_next_arrival();
 	group->header.rows = 0;
+	group->header.is_packed = is_packed;
 	initStringInfo(data);
 	data->len = VARHDRSZ;
 	bytes_write(data, marks, sizeof(marks));
@@ -140,7 +145,8 @@ read_header(ByteReader *data, int *encoding)
 		return header;
 
 	kind = (uint8) *bytes_take(data, 1);
-	header.kind = kind & ~FLAG_ATTACHED;
+	header.kind = kind & ~(FLAG_ATTACHED | FLAG_PACKED);
+	header.is_packed = (kind & FLAG_PACKED) != 0;
 	header.is_attached = (kind & FLAG_ATTACHED) != 0;
 	bytes_read(data, &header.transaction, sizeof(int64));
 	if (header.kind == GROUP_DELETED)
@@ -176,10 +182,11 @@ static void
 offer_rows(RowGroupReader *reader, GroupHeader header, int encoding, ByteReader data)
 {
 	bool is_update = header.kind == GROUP_OLD;
+	RowChoice all = header.is_packed ? EVERY_PACKED_ROW : EVERY_ROW;
 
 	if (reader->filter(&header, reader->context) && header.rows > 0)
-		batch_add_encoded(reader->batch, header.rows, is_update ? FIRST_OF_PAIR : EVERY_ROW,
-						  encoding, data);
+		batch_add_encoded(reader->batch, header.rows, is_update ? FIRST_OF_PAIR : all, encoding,
+						  data);
 	header.kind = GROUP_NEW;
 	if (is_update && reader->filter(&header, reader->context))
 		batch_add_encoded(reader->batch, header.rows, SECOND_OF_PAIR, encoding, data);

@@ -50,6 +50,7 @@ typedef struct GroupHeader
 	int64 statement;   /* GROUP_DELETED: with "transaction", names one DELETE */
 	DeleteMode mode;   /* GROUP_DELETED */
 	bool is_attached;  /* GROUP_INSERTED: the rows came with a partition */
+	bool is_packed;	   /* GROUP_INSERTED: see codec_pack.c */
 	Span span;		   /* the two span kinds; ALL_TIME if it is not known */
 } GroupHeader;
 
