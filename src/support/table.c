@@ -10,6 +10,7 @@
 #include "access/detoast.h"
 #include "access/heaptoast.h"
 #include "access/htup_details.h"
+#include "access/relscan.h"
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/pg_am.h"
@@ -17,9 +18,15 @@
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
+#include "utils/snapmgr.h"
 
 #include "compat.h"
 #include "support/table.h"
+
+#define ENTRY_SHAPE (INDEX_SIZE_MASK | INDEX_NULL_MASK)
+
+/* Of one row, that are gathered at a time. */
+#define MAX_VERSIONS (1024 * 1024)
 
 Table
 table_begin(Oid relid, bool for_writing)
@@ -154,7 +161,9 @@ cursor_open(Relation relation, Oid index, Snapshot snapshot, int nequal, bool fr
 		add_condition(cursor, nequal, BTLessEqualStrategyNumber);
 
 	cursor->scan = compat_index_beginscan(relation, cursor->index, snapshot, cursor->nconditions);
+	cursor->scan->xs_want_itup = true;
 	cursor->row = table_slot_create(relation, NULL);
+	cursor->is_unique = cursor->index->rd_index->indisunique;
 	return cursor;
 }
 
@@ -175,11 +184,79 @@ cursor_start(Cursor *cursor)
 
 	CurrentResourceOwner = cursor->resources;
 	index_rescan(cursor->scan, cursor->conditions, cursor->nconditions, NULL, 0);
+	cursor->has_peeked = cursor->is_at_end = false;
 	CurrentResourceOwner = resources;
 	MemoryContextSwitchTo(context);
 }
 
-/* Moves to the next row, and takes it apart. */
+/*
+ * An old snapshot keeps all versions of a row in the table and in the index, and each pass would visit them
+ * all. But equal entries are in the order of their places, and the newest version mostly has the last. So this
+ * gathers the entries that are equal to the current one, and tries them from that end.
+ */
+static bool
+fetch_among_versions(Cursor *cursor, ScanDirection direction)
+{
+	IndexScanDesc scan = cursor->scan;
+	StringInfo versions = &cursor->versions;
+	int size = (int) (IndexTupleSize(scan->xs_itup) - sizeof(IndexTupleData));
+	int shape = scan->xs_itup->t_info & ENTRY_SHAPE;
+	int count = 0;
+
+	/* The entry's values come first, and then the places. */
+	if (versions->data == NULL)
+		initStringInfo(versions);
+	resetStringInfo(versions);
+	appendBinaryStringInfo(versions, (char *) (scan->xs_itup + 1), size);
+	while (count < MAX_VERSIONS && !cursor->has_peeked && !cursor->is_at_end)
+	{
+		if (index_getnext_tid(scan, direction) == NULL)
+			cursor->is_at_end = true;
+		else if ((scan->xs_itup->t_info & ENTRY_SHAPE) != shape ||
+				 memcmp(scan->xs_itup + 1, versions->data, size) != 0)
+			cursor->has_peeked = true;
+		else
+		{
+			appendBinaryStringInfo(versions, (char *) &scan->xs_heaptid, sizeof(ItemPointerData));
+			count++;
+		}
+	}
+
+	for (int i = 0; i < count; i++)
+	{
+		ItemPointer places = (ItemPointer) (versions->data + size);
+		ItemPointerData place = places[ScanDirectionIsForward(direction) ? count - 1 - i : i];
+		bool call_again = false;
+
+		CHECK_FOR_INTERRUPTS();
+		if (table_index_fetch_tuple(scan->xs_heapfetch, &place, scan->xs_snapshot, cursor->row,
+									&call_again, NULL))
+			return true;
+	}
+	return false;
+}
+
+static bool
+fetch_next(Cursor *cursor, ScanDirection direction)
+{
+	IndexScanDesc scan = cursor->scan;
+
+	if (!cursor->is_unique || !IsMVCCSnapshot(scan->xs_snapshot))
+		return index_getnext_slot(scan, direction, cursor->row);
+	while (!cursor->is_at_end && (cursor->has_peeked || index_getnext_tid(scan, direction) != NULL))
+	{
+		cursor->has_peeked = false;
+		if (index_fetch_heap(scan, cursor->row))
+			return true;
+
+		/* An entry that no one needs any more is being marked as dead, and will cost nothing next time. */
+		if (!scan->kill_prior_tuple && fetch_among_versions(cursor, direction))
+			return true;
+	}
+	return false;
+}
+
+/* Moves to the next row, and takes it apart. The direction must stay the same until the next start. */
 bool
 cursor_next(Cursor *cursor, ScanDirection direction)
 {
@@ -189,7 +266,7 @@ cursor_next(Cursor *cursor, ScanDirection direction)
 
 	CHECK_FOR_INTERRUPTS();
 	CurrentResourceOwner = cursor->resources;
-	found = index_getnext_slot(cursor->scan, direction, cursor->row);
+	found = fetch_next(cursor, direction);
 	CurrentResourceOwner = resources;
 	MemoryContextSwitchTo(context);
 	if (found)
@@ -205,6 +282,8 @@ cursor_close(Cursor *cursor)
 	ExecDropSingleTupleTableSlot(cursor->row);
 	index_endscan(cursor->scan);
 	index_close(cursor->index, NoLock);
+	if (cursor->versions.data != NULL)
+		pfree(cursor->versions.data);
 	pfree(cursor);
 }
 

@@ -8,6 +8,7 @@
 #include "access/genam.h"
 #include "catalog/indexing.h"
 #include "executor/tuptable.h"
+#include "lib/stringinfo.h"
 #include "utils/resowner.h"
 
 /* One of our own tables: a heap with plain indexes, no triggers and no constraints to check. */
@@ -30,6 +31,10 @@ typedef struct Cursor
 	Relation index;
 	IndexScanDesc scan;
 	TupleTableSlot *row;
+	bool is_unique;	 /* a snapshot sees at most one of the rows that have equal index entries */
+	bool has_peeked; /* the scan is on an entry that has yet to be looked at */
+	bool is_at_end;	 /* or has found that there is none */
+	StringInfoData versions; /* see fetch_among_versions */
 	int nconditions;
 	ScanKeyData conditions[FLEXIBLE_ARRAY_MEMBER];
 } Cursor;

@@ -16,6 +16,7 @@
 #include "access/htup_details.h"
 #include "access/table.h"
 #include "access/xact.h"
+#include "catalog/index.h"
 #include "catalog/namespace.h"
 #include "catalog/pg_class.h"
 #include "catalog/pg_type.h"
@@ -158,11 +159,28 @@ catalog_owner(void)
 	return owner;
 }
 
+/*
+ * A copy of the row that has an OID in its first column, or NULL. The search goes backward, to come to the
+ * newest version before those that an old snapshot keeps.
+ */
+static HeapTuple
+find_by_index(Relation relation, Oid index_id, ScanKey key, Snapshot snapshot)
+{
+	Relation index = index_open(index_id, AccessShareLock);
+	SysScanDesc scan = systable_beginscan_ordered(relation, index, snapshot, 1, key);
+	HeapTuple tuple = heap_copytuple(systable_getnext_ordered(scan, BackwardScanDirection));
+
+	systable_endscan_ordered(scan);
+	index_close(index, AccessShareLock);
+	return tuple;
+}
+
 /* Copies of the rows in which a column, counted from 0, is this OID; of all rows if it is invalid. */
 static List *
 find_rows(Relation relation, int column, Oid value, Snapshot snapshot)
 {
-	Oid index = column == 0 ? table_find_index(relation, list_make1_int(1)) : InvalidOid;
+	Oid index = column == 0 && OidIsValid(value) ? table_find_index(relation, list_make1_int(1))
+												 : InvalidOid;
 	ScanKeyData key;
 	SysScanDesc scan;
 	HeapTuple tuple;
@@ -170,8 +188,13 @@ find_rows(Relation relation, int column, Oid value, Snapshot snapshot)
 
 	ScanKeyInit(&key, (AttrNumber) (column + 1), BTEqualStrategyNumber, F_OIDEQ,
 				ObjectIdGetDatum(value));
-	scan = systable_beginscan(relation, index, OidIsValid(index), snapshot,
-							  OidIsValid(value) ? 1 : 0, &key);
+	if (OidIsValid(index) && !ReindexIsProcessingIndex(index))
+	{
+		tuple = find_by_index(relation, index, &key, snapshot);
+		return tuple != NULL ? list_make1(tuple) : NIL;
+	}
+	scan =
+		systable_beginscan(relation, InvalidOid, false, snapshot, OidIsValid(value) ? 1 : 0, &key);
 	while ((tuple = systable_getnext(scan)) != NULL)
 		rows = lappend(rows, heap_copytuple(tuple));
 	systable_endscan(scan);
