@@ -25,6 +25,7 @@
 #include "utils/timestamp.h"
 
 #include "stream/capture/inbox.h"
+#include "stream/capture/spool.h"
 #include "stream/join/join_plan.h"
 #include "stream/step/admit.h"
 #include "stream/step/intake.h"
@@ -39,6 +40,11 @@
 
 /* The parts of a batch that fails are planned for 1, 4, 16... rows. */
 #define PART_PLANS 10
+
+/* See choose_spool_size. */
+#define SPOOL_STARTS_BELOW 0.5
+#define SPOOL_GROWS_BELOW 0.9
+#define SPOOL_MAX_ROWS (PG_INT32_MAX / 8)
 
 struct Intake
 {
@@ -72,6 +78,12 @@ struct Intake
 	Gate gate;			  /* if the query has a join on time */
 	int64 lent_at;		  /* "rows", when its batch was lent */
 	bool full;
+
+	/* While a query's rows are read, if they are joined many batches at a time. */
+	Spool *spool;
+	int spool_size;
+	PlannedStmt *spool_plan;
+	bool is_joined; /* the spool has what the plan makes of the batch */
 };
 
 /* Moves past hidden rows, and returns whether there is another. */
@@ -354,6 +366,20 @@ stage_rows(void *argument)
 }
 
 static void
+stage_joined_rows(void *argument)
+{
+	Intake *intake = argument;
+	TupleTableSlot *row;
+
+	while ((row = spool_next_joined(intake->spool, intake->batch)) != NULL)
+	{
+		use_row(intake, admit_check, row->tts_values, row->tts_isnull);
+		tuplestore_putvalues(intake->staged, row->tts_tupleDescriptor, row->tts_values,
+							 row->tts_isnull);
+	}
+}
+
+static void
 take_staged_rows(void *argument)
 {
 	Intake *intake = argument;
@@ -438,7 +464,8 @@ stage_and_take(Intake *intake, int from, int until)
 		rows == intake->batch->count ? intake->plan : plan_for_part(intake, rows);
 	ExecClearTuple(intake->staged_row);
 	tuplestore_clear(intake->staged);
-	error = attempt(intake, stage_rows);
+	error = attempt(intake, intake->is_joined && rows == intake->batch->count ? stage_joined_rows
+																			  : stage_rows);
 	suspect = intake->admission.current;
 
 	if (error == NULL)
@@ -682,6 +709,107 @@ intake_read_groups(Intake *intake, Inbox *inbox, GroupFilter filter, void *conte
 	return finish_reading(intake, before);
 }
 
+/*
+ * How many rows to join at a time, or 0 for each batch by itself. It goes by the planner's cost of four times
+ * as many, for each row. That falls while much of it is for reading the lookups.
+ */
+static int
+choose_spool_size(Intake *intake, int rows)
+{
+	double threshold = SPOOL_STARTS_BELOW;
+	Cost cost = plan_input(intake, rows)->planTree->total_cost;
+	int size = 0;
+
+	for (; rows <= SPOOL_MAX_ROWS; rows *= 4)
+	{
+		Cost larger = plan_input(intake, 4.0 * rows)->planTree->total_cost;
+
+		if (larger >= threshold * 4 * cost)
+			break;
+		size = 4 * rows;
+		cost = larger;
+		threshold = SPOOL_GROWS_BELOW;
+	}
+	return size;
+}
+
+static void
+join_spool(void *intake)
+{
+	spool_join(((Intake *) intake)->spool, ((Intake *) intake)->spool_plan);
+}
+
+/* If a row raises a data error, the batches are joined one by one, and so find it. */
+static void
+empty_spool(Intake *intake)
+{
+	const Definition *definition = intake->step->definition;
+	Query *query = source_replace(definition, definition->spec->inputs, intake->columns,
+								  spool_count(intake->spool));
+
+	query = (Query *) step_fix_processing_time(intake->step, (Node *) query);
+	intake->spool_plan =
+		subplan_plan(in_arrival_order(query), spool_source(intake->spool), intake->columns);
+	PushActiveSnapshot(intake->lookups != NULL ? intake->lookups : GetActiveSnapshot());
+	intake->is_joined = attempt(intake, join_spool) == NULL;
+	PopActiveSnapshot();
+	spool_replay(intake->spool, intake->batch);
+	intake->is_joined = false;
+}
+
+static void
+spool_batch(Batch *batch, void *context)
+{
+	Intake *intake = context;
+	MemoryContext caller = MemoryContextSwitchTo(intake->context);
+
+	spool_add(intake->spool, batch);
+	if (spool_count(intake->spool) >= intake->spool_size)
+		empty_spool(intake);
+	MemoryContextSwitchTo(caller);
+}
+
+/* Takes a query's first full batch, and decides what is done with the others. */
+static void
+consume_first_batch(Batch *batch, void *context)
+{
+	Intake *intake = context;
+	MemoryContext caller = MemoryContextSwitchTo(intake->context);
+
+	consume_batch(batch, intake);
+	batch->consume = consume_batch;
+	if (intake->staged != NULL && intake->step->definition->joins == NIL &&
+		!intake->step->execution->latest_lookups)
+		intake->spool_size = choose_spool_size(intake, batch->count);
+	if (intake->spool_size > 0)
+	{
+		intake->spool = spool_create(batch->desc, intake->step->definition->captured->natts);
+		intake->batch = batch_create(batch->desc, consume_batch, intake);
+		batch->consume = spool_batch;
+	}
+	MemoryContextSwitchTo(caller);
+}
+
+static void
+read_select(Intake *intake, const char *select, List *conditions)
+{
+	Batch *batch = intake->batch;
+
+	batch->consume = consume_first_batch;
+	batch_add_query(batch, select, conditions);
+	if (intake->spool != NULL)
+	{
+		batch_flush(batch);
+		if (spool_count(intake->spool) > 0)
+			empty_spool(intake);
+		spool_end(intake->spool);
+	}
+	intake->spool = NULL;
+	intake->spool_size = 0;
+	intake->batch = batch;
+	batch->consume = consume_batch;
+}
+
 /* As intake_read_query, with more conditions, which are in terms of relation 1. */
 int64
 intake_read_where(Intake *intake, const char *from, List *conditions)
@@ -699,7 +827,7 @@ intake_read_where(Intake *intake, const char *from, List *conditions)
 						 i < definition->captured->natts ? definition_source_column(definition, i)
 														 : sql_column_name(columns, i));
 	appendStringInfo(&select, " FROM %s", from);
-	batch_add_query(intake->batch, select.data, conditions);
+	read_select(intake, select.data, conditions);
 	return finish_reading(intake, before);
 }
 
