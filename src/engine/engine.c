@@ -235,6 +235,20 @@ cell_unpack_outline(SlicePos pos, ByteReader in, Cell *cell)
 	(void) read_outline(pos, &in, cell);
 }
 
+/* Finds a packed cell's state values. */
+ByteReader
+cell_unpack_states(ByteReader in)
+{
+	Cell cell;
+	uint32 length = 0;
+	const char *states;
+
+	if (read_outline((SlicePos){0}, &in, &cell) & CELL_STATES)
+		bytes_read(&in, &length, sizeof(length));
+	states = bytes_take(&in, length);
+	return (ByteReader){states, states + length};
+}
+
 Cell *
 cell_unpack(Engine *engine, SlicePos pos, ByteReader *in)
 {

@@ -167,6 +167,7 @@ extern void engine_merge(const Engine *engine, Accums *target, const Accums *lat
 extern void cell_pack(Engine *engine, const Cell *cell, StringInfo out);
 extern Cell *cell_unpack(Engine *engine, SlicePos pos, ByteReader *in);
 extern void cell_unpack_outline(SlicePos pos, ByteReader in, Cell *cell);
+extern ByteReader cell_unpack_states(ByteReader in);
 extern void cell_free(Engine *engine, Cell *cell);
 
 #endif /* WINDOWING_ENGINE_H */

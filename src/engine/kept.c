@@ -145,6 +145,32 @@ kept_read(KeptSet *set, ByteReader *chunk, NullableDatum *row)
 														  chunk, &row[lfirst_int(lc)].isnull);
 }
 
+/* Takes a row off a chunk, and returns its bytes. The current memory context takes the garbage. */
+ByteReader
+kept_skip(KeptSet *set, ByteReader *chunk)
+{
+	const char *start = bytes_take(chunk, 1);
+	bool isnull;
+
+	for (int i = 0; i < list_length(set->columns); i++)
+		(void) codec_decode_nullable(set->codecs[i], chunk, &isnull);
+	return (ByteReader){start, chunk->next};
+}
+
+/* Do all the aggregates have DISTINCT, so that a row which is there twice counts once? */
+bool
+kept_ignores_repeats(const KeptSet *set)
+{
+	ListCell *lc;
+
+	foreach(lc, set->plan->plan.targetlist)
+	{
+		if (castNode(Aggref, lfirst_node(TargetEntry, lc)->expr)->aggdistinct == NIL)
+			return false;
+	}
+	return true;
+}
+
 /* The aggregates' results over some chunks, in the current memory context. */
 void
 kept_finish(KeptSet *set, ChunkReader reader, void *context, Datum *values, bool *isnull)

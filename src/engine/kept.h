@@ -18,6 +18,8 @@ typedef bool (*ChunkReader)(void *context, ByteReader *chunk);
 extern KeptSet *kept_set_create(List *aggregates, TupleDesc input, bool portable);
 extern void kept_add(KeptSet *set, const Datum *values, const bool *isnull, StringInfo chunk);
 extern void kept_read(KeptSet *set, ByteReader *chunk, NullableDatum *row);
+extern ByteReader kept_skip(KeptSet *set, ByteReader *chunk);
+extern bool kept_ignores_repeats(const KeptSet *set);
 extern void kept_finish(KeptSet *set, ChunkReader reader, void *context, Datum *values,
 						bool *isnull);
 extern void kept_release(KeptSet *set);

@@ -335,12 +335,10 @@ states_of(const Cell *cell)
 	return (ByteReader){cell->states, cell->states + cell->states_length};
 }
 
-static bool
-feed_same_state(SliceFeed *feed, const Slice *a, const Slice *b)
+/* Are two cells' encoded state values equal? */
+bool
+sweep_same_states(Sweep *sweep, ByteReader left, ByteReader right)
 {
-	Sweep *sweep = (Sweep *) feed;
-	ByteReader left = states_of((const Cell *) a);
-	ByteReader right = states_of((const Cell *) b);
 	MemoryContext caller;
 	bool same = true;
 
@@ -366,6 +364,13 @@ feed_same_state(SliceFeed *feed, const Slice *a, const Slice *b)
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(sweep->scratch);
 	return same;
+}
+
+static bool
+feed_same_state(SliceFeed *feed, const Slice *a, const Slice *b)
+{
+	return sweep_same_states((Sweep *) feed, states_of((const Cell *) a),
+							 states_of((const Cell *) b));
 }
 
 static NullableDatum

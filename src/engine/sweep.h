@@ -54,6 +54,7 @@ extern const char *sweep_merge(Sweep *sweep);
 extern void sweep_identify(Sweep *sweep, Datum *values, bool *isnull);
 extern void sweep_finish(Sweep *sweep, Datum *values, bool *isnull);
 extern bool sweep_read_chunk(Sweep *sweep, ChunkSpan *span, ByteReader *chunk);
+extern bool sweep_same_states(Sweep *sweep, ByteReader left, ByteReader right);
 extern void sweep_end(Sweep *sweep);
 
 #endif /* WINDOWING_SWEEP_H */

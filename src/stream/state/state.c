@@ -41,6 +41,9 @@ state_open(const StepContext *context)
 		AllocSetContextCreate(CurrentMemoryContext, "windowing state", ALLOCSET_DEFAULT_SIZES);
 	state->chunk_memory =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing chunk", ALLOCSET_DEFAULT_SIZES);
+	state->runs.garbage =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing runs", ALLOCSET_SMALL_SIZES);
+	initStringInfo(&state->runs.state);
 	initStringInfo(&state->buffer);
 	initStringInfo(&state->pending_bundle.parts);
 	initStringInfo(&state->pending_bundle.slices);
@@ -93,6 +96,7 @@ state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 un
 	state->incoming_done = false;
 	state->fixed = fixed;
 	state->number = -1;
+	runs_enter_key(state);
 	state->skipped = state->nbundles = 0;
 	state->previous = (SliceOutlook){TIME_MAX, TIME_MAX};
 	state->numbered = (Checkpoint){TIME_MAX, -1};
@@ -176,7 +180,7 @@ load_stored(State *state, const Slice *slice)
 		want_neighbours(state, slice);
 
 	state->skipped = 0;
-	state->has_stored = cursor_next(state->slices, ForwardScanDirection);
+	runs_move_on(state, slice);
 	return cell;
 }
 
@@ -322,6 +326,7 @@ merge_next_cell(State *state)
 		if (cell->is_outline)
 			cell = fill_outline(state);
 		state->skipped = 0;
+		runs_begin_stretch(state);
 		if (state->has_stored)
 			want_neighbours(state, &cell->slice);
 		if (cell->accums != NULL)
@@ -379,7 +384,8 @@ state_sweep(State *state, Store *store)
 								.find_chunks = state_find_chunks,
 								.read_chunk = state_read_chunk,
 								.read_parts = state_read_parts};
-	return sweep_create(state->step.engine, &state->source, &state->owner);
+	state->sweep = sweep_create(state->step.engine, &state->source, &state->owner);
+	return state->sweep;
 }
 
 void

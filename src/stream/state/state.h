@@ -26,6 +26,7 @@ typedef struct KeyPlan
 	StoredUse use;
 	Checkpoint start; /* if its rows are numbered, and those in the store follow others */
 	CarriedUse carried;
+	bool omits_runs; /* that have not changed: see state_has_all_of */
 } KeyPlan;
 
 extern State *state_open(const StepContext *context);
@@ -36,6 +37,9 @@ extern void state_enter_key(State *state, KeyPlan plan, const Watermark *waterma
 extern bool state_carry_into(State *state, Sweep *sweep, const Window *window);
 extern bool state_leave_key(State *state);
 extern void state_close(State *state);
+
+/* runs.c */
+extern bool state_has_all_of(State *state, const SweptWindow *swept);
 
 /* state_write.c */
 typedef bool (*SliceChoice)(const Slice *slice, const void *context);

@@ -4,6 +4,7 @@
  */
 #include "postgres.h"
 
+#include "access/detoast.h"
 #include "access/heapam.h"
 #include "utils/memutils.h"
 
@@ -37,19 +38,28 @@ next_chunk_row(State *state)
 	return found;
 }
 
+/* Takes the next chunk's size off a budget, and reads it unless that is then exceeded. */
 bool
-state_read_chunk(void *context, ByteReader *chunk)
+state_read_chunk_within(State *state, int64 *budget, ByteReader *chunk)
 {
-	State *state = context;
 	MemoryContext caller;
 
 	MemoryContextReset(state->chunk_memory);
 	if (!next_chunk_row(state))
 		return false;
+	*budget -= (int64) toast_raw_datum_size(state->chunks->row->tts_values[STATE_DATA]);
+	if (*budget < 0)
+		return false;
 	caller = MemoryContextSwitchTo(state->chunk_memory);
 	*chunk = state_row_data(state->chunks->row);
 	MemoryContextSwitchTo(caller);
 	return true;
+}
+
+bool
+state_read_chunk(void *context, ByteReader *chunk)
+{
+	return state_read_chunk_within(context, &(int64){PG_INT64_MAX}, chunk);
 }
 
 ByteReader

@@ -15,10 +15,23 @@ typedef struct PendingBundle
 	StringInfoData slices; /* an array of what is to be done with each if they are too few */
 } PendingBundle;
 
+/* See runs.c. */
+typedef struct RunSearch
+{
+	bool is_on;		 /* for the current key */
+	bool is_decided; /* what is loaded before the next incoming cell */
+	bool is_in_run;
+	Slice previous;		  /* in a chain: the last that was walked over */
+	StringInfoData state; /* otherwise: the run's values */
+	List *omissions;	  /* the Spans that the sweep has yet to pass */
+	MemoryContext garbage;
+} RunSearch;
+
 struct State
 {
 	CellSource source;
 	SweepOwner owner;
+	Sweep *sweep;
 	StepContext step;
 	WindowShape *shape;
 	Table table;
@@ -48,6 +61,7 @@ struct State
 	int skipped;
 	bool left_out;	 /* a stored slice has been skipped since the last cell */
 	List *unbundled; /* the parts of a bundle that have yet to be swept, last first */
+	RunSearch runs;
 	PendingBundle pending_bundle;
 	int nbundles;		   /* that the sweep is done with, and that stay */
 	SliceOutlook previous; /* of the last slice that was kept */
@@ -67,8 +81,14 @@ state_outlook(const State *state, Slice *slice, const Marks *marks)
 	return outlook;
 }
 
+/* runs.c */
+extern void runs_enter_key(State *state);
+extern void runs_begin_stretch(State *state);
+extern void runs_move_on(State *state, const Slice *slice);
+
 /* state_chunks.c */
 extern void state_find_chunks(void *context, SlicePos from, SlicePos until);
+extern bool state_read_chunk_within(State *state, int64 *budget, ByteReader *chunk);
 extern bool state_read_chunk(void *context, ByteReader *chunk);
 extern ByteReader state_read_parts(void *context, const Cell *bundle);
 extern void state_delete_chunks_at(State *state, SlicePos from, SlicePos until);

@@ -9,14 +9,19 @@
 #include "postgres.h"
 
 #include "access/heapam.h"
+#include "miscadmin.h"
 #include "utils/memutils.h"
 
 #include "compat.h"
 #include "engine/bundle.h"
+#include "engine/repeats.h"
 #include "stream/state/state_parts.h"
 
 /* Small chunks of one slice are written together, up to this size. So are a bundle's parts. */
 #define CHUNK_TARGET_SIZE (256 * 1024)
+
+/* A slice's new kept rows are compared with this many bytes of its stored ones, and twice their own. */
+#define REPEATS_BUDGET 2048
 
 #define MIN_BUNDLE_PARTS 16
 
@@ -55,16 +60,45 @@ put_row(State *state, ItemPointer old, SlicePos pos, bool is_chunk, int64 due)
 	state->buffer.len = VARHDRSZ;
 }
 
+/* NULL if a slice's repeated rows count. Otherwise it has been shown some of those that are stored. */
+static Repeats *
+find_repeats(State *state, const Cell *cell)
+{
+	KeptSet *kept = state->step.engine->kept;
+	int64 budget = REPEATS_BUDGET + 2 * (cell->logged.to - cell->logged.from);
+	Repeats *repeats;
+	ByteReader chunk;
+
+	if (cell->logged.from == cell->logged.to || !kept_ignores_repeats(kept))
+		return NULL;
+	repeats = repeats_create(kept);
+	if (!ItemPointerIsValid(&cell->origin.row))
+		return repeats;
+
+	/* If open windows are written, all their rows have just been read anyway. */
+	if (state->writes_until == TIME_MAX)
+		budget = Max(budget, work_mem * INT64CONST(1024));
+	state_find_chunks(state, cell->slice.pos, cell->reach);
+	while (state_read_chunk_within(state, &budget, &chunk))
+		repeats_filter(repeats, chunk, NULL);
+	return repeats;
+}
+
 static void
 append_chunks(State *state, Sweep *sweep, const Cell *cell)
 {
+	Repeats *repeats = find_repeats(state, cell);
 	ChunkSpan span = cell->logged;
 	ByteReader chunk;
 
 	while (sweep_read_chunk(sweep, &span, &chunk))
 	{
-		bytes_write(&state->buffer, chunk.next, chunk.end - chunk.next);
-		if (state->buffer.len >= CHUNK_TARGET_SIZE || span.from == span.to)
+		if (repeats != NULL)
+			repeats_filter(repeats, chunk, &state->buffer);
+		else
+			bytes_write(&state->buffer, chunk.next, chunk.end - chunk.next);
+		if (state->buffer.len >= CHUNK_TARGET_SIZE ||
+			(span.from == span.to && state->buffer.len > VARHDRSZ))
 			put_row(state, NULL, cell->slice.pos, true, TIME_MAX);
 	}
 }

@@ -177,6 +177,7 @@ sweep_key(Step *step, SweepVisitor visitor, Visit *visit, Notes *alarms, MemoryC
 	/* Merging slices for good is safe only behind the sealing point, unless nothing is stored. */
 	int64 fixed = policy->read_only ? TIME_MAX : after->sealed;
 
+	plan.omits_runs = !policy->read_only && !policy->rereads && !step->progress->resweep;
 	if (visitor.key != NULL)
 		plan = visitor.key(step, visit->key, visitor.context);
 
@@ -189,7 +190,7 @@ sweep_key(Step *step, SweepVisitor visitor, Visit *visit, Notes *alarms, MemoryC
 	{
 		MemoryContext caller = MemoryContextSwitchTo(garbage);
 
-		if (visit->swept.window.seal_at > since)
+		if (visit->swept.window.seal_at > since && state_has_all_of(step->state, &visit->swept))
 		{
 			visit->is_uncertain =
 				!state_carry_into(step->state, visit->sweep, &visit->swept.window);
