@@ -16,6 +16,7 @@
 
 #include "rollup/sqltext.h"
 #include "rollup/view.h"
+#include "stream/catalog/stream.h"
 #include "stream/ddl/alter.h"
 #include "stream/ddl/recording.h"
 #include "stream/migrate/retype.h"
@@ -160,6 +161,7 @@ void
 view_replace(const Level *level)
 {
 	retype_view(level->view, view_query(level, shown_names(level), level->during->number - 1));
+	stream_touch(level->spans->table, false);
 }
 
 static char *
@@ -199,5 +201,8 @@ view_create(const ViewName *name, const Level *level, List *names)
 	sql_execute(psprintf("CREATE VIEW %s AS %s", name->qualified,
 						 view_query(level, names, list_length(names))));
 	sql_execute(psprintf("CREATE %s", function_definition(name->qualified, level->spans)));
+
+	/* The view may read the recording's clock, which only passes store. */
+	stream_touch(level->spans->table, false);
 	return get_relname_relid(name->name, name->namespace);
 }

@@ -7,15 +7,20 @@
  */
 #include "postgres.h"
 
+#include "access/htup_details.h"
 #include "catalog/pg_class.h"
+#include "catalog/pg_operator.h"
 #include "executor/spi.h"
 #include "executor/tstoreReceiver.h"
 #include "miscadmin.h"
+#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/queryenvironment.h"
 #include "utils/ruleutils.h"
+#include "utils/syscache.h"
+#include "utils/typcache.h"
 
 #include "compat.h"
 #include "support/bulk.h"
@@ -378,4 +383,45 @@ sink_insert(RowSink *sink, Oid table)
 										sql_relation_name(table), sql_column_list(sink->desc)));
 	sink_end(sink);
 	return count;
+}
+
+/* The type's own equality, whatever the search path is. */
+static char *
+equality_of(Oid type)
+{
+	Oid equal = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
+	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(equal));
+	Form_pg_operator form;
+	char *sql;
+
+	if (!HeapTupleIsValid(tuple))
+		elog(ERROR, "cache lookup failed for operator %u", equal);
+	form = (Form_pg_operator) GETSTRUCT(tuple);
+	sql = psprintf("OPERATOR(%s.%s)", quote_identifier(get_namespace_name(form->oprnamespace)),
+				   NameStr(form->oprname));
+	ReleaseSysCache(tuple);
+	return sql;
+}
+
+/* SQL for whether a column has one of some values, which may be NULL. Its base type must have arrays. */
+char *
+sql_has_one_of(const char *name, Oid type, const NullableDatum *values, int count)
+{
+	Oid base = getBaseType(type);
+	ArrayBuildState *array = initArrayResult(base, CurrentMemoryContext, false);
+	bool has_null = false;
+
+	for (int i = 0; i < count; i++)
+	{
+		has_null |= values[i].isnull;
+		if (!values[i].isnull)
+			accumArrayResult(array, values[i].value, false, base, CurrentMemoryContext);
+	}
+
+	/* The parser finds no operator between a domain over an enum and that enum. */
+	if (base != type)
+		name = psprintf("%s::%s", name, sql_type_name(base, -1, InvalidOid));
+	return psprintf("(%s %s ANY (%s)%s)", name, equality_of(base),
+					sql_literal(get_array_type(base), makeArrayResult(array, CurrentMemoryContext)),
+					has_null ? psprintf(" OR %s IS NOT DISTINCT FROM NULL", name) : "");
 }

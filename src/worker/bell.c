@@ -5,7 +5,7 @@
  * The bells are a set of streams. A worker puts a stream in before its pass takes a snapshot, and
  * a writer takes it out after committing, so every commit is either seen by that pass or causes
  * another. Only the first writer after a pass finds the stream there and pays for a wake-up. All
- * others, and all writers of streams that run on a period, only read one bucket.
+ * others only read one bucket.
  */
 #include "postgres.h"
 
@@ -57,6 +57,16 @@ bell_arm(Bells *bells, Oid database, Oid stream)
 {
 	return bell_is_armed(bells, database, stream) ||
 		   replace(bucket_of(bells, database, stream), NO_BELL, bell_of(database, stream));
+}
+
+/* Replaces a stream with the one that has some place in its bucket, if any does. */
+void
+bell_neighbour(Bells *bells, int place, Oid *database, Oid *stream)
+{
+	uint64 bell = pg_atomic_read_u64(&bucket_of(bells, *database, *stream)[place]);
+
+	*database = (Oid) (bell >> 32);
+	*stream = (Oid) bell;
 }
 
 bool

@@ -19,6 +19,7 @@ extern void bell_init(Bells *bells);
 
 /* These need the timetable's lock. */
 extern bool bell_arm(Bells *bells, Oid database, Oid stream);
+extern void bell_neighbour(Bells *bells, int place, Oid *database, Oid *stream);
 extern bool bell_is_armed(Bells *bells, Oid database, Oid stream);
 
 /* These take no lock, and return whether a bell was armed. */

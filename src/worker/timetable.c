@@ -8,9 +8,13 @@
  *
  * The job that has been due longest runs next, and no job is due again before it has finished, so
  * none can starve another.
+ *
+ * A stream whose pass has found nothing to do "sleeps", whatever its period: until its bell rings, or the clock
+ * brings it work.
  */
 #include "postgres.h"
 
+#include "common/hashfn.h"
 #include "common/int.h"
 #include "storage/shmem.h"
 #include "utils/builtins.h"
@@ -21,6 +25,7 @@
 /* Commits announce new rows and definitions. These polls catch the announcements that are lost. */
 #define SLOW_POLL SECONDS(5)
 #define SLOW_POLL_WITHOUT_STREAMS SECONDS(300)
+#define LONGEST_SLEEP SECONDS(300)
 
 /* A stream that runs on commit rests this long after a pass, so that busy writers share one. */
 #define REST MILLISECONDS(5)
@@ -181,6 +186,28 @@ find_or_add(Oid database, Oid stream, Instant now)
 	return entry;
 }
 
+/* A stream that runs on commit may take the place of one that has a period to fall back on. */
+static bool
+start_listening(const TimetableEntry *entry)
+{
+	Bells *bells = &worker_shared->bells;
+
+	for (int place = 0; !bell_arm(bells, entry->database, entry->stream); place++)
+	{
+		Oid database = entry->database;
+		Oid stream = entry->stream;
+		const TimetableEntry *other;
+
+		if (entry->every > 0 || place == BELLS_PER_BUCKET)
+			return false;
+		bell_neighbour(bells, place, &database, &stream);
+		other = find(database, stream);
+		if (other != NULL && other->every > 0)
+			(void) bell_ring(bells, database, stream);
+	}
+	return true;
+}
+
 static void
 stop_listening(TimetableEntry *entry)
 {
@@ -272,20 +299,28 @@ release_blocked(TimetableEntry *entry, Instant started, Instant now)
 	release(entry, retry, retry);
 }
 
+/* Streams that were created together do not all wake together. */
+static int64
+longest_sleep(const TimetableEntry *entry)
+{
+	return LONGEST_SLEEP - murmurhash32(entry->stream) % (LONGEST_SLEEP / 2);
+}
+
 static Instant
 next_pass(const TimetableEntry *entry, const ScheduledPass *pass, Instant started, Instant now)
 {
-	int64 wait = entry->listening ? SLOW_POLL : POLL_WITHOUT_BELL;
+	bool sleeps = entry->listening && pass->may_sleep;
+	int64 wait = sleeps ? longest_sleep(entry) : entry->listening ? SLOW_POLL : POLL_WITHOUT_BELL;
 	int64 until_revisit;
 
 	if (pass->more)
 		return now;
-	if (entry->every > 0)
-		return Max(later(started, entry->every), now);
-
 	if (pg_sub_s64_overflow(pass->revisit_at, GetCurrentTimestamp(), &until_revisit))
 		until_revisit = 0;
-	return now + Max(REST, Min(wait, until_revisit));
+	wait = Min(wait, until_revisit);
+	if (entry->every > 0)
+		return Max(later(started, entry->every), sleeps ? now + Max(wait, 0) : now);
+	return now + Max(REST, wait);
 }
 
 static void
@@ -302,7 +337,7 @@ release_done(TimetableEntry *entry, const Job *job, Instant started, Instant now
 	entry->blocks = 0;
 	entry->lock_timeout = SHORTEST_LOCK_TIMEOUT;
 	entry->pace = job->pass.pace;
-	release(entry, due, now + REST);
+	release(entry, due, entry->every > 0 ? later(started, entry->every) : now + REST);
 }
 
 static void
@@ -467,8 +502,8 @@ timetable_claim(const WorkerSlot *slot, Instant now, Job *job, Instant *next_due
 
 	entry->claimed_by = slot_number(slot);
 	entry->due = NEVER;
-	if (entry->stream != LISTING_JOB && entry->every == 0)
-		entry->listening = bell_arm(&worker_shared->bells, entry->database, entry->stream);
+	if (entry->stream != LISTING_JOB)
+		entry->listening = start_listening(entry);
 
 	*job = (Job){
 		.stream = entry->stream,

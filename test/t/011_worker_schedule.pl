@@ -173,10 +173,43 @@ succeeds(
 );
 sql("SELECT windowing.drop_stream('quiet')");
 
-# An idle stream, polled as fast as the worker can. Pruning the rows dropped above would write WAL.
-sql('VACUUM');
+# Streams with nothing to do get no passes, until a commit or the clock brings work.
 add_stream($node, 'postgres', 'idle', '1 microsecond');
 flows($node, 'postgres', 'idle', 'the shortest period works');
+my $has_rested = workers_sql(q{state = 'idle' AND state_change < now() - interval '0.3 s'});
+eventually($node, 'postgres', $has_rested, 't', 'an idle stream sleeps, whatever its period');
+succeeds(round_trips_sql('idle'), 'and each commit wakes it');
+sql(
+	q{
+	CREATE TABLE taps (ts timestamptz, k int);
+	SELECT windowing.create_stream('by_key',
+		'SELECT tumble(ts, ''1 s'') AS during, k, count(*) FROM taps GROUP BY during, k',
+		every => '10 ms', idle_timeout => '0.3 s', watermark_delay => '0', watermark_by => '{k}');
+	SELECT windowing.create_stream('by_clock',
+		'SELECT tumble(processing_time(), ''0.5 s'') AS during, count(*) FROM taps GROUP BY during',
+		every => '10 ms');
+	SELECT windowing.create_stream('fine',
+		'SELECT tumble(ts, ''0.1 s'') AS during, count(*) FROM taps GROUP BY during',
+		every => '10 ms', idle_timeout => '0.1 s', watermark_delay => '0');
+	SELECT windowing.create_stream('coarse',
+		'SELECT tumble(lower(during), ''1 s'') AS during, count(*) FROM fine GROUP BY 1',
+		every => '0.4 s');}
+);
+wait_for($node, 'postgres', "SELECT bool_and(last_pass_at IS NOT NULL) FROM windowing.streams");
+succeeds(
+	"INSERT INTO taps VALUES ('2020-01-01', 1);"
+	  . join('',
+		map { await_sql("SELECT count(*) = 1 AND clock_timestamp() < now() + '20 s' FROM $_") }
+		  qw(by_key by_clock coarse)),
+	'the clock wakes a sleeping stream: for a key, on processing time, and for a cascade'
+);
+sql(join('', map { "SELECT windowing.drop_stream('$_');" } qw(coarse fine by_key by_clock)));
+
+# A stream that waits for a writer is polled, here as fast as the worker can. Pruning the rows dropped above
+# would write WAL.
+sql('VACUUM');
+sql("BEGIN; INSERT INTO idle_events SELECT * FROM idle_events LIMIT 1; PREPARE TRANSACTION 'p'");
+sql(feed_sql('idle'));
 await_transactions(100);
 
 sub worker_memory
@@ -200,6 +233,7 @@ is(sql($position), $before, 'idle passes write no WAL and use no transaction ids
 
 # The samples may fall at different points of a pass.
 cmp_ok(worker_memory() - $memory, '<', 256 * 1024, "the worker's memory stays level");
+sql("ROLLBACK PREPARED 'p'");
 
 unlike(
 	log_since($node, 0),

@@ -21,10 +21,12 @@
 #include "stream/pass/backfill.h"
 #include "stream/pass/hooks.h"
 #include "stream/pass/pass.h"
+#include "stream/pass/provisional.h"
 #include "stream/purge/losses.h"
 #include "stream/recompute/refill.h"
 #include "stream/recompute/rewind.h"
 #include "stream/state/alarm.h"
+#include "stream/state/next_move.h"
 #include "stream/step/cascade.h"
 #include "stream/step/emit.h"
 #include "stream/step/input.h"
@@ -340,31 +342,6 @@ seal_all(const Pass *pass, Execution *execution)
 	emit_and_end(pass, step);
 }
 
-/* See emit_is_provisional. */
-static void
-follow_upstream(Execution *execution)
-{
-	Stream *stream = execution->stream;
-	Step *step;
-
-	if (!execution->active && catalog_read(stream->parts[PART_SOURCE], NULL)->progress.version ==
-								  stream->progress.upstream_version)
-		return;
-
-	/* The step's queries must find the marks as they now are. */
-	catalog_write_progress(stream);
-	step = step_begin(execution, (StepPolicy){.read_only = true}, NULL);
-
-	/* Upstream may have sealed more since our last step. */
-	(void) input_read_inbox(step);
-	input_read_unsealed(step);
-	state_visit_all(stream, step->snapshot, step_add_marker, step);
-	emit_windows(step);
-	stream->progress.upstream_version = step->input->upstream->progress.version;
-	step_end(step);
-	execution->active = true;
-}
-
 /* A pass's rows push as many older ones out of the sample. */
 static void
 sample_rows(RecentRows *recent, const PassCounts *counts)
@@ -398,6 +375,8 @@ record_progress(Execution *execution)
 	progress->last_error = NULL;
 	progress->version++;
 	cascade_publish(execution->stream, execution->definition);
+	cascade_note_changes(execution);
+	cascade_wake_upstream(execution->stream);
 	catalog_write_progress(execution->stream);
 }
 
@@ -434,6 +413,7 @@ run_steps(Execution *execution, void *argument)
 	Pass *pass = argument;
 	Stream *stream = execution->stream;
 	int64 recording_clock = stream->progress.recording_clock;
+	TimestampTz began_at = GetCurrentTimestamp();
 	TimestampTz clock_wanted_at;
 	Hooks hooks;
 
@@ -456,7 +436,7 @@ run_steps(Execution *execution, void *argument)
 		seal_all(pass, execution);
 	note_what_is_left(pass, execution);
 	if (emit_is_provisional(execution) && !stream->progress.is_behind)
-		follow_upstream(execution);
+		provisional_follow_upstream(execution);
 	hooks_finish(&hooks, HOOK_SETTLE);
 	clock_wanted_at = recording_clock_end_pass(execution, recording_clock);
 
@@ -477,11 +457,19 @@ run_steps(Execution *execution, void *argument)
 	if (postponed_exist(&stream->progress))
 		pass->outcome.revisit_at = Min(pass->outcome.revisit_at, pass->allowance.pace.next_scan_at);
 	if (execution->allowance != NULL)
+	{
 		pass->outcome.pace = allowance_end(execution->allowance);
+
+		/* The clock may release waiting rows at any moment. */
+		pass->outcome.moves_at =
+			pass->leeway.waiting_since != TIME_MAX
+				? DT_NOBEGIN
+				: watermarks_next_move(stream, execution->definition, began_at);
+	}
+	pass->outcome.is_idle = !execution->active;
 	pass->outcome.counts = execution->counts;
 	pass->outcome.reopened_until = execution->reopened_until;
-	pass->outcome.watch_clock = stream->progress.held_since != DT_NOBEGIN || pass->release_is_due ||
-								execution->definition->timing == TIMING_PROCESSING;
+	pass->outcome.watch_clock = stream->progress.held_since != DT_NOBEGIN || pass->release_is_due;
 }
 
 /*

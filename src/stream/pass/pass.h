@@ -35,6 +35,8 @@ typedef struct PassOutcome
 	int64 reopened_until;	/* see Execution */
 	bool more;				/* another pass would have work at once */
 	bool watch_clock;		/* one may move at any moment, without a new row */
+	bool is_idle;			/* this one has found nothing to do */
+	TimestampTz moves_at;	/* of the worker's: see watermarks_next_move */
 	TimestampTz revisit_at; /* when to trim a log, try an unmatched row, or scan again */
 	Pace pace;				/* for the next pass, if it was given one */
 } PassOutcome;

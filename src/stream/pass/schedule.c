@@ -20,6 +20,7 @@
 #include "stream/pass/pass.h"
 #include "stream/pass/schedule.h"
 #include "stream/step/source_scan.h"
+#include "support/managed.h"
 
 /* How often a stream that runs on commit is looked at while the clock alone may move it. */
 #define CLOCK_WATCH_MS 100
@@ -132,11 +133,27 @@ awaits_restored_data(const Stream *stream)
 	return true;
 }
 
-/* Most streams have an idle_timeout, and a long one needs no close watch. */
+/* No commit tells of a chunk that has come or gone. */
+static bool
+follows_hypertable(const Stream *stream)
+{
+	ListCell *lc;
+
+	foreach(lc, stream_source_tables(stream))
+	{
+		if (managed_is_hypertable(lfirst_oid(lc)))
+			return true;
+	}
+	return false;
+}
+
+/* For a watermark that the clock would move, but for something else. A long timeout needs no close watch. */
 static int64
 idle_watch_ms(const Stream *stream)
 {
-	int64 timeout_ms = option_microseconds(&stream->options, OPTION_IDLE_TIMEOUT) / 1000;
+	int64 timeout_ms = option_given(&stream->options, OPTION_IDLE_TIMEOUT)
+						   ? option_microseconds(&stream->options, OPTION_IDLE_TIMEOUT) / 1000
+						   : 0;
 
 	return Max(CLOCK_WATCH_MS, Min(timeout_ms / 10, LONGEST_IDLE_WATCH_MS));
 }
@@ -146,6 +163,7 @@ schedule_run_pass(Oid result, const Pace *pace, int max_backfills)
 {
 	ScheduledPass done = {.revisit_at = DT_NOEND, .pace = *pace};
 	Stream *stream = version_is_current() ? stream_lock(result, false, &done.busy) : NULL;
+	TimestampTz began_at = GetCurrentTimestamp();
 	PassOutcome outcome;
 
 	if (!is_scheduled(stream))
@@ -163,12 +181,16 @@ schedule_run_pass(Oid result, const Pace *pace, int max_backfills)
 	outcome = pass_run(stream, (PassRequest){.up_to = TIME_MIN, .pace = pace});
 	done.more = outcome.more;
 	done.pace = outcome.pace;
-	done.revisit_at = outcome.revisit_at;
+	done.may_sleep = outcome.is_idle && !outcome.watch_clock && !follows_hypertable(stream);
 	if (outcome.watch_clock)
-		done.revisit_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CLOCK_WATCH_MS);
-	else if (option_given(&stream->options, OPTION_IDLE_TIMEOUT))
-		done.revisit_at = Min(done.revisit_at, TimestampTzPlusMilliseconds(GetCurrentTimestamp(),
-																		   idle_watch_ms(stream)));
+		outcome.moves_at = TimestampTzPlusMilliseconds(GetCurrentTimestamp(), CLOCK_WATCH_MS);
+	else if (outcome.is_idle && outcome.moves_at < began_at)
+	{
+		outcome.moves_at =
+			TimestampTzPlusMilliseconds(GetCurrentTimestamp(), idle_watch_ms(stream));
+		done.may_sleep = false;
+	}
+	done.revisit_at = Min(outcome.revisit_at, outcome.moves_at);
 	return done;
 }
 

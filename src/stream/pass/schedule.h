@@ -22,6 +22,7 @@ typedef struct ScheduledPass
 {
 	bool busy;				/* another transaction has the stream, so nothing was done */
 	bool more;				/* the pass left work that the next one can do at once */
+	bool may_sleep;			/* there is nothing to do before a commit, or that time */
 	TimestampTz revisit_at; /* when the clock alone may bring work; DT_NOEND for never */
 	Pace pace;				/* for the next pass */
 } ScheduledPass;

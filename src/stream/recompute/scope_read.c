@@ -8,13 +8,9 @@
  */
 #include "postgres.h"
 
-#include "access/htup_details.h"
-#include "catalog/pg_operator.h"
-#include "utils/array.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
-#include "utils/syscache.h"
 
 #include "stream/catalog/stream.h"
 #include "stream/recompute/scope_read.h"
@@ -61,36 +57,17 @@ compare_wanted(const void *a, const void *b)
 	return (first > second) - (first < second);
 }
 
-/* The type's own equality, whatever the search path is. */
-static char *
-equality_of(Oid type)
-{
-	Oid equal = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
-	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(equal));
-	Form_pg_operator form;
-	char *sql;
-
-	if (!HeapTupleIsValid(tuple))
-		elog(ERROR, "cache lookup failed for operator %u", equal);
-	form = (Form_pg_operator) GETSTRUCT(tuple);
-	sql = psprintf("OPERATOR(%s.%s)", quote_identifier(get_namespace_name(form->oprnamespace)),
-				   NameStr(form->oprname));
-	ReleaseSysCache(tuple);
-	return sql;
-}
-
 /* Appends a condition that one column of the key has one of the values that a group's keys have. */
 static void
 append_key_condition(StringInfo sql, const Scope *scope, const char *name, int column,
 					 const Wanted *group, int count)
 {
-	Oid type = getBaseType(scope->keys->columns[column].type);
-	ArrayBuildState *values;
-	bool has_null = false;
+	Oid type = scope->keys->columns[column].type;
+	NullableDatum *values;
 
-	if (name == NULL || count > MAX_KEYS_LISTED || !OidIsValid(get_array_type(type)))
+	if (name == NULL || count > MAX_KEYS_LISTED || !OidIsValid(get_array_type(getBaseType(type))))
 		return;
-	values = initArrayResult(type, CurrentMemoryContext, false);
+	values = palloc(count * sizeof(NullableDatum));
 	for (int i = 0; i < count; i++)
 	{
 		bool is_common = group[i].member == scope->common;
@@ -98,20 +75,9 @@ append_key_condition(StringInfo sql, const Scope *scope, const char *name, int c
 
 		if (is_common && !scope->is_named[column])
 			return;
-		has_null |= key.isnull[column];
-		if (!key.isnull[column])
-			accumArrayResult(values, key.values[column], false, type, CurrentMemoryContext);
+		values[i] = (NullableDatum){key.values[column], key.isnull[column]};
 	}
-
-	/* The parser finds no operator between a domain over an enum and that enum. */
-	if (type != scope->keys->columns[column].type)
-		name = psprintf("%s::%s", name, sql_type_name(type, -1, InvalidOid));
-	appendStringInfo(
-		sql, " AND (%s %s ANY (%s)", name, equality_of(type),
-		sql_literal(get_array_type(type), makeArrayResult(values, CurrentMemoryContext)));
-	if (has_null)
-		appendStringInfo(sql, " OR %s IS NOT DISTINCT FROM NULL", name);
-	appendStringInfoChar(sql, ')');
+	appendStringInfo(sql, " AND %s", sql_has_one_of(name, type, values, count));
 }
 
 static char *

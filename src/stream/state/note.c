@@ -131,17 +131,16 @@ notes_visit_up_to(Notes *notes, NoteKind kind, int64 serial, NoteVisitor visitor
 	cursor_close(cursor);
 }
 
-/* In the order of their serials. It needs no step. */
-void
-notes_scan(const Stream *stream, NoteKind kind, Snapshot snapshot, NoteScanner scanner,
-		   void *context)
+static void
+scan(const Stream *stream, NoteKind kind, Snapshot snapshot, ScanDirection direction,
+	 NoteScanner scanner, void *context)
 {
 	Table table = table_begin(stream->parts[PART_STATE], false);
 	Cursor *cursor = state_due_cursor(table.relation, snapshot);
 	bool goes_on = true;
 
 	state_seek_due(cursor, note_id_of_kind(kind), TIME_MAX);
-	while (goes_on && cursor_next(cursor, ForwardScanDirection))
+	while (goes_on && cursor_next(cursor, direction))
 	{
 		Note note = note_in(cursor->row, kind);
 
@@ -149,6 +148,22 @@ notes_scan(const Stream *stream, NoteKind kind, Snapshot snapshot, NoteScanner s
 	}
 	cursor_close(cursor);
 	table_end(&table);
+}
+
+/* In the order of their serials. It needs no step. */
+void
+notes_scan(const Stream *stream, NoteKind kind, Snapshot snapshot, NoteScanner scanner,
+		   void *context)
+{
+	scan(stream, kind, snapshot, ForwardScanDirection, scanner, context);
+}
+
+/* The same, from the greatest. */
+void
+notes_scan_back(const Stream *stream, NoteKind kind, Snapshot snapshot, NoteScanner scanner,
+				void *context)
+{
+	scan(stream, kind, snapshot, BackwardScanDirection, scanner, context);
 }
 
 /* For any row of the state table. The key of one that has none is all NULLs, but is not that key. */

@@ -35,6 +35,10 @@ typedef enum NoteKind
 	/* The time of the key's last row before a change of its recording: see last_read.c. */
 	NOTE_LAST_READ = 7,
 
+	/* The key's result changed in the pass that "serial" numbers, and how many did: see changed_keys.c. */
+	NOTE_CHANGED = 8,
+	NOTE_VERSION = 9,
+
 	/* These two are about no key. The marks of the join to the source that "serial" numbers. */
 	NOTE_JOIN = 16,
 
@@ -72,6 +76,8 @@ extern void notes_visit_up_to(Notes *notes, NoteKind kind, int64 serial, NoteVis
 							  void *context);
 extern void notes_scan(const Stream *stream, NoteKind kind, Snapshot snapshot, NoteScanner scanner,
 					   void *context);
+extern void notes_scan_back(const Stream *stream, NoteKind kind, Snapshot snapshot,
+							NoteScanner scanner, void *context);
 extern bool notes_row_has_key(const TupleTableSlot *row);
 extern void notes_add(Notes *notes, const Note *note);
 extern void notes_delete(Notes *notes, ItemPointerData place);

@@ -9,6 +9,7 @@
 
 extern char *result_sealed_condition(const Stream *stream, const Definition *definition);
 extern char *result_unsealed_condition(const Stream *stream, const Definition *definition);
+extern char *result_unsealed_condition_by_key(const Stream *stream, const Definition *definition);
 extern char *result_rows(const Stream *stream, bool sealed);
 
 #endif /* WINDOWING_SEALED_ROWS_H */

@@ -61,6 +61,7 @@ state_seek(Cursor *cursor, Key key, bool chunks, int64 from, int64 until)
 	cursor_set(cursor, nkeys, BoolGetDatum(chunks), false);
 	cursor_set(cursor, nkeys + 1, Int64GetDatum(from), false);
 	cursor_set(cursor, nkeys + 2, Int64GetDatum(until), false);
+	cursor->is_unique = !chunks;
 	cursor_start(cursor);
 }
 
@@ -304,10 +305,11 @@ state_count_rows(const Stream *stream, const WindowKind *kind, Key key, Snapshot
 	return rows;
 }
 
-/* Has any stream below this one a slice that is due by the time that its watermark is here? */
-bool
-state_is_due_downstream(const Stream *stream, int64 watermark, Snapshot snapshot)
+/* The least watermark at which a slice of any stream below this one is due, or TIME_MAX. */
+int64
+state_least_due_downstream(const Stream *stream, Snapshot snapshot)
 {
+	int64 least = TIME_MAX;
 	ListCell *lc;
 
 	check_stack_depth();
@@ -315,10 +317,13 @@ state_is_due_downstream(const Stream *stream, int64 watermark, Snapshot snapshot
 	{
 		const Stream *below = lfirst(lc);
 
-		if (!below->paused && stream_is_whole(below) &&
-			(state_least_due(below, 0, snapshot) <= watermark ||
-			 state_is_due_downstream(below, watermark, snapshot)))
-			return true;
+		if (!below->paused && stream_is_whole(below))
+		{
+			int64 own = state_least_due(below, 0, snapshot);
+			int64 further = state_least_due_downstream(below, snapshot);
+
+			least = Min(least, Min(own, further));
+		}
 	}
-	return false;
+	return least;
 }

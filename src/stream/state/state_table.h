@@ -62,6 +62,6 @@ extern int64 state_reach(const Stream *stream, int64 watermark_id, int64 to, int
 extern int64 state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot);
 extern int64 state_count_rows(const Stream *stream, const WindowKind *kind, Key key,
 							  Snapshot snapshot, bool unplaced_too);
-extern bool state_is_due_downstream(const Stream *stream, int64 watermark, Snapshot snapshot);
+extern int64 state_least_due_downstream(const Stream *stream, Snapshot snapshot);
 
 #endif /* WINDOWING_STATE_TABLE_H */

@@ -427,7 +427,7 @@ watermarks_would_close(Watermarks *all, const Watermark *watermark, int64 to)
 
 	if (state_least_due(step->stream, watermark->id, step->snapshot) <= to)
 		return true;
-	return watermark == &all->own && state_is_due_downstream(step->stream, to, step->snapshot);
+	return watermark == &all->own && state_least_due_downstream(step->stream, step->snapshot) <= to;
 }
 
 /* Where a watermark's own rows, or the lack of them, would put it, if the slowest branch allows. */
@@ -656,13 +656,25 @@ lags(const Watermarks *all, const Watermark *watermark)
 		   watermark->clock.marks.watermark;
 }
 
+/* When an idle watermark, running on, will reach a value. DT_NOEND for never. */
+TimestampTz
+watermarks_run_on_to(const TimeUnits *units, const Clock *clock, int64 due)
+{
+	int64 wait;
+
+	if (due == TIME_MAX || clock->greatest == TIME_MIN ||
+		pg_sub_s64_overflow(time_add(due, units->delay), clock->greatest, &wait) ||
+		pg_mul_s64_overflow(Max(wait, 0), units->tick, &wait) ||
+		pg_add_s64_overflow(wait, clock->last_row_at, &wait) || !IS_VALID_TIMESTAMP(wait))
+		return DT_NOEND;
+	return wait;
+}
+
 static TimestampTz
 wake_at(Watermarks *all, const Watermark *value, Snapshot snapshot)
 {
-	const TimeUnits *units = &all->step.units;
 	const Clock *clock = &value->clock;
 	int64 due;
-	int64 wait;
 
 	if (all->by_key && (value->revisit || clock->held != TIME_MIN || lags(all, value)))
 		return DT_NOBEGIN;
@@ -671,12 +683,7 @@ wake_at(Watermarks *all, const Watermark *value, Snapshot snapshot)
 
 	/* When time, running on, will reach the first of its slices that is due. */
 	due = all->by_key ? state_least_due(all->step.stream, value->id, snapshot) : TIME_MAX;
-	if (due == TIME_MAX ||
-		pg_sub_s64_overflow(time_add(due, units->delay), clock->greatest, &wait) ||
-		pg_mul_s64_overflow(wait, units->tick, &wait) ||
-		pg_add_s64_overflow(wait, clock->last_row_at, &wait) || !IS_VALID_TIMESTAMP(wait))
-		return DT_NOEND;
-	return wait;
+	return watermarks_run_on_to(&all->step.units, clock, due);
 }
 
 /*

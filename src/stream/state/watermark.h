@@ -30,6 +30,7 @@ extern Watermarks *watermarks_open(const StepContext *context);
 extern void watermarks_observe(Watermarks *all, int64 time, const Key *value, bool is_new_row);
 extern void watermarks_observe_source(Watermarks *all, int source, int64 time, bool is_new_row);
 extern Watermark *watermarks_of_source(Watermarks *all, int source);
+extern TimestampTz watermarks_run_on_to(const TimeUnits *units, const Clock *clock, int64 due);
 extern bool watermarks_source_is_idle(const Watermarks *all, int source);
 extern bool watermarks_has_paused(const Options *options, const Clock *clock, TimestampTz now);
 extern int64 watermarks_wanted_by_source(const TimeUnits *units, const Clock *clock);

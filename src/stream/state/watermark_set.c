@@ -309,6 +309,25 @@ watermark_set_peek(const Stream *stream, Key value)
 	return watermark.clock;
 }
 
+/* When the first value is to be woken, or DT_NOEND. */
+TimestampTz
+watermark_set_first_wake(const Stream *stream, Snapshot snapshot)
+{
+	Table table = table_begin(stream->parts[PART_WATERMARKS], false);
+	Cursor *cursor =
+		cursor_open(table.relation, table_index(table.relation, COLUMN_WAKE_AT, 1, NIL), snapshot,
+					0, false, true);
+	TimestampTz first = DT_NOEND;
+
+	cursor_set(cursor, 0, TimestampTzGetDatum(DT_NOEND - 1), false);
+	cursor_start(cursor);
+	if (cursor_next(cursor, ForwardScanDirection))
+		first = DatumGetTimestampTz(cursor->row->tts_values[COLUMN_WAKE_AT]);
+	cursor_close(cursor);
+	table_end(&table);
+	return first;
+}
+
 /* The value that holds the stream's watermark back, outside any pass. NULL if all are idle. */
 Watermark *
 watermark_set_slowest(const Stream *stream)

@@ -47,6 +47,7 @@ extern int64 watermark_set_stored_floor(WatermarkSet *set);
 extern bool watermark_set_save(WatermarkSet *set, Watermark *watermark, WatermarkKeys keys);
 extern void watermark_set_close(WatermarkSet *set);
 extern Clock watermark_set_peek(const Stream *stream, Key value);
+extern TimestampTz watermark_set_first_wake(const Stream *stream, Snapshot snapshot);
 extern Watermark *watermark_set_slowest(const Stream *stream);
 extern TupleDesc watermark_value_desc(const Stream *stream, const Definition *definition);
 

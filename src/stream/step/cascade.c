@@ -291,6 +291,30 @@ cascade_publish(Stream *stream, const Definition *definition)
 	stream->progress.open_start = start;
 }
 
+/* At the end of a pass, tells the cascades with provisional rows which keys it has changed. */
+void
+cascade_note_changes(Execution *execution)
+{
+	Stream *stream = execution->stream;
+	List *cascades = cascade_list(stream);
+	StepContext context = {stream, &stream->progress, execution->definition, execution->engine};
+
+	if (cascades == NIL)
+		return;
+	CommandCounterIncrement();
+	context.snapshot = RegisterSnapshot(GetLatestSnapshot());
+	changed_keys_store(&execution->changed_keys, &context, cascades);
+	UnregisterSnapshot(context.snapshot);
+}
+
+/* A cascade's slices decide when an idle watermark above it moves, and its progress what "retain" deletes. */
+void
+cascade_wake_upstream(const Stream *stream)
+{
+	while ((stream = catalog_read_definition(stream->parts[PART_SOURCE], NULL)) != NULL)
+		stream_touch(stream->parts[PART_RESULT], false);
+}
+
 /*
  * Readies a stream for a new cascade. Without the index, each of its passes would read all its state.
  * The caller holds its lock.

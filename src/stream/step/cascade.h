@@ -7,6 +7,7 @@
 
 #include "stream/capture/row_group.h"
 #include "stream/definition/definition.h"
+#include "stream/step/execution.h"
 
 /* The inboxes of the streams that read one result. */
 typedef struct Downstream Downstream;
@@ -16,6 +17,8 @@ extern Downstream *cascade_open(const List *cascades, const int *places, int wid
 extern void cascade_pass_on(Downstream *downstream, GroupKind kind, const Datum *values,
 							const bool *isnull);
 extern void cascade_pass_on_purge(const Stream *stream, Span starts, Span ends);
+extern void cascade_note_changes(Execution *execution);
+extern void cascade_wake_upstream(const Stream *stream);
 extern void cascade_attach(Stream *upstream);
 extern void cascade_publish(Stream *stream, const Definition *definition);
 extern int64 cascade_least_open_start(const Stream *stream, Snapshot snapshot);

@@ -100,8 +100,9 @@ unsealed_rows(const Step *step)
 	return psprintf("NOT %s", result_sealed_condition(step->stream, step->definition));
 }
 
+/* "unsealed" is SQL for the unsealed rows of the keys that the step has, or NULL if it has all keys. */
 void
-emit_windows(Step *step)
+emit_windows_among(Step *step, const char *unsealed)
 {
 	/* A step that sees every unsealed window also knows which rows have none any more. */
 	bool sees_all = step->policy.read_only || step->progress->resweep;
@@ -126,6 +127,12 @@ emit_windows(Step *step)
 		result_prune_sealing(emission.result, unsealed_rows(step),
 							 linitial(watermarks_governing(step->watermarks, false)));
 	else if (sees_all && !emission.only_sealed)
-		result_prune(emission.result, unsealed_rows(step));
+		result_prune(emission.result, unsealed != NULL ? unsealed : unsealed_rows(step));
 	result_close(emission.result);
+}
+
+void
+emit_windows(Step *step)
+{
+	emit_windows_among(step, NULL);
 }

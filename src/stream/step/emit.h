@@ -8,6 +8,7 @@
 #include "stream/step/step.h"
 
 extern bool emit_is_provisional(const Execution *execution);
+extern void emit_windows_among(Step *step, const char *unsealed);
 extern void emit_windows(Step *step);
 
 #endif /* WINDOWING_EMIT_H */

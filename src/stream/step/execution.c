@@ -96,6 +96,7 @@ execution_create(Stream *stream, bool careful)
 	function_require_execute(castNode(FuncExpr, spec->call.item)->funcid);
 	view_rights_check(definition);
 	execution->stream = stream;
+	execution->changed_keys.context = CurrentMemoryContext;
 	execution->definition = definition;
 	execution->reopened_until = execution->free_time = TIME_MIN;
 	foreach(lc, stream->watermark_columns)

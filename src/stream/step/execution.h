@@ -9,6 +9,7 @@
 #include "utils/relcache.h"
 
 #include "stream/join/waiting.h"
+#include "stream/state/changed_keys.h"
 #include "support/pace.h"
 
 typedef struct PassCounts
@@ -43,11 +44,12 @@ typedef struct Execution
 	int64
 		reopened_until; /* windows that start before this are open, and cascades may be past them */
 	bool active;		/* something that the stream's progress must record */
-	bool has_expired_spans; /* see retain_spans */
-	bool has_retried_all;	/* of the rows that are listed as unmatched */
-	RowSink *touched;		/* NULL unless someone has called execution_watch_rows */
-	List *watched_places;	/* see execution_watch_columns */
-	RowSink *erased;		/* NULL, or one row of the result's columns that forget() was given */
+	bool has_expired_spans;	  /* see retain_spans */
+	bool has_retried_all;	  /* of the rows that are listed as unmatched */
+	ChangedKeys changed_keys; /* only if it has cascades */
+	RowSink *touched;		  /* NULL unless someone has called execution_watch_rows */
+	List *watched_places;	  /* see execution_watch_columns */
+	RowSink *erased;		  /* NULL, or one row of the result's columns that forget() was given */
 
 	/* Why an error may be worth another attempt. */
 	bool evaluating;	/* it may be one window's own */

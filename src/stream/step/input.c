@@ -188,6 +188,15 @@ input_read_unsealed(Step *step)
 								 result_rows(step->input->upstream, false));
 }
 
+/* The same, given an SQL condition that only such rows meet. */
+void
+input_read_unsealed_where(Step *step, const char *condition)
+{
+	(void) intake_read_query(
+		intake_create(step, NULL, NULL),
+		psprintf("ONLY %s WHERE %s", stream_name(step->input->upstream), condition));
+}
+
 /* Reads all of upstream's unsealed windows, as its live view shows them. */
 void
 input_read_open_windows(Step *step)

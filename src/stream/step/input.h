@@ -33,6 +33,7 @@ extern int64 input_read_span(Step *step, RowJudge *judge, Span span);
 
 /* Rows that may yet change without a word. Only a stream has those. */
 extern void input_read_unsealed(Step *step);
+extern void input_read_unsealed_where(Step *step, const char *condition);
 extern void input_read_open_windows(Step *step);
 
 extern void input_freeze(Step *step, Span purged);

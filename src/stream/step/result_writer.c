@@ -219,8 +219,25 @@ publish(ResultWriter *result, GroupKind kind, Row row)
 }
 
 static void
+note_changed_key(Step *step, Row row)
+{
+	Datum values[INDEX_MAX_KEYS];
+	bool isnull[INDEX_MAX_KEYS];
+	ListCell *lc;
+
+	foreach(lc, step->definition->key_columns)
+	{
+		values[foreach_current_index(lc)] = row.values[lfirst_int(lc)];
+		isnull[foreach_current_index(lc)] = row.isnull[lfirst_int(lc)];
+	}
+	changed_keys_add(&step->execution->changed_keys, step->engine->keys, (Key){values, isnull});
+}
+
+static void
 touch_row(ResultWriter *result, int sign, Row row, ItemPointer place)
 {
+	if (result->downstream != NULL)
+		note_changed_key(result->step, row);
 	execution_touch_row(result->step->execution, sign, row, result->cursor->scan->heapRelation,
 						place);
 }
