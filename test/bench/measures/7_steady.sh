@@ -55,3 +55,44 @@ compare_sizes() {
 ((STEADY == 0)) ||
 	measure steady unit=MB runs=1 target='<= 1.5' against='before the snapshot' run=compare_sizes \
 		title="Inbox and state after $STEADY s at $STEADY_RATE rows a second"
+
+# The processor time of the launcher and the workers, beside streams that get no rows. It needs Linux.
+
+IDLE_STREAMS=500
+IDLE_SECONDS=10
+
+create_idle_streams() {
+	local i
+	for ((i = 1; i <= IDLE_STREAMS; i++)); do
+		echo "CREATE TABLE quiet_$i AS SELECT * FROM events LIMIT 10;"
+		new_stream "quiet_${i}_1" "quiet_$i" "tumble(ts, '1 day')" "every => '1 second'"
+	done | sql
+	sleep 5
+}
+
+worker_nanoseconds() {
+	sql --command "SELECT sum(split_part(pg_read_file('/proc/' || pid || '/schedstat', 0, 100), ' ', 1)::bigint)
+				   FROM pg_stat_activity WHERE backend_type LIKE 'windowing %'"
+}
+
+watch_idle_streams() {
+	local before
+	case $1 in
+		setup) create_idle_streams ;;
+		ours)
+			before=$(worker_nanoseconds)
+			sleep $IDLE_SECONDS
+			sql --command "SELECT ($(worker_nanoseconds) - $before) / 1e7 / $IDLE_SECONDS"
+			;;
+		check)
+			sql --command "SELECT count(*) FROM windowing.streams WHERE rows_read <> 10"
+			sql >/dev/null <<'SQL'
+SELECT format('SELECT windowing.drop_stream(%L); DROP TABLE %s', stream, source) FROM windowing.streams \gexec
+SQL
+			;;
+	esac
+}
+
+[[ ! -e /proc/self/schedstat ]] ||
+	measure idle_streams unit='% of a core' form=alone runs=3 target='<= 1' run=watch_idle_streams \
+		title="The worker, with $IDLE_STREAMS idle streams"

@@ -57,13 +57,13 @@ measure correct_one_sum title='Correcting one old row of counts and sums' \
 measure correct_one_max title='The same for `min` and `max`, which are computed again' \
 	against='a tenth of the history' target='<= 1.5' unit=buffers run='compare_histories extremes'
 
-# The mean time of a pass that corrects the newest rows. One more warms the session.
-correcting_passes() {
+# mean_time_of_call CALL SQL: each call comes after that SQL. One more warms the session.
+mean_time_of_call() {
 	local i
 	for ((i = 0; i <= SMALL_PASSES; i++)); do
-		change_rows "$1" $CORRECTED_ROWS DESC
+		echo "$2"
 		((i == 0)) || printf '%s\n' '\timing on'
-		printf '%s\n' "SELECT windowing.advance('$1_1');" '\timing off'
+		printf '%s\n' "SELECT windowing.$1;" '\timing off'
 	done | timed | LC_ALL=C awk "{ print \$1 / $SMALL_PASSES }"
 }
 
@@ -73,10 +73,35 @@ compare_corrected_windows() {
 			read_history ours "$ROWS" '1 day' "$SUMS"
 			read_history theirs "$ROWS" '1 min' "$SUMS"
 			;;
-		ours | theirs) correcting_passes "$1" ;;
+		ours | theirs) mean_time_of_call "advance('$1_1')" "$(change_rows "$1" $CORRECTED_ROWS DESC)" ;;
 		check) echo $(($(check_history ours '1 day' "$SUMS") + $(check_history theirs '1 min' "$SUMS"))) ;;
 	esac
 }
 
 measure correct_day title='Correcting 1,000 recent rows of counts and sums, 1-day windows' \
 	against='1-minute windows' target='<= 2' rows=$CORRECTED_ROWS run=compare_corrected_windows
+
+OLD_MINUTE="$START + interval '1 min'"
+
+# compare_with_repair sums|all STEP: both sides have the same rows of the result to write.
+compare_with_repair() {
+	local aggregates=$SUMS rows="FROM ours WHERE ts >= $OLD_MINUTE ORDER BY ts LIMIT $CORRECTED_ROWS"
+	[[ $1 == sums ]] || aggregates=$AGGREGATES
+	case $2 in
+		setup) read_history ours "$ROWS" '1 min' "$aggregates" ;;
+		ours)
+			mean_time_of_call "advance('ours_1')" \
+				"UPDATE ours SET v = v + 1000 WHERE ctid = ANY (ARRAY(SELECT ctid $rows));"
+			;;
+		theirs)
+			mean_time_of_call "repair('ours_1', $OLD_MINUTE, $OLD_MINUTE + interval '1 min')" \
+				"UPDATE ours_1 SET n = 0 WHERE lower(during) = $OLD_MINUTE AND k IN (SELECT k $rows);"
+			;;
+		check) check_history ours '1 min' "$aggregates" ;;
+	esac
+}
+
+measure correct_minute_sum title='Correcting 1,000 rows of one old minute, counts and sums' \
+	against='`repair` of that minute' target='<= 0.5' rows=$CORRECTED_ROWS run='compare_with_repair sums'
+measure correct_minute_all title='The same with `avg`, `min` and `max` too' \
+	against='`repair` of that minute' target='<= 0.5' rows=$CORRECTED_ROWS run='compare_with_repair all'

@@ -1,0 +1,147 @@
+-- What a pass costs follows its rows, and not the stream's state, its lookups or an old snapshot.
+SET client_min_messages = error;
+SET max_parallel_workers_per_gather = 0;
+CREATE SCHEMA pass_cost;
+SET search_path = pass_cost, public;
+
+CREATE FUNCTION buffers(stream text) RETURNS int LANGUAGE plpgsql AS $$
+DECLARE
+    plan jsonb;
+BEGIN
+    EXECUTE format('EXPLAIN (ANALYZE, BUFFERS, FORMAT JSON) SELECT windowing.advance(%L)', stream) INTO plan;
+    RETURN (plan->0->'Plan'->'Shared Hit Blocks')::int + (plan->0->'Plan'->'Shared Read Blocks')::int;
+END $$;
+
+CREATE FUNCTION differences(a text, b text) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    n bigint;
+BEGIN
+    EXECUTE format('SELECT count(*) FROM (((%1$s) EXCEPT ALL (%2$s)) UNION ALL ((%2$s) EXCEPT ALL (%1$s))) AS d',
+                   a, b) INTO n;
+    RETURN n;
+END $$;
+
+-- The source has n rows, and then ten times as many. "setup" makes the stream s, and perhaps a cascade c on it.
+-- The last of three passes, each after one change, is measured. The result must then be right.
+CREATE TABLE ev (ts bigint, k int, v int);
+CREATE INDEX ON ev (ts);
+CREATE FUNCTION trial(row_of_i text, setup text, change text, result text, answer text,
+                      n int DEFAULT 2000, OUT is_flat boolean, OUT wrong_rows bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    costs int[];
+    cost int;
+    size int;
+    measured text;
+BEGIN
+    wrong_rows := 0;
+    FOREACH size IN ARRAY ARRAY[n, 10 * n] LOOP
+        TRUNCATE ev;
+        EXECUTE format('INSERT INTO ev SELECT %s FROM generate_series(1, $1) AS i', row_of_i) USING size;
+        EXECUTE setup;
+        measured := coalesce(to_regclass('c'), 's'::text::regclass);
+        PERFORM windowing.advance('s'), windowing.advance(measured);
+        FOR i IN 1..3 LOOP
+            EXECUTE change USING size, i;
+            cost := CASE WHEN measured = 'c' THEN buffers('s') ELSE 0 END;
+            cost := cost + buffers(measured);
+        END LOOP;
+        costs := costs || cost;
+        wrong_rows := wrong_rows + differences(result, answer);
+        PERFORM windowing.drop_stream('c', true), windowing.drop_stream('s');
+    END LOOP;
+    is_flat := costs[2] <= 1.5 * costs[1];
+END $$;
+
+-- A cascade that writes its open windows, over many open windows upstream.
+\set cascade 'SELECT windowing.create_stream(''s'', ''SELECT tumble(ts, 10) AS during, k, v, count(*) AS n FROM ev GROUP BY 1, 2, 3'', emit => ''on_update'', every => NULL), windowing.create_stream(''c'', ''SELECT tumble(lower(during), 1000) AS during, k, sum(n) AS n FROM s GROUP BY 1, 2'', emit => ''on_update'', every => NULL)'
+SELECT * FROM trial('1, i, 0', :'cascade', 'INSERT INTO ev VALUES (1, nullif($2, 2), $2)',
+    'SELECT k, n FROM c', 'SELECT k, count(*) FROM ev GROUP BY k', 500);
+
+-- A key that upstream loses leaves the cascade too.
+CREATE INDEX by_key ON ev (k, ts);
+SELECT * FROM trial('1, i, 0', :'cascade', 'UPDATE ev SET k = -k WHERE k = $2',
+    'SELECT k, n FROM c', 'SELECT k, count(*) FROM ev GROUP BY k', 500);
+DROP INDEX by_key;
+
+-- Many runs within allowed_lateness: a row at their end, and rows in their middle.
+\set runs 'SELECT windowing.create_stream(''s'', ''SELECT state_window(ts, v) AS during, count(*) FROM ev GROUP BY 1'', allowed_lateness => ''1000000 s'', emit => ''on_update'', every => NULL)'
+\set plain_runs 'SELECT min(ts), lead(min(ts)) OVER (ORDER BY run), count(*) FROM (SELECT ts, count(*) FILTER (WHERE is_new) OVER (ORDER BY ts) AS run FROM (SELECT ts, v IS DISTINCT FROM lag(v) OVER (ORDER BY ts) AS is_new FROM ev) AS marked) AS numbered GROUP BY run'
+SELECT * FROM trial('2 * i, 1, i / 10', :'runs', 'INSERT INTO ev VALUES (2 * $1 + $2, 1, 0)',
+    'SELECT lower(during), upper(during), count FROM s', :'plain_runs');
+SELECT * FROM trial('2 * i, 1, i / 10', :'runs', 'INSERT INTO ev VALUES (200 * $2 + 5, 1, -1), (2 * $1 - 200 * $2 - 1, 1, -1)',
+    'SELECT lower(during), upper(during), count FROM s', :'plain_runs');
+
+-- The same in a recording that watches for silence.
+SELECT * FROM trial('2 * i, 1, i / 10 % 2',
+    $$SELECT windowing.record('s', 'ev', 'ts', '{k}', 'v = 1', silent_after => '1000 s', when_silent => 'inactive',
+        allowed_lateness => '1000000 s', every => NULL)$$,
+    'INSERT INTO ev VALUES (2 * $1 + $2, 1, 0)',
+    'SELECT lower(during), upper(during) FROM s',
+    $$SELECT ts, ts + 20 FROM ev WHERE ts % 40 = 20 AND v = 1$$);
+
+-- Sessions with a greatest length, which depend on each other only up to a gap.
+SELECT * FROM trial('2 * i + i / 25 * 10, 1, 0',
+    $$SELECT windowing.create_stream('s', 'SELECT session(ts, 5, max_length => 20) AS during, count(*) FROM ev GROUP BY 1',
+        allowed_lateness => '1000000 s', emit => 'on_update', every => NULL)$$,
+    'INSERT INTO ev VALUES (600 * $2 - 3, 1, 0), (600 * $2 - 7, 1, 0), (3 * $1 + $2, 1, 0)',
+    'SELECT during, count FROM s', 'SELECT session(ts, 5, max_length => 20), count(*) FROM ev GROUP BY 1');
+
+-- Aggregates with DISTINCT keep each value once.
+SELECT * FROM trial('i, i % 3, i % 10',
+    $$SELECT windowing.create_stream('s', 'SELECT tumble(ts, 1000000) AS during, count(DISTINCT v) AS n,
+        string_agg(DISTINCT repeat(k::text, 50), '','') FILTER (WHERE v > 0) AS keys FROM ev GROUP BY 1',
+        emit => 'on_update', every => NULL)$$,
+    'INSERT INTO ev VALUES ($1 + $2, $2, 8 + $2)',
+    'SELECT n, keys FROM s',
+    $$SELECT count(DISTINCT v), string_agg(DISTINCT repeat(k::text, 50), ',') FILTER (WHERE v > 0) FROM ev$$);
+
+-- Unless another needs all rows.
+SELECT wrong_rows FROM trial('i, 1, i % 10',
+    $$SELECT windowing.create_stream('s', 'SELECT tumble(ts, 1000000) AS during, count(DISTINCT v) AS n,
+        cardinality(array_agg(v)) AS rows FROM ev GROUP BY 1', emit => 'on_update', every => NULL)$$,
+    'INSERT INTO ev VALUES ($1 + $2, 1, 0)',
+    'SELECT n, rows FROM s', 'SELECT count(DISTINCT v), count(*) FROM ev', 10);
+
+-- Within one transaction no old version can be removed, as under another session's snapshot.
+TRUNCATE ev;
+SELECT FROM windowing.create_stream('s', 'SELECT tumble(ts, 86400) AS during, k, count(*) FROM ev GROUP BY 1, 2',
+                                    every => NULL);
+CREATE FUNCTION passes(count int) RETURNS int LANGUAGE plpgsql AS $$
+DECLARE
+    cost int;
+BEGIN
+    FOR i IN 1..count LOOP
+        INSERT INTO ev SELECT i, nullif(k, 1) FROM generate_series(1, 50) AS k;
+        cost := buffers('s');
+    END LOOP;
+    RETURN cost;
+END $$;
+BEGIN;
+SELECT passes(10) AS early \gset
+SELECT passes(290) <= 2 * :early AS is_flat;
+COMMIT;
+SELECT count(*), min(count), max(count) FROM s_live;
+SELECT FROM windowing.drop_stream('s');
+
+-- A backfill of twelve batches reads a large lookup twice: for the first batch, and for all the others. The
+-- source is wide, so that a batch has few rows.
+SELECT string_agg(format('0 AS c%s', i), ', ') AS columns, string_agg(format('c%s', i), ' + ') AS total
+FROM generate_series(1, 62) AS i \gset
+CREATE TABLE wide AS SELECT i::bigint AS ts, i * 7 % 20100 AS id, :columns FROM generate_series(1, 24000) AS i;
+CREATE TABLE lookup AS SELECT i AS id, i % 5 + 1 AS region, repeat('x', 300) AS name FROM generate_series(1, 20000) AS i;
+ANALYZE wide, lookup;
+\set joined 'SELECT tumble(ts, 5000) AS during, region, count(*) AS n, sum(60 / (region + ' :total ')) AS share FROM wide JOIN lookup USING (id) GROUP BY 1, 2'
+SELECT FROM windowing.create_stream('s', :'joined', every => NULL);
+SELECT buffers('s') < (pg_relation_size('wide') + 4 * pg_relation_size('lookup')) / 8192 AS reads_it_seldom;
+SELECT differences('SELECT during, region, n, share FROM s_live', :'joined');
+SELECT FROM windowing.drop_stream('s');
+
+-- A row that fails in that join takes no others with it.
+UPDATE wide SET c1 = -region FROM lookup WHERE lookup.id = wide.id AND ts = 20000;
+SELECT FROM windowing.create_stream('s', :'joined', every => NULL);
+SELECT FROM windowing.advance('s');
+SELECT ts, late_reason FROM s_late;
+SELECT differences('SELECT during, region, n, share FROM s_live', replace(:'joined', 'GROUP BY', 'WHERE ts <> 20000 GROUP BY'));
+SELECT FROM windowing.drop_stream('s');
+
+DROP SCHEMA pass_cost CASCADE;
