@@ -32,17 +32,65 @@ compare_pass() {
 measure pass title='A pass over all rows, emission included' against='`GROUP BY date_bin`' \
 	target='<= 0.22' variants='<= 0.22' chart='A pass / GROUP BY date_bin' run=compare_pass
 
+# One row in a hundred has this state.
+RARE='v >= 990'
+
+# stream_of_kind KIND: SQL for the stream ours_1.
+stream_of_kind() {
+	case $1 in
+		tumble) new_stream ours_1 ours "tumble(ts, '1 min')" ;;
+		session) new_stream ours_1 ours "session(ts, '3 s')" ;;
+		state) new_stream ours_1 ours "state_window(ts, $RARE)" ;;
+		count) new_stream ours_1 ours "count_window(100, order_by => ts)" ;;
+		sliding) new_stream ours_1 ours "slidingwindow(ts, '1 min')" ;;
+		recording)
+			echo "SELECT windowing.record('ours_1', 'ours', 'ts', '{$keys}', '$RARE', every => NULL);
+				SELECT windowing.advance('ours_1');"
+			;;
+	esac
+}
+
+# The runs of the table "theirs", which has its rows in the order of their arrival.
+stock_runs() {
+	echo "SELECT tstzrange(min(ts), lead(min(ts)) OVER (PARTITION BY $keys ORDER BY number)) AS during,
+			$keys, $AGGREGATES, bool_and(rare) AS rare
+		FROM (SELECT *, count(*) FILTER (WHERE starts) OVER (PARTITION BY $keys ORDER BY ts) AS number
+			  FROM (SELECT *, rare <> lag(rare) OVER (PARTITION BY $keys ORDER BY ts) AS starts
+					FROM (SELECT *, first_value($RARE) OVER (PARTITION BY $keys, ts ORDER BY ctid DESC) AS rare
+						  FROM theirs) AS states) AS marked) AS numbered
+		GROUP BY $keys, number"
+}
+
+# And its whole counts.
+stock_counts() {
+	echo "SELECT int8range(number * 100, number * 100 + 100), $keys, $AGGREGATES
+		FROM (SELECT *, (row_number() OVER (PARTITION BY $keys ORDER BY ts, ctid) - 1) / 100 AS number
+			  FROM theirs) AS numbered
+		GROUP BY $keys, number HAVING count(*) = 100"
+}
+
+# check_kind KIND: compares ours_1 with stock SQL.
+check_kind() {
+	local select="SELECT during, $keys, n, total, mean, low, high FROM"
+	case $1 in
+		state) differences "$select ours_1" "$select ($(stock_runs)) AS runs WHERE NOT upper_inf(during)" ;;
+		count) differences "$select ours_1" "$(stock_counts)" ;;
+		sliding) check_sliding ours '1 min' ;;
+		recording)
+			differences "SELECT during, $keys FROM ours_1" \
+				"SELECT during, $keys FROM ($(stock_runs)) AS runs WHERE rare"
+			;;
+		*) differences "$select ours_1" "WITH events AS (TABLE theirs) $("theirs_$1")" ;;
+	esac
+}
+
 # compare_ten KIND STEP: the older half of the workload, with a pass after each tenth of that.
 compare_ten() {
 	local i count=$(((${#batches[@]} + 1) / 2))
 	case $2 in
 		ours)
 			fresh_source ours 0
-			if [[ $1 == tumble ]]; then
-				new_stream ours_1 ours "tumble(ts, '1 min')"
-			else
-				new_stream ours_1 ours "session(ts, '3 s')"
-			fi | sql >/dev/null
+			stream_of_kind "$1" | sql >/dev/null
 			for ((i = 0; i < count; i++)); do
 				echo "COPY ours FROM '${batches[i]}';"
 				(((i + 1) * 10 / count == i * 10 / count)) ||
@@ -55,11 +103,7 @@ compare_ten() {
 			sql --command "VACUUM (FREEZE, ANALYZE) theirs"
 			;;
 		theirs) timed_query "$(stock_tumble theirs '1 min')" ;;
-		check)
-			close_windows ours_1
-			differences "SELECT during, $keys, n, total, mean, low, high FROM ours_1" \
-				"WITH events AS (TABLE theirs) $("theirs_$1")"
-			;;
+		check) close_windows ours_1; check_kind "$1" ;;
 	esac
 }
 
@@ -67,6 +111,17 @@ measure ten_tumble title='Ten passes over half of the rows, `tumble`' against='`
 	target='<= 0.45' variants='<= 0.45' rows=$((ROWS / 2)) run='compare_ten tumble'
 measure ten_session title='The same for `session` of 3 s' against='`GROUP BY date_bin`, once' \
 	target='<= 0.8' variants='<= 0.8' rows=$((ROWS / 2)) run='compare_ten session'
+
+# measure_ten KIND TITLE TARGET
+measure_ten() {
+	measure "ten_$1" title="The same for $2" against='`GROUP BY date_bin`, once' target="<= $3" \
+		rows=$((ROWS / 2)) run="compare_ten $1"
+}
+
+measure_ten state '`state_window`, with 1% of rows in another state' 1.5
+measure_ten recording 'a recording, with 1% of rows active' 2
+measure_ten count '`count_window` of 100, ordered' 1.5
+measure_ten sliding '`slidingwindow` of 1 min, with a result for each row' 12
 
 compare_total() {
 	case $1 in
