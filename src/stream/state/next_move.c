@@ -13,13 +13,13 @@
 #include "stream/state/state_table.h"
 #include "stream/state/watermark.h"
 
-/* When idle_timeout runs out after a moment, unless the pass has seen that it has. */
+/* When idle_timeout runs out after a time, unless the pass has seen that it has. */
 static TimestampTz
-timeout_after(TimestampTz moment, int64 timeout, TimestampTz judged_at)
+timeout_after(TimestampTz time, int64 timeout, TimestampTz judged_at)
 {
-	TimestampTz end = time_add(moment, timeout);
+	TimestampTz end = time_add(time, timeout);
 
-	return moment != DT_NOBEGIN && end >= judged_at ? end : DT_NOEND;
+	return time != DT_NOBEGIN && end >= judged_at ? end : DT_NOEND;
 }
 
 static int64

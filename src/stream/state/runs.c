@@ -87,12 +87,12 @@ is_another_run(State *state, const TupleTableSlot *row)
  * it, unless that is no later than "floor".
  */
 static bool
-find_run_before(State *state, int64 time, int64 floor, int64 *start, int64 *before)
+find_run_before(State *state, int64 until, int64 floor, int64 *start, int64 *before)
 {
 	Cursor *cursor = state->chunks;
 
 	state->runs.is_in_run = false;
-	state_seek(cursor, state->key, false, time_add(floor, 1), time_add(time, -1));
+	state_seek(cursor, state->key, false, time_add(floor, 1), time_add(until, -1));
 	while (cursor_next(cursor, BackwardScanDirection))
 	{
 		*before = state_row_position(cursor->row).major;
@@ -119,12 +119,12 @@ void
 runs_move_on(State *state, const Slice *slice)
 {
 	RunSearch *search = &state->runs;
-	int64 time = slice->pos.major;
+	int64 loaded = slice->pos.major;
 	int64 wanted = state->incoming != NULL ? state->incoming->slice.pos.major : TIME_MAX;
 	int64 start = TIME_MAX;
 	int64 before;
 
-	if (search->is_on && !search->is_decided && time < wanted && !slice->spent &&
+	if (search->is_on && !search->is_decided && loaded < wanted && !slice->spent &&
 		slice->first >= state->watermark->clock.marks.sealed &&
 		is_another_run(state, state->slices->row))
 	{
@@ -133,13 +133,13 @@ runs_move_on(State *state, const Slice *slice)
 		/* The key's last run says when it falls silent. */
 		if (state->incoming == NULL && !state->shape->kind->falls_silent)
 		{
-			omit(state, time, TIME_MAX);
+			omit(state, loaded, TIME_MAX);
 			state->has_stored = false;
 			return;
 		}
-		if (find_run_before(state, wanted, time, &start, &before))
+		if (find_run_before(state, wanted, loaded, &start, &before))
 		{
-			omit(state, time, start);
+			omit(state, loaded, start);
 			state_seek(state->slices, state->key, false, before, TIME_MAX);
 		}
 	}

@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2154,SC2016
+# shellcheck shell=bash disable=SC2153,SC2154,SC2016
 #
 # That a correction costs what it touches: neither the history nor the size of a window of sums.
 
