@@ -99,28 +99,19 @@ write_tagged_word(const Codec *codec, Datum value, StringInfo out)
 	out->len += codec->tag_length + codec->typlen;
 }
 
-/* Has a varlena just its own bytes, and so few that their count takes one byte? */
 static inline bool
-is_short_and_flat(const char *value)
+is_flat(const char *value)
 {
-	return !VARATT_IS_EXTERNAL(value) && !VARATT_IS_COMPRESSED(value) &&
-		   VARSIZE_ANY_EXHDR(value) < 0x80;
+	return !VARATT_IS_EXTERNAL(value) && !VARATT_IS_COMPRESSED(value);
 }
 
+/* A bound on the length would have the compiler copy with an instruction that is slow to start. */
 static inline void
-write_tagged_short_image(const Codec *codec, const char *value, StringInfo out)
+write_tagged_flat_image(const Codec *codec, const char *value, StringInfo out)
 {
-	int length = (int) VARSIZE_ANY_EXHDR(value);
-	int room = CODEC_TAG_SIZE + 1 + length;
-	char *next;
-
-	if (unlikely(out->maxlen - out->len <= room))
-		enlargeStringInfo(out, room);
-	next = memcpy(out->data + out->len, codec->tag, CODEC_TAG_SIZE);
-	next += codec->tag_length;
-	out->len += codec->tag_length + 1 + length;
-	*next = (char) length;
-	memcpy(next + 1, VARDATA_ANY(value), length);
+	bytes_write(out, codec->tag, CODEC_TAG_SIZE);
+	out->len -= CODEC_TAG_SIZE - codec->tag_length;
+	bytes_write_string(out, VARDATA_ANY(value), VARSIZE_ANY_EXHDR(value));
 }
 
 void
@@ -233,8 +224,8 @@ codec_encode_nullable(Codec *codec, Datum value, bool isnull, StringInfo out)
 	}
 	if (codec->tag_length == 0)
 		bytes_write_byte(out, true);
-	if (codec->is_varlena && is_short_and_flat(DatumGetPointer(value)))
-		write_tagged_short_image(codec, DatumGetPointer(value), out);
+	if (codec->is_varlena && is_flat(DatumGetPointer(value)))
+		write_tagged_flat_image(codec, DatumGetPointer(value), out);
 	else
 		codec_encode(codec, value, out);
 }
@@ -259,7 +250,7 @@ codec_is_varying(const Codec *codec)
 	return codec->typlen == -1;
 }
 
-/* About how many bytes a row's values of varying length have, short ones aside, once they are detoasted. */
+/* About how many bytes a row's values of varying length have, once they are detoasted. */
 Size
 codec_row_size(Codec *const *codecs, int width, const NullableDatum *row)
 {
@@ -267,9 +258,10 @@ codec_row_size(Codec *const *codecs, int width, const NullableDatum *row)
 
 	for (int i = 0; i < width; i++)
 	{
-		if (codec_is_varying(codecs[i]) && !row[i].isnull &&
-			!is_short_and_flat(DatumGetPointer(row[i].value)))
-			size += toast_raw_datum_size(row[i].value);
+		const char *value = DatumGetPointer(row[i].value);
+
+		if (codec_is_varying(codecs[i]) && !row[i].isnull)
+			size += is_flat(value) ? VARSIZE_ANY(value) : toast_raw_datum_size(row[i].value);
 	}
 	return size;
 }
