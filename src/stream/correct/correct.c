@@ -298,8 +298,8 @@ retry_in_all_branches(Reading *readings, Retries retries)
 
 	for (; again; retries = RETRY_TOUCHED)
 	{
-		Span before = dirty_hull(triage->dirty);
-		Span after;
+		Span tried = dirty_hull(triage->dirty);
+		Span dirty;
 		bool any_untried = false;
 
 		foreach_branch(triage->step)
@@ -310,8 +310,8 @@ retry_in_all_branches(Reading *readings, Retries retries)
 				reading->has_untried = retry_unmatched(reading, retries);
 			any_untried |= reading->has_untried;
 		}
-		after = dirty_hull(triage->dirty);
-		again = any_untried && !span_is_empty(after) && !span_contains(before, after);
+		dirty = dirty_hull(triage->dirty);
+		again = any_untried && !span_is_empty(dirty) && !span_contains(tried, dirty);
 	}
 }
 
