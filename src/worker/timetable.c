@@ -24,6 +24,7 @@
 
 /* Commits announce new rows and definitions. These polls catch the announcements that are lost. */
 #define SLOW_POLL SECONDS(5)
+#define SLOW_POLL_FOR_EACH_STREAM MILLISECONDS(50)
 #define SLOW_POLL_WITHOUT_STREAMS SECONDS(300)
 #define LONGEST_SLEEP SECONDS(300)
 
@@ -330,8 +331,10 @@ release_done(TimetableEntry *entry, const Job *job, Instant started, Instant now
 
 	if (entry->stream != LISTING_JOB)
 		due = next_pass(entry, &job->pass, started, now);
+	else if (job->streams == NIL)
+		due = now + SLOW_POLL_WITHOUT_STREAMS;
 	else
-		due = now + (job->streams != NIL ? SLOW_POLL : SLOW_POLL_WITHOUT_STREAMS);
+		due = now + Max(SLOW_POLL, list_length(job->streams) * SLOW_POLL_FOR_EACH_STREAM);
 
 	entry->failures = 0;
 	entry->blocks = 0;

@@ -41,9 +41,11 @@ next_idle_move(const Stream *stream, const Definition *definition, TimestampTz j
 	TimestampTz idle_at = time_add(progress->clock.last_row_at, timeout);
 	TimestampTz closes_at =
 		watermarks_run_on_to(&units, &progress->clock, least_due(stream, snapshot));
-	TimestampTz next =
-		Min(Max(idle_at, closes_at), timeout_after(progress->timely_at, timeout, judged_at));
+	TimestampTz next = Max(idle_at, closes_at);
 
+	/* A stream that has had only rows beyond max_future then goes by the wall clock. */
+	if (progress->clock.greatest == TIME_MIN)
+		next = timeout_after(progress->timely_at, timeout, judged_at);
 	for (int i = 0; stream->nsources > 1 && i < stream->nsources; i++)
 		next = Min(
 			next, timeout_after(stream->sources[i].progress.clock.last_row_at, timeout, judged_at));
