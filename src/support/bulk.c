@@ -41,6 +41,9 @@ is_plain(Relation table)
 	const TupleConstr *constraints = RelationGetDescr(table)->constr;
 	Oid relid = RelationGetRelid(table);
 
+	/* An auditor, such as pgaudit, must see the statement. */
+	if (ExecutorCheckPerms_hook != NULL)
+		return false;
 	if (triggers != NULL &&
 		(triggers->trig_insert_before_row || triggers->trig_insert_after_row ||
 		 triggers->trig_insert_before_statement || triggers->trig_insert_after_statement))
