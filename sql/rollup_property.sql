@@ -76,7 +76,7 @@ FROM region_in GROUP BY 1, 2, 3;
 -- for the wait that follows it, and the clock has seen that.
 CREATE FUNCTION waited(holds int[], open_after int, close_after int) RETURNS int[] LANGUAGE plpgsql AS $$
 DECLARE
-    clock int := max(ts) - 3 FROM events;
+    clock int := max(ts) - 3 FROM rollup_property.events;
     is_open boolean := false;
     instants int[] := '{}';
     wait int;

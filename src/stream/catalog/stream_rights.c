@@ -9,6 +9,7 @@
 #include "catalog/pg_class.h"
 #include "miscadmin.h"
 #include "utils/lsyscache.h"
+#include "utils/syscache.h"
 #include "utils/rls.h"
 #include "utils/syscache.h"
 
@@ -19,6 +20,10 @@
 void
 stream_require_ownership(Oid result)
 {
+	/* From PostgreSQL 18 on, the check takes a missing relation for an internal error. */
+	if (!superuser() && !SearchSysCacheExists1(RELOID, ObjectIdGetDatum(result)))
+		ereport(ERROR, errcode(ERRCODE_UNDEFINED_TABLE),
+				errmsg("relation with OID %u does not exist", result));
 	if (!object_ownercheck(RelationRelationId, result, GetUserId()))
 		aclcheck_error(ACLCHECK_NOT_OWNER, OBJECT_TABLE, get_rel_name(result));
 }
