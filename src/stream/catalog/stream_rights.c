@@ -11,7 +11,6 @@
 #include "utils/lsyscache.h"
 #include "utils/syscache.h"
 #include "utils/rls.h"
-#include "utils/syscache.h"
 
 #include "compat.h"
 #include "stream/catalog/stream.h"
