@@ -1,7 +1,7 @@
 -- The chart of "make bench", as SVG: a bar for each measure, as long as its ratio.
 
 CREATE VIEW report.bars AS
-SELECT 20 + 26 * row_number() OVER (ORDER BY id) AS y, replace(chart, '`', '') AS label, outcome, bound
+SELECT 20 + 26 * row_number() OVER (ORDER BY id) AS y, replace(chart, '`', '') AS label, outcome
 FROM report.outcomes
 WHERE chart IS NOT NULL AND variant = 'int' AND differences = 0;
 
@@ -10,14 +10,11 @@ RETURN 390 + 230 * least(ratio, 1.75);
 
 CREATE FUNCTION report.bar(bar report.bars) RETURNS text
 RETURN format(E'<text x="380" y="%s" text-anchor="end">%s</text>\n'
-              '<rect x="%s" y="%s" width="%s" height="16" fill="%s"/>\n'
-              '<path d="M%s %sv22" stroke="#222" stroke-width="2"/>\n'
+              '<rect x="%s" y="%s" width="%s" height="16" fill="#336791"/>\n'
               '<text x="%s" y="%s">%s</text>',
               bar.y + 13, bar.label,
               report.x(0), bar.y, report.x(bar.outcome) - report.x(0),
-              CASE WHEN bar.outcome <= bar.bound THEN '#336791' ELSE '#c0392b' END,
-              report.x(bar.bound), bar.y - 3,
-              report.x(greatest(bar.outcome, bar.bound)) + 8, bar.y + 13,
+              report.x(bar.outcome) + 8, bar.y + 13,
               report.three_digits(bar.outcome));
 
 CREATE FUNCTION report.chart() RETURNS text
@@ -25,7 +22,7 @@ RETURN (SELECT format(E'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 840
                       'font-family="sans-serif" font-size="13" fill="#222">\n'
                       '<rect width="840" height="%1$s" fill="#fff"/>\n'
                       '<text x="420" y="22" text-anchor="middle" font-weight="bold">'
-                      'Time with windowing / time without. Shorter is better; a tick marks the target.'
+                      'Time with windowing / time without. Shorter is better.'
                       '</text>\n'
                       '<path d="M%2$s 38V%3$s" stroke="#999" stroke-dasharray="4"/>\n'
                       '<text x="%2$s" y="%4$s" text-anchor="middle" fill="#666">the same time</text>\n'
