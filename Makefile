@@ -51,9 +51,12 @@ $(OBJS): override CFLAGS += -MMD -MP -MF $(@:.o=.d)
 # A build in another folder needs its own src/ and sql/. As targets, VPATH would find the sources'.
 $(shell mkdir -p sql $(sort $(dir $(OBJS))))
 
-# The folder is a prerequisite so that removing a part rebuilds the script too.
-$(INSTALL_SQL): $(call sources,sql/install/*.sql) sql/install
-$(UPDATE_SQL): $(call sources,sql/update/*.sql) sql/update
+# A script has the parts in its own folder and those in sql/both, in the order of their names. The
+# folders are prerequisites so that removing a part rebuilds the script too.
+part_names = $(sort $(notdir $(call sources,$(1)/*.sql sql/both/*.sql)))
+parts = $(foreach name,$(call part_names,$(1)),$(call sources,$(1)/$(name) sql/both/$(name)))
+$(INSTALL_SQL): $(call parts,sql/install) sql/install sql/both
+$(UPDATE_SQL): $(call parts,sql/update) sql/update sql/both
 $(DATA_built):
 	cat $(filter %.sql,$^) > $@
 

@@ -2,7 +2,7 @@
  * not_a_time.c
  *		Refuses a window on a float, a numeric or a text, with a hint at the conversion.
  *
- * The parser casts such a time to windowing.not_a_time (sql/install/33_not_a_time.sql says why). The
+ * The parser casts such a time to windowing.not_a_time (sql/both/33_not_a_time.sql says why). The
  * cast fails as soon as it is planned, so also if there are no rows.
  */
 #include "postgres.h"

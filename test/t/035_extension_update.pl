@@ -2,7 +2,8 @@
 # Each earlier version, after ALTER EXTENSION UPDATE, is the same as a fresh install.
 #
 # To begin the next version, commit the released scripts, add their checksums to
-# test/lib/released.sha256, name the release's commit in test/run, and begin sql/update/ anew.
+# test/lib/released.sha256, name the release's commit in test/run, move the parts of sql/both/ to
+# sql/install/, and begin sql/update/ anew.
 
 use strict;
 use warnings FATAL => 'all';
