@@ -337,16 +337,6 @@ sink_end(RowSink *sink)
 	tuplestore_end(sink->rows);
 }
 
-/* Moves a sink's rows to another with the same columns, and ends it. */
-void
-sink_append(RowSink *target, RowSink *sink)
-{
-	TupleTableSlot *row;
-
-	foreach_sink_row(row, sink) tuplestore_puttupleslot(target->rows, row);
-	sink_end(sink);
-}
-
 /* What a query of one row and one column returns: a bigint or a timestamp. */
 int64
 sql_number(const char *query, Oid type, int64 if_null)

@@ -60,7 +60,6 @@ extern uint64 sinks_run(RowSink *sink, RowSink *other, const char *statement);
 extern void sink_fill(RowSink *target, RowSink *sink, RowSink *other, const char *statement);
 extern TupleTableSlot *sink_next(RowSink *sink, TupleTableSlot *row);
 extern void sink_end(RowSink *sink);
-extern void sink_append(RowSink *target, RowSink *sink);
 extern uint64 sink_write(RowSink *sink, const char *statement);
 extern uint64 sink_insert(RowSink *sink, Oid table);
 

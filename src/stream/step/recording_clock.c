@@ -64,16 +64,6 @@ recording_clock_move(Step *step, int64 ceiling, Leeway *leeway)
 	}
 }
 
-/* Where a pass that reads no row would put the clock now. */
-int64
-recording_clock_running(const Execution *execution)
-{
-	const Progress *progress = &execution->stream->progress;
-	TimeUnits units = time_units_read(execution->stream, execution->definition);
-
-	return Max(progress->recording_clock, run_on(&progress->clock, &units));
-}
-
 /* When the clock will reach a time if no row comes, or DT_NOEND. */
 TimestampTz
 recording_clock_reaches(const Execution *execution, int64 time)

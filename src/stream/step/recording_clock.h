@@ -8,7 +8,6 @@
 #include "stream/step/step.h"
 
 extern void recording_clock_move(Step *step, int64 ceiling, Leeway *leeway);
-extern int64 recording_clock_running(const Execution *execution);
 extern TimestampTz recording_clock_reaches(const Execution *execution, int64 time);
 extern TimestampTz recording_clock_end_pass(Execution *execution, int64 before);
 
