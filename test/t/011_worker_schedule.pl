@@ -52,6 +52,7 @@ succeeds(round_trips_sql('prompt'), 'each commit wakes the worker');
 succeeds(round_trips_sql('prompt', "BEGIN; %s PREPARE TRANSACTION 'p'; COMMIT PREPARED 'p';"),
 	'and so does each COMMIT PREPARED');
 
+# A client that left while it still listened could have the server log a lost connection.
 like(
 	sql(
 			"LISTEN windowing;"
@@ -59,6 +60,7 @@ like(
 		  . await_sql(caught_up_sql('prompt')) x 2
 		  . feed_sql('prompt')
 		  . await_sql(caught_up_sql('prompt'))
+		  . "UNLISTEN windowing;"
 	),
 	qr/notification "windowing" with payload "public.prompt"/,
 	'a NOTIFY from a pass is delivered'
@@ -235,10 +237,7 @@ is(sql($position), $before, 'idle passes write no WAL and use no transaction ids
 cmp_ok(worker_memory() - $memory, '<', 256 * 1024, "the worker's memory stays level");
 sql("ROLLBACK PREPARED 'p'");
 
-unlike(
-	log_since($node, 0),
-	qr/ERROR(?!:  cannot PREPARE)|WARNING|FATAL/,
-	'nothing went wrong on the way'
-);
+my @trouble = grep { /ERROR(?!:  cannot PREPARE)|WARNING|FATAL/ } split /\n/, log_since($node, 0);
+is(join("\n", @trouble), '', 'nothing went wrong on the way');
 
 done_testing();
