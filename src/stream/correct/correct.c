@@ -1,13 +1,9 @@
 /*
  * correct.c
- *		Empties a stream's inboxes, and corrects the windows that their late rows and changes touch.
+ *		Empties a stream's inboxes, and finds out which windows their late rows and changes touch.
  *
- * The dirty windows are computed from the source under the very snapshot under which the inbox was
- * emptied. So each change is either in what is read, or still to come through the inbox, and never both.
- *
- * A pass of the worker's may leave work to later ones (see the README). It postpones all that is dirty if it
- * has read only a part of the inbox, or must not scan the source yet. Otherwise it computes one stretch of
- * time after another, and postpones what remains when its time is up.
+ * It keeps the snapshot under which it has emptied them, as redo.c must read the source under that one.
+ * A pass of the worker's may read only a part of an inbox (see the README). Then all that is dirty is postponed.
  */
 #include "postgres.h"
 
@@ -19,20 +15,16 @@
 #include "stream/correct/backlog.h"
 #include "stream/correct/correct.h"
 #include "stream/correct/joined.h"
-#include "stream/correct/release.h"
-#include "stream/correct/retry.h"
 #include "stream/correct/postponed.h"
 #include "stream/correct/purged_values.h"
+#include "stream/correct/redo.h"
+#include "stream/correct/release.h"
+#include "stream/correct/retry.h"
 #include "stream/correct/triage.h"
 #include "stream/purge/deletions.h"
 #include "stream/purge/versions.h"
-#include "stream/recompute/recompute.h"
 #include "stream/step/input.h"
 #include "stream/step/source_scan.h"
-
-/* The first stretch is this share of the dirty times. Each one's cost tells how long the next may be. */
-#define FIRST_STRETCH (1.0 / 4096)
-#define STRETCH_GROWTH 8.0
 
 struct Correction
 {
@@ -42,7 +34,6 @@ struct Correction
 	bool takes_postponed; /* it also computes what earlier passes have left */
 	int64 up_to;		  /* see PassRequest */
 	bool holds_due_rows;  /* it has had no room to release them all */
-	List *done;			  /* the Spans in which it has computed all that was dirty */
 };
 
 /* One reading of a source's open inbox. It is the context of the GroupFilters. */
@@ -616,203 +607,10 @@ correction_write_differences(Correction *correction)
 		difference_close(correction->triage->difference);
 }
 
-/* A recording reads only its dirty rows again, and none of those is in a span that has to stay. */
-static bool
-keeps_sealed(const Correction *correction)
-{
-	return !correction->triage->applies && !scope_can_resume(correction->execution);
-}
-
-/* Computes the dirty windows that "nth" chooses in a gap. Returns false if there are none. */
-static bool
-recompute_part(Correction *correction, Dirty *dirty, int gap, int nth)
-{
-	Execution *execution = correction->execution;
-	Triage *triage = correction->triage;
-	Scope *scope = scope_create_thawed(execution, gap);
-	bool any = !span_is_empty(scope->gap) && dirty_fill_scope(dirty, scope, nth);
-
-	if (any)
-		(void) recompute(
-			execution, scope,
-			&(RecomputePolicy){.keeps_sealed = keeps_sealed(correction), .rows_have_changed = true},
-			correction->drained);
-	for (int i = 0; any && i < execution->stream->nsources; i++)
-	{
-		if (triage->undecided[i] != NULL)
-			undecided_list_refused(triage->undecided[i], execution, scope);
-	}
-	if (any && correction->takes_postponed)
-		postponed_list_refused(execution, scope);
-	scope_free(scope);
-	return any;
-}
-
-/*
- * Is it best to compute all that lies between a key's dirty spans too? A search for windows takes one
- * span of each key. Counts and unsealed windows are computed to the key's end anyway. Without an index,
- * each search would read the whole source; but with lookups, to compute a window again may change it.
- */
-static bool
-takes_spans_together(const Correction *correction)
-{
-	const Definition *definition = correction->execution->definition;
-
-	return window_numbers_rows(definition->shape->kind) || keeps_sealed(correction) ||
-		   (!sources_all(definition, source_scan_is_indexed) &&
-			!triage_has_lookups(correction->triage));
-}
-
-static void
-recompute_all(Correction *correction, Dirty *dirty)
-{
-	Execution *execution = correction->execution;
-	bool together;
-
-	if (!scope_is_searched(execution))
-	{
-		(void) recompute_part(correction, dirty, 0, DIRTY_EACH);
-		return;
-	}
-	together = takes_spans_together(correction);
-	for (int gap = 0; gap < scope_count_gaps(execution); gap++)
-	{
-		if (together)
-			(void) recompute_part(correction, dirty, gap, DIRTY_HULL);
-		for (int nth = 0; !together && recompute_part(correction, dirty, gap, nth);)
-			nth++;
-	}
-}
-
-static void
-note_done(Correction *correction, Span times)
-{
-	Span *copy = palloc(sizeof(Span));
-
-	*copy = times;
-	correction->done = lappend(correction->done, copy);
-}
-
-/* Returns how many microseconds it took. */
-static double
-recompute_stretch(Correction *correction, Dirty *dirty, Span times)
-{
-	TimestampTz began_at = GetCurrentTimestamp();
-	Dirty *part = dirty_take(dirty, times);
-
-	recompute_all(correction, part);
-	dirty_free(part);
-	note_done(correction, times);
-	return (double) Max(GetCurrentTimestamp() - began_at, 1);
-}
-
-/*
- * Goes on where the last pass broke off, and only then returns to older times. Otherwise an old window that
- * keeps changing could keep all later ones waiting.
- */
-static void
-recompute_while_there_is_time(Correction *correction, Dirty *dirty)
-{
-	Allowance *allowance = correction->execution->allowance;
-	WindowShape *shape = correction->execution->definition->shape;
-	int64 *since = &allowance->pace.resume_at;
-	double length;
-	double took = 0;
-	bool cost_grows = !shape->kind->follows_rows;
-
-	if (!span_is_empty(correction->triage->reread))
-		(void) recompute_stretch(correction, dirty, correction->triage->reread);
-	length = dirty_length(dirty, ALL_TIME) * FIRST_STRETCH;
-	while (!dirty_is_empty(dirty))
-	{
-		Span times = dirty_stretch(dirty, *since, length);
-		double took_before = took;
-		double growth = STRETCH_GROWTH;
-
-		if (span_is_empty(times))
-			times = dirty_stretch(dirty, TIME_MIN, length);
-		if (!shape->kind->follows_rows)
-			times.until = Max(times.until, window_rows_needed(shape, times).until);
-		length = dirty_length(dirty, times);
-		took = recompute_stretch(correction, dirty, times);
-		*since = times.until;
-
-		/* A session is computed whole, however little of it is asked for. Then it is best to ask for more. */
-		cost_grows |= took_before > 0 && took > 2 * took_before;
-		if (cost_grows)
-			growth = Min(growth, (double) allowance_time_left(allowance) / took);
-		if (growth < 1)
-			break;
-		length *= growth;
-	}
-}
-
-/*
- * Counts, and the unsealed windows that follow from their rows, are computed to their key's end. So are lines
- * without a max_gap, if it is not known whose.
- */
-static bool
-can_go_by_stretches(const Correction *correction, const Dirty *dirty)
-{
-	const WindowKind *kind = correction->execution->definition->shape->kind;
-	const LineSet *lines = correction->execution->engine->lines;
-
-	if (lines != NULL && lines->longest_gap == TIME_MAX && !dirty_is_by_key(dirty))
-		return false;
-	return !window_numbers_rows(kind) && !(kind->follows_rows && keeps_sealed(correction));
-}
-
-/* Leaves in the dirty set what it has had no time for. */
-static void
-recompute_dirty(Correction *correction, Dirty *dirty)
-{
-	Execution *execution = correction->execution;
-	TimestampTz began_at;
-	bool is_indexed;
-
-	source_scan_lock_late(execution);
-	is_indexed = sources_all(execution->definition, source_scan_is_indexed);
-
-	/* Queries on the result, ours and those of triggers, must find the marks as they now are. */
-	catalog_write_progress(execution->stream);
-	began_at = GetCurrentTimestamp();
-	if (execution->allowance != NULL && is_indexed && can_go_by_stretches(correction, dirty))
-		recompute_while_there_is_time(correction, dirty);
-	else
-	{
-		recompute_all(correction, dirty);
-		dirty_clear(dirty);
-	}
-	if (dirty_is_empty(dirty))
-		note_done(correction, ALL_TIME);
-	allowance_add_correcting(execution->allowance, began_at, !is_indexed);
-}
-
 void
 correction_finish(Correction *correction)
 {
-	Execution *execution = correction->execution;
-	Triage *triage = correction->triage;
-
-	if (correction->takes_postponed)
-	{
-		TimestampTz began_at = GetCurrentTimestamp();
-		Dirty *all = postponed_read(execution, triage);
-
-		allowance_add_overhead(execution->allowance, began_at);
-		recompute_dirty(correction, all);
-		dirty_free(all);
-		postponed_remove(execution, triage, correction->done);
-	}
-	else if (!triage->postpones && !dirty_is_empty(triage->dirty))
-		recompute_dirty(correction, triage->dirty);
-
-	if (!dirty_is_empty(triage->dirty) || !dirty_is_empty(triage->amended))
-		postponed_add(execution, triage);
-	for (int i = 0; i < execution->stream->nsources; i++)
-	{
-		if (triage->undecided[i] != NULL)
-			undecided_end(triage->undecided[i]);
-	}
+	redo_dirty_windows(correction->execution, correction->triage, correction->drained,
+					   correction->takes_postponed);
 	UnregisterSnapshot(correction->drained);
 }

@@ -12,12 +12,6 @@
 #include "stream/step/input.h"
 #include "stream/step/source_scan.h"
 
-static uint8
-ignore_row(RowJudge *judge, const InputRow *row)
-{
-	return FATE_IGNORED;
-}
-
 static bool
 was_purged(Key row, int64 time, void *purges)
 {
@@ -34,7 +28,7 @@ never(Key row, int64 time, void *context)
 static void
 read_source(Step *step, Span span, const Progress *purges, Snapshot drained)
 {
-	RowJudge judge = {.judge = ignore_row,
+	RowJudge judge = {.judge = admit_ignore,
 					  .ignores_query = true,
 					  .observed = EMPTY_SPAN,
 					  .waiting = WAIT_KEEP,

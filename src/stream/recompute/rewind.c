@@ -83,18 +83,12 @@ retract_if_open(const StoredWindow *window, Region *region, void *context)
 		result_retract(rewind->result, window->key, &window->range);
 }
 
-static uint8
-ignore_row(RowJudge *judge, const InputRow *row)
-{
-	return FATE_IGNORED;
-}
-
 /* Steps 1 and 2. */
 static void
 lower_watermarks(Execution *execution, int64 since, bool keeps_frozen, Snapshot drained)
 {
 	Step *step = step_begin(execution, (StepPolicy){0}, NULL);
-	Rewind rewind = {{.judge = ignore_row, .observed = ALL_TIME, .waiting = WAIT_KEEP}, step};
+	Rewind rewind = {{.judge = admit_ignore, .observed = ALL_TIME, .waiting = WAIT_KEEP}, step};
 	StepContext context = step_context(step);
 	Promise promise = input_promise(step);
 

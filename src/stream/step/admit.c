@@ -303,6 +303,13 @@ admit_fate_by_marks(Step *step, const InputRow *row)
 	return (sealed >= least ? FATE_MISSED : 0) | (sealed < greatest ? FATE_TAKEN : 0);
 }
 
+/* The judge of a reading that is only there to move watermarks, or to keep the rows that wait. */
+uint8
+admit_ignore(RowJudge *judge, const InputRow *row)
+{
+	return FATE_IGNORED;
+}
+
 /* For a row that is not plainly in time. Returns whether to store it. */
 static pg_noinline bool
 judge_row(Admission *admission, const Watermark *watermark, int64 time, Datum *values, bool *isnull)

@@ -90,6 +90,7 @@ typedef struct Admission
 } Admission;
 
 extern uint8 admit_fate_by_marks(Step *step, const InputRow *row);
+extern uint8 admit_ignore(RowJudge *judge, const InputRow *row);
 extern bool admit_gives_own_times(const Definition *definition);
 extern void admit_list_bereft(Admission *admission, const int *purged_in);
 extern void admit_list_if_missed(Step *step, Key source, uint8 fate);
