@@ -1,4 +1,6 @@
 
+GRANT SELECT ON windowing.streams, windowing.recordings TO PUBLIC;
+
 -- Undoes what ALTER DEFAULT PRIVILEGES has done to the objects above. Writers and readers must be
 -- able to call our functions, and nobody may write to our tables or create in our schema.
 DO $$

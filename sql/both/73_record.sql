@@ -1,6 +1,3 @@
--- Part of a recording's query. See src/rollup/indexable.c.
-CREATE FUNCTION windowing.indexable(parent anyelement) RETURNS boolean
-    AS 'MODULE_PATHNAME', 'windowing_indexable' LANGUAGE C IMMUTABLE PARALLEL SAFE;
 
 -- The arguments from if_not_exists to since are handed to create_stream() under the same names.
 CREATE FUNCTION windowing.record(name text, source text, time_column text, key text[],
@@ -34,4 +31,3 @@ CREATE FUNCTION windowing.record(name text, source text, time_column text, key t
     RETURNS regclass AS 'MODULE_PATHNAME', 'windowing_record' LANGUAGE C;
 COMMENT ON FUNCTION windowing.record IS
     'keeps the periods in which a condition held for each key';
-

@@ -14,7 +14,8 @@ CREATE FUNCTION windowing.stream_status(stream regclass,
     LANGUAGE C STABLE STRICT ROWS 1;
 COMMENT ON FUNCTION windowing.stream_status IS 'the computed columns of windowing.streams';
 
-CREATE VIEW windowing.streams WITH (security_barrier) AS
+-- An update replaces it in place, as users' views may depend on it.
+CREATE OR REPLACE VIEW windowing.streams WITH (security_barrier) AS
 SELECT c.result AS stream, c.source, s.owner, s.query,
        c.watermark_delay, c.allowed_lateness, c.on_late, c.emit, c.watermark_by, c.idle_timeout,
        c.max_future, c.max_commit_wait, c.every, c.changelog,
@@ -27,4 +28,3 @@ SELECT c.result AS stream, c.source, s.owner, s.query,
        s.rows_changed, s.rows_purged, s.rows_unmatched, s.pending_for, s.warning
 FROM windowing.stream_catalog AS c, LATERAL windowing.stream_status(c.result) AS s;
 COMMENT ON VIEW windowing.streams IS 'each stream''s options and progress, and what it is waiting for';
-GRANT SELECT ON windowing.streams TO PUBLIC;

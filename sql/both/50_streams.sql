@@ -1,7 +1,6 @@
 
--- These gain arguments. 97_replaced.sql drops the old ones.
+-- Streams. The options of create_stream are in the order of src/stream/catalog/options.h.
 
-ALTER FUNCTION windowing.create_stream RENAME TO replaced_create_stream;
 CREATE FUNCTION windowing.create_stream(name text, query text,
         watermark_delay interval DEFAULT NULL,
         allowed_lateness interval DEFAULT '0',
@@ -28,7 +27,19 @@ CREATE FUNCTION windowing.create_stream(name text, query text,
 COMMENT ON FUNCTION windowing.create_stream
     IS 'keeps a table filled with the windows of a query, as they close';
 
-ALTER FUNCTION windowing.alter_stream RENAME TO replaced_alter_stream;
+CREATE FUNCTION windowing.drop_stream(name text, if_exists boolean DEFAULT false,
+        cascade boolean DEFAULT false, keep_results boolean DEFAULT false)
+    RETURNS void AS 'MODULE_PATHNAME', 'windowing_drop_stream' LANGUAGE C;
+COMMENT ON FUNCTION windowing.drop_stream IS 'removes a stream and all that belongs to it';
+
+CREATE FUNCTION windowing.advance(stream regclass, up_to anycompatible DEFAULT NULL,
+        OUT rows_read bigint, OUT rows_late bigint, OUT windows_emitted bigint)
+    AS 'MODULE_PATHNAME', 'windowing_advance' LANGUAGE C;
+COMMENT ON FUNCTION windowing.advance
+    IS 'runs one pass of a stream, and raises its watermark to up_to';
+
+-- The options are in the order of src/stream/catalog/options.h. NULL leaves one as it is.
+
 CREATE FUNCTION windowing.alter_stream(stream regclass,
         query text DEFAULT NULL,
         watermark_delay interval DEFAULT NULL,
@@ -53,36 +64,3 @@ CREATE FUNCTION windowing.alter_stream(stream regclass,
     RETURNS void AS 'MODULE_PATHNAME', 'windowing_alter_stream' LANGUAGE C;
 COMMENT ON FUNCTION windowing.alter_stream
     IS 'changes a stream''s query or the options given; disable sets those named to NULL';
-
-ALTER FUNCTION windowing.record RENAME TO replaced_record;
-CREATE FUNCTION windowing.record(name text, source text, time_column text, key text[],
-        active_when text DEFAULT NULL, segments text[] DEFAULT '{}', parents text[] DEFAULT '{}',
-        partition_by text[] DEFAULT '{}', tags text[] DEFAULT '{}',
-        if_not_exists boolean DEFAULT false,
-        watermark_delay interval DEFAULT NULL,
-        allowed_lateness interval DEFAULT '0',
-        on_late text DEFAULT 'apply',
-        idle_timeout interval DEFAULT NULL,
-        max_future interval DEFAULT '5 minutes',
-        max_commit_wait interval DEFAULT '1 minute',
-        every interval DEFAULT '1 second',
-        changelog boolean DEFAULT false,
-        retain interval DEFAULT NULL,
-        retain_changes interval DEFAULT NULL,
-        retain_late interval DEFAULT NULL,
-        time_unit interval DEFAULT NULL,
-        purge_after interval DEFAULT '12 hours',
-        max_past interval DEFAULT '10 years',
-        ledger boolean DEFAULT false,
-        since anycompatible DEFAULT NULL,
-        silent_after interval DEFAULT NULL,
-        when_silent text DEFAULT NULL,
-        inactive_when text DEFAULT NULL,
-        retired_when text DEFAULT NULL,
-        open_after interval DEFAULT NULL,
-        close_after interval DEFAULT NULL,
-        weight text DEFAULT NULL,
-        alerts boolean DEFAULT false)
-    RETURNS regclass AS 'MODULE_PATHNAME', 'windowing_record' LANGUAGE C;
-COMMENT ON FUNCTION windowing.record IS
-    'keeps the periods in which a condition held for each key';

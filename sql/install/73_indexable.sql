@@ -1,0 +1,3 @@
+-- Part of a recording's query. See src/rollup/indexable.c.
+CREATE FUNCTION windowing.indexable(parent anyelement) RETURNS boolean
+    AS 'MODULE_PATHNAME', 'windowing_indexable' LANGUAGE C IMMUTABLE PARALLEL SAFE;
