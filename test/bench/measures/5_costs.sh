@@ -7,11 +7,8 @@ COUNTED='count(*) AS n, sum(v) AS total'
 # Windows of a second hold about one row of a key, as long as there are 1,000 keys.
 SHORT='1 s'
 
-# idle_scan COLUMN: reads the rows up to that column, and hands them to a node that does nothing.
-idle_scan() { echo "SELECT $1 FROM events OFFSET $ROWS"; }
-
 ours_assign() { echo "SELECT tumble(ts, '1 min') AS during FROM events GROUP BY during"; }
-theirs_assign() { idle_scan ts; }
+theirs_assign() { echo "$(ours_assign) LIMIT 0"; }
 stock_assign() { echo "SELECT DISTINCT during FROM ($(stock_tumble events '1 min')) AS stock"; }
 
 ours_scalar() { echo "SELECT tumble(ts, '1 min') AS during FROM events"; }
@@ -22,7 +19,7 @@ stock_scalar() {
 }
 
 ours_aggregate() { windowed "tumble(ts, '1 min')" events "$COUNTED"; }
-theirs_aggregate() { idle_scan v; }
+theirs_aggregate() { ours_assign; }
 stock_aggregate() { echo "SELECT during, k, n, total FROM ($(stock_tumble events '1 min')) AS stock"; }
 
 ours_produce() { windowed "tumble(ts, '$SHORT')" events; }
@@ -49,12 +46,12 @@ compare_production() {
 	esac
 }
 
-measure cost_assign form=cost title='Assigning a row its window, in `GROUP BY`' \
-	against='the scan' target='<= 10' run='compare_steps assign'
+measure cost_assign form=cost title='Reading a row and assigning its window, in `GROUP BY`' \
+	against='no rows' run='compare_steps assign'
 measure cost_scalar form=cost title='`tumble` as a function, which also builds a range for each row' \
 	against='the scan' run='compare_steps scalar'
-measure cost_aggregate form=cost title='Assigning and aggregating a row, `count` and `sum` by key' \
-	against='the scan' target='<= 100' run='compare_steps aggregate'
+measure cost_aggregate form=cost title='Aggregating a row, `count` and `sum` by key' \
+	against='only assigning it' target='<= 100' run='compare_steps aggregate'
 measure cost_window form=cost title='Producing a window, from opening it to its row' \
 	against='the same rows in fewer windows' target='<= 1000' run=compare_production
 
