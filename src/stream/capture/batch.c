@@ -61,14 +61,21 @@ batch_flush(Batch *batch)
 	MemoryContextReset(batch->memory);
 }
 
+/* Would so many more rows flush those that are there? */
+bool
+batch_is_full(const Batch *batch, int rows)
+{
+	return (batch->count + rows) * Max(batch->desc->natts, 1) > BATCH_MAX_VALUES ||
+		   batch->memory->mem_allocated > BATCH_MAX_BYTES;
+}
+
 /* Makes room for more rows, which may flush those that are there. */
 static inline void
 reserve(Batch *batch, int rows)
 {
 	int width = Max(batch->desc->natts, 1);
 
-	if ((batch->count + rows) * width > BATCH_MAX_VALUES ||
-		batch->memory->mem_allocated > BATCH_MAX_BYTES)
+	if (batch_is_full(batch, rows))
 		batch_flush(batch);
 	if (batch->count + rows > batch->capacity)
 	{
@@ -180,21 +187,24 @@ batch_read_column(const Batch *batch, int column, int from, int count, Datum *va
 	return has_null;
 }
 
-/*
- * Adds the rows of a SELECT from one relation, under the active snapshot, that meet some more
- * conditions on that relation.
- */
-void
-batch_add_query(Batch *batch, const char *select, List *conditions)
+/* Starts a SELECT from one relation, under the active snapshot, with some more conditions on that relation. */
+QueryDesc *
+batch_start_query(const char *select, List *conditions)
 {
 	Query *query = subplan_parse(select);
-	QueryDesc *run;
-	TupleTableSlot *row;
 
 	if (conditions != NIL)
 		query->jointree->quals =
 			make_and_qual(query->jointree->quals, (Node *) make_ands_explicit(conditions));
-	run = subplan_start(subplan_plan(query, NULL, NIL));
+	return subplan_start(subplan_plan(query, NULL, NIL));
+}
+
+/* Adds the rows of such a query. */
+void
+batch_add_query(Batch *batch, const char *select, List *conditions)
+{
+	QueryDesc *run = batch_start_query(select, conditions);
+	TupleTableSlot *row;
 
 	while ((row = subplan_next(run)) != NULL)
 		batch_add_row(batch, row->tts_values, row->tts_isnull);

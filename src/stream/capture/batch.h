@@ -6,7 +6,7 @@
 #define WINDOWING_BATCH_H
 
 #include "access/tupdesc.h"
-#include "nodes/pg_list.h"
+#include "executor/execdesc.h"
 
 #include "codec/codec.h"
 
@@ -39,9 +39,11 @@ extern Batch *batch_create(TupleDesc desc, void (*consume)(Batch *batch, void *c
 extern void batch_add_encoded(Batch *batch, int rows, RowChoice choice, int encoding,
 							  ByteReader data);
 extern void batch_add_row(Batch *batch, const Datum *values, const bool *isnull);
+extern QueryDesc *batch_start_query(const char *select, List *conditions);
 extern void batch_add_query(Batch *batch, const char *select, List *conditions);
 extern bool batch_read_column(const Batch *batch, int column, int from, int count, Datum *values,
 							  bool *isnull);
+extern bool batch_is_full(const Batch *batch, int rows);
 extern void batch_flush(Batch *batch);
 
 #endif /* WINDOWING_BATCH_H */

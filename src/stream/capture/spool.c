@@ -11,20 +11,32 @@
 #include "executor/executor.h"
 #include "miscadmin.h"
 #include "utils/memutils.h"
+#include "utils/snapmgr.h"
 #include "utils/tuplestore.h"
 
 #include "stream/capture/spool.h"
+#include "stream/definition/probe.h"
+
+/* See choose_size. */
+#define STARTS_BELOW 0.5
+#define GROWS_BELOW 0.9
+#define MAX_ROWS (PG_INT32_MAX / 8)
 
 struct Spool
 {
 	RowSource source; /* the first "width" columns of the rows, each with its index appended */
 	int width;
+	Batch *batch;
+	SpoolJoin join;
 	MemoryContext context;
+	int size; /* how many rows are joined at a time, or 0 for each batch by itself */
 	Tuplestorestate *rows;
 	TupleTableSlot *row;
 	int count;
 	int next;
 
+	PlannedStmt *plan;
+	bool has_joined;
 	Tuplestorestate *joined; /* in the order of that index, which is their last column */
 	TupleTableSlot *joined_row;
 	bool is_joined_row_new;
@@ -66,45 +78,50 @@ rewind_rows(RowSource *source)
 	spool->next = 0;
 }
 
-/* A plan sees the first "width" columns of the batches. */
 Spool *
-spool_create(TupleDesc desc, int width)
+spool_create(Batch *batch, SpoolJoin join)
 {
 	Spool *spool = palloc(sizeof(Spool));
 
 	*spool = (Spool){.source = {next_row, rewind_rows},
-					 .width = width,
+					 .width = join.definition->captured->natts,
+					 .batch = batch,
+					 .join = join,
 					 .context = CurrentMemoryContext,
 					 .rows = tuplestore_begin_heap(false, false, work_mem),
-					 .row = MakeSingleTupleTableSlot(desc, &TTSOpsMinimalTuple),
+					 .row = MakeSingleTupleTableSlot(batch->desc, &TTSOpsMinimalTuple),
 					 .joined = tuplestore_begin_heap(false, false, work_mem)};
 	return spool;
 }
 
-RowSource *
-spool_source(Spool *spool)
+/*
+ * It goes by the planner's cost of four times as many rows, for each row. That falls while much of it is for
+ * reading the lookups.
+ */
+static int
+choose_size(const SpoolJoin *join, int rows)
 {
-	return &spool->source;
+	double threshold = STARTS_BELOW;
+	Cost cost = join->cost(join->context, rows);
+	int size = 0;
+
+	for (; cost > 0 && rows <= MAX_ROWS; rows *= 4)
+	{
+		Cost larger = join->cost(join->context, 4.0 * rows);
+
+		if (larger >= threshold * 4 * cost)
+			break;
+		size = 4 * rows;
+		cost = larger;
+		threshold = GROWS_BELOW;
+	}
+	return size;
 }
 
-int
-spool_count(const Spool *spool)
+static void
+run_join(void *argument)
 {
-	return spool->count;
-}
-
-void
-spool_add(Spool *spool, const Batch *batch)
-{
-	for (int row = 0, at = 0; row < batch->count; row++, at += batch->desc->natts)
-		tuplestore_putvalues(spool->rows, batch->desc, batch->values + at, batch->isnull + at);
-	spool->count += batch->count;
-}
-
-/* Runs a plan on spool_source that is ordered by the index. It may be in a subtransaction that fails. */
-void
-spool_join(Spool *spool, PlannedStmt *plan)
-{
+	Spool *spool = argument;
 	QueryDesc *run;
 	TupleTableSlot *row;
 
@@ -113,24 +130,47 @@ spool_join(Spool *spool, PlannedStmt *plan)
 		MemoryContext caller = MemoryContextSwitchTo(spool->context);
 
 		spool->joined_row = MakeSingleTupleTableSlot(
-			ExecCleanTypeFromTL(plan->planTree->targetlist), &TTSOpsMinimalTuple);
+			ExecCleanTypeFromTL(spool->plan->planTree->targetlist), &TTSOpsMinimalTuple);
 		MemoryContextSwitchTo(caller);
 	}
 	rewind_rows(&spool->source);
-	run = subplan_start(plan);
+	run = subplan_start(spool->plan);
 	while ((row = subplan_next(run)) != NULL)
 		tuplestore_puttupleslot(spool->joined, row);
 	subplan_end(run);
 }
 
-/* Puts all rows through a batch that is empty, and empties the spool. */
-void
-spool_replay(Spool *spool, Batch *batch)
+/* Returns false if a row raises a data error. The batches are then joined one by one, and so find it. */
+static bool
+join_rows(Spool *spool)
 {
+	const SpoolJoin *join = &spool->join;
+	MemoryContext garbage =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing spool", ALLOCSET_DEFAULT_SIZES);
+	MemoryContext caller = MemoryContextSwitchTo(garbage);
+	bool has_joined;
+
+	spool->plan = join->plan(join->context, &spool->source, spool->count);
+	PushActiveSnapshot(join->lookups != NULL ? join->lookups : GetActiveSnapshot());
+	has_joined = probe_run(join->definition, run_join, spool) == NULL;
+	PopActiveSnapshot();
+	MemoryContextSwitchTo(caller);
+	MemoryContextDelete(garbage);
+	return has_joined;
+}
+
+/* Joins the rows, and puts them all through the batch. */
+static void
+empty_spool(Spool *spool)
+{
+	Batch *batch = spool->batch;
+
 	Assert(batch->count == 0);
+	spool->has_joined = join_rows(spool);
 	for (rewind_rows(&spool->source); read_row(spool, spool->rows, spool->row); spool->next++)
 		batch_add_row(batch, spool->row->tts_values, spool->row->tts_isnull);
 	batch_flush(batch);
+	spool->has_joined = false;
 
 	if (spool->joined_row != NULL)
 		ExecClearTuple(spool->joined_row);
@@ -140,15 +180,55 @@ spool_replay(Spool *spool, Batch *batch)
 	spool->count = 0;
 }
 
+/* As batch_add_query. The first full batch goes by itself, and decides what is done with the others. */
+void
+spool_add_query(Spool *spool, const char *select, List *conditions)
+{
+	Batch *batch = spool->batch;
+	QueryDesc *run = batch_start_query(select, conditions);
+	bool is_decided = false;
+	TupleTableSlot *row;
+
+	while ((row = subplan_next(run)) != NULL)
+	{
+		if (!is_decided && batch_is_full(batch, 1))
+		{
+			int rows = batch->count;
+
+			batch_flush(batch);
+			spool->size = choose_size(&spool->join, rows);
+			is_decided = true;
+		}
+		if (spool->size == 0)
+		{
+			batch_add_row(batch, row->tts_values, row->tts_isnull);
+			continue;
+		}
+		tuplestore_putvalues(spool->rows, batch->desc, row->tts_values, row->tts_isnull);
+		if (++spool->count == spool->size)
+			empty_spool(spool);
+	}
+	subplan_end(run);
+	if (spool->count > 0)
+		empty_spool(spool);
+}
+
+/* Is the batch that is being consumed joined already? The spool may be NULL. */
+bool
+spool_has_joined(const Spool *spool)
+{
+	return spool != NULL && spool->has_joined;
+}
+
 /*
- * While that batch is being consumed: the next row that spool_join has made of it, or NULL. Only the
- * slot's values may be used, in which the index is one in the batch.
+ * If so: the next row that the join has made of it, or NULL. Only the slot's values may be used, in which the
+ * index is one in the batch.
  */
 TupleTableSlot *
-spool_next_joined(Spool *spool, const Batch *batch)
+spool_next_joined(Spool *spool)
 {
 	TupleTableSlot *row = spool->joined_row;
-	int first = spool->next - batch->count;
+	int first = spool->next - spool->batch->count;
 
 	while (spool->is_joined_row_new || read_row(spool, spool->joined, row))
 	{

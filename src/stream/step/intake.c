@@ -41,11 +41,6 @@
 /* The parts of a batch that fails are planned for 1, 4, 16... rows. */
 #define PART_PLANS 10
 
-/* See choose_spool_size. */
-#define SPOOL_STARTS_BELOW 0.5
-#define SPOOL_GROWS_BELOW 0.9
-#define SPOOL_MAX_ROWS (PG_INT32_MAX / 8)
-
 struct Intake
 {
 	RowSource source; /* the batch's rows from "from" to "until", each with its index appended */
@@ -78,12 +73,7 @@ struct Intake
 	Gate gate;			  /* if the query has a join on time */
 	int64 lent_at;		  /* "rows", when its batch was lent */
 	bool full;
-
-	/* While a query's rows are read, if they are joined many batches at a time. */
-	Spool *spool;
-	int spool_size;
-	PlannedStmt *spool_plan;
-	bool is_joined; /* the spool has what the plan makes of the batch */
+	Spool *spool; /* while a query's rows are read */
 };
 
 /* Moves past hidden rows, and returns whether there is another. */
@@ -371,7 +361,7 @@ stage_joined_rows(void *argument)
 	Intake *intake = argument;
 	TupleTableSlot *row;
 
-	while ((row = spool_next_joined(intake->spool, intake->batch)) != NULL)
+	while ((row = spool_next_joined(intake->spool)) != NULL)
 	{
 		use_row(intake, admit_check, row->tts_values, row->tts_isnull);
 		tuplestore_putvalues(intake->staged, row->tts_tupleDescriptor, row->tts_values,
@@ -452,6 +442,7 @@ static void
 stage_and_take(Intake *intake, int from, int until)
 {
 	int rows = until - from;
+	bool is_joined = rows == intake->batch->count && spool_has_joined(intake->spool);
 	int suspect;
 	char *error;
 
@@ -464,8 +455,7 @@ stage_and_take(Intake *intake, int from, int until)
 		rows == intake->batch->count ? intake->plan : plan_for_part(intake, rows);
 	ExecClearTuple(intake->staged_row);
 	tuplestore_clear(intake->staged);
-	error = attempt(intake, intake->is_joined && rows == intake->batch->count ? stage_joined_rows
-																			  : stage_rows);
+	error = attempt(intake, is_joined ? stage_joined_rows : stage_rows);
 	suspect = intake->admission.current;
 
 	if (error == NULL)
@@ -709,105 +699,26 @@ intake_read_groups(Intake *intake, Inbox *inbox, GroupFilter filter, void *conte
 	return finish_reading(intake, before);
 }
 
-/*
- * How many rows to join at a time, or 0 for each batch by itself. It goes by the planner's cost of four times
- * as many, for each row. That falls while much of it is for reading the lookups.
- */
-static int
-choose_spool_size(Intake *intake, int rows)
+static Cost
+cost_of_joining(void *argument, double rows)
 {
-	double threshold = SPOOL_STARTS_BELOW;
-	Cost cost = plan_input(intake, rows)->planTree->total_cost;
-	int size = 0;
+	Intake *intake = argument;
 
-	for (; rows <= SPOOL_MAX_ROWS; rows *= 4)
-	{
-		Cost larger = plan_input(intake, 4.0 * rows)->planTree->total_cost;
-
-		if (larger >= threshold * 4 * cost)
-			break;
-		size = 4 * rows;
-		cost = larger;
-		threshold = SPOOL_GROWS_BELOW;
-	}
-	return size;
+	if (intake->staged == NULL || intake->step->definition->joins != NIL ||
+		intake->step->execution->latest_lookups)
+		return 0;
+	return plan_input(intake, rows)->planTree->total_cost;
 }
 
-static void
-join_spool(void *intake)
+static PlannedStmt *
+plan_joining(void *argument, RowSource *source, double rows)
 {
-	spool_join(((Intake *) intake)->spool, ((Intake *) intake)->spool_plan);
-}
-
-/* If a row raises a data error, the batches are joined one by one, and so find it. */
-static void
-empty_spool(Intake *intake)
-{
+	Intake *intake = argument;
 	const Definition *definition = intake->step->definition;
-	Query *query = source_replace(definition, definition->spec->inputs, intake->columns,
-								  spool_count(intake->spool));
+	Query *query = source_replace(definition, definition->spec->inputs, intake->columns, rows);
 
 	query = (Query *) step_fix_processing_time(intake->step, (Node *) query);
-	intake->spool_plan =
-		subplan_plan(in_arrival_order(query), spool_source(intake->spool), intake->columns);
-	PushActiveSnapshot(intake->lookups != NULL ? intake->lookups : GetActiveSnapshot());
-	intake->is_joined = attempt(intake, join_spool) == NULL;
-	PopActiveSnapshot();
-	spool_replay(intake->spool, intake->batch);
-	intake->is_joined = false;
-}
-
-static void
-spool_batch(Batch *batch, void *context)
-{
-	Intake *intake = context;
-	MemoryContext caller = MemoryContextSwitchTo(intake->context);
-
-	spool_add(intake->spool, batch);
-	if (spool_count(intake->spool) >= intake->spool_size)
-		empty_spool(intake);
-	MemoryContextSwitchTo(caller);
-}
-
-/* Takes a query's first full batch, and decides what is done with the others. */
-static void
-consume_first_batch(Batch *batch, void *context)
-{
-	Intake *intake = context;
-	MemoryContext caller = MemoryContextSwitchTo(intake->context);
-
-	consume_batch(batch, intake);
-	batch->consume = consume_batch;
-	if (intake->staged != NULL && intake->step->definition->joins == NIL &&
-		!intake->step->execution->latest_lookups)
-		intake->spool_size = choose_spool_size(intake, batch->count);
-	if (intake->spool_size > 0)
-	{
-		intake->spool = spool_create(batch->desc, intake->step->definition->captured->natts);
-		intake->batch = batch_create(batch->desc, consume_batch, intake);
-		batch->consume = spool_batch;
-	}
-	MemoryContextSwitchTo(caller);
-}
-
-static void
-read_select(Intake *intake, const char *select, List *conditions)
-{
-	Batch *batch = intake->batch;
-
-	batch->consume = consume_first_batch;
-	batch_add_query(batch, select, conditions);
-	if (intake->spool != NULL)
-	{
-		batch_flush(batch);
-		if (spool_count(intake->spool) > 0)
-			empty_spool(intake);
-		spool_end(intake->spool);
-	}
-	intake->spool = NULL;
-	intake->spool_size = 0;
-	intake->batch = batch;
-	batch->consume = consume_batch;
+	return subplan_plan(in_arrival_order(query), source, intake->columns);
 }
 
 /* As intake_read_query, with more conditions, which are in terms of relation 1. */
@@ -827,7 +738,11 @@ intake_read_where(Intake *intake, const char *from, List *conditions)
 						 i < definition->captured->natts ? definition_source_column(definition, i)
 														 : sql_column_name(columns, i));
 	appendStringInfo(&select, " FROM %s", from);
-	read_select(intake, select.data, conditions);
+	intake->spool = spool_create(intake->batch, (SpoolJoin){definition, intake->lookups,
+															cost_of_joining, plan_joining, intake});
+	spool_add_query(intake->spool, select.data, conditions);
+	spool_end(intake->spool);
+	intake->spool = NULL;
 	return finish_reading(intake, before);
 }
 
