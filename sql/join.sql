@@ -209,7 +209,8 @@ DROP ROLE regress_joiner;
 
 -- Which conditions make a table followed, and which are refused.
 CREATE TABLE carts (id int, ts timestamptz, expires timestamptz, period tstzrange);
-CREATE TABLE payments (cart int, ts timestamptz, until timestamptz, day date, local timestamp, amount int);
+CREATE TABLE payments (cart int, ts timestamptz, until timestamptz, day date, local timestamp, amount int,
+    period tstzrange, body jsonb);
 CREATE VIEW recent_payments AS SELECT DISTINCT ON (cart) * FROM payments;
 CREATE FUNCTION is_near(a timestamptz, b timestamptz) RETURNS boolean LANGUAGE sql IMMUTABLE
     RETURN a - b BETWEEN '-1 hour' AND '1 hour';
@@ -269,6 +270,30 @@ SELECT condition, role_of(condition) FROM (VALUES
     ($$is_near(p.ts, c.ts)$$),
     ($$p.ts IS NULL OR p.ts BETWEEN c.ts AND c.expires$$),
     ($$p.local BETWEEN c.ts AND c.expires$$)) AS conditions (condition);
+-- A lookup's rows must be there when the source's row comes.
+SELECT condition, role_of(condition) FROM (VALUES
+    ($$p.ts = c.expires$$),
+    ($$p.ts = upper(c.period) - interval '1 hour'$$),
+    ($$p.period && c.period AND p.ts BETWEEN c.ts - interval '1 day' AND c.expires$$),
+    ($$(p.period && c.period) IS TRUE$$),
+    ($$p.period @> c.period$$),
+    ($$lower(p.period) <= c.ts AND upper(p.period) > c.ts$$),
+    ($$c.expires BETWEEN p.ts AND p.until$$),
+    ($$p.ts <= c.expires AND coalesce(p.until, 'infinity') > c.expires$$),
+    ($$p.ts <= c.expires ORDER BY p.ts DESC LIMIT 1$$),
+    ($$p.ts + interval '1 month' <= c.ts$$),
+    ($$p.ts <= date_trunc('day', c.ts)$$),
+    ($$p.period && c.period$$),
+    ($$c.period @> p.period$$),
+    ($$tstzrange(p.ts, p.until) && c.period$$),
+    ($$(p.ts, p.until) OVERLAPS (c.ts, c.expires)$$),
+    ($$p.ts < c.expires AND p.until > c.ts$$),
+    ($$p.ts <= c.expires$$),
+    ($$p.ts <= c.ts + interval '1 hour'$$),
+    ($$p.ts - c.ts < '1 minute'$$),
+    ($$lower(p.period) BETWEEN c.ts AND c.expires$$),
+    ($$(p.body ->> 'at')::timestamptz BETWEEN c.ts AND c.expires$$),
+    ($$coalesce(p.until, p.ts) > c.ts$$)) AS conditions (condition);
 SELECT role_of('p.ts BETWEEN c.ts AND c.expires', 'recent_payments');
 -- Rows beyond the bounds decide which is a cart's first or latest.
 SELECT condition, role_of(condition, joined)
@@ -279,5 +304,27 @@ ORDER BY condition COLLATE "C";
 SELECT role_of('p.ts BETWEEN c.ts AND c.expires', call => $$tumble(processing_time(), '1 hour')$$);
 SELECT create_stream('s', $$
     SELECT count(*) FROM carts c JOIN payments p ON p.ts > c.ts GROUP BY tumble(c.ts, '1 hour') $$);
+
+-- An integer may be a time or a key.
+SELECT create_stream('s', $$
+    SELECT count(*) FROM orders o JOIN items i ON i.ts = o.id GROUP BY tumble(o.ts, 10) $$);
+SELECT create_stream('s', $$
+    SELECT count(*) FROM orders o JOIN items i ON i.ts <= o.ts + 5 GROUP BY tumble(o.ts, 10) $$);
+
+-- An ORDER BY decides ties, which rows with bounds of their own would not keep to.
+\set runs 'SELECT count(*) FROM (SELECT c.* FROM carts c LEFT JOIN payments p ON p.ts BETWEEN c.ts AND %s ORDER BY id) sorted GROUP BY state_window(ts, id)'
+SELECT create_stream('s', format(:'runs', 'c.expires'), every => NULL);
+SELECT drop_stream(create_stream('s', format(:'runs', $$c.ts + '1 hour'$$), every => NULL)::text);
+
+-- A row waits for a partner at another of its times: carts 1 and 3 are paid as they expire.
+SELECT FROM create_stream('last_moment', $$
+    SELECT tumble(c.ts, '1 hour') AS during, count(p.cart) AS paid
+    FROM carts c LEFT JOIN payments p ON p.cart = c.id AND p.ts = c.expires GROUP BY 1 $$, every => NULL);
+INSERT INTO carts SELECT i, at, at + '3 hours'
+FROM generate_series(1, 3) i, LATERAL (SELECT timestamptz '2024-01-01' + i * interval '1 hour') made (at);
+SELECT FROM advance('last_moment');
+INSERT INTO payments (cart, ts) SELECT id, expires FROM carts WHERE id <> 2;
+SELECT FROM advance('last_moment', 'infinity');
+SELECT lower(during), paid FROM last_moment ORDER BY 1;
 
 DROP SCHEMA joined CASCADE;

@@ -508,7 +508,19 @@ step_of_rounding(const Solving *solving, const FuncExpr *call)
 												 ObjectIdGetDatum(InvalidOid), Int32GetDatum(-1)));
 }
 
-/* Is it the source's time, give or take a duration? */
+/* Is it a timestamp that a row holds, be it as an end of a range? */
+static bool
+is_stored_timestamp(Node *node)
+{
+	Oid type = getBaseType(exprType(node));
+	const char *name = function_name(node);
+
+	if (strcmp(name, "lower") == 0 || strcmp(name, "upper") == 0)
+		node = linitial(((FuncExpr *) node)->args);
+	return IsA(node, Var) && (type == TIMESTAMPOID || type == TIMESTAMPTZOID);
+}
+
+/* Is it the source's time or another of its timestamps, give or take a duration? */
 static bool
 is_offset_time(const Solving *solving, Node *node)
 {
@@ -517,8 +529,9 @@ is_offset_time(const Solving *solving, Node *node)
 	check_stack_depth();
 	if (solving->source_time != NULL && equal(node, column_bounds_strip(solving->source_time)))
 		return true;
-	return is_timestamp(solving) && (strcmp(name, "+") == 0 || strcmp(name, "-") == 0) &&
-		   is_offset_time(solving, get_leftop(node));
+	if (strcmp(name, "+") == 0 || strcmp(name, "-") == 0)
+		return is_timestamp(solving) && is_offset_time(solving, get_leftop(node));
+	return is_timestamp(solving) && is_stored_timestamp(node);
 }
 
 /*

@@ -6,44 +6,29 @@
  * not: there the source's time lies between two columns, each of which is bounded on one side.
  *
  * Every pass asks again, so the answer depends on the query alone. What else bears on a join is looked
- * at once, by time_joins_check.
+ * at once, in time_join_check.c.
  */
 #include "postgres.h"
 
-#include "access/genam.h"
-#include "access/table.h"
-#include "catalog/pg_class.h"
 #include "catalog/pg_proc.h"
 #include "nodes/nodeFuncs.h"
 #include "optimizer/optimizer.h"
 #include "parser/parse_coerce.h"
-#include "utils/builtins.h"
 #include "utils/lsyscache.h"
-#include "utils/rel.h"
 
 #include "stream/definition/time_join.h"
 #include "support/nodes.h"
 
-#define AS_LOOKUP "To read the table as a lookup, write one of the comparisons as (...) IS TRUE."
-
-/* A column that might be the time of a join, with what the conditions say about it. */
-typedef struct TimeCandidate
-{
-	Var *column;
-	TimeType type;
-	ColumnBounds bounds;
-} TimeCandidate;
-
-static Expr *
-own_time(const Definition *definition)
+Expr *
+time_joins_own_time(const Definition *definition)
 {
 	return definition->timing == TIMING_EVENT
 			   ? source_resolve(definition, definition->spec->call.time)
 			   : NULL;
 }
 
-static List *
-find_candidates(const Definition *definition, const TableUse *use, List *joins)
+List *
+time_candidates_find(const Definition *definition, const TableUse *use, List *joins)
 {
 	List *candidates = NIL;
 	ListCell *lc;
@@ -57,22 +42,10 @@ find_candidates(const Definition *definition, const TableUse *use, List *joins)
 			continue;
 		candidate->column = column;
 		candidate->bounds =
-			column_bounds_find(column, use->conditions, own_time(definition), joins);
+			column_bounds_find(column, use->conditions, time_joins_own_time(definition), joins);
 		candidates = lappend(candidates, candidate);
 	}
 	return candidates;
-}
-
-static bool
-has_lower(const TimeCandidate *candidate)
-{
-	return candidate->bounds.lower != NULL || candidate->bounds.has_obscure_lower;
-}
-
-static bool
-has_upper(const TimeCandidate *candidate)
-{
-	return candidate->bounds.upper != NULL || candidate->bounds.has_obscure_upper;
 }
 
 static bool
@@ -81,24 +54,24 @@ is_solved(const TimeCandidate *candidate)
 	return candidate->bounds.lower != NULL && candidate->bounds.upper != NULL;
 }
 
-static bool
-has_streams_type(const Definition *definition, const TimeCandidate *candidate)
+bool
+time_candidate_has_streams_type(const Definition *definition, const TimeCandidate *candidate)
 {
 	return time_of_bounds(candidate->type) == time_of_bounds(definition->shape->time_type);
 }
 
-static bool
-is_bounded_by_time(const Definition *definition, const TimeCandidate *candidate)
+bool
+time_candidate_goes_with_time(const Definition *definition, const TimeCandidate *candidate)
 {
 	Node *bounds = (Node *) list_make2(candidate->bounds.lower, candidate->bounds.upper);
 
 	return list_intersection(pull_var_clause(bounds, 0),
-							 pull_var_clause((Node *) own_time(definition), 0)) != NIL;
+							 pull_var_clause((Node *) time_joins_own_time(definition), 0)) != NIL;
 }
 
 /* NULL unless the condition equates a column of the table with something else. */
-static Var *
-equated_column(const TableUse *use, Node *condition, Node **other)
+Var *
+time_joins_equated_column(const TableUse *use, Node *condition, Node **other)
 {
 	const OpExpr *call = (OpExpr *) condition;
 
@@ -146,7 +119,7 @@ make_join(const TableUse *use, const TimeCandidate *time)
 	foreach(lc, use->conditions)
 	{
 		Node *other;
-		Var *column = equated_column(use, lfirst(lc), &other);
+		Var *column = time_joins_equated_column(use, lfirst(lc), &other);
 
 		if (column != NULL && IsA(other, Var) && ((Var *) other)->varno == FLAT_SOURCE)
 		{
@@ -168,21 +141,21 @@ find_join(const Definition *definition, const TableUse *use, List *joins)
 	const TimeCandidate *best = NULL;
 	ListCell *lc;
 
-	foreach(lc, find_candidates(definition, use, joins))
+	foreach(lc, time_candidates_find(definition, use, joins))
 	{
 		const TimeCandidate *candidate = lfirst(lc);
 
-		if (is_solved(candidate) && has_streams_type(definition, candidate) &&
-			(best == NULL ||
-			 (!is_bounded_by_time(definition, best) && is_bounded_by_time(definition, candidate))))
+		if (is_solved(candidate) && time_candidate_has_streams_type(definition, candidate) &&
+			(best == NULL || (!time_candidate_goes_with_time(definition, best) &&
+							  time_candidate_goes_with_time(definition, candidate))))
 			best = candidate;
 	}
 	return best != NULL ? make_join(use, best) : NULL;
 }
 
 /* Moves the joins out of a list of TableUses. One may be bounded by way of another. */
-static List *
-take_joins(const Definition *definition, List **uses)
+List *
+time_joins_take(const Definition *definition, List **uses)
 {
 	List *joins = NIL;
 	int before;
@@ -211,8 +184,8 @@ time_joins_add(Definition *definition)
 	for (int i = 0, count = list_length(definition->sources); i < count; i++)
 	{
 		Definition *branch = sources_nth(definition, i);
-		List *uses = own_time(branch) != NULL ? table_uses_find(branch) : NIL;
-		List *joins = take_joins(branch, &uses);
+		List *uses = time_joins_own_time(branch) != NULL ? table_uses_find(branch) : NIL;
+		List *joins = time_joins_take(branch, &uses);
 		ListCell *lc;
 
 		foreach(lc, joins)
@@ -273,171 +246,4 @@ time_joins_resolve(const Definition *joined, Expr *expression)
 	Node *resolved = over_joined_row(table_uses_flatten(joined->joined_to, expression), &resolving);
 
 	return resolving.failed ? NULL : (Expr *) resolved;
-}
-
-static void
-refuse_join(const TableUse *use, const char *detail, const char *hint)
-{
-	ereport(
-		ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-		errmsg("a stream cannot join \"%s\" on time in this way", get_rel_name(use->table.relid)),
-		errdetail_internal("%s", detail), errhint("%s " AS_LOOKUP, hint));
-}
-
-static const char *
-column_name(const TableUse *use, const TimeCandidate *candidate)
-{
-	return get_attname(use->table.relid, candidate->column->varattno, false);
-}
-
-/* Do the equalities find at most one row? */
-static bool
-is_joined_by_unique_key(const TableUse *use)
-{
-	Relation table = table_open(use->table.relid, AccessShareLock);
-	List *equated = NIL;
-	bool found = false;
-	ListCell *lc;
-
-	foreach(lc, use->conditions)
-	{
-		Node *other;
-		const Var *column = equated_column(use, lfirst(lc), &other);
-
-		if (column != NULL)
-			equated = lappend_int(equated, column->varattno);
-	}
-	foreach(lc, RelationGetIndexList(table))
-	{
-		Relation index = index_open(lfirst_oid(lc), AccessShareLock);
-		bool is_covered = index->rd_index->indisunique;
-
-		for (int i = 0; i < index->rd_index->indnkeyatts; i++)
-			is_covered &= list_member_int(equated, index->rd_index->indkey.values[i]);
-		found |= is_covered;
-		index_close(index, AccessShareLock);
-	}
-	table_close(table, AccessShareLock);
-	return found;
-}
-
-/* Is a row tied to the source's by a condition other than these bounds, as a price is by its start? */
-static bool
-has_start(List *candidates, const TimeCandidate *end)
-{
-	ListCell *lc;
-
-	foreach(lc, candidates)
-	{
-		if (lfirst(lc) != end && has_upper(lfirst(lc)) &&
-			time_is_integer(((TimeCandidate *) lfirst(lc))->type) == time_is_integer(end->type))
-			return true;
-	}
-	return false;
-}
-
-/*
- * "x.time > source.time" alone asks for rows that may not have been written yet, unless that column says
- * until when a row is valid. Such a row has a start too, or is the only one of its key.
- */
-static bool
-looks_ahead_without_end(const Definition *definition, const TableUse *use, List *candidates,
-						const TimeCandidate *candidate)
-{
-	const Var *time =
-		own_time(definition) != NULL ? (Var *) column_bounds_strip(own_time(definition)) : NULL;
-
-	if (time == NULL || has_upper(candidate) || !is_bounded_by_time(definition, candidate) ||
-		get_rel_relkind(use->table.relid) == RELKIND_VIEW)
-		return false;
-	if (IsA(time, Var) && strcmp(get_attname(definition->source.relid, time->varattno, false),
-								 column_name(use, candidate)) == 0)
-		return true;
-	return !has_start(candidates, candidate) && !is_joined_by_unique_key(use);
-}
-
-/* For a column that is bounded on both sides, in a table that is left a lookup. */
-static void
-refuse_bounded_column(const Definition *definition, const TableUse *use,
-					  const TimeCandidate *candidate)
-{
-	const char *name = column_name(use, candidate);
-
-	if (definition->timing != TIMING_EVENT)
-		refuse_join(use,
-					"The stream has no event time, so its rows cannot wait for their partners.",
-					"Give the window a time column of the source.");
-	if (own_time(definition) == NULL)
-		refuse_join(use, "The window's time does not follow from one row of the source alone.",
-					"Give the window a time column of the source.");
-	if (!has_streams_type(definition, candidate))
-		refuse_join(use,
-					psprintf("Column \"%s\" has type %s, and the window's time is a %s.", name,
-							 format_type_be(candidate->column->vartype),
-							 format_type_be(time_bound_type(definition->shape->time_type))),
-					"Cast the window's time to the column's type, or store both in one type.");
-	refuse_join(
-		use,
-		psprintf(
-			"The bounds of column \"%s\" cannot be computed from a row of the source alone, with the same result in every pass.",
-			name),
-		psprintf(
-			"Add a condition such as \"%s\" BETWEEN source.ts AND source.ts + '1 hour', as wide as need be.",
-			name));
-}
-
-static void
-check_lookup(const Definition *definition, const TableUse *use, List *joins)
-{
-	List *candidates = find_candidates(definition, use, joins);
-	ListCell *lc;
-
-	foreach(lc, candidates)
-	{
-		const TimeCandidate *candidate = lfirst(lc);
-
-		/* Where times are not integers, an integer is an amount or an id, unless it is made of the time. */
-		if (time_is_integer(candidate->type) && definition->timing == TIMING_EVENT &&
-			!has_streams_type(definition, candidate) && !is_bounded_by_time(definition, candidate))
-			continue;
-		if (has_lower(candidate) && has_upper(candidate))
-			refuse_bounded_column(definition, use, candidate);
-		if (looks_ahead_without_end(definition, use, candidates, candidate))
-			refuse_join(
-				use,
-				psprintf(
-					"Column \"%s\" has no upper bound, so a row of the source would never have all its partners.",
-					column_name(use, candidate)),
-				psprintf(
-					"Bound it on both sides, as in \"%s\" BETWEEN source.ts AND source.ts + '1 hour'.",
-					column_name(use, candidate)));
-	}
-}
-
-static void
-check_join(const Definition *definition, const TimeJoin *join)
-{
-	char kind = get_rel_relkind(join->use.table.relid);
-
-	if (kind != RELKIND_RELATION && kind != RELKIND_PARTITIONED_TABLE)
-		refuse_join(&join->use, "Only a plain or a partitioned table can be followed.",
-					"Join the table itself.");
-	if (catalog_read_definition(definition->source.relid, NULL) != NULL ||
-		catalog_read_definition(join->use.table.relid, NULL) != NULL)
-		refuse_join(&join->use, "One of the two tables is the result of a stream.",
-					"Join them in a view, or join the tables that the results are made from.");
-}
-
-/* Refuses what looks like a join on time, and could not be kept right as one. */
-void
-time_joins_check(const Definition *definition)
-{
-	List *lookups = table_uses_find(definition);
-	List *joins = own_time(definition) != NULL ? take_joins(definition, &lookups) : NIL;
-	ListCell *lc;
-
-	foreach(lc, joins)
-		check_join(definition, lfirst(lc));
-	foreach(lc, lookups)
-		check_lookup(definition, lfirst(lc), joins);
 }

@@ -33,6 +33,14 @@ typedef struct ColumnBounds
 	bool has_obscure_upper;
 } ColumnBounds;
 
+/* A column that might be the time of a join, with what the conditions say about it. */
+typedef struct TimeCandidate
+{
+	Var *column;
+	TimeType type;
+	ColumnBounds bounds;
+} TimeCandidate;
+
 /* A column of the joined table that must equal one of the source. */
 typedef struct JoinKey
 {
@@ -56,6 +64,16 @@ typedef struct TimeJoin
 extern void time_joins_add(Definition *definition);
 extern const TimeJoin *time_joins_of(const Definition *joined);
 extern Expr *time_joins_resolve(const Definition *joined, Expr *expression);
+extern Expr *time_joins_own_time(const Definition *definition);
+extern List *time_joins_take(const Definition *definition, List **uses);
+extern Var *time_joins_equated_column(const TableUse *use, Node *condition, Node **other);
+extern List *time_candidates_find(const Definition *definition, const TableUse *use, List *joins);
+extern bool time_candidate_has_streams_type(const Definition *definition,
+											const TimeCandidate *candidate);
+extern bool time_candidate_goes_with_time(const Definition *definition,
+										  const TimeCandidate *candidate);
+
+/* time_join_check.c */
 extern void time_joins_check(const Definition *definition);
 
 /* table_uses.c */
