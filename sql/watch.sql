@@ -112,6 +112,18 @@ SELECT windowing.create_stream('bad', $$
     SELECT windowing.heartbeat_window(ts, 5, v) AS during, k, count(*) FROM beats GROUP BY 1, k $$);
 SELECT count(*) FROM pg_class WHERE relname LIKE 'bad%';
 
+-- Rows that went unseen leave a silence in the middle of a span. verify and repair find it for any key.
 SET client_min_messages = error;
+CREATE TABLE pings AS SELECT ts, k FROM generate_series(0, 40, 2) ts, unnest('{a,b}'::text[]) k;
+SELECT FROM windowing.record('mute', 'pings', 'ts', '{k}', silent_after => '3 days', time_unit => '1 day',
+    watermark_delay => '0', every => NULL);
+SELECT FROM windowing.advance('mute');
+ALTER TABLE pings DISABLE TRIGGER ALL;
+DELETE FROM pings WHERE k = 'a' AND ts BETWEEN 10 AND 19;
+ALTER TABLE pings ENABLE TRIGGER ALL;
+SELECT problem, expected ->> 'during' FROM windowing.verify('mute', 10, 20) ORDER BY 2;
+SELECT FROM windowing.repair('mute', 10, 20);
+SELECT k, during FROM mute;
+
 DROP SCHEMA watch CASCADE;
 DROP ROLE regress_watch;

@@ -59,22 +59,23 @@ note_key_of_row(RowJudge *judge, const InputRow *row)
 static void
 note_key_of_span(const StoredWindow *span, Region *region, void *scope)
 {
-	if (span_contains(region->changed, span_of_instant(span->range.start)) ||
-		((Scope *) scope)->shape->kind->falls_silent)
-		(void) scope_own_region(scope, span->key);
+	(void) scope_own_region(scope, span->key);
 }
 
 /*
  * Nothing changes for a key that has no row in the changed times, and no span that starts in them, unless
- * the lack of rows is itself a change.
+ * the lack of rows is itself a change, or its spans are adopted and have yet to get their slices.
  */
 static void
-find_keys(ResumeSearch *search)
+find_keys(ResumeSearch *search, const RecomputePolicy *policy)
 {
 	Region *common = search->scope->common->regions;
 
 	scope_visit_results(search->step, search->scope, region_changed_rows, note_key_of_span,
 						search->scope);
+	if (search->scope->shape->kind->falls_silent || policy->is_first)
+		scope_visit_spans_at(search->step, search->scope, common->changed.since, note_key_of_span,
+							 search->scope);
 	read_source(search, note_key_of_row, region_changed_rows);
 	common->windows = common->changed;
 	common->rows = EMPTY_SPAN;
@@ -190,7 +191,7 @@ resume_search(Execution *execution, Scope *scope, const RecomputePolicy *policy,
 	search.step = step_begin(execution, (StepPolicy){.read_only = true, .rereads = true},
 							 policy->compare != NULL ? source : NULL);
 	if (scope->common != NULL)
-		find_keys(&search);
+		find_keys(&search, policy);
 	find_next_rows(&search);
 
 	resume = resume_open(search.step, scope, policy);

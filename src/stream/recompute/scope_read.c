@@ -169,33 +169,24 @@ window_starts(const Region *region, const void *argument)
 				  span.until};
 }
 
-/*
- * Visits the result rows whose windows overlap some span of each region, and perhaps others. If the scope
- * resumes, only those that start in it.
- */
-void
-scope_visit_results(const Step *step, Scope *scope, RegionSpan span_of, StoredWindowVisitor visitor,
-					void *context)
+/* Of the result rows that meet a condition, visits those that are in a region. */
+static void
+visit_results_where(const Step *step, Scope *scope, const char *condition,
+					StoredWindowVisitor visitor, void *context)
 {
 	const Definition *definition = step->definition;
 	MemoryContext garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing result row", ALLOCSET_SMALL_SIZES);
-	Columns columns = {window_column_start(definition), window_column_start_type(definition)};
 	Datum values[INDEX_MAX_KEYS];
 	bool isnull[INDEX_MAX_KEYS];
 	QueryDesc *run;
 	TupleTableSlot *row;
 	ListCell *lc;
 
-	foreach(lc, definition->key_columns)
-		columns.keys[foreach_current_index(lc)] =
-			sql_column_name(definition->columns, lfirst_int(lc));
-	run = subplan_start(subplan_plan(
-		subplan_parse(psprintf("SELECT %s FROM ONLY %s WHERE %s",
-							   sql_column_list(definition->columns), stream_name(step->stream),
-							   condition_on(&columns, scope, window_starts,
-											&(StartsOf){step, scope, span_of, context}))),
-		NULL, NIL));
+	run = subplan_start(subplan_plan(subplan_parse(psprintf("SELECT %s FROM ONLY %s WHERE %s",
+															sql_column_list(definition->columns),
+															stream_name(step->stream), condition)),
+									 NULL, NIL));
 	while ((row = subplan_next(run)) != NULL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(garbage);
@@ -218,6 +209,45 @@ scope_visit_results(const Step *step, Scope *scope, RegionSpan span_of, StoredWi
 	}
 	subplan_end(run);
 	MemoryContextDelete(garbage);
+}
+
+/*
+ * Visits the result rows whose windows overlap some span of each region, and perhaps others. If the scope
+ * resumes, only those that start in it.
+ */
+void
+scope_visit_results(const Step *step, Scope *scope, RegionSpan span_of, StoredWindowVisitor visitor,
+					void *context)
+{
+	const Definition *definition = step->definition;
+	Columns columns = {window_column_start(definition), window_column_start_type(definition)};
+	ListCell *lc;
+
+	foreach(lc, definition->key_columns)
+		columns.keys[foreach_current_index(lc)] =
+			sql_column_name(definition->columns, lfirst_int(lc));
+	visit_results_where(
+		step, scope,
+		condition_on(&columns, scope, window_starts, &(StartsOf){step, scope, span_of, context}),
+		visitor, context);
+}
+
+/* Visits the spans of a recording that hold a time. It has an index for that. */
+void
+scope_visit_spans_at(const Step *step, Scope *scope, int64 time, StoredWindowVisitor visitor,
+					 void *context)
+{
+	const Definition *definition = step->definition;
+	TimeType type = step->shape->range_type;
+
+	if (time <= time_least(type))
+		return;
+	visit_results_where(
+		step, scope,
+		psprintf("%s OPERATOR(pg_catalog.@>) %s",
+				 sql_column_name(definition->columns, definition->window_column),
+				 sql_literal(time_bound_type(type), Int64GetDatum(Min(time, time_greatest(type))))),
+		visitor, context);
 }
 
 /* A span that has all stored slices, known without looking at any. */

@@ -28,6 +28,8 @@ typedef void (*RegionSliceVisitor)(const Slice *slice, Key key, Region *region, 
 
 extern char *scope_source_condition(const Step *step, Scope *scope, RegionSpan span_of,
 									const void *context);
+extern void scope_visit_spans_at(const Step *step, Scope *scope, int64 time,
+								 StoredWindowVisitor visitor, void *context);
 extern void scope_visit_results(const Step *step, Scope *scope, RegionSpan span_of,
 								StoredWindowVisitor visitor, void *context);
 extern void scope_visit_slices(const Step *step, Scope *scope, RegionSpan span_of,
