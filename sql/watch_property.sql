@@ -1,5 +1,6 @@
 -- Recordings with silence, hysteresis, retirement and delays, against a replay of their rows, one
--- instant at a time. Rows come out of order, and are updated, deleted and purged, and the rules change.
+-- instant at a time. Rows come out of order, and are updated, deleted and purged, the rules change, and
+-- a new recording adopts the spans.
 --
 -- One unit of time is a day, so that the clock does not run on while the test does.
 SET client_min_messages = error;
@@ -140,6 +141,20 @@ BEGIN
 END
 $$;
 
+-- With a "since", it adopts the spans of the last one.
+CREATE PROCEDURE start_recording(rules eras, changelog bool, since int) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM windowing.record('r', 'beats', 'ts', '{k}', 'v > ' || rules.above, segments => '{stage}',
+        parents => '{zone}', weight => 'kw', tags => '{id}', time_unit => '1 day', every => NULL,
+        watermark_delay => days(below(2) * below(6)), allowed_lateness => days(below(2) * below(9)),
+        purge_after => NULL, changelog => changelog, since => since, adopt => since IS NOT NULL,
+        silent_after => days(rules.silent_after), when_silent => rules.when_silent,
+        inactive_when => CASE WHEN rules.hysteresis THEN 'v < 3' END,
+        retired_when => CASE WHEN rules.retires THEN 'v = -1' END,
+        open_after => days(rules.open_after), close_after => days(rules.close_after));
+END
+$$;
+
 -- Returns the first difference, or NULL.
 CREATE FUNCTION differs(until int) RETURNS text LANGUAGE plpgsql AS $$
 DECLARE
@@ -178,14 +193,7 @@ BEGIN
     PERFORM setseed(seed / 10000.0);
     TRUNCATE truth, beats, deleted, eras RESTART IDENTITY;
     rules := add_era();
-    PERFORM windowing.record('r', 'beats', 'ts', '{k}', 'v > ' || rules.above, segments => '{stage}',
-        parents => '{zone}', weight => 'kw', tags => '{id}', time_unit => '1 day', every => NULL,
-        watermark_delay => days(below(2) * below(6)), allowed_lateness => days(below(2) * below(9)),
-        purge_after => NULL, changelog => seed % 2 = 0,
-        silent_after => days(rules.silent_after), when_silent => rules.when_silent,
-        inactive_when => CASE WHEN rules.hysteresis THEN 'v < 3' END,
-        retired_when => CASE WHEN rules.retires THEN 'v = -1' END,
-        open_after => days(rules.open_after), close_after => days(rules.close_after));
+    CALL start_recording(rules, seed % 2 = 0, NULL);
 
     FOR round IN 1 .. 14 LOOP
         step := '';
@@ -229,6 +237,17 @@ BEGIN
         WHEN 3, 4 THEN
             CALL change_rules(below(3) = 0, thawed);
             step := step || ' alter';
+        WHEN 5, 6 THEN
+            -- The spans tell when each key was last heard before "since", if its silence has begun.
+            victim := greatest(upper(windowing.recording_clock('r_spans', NULL::int8range)), 0) - 8 - below(10);
+            IF victim >= thawed AND (SELECT count(*) = 1 FROM eras) THEN
+                thawed := victim;
+                PERFORM windowing.drop_stream('r', keep_results => true);
+                DELETE FROM beats WHERE ts < thawed - below(2) * 10;
+                CALL start_recording(rules, seed % 2 = 0, thawed);
+                PERFORM windowing.advance('r');
+                step := step || ' adopt';
+            END IF;
         ELSE
         END CASE;
 

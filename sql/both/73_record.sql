@@ -1,5 +1,5 @@
 
--- The arguments from if_not_exists to since are handed to create_stream() under the same names.
+-- The arguments from if_not_exists to adopt are handed to create_stream() under the same names.
 CREATE FUNCTION windowing.record(name text, source text, time_column text, key text[],
         active_when text DEFAULT NULL, segments text[] DEFAULT '{}', parents text[] DEFAULT '{}',
         partition_by text[] DEFAULT '{}', tags text[] DEFAULT '{}',
@@ -20,6 +20,7 @@ CREATE FUNCTION windowing.record(name text, source text, time_column text, key t
         max_past interval DEFAULT '10 years',
         ledger boolean DEFAULT false,
         since anycompatible DEFAULT NULL,
+        adopt boolean DEFAULT false,
         silent_after interval DEFAULT NULL,
         when_silent text DEFAULT NULL,
         inactive_when text DEFAULT NULL,

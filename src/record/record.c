@@ -17,6 +17,7 @@
 #include "utils/varlena.h"
 
 #include "alert/alert.h"
+#include "record/adopt.h"
 #include "record/conditions.h"
 #include "record/spans_table.h"
 #include "rollup/formula.h"
@@ -38,9 +39,10 @@ enum
 	ARG_PARENTS,
 	ARG_PARTITION_BY,
 	ARG_TAGS,
-	ARG_IF_NOT_EXISTS, /* From here to ARG_SINCE, they go to create_stream() as they are. */
+	ARG_IF_NOT_EXISTS, /* From here to ARG_ADOPT, they go to create_stream() as they are. */
 	ARG_TIME_UNIT = ARG_IF_NOT_EXISTS + 12,
 	ARG_SINCE = ARG_IF_NOT_EXISTS + 16,
+	ARG_ADOPT,
 	ARG_CONDITIONS, /* see ConditionArgument */
 	ARG_WEIGHT = ARG_CONDITIONS + CONDITION_COUNT - 1,
 	ARG_ALERTS
@@ -179,7 +181,7 @@ create_spans(FunctionCallInfo fcinfo, const ViewName *name, const Source *source
 	conditions_check_silence(&source->level, is_cascade);
 	get_func_arg_info(self, &declared, &names, &modes);
 	ReleaseSysCache(self);
-	for (int i = ARG_IF_NOT_EXISTS; i <= ARG_SINCE; i++)
+	for (int i = ARG_IF_NOT_EXISTS; i <= ARG_ADOPT; i++)
 	{
 		types[count] = i == ARG_SINCE ? get_fn_expr_argtype(fcinfo->flinfo, i) : declared[i];
 		values[count] = PG_GETARG_DATUM(i);
@@ -233,10 +235,12 @@ create_recording(void *argument)
 	static const char *const required[] = {"name", "source", "time_column", "key"};
 	bool if_not_exists = !PG_ARGISNULL(ARG_IF_NOT_EXISTS) && PG_GETARG_BOOL(ARG_IF_NOT_EXISTS);
 	bool has_alerts = !PG_ARGISNULL(ARG_ALERTS) && PG_GETARG_BOOL(ARG_ALERTS);
+	bool may_adopt = !PG_ARGISNULL(ARG_ADOPT) && PG_GETARG_BOOL(ARG_ADOPT);
 	Source source = {.query.during = "during"};
 	Level *level = &source.level;
 	ViewName name;
 	ViewName spans_name;
+	Oid left;
 	Oid spans;
 	Oid view;
 
@@ -249,6 +253,9 @@ create_recording(void *argument)
 	read_conditions(&source, fcinfo);
 
 	view = get_relname_relid(name.name, name.namespace);
+	left = get_relname_relid(spans_name.name, spans_name.namespace);
+	if (OidIsValid(left) && may_adopt)
+		adopt_fit_query(left, &source.query);
 	if (OidIsValid(view) && if_not_exists && is_same_recording(view, &spans_name, &source) &&
 		OidIsValid(alert_describe(view, NULL)) == has_alerts)
 	{
@@ -256,15 +263,20 @@ create_recording(void *argument)
 		call->view = view;
 		return;
 	}
-	if (OidIsValid(view) || OidIsValid(get_relname_relid(spans_name.name, spans_name.namespace)))
-		ereport(ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
-				errmsg("relation \"%s\" already exists",
-					   OidIsValid(view) ? name.name : spans_name.name),
-				if_not_exists ? errdetail("It is not a recording with this definition.") : 0,
-				errhint("Drop it first, or choose another name."));
+	if (OidIsValid(view) || (OidIsValid(left) && !may_adopt))
+		ereport(
+			ERROR, errcode(ERRCODE_DUPLICATE_TABLE),
+			errmsg("relation \"%s\" already exists",
+				   OidIsValid(view) ? name.name : spans_name.name),
+			if_not_exists ? errdetail("It is not a recording with this definition.") : 0,
+			OidIsValid(view)
+				? errhint("Drop it first, or choose another name.")
+				: errhint("Choose another name, or go on from those spans with adopt => true."));
 
 	spans = create_spans(fcinfo, &spans_name, &source);
 	spans_table_complete(level, spans, &source.query, NULL);
+	if (OidIsValid(left))
+		adopt_check_spans(level->spans);
 	view = view_create(&name, level, spans_query_shown_names(level->spans));
 	stream_make_recording(spans, view);
 	alert_keep(view, has_alerts);

@@ -335,7 +335,7 @@ settle_key(Settling *settling, const TupleTableSlot *work)
 	end_stretch(settling, false);
 }
 
-/* SQL for the spans whose verdict the clock may have changed. Only reset() takes the clock back. */
+/* SQL for the spans whose verdict the clock may have changed. Only reset() and adoption take the clock back. */
 static char *
 reached_by_clock(const Settling *settling)
 {
@@ -343,10 +343,12 @@ reached_by_clock(const Settling *settling)
 	int64 clock = settling->step->progress->recording_clock;
 	char *time = sql_literal(time_bound_type(type),
 							 Int64GetDatum(Min(Max(clock, time_least(type)), time_greatest(type))));
+	char *is_due = psprintf("%s <= %s", settling->spans->settles_at->quoted, time);
 
 	if (clock < settling->clock_before)
-		return psprintf("(upper(%s) <= %s) IS NOT TRUE", settling->spans->during->quoted, time);
-	return psprintf("%s <= %s", settling->spans->settles_at->quoted, time);
+		return psprintf("%s OR (upper(%s) <= %s) IS NOT TRUE", is_due,
+						settling->spans->during->quoted, time);
+	return is_due;
 }
 
 /* A row for each key that has spans to look at. */
@@ -527,7 +529,12 @@ begin_pass(Execution *execution)
 
 	settling = palloc0(sizeof(Settling));
 	settling->spans = level->spans;
-	settling->clock_before = stream->progress.recording_clock;
+
+	/* Adopted verdicts go by the clock of another recording, which may have been anywhere. */
+	settling->clock_before =
+		!stream->progress.backfilled && option_is_true(&stream->options, OPTION_ADOPT)
+			? TIME_MAX
+			: stream->progress.recording_clock;
 	verdict =
 		list_make3(level->spans->active, level->spans->last_reading, level->spans->settles_at);
 	foreach(lc, verdict)

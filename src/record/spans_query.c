@@ -179,8 +179,8 @@ spans_query_signal(const SpansQuery *query, Signal signal, const Conditions *con
 }
 
 /* After the roles. The names of our own columns give way to the user's, and to "others". */
-static char *
-free_name(const SpansQuery *query, List *others, const char *name)
+char *
+spans_query_free_name(const SpansQuery *query, List *others, const char *name)
 {
 	List *taken = list_concat(spans_query_grouped(query), query->roles.tags);
 
@@ -196,11 +196,11 @@ spans_query_watch(SpansQuery *query, List *others)
 {
 	for (Signal signal = 0; signal < SIGNAL_COUNT; signal++)
 		query->signals[signal] = spans_query_observe(
-			free_name(query, others, signal_names[signal]), InvalidOid,
+			spans_query_free_name(query, others, signal_names[signal]), InvalidOid,
 			signal == SIGNAL_READING
 				? query->signals[signal]->sql
 				: spans_query_signal(query, signal, &(Conditions){0}, &(Level){0}, NULL));
-	query->is_silent = free_name(query, others, "is_silent");
+	query->is_silent = spans_query_free_name(query, others, "is_silent");
 	query->is_watched = true;
 }
 
@@ -209,8 +209,8 @@ void
 spans_query_set_signals(SpansQuery *query, const Conditions *conditions, const Level *given,
 						const Interval *time_unit)
 {
-	query->signals[SIGNAL_READING] = spans_query_observe(free_name(query, NIL, "is_active"),
-														 InvalidOid, reading_sql(conditions));
+	query->signals[SIGNAL_READING] = spans_query_observe(
+		spans_query_free_name(query, NIL, "is_active"), InvalidOid, reading_sql(conditions));
 	if (!conditions_need_watching(given))
 		return;
 	spans_query_watch(query, NIL);

@@ -45,6 +45,7 @@ extern List *spans_query_grouped(const SpansQuery *query);
 extern char *spans_query_signal(const SpansQuery *query, Signal signal,
 								const Conditions *conditions, const Level *given,
 								const Interval *time_unit);
+extern char *spans_query_free_name(const SpansQuery *query, List *others, const char *name);
 extern void spans_query_watch(SpansQuery *query, List *others);
 extern void spans_query_set_signals(SpansQuery *query, const Conditions *conditions,
 									const Level *given, const Interval *time_unit);

@@ -4,6 +4,8 @@
  */
 #include "postgres.h"
 
+#include "catalog/pg_type.h"
+#include "miscadmin.h"
 #include "utils/builtins.h"
 #include "utils/guc.h"
 #include "utils/lsyscache.h"
@@ -11,6 +13,8 @@
 #include "record/spans_table.h"
 #include "rollup/sqltext.h"
 #include "stream/catalog/stream.h"
+#include "stream/ddl/create.h"
+#include "stream/ddl/relations.h"
 #include "stream/step/result_logs.h"
 
 static List *
@@ -24,15 +28,25 @@ same_names(List *columns, List *model)
 	return result;
 }
 
-/* Returns its name, which gives way to the user's columns. */
+/* Returns its name, which gives way to the user's columns and to "others". Adopted spans have it already. */
 static const char *
-add_column(Oid table, const char *name, const char *type)
+require_column(Oid table, const SpansQuery *query, List *others, const char *name, Oid type)
 {
-	while (get_attnum(table, name) != InvalidAttrNumber)
-		name = psprintf("%s_", name);
-	sql_execute(psprintf("ALTER TABLE %s ADD %s %s", sql_relation_name(table),
-						 quote_identifier(name), type));
-	return name;
+	NamedType column = {spans_query_free_name(query, others, name), type};
+	Identity caller = sql_become(GetUserId());
+
+	adopt_columns(table, sql_describe(&column, 1));
+	sql_return_to(caller);
+	return column.name;
+}
+
+static void
+require_index(Oid table, const char *definition)
+{
+	Identity caller = sql_become(GetUserId());
+
+	relations_require_index(table, definition, false);
+	sql_return_to(caller);
 }
 
 /*
@@ -51,8 +65,7 @@ index_spans(const SpanTable *spans, const SpanTable *before)
 	{
 		sql_execute(psprintf("ALTER TABLE %s ALTER %s SET STORAGE PLAIN", spans->name,
 							 spans->during->quoted));
-		sql_execute(
-			psprintf("CREATE INDEX ON %s USING gist (%s)", spans->name, spans->during->quoted));
+		require_index(spans->table, psprintf("gist (%s)", spans->during->quoted));
 	}
 	for (int i = before != NULL ? list_length(before->parents) : 0; i < list_length(parents); i++)
 	{
@@ -60,8 +73,8 @@ index_spans(const SpanTable *spans, const SpanTable *before)
 
 		if (i > 0)
 			columns = lappend(columns, list_nth(parents, i - 1));
-		sql_execute(psprintf("CREATE INDEX ON %s (%s, %s)", spans->name, sql_join(columns),
-							 spans->active->quoted));
+		require_index(spans->table,
+					  psprintf("btree (%s, %s)", sql_join(columns), spans->active->quoted));
 	}
 }
 
@@ -123,13 +136,14 @@ spans_table_complete(Level *level, Oid table, const SpansQuery *query, const Spa
 	else if (query->is_watched)
 	{
 		Oid time = get_range_subtype(get_atttype(table, get_attnum(table, during)));
+		List *others = before != NULL ? columns_of_relation(table) : NIL;
 
 		if (active == NULL)
-			active = add_column(table, "is_active", "boolean");
-		last_reading = add_column(table, "last_reading", "boolean");
-		settles_at = add_column(table, "settles_at", sql_type(time));
-		sql_execute(psprintf("CREATE INDEX ON %1$s (%2$s) WHERE %2$s IS NOT NULL",
-							 sql_relation_name(table), quote_identifier(settles_at)));
+			active = require_column(table, query, others, "is_active", BOOLOID);
+		last_reading = require_column(table, query, others, "last_reading", BOOLOID);
+		settles_at = require_column(table, query, others, "settles_at", time);
+		require_index(
+			table, psprintf("btree (%1$s) WHERE (%1$s IS NOT NULL)", quote_identifier(settles_at)));
 	}
 	else
 		active = query->signals[SIGNAL_READING]->column.name;

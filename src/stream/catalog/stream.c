@@ -94,12 +94,10 @@ stream_name_sources(const Stream *stream, const char *before_last)
 int
 stream_hint_at_adoption(const Stream *stream)
 {
-	if (OidIsValid(stream->parts[PART_RECORDING]))
-		return errhint("To keep its spans as a table, drop the recording with "
-					   "windowing.drop_stream(..., keep_results => true), and record anew.");
 	return errhint(
 		"To keep the history, use windowing.drop_stream(..., keep_results => true), make "
-		"the change, and use windowing.create_stream(..., adopt => true, since => ...).");
+		"the change, and use windowing.%s(..., adopt => true, since => ...).",
+		OidIsValid(stream->parts[PART_RECORDING]) ? "record" : "create_stream");
 }
 
 void

@@ -391,7 +391,7 @@ create_lock_source(Oid source, LOCKMODE mode)
 static Stream *
 take_over_rows(Stream *stream, const Definition *definition)
 {
-	rewind_seal_adopted(stream);
+	rewind_seal_adopted(stream, creates_recording);
 	stream = catalog_read(stream->parts[PART_RESULT], NULL);
 	logs_follow_options(stream, definition);
 	catalog_write_definition(stream);

@@ -21,12 +21,14 @@
 #include "stream/ddl/create.h"
 #include "stream/ddl/relations.h"
 #include "stream/migrate/retype.h"
+#include "stream/retain/retain.h"
 #include "stream/state/note.h"
 #include "stream/step/late.h"
 #include "stream/state/sealed_rows.h"
 
 #define LEFT_COMMENT "A stream that adopts this table goes on after id "
 #define QUERY_COMMENT "The results were made by "
+#define HORIZON_COMMENT "The spans are whole from "
 
 static AttrNumber
 id_column(Oid table, TupleDesc own)
@@ -67,27 +69,40 @@ query_comment(const Stream *stream)
 					retype_query_text(retype_view_query(stream->parts[PART_QUERY_VIEW])));
 }
 
+/* What a dropped stream has to tell the next is in comments on the late table's columns. */
 static void
-comment_on_reason(const Stream *stream, const char *comment)
+leave_comment(const Stream *stream, const char *column, const char *comment)
 {
-	AttrNumber reason = get_attnum(stream->parts[PART_LATE], "late_reason");
+	AttrNumber number = get_attnum(stream->parts[PART_LATE], column);
 
-	if (reason > 0)
-		CreateComments(stream->parts[PART_LATE], RelationRelationId, reason, comment);
+	if (number > 0)
+		CreateComments(stream->parts[PART_LATE], RelationRelationId, number, comment);
 }
 
-/* If no stream has said otherwise, the adopted rows are taken for the query's own. */
-static void
-note_former_query(Stream *stream)
+/* Removes and returns such a comment, or returns NULL if the column has none that begins like this. */
+static char *
+take_comment(const Stream *stream, const char *column, const char *beginning)
 {
 	Oid late = stream->parts[PART_LATE];
-	char *comment = GetComment(late, RelationRelationId, get_attnum(late, "late_reason"));
+	char *comment = GetComment(late, RelationRelationId, get_attnum(late, column));
 
-	if (comment == NULL || strncmp(comment, QUERY_COMMENT, strlen(QUERY_COMMENT)) != 0)
-		return;
-	if (strcmp(comment, query_comment(stream)) != 0)
+	if (comment == NULL || strncmp(comment, beginning, strlen(beginning)) != 0)
+		return NULL;
+	leave_comment(stream, column, NULL);
+	return comment;
+}
+
+/* If no stream has said otherwise, the adopted rows are taken for the query's own, and for all there were. */
+static void
+note_former_stream(Stream *stream)
+{
+	char *query = take_comment(stream, "late_reason", QUERY_COMMENT);
+	char *horizon = take_comment(stream, "late_at", HORIZON_COMMENT);
+
+	if (query != NULL && strcmp(query, query_comment(stream)) != 0)
 		stream->progress.redefined_until = option_since(&stream->options);
-	comment_on_reason(stream, NULL);
+	if (horizon != NULL)
+		stream->progress.forgotten_until = pg_strtoint64(horizon + strlen(HORIZON_COMMENT));
 }
 
 static void
@@ -97,7 +112,7 @@ adopt_logs(Stream *stream, const Definition *definition)
 
 	if (adopt_log(stream, PART_LATE, "_late", late_own_columns(), &stream->progress.last_late_id))
 	{
-		note_former_query(stream);
+		note_former_stream(stream);
 		reshape_late(stream, definition);
 	}
 	foreach_result_log(log)
@@ -171,13 +186,18 @@ logs_keep_late_entries(const Stream *side)
 void
 logs_leave(Stream *stream)
 {
+	int64 horizon;
+
 	foreach_source(side, stream)
 		logs_keep_late_entries(side);
 	if (stream_has_part(stream, PART_LATE))
 		mark_as_left(stream->parts[PART_LATE], late_own_columns(), stream->progress.last_late_id);
 	if (!stream_is_whole(stream))
 		return;
-	comment_on_reason(stream, query_comment(stream));
+	leave_comment(stream, "late_reason", query_comment(stream));
+	horizon = retain_horizon(stream);
+	if (horizon != TIME_MIN)
+		leave_comment(stream, "late_at", psprintf(HORIZON_COMMENT INT64_FORMAT, horizon));
 	foreach_result_log(log)
 	{
 		Definition *definition;

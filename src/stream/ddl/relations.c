@@ -150,16 +150,23 @@ relations_refuse_reserved_names(TupleDesc columns, TupleDesc reserved, const cha
 	}
 }
 
-/* "columns" is as the server prints it. An adopted table may have the index already. */
+/* An adopted table may have the index already. "definition" is as the server prints it after USING. */
+void
+relations_require_index(Oid table, const char *definition, bool is_unique)
+{
+	if (sql_run("SELECT FROM pg_index WHERE indrelid = %u AND indisvalid "
+				"AND split_part(pg_get_indexdef(indexrelid), ' USING ', 2) = %s",
+				table, quote_literal_cstr(definition)) == 0)
+		sql_run("CREATE %s INDEX ON %s USING %s", is_unique ? "UNIQUE" : "",
+				sql_relation_name(table), definition);
+}
+
 static void
 require_index(const Stream *stream, const char *columns, bool is_unique)
 {
-	char *tail = psprintf("(%s)%s", columns, is_unique ? " NULLS NOT DISTINCT" : "");
-
-	if (sql_run("SELECT FROM pg_index WHERE indrelid = %u AND indisvalid "
-				"AND split_part(pg_get_indexdef(indexrelid), ' USING btree ', 2) = %s",
-				stream->parts[PART_RESULT], quote_literal_cstr(tail)) == 0)
-		sql_run("CREATE %s INDEX ON %s %s", is_unique ? "UNIQUE" : "", stream_name(stream), tail);
+	relations_require_index(
+		stream->parts[PART_RESULT],
+		psprintf("btree (%s)%s", columns, is_unique ? " NULLS NOT DISTINCT" : ""), is_unique);
 }
 
 /* The index of start_index.c, or InvalidOid. This locks the result table against all others. */

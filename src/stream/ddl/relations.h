@@ -31,6 +31,7 @@ extern Oid relations_create_internal(const char *name, const char *label, const 
 extern void relations_create_storage(Stream *stream, const Definition *definition);
 
 extern void relations_drop_index_of_long(const Stream *stream);
+extern void relations_require_index(Oid table, const char *definition, bool is_unique);
 extern void relations_index_result(const Stream *stream, const Definition *definition);
 extern void relations_refuse_reserved_names(TupleDesc columns, TupleDesc reserved,
 											const char *relation);

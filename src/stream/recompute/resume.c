@@ -46,7 +46,8 @@ struct Resume
 	int nstates;
 	Bitmapset *looked_up; /* the states that news keep as they were recorded */
 	bool keeps_orphans;	  /* a row that has lost its partner stays as it was recorded */
-	bool is_full;		  /* the store is, since one of those */
+	int64 heard_until; /* adopted spans have no slices, but are known to have lasted until this */
+	bool is_full;	   /* the store is, since one of those */
 };
 
 /* What a stored span says about silence. */
@@ -156,16 +157,18 @@ resume_open(Step *step, Scope *scope, const RecomputePolicy *policy)
 	const Definition *definition = step->definition;
 	Resume *resume = palloc(sizeof(Resume));
 
-	*resume = (Resume){.step = step,
-					   .scope = scope,
-					   .spans = result_cursor_open(step, false, true),
-					   .places = palloc(definition->columns->natts * sizeof(int)),
-					   .first_state = ENGINE_FIRST_KEY + step->engine->keys->count,
-					   .nstates = list_length(definition->spec->states),
-					   .looked_up = looked_up_states(definition, policy),
-					   .keeps_orphans = source_has_own_keys(definition) &&
-										(!policy->rows_have_changed ||
-										 is_joined_by(definition, definition->spec->keys))};
+	*resume =
+		(Resume){.step = step,
+				 .scope = scope,
+				 .spans = result_cursor_open(step, false, true),
+				 .places = palloc(definition->columns->natts * sizeof(int)),
+				 .first_state = ENGINE_FIRST_KEY + step->engine->keys->count,
+				 .nstates = list_length(definition->spec->states),
+				 .heard_until = policy->is_first ? option_since(&step->stream->options) : TIME_MIN,
+				 .looked_up = looked_up_states(definition, policy),
+				 .keeps_orphans = source_has_own_keys(definition) &&
+								  (!policy->rows_have_changed ||
+								   is_joined_by(definition, definition->spec->keys))};
 	for (int i = 0; i < definition->columns->natts; i++)
 		resume->places[i] = result_place_of(step, i);
 	resume->seed = project_seed(resume);
@@ -295,7 +298,7 @@ static int64
 last_row_in(Resume *resume, Key key, const TimeRange *range, Silence silence)
 {
 	const Step *step = resume->step;
-	int64 last = range->start;
+	int64 last = Max(range->start, time_add(resume->heard_until, -1));
 
 	if (silence.after > 0 && (range->flags & RANGE_UB_INF))
 	{

@@ -10,7 +10,8 @@
  *
  * No watermark rises here, so none has to wait for writers. The rest of the pass does that.
  *
- * An adopted table is made to look like the result of a stream that has sealed all of its rows.
+ * An adopted table is made to look like the result of a stream that has sealed all of its rows. A recording
+ * keeps its open spans too, and goes on from them.
  */
 #include "postgres.h"
 
@@ -33,6 +34,7 @@ typedef struct Rewind
 	Step *step;
 	int64 since;
 	ResultWriter *result;
+	bool resumes; /* from adopted spans */
 } Rewind;
 
 static Span
@@ -189,6 +191,14 @@ check_bucket(const Step *step, const StoredWindow *window)
 				"Use the size and the TimeZone that the table was filled with, or delete such rows."));
 }
 
+/* Adopted spans stand for all rows before "since", so one that comes for those times is late. */
+static void
+stand_at(Clock *clock, int64 since)
+{
+	clock->marks.sealed = Max(clock->marks.sealed, since);
+	clock->marks.watermark = Max(clock->marks.watermark, since);
+}
+
 static void
 seal_adopted(const StoredWindow *window, Region *region, void *context)
 {
@@ -197,12 +207,16 @@ seal_adopted(const StoredWindow *window, Region *region, void *context)
 	int64 point = window_seal_point(step->shape, &window->range);
 
 	check_bucket(step, window);
+	if (rewind->resumes)
+		stand_at(&watermarks_of_key(step->watermarks, window->key)->clock, rewind->since);
 	if (point != TIME_MAX && point <= step->units.furthest)
 	{
 		seal(step, window);
 		step->progress->longest_window = Max(
 			step->progress->longest_window, span_length(window_times(step->shape, &window->range)));
 	}
+	else if (rewind->resumes)
+		result_retract(rewind->result, window->key, &window->range);
 	else if (window->range.start >= rewind->since)
 	{
 		result_retract(rewind->result, window->key, &window->range);
@@ -213,15 +227,21 @@ seal_adopted(const StoredWindow *window, Region *region, void *context)
 }
 
 static void
-seal_all_adopted(Execution *execution, void *argument)
+seal_all_adopted(Execution *execution, void *is_recording)
 {
 	Step *step = step_begin(execution, (StepPolicy){0}, NULL);
 	Rewind rewind = {.step = step,
 					 .since = step->definition->timing == TIMING_EVENT
 								  ? option_since(&step->stream->options)
 								  : TIME_MAX,
-					 .result = result_open(step, false)};
+					 .result = result_open(step, false),
+					 .resumes = *(bool *) is_recording && !execution->is_cascade};
 
+	if (rewind.resumes && rewind.since != TIME_MIN)
+	{
+		watermarks_own(step->watermarks)->clock.greatest = rewind.since - 1;
+		step->progress->recording_clock = rewind.since;
+	}
 	visit_results(&rewind, TIME_MIN, seal_adopted);
 	result_close(rewind.result);
 	step_end(step);
@@ -230,9 +250,9 @@ seal_all_adopted(Execution *execution, void *argument)
 
 /* For a new stream. A row whose window has not ended is taken back instead. */
 void
-rewind_seal_adopted(const Stream *stream)
+rewind_seal_adopted(const Stream *stream, bool is_recording)
 {
-	execution_run(stream, false, seal_all_adopted, NULL);
+	execution_run(stream, false, seal_all_adopted, &is_recording);
 }
 
 static uint8
