@@ -64,7 +64,7 @@ SELECT name FROM streams WHERE differs(name, query);
 SELECT count(windowing.drop_stream(name)) FROM streams;
 TRUNCATE ev;
 
--- A row that the backfill lists has all of its document, and one from the inbox has not. Either is found again.
+-- A listed row has all of its document, whether it is from the backfill or the inbox. Either is found again.
 INSERT INTO ev (t, j) SELECT i, jsonb_build_object('v', 0, 'w', i, 'pad', pad()) FROM generate_series(1, 2) i;
 SELECT windowing.create_stream('sums', $$
     SELECT tumble(t, 10) AS during, sum(6 / (j -> 'v')::int) FROM ev GROUP BY 1 $$, every => NULL);
@@ -85,4 +85,49 @@ TABLE sums;
 SELECT t, j - 'pad' AS j FROM sums_late ORDER BY 1;
 
 SELECT windowing.drop_stream('sums');
+
+-- It is looked for by the primary key, or else by the time. One that has gone, or has a like that is not listed,
+-- says what it lacks.
+CREATE DOMAIN code AS text NOT NULL;
+CREATE TABLE keyed (id code, late_id int, j jsonb, PRIMARY KEY (id, late_id)) PARTITION BY HASH (late_id);
+CREATE TABLE keyed_0 PARTITION OF keyed FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+CREATE TABLE keyed_1 PARTITION OF keyed FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+TRUNCATE ev;
+CREATE FUNCTION wide(t int, k int, note text) RETURNS jsonb LANGUAGE sql AS $$
+    SELECT jsonb_build_object('t', t, 'k', k, 'note', note, 'pad', pad()) $$;
+INSERT INTO ev (t, j) VALUES (1, wide(1, 1, 'counted'));
+SELECT windowing.create_stream('by_key', $$
+    SELECT tumble((j ->> 't')::int, 10) AS during, sum(rate) FROM keyed JOIN rates ON k = j ->> 'k' GROUP BY 1 $$,
+    every => NULL);
+SELECT windowing.create_stream('by_time', $$
+    SELECT tumble(t, 10) AS during, sum(6 / (j -> 'k')::int) FROM ev GROUP BY 1 $$,
+    on_late => 'side_output', every => NULL);
+SELECT FROM windowing.advance('by_key', 100), windowing.advance('by_time', 100) again;
+INSERT INTO keyed VALUES ('a', 1, wide(200, 9, 'unmatched')), ('a', 2, wide(200, 9, 'its like')),
+                         ('b', 1, wide(NULL, 1, 'no time')), ('c', 1, wide(200, 1, 'counted'));
+INSERT INTO ev (t, j) VALUES (1, wide(1, 1, 'like the counted')), (2, wide(2, 1, 'twin')), (2, wide(2, 1, 'other twin')),
+                             (NULL, wide(0, 1, 'no time')), (200, wide(200, 0, 'error')), (3, wide(3, 1, 'gone')),
+                             (4, '{"k": 1, "note": "narrow"}');
+SET windowing.deletes = 'purge';
+DELETE FROM ev WHERE t = 3;
+SELECT FROM windowing.advance('by_key'), windowing.advance('by_time') again;
+SELECT id, source_late_id, late_reason, j ->> 'note' AS note, j IN (SELECT j FROM keyed) AS is_whole
+FROM by_key_late ORDER BY 1, 2;
+SELECT t, late_reason, j - '{t,pad}'::text[] AS j, j IN (SELECT j FROM ev) AS is_whole FROM by_time_late ORDER BY 1, 3;
+
+-- Those entries go as any other would.
+INSERT INTO rates VALUES ('9', 100);
+SELECT FROM windowing.advance('by_key');
+SELECT FROM windowing.repair('by_time', force => true);
+SELECT during, sum, (SELECT array_agg(late_reason) FROM by_key_late) FROM by_key_live;
+SELECT t, late_reason FROM by_time_late ORDER BY 1;
+
+-- A queue's documents are captured whole.
+SELECT windowing.alter_stream('by_time', purge_after => '0');
+INSERT INTO ev (t, j) VALUES (5, wide(5, 1, 'queued'));
+DELETE FROM ev;
+SELECT FROM windowing.advance('by_time');
+SELECT j ->> 'note' AS note FROM by_time_late WHERE t = 5;
+
+SELECT windowing.drop_stream('by_key'), windowing.drop_stream('by_time');
 DROP SCHEMA documents CASCADE;

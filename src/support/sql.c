@@ -376,8 +376,8 @@ sink_insert(RowSink *sink, Oid table)
 }
 
 /* The type's own equality, whatever the search path is. */
-static char *
-equality_of(Oid type)
+char *
+sql_equality(Oid type)
 {
 	Oid equal = lookup_type_cache(type, TYPECACHE_EQ_OPR)->eq_opr;
 	HeapTuple tuple = SearchSysCache1(OPEROID, ObjectIdGetDatum(equal));
@@ -411,7 +411,7 @@ sql_has_one_of(const char *name, Oid type, const NullableDatum *values, int coun
 	/* The parser finds no operator between a domain over an enum and that enum. */
 	if (base != type)
 		name = psprintf("%s::%s", name, sql_type_name(base, -1, InvalidOid));
-	return psprintf("(%s %s ANY (%s)%s)", name, equality_of(base),
+	return psprintf("(%s %s ANY (%s)%s)", name, sql_equality(base),
 					sql_literal(get_array_type(base), makeArrayResult(array, CurrentMemoryContext)),
 					has_null ? psprintf(" OR %s IS NOT DISTINCT FROM NULL", name) : "");
 }

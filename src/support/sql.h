@@ -38,6 +38,7 @@ extern char *sql_own_rows(Oid relid);
 extern char *sql_type_name(Oid type, int32 typmod, Oid collation);
 extern char *sql_value_text(Oid type, Datum value);
 extern char *sql_literal(Oid type, Datum value);
+extern char *sql_equality(Oid type);
 extern char *sql_has_one_of(const char *name, Oid type, const NullableDatum *values, int count);
 extern const char *sql_column_name(TupleDesc desc, int column);
 extern int sql_find_column(TupleDesc desc, const char *name);

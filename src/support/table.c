@@ -14,8 +14,10 @@
 #include "access/table.h"
 #include "access/tableam.h"
 #include "catalog/pg_am.h"
+#include "catalog/pg_inherits.h"
 #include "catalog/pg_type.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/lsyscache.h"
 #include "utils/rel.h"
 #include "utils/snapmgr.h"
@@ -324,4 +326,22 @@ table_row_fits(TupleDesc desc, const Datum *values, const bool *isnull, Size ext
 		size = att_align_nominal(size, column->attalign) + length;
 	}
 	return size <= MaxHeapTupleSize;
+}
+
+/* Of a table and its partitions, which it locks. */
+uint64
+table_count_blocks(Oid relid)
+{
+	uint64 blocks = 0;
+	ListCell *lc;
+
+	foreach(lc, find_all_inheritors(relid, AccessShareLock, NULL))
+	{
+		Relation table = table_open(lfirst_oid(lc), AccessShareLock);
+
+		if (RELKIND_HAS_STORAGE(table->rd_rel->relkind))
+			blocks += RelationGetNumberOfBlocks(table);
+		table_close(table, AccessShareLock);
+	}
+	return blocks;
 }

@@ -45,6 +45,7 @@ extern void table_end(Table *table);
 
 extern bool table_row_may_not_fit(TupleDesc desc, Size extra);
 extern bool table_row_fits(TupleDesc desc, const Datum *values, const bool *isnull, Size extra);
+extern uint64 table_count_blocks(Oid relid);
 extern Oid table_find_index(Relation relation, const List *columns);
 extern Oid table_index(Relation relation, int first, int count, const List *others);
 

@@ -10,5 +10,7 @@
 
 extern Jsonb *trim_outline(const List *paths);
 extern Datum trim_document(Datum document, JsonbContainer *outline);
+extern Datum trim_abridge(Datum document, JsonbContainer *outline);
+extern bool trim_is_abridged(Datum document);
 
 #endif /* WINDOWING_TRIM_H */

@@ -176,10 +176,21 @@ is_wanted(CaptureCall *call)
 	return call->site != NULL;
 }
 
+/* A queue's row may be gone before a pass lists it, and the late table is then all that is left of it. */
+static bool
+is_queue(Oid address)
+{
+	const Stream *stream = sources_find_addressed(address);
+
+	return stream != NULL && option_given(&stream->options, OPTION_PURGE_AFTER) &&
+		   option_microseconds(&stream->options, OPTION_PURGE_AFTER) == 0;
+}
+
 static void
 read_outlines(CaptureCall *call)
 {
-	const CaptureTrigger *trigger = trigger_find(call->table, call->address, CAPTURE_INSERT);
+	const CaptureTrigger *trigger =
+		is_queue(call->address) ? NULL : trigger_find(call->table, call->address, CAPTURE_INSERT);
 	MemoryContext caller = MemoryContextSwitchTo(call->memory);
 
 	call->outlines = palloc0(call->ncolumns * sizeof(Jsonb *));
@@ -211,7 +222,7 @@ trim_documents(CaptureCall *call, const NullableDatum *row)
 		if (call->outlines == NULL)
 			read_outlines(call);
 		if (call->outlines[i] != NULL)
-			trimmed[i].value = trim_document(row[i].value, &call->outlines[i]->root);
+			trimmed[i].value = trim_abridge(row[i].value, &call->outlines[i]->root);
 	}
 	return trimmed;
 }

@@ -4,12 +4,8 @@
  */
 #include "postgres.h"
 
-#include "access/table.h"
-#include "catalog/pg_inherits.h"
 #include "fmgr.h"
-#include "storage/bufmgr.h"
 #include "storage/lock.h"
-#include "utils/rel.h"
 #include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
@@ -21,6 +17,7 @@
 #include "stream/pass/schedule.h"
 #include "stream/step/source_scan.h"
 #include "support/managed.h"
+#include "support/table.h"
 
 /* How often a stream that runs on commit is looked at while the clock alone may move it. */
 #define CLOCK_WATCH_MS 100
@@ -64,20 +61,11 @@ schedule_list(void)
 static bool
 is_large(const Stream *stream)
 {
-	List *tables = NIL;
 	uint64 blocks = 0;
 	ListCell *lc;
 
 	foreach(lc, stream_source_tables(stream))
-		tables = list_concat(tables, find_all_inheritors(lfirst_oid(lc), AccessShareLock, NULL));
-	foreach(lc, tables)
-	{
-		Relation table = table_open(lfirst_oid(lc), AccessShareLock);
-
-		if (RELKIND_HAS_STORAGE(table->rd_rel->relkind))
-			blocks += RelationGetNumberOfBlocks(table);
-		table_close(table, AccessShareLock);
-	}
+		blocks += table_count_blocks(lfirst_oid(lc));
 	return blocks >= LARGE_SOURCE_BLOCKS;
 }
 

@@ -39,6 +39,7 @@ struct Late
 	TupleDesc row_type;
 	bool drops;			   /* rows that are only late are counted, but not listed */
 	RowSink *sink;		   /* NULL once its rows have been taken */
+	RowSink *abridged;	   /* the same, for rows whose whole documents are to be looked for */
 	RowSink *withdrawn[2]; /* the second has the unmatched ones */
 	RowSink *stranded;	   /* the captured columns and a late_detail: see late_add_stranded */
 	Notes *notes;
@@ -170,6 +171,7 @@ create_sinks(Late *late)
 	TupleDescInitEntry(detail, 1, "late_detail", TEXTOID, -1, 0);
 	late->stranded = sink_create(captured, detail);
 	late->sink = sink_create(captured, late_own_columns());
+	late->abridged = sink_create(captured, late_own_columns());
 	for (size_t i = 0; i < lengthof(late->withdrawn); i++)
 		late->withdrawn[i] = sink_create(captured, NULL);
 	late->counts = (PassCounts){0};
@@ -235,6 +237,7 @@ late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 	static const char *const names[] = {"late",		 "partly_late", "changed", "frozen",
 										"unmatched", "no_time",		"error"};
 	RowSink *sink;
+	bool is_change;
 	int width;
 
 	if (late == NULL)
@@ -247,8 +250,11 @@ late_add_row(Late *late, LateReason reason, const char *detail, Key row)
 	if (late->drops && reason <= LATE_CHANGED)
 		return;
 
+	/* The entry for a change may be of a row that has gone, and its like in the source another. */
+	is_change = reason == LATE_CHANGED || (reason == LATE_FROZEN && detail != NULL);
+	sink = !is_change && late_row_is_abridged(late->step.definition, row) ? late->abridged
+																		  : late->sink;
 	detail = full_detail(late, detail, row);
-	sink = late->sink;
 	width = sink->desc->natts - LATE_WIDTH;
 	for (int i = 0; i < width; i++)
 	{
@@ -438,6 +444,7 @@ write_sinks(Late *late, PassCounts *counts)
 		counts->rows_failed += late->counts.rows_failed;
 		counts->rows_unmatched += late->counts.rows_unmatched;
 	}
+	late_insert_whole(late->step.definition, late->abridged, late->step.stream->parts[PART_LATE]);
 	list_stranded(late);
 	(void) delete_withdrawn(late, late->withdrawn[false],
 							"late_reason IN ('error', 'no_time') OR " LATE_IS_UNCOUNTED);

@@ -63,4 +63,8 @@ extern RowSink *late_take_rows(Late *late);
 extern void late_write_unmatched(Late *late, PassCounts *counts);
 extern void late_close(Late *late, PassCounts *counts);
 
+/* late_documents.c */
+extern bool late_row_is_abridged(const Definition *definition, Key row);
+extern void late_insert_whole(const Definition *definition, RowSink *sink, Oid table);
+
 #endif /* WINDOWING_LATE_H */
