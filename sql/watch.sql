@@ -125,5 +125,20 @@ SELECT problem, expected ->> 'during' FROM windowing.verify('mute', 10, 20) ORDE
 SELECT FROM windowing.repair('mute', 10, 20);
 SELECT k, during FROM mute;
 
+-- One pass has a delete for b, a late row that closes b's silence at 19, and a late row for a, whose reading
+-- takes in b's too. Key b still recovers at 25, and its span from 10 is never written without an end.
+CREATE TABLE tries (ts int, k text, v int);
+CREATE INDEX ON tries (ts);
+INSERT INTO tries VALUES (10, 'b', 1), (11, 'b', 0), (12, 'b', 1), (20, 'b', 1), (21, 'b', 1), (19, 'a', 0);
+SELECT FROM windowing.record('failing', 'tries', 'ts', '{k}', 'v = 1', silent_after => '7 days',
+    when_silent => 'inactive', time_unit => '1 day', watermark_delay => '0', purge_after => NULL, every => NULL,
+    changelog => true);
+SELECT FROM windowing.advance('failing');
+DELETE FROM tries WHERE ts = 11;
+INSERT INTO tries VALUES (16, 'b', 1), (25, 'b', 0), (15, 'a', 0);
+SELECT FROM windowing.advance('failing');
+SELECT k, during FROM failing;
+SELECT count(*) FROM failing_spans_changes WHERE during = '[10,)';
+
 DROP SCHEMA watch CASCADE;
 DROP ROLE regress_watch;

@@ -468,6 +468,20 @@ has_own_states_of(const Resume *resume, Key row, Key seed)
 	return true;
 }
 
+/*
+ * The source is also read at the times of other keys' regions. A row there may be late, and not yet in the
+ * stored spans. It would close a silence, and so join spans across the region's end.
+ */
+static bool
+is_wanted(const Region *region, int64 time)
+{
+	Span instant = span_of_instant(time);
+
+	return span_contains(region->rows, instant) &&
+		   ((time >= region->leads_in && time <= region->resumes_at) ||
+			span_contains(region->unsealed, instant));
+}
+
 /* Gives a row that is read again the states that it keeps. They last until the next call. */
 uint8
 resume_fate(Resume *resume, const InputRow *row)
@@ -479,7 +493,7 @@ resume_fate(Resume *resume, const InputRow *row)
 	bool news;
 	Key seed;
 
-	if (region == NULL || !span_contains(region->rows, span_of_instant(time)))
+	if (region == NULL || !is_wanted(region, time))
 		return FATE_IGNORED;
 	news = is_news(resume->scope, region, time);
 	if ((news && resume->looked_up == NULL) || !resume_find_span(resume, row->key, time, &range))
