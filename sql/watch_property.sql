@@ -263,10 +263,13 @@ END
 $$;
 
 -- The first run that fails leaves its recording behind, to be looked at.
+-- The last seeds reach rare cases.
 CREATE TABLE runs (seed int, fault text, silences bigint, windows bigint);
 DO $$
+DECLARE
+    seed int;
 BEGIN
-    FOR seed IN 1 .. 24 LOOP
+    FOREACH seed IN ARRAY ARRAY(SELECT generate_series(1, 24)) || '{36, 119, 451, 566}' LOOP
         INSERT INTO runs SELECT seed, * FROM run(seed);
         COMMIT;
         EXIT WHEN EXISTS (SELECT FROM runs WHERE fault IS NOT NULL);

@@ -309,6 +309,21 @@ last_row_in(Resume *resume, Key key, const TimeRange *range, Silence silence)
 	return time_add(range->end, ends_in_silence(resume, key, range, silence) ? -silence.after : -1);
 }
 
+/* The time of a key's last row, if a silence may yet take that row's tags. Else TIME_MAX. */
+int64
+resume_last_heard(Resume *resume, Key key)
+{
+	TimeRange range;
+	Silence silence;
+
+	if (!signals_are_watched(resume->step->definition) ||
+		!resume_find_span(resume, key, TIME_MAX - 1, &range))
+		return TIME_MAX;
+	silence = silence_of_found(resume);
+	return silence.after > 0 && !silence.is_silent ? last_row_in(resume, key, &range, silence)
+												   : TIME_MAX;
+}
+
 /*
  * Takes in the row that a silence around the changed times follows from, and the one that ends it. A frozen
  * time is where the stored state holds again only if it may have a row.

@@ -14,6 +14,7 @@ typedef struct Resume Resume;
 extern Resume *resume_open(Step *step, Scope *scope, const RecomputePolicy *policy);
 extern bool resume_find_span(Resume *resume, Key key, int64 time, TimeRange *range);
 extern bool resume_find_last_of_slices(Resume *resume, Key key, int64 time, TimeRange *range);
+extern int64 resume_last_heard(Resume *resume, Key key);
 extern void resume_widen_for_silence(Resume *resume, Key key, Region *region);
 extern void resume_add_seeds(Resume *resume);
 extern bool resume_is_news(Scope *scope, const InputRow *row);

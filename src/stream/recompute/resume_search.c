@@ -173,7 +173,9 @@ take_in_spans(ResumeSearch *search, Resume *resume, KeyRegions *member)
 		region->windows.until = span.end;
 	region->rows = window_rows_needed(shape, region->windows);
 	if (region->windows.until == TIME_MAX)
-		region->unsealed = (Span){Max(sealed, region->windows.since), TIME_MAX};
+		region->unsealed =
+			(Span){Max(Min(sealed, resume_last_heard(resume, member->key)), region->windows.since),
+				   TIME_MAX};
 }
 
 /* Sets each region's windows and rows, and says which of the rows are to be read. */
