@@ -23,7 +23,7 @@
 #define HAS_NULLS 0x80
 
 /* Of the rows that a packer holds, as they were given. */
-#define MAX_HELD_BYTES (128 * 1024)
+#define MAX_HELD_BYTES (64 * 1024)
 
 typedef struct PackedColumn
 {
@@ -32,7 +32,7 @@ typedef struct PackedColumn
 	uint8 shift; /* that moves a value to the top */
 	uint8 skipped;
 	uint8 length;
-	uint64 dropped; /* the bits that those two leave out */
+	uint64 fixed; /* the bits of a Datum that those two leave out; none if it is not packed */
 	Datum first;
 } PackedColumn;
 
@@ -41,8 +41,10 @@ struct RowPacker
 	int width;
 	int rows; /* after the first */
 	int capacity;
+	bool has_others; /* some column is not packed */
 	Size row_bits;
-	NullableDatum *held; /* row after row; only packed columns are set */
+	Datum *held;  /* row after row, XORed with the first; only packed columns are read */
+	bool *isnull; /* likewise, in the same chunk */
 	PackedColumn columns[FLEXIBLE_ARRAY_MEMBER];
 };
 
@@ -74,10 +76,15 @@ packer_create(Codec *const *codecs, int width, const NullableDatum *first, Memor
 	Assert(CODEC_CAN_PACK);
 	*packer = (RowPacker){.width = width};
 	for (int i = 0; i < width; i++)
-		packer->columns[i] = (PackedColumn){.is_packed = is_packed(codecs[i], first[i].isnull),
+	{
+		bool packs = is_packed(codecs[i], first[i].isnull);
+
+		packer->columns[i] = (PackedColumn){.is_packed = packs,
 											.shift = (uint8) shift_to_top(codecs[i]),
-											.dropped = PG_UINT64_MAX,
+											.fixed = packs ? low_bytes(codecs[i]->typlen) : 0,
 											.first = first[i].value};
+		packer->has_others |= !packs;
+	}
 	return packer;
 }
 
@@ -92,21 +99,27 @@ packer_free(RowPacker *packer)
 static pg_noinline bool
 enlarge(RowPacker *packer)
 {
-	Size row_size = Max(packer->width, 1) * sizeof(NullableDatum);
+	MemoryContext memory = GetMemoryChunkContext(packer);
+	int capacity = Max(packer->capacity * 4, 16);
+	Size before = (Size) packer->capacity * Max(packer->width, 1);
+	Size after = (Size) capacity * Max(packer->width, 1);
+	Datum *held;
+	bool *isnull;
 
-	if (packer->capacity * row_size >= MAX_HELD_BYTES)
+	if (before * sizeof(Datum) >= MAX_HELD_BYTES)
 		return false;
-	packer->capacity = Max(packer->capacity * 4, 16);
-	packer->held = packer->held != NULL ? repalloc(packer->held, packer->capacity * row_size)
-										: MemoryContextAlloc(GetMemoryChunkContext(packer),
-															 packer->capacity * row_size);
+	held = MemoryContextAlloc(memory, after * (sizeof(Datum) + sizeof(bool)));
+	isnull = memset(held + after, false, after);
+	if (packer->held != NULL)
+	{
+		memcpy(held, packer->held, before * sizeof(Datum));
+		memcpy(isnull, packer->isnull, before);
+		pfree(packer->held);
+	}
+	packer->held = held;
+	packer->isnull = isnull;
+	packer->capacity = capacity;
 	return true;
-}
-
-static inline uint64
-difference(const PackedColumn *column, NullableDatum value)
-{
-	return value.isnull ? 0 : (uint64) (value.value ^ column->first) << column->shift;
 }
 
 /* At most how many bytes packer_write takes for so many rows. */
@@ -117,19 +130,19 @@ size_for(const RowPacker *packer, int rows, Size row_bits)
 }
 
 /* Lets a column take a value, unless the packed columns would then need more than "room" bytes. */
-static pg_noinline bool
-widen(RowPacker *packer, PackedColumn *column, NullableDatum value, int64 room)
+static bool
+widen(RowPacker *packer, PackedColumn *column, Datum difference, bool isnull, int64 room)
 {
 	PackedColumn wider = *column;
-	uint64 kept = difference(column, value) | ~column->dropped;
+	uint64 kept = (uint64) (difference | ~column->fixed) << column->shift;
 	Size row_bits;
 
-	wider.has_nulls |= value.isnull;
+	wider.has_nulls |= isnull;
 	if (kept != 0)
 	{
 		wider.skipped = (uint8) (pg_rightmost_one_pos64(kept) / BITS_PER_BYTE);
 		wider.length = (uint8) (pg_leftmost_one_pos64(kept) / BITS_PER_BYTE + 1 - wider.skipped);
-		wider.dropped = ~(low_bytes(wider.length) << wider.skipped * BITS_PER_BYTE);
+		wider.fixed = ~(low_bytes(wider.length) << wider.skipped * BITS_PER_BYTE) >> wider.shift;
 	}
 	row_bits = packer->row_bits + (Size) (wider.length - column->length) * BITS_PER_BYTE +
 			   (wider.has_nulls != column->has_nulls);
@@ -140,6 +153,40 @@ widen(RowPacker *packer, PackedColumn *column, NullableDatum value, int64 room)
 	return true;
 }
 
+/* For the row that is being added, if it has a NULL or a value that its column cannot take as it is. */
+static pg_noinline bool
+take_unusual_row(RowPacker *packer, const NullableDatum *row, int64 room)
+{
+	Size at = (Size) packer->rows * packer->width;
+
+	for (int i = 0; i < packer->width; i++)
+	{
+		PackedColumn *column = &packer->columns[i];
+		Datum *held = &packer->held[at + i];
+
+		if (row[i].isnull)
+			*held = 0;
+		if ((row[i].isnull ? column->is_packed && !column->has_nulls
+						   : (*held & column->fixed) != 0) &&
+			!widen(packer, column, *held, row[i].isnull, room))
+			return false;
+	}
+	for (int i = 0; i < packer->width; i++)
+		packer->isnull[at + i] = row[i].isnull;
+	return true;
+}
+
+static pg_noinline void
+write_others(const RowPacker *packer, Codec *const *codecs, const NullableDatum *row,
+			 StringInfo out)
+{
+	for (int i = 0; i < packer->width; i++)
+	{
+		if (!packer->columns[i].is_packed)
+			codec_encode_nullable(codecs[i], row[i].value, row[i].isnull, out);
+	}
+}
+
 /*
  * Takes a later row, and appends the values that are not packed. Returns false, with "out" as it was, if the
  * row is so unlike the others that they would no longer fit in "limit" bytes together with "out".
@@ -148,31 +195,22 @@ bool
 packer_add(RowPacker *packer, Codec *const *codecs, const NullableDatum *row, StringInfo out,
 		   int limit)
 {
-	int start = out->len;
-	NullableDatum *held;
+	int width = packer->width;
+	uint64 unusual = 0;
+	Datum *held;
 
 	if (unlikely(packer->rows == packer->capacity) && !enlarge(packer))
 		return false;
-	held = packer->held + (Size) packer->rows * packer->width;
-	for (int i = 0; i < packer->width; i++)
+	held = packer->held + (Size) packer->rows * width;
+	for (int i = 0; i < width; i++)
 	{
-		PackedColumn *column = &packer->columns[i];
-
-		if (!column->is_packed)
-		{
-			codec_encode_nullable(codecs[i], row[i].value, row[i].isnull, out);
-			continue;
-		}
-		if (unlikely(row[i].isnull ? !column->has_nulls
-								   : (difference(column, row[i]) & column->dropped) != 0) &&
-			!widen(packer, column, row[i], limit - start))
-		{
-			out->len = start;
-			return false;
-		}
-		held[i].value = row[i].value;
-		held[i].isnull = row[i].isnull;
+		held[i] = row[i].value ^ packer->columns[i].first;
+		unusual |= (held[i] & packer->columns[i].fixed) | row[i].isnull;
 	}
+	if (unlikely(unusual != 0) && !take_unusual_row(packer, row, limit - out->len))
+		return false;
+	if (packer->has_others)
+		write_others(packer, codecs, row, out);
 	packer->rows++;
 	return true;
 }
@@ -188,7 +226,8 @@ static void
 write_column(const RowPacker *packer, int number, StringInfo out)
 {
 	const PackedColumn column = packer->columns[number];
-	const NullableDatum *held = packer->held + number;
+	const Datum *held = packer->held + number;
+	const bool *isnull = packer->isnull + number;
 	int bitmap_size = column.has_nulls ? BITMAPLEN(packer->rows) : 0;
 	Size width = packer->width;
 	int rows = packer->rows;
@@ -198,12 +237,12 @@ write_column(const RowPacker *packer, int number, StringInfo out)
 	enlargeStringInfo(out, bitmap_size + rows * column.length + (int) sizeof(uint64));
 	next = memset(out->data + out->len, 0, bitmap_size);
 	for (int row = 0; column.has_nulls && row < rows; row++)
-		((uint8 *) next)[row / BITS_PER_BYTE] |= held[row * width].isnull << row % BITS_PER_BYTE;
+		((uint8 *) next)[row / BITS_PER_BYTE] |= isnull[row * width] << row % BITS_PER_BYTE;
 
 	next += bitmap_size;
 	for (int row = 0; row < rows; row++, next += column.length)
 	{
-		uint64 bits = difference(&column, held[row * width]) >> column.skipped * BITS_PER_BYTE;
+		uint64 bits = (uint64) held[row * width] << column.shift >> column.skipped * BITS_PER_BYTE;
 
 		memcpy(next, &bits, sizeof(bits));
 	}
