@@ -210,7 +210,8 @@ takes_row(const RowBuffer *buffer, const GroupHeader *header)
 		   buffer->group.header.transaction == header->transaction &&
 		   buffer->group.header.statement == header->statement &&
 		   buffer->group.header.mode == header->mode &&
-		   buffer->group.header.is_attached == header->is_attached;
+		   buffer->group.header.is_attached == header->is_attached &&
+		   buffer->group.header.is_packed == row_group_packs(header);
 }
 
 static pg_noinline void
@@ -299,7 +300,7 @@ capture_row_like(CaptureSite *site, const GroupHeader *header, const NullableDat
 
 /*
  * Turns a row that was captured as gone into an update to these values, or into nothing if they are
- * the same. Returns false if the row is no longer at the end of its buffer.
+ * the same. It must not have been packed. Returns false if the row is no longer at the end of its buffer.
  */
 bool
 capture_replace(CaptureSite *site, GroupKind kind, RowTicket ticket, const NullableDatum *values)
@@ -314,6 +315,7 @@ capture_replace(CaptureSite *site, GroupKind kind, RowTicket ticket, const Nulla
 		codec_row_size(site->codecs, site->ncolumns, values) > LARGE_ROW_SIZE)
 		return false;
 
+	Assert(buffer->packer == NULL);
 	data = &buffer->group.data;
 	length = data->len - buffer->last_start;
 	initStringInfo(&pair);

@@ -9,8 +9,8 @@
  *	MARK_HEADER		the kind, the transaction, and what else that kind has in a GroupHeader
  *	MARK_PIECE		a LargeRowId: the rest is the next piece of that row's values
  *
- * Inserted rows are packed, so that a writer has less to store. Version 0.1.0 wrote no marks,
- * packed nothing, and captured only inserts.
+ * Inserted rows are packed, so that a writer has less to store. So are deleted ones, if the header
+ * asks for it. Version 0.1.0 wrote no marks, packed nothing, and captured only inserts.
  *
  * An update is stored as one row of twice the width, its old values and then its new ones, in a
  * group of kind GROUP_OLD. So nothing can part the two. It is read as two groups.
@@ -89,7 +89,7 @@ has_span(GroupKind kind)
 void
 row_group_begin(RowGroup *group, const GroupHeader *header)
 {
-	bool is_packed = CODEC_CAN_PACK && header->kind == GROUP_INSERTED;
+	bool is_packed = row_group_packs(header);
 	const uint8 marks[] = {MARK_ENCODING, (uint8) GetDatabaseEncoding(), MARK_HEADER,
 						   (uint8) (header->kind | (header->is_attached ? FLAG_ATTACHED : 0) |
 									(is_packed ? FLAG_PACKED : 0))};

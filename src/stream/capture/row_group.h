@@ -50,7 +50,7 @@ typedef struct GroupHeader
 	int64 statement;   /* GROUP_DELETED: with "transaction", names one DELETE */
 	DeleteMode mode;   /* GROUP_DELETED */
 	bool is_attached;  /* GROUP_INSERTED: the rows came with a partition */
-	bool is_packed;	   /* GROUP_INSERTED: see codec_pack.c */
+	bool is_packed;	   /* GROUP_INSERTED and GROUP_DELETED: see codec_pack.c */
 	Span span;		   /* the two span kinds; ALL_TIME if it is not known */
 } GroupHeader;
 
@@ -75,6 +75,13 @@ typedef struct RowGroupReader
 	int default_encoding; /* of the groups that name none */
 	List *large_rows;	  /* whose last piece has not come yet */
 } RowGroupReader;
+
+/* Will a group that is begun with this header be packed? */
+static inline bool
+row_group_packs(const GroupHeader *header)
+{
+	return CODEC_CAN_PACK && (header->kind == GROUP_INSERTED || header->is_packed);
+}
 
 extern int64 row_group_new_transaction(void);
 extern void row_group_begin(RowGroup *group, const GroupHeader *header);

@@ -163,7 +163,10 @@ prepare_call(CaptureCall *call)
 		call->site = capture_site(known.result, known.inbox, call->types, call->ncolumns);
 		MemoryContextSwitchTo(caller);
 		if (call->event == CAPTURE_DELETE)
+		{
 			call->deleted = delete_header_make();
+			call->deleted.is_packed = !call->may_move; /* see capture_replace */
+		}
 	}
 	call->prepared = true;
 }

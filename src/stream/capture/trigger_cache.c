@@ -20,6 +20,7 @@
 #include "utils/memutils.h"
 #include "utils/rel.h"
 
+#include "stream/capture/delete_scan.h"
 #include "stream/capture/trigger.h"
 
 #define CACHED_CLAUSES 64
@@ -213,6 +214,7 @@ executor_start(QueryDesc *query, int eflags)
 	caller = MemoryContextSwitchTo(query->estate->es_query_cxt);
 	foreach(lc, query->estate->es_opened_result_relations)
 		compile_clauses(lfirst(lc), query->estate, likely_events(query->plannedstmt));
+	delete_scan_take_over(query);
 	MemoryContextSwitchTo(caller);
 }
 
