@@ -64,7 +64,7 @@ BEGIN
     FOR i IN 1..300 LOOP
         query := format('SELECT string_agg(r::text, '' '') FROM (SELECT during, k FROM %%s WHERE %s AND %s ORDER BY %s) r',
             a_condition(type, range), one_of('true', a_condition(type, range)),
-            one_of('k, during', format('%s %s %s, k, during LIMIT %s', one_of('during', 'during', 'lower(during)'),
+            one_of('k, during', format('%s %s %s, k, during LIMIT %s', one_of('during', 'lower(during)', 'upper(during)'),
                 one_of('ASC', 'DESC'), one_of('', 'NULLS FIRST', 'NULLS LAST'), one_of('3', '40'))));
         relation := one_of('s', 's_live');
         PERFORM set_config('enable_sort', one_of('on', 'off'), true);

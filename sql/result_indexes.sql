@@ -51,6 +51,8 @@ FROM unnest(ARRAY[
     $$ORDER BY during, k LIMIT 15$$,
     $$ORDER BY during DESC NULLS LAST LIMIT 15$$,
     $$ORDER BY lower(during) DESC LIMIT 15$$,
+    $$ORDER BY upper(during) DESC LIMIT 15$$,
+    $$ORDER BY upper(during), k LIMIT 15$$,
     $$WHERE k = 3 ORDER BY during DESC LIMIT 15$$,
     $$WHERE count > 1$$]) AS tail;
 SELECT reads('local', $$SELECT * FROM local WHERE upper(during) > now()$$),

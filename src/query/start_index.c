@@ -1,6 +1,6 @@
 /*
  * start_index.c
- *		What start_bounds.c and start_order.c share.
+ *		What start_bounds.c, start_order.c and end_order.c share.
  *
  * A GiST index on a result's windows would cost each row several times what its B-trees do. But a window
  * that overlaps a time, and is no longer than some limit, starts at most that long before it, so the B-tree

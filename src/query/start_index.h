@@ -32,6 +32,11 @@ extern List *start_index_paths(PlannerInfo *root, const RelOptInfo *rel, List *c
 /* start_bounds.c */
 extern void start_bounds_init(ResultTest test);
 
+/* end_order.c */
+extern Path *end_order_path(PlannerInfo *root, RelOptInfo *rel, Path *input,
+							const WindowColumn *column, Expr *end, PathKey *key);
+extern void end_order_init(void);
+
 /* start_order.c */
 extern void start_order_init(void);
 

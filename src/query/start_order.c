@@ -3,7 +3,8 @@
  *		Gives the first few windows of a result or its live view, in either order, without reading the rest.
  *
  * No index begins with the window itself. But windows sort by their starts first, so those that have one
- * can come from the index on it, sorted a start at a time. The few that have none are merged in.
+ * can come from the index on it, sorted a start at a time. The few that have none are merged in. For the
+ * order of their ends, end_order.c sorts the short ones as they come, and the long ones are merged in.
  *
  * The sealed half of a live view is a subquery, which the planner plans without knowing what order is
  * wanted of it. So it is given paths in that order here.
@@ -26,25 +27,30 @@
 typedef struct FirstOrder
 {
 	PathKey *key;
-	Expr *value; /* the column, or lower() of it */
+	Expr *value; /* the column, or lower() or upper() of it */
 	Var *column;
 } FirstOrder;
 
 static set_rel_pathlist_hook_type previous_hook;
 
+static bool
+is_call_of(const Expr *value, Oid function)
+{
+	return IsA(value, FuncExpr) && ((const FuncExpr *) value)->funcid == function;
+}
+
 /* Returns false unless it is of that form, and only the first rows are wanted. */
 static bool
 read_order(const PlannerInfo *root, FirstOrder *order)
 {
-	const FuncExpr *call;
-
 	if (root->query_pathkeys == NIL || root->tuple_fraction <= 0)
 		return false;
 	order->key = linitial(root->query_pathkeys);
 	order->value = linitial_node(EquivalenceMember, order->key->pk_eclass->ec_members)->em_expr;
-	call = (FuncExpr *) order->value;
-	order->column = IsA(call, FuncExpr) && call->funcid == F_LOWER_ANYRANGE ? linitial(call->args)
-																			: (Var *) order->value;
+	order->column =
+		is_call_of(order->value, F_LOWER_ANYRANGE) || is_call_of(order->value, F_UPPER_ANYRANGE)
+			? linitial(((FuncExpr *) order->value)->args)
+			: (Var *) order->value;
 	return IsA(order->column, Var) && order->column->varattno > 0 &&
 		   order->key->pk_opfamily ==
 			   lookup_type_cache(exprType((Node *) order->value), TYPECACHE_BTREE_OPFAMILY)
@@ -82,7 +88,7 @@ order_inside(PlannerInfo *inner, const FirstOrder *outer, FirstOrder *order)
 	return true;
 }
 
-static List *
+static Expr *
 test_for_null(Expr *value, NullTestType type)
 {
 	NullTest *test = makeNode(NullTest);
@@ -90,35 +96,71 @@ test_for_null(Expr *value, NullTestType type)
 	test->arg = value;
 	test->nulltesttype = type;
 	test->location = -1;
-	return list_make1(test);
+	return (Expr *) test;
+}
+
+/* NULL unless an index gives the rows that meet the conditions in this order. */
+static Path *
+index_path(PlannerInfo *root, RelOptInfo *rel, List *conditions, List *order, double rows)
+{
+	return get_cheapest_path_for_pathkeys(start_index_paths(root, rel, conditions, order, rows),
+										  order, NULL, TOTAL_COST, false);
+}
+
+/* The windows that have a start and meet the conditions, by that start, in the direction of "key". */
+static Path *
+path_by_start(PlannerInfo *root, RelOptInfo *rel, const WindowColumn *column, List *conditions,
+			  const PathKey *key)
+{
+	bool is_falling = (int) compat_pathkey_direction(key) == BTGreaterStrategyNumber;
+
+	return index_path(root, rel, lcons(test_for_null(column->start, IS_NOT_NULL), conditions),
+					  list_make1(key_like(root, column->start, key, is_falling)), rel->rows);
+}
+
+/* "most" is in the wanted order, and has all rows but the few that meet "rest". */
+static void
+add_merged_path(PlannerInfo *root, RelOptInfo *rel, Path *most, Expr *rest)
+{
+	Path *few = index_path(root, rel, list_make1(rest), NIL, 1);
+	Path *both;
+
+	if (few == NULL)
+		return;
+	few = (Path *) create_sort_path(root, rel, few, most->pathkeys, -1);
+	both =
+		(Path *) create_merge_append_path(root, rel, list_make2(most, few), most->pathkeys, NULL);
+	both->rows = rel->rows;
+	add_path(rel, both);
 }
 
 static void
-add_path_by_starts(PlannerInfo *root, RelOptInfo *rel, const WindowColumn *column, PathKey *key)
+add_path_by_window(PlannerInfo *root, RelOptInfo *rel, const WindowColumn *column, PathKey *key)
 {
-	List *starts = list_make1(key_like(
-		root, column->start, key, (int) compat_pathkey_direction(key) == BTGreaterStrategyNumber));
-	Path *with = get_cheapest_path_for_pathkeys(
-		start_index_paths(root, rel, test_for_null(column->start, IS_NOT_NULL), starts, rel->rows),
-		starts, NULL, TOTAL_COST, false);
-	Path *without = get_cheapest_path_for_pathkeys(
-		start_index_paths(root, rel, test_for_null(column->start, IS_NULL), NIL, 1), NIL, NULL,
-		TOTAL_COST, false);
-	Path *both;
+	Path *path = path_by_start(root, rel, column, NIL, key);
 
-	if (with == NULL || without == NULL)
+	if (path == NULL)
 		return;
-	with = (Path *) create_incremental_sort_path(root, rel, with, list_make2(linitial(starts), key),
-												 1, -1);
+	path = (Path *) create_incremental_sort_path(root, rel, path,
+												 list_make2(linitial(path->pathkeys), key), 1, -1);
 
 	/* The sort adds the start to its rows. */
-	with = (Path *) create_projection_path(root, rel, with, rel->reltarget);
-	with->pathkeys = list_make1(key);
-	without = (Path *) create_sort_path(root, rel, without, with->pathkeys, -1);
-	both = (Path *) create_merge_append_path(root, rel, list_make2(with, without), with->pathkeys,
-											 NULL);
-	both->rows = rel->rows;
-	add_path(rel, both);
+	path = (Path *) create_projection_path(root, rel, path, rel->reltarget);
+	path->pathkeys = list_make1(key);
+	add_merged_path(root, rel, path, test_for_null(column->start, IS_NULL));
+}
+
+static void
+add_path_by_end(PlannerInfo *root, RelOptInfo *rel, const WindowColumn *column,
+				const FirstOrder *order)
+{
+	Path *path =
+		path_by_start(root, rel, column, list_make1(make_notclause(column->is_long)), order->key);
+
+	if (path != NULL)
+		add_merged_path(
+			root, rel, end_order_path(root, rel, path, column, order->value, order->key),
+			make_orclause(list_make2(column->is_long, test_for_null(column->start, IS_NULL))));
 }
 
 static bool
@@ -156,9 +198,13 @@ plan_table(PlannerInfo *root, RelOptInfo *rel)
 	else if (!read_order(root, &order))
 		return;
 
-	if (enable_incremental_sort && start_index_find(rel, &column) &&
-		equal(order.value, column.window))
-		add_path_by_starts(root, rel, &column, order.key);
+	if (!start_index_find(rel, &column) || !equal(order.column, column.window) ||
+		!list_member(rel->reltarget->exprs, column.window))
+		return;
+	if (is_call_of(order.value, F_UPPER_ANYRANGE))
+		add_path_by_end(root, rel, &column, &order);
+	else if (IsA(order.value, Var) && enable_incremental_sort)
+		add_path_by_window(root, rel, &column, order.key);
 }
 
 /* The planner sees a subquery's order only if it is that of a column, which lower(during) is not. */
@@ -200,6 +246,7 @@ plan_relation(PlannerInfo *root, RelOptInfo *rel, Index index, RangeTblEntry *en
 void
 start_order_init(void)
 {
+	end_order_init();
 	previous_hook = set_rel_pathlist_hook;
 	set_rel_pathlist_hook = plan_relation;
 }
