@@ -166,7 +166,7 @@ for my $name (sort keys %shapes)
 ok(is_on_shards($ranked =~ s/KEY/k/gr), 'OVER does not keep the grouping from the shards');
 
 # The recipe
-my ($recipe, $statuses, $after_move, $for_schema) =
+my ($recipe, $statuses, $stop, $after_move, $for_schema) =
   map { $_->{text} } grep { $_->{language} eq 'sql' } blocks_of('docs/citus.md');
 
 sub send_calls
@@ -213,15 +213,30 @@ send_calls('calls', 1, 2);
 usage_is_right('public', 9, 'it follows updates, deletes and late rows, through an ALTER TABLE');
 is(running(), 4, 'each stream is running');
 
-sql(
-	"SELECT citus_move_shard_placement(min(shardid), $one, $other, 'block_writes') FROM citus_shards
-	WHERE table_name = 'calls'::regclass AND nodeport = ${\ $workers[0]->port};
-	CALL citus_cleanup_orphaned_resources()"
+my $shard = sql(
+	"SELECT min(shardid) FROM citus_shards
+	WHERE table_name = 'calls'::regclass AND nodeport = ${\ $workers[0]->port}"
 );
+my $move = "SELECT citus_move_shard_placement($shard, $one, $other, '%s')";
+my $split = q{SELECT isolate_tenant_to_new_shard('calls', 1, 'CASCADE', '%s')};
+my @moves = map { sprintf $move, $_ } qw(block_writes force_logical);
+my @splits = map { sprintf $split, $_ } qw(block_writes force_logical);
+my @drops = (
+	q{SELECT alter_distributed_table('calls', shard_count => 2, cascade_to_colocated => true)},
+	q{SELECT undistribute_table('usage')},
+	'DROP TABLE calls'
+);
+
+like(error_of($_), qr/cannot be moved or dropped.*Moving shards/s, "refused: $_")
+  for @moves, @splits, @drops;
+is(running(), 4, 'the streams go on');
+
+sql($stop);
+sql(sprintf "$move; CALL citus_cleanup_orphaned_resources()", 'block_writes');
 send_calls('calls', 10, 15);
-is(running(), 3, 'a shard that has moved takes writes, and is seen to have no stream');
+is(running(), 0, 'once they are stopped, a shard can move');
 sql($after_move);
-usage_is_right('public', 14, 'which catches up when it is started again');
+usage_is_right('public', 14, 'they catch up when they are started again');
 
 like(
 	sql(q{SELECT result FROM run_command_on_shards('usage', 'SELECT windowing.drop_stream(%L)')}),
@@ -233,9 +248,9 @@ like(
 	qr/as it is a shard/,
 	'nor is one widened'
 );
-sql('DROP TABLE calls');
+sql("$stop; DROP TABLE calls");
 is(running() . ' ' . sql('SELECT count(*) FROM usage'),
-	'0 154', 'dropping the source leaves the results');
+	'0 154', 'stopping them and dropping the source leaves the results');
 
 sql(
 	q{

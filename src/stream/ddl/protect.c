@@ -390,6 +390,10 @@ protect_from_statement(Node *statement)
 		check_instead_rule((RuleStmt *) statement);
 	else if (IsA(statement, DropStmt) && ((DropStmt *) statement)->concurrent)
 		check_concurrent_drop((DropStmt *) statement);
+	else if (IsA(statement, DropStmt) && ((DropStmt *) statement)->removeType == OBJECT_TABLE)
+		distribute_check_drop((DropStmt *) statement);
+	else if (IsA(statement, CreatePublicationStmt))
+		distribute_check_publication((CreatePublicationStmt *) statement);
 	else if (IsA(statement, RenameStmt) && ((RenameStmt *) statement)->renameType == OBJECT_TABLE)
 		distribute_check_rename((RenameStmt *) statement);
 	else if (IsA(statement, RenameStmt) &&
