@@ -173,6 +173,29 @@ managed_chunk_stored_in(Oid table)
 	return OidIsValid(managed_hypertable_of(chunk)) ? chunk : InvalidOid;
 }
 
+/* The tables that hold compressed rows, of any hypertable. Sets "chunks" to their chunks. */
+List *
+managed_compressed_tables(List **chunks)
+{
+	Oid catalog = find_catalog(TIMESCALE_SCHEMA, "compression_settings");
+	AttrNumber column = get_attnum(catalog, "compress_relid");
+	List *tables = NIL;
+	ListCell *lc;
+
+	*chunks = NIL;
+	foreach(lc, column > 0 ? find_rows(catalog, NULL, 0, NULL) : NIL)
+	{
+		bool isnull;
+		Datum table = column_of(lfirst(lc), column, &isnull);
+
+		if (isnull)
+			continue;
+		tables = lappend_oid(tables, DatumGetObjectId(table));
+		*chunks = lappend_oid(*chunks, DatumGetObjectId(first_column(lfirst(lc))));
+	}
+	return tables;
+}
+
 /*
  * Is create_hypertable() moving a table's rows to its chunks? It inserts them there, and then truncates the
  * table. At no other time has a hypertable rows of its own.

@@ -16,6 +16,7 @@ extern bool managed_has_timescale(void);
 extern bool managed_is_hypertable(Oid table);
 extern Oid managed_hypertable_of(Oid table);
 extern Oid managed_chunk_stored_in(Oid table);
+extern List *managed_compressed_tables(List **chunks);
 extern bool managed_is_migrating(Oid hypertable);
 extern bool managed_chunks_have_changed(Oid hypertable, Snapshot snapshot);
 

@@ -111,10 +111,7 @@ agrees('the backfill reads plain and compressed chunks');
 sql('INSERT INTO kept ' . rows(3, 8) . '; SET ROLE writer; INSERT INTO events ' . rows(3, 8));
 sql("COPY $_ FROM STDIN;\n2024-01-09 01:00Z\t1\t5\n2024-01-03 01:00Z\t1\t9000\n\\.\n")
   for qw(kept events);
-sql(    'SET session_replication_role = replica; INSERT INTO kept '
-	  . rows(7, 8)
-	  . '; INSERT INTO events '
-	  . rows(7, 8));
+sql("SET session_replication_role = replica; INSERT INTO $_ " . rows(7, 10)) for qw(kept events);
 sql('INSERT INTO kept ' . rows(6, 7) . '; INSERT INTO ' . chunk_of(6) . ' ' . rows(6, 7));
 agrees('new chunks are followed, however they are written');
 
@@ -160,9 +157,13 @@ is(frozen_days(), '0 2 10 11', 'and its times are frozen');
 
 sql('DROP TABLE ' . chunk_of(6) . '; INSERT INTO events ' . rows(6, 7));
 agrees('the rows of a chunk that is dropped and loaded again count once');
-sql(q{LOAD 'windowing'; TRUNCATE } . chunk_of(8));
-agrees('a chunk is truncated');
+sql('TRUNCATE ' . chunk_of(8));
+agrees('a compressed chunk is truncated');
 is(frozen_days(), '0 2 6 7 8 9 10 11', 'both are purges');
+both('INSERT INTO SOURCE ' . rows(-8, -7));
+sql(q{SELECT windowing.advance('s')});
+sql('TRUNCATE ' . chunk_of(-8) . '; INSERT INTO events ' . rows(-8, -7));
+agrees('the rows of a new chunk that is truncated and loaded again count once');
 
 SKIP:
 {

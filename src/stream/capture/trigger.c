@@ -374,7 +374,7 @@ windowing_capture_delete(PG_FUNCTION_ARGS)
 	PG_RETURN_BOOL(false);
 }
 
-/* Only the trigger for TRUNCATE ever fires. */
+/* Only the trigger for TRUNCATE ever fires. See trigger_add_truncate. */
 Datum
 windowing_capture_trigger(PG_FUNCTION_ARGS)
 {

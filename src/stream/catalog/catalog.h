@@ -62,12 +62,14 @@ typedef struct GivenUp
 
 #define MAX_GIVEN_UP 32
 
-/* A chunk of a hypertable, as a pass has seen it. It is stored as its four numbers. See purge/hypertable.c. */
+/* A chunk of a hypertable, as a pass has seen it. It is stored as its numbers. See purge/hypertable.c. */
 typedef struct KnownChunk
 {
 	int64 table;
 	int64 attached_by; /* a transaction */
 	Span times;
+	int64
+		compressed_file; /* if the table of its compressed rows has another than at first, else 0 */
 } KnownChunk;
 
 /* What passes change. */

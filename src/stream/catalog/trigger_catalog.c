@@ -3,7 +3,7 @@
  *		Finds and changes the capture triggers in pg_trigger.
  *
  * A trigger is ours by what it calls, since its name may be changed, and a dump keeps
- * no other mark. Nothing here locks a source against its writers.
+ * no other mark. Only to create one locks a table against its writers.
  */
 #include "postgres.h"
 
@@ -20,6 +20,7 @@
 #include "commands/trigger.h"
 #include "common/hashfn.h"
 #include "nodes/nodeFuncs.h"
+#include "parser/parser.h"
 #include "storage/lmgr.h"
 #include "utils/builtins.h"
 #include "utils/fmgroids.h"
@@ -31,6 +32,7 @@
 #include "stream/catalog/trigger_catalog.h"
 #include "support/managed.h"
 #include "support/nodes.h"
+#include "support/sql.h"
 
 /* Copies of the rows of pg_trigger with this OID in the first column of an index. */
 static List *
@@ -221,7 +223,9 @@ read_row(Relation triggers, HeapTuple tuple)
 	Node *condition = isnull ? NULL : stringToNode(TextDatumGetCString(tree));
 	bool has_our_function = window_function_is(form->tgfoid, "windowing_capture_trigger");
 	bool on_truncate =
-		has_our_function && form->tgtype == (TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_TRUNCATE) && isnull;
+		has_our_function &&
+		(form->tgtype & ~TRIGGER_TYPE_INSERT) == (TRIGGER_TYPE_BEFORE | TRIGGER_TYPE_TRUNCATE) &&
+		isnull;
 	CaptureClause clause = {CAPTURE_TRUNCATE};
 	CaptureTrigger *trigger;
 
@@ -329,6 +333,48 @@ update_row(const CaptureTrigger *trigger, const char *name, char enabled)
 	CommandCounterIncrement();
 }
 
+/* The user's right to have a stream has been checked, and need not extend to each partition. */
+void
+trigger_create(Oid table, const char *sql)
+{
+	Identity caller = sql_become(catalog_owner());
+	Node *statement = linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt;
+
+	(void) CreateTriggerFiringOn(castNode(CreateTrigStmt, statement), sql, table, InvalidOid,
+								 InvalidOid, InvalidOid, InvalidOid, InvalidOid, NULL, false, false,
+								 TRIGGER_FIRES_ALWAYS);
+	CommandCounterIncrement();
+	sql_return_to(caller);
+}
+
+bool
+trigger_needs_truncate(Oid table)
+{
+	ListCell *lc;
+
+	foreach(lc, get_rel_relkind(table) == RELKIND_RELATION ? trigger_list(table) : NIL)
+	{
+		if (((CaptureTrigger *) lfirst(lc))->follows_changes)
+			return true;
+	}
+	return false;
+}
+
+/*
+ * If the table needs that trigger and lacks it. On a hypertable it also fires before an insert, only so that
+ * this library is loaded by the time that a chunk is made.
+ */
+void
+trigger_add_truncate(Oid table)
+{
+	if (trigger_needs_truncate(table) && trigger_find(table, InvalidOid, CAPTURE_TRUNCATE) == NULL)
+		trigger_create(table,
+					   psprintf("CREATE TRIGGER " TRUNCATE_TRIGGER_NAME " BEFORE TRUNCATE %s ON %s "
+								"EXECUTE FUNCTION windowing.capture_trigger()",
+								managed_is_hypertable(table) ? "OR INSERT" : "",
+								sql_relation_name(table)));
+}
+
 /* The caller has locked the table against writers. */
 void
 trigger_enable_always(const CaptureTrigger *trigger)
@@ -337,8 +383,8 @@ trigger_enable_always(const CaptureTrigger *trigger)
 }
 
 /*
- * TimescaleDB's copies of our triggers do not fire in a session whose session_replication_role is "replica".
- * This mends those of a chunk that this transaction has made, and so no other can see.
+ * TimescaleDB's copies of our triggers do not fire in a session whose session_replication_role is "replica",
+ * and it does not copy the one for TRUNCATE. This mends a chunk that this transaction has made, and so no other can see.
  */
 void
 trigger_complete_chunk(Oid table)
@@ -357,6 +403,8 @@ trigger_complete_chunk(Oid table)
 		if (((CaptureTrigger *) lfirst(lc))->enabled == TRIGGER_FIRES_ON_ORIGIN)
 			trigger_enable_always(lfirst(lc));
 	}
+	if (is_new)
+		trigger_add_truncate(table);
 }
 
 /* A row trigger is named after its stream's inbox, whose name is unique in the database. */

@@ -81,7 +81,7 @@ note_access(ObjectAccessType access, Oid catalog, Oid object, int column, void *
 	if (catalog == InheritsRelationId && access == OAT_POST_ALTER && is_being_detached(object))
 		whole_table_detach(object);
 
-	/* PostgreSQL 15 allows a foreign table no trigger for this, and TimescaleDB gives a chunk none. */
+	/* PostgreSQL 15 allows a foreign table no trigger for this, and a chunk or its compressed rows may lack one. */
 	if (access == OAT_TRUNCATE)
 		whole_table_purge(whole_table_foresee_purges(
 			get_rel_relkind(object) == RELKIND_FOREIGN_TABLE ? object

@@ -69,11 +69,12 @@ void
 drop_source(const Stream *stream)
 {
 	ObjectAddresses *objects = new_object_addresses();
+	List *tables = triggers_tables(stream);
 
 	add_source(objects, stream);
 	performMultipleDeletions(objects, DROP_RESTRICT, PERFORM_DELETION_INTERNAL);
 	CommandCounterIncrement();
-	triggers_adjust_truncate(stream->parts[PART_SOURCE]);
+	triggers_adjust_all(tables);
 }
 
 /* How much of a stream goes. */
@@ -91,7 +92,7 @@ dismantle(const Stream *stream, Extent extent, DropBehavior behavior)
 	static const Part machinery[] = {PART_QUERY_VIEW, PART_STATE, PART_WATERMARKS, PART_LIVE};
 	static const Part results[] = {PART_LATE, PART_CHANGES, PART_LEDGER, PART_RESULT};
 	ObjectAddresses *objects = new_object_addresses();
-	ListCell *lc;
+	List *tables = NIL;
 
 	pass_refuse_reentry(stream);
 	locks_take_for_drop(stream, extent != DROP_MACHINERY);
@@ -103,7 +104,10 @@ dismantle(const Stream *stream, Extent extent, DropBehavior behavior)
 		stream_has_part(stream, PART_RECORDING))
 		recording_drop_function(stream->parts[PART_RECORDING]);
 	foreach_source(side, stream)
+	{
 		add_source(objects, side);
+		tables = list_concat(tables, triggers_tables(side));
+	}
 	for (size_t i = 0; i < lengthof(machinery); i++)
 		add_part(objects, stream, machinery[i]);
 	if (extent != DROP_MACHINERY)
@@ -113,8 +117,7 @@ dismantle(const Stream *stream, Extent extent, DropBehavior behavior)
 
 	performMultipleDeletions(objects, behavior, 0);
 	CommandCounterIncrement();
-	foreach(lc, stream_source_tables(stream))
-		triggers_adjust_truncate(lfirst_oid(lc));
+	triggers_adjust_all(tables);
 	stream_touch(stream->parts[PART_RESULT], true);
 }
 

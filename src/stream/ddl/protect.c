@@ -186,8 +186,8 @@ protect_dropped_triggers(const List *tables)
 
 		if (OidIsValid(hypertable))
 			require_chunk_triggers(lfirst_oid(lc), hypertable);
-		else if (triggers_needs_truncate(lfirst_oid(lc)) &&
-				 trigger_find(lfirst_oid(lc), InvalidOid, CAPTURE_TRUNCATE) == NULL)
+		if (trigger_needs_truncate(lfirst_oid(lc)) &&
+			trigger_find(lfirst_oid(lc), InvalidOid, CAPTURE_TRUNCATE) == NULL)
 			report_truncate_trigger(lfirst_oid(lc));
 	}
 }

@@ -15,7 +15,6 @@
 #include "catalog/pg_trigger.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
-#include "parser/parser.h"
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
@@ -41,20 +40,6 @@ typedef struct TriggerSet
 	const List *outlines; /* as in Definition, or NIL */
 } TriggerSet;
 
-/* The user's right to have a stream has been checked, and need not extend to each partition. */
-static void
-create_trigger(Oid table, const char *sql)
-{
-	Identity caller = sql_become(catalog_owner());
-	Node *statement = linitial_node(RawStmt, raw_parser(sql, RAW_PARSE_DEFAULT))->stmt;
-
-	(void) CreateTriggerFiringOn(castNode(CreateTrigStmt, statement), sql, table, InvalidOid,
-								 InvalidOid, InvalidOid, InvalidOid, InvalidOid, NULL, false, false,
-								 TRIGGER_FIRES_ALWAYS);
-	CommandCounterIncrement();
-	sql_return_to(caller);
-}
-
 static void
 drop_trigger(Oid trigger)
 {
@@ -65,40 +50,20 @@ drop_trigger(Oid trigger)
 	CommandCounterIncrement();
 }
 
-bool
-triggers_needs_truncate(Oid table)
-{
-	ListCell *lc;
-
-	foreach(lc, get_rel_relkind(table) == RELKIND_RELATION ? trigger_list(table) : NIL)
-	{
-		if (((CaptureTrigger *) lfirst(lc))->follows_changes)
-			return true;
-	}
-	return false;
-}
-
-/* For a table and all its partitions. The command that has changed their row triggers has locked them. */
+/* For a table and all its partitions or chunks. The command that has changed their row triggers has locked them. */
 void
 triggers_adjust_truncate(Oid table)
 {
 	ListCell *lc;
 
-	foreach(lc, get_rel_relkind(table) == RELKIND_PARTITIONED_TABLE
-					? find_all_inheritors(table, NoLock, NULL)
-					: list_make1_oid(table))
+	foreach(lc, managed_is_divided(table) ? find_all_inheritors(table, NoLock, NULL)
+										  : list_make1_oid(table))
 	{
-		Oid each = lfirst_oid(lc);
-		const CaptureTrigger *trigger = trigger_find(each, InvalidOid, CAPTURE_TRUNCATE);
-		bool is_needed = triggers_needs_truncate(each);
+		const CaptureTrigger *trigger = trigger_find(lfirst_oid(lc), InvalidOid, CAPTURE_TRUNCATE);
 
-		if (is_needed && trigger == NULL)
-			create_trigger(each, psprintf("CREATE TRIGGER " TRUNCATE_TRIGGER_NAME
-										  " BEFORE TRUNCATE ON %s "
-										  "EXECUTE FUNCTION windowing.capture_trigger()",
-										  sql_relation_name(each)));
-		else if (!is_needed && trigger != NULL)
+		if (trigger != NULL && !trigger_needs_truncate(lfirst_oid(lc)))
 			drop_trigger(trigger->oid);
+		trigger_add_truncate(lfirst_oid(lc));
 	}
 }
 
@@ -169,7 +134,7 @@ create_row_trigger(const TriggerSet *set, CaptureEvent event, const char *condit
 		Oid table = lfirst_oid(lc);
 		const CaptureTrigger *old = trigger_find(table, set->address, event);
 
-		create_trigger(
+		trigger_create(
 			table,
 			psprintf("CREATE %s TRIGGER %s AFTER %s ON %s FOR EACH ROW WHEN (windowing.%s) "
 					 "EXECUTE FUNCTION windowing.capture_trigger(%s)",
@@ -239,14 +204,41 @@ triggers_have_same_arguments(const Definition *a, const Definition *b)
 	return a->timing == b->timing && source_scan_time_column(a) == source_scan_time_column(b);
 }
 
+/* The source that a stream is turned to, and its former chunks. The result is for triggers_adjust_all. */
+List *
+triggers_tables(const Stream *stream)
+{
+	List *tables = list_make1_oid(stream->parts[PART_SOURCE]);
+	ListCell *lc;
+
+	foreach(lc, stream_triggers(stream))
+	{
+		Oid table = trigger_table(lfirst_oid(lc));
+
+		if (!has_superclass(table))
+			tables = list_append_unique_oid(tables, table);
+	}
+	return tables;
+}
+
+void
+triggers_adjust_all(const List *tables)
+{
+	ListCell *lc;
+
+	foreach(lc, tables)
+		triggers_adjust_truncate(lfirst_oid(lc));
+}
+
 void
 triggers_drop(const Stream *stream)
 {
+	List *tables = triggers_tables(stream);
 	ListCell *lc;
 
 	foreach(lc, stream_triggers(stream))
 		drop_trigger(lfirst_oid(lc));
-	triggers_adjust_truncate(stream->parts[PART_SOURCE]);
+	triggers_adjust_all(tables);
 }
 
 /*

@@ -12,8 +12,9 @@ extern bool triggers_have_same_arguments(const Definition *a, const Definition *
 extern void triggers_drop(const Stream *stream);
 extern void triggers_update_outdated(Oid table);
 
-extern bool triggers_needs_truncate(Oid table);
 extern void triggers_adjust_truncate(Oid table);
+extern List *triggers_tables(const Stream *stream);
+extern void triggers_adjust_all(const List *tables);
 extern void triggers_make_way(Oid table, const char *name);
 
 #endif /* WINDOWING_TRIGGERS_H */

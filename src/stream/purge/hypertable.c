@@ -7,6 +7,7 @@
  *
  * - A chunk that is gone is a purge of its times, unless it has been merged into another.
  * - So are the rows in the inbox at times that no chunk has: theirs came and went between two passes.
+ * - So are a compressed chunk's times, if TRUNCATE has emptied the table of its rows, which has no trigger.
  * - A table that has been attached as a chunk has brought rows, so its times are computed again.
  */
 #include "postgres.h"
@@ -16,8 +17,10 @@
 #include "access/table.h"
 #include "catalog/pg_inherits.h"
 #include "miscadmin.h"
+#include "storage/bufmgr.h"
 #include "utils/fmgroids.h"
 #include "utils/rel.h"
+#include "utils/syscache.h"
 #include "utils/timestamp.h"
 
 #include "stream/capture/inbox.h"
@@ -180,6 +183,57 @@ judge_missing(ChunkSurvey *survey, const KnownChunk *missing)
 	add_change(survey, GROUP_PURGED_SPAN, moment, missing->times);
 }
 
+/* The number of a table's file, unless that is still the one that it was made with. Takes no lock. */
+static Oid
+replaced_file(Oid table)
+{
+	HeapTuple row = SearchSysCache1(RELOID, ObjectIdGetDatum(table));
+	Oid file;
+
+	if (row == NULL)
+		return InvalidOid;
+	file = ((Form_pg_class) GETSTRUCT(row))->relfilenode;
+	ReleaseSysCache(row);
+	return file != table ? file : InvalidOid;
+}
+
+static bool
+has_no_pages(Oid table)
+{
+	Relation relation = try_table_open(table, AccessShareLock);
+	bool is_empty = relation != NULL && RelationGetNumberOfBlocks(relation) == 0;
+
+	if (relation != NULL)
+		table_close(relation, AccessShareLock);
+	return is_empty;
+}
+
+/* The rows that wait may have been loaded again since, so the purge comes before them all. */
+static void
+find_truncated(ChunkSurvey *survey)
+{
+	List *chunks;
+	List *tables = managed_compressed_tables(&chunks);
+	ListCell *table;
+	ListCell *owner;
+
+	forboth(table, tables, owner, chunks)
+	{
+		KnownChunk *chunk = unconstify(KnownChunk *, find_chunk(survey->chunks, survey->count,
+																&(KnownChunk){lfirst_oid(owner)}));
+		const KnownChunk *before;
+
+		if (chunk == NULL)
+			continue;
+		before = as_before(survey, chunk);
+		chunk->compressed_file = replaced_file(lfirst_oid(table));
+		if (chunk->compressed_file != InvalidOid &&
+			(before == NULL || before->compressed_file != chunk->compressed_file) &&
+			has_no_pages(lfirst_oid(table)))
+			add_change(survey, GROUP_PURGED_SPAN, BEFORE_ALL_GROUPS, chunk->times);
+	}
+}
+
 static int
 compare_starts(const void *a, const void *b)
 {
@@ -265,6 +319,7 @@ hypertable_find_changes(const Step *step)
 		return NIL;
 	list_chunks(&survey);
 	find_times(&survey);
+	find_truncated(&survey);
 	for (int i = 0; i < progress->nchunks; i++)
 	{
 		if (survey.is_restored ||
