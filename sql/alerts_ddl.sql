@@ -13,7 +13,7 @@ SET search_path = alerts_ddl, alerts_moved, public;
 CREATE VIEW tables AS
 SELECT string_agg(concat_ws(' of ', relname, substring(relowner::regrole::text, 'regress_(.*)')), ', '
                   ORDER BY relname) AS tables
-FROM pg_class WHERE relkind = 'r' AND relname ~ '_(alerts|said|alerting)$';
+FROM pg_class WHERE relkind = 'r' AND relname ~ '_(alerts|said|cohorts|alerting)$';
 GRANT SELECT ON tables TO PUBLIC;
 SET ROLE regress_recorder;
 

@@ -75,7 +75,7 @@ alert_renew(Oid view)
 static void
 turn_on(Oid view, const Alerting *alerting)
 {
-	const Level *level = level_read(view);
+	Level *level = level_read(view);
 	const Stream *stream = catalog_read(level->spans->table, NULL);
 
 	if (stream == NULL || !OidIsValid(stream->parts[PART_RECORDING]))
@@ -83,6 +83,7 @@ turn_on(Oid view, const Alerting *alerting)
 				errmsg("%s cannot have alerts, as its recording has ended", level->name),
 				errhint("Create it without alerts."));
 	rights_check_level(level);
+	level_read_copied_formulas(level);
 	if (alerting != NULL && alerting_lock(alerting, true))
 		tables_switch(alerting, true);
 	else

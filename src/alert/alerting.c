@@ -4,7 +4,7 @@
  *
  * As with the levels themselves, there is no catalog. A level's progress table has the constraint
  *
- *		CHECK (windowing.alerts_of(spans, view, height, alerts, said, settings, is_on))
+ *		CHECK (windowing.alerts_of(spans, view, height, alerts, said, cohorts, settings, is_on))
  *
  * which is always true. So the description follows renames, even a dump of the schema alone has it, and
  * pg_depend leads to it from each of those relations. Anyone can write such a constraint, so it counts only
@@ -45,6 +45,7 @@ enum
 	MARK_HEIGHT,
 	MARK_ALERTS,
 	MARK_SAID,
+	MARK_COHORTS,
 	MARK_SETTINGS,
 	MARK_IS_ON
 };
@@ -57,6 +58,7 @@ enum
 	STORED_LAST_WINDOW_ID,
 	STORED_DUE,
 	STORED_BEHIND_SINCE,
+	STORED_COUNTED_SINCE,
 	STORED_RETRY_AT,
 	STORED_TRIMMED_AT,
 	STORED_ERROR,
@@ -66,7 +68,7 @@ enum
 static char *
 relation_literal(Oid relation)
 {
-	return quote_literal_cstr(sql_relation_name(relation));
+	return quote_literal_cstr(OidIsValid(relation) ? sql_relation_name(relation) : "-");
 }
 
 /* The condition for the progress table's constraint. */
@@ -74,9 +76,9 @@ char *
 alerting_description(const Alerting *alerting)
 {
 	return psprintf(
-		"windowing." MARK "(%s, %s, %d, %s, %s, %s, %s)", relation_literal(alerting->spans),
+		"windowing." MARK "(%s, %s, %d, %s, %s, %s, %s, %s)", relation_literal(alerting->spans),
 		relation_literal(alerting->view), alerting->height, relation_literal(alerting->alerts),
-		relation_literal(alerting->said),
+		relation_literal(alerting->said), relation_literal(alerting->cohorts),
 		quote_literal_cstr(OidOutputFunctionCall(F_ARRAY_OUT, sql_text_array(alerting->settings))),
 		alerting->is_on ? "true" : "false");
 }
@@ -123,6 +125,7 @@ read_description(Oid constraint)
 						   .height = DatumGetInt32(argument(call, MARK_HEIGHT)),
 						   .alerts = DatumGetObjectId(argument(call, MARK_ALERTS)),
 						   .said = DatumGetObjectId(argument(call, MARK_SAID)),
+						   .cohorts = DatumGetObjectId(argument(call, MARK_COHORTS)),
 						   .progress = table,
 						   .is_on = DatumGetBool(argument(call, MARK_IS_ON)),
 						   .constraint = constraint,
@@ -244,6 +247,7 @@ deform_progress(TupleTableSlot *row)
 		DatumGetInt64(values[STORED_LAST_WINDOW_ID]),
 		DatumGetInt64(values[STORED_DUE]),
 		DatumGetInt64(values[STORED_BEHIND_SINCE]),
+		DatumGetInt64(values[STORED_COUNTED_SINCE]),
 		DatumGetTimestampTz(values[STORED_RETRY_AT]),
 		DatumGetTimestampTz(values[STORED_TRIMMED_AT]),
 		row->tts_isnull[STORED_ERROR] ? NULL : TextDatumGetCString(values[STORED_ERROR]),
@@ -254,8 +258,11 @@ deform_progress(TupleTableSlot *row)
 AlertProgress
 alerting_read_progress(const Alerting *alerting, Snapshot snapshot)
 {
-	AlertProgress progress = {
-		.version = -1, .due = TIME_MAX, .behind_since = TIME_MAX, .trimmed_at = DT_NOBEGIN};
+	AlertProgress progress = {.version = -1,
+							  .due = TIME_MAX,
+							  .behind_since = TIME_MAX,
+							  .counted_since = TIME_MAX,
+							  .trimmed_at = DT_NOBEGIN};
 	Table table = table_begin(alerting->progress, false);
 	Snapshot seen = RegisterSnapshot(snapshot != NULL ? snapshot : GetLatestSnapshot());
 	TableScanDesc scan = table_beginscan(table.relation, seen, 0, NULL);
@@ -297,6 +304,7 @@ alerting_write_progress(const Alerting *alerting, AlertProgress progress)
 								  Int64GetDatum(progress.last_window_id),
 								  Int64GetDatum(progress.due),
 								  Int64GetDatum(progress.behind_since),
+								  Int64GetDatum(progress.counted_since),
 								  TimestampTzGetDatum(progress.retry_at),
 								  TimestampTzGetDatum(progress.trimmed_at),
 								  progress.error != NULL ? CStringGetTextDatum(progress.error) : 0};

@@ -11,7 +11,7 @@
 #include "rollup/level.h"
 #include "stream/catalog/catalog.h"
 
-/* A level's alerts, and the two tables of ours behind them. */
+/* A level's alerts, and the tables of ours behind them. */
 typedef struct Alerting
 {
 	Oid spans;
@@ -19,6 +19,7 @@ typedef struct Alerting
 	int height;
 	Oid alerts;
 	Oid said;		/* the windows as the alerts have last given them, and the timers */
+	Oid cohorts;	/* InvalidOid unless cohorts_are_wanted */
 	Oid progress;	/* one row: see AlertProgress */
 	List *settings; /* of the session that turned them on, as Stream.settings */
 	bool is_on;		/* while they are off, only forget() and DDL reach them */
@@ -30,8 +31,9 @@ typedef struct AlertProgress
 	int64 version; /* Progress.version of the last pass that they know of, or -1 */
 	int64 last_alert_id;
 	int64 last_window_id;
-	int64 due;			/* the clock at which the first timer runs out, or TIME_MAX */
-	int64 behind_since; /* after a failure, they may be wrong from this time on; else TIME_MAX */
+	int64 due;			 /* the clock at which the first timer runs out, or TIME_MAX */
+	int64 behind_since;	 /* after a failure, they may be wrong from this time on; else TIME_MAX */
+	int64 counted_since; /* the cohorts are right from this time on; TIME_MAX if at none */
 	TimestampTz retry_at;
 	TimestampTz trimmed_at;
 	char *error;		   /* of that failure */
@@ -43,8 +45,8 @@ typedef struct AlertProgress
 
 #define ALERT_PROGRESS_COLUMNS                                                                     \
 	"version bigint NOT NULL, last_alert_id bigint NOT NULL, last_window_id bigint NOT NULL, "     \
-	"due bigint NOT NULL, behind_since bigint NOT NULL, retry_at timestamptz NOT NULL, "           \
-	"trimmed_at timestamptz NOT NULL, error text"
+	"due bigint NOT NULL, behind_since bigint NOT NULL, counted_since bigint NOT NULL, "           \
+	"retry_at timestamptz NOT NULL, trimmed_at timestamptz NOT NULL, error text"
 
 extern char *alerting_description(const Alerting *alerting);
 extern List *alerting_list(Oid spans);

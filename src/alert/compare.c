@@ -289,6 +289,24 @@ find_last_end(const Comparison *comparison, List *where, Span times)
 					  get_range_subtype(spans->during->type), TIME_MIN);
 }
 
+/* A batch's timelines as they are now. "cohorts" is NULL to read the spans. */
+static char *
+found_side(Level level, const char *cohorts, const SuspectBatch *batch, const char *asked)
+{
+	TupleDesc timeline = tables_timeline(&level);
+	List *columns = sql_each("traced.%s", tables_names(timeline, timeline->natts));
+
+	level.cohorts = cohorts;
+	return psprintf(
+		"SELECT %s FROM (%s) traced WHERE %s",
+		sql_join(lappend(
+			sql_cast(columns, timeline),
+			psprintf("%s * coalesce(whole, '(,)'), windows, steps, due, NULL::tid, NULL::bigint",
+					 asked))),
+		rollup_trace_query(&level),
+		sql_and(suspects_conditions(batch, level_timeline_key(&level), columns)));
+}
+
 /*
  * A timeline has one timer, which this sets anew. So the times take in all that is still undecided, which
  * lies less than the level's reach before the clock.
@@ -320,14 +338,13 @@ compare_batch(const Comparison *comparison, const SuspectBatch *batch)
 	query.asked =
 		run_constant(level->during->type,
 					 (NullableDatum){span_to_range(steps_time_type(level->during->type), times)});
-	query.sql = psprintf(
-		"SELECT %s FROM (%s) traced WHERE %s",
-		sql_join(lappend(
-			sql_cast(sql_each("traced.%s", names), timeline),
-			psprintf("%s * coalesce(whole, '(,)'), windows, steps, due, NULL::tid, NULL::bigint",
-					 asked))),
-		rollup_trace_query(level),
-		sql_and(suspects_conditions(batch, key, sql_each("traced.%s", names))));
+	if (time_add(times.since, -waits_margin(level, 1).back) >= comparison->cohorts.since)
+	{
+		query.wider_sql = reach > 0 ? found_side(*level, NULL, batch, asked) : NULL;
+		query.sql = found_side(*level, comparison->cohorts.rows, batch, asked);
+	}
+	else
+		query.sql = found_side(*level, NULL, batch, asked);
 	sink_end(found);
 	found->rows = run_range_rows(&query, found->desc);
 

@@ -16,6 +16,7 @@ typedef struct Comparison
 	int64 clock;	  /* the recording's */
 	const char *path; /* the search path for the owner's functions */
 	Events *events;
+	Cohorts cohorts;
 	Suspects *changed; /* optional: takes the keys whose windows or timers differ */
 } Comparison;
 

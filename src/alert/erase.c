@@ -8,6 +8,7 @@
  */
 #include "postgres.h"
 
+#include "alert/cohorts.h"
 #include "alert/erase.h"
 #include "alert/rights.h"
 #include "alert/tables.h"
@@ -133,6 +134,7 @@ erase_from_level(const Alerting *alerting, RowSink *key)
 	Level *level = level_read(alerting->view);
 	ErasedColumns shown = find_shown(level, key->desc);
 
+	cohorts_discard(alerting);
 	level_read_copied_formulas(level);
 	if (list_length(shown.columns) == key->desc->natts)
 		erase_from_both(alerting, key, &shown, path);

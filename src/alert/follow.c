@@ -12,6 +12,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "alert/cohorts.h"
 #include "alert/tables.h"
 #include "stream/ddl/command.h"
 #include "stream/ddl/ddl.h"
@@ -102,6 +103,8 @@ follow_view_owner(const Alerting *alerting)
 
 	ATExecChangeOwner(alerting->alerts, owner, true, AccessExclusiveLock);
 	ATExecChangeOwner(alerting->said, owner, true, AccessExclusiveLock);
+	if (OidIsValid(alerting->cohorts))
+		ATExecChangeOwner(alerting->cohorts, owner, true, AccessExclusiveLock);
 	CommandCounterIncrement();
 }
 
@@ -155,6 +158,18 @@ follow_command(const Command *command)
 	}
 }
 
+/* A float may be another decimal in a wider type, so they are counted anew. */
+static void
+widen_cohorts(const Alerting *alerting, Level *level)
+{
+	Identity caller = sql_become(level->owner);
+
+	cohorts_discard(alerting);
+	sql_return_to(caller);
+	level_read_copied_formulas(level);
+	widen_table(alerting->cohorts, cohorts_columns(level));
+}
+
 /* After the views on a recording's spans have taken their new types. */
 static void
 widen_all(const Stream *stream)
@@ -164,8 +179,10 @@ widen_all(const Stream *stream)
 	foreach(lc, alerting_list(stream->parts[PART_RESULT]))
 	{
 		const Alerting *alerting = lfirst(lc);
-		const Level *level = level_read(alerting->view);
+		Level *level = level_read(alerting->view);
 
+		if (OidIsValid(alerting->cohorts) && alerting_lock(alerting, true))
+			widen_cohorts(alerting, level);
 		widen_table(alerting->said, tables_timeline(level));
 		widen_table(alerting->alerts, tables_alert_columns(level));
 	}

@@ -158,7 +158,7 @@ report_level(const Reporting *reporting, const Alerting *alerting)
 	Execution *execution = reporting->execution;
 	const Progress *now = &execution->stream->progress;
 	AlertProgress progress = alerting_read_progress(alerting, NULL);
-	bool must_store = progress.version != now->version;
+	bool must_store = progress.version != now->version || execution->is_amended;
 	AlertUpdate update = {alerting,	 execution->stream, progress,
 						  execution, reporting->effect, CurrentResourceOwner};
 
@@ -168,6 +168,10 @@ report_level(const Reporting *reporting, const Alerting *alerting)
 	/* Only reset takes the clock back. What it had decided may then be open again. */
 	if (progress.error != NULL || now->recording_clock < reporting->clock)
 		put_off(reporting, &progress);
+
+	/* A repair may put back a span that someone has deleted, and the cohorts still have. */
+	if (execution->is_amended)
+		progress.counted_since = TIME_MAX;
 
 	if (has_work(reporting, &progress))
 	{

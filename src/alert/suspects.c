@@ -252,7 +252,9 @@ add_parents(Suspects *suspects, const Effect *effect, const Level *level, Suspec
 	{
 		const SuspectBatch *batch = lfirst(lc);
 		char *asked = sql_span(spans, batch->times);
-		List *from = list_make1(psprintf("%s spans", spans->name));
+		List *from = list_make1(psprintf("%s spans", batch->times.since >= effect->cohorts.since
+														 ? effect->cohorts.rows
+														 : spans->name));
 		List *where = suspects_conditions(batch, level_timeline_key(level->child),
 										  key_values(level->child, &from));
 

@@ -5,7 +5,7 @@
 #ifndef WINDOWING_SUSPECTS_H
 #define WINDOWING_SUSPECTS_H
 
-#include "rollup/level.h"
+#include "alert/cohorts.h"
 #include "stream/step/execution.h"
 
 /* Rows of a level's key and partition, and then "since" and "until". A key may be in several. */
@@ -29,6 +29,7 @@ typedef struct Effect
 	List *outcomes;		 /* of the levels that have been compared */
 	Suspects *under_way; /* the changed keys of the level that is being compared */
 	const char *path;	 /* the search path for the functions in its keys */
+	Cohorts cohorts;	 /* of that level */
 } Effect;
 
 extern Effect *effect_read(const Execution *execution);

@@ -6,7 +6,7 @@
  * in the "said" table, with a row for each window. A row there that has a "due" is a timer instead: at
  * that clock, its timeline may change with no new span.
  *
- * The level's owner owns both, and they are read and written only as that role. They have no domains,
+ * The level's owner owns both, and the table of cohorts, and they are read and written only as that role. They have no domains,
  * whose checks may be the code of another.
  */
 #include "postgres.h"
@@ -25,6 +25,7 @@
 #include "utils/rel.h"
 #include "utils/rls.h"
 
+#include "alert/cohorts.h"
 #include "alert/tables.h"
 #include "compat.h"
 #include "rollup/sqltext.h"
@@ -203,6 +204,18 @@ create_said(const Level *level)
 	return said;
 }
 
+static Oid
+create_cohorts(const Level *level)
+{
+	Oid cohorts =
+		create_internal(level, "cohorts", sql_column_definitions(cohorts_columns(level), true));
+
+	cohorts_create_indexes(cohorts, level);
+	ATExecChangeOwner(cohorts, level->owner, true, AccessExclusiveLock);
+	CommandCounterIncrement();
+	return cohorts;
+}
+
 static bool
 has_index_by_end(Oid spans, const Column *parent)
 {
@@ -254,7 +267,7 @@ index_parents(const Level *top)
 	}
 }
 
-/* They are empty, and have no progress: the caller begins them. */
+/* They are empty, and have no progress: the caller begins them. The level must have its formulas. */
 void
 tables_create(const Level *level)
 {
@@ -269,6 +282,7 @@ tables_create(const Level *level)
 						   .is_on = true};
 	caller = sql_become(catalog_owner());
 	alerting->said = create_said(level);
+	alerting->cohorts = cohorts_are_wanted(level) ? create_cohorts(level) : InvalidOid;
 	alerting->progress = create_internal(
 		level, "alerting",
 		psprintf(ALERT_PROGRESS_COLUMNS ", CHECK (%s)", alerting_description(alerting)));
@@ -308,7 +322,7 @@ tie(Oid relation, Oid to)
 }
 
 /*
- * Makes the alerts go with their level, and our two tables with the alerts. A dump does not keep this, so
+ * Makes the alerts go with their level, and our tables with the alerts. A dump does not keep this, so
  * follow.c does it again before anything is dropped.
  */
 void
@@ -316,19 +330,24 @@ tables_tie(const Alerting *alerting)
 {
 	tie(alerting->alerts, alerting->view);
 	tie(alerting->said, alerting->alerts);
+	if (OidIsValid(alerting->cohorts))
+		tie(alerting->cohorts, alerting->alerts);
 	tie(alerting->progress, alerting->alerts);
 	CommandCounterIncrement();
 }
 
-/* Drops our two tables, and leaves the alerts as an ordinary one. */
+/* Drops our tables, and leaves the alerts as an ordinary one. */
 void
 tables_leave_alerts(const Alerting *alerting)
 {
-	performDeletion(&(ObjectAddress){RelationRelationId, alerting->progress, 0}, DROP_RESTRICT,
-					PERFORM_DELETION_INTERNAL);
-	CommandCounterIncrement();
-	performDeletion(&(ObjectAddress){RelationRelationId, alerting->said, 0}, DROP_RESTRICT,
-					PERFORM_DELETION_INTERNAL);
+	const Oid tables[] = {alerting->progress, alerting->said, alerting->cohorts};
+
+	for (size_t i = 0; i < lengthof(tables) && OidIsValid(tables[i]); i++)
+	{
+		performDeletion(&(ObjectAddress){RelationRelationId, tables[i], 0}, DROP_RESTRICT,
+						PERFORM_DELETION_INTERNAL);
+		CommandCounterIncrement();
+	}
 	untie(alerting->alerts, alerting->view);
 	CommandCounterIncrement();
 }

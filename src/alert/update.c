@@ -4,9 +4,11 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "catalog/pg_type.h"
 #include "utils/guc.h"
 #include "utils/resowner.h"
+#include "utils/snapmgr.h"
 #include "utils/timestamp.h"
 
 #include "alert/compare.h"
@@ -61,6 +63,7 @@ compare_rollup(const AlertUpdate *update, Comparison *comparison)
 	CurrentResourceOwner = own;
 	update->effect->under_way = comparison->changed;
 	update->effect->path = comparison->path;
+	update->effect->cohorts = comparison->cohorts;
 
 	/* The planner cannot tell how few of a parent's spans are recent, and would read those of all parents. */
 	if (rollup_has_plain_keys(comparison->level))
@@ -132,17 +135,31 @@ update_run(void *argument)
 	if (!ItemPointerIsValid(&progress->place))
 		find_last_ids(update);
 	if (progress->behind_since != TIME_MAX)
+		progress->counted_since = TIME_MAX;
+	comparison.cohorts = cohorts_update(update->alerting, level, update->stream,
+										update->effect != NULL && update->effect->since != TIME_MAX
+											? update->execution->touched
+											: NULL,
+										progress);
+
+	/* The level's query is to see the cohorts as they are now. */
+	CommandCounterIncrement();
+	PushCopiedSnapshot(GetActiveSnapshot());
+	UpdateActiveSnapshotCommandId();
+	if (progress->behind_since != TIME_MAX)
 		compare_all(&comparison, progress->behind_since);
 	else if (level->child == NULL)
 		compare_touched(&comparison, update->execution->touched);
 	else
 		compare_rollup(update, &comparison);
+	PopActiveSnapshot();
 
 	update->is_writing = true;
 	events_write(comparison.events, progress, path);
 	if (update_wants_trim(update->stream, progress))
 	{
 		trim_said(&comparison);
+		cohorts_trim(update->alerting, level, comparison.horizon);
 		progress->trimmed_at = GetCurrentTimestamp();
 	}
 	if (comparison.changed != NULL)

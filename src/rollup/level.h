@@ -10,6 +10,8 @@
 #include "nodes/parsenodes.h"
 #include "utils/array.h"
 
+#include "stream/catalog/catalog.h"
+
 typedef struct Column
 {
 	const char *name;
@@ -91,7 +93,14 @@ typedef struct Level
 	Formula *rule;
 	Formula *projection;
 	Formula *key_formula; /* NULL unless the key is by expression */
+
+	/* Optional, for a traced query: a subquery to read in place of the spans. See alert/cohorts.c. */
+	const char *cohorts;
 } Level;
+
+/* It has the columns of the spans that the level reads, and these. */
+#define COHORT_MEMBERS "\"cohort members\""
+#define COHORT_WEIGHT "\"cohort weight\""
 
 /* Time before and after a range, in the units of the spans. */
 typedef struct Margin
@@ -121,6 +130,7 @@ extern bool level_is_call(Node *node, const char *name);
 extern bool level_has_constant_arguments(FuncExpr *call);
 
 extern Interval *waits_argument(NullableDatum value, const char *name);
+extern int64 waits_unit(const SpanTable *spans, const Stream *stream);
 extern void waits_find_unit(Level *level);
 extern bool waits_any(const Level *level);
 extern int64 waits_length(const Level *level, const Interval *wait);

@@ -193,9 +193,15 @@ rollup_overlaps_recent(const Level *level, const char *asked)
 		psprintf(rollup_has_plain_keys(level) ? "(%s && %s) IS TRUE" : "%s && %s", during, asked));
 }
 
+/* Of && the planner expects next to no rows, and would join all cohorts to all in a nested loop. */
 static List *
 is_scanned(const Level *top, bool traced)
 {
+	char *during = psprintf("spans.%s", top->spans->during->quoted);
+
+	if (top->cohorts != NULL)
+		return lappend(sql_overlaps_by_end(top->spans, during, scanned_range(top)),
+					   psprintf("NOT isempty(%s * %s)", during, scanned_range(top)));
 	if (traced)
 		return rollup_overlaps_recent(top, scanned_range(top));
 	return list_make1(psprintf("(%1$s IS NULL OR spans.%2$s && %1$s)", scanned_range(top),
@@ -209,7 +215,8 @@ scan_spans(const Level *top, int height, bool traced)
 {
 	const SpanTable *spans = top->spans;
 	List *above = key_names_from(top, height + 1);
-	SpansScan scan = {.from = list_make1(psprintf("%s spans", spans->name))};
+	SpansScan scan = {.from = list_make1(
+						  psprintf("%s spans", top->cohorts != NULL ? top->cohorts : spans->name))};
 
 	scan.own = rollup_key_values(level_at(top, height), "spans", &scan.from);
 	scan.keys = list_copy(scan.own);
@@ -280,7 +287,7 @@ needs_whole(const Level *top)
 	return rollup_reach(top) > 0;
 }
 
-/* The sweep of the spans themselves, each of which is one child. */
+/* The sweep of the spans themselves, each of which is one child, or of their cohorts. */
 static char *
 sweep_spans(const Level *top, bool traced)
 {
@@ -299,7 +306,9 @@ sweep_spans(const Level *top, bool traced)
 	groups = list_concat(groups,
 						 rollup_project(level, sql_columns("spans", spans->segments), &scan.from));
 	columns = sql_pairs("%s AS %s", groups, list_concat(names, segment_names(level)));
-	if (spans->weight != NULL && needs_weights(top, 1, traced))
+	if (top->cohorts != NULL)
+		child = lappend(child, "spans." COHORT_WEIGHT ", spans." COHORT_MEMBERS);
+	else if (spans->weight != NULL && needs_weights(top, 1, traced))
 		child = lappend(child, psprintf("spans.%s", spans->weight->quoted));
 	columns = lappend(columns, psprintf("windowing.sweep(%s) AS steps", sql_join(child)));
 	if (traced)

@@ -297,12 +297,15 @@ run_once(const RangeQuery *query, int64 stretch, Tuplestorestate *rows, TupleDes
 static void
 run_until_certain(const RangeQuery *query, Tuplestorestate *rows, TupleDesc columns)
 {
+	RangeQuery wider = *query;
 	uint64 misses = hold_misses;
 	int64 stretch = 1;
 
+	if (query->wider_sql != NULL)
+		wider.sql = query->wider_sql;
 	for (;;)
 	{
-		run_once(query, stretch, rows, columns);
+		run_once(stretch == 1 ? query : &wider, stretch, rows, columns);
 		if (hold_misses == misses || stretch == TIME_MAX)
 			break;
 		hold_misses = misses;

@@ -14,8 +14,9 @@
 typedef struct RangeQuery
 {
 	const char *sql;
-	List *parameters; /* Consts, for $1 and so on */
-	Const *asked;	  /* the range for the recordings and roll-ups that the query names */
+	const char *wider_sql; /* optional: takes its place once the margin has to be widened */
+	List *parameters;	   /* Consts, for $1 and so on */
+	Const *asked;		   /* the range for the recordings and roll-ups that the query names */
 
 	/*
 	 * If set, the spans under the alias run_spans_alias(level), for this level or one below it, are

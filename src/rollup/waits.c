@@ -30,6 +30,17 @@ waits_argument(NullableDatum value, const char *name)
 	return length == 0 ? NULL : DatumGetIntervalP(value.value);
 }
 
+/* The microseconds in one unit of a recording's time. */
+int64
+waits_unit(const SpanTable *spans, const Stream *stream)
+{
+	if (spans->during->type != INT8RANGEOID)
+		return 1;
+	return option_given(&stream->options, OPTION_TIME_UNIT)
+			   ? option_microseconds(&stream->options, OPTION_TIME_UNIT)
+			   : USECS_PER_SEC;
+}
+
 /* Sets the unit of a level whose durations have been given. Only the recording's stream knows it. */
 void
 waits_find_unit(Level *level)
@@ -45,10 +56,7 @@ waits_find_unit(Level *level)
 				errmsg("\"%s\" has no clock", sql_relation_label(level->spans->table)),
 				errdetail("It is no longer the result of a stream."),
 				errhint("Leave out open_after and close_after."));
-	if (level->spans->during->type == INT8RANGEOID)
-		level->unit = option_given(&stream->options, OPTION_TIME_UNIT)
-						  ? option_microseconds(&stream->options, OPTION_TIME_UNIT)
-						  : USECS_PER_SEC;
+	level->unit = waits_unit(level->spans, stream);
 }
 
 bool

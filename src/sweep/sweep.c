@@ -250,22 +250,27 @@ end_of(const TimeRange *range)
 
 /*
  * One span of a child: sweep(during, active), with or without a weight, and cover(during). A child
- * is absent if "active" is NULL.
+ * is absent if "active" is NULL. After the weight may come a number of children that share it.
  */
 Datum
 windowing_sweep_range(PG_FUNCTION_ARGS)
 {
 	RollupScan *sweep = current_sweep(fcinfo);
 	bool has_state = PG_NARGS() > 2;
+	int64 members = PG_NARGS() <= 4 ? 1 : PG_ARGISNULL(4) ? 0 : PG_GETARG_INT64(4);
 	TimeRange range;
 	int sums;
 
+	if (members < 1 || members > PG_INT32_MAX)
+		ereport(ERROR, errcode(ERRCODE_NUMERIC_VALUE_OUT_OF_RANGE),
+				errmsg("members must be between 1 and %d", PG_INT32_MAX),
+				errhint("Give the number of children that the row stands for."));
 	if (PG_ARGISNULL(1) || (has_state && PG_ARGISNULL(2)) ||
 		!time_range_read(PG_GETARG_DATUM(1), &range))
 		PG_RETURN_POINTER(sweep);
 
 	sums = IN_TOTAL | (has_state && PG_GETARG_BOOL(2) ? IN_ACTIVE : 0);
-	add_changes(sweep, range.start, end_of(&range), 1, COUNTS_PLACE, sums);
+	add_changes(sweep, range.start, end_of(&range), (int32) members, COUNTS_PLACE, sums);
 	if (PG_NARGS() > 3 && !PG_ARGISNULL(3))
 	{
 		Weights weight = {0};

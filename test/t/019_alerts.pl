@@ -154,7 +154,7 @@ SQL
 	is(
 		sql(
 			q{SELECT FROM windowing.drop_rollup('world'); DROP VIEW devices CASCADE;
-			SELECT count(*) FROM pg_class WHERE relname ~ '_(alerts|said|alerting)$'}, $database
+			SELECT count(*) FROM pg_class WHERE relname ~ '_(alerts|said|cohorts|alerting)$'}, $database
 		) =~ s/^\n//r,
 		'0',
 		"$database: they go with their levels"

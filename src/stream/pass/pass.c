@@ -308,6 +308,7 @@ drain_and_recompute(Pass *pass, Execution *execution)
 		losses_count_added_sources(execution);
 	}
 	stream->progress.layout = execution_layout(execution);
+	execution->is_amended = request->amend != NULL;
 	if (request->amend != NULL)
 		request->amend(execution, correction_snapshot(correction), request->context);
 	correction_finish(correction);

@@ -45,6 +45,7 @@ typedef struct Execution
 		reopened_until; /* windows that start before this are open, and cascades may be past them */
 	bool active;		/* something that the stream's progress must record */
 	bool has_expired_spans;	  /* see retain_spans */
+	bool is_amended;		  /* by repair, reset, forget or a new query */
 	bool has_retried_all;	  /* of the rows that are listed as unmatched */
 	ChangedKeys changed_keys; /* only if it has cascades */
 	RowSink *touched;		  /* NULL unless someone has called execution_watch_rows */
