@@ -128,6 +128,16 @@ FROM generate_series(1, 1000) i;
 ANALYZE wide;
 SELECT agrees('SELECT tumble(t, 1), sum(b), avg(b), min(b), max(b) FROM wide GROUP BY 1');
 
+-- Slices' sums are merged, and divided, to the same digits: those that are integers, and the server's own.
+INSERT INTO edges SELECT 30 + i / 3, round((random() - 0.5)::numeric * 10::numeric ^ (random() * 40 - 9)::int,
+                                           (random() ^ 3 * 18)::int) FROM generate_series(1, 900) i;
+INSERT INTO edges VALUES (400, 1e28 - 1), (401, 1e28 - 1), (402, -1e28), (403, 'NaN'), (404, 0.5), (405, -0.50);
+SELECT count(*) AS windows, count(*) FILTER (WHERE ours::text IS DISTINCT FROM plain::text) AS differing
+FROM (SELECT hop(t, 1, 3) AS w, sum(n) AS total, avg(n) AS mean, sum(b) AS b_total, avg(b) AS b_mean
+      FROM (SELECT t, n, NULL AS b FROM edges UNION ALL SELECT t, NULL, b FROM wide) s GROUP BY w) ours,
+     LATERAL (SELECT * FROM (SELECT w, sum(n), avg(n) FROM edges WHERE w @> t::bigint) numerics,
+                            (SELECT sum(b), avg(b) FROM wide WHERE w @> t::bigint) bigints) plain;
+
 -- A sum of floats overflows just where it does in PostgreSQL.
 CREATE TABLE huge AS SELECT 1 AS t, f FROM unnest('{1, 1.7976931348623157e308, 4e291, 4e291}'::float8[]) f;
 SELECT sum(f) FROM huge GROUP BY session(t, 1);

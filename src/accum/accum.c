@@ -188,13 +188,20 @@ merge_tally(AccumSet *set, const Transition *transition, Accums *open, Accum *ta
 {
 	const DecimalSum *sum = shortcut_room(transition, open);
 	const Decimal *best = shortcut_room(transition, open);
+	bool is_sum = shortcut_tallies_sum(transition->shortcut);
+	MemoryContext caller;
+	Accum tally = {0};
 
-	if (!shortcut_tallies_sum(transition->shortcut) && best->exists)
-		combine(set, transition, target, &(Accum){decimal_to_numeric(best)}, context);
-	else if (shortcut_tallies_sum(transition->shortcut) && sum->count > 0)
-		combine(set, transition, target,
-				&(Accum){decimal_sum_serialise(sum, transition->shortcut == SHORTCUT_SUM_INT8)},
-				context);
+	if (is_sum ? sum->count == 0 : !best->exists)
+		return;
+	caller = MemoryContextSwitchTo(target->isnull ? context : CurrentMemoryContext);
+	tally.value = is_sum ? decimal_sum_serialise(sum, transition->shortcut == SHORTCUT_SUM_INT8)
+						 : decimal_to_numeric(best);
+	MemoryContextSwitchTo(caller);
+	if (target->isnull)
+		*target = tally;
+	else
+		combine(set, transition, target, &tally, context);
 }
 
 static pg_noinline void
@@ -428,6 +435,28 @@ combine_means(Accum *target, const Accum *later)
 	sums[0] += more[0];
 }
 
+/* Returns false unless a closed accumulator is a sum of everyday values. */
+static inline bool
+read_sum(const Transition *transition, const Accum *accum, DecimalSum *sum)
+{
+	return shortcut_tallies_sum(transition->shortcut) && !accum->isnull &&
+		   decimal_sum_deserialise(accum->value, transition->shortcut == SHORTCUT_SUM_INT8, sum);
+}
+
+static bool
+combine_sums(const Transition *transition, Accum *target, const Accum *later, MemoryContext context)
+{
+	DecimalSum sum;
+	DecimalSum more;
+
+	if (!read_sum(transition, target, &sum) || !read_sum(transition, later, &more))
+		return false;
+	decimal_sum_merge(&sum, &more);
+	replace(target, decimal_sum_serialise(&sum, transition->shortcut == SHORTCUT_SUM_INT8), false,
+			false, -1, context);
+	return true;
+}
+
 static void
 combine(AccumSet *set, const Transition *transition, Accum *target, const Accum *later,
 		MemoryContext context)
@@ -435,6 +464,8 @@ combine(AccumSet *set, const Transition *transition, Accum *target, const Accum 
 	FunctionCallInfo call = transition->combine;
 	Datum result;
 
+	if (combine_sums(transition, target, later, context))
+		return;
 	if (transition->shortcut == SHORTCUT_MEAN_FLOAT8)
 		combine_means(target, later);
 	else if ((target->isnull || later->isnull) && transition->step->flinfo->fn_strict &&
@@ -504,7 +535,14 @@ accum_finish(AccumSet *set, const Accums *accums, Datum *values, bool *isnull)
 		FunctionCallInfo call = final->call;
 		NullableDatum state = {accum->value, accum->isnull};
 		ExprContext_CB *callbacks;
+		DecimalSum sum;
 
+		if (read_sum(transition, accum, &sum))
+		{
+			values[i] = final->is_mean ? decimal_sum_mean(&sum) : decimal_sum_total(&sum);
+			isnull[i] = false;
+			continue;
+		}
 		if (!state.isnull && transition->internal)
 			state = revive(set, transition, accum);
 		else if (!state.isnull && final->modifies_state)

@@ -349,6 +349,7 @@ prepare_final(AggregateInfo *info, Final *final)
 								 info->call->inputcollid, info->form.aggfinalfn, &expression);
 	final->call =
 		prepare_call(info, info->form.aggfinalfn, expression, nargs, info->call->inputcollid);
+	final->is_mean = info->call->aggfnoid == F_AVG_NUMERIC || info->call->aggfnoid == F_AVG_INT8;
 	final->modifies_state = info->form.aggfinalmodify != AGGMODIFY_READ_ONLY;
 	for (int i = 1; i < nargs; i++)
 		final->call->args[i].isnull = true;

@@ -99,6 +99,7 @@ typedef struct Final
 {
 	int transition;
 	FunctionCallInfo call; /* NULL if the state is the result */
+	bool is_mean;		   /* of a tallied sum, and not the sum itself */
 	bool modifies_state;
 	bool result_byval;
 	int16 result_length;

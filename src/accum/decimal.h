@@ -46,13 +46,20 @@ typedef struct DecimalSum
 
 extern void decimal_sum_carry(DecimalSum *sum);
 extern Datum decimal_sum_serialise(const DecimalSum *sum, bool of_integers);
+extern bool decimal_sum_deserialise(Datum serial, bool of_integers, DecimalSum *sum);
+extern void decimal_sum_merge(DecimalSum *sum, const DecimalSum *other);
+extern Datum decimal_sum_total(const DecimalSum *sum);
+extern Datum decimal_sum_mean(const DecimalSum *sum);
 extern Datum decimal_to_numeric(const Decimal *decimal);
+
+/* What each digit of a limb counts */
+static const int64 decimal_powers[DIGITS_IN_LIMB] = {1, 10000, 100000000,
+													 INT64CONST(1000000000000)};
 
 /* Returns false for a numeric that is toasted, not finite, too large or too fine. */
 static inline bool
 decimal_read(Datum numeric, Decimal *decimal)
 {
-	static const int64 powers[DIGITS_IN_LIMB] = {1, 10000, 100000000, INT64CONST(1000000000000)};
 	const char *bytes = DatumGetPointer(numeric);
 	int64 whole = 0;
 	int64 fraction = 0;
@@ -79,9 +86,9 @@ decimal_read(Datum numeric, Decimal *decimal)
 		bytes += sizeof(digit);
 		memcpy(&digit, bytes, sizeof(digit));
 		if (place >= 0)
-			whole += digit * powers[place];
+			whole += digit * decimal_powers[place];
 		else
-			fraction += digit * powers[place + DIGITS_IN_LIMB];
+			fraction += digit * decimal_powers[place + DIGITS_IN_LIMB];
 	}
 	*decimal = header & SHORT_NEGATIVE ? (Decimal){-whole, -fraction, scale, true}
 									   : (Decimal){whole, fraction, scale, true};
@@ -95,16 +102,22 @@ decimal_is_less(const Decimal *a, const Decimal *b)
 }
 
 static inline void
+decimal_sum_note_scale(DecimalSum *sum, int scale, int64 count)
+{
+	if (scale > sum->scale)
+	{
+		sum->scale = scale;
+		sum->count_at_scale = 0;
+	}
+	sum->count_at_scale += scale == sum->scale ? count : 0;
+}
+
+static inline void
 decimal_sum_add(DecimalSum *sum, const Decimal *decimal)
 {
 	sum->whole += decimal->whole;
 	sum->fraction += decimal->fraction;
-	if (decimal->scale > sum->scale)
-	{
-		sum->scale = decimal->scale;
-		sum->count_at_scale = 0;
-	}
-	sum->count_at_scale += decimal->scale == sum->scale;
+	decimal_sum_note_scale(sum, decimal->scale, 1);
 
 	/* A limb has room for 922 times its base. */
 	if (++sum->count % 512 == 0)

@@ -106,12 +106,18 @@ static pg_attribute_always_inline void
 shortcut_tally(Shortcut shortcut, void *tally, const Decimal *value)
 {
 	Decimal *best = tally;
+	bool is_worse;
 
 	if (shortcut == SHORTCUT_SUM_NUMERIC)
+	{
 		decimal_sum_add(tally, value);
-	else if (!best->exists || !(shortcut == SHORTCUT_MIN_NUMERIC ? decimal_is_less(best, value)
-																 : decimal_is_less(value, best)))
-		*best = *value;
+		return;
+	}
+	is_worse = best->exists & (shortcut == SHORTCUT_MIN_NUMERIC ? decimal_is_less(best, value)
+																: decimal_is_less(value, best));
+
+	/* Without a branch, as in shortcut_step. */
+	*best = *(const Decimal *[]){value, best}[is_worse];
 }
 
 #endif /* WINDOWING_SHORTCUT_H */
