@@ -122,6 +122,18 @@ SELECT FROM windowing.repair('by_time', force => true);
 SELECT during, sum, (SELECT array_agg(late_reason) FROM by_key_late) FROM by_key_live;
 SELECT t, late_reason FROM by_time_late ORDER BY 1;
 
+-- With several tables, late_detail shows the values. A repair still knows the entry as the same.
+SELECT windowing.create_stream('twice', $$
+    SELECT tumble(t, 10) AS during, sum(6 / (j -> 'k')::int)
+    FROM (SELECT t, j FROM ev WHERE t = 300 UNION ALL SELECT late_id, j FROM keyed WHERE late_id = 300) u GROUP BY 1 $$,
+    every => NULL);
+SELECT FROM windowing.advance('twice');
+INSERT INTO keyed VALUES ('d', 300, wide(300, 0, 'error'));
+SELECT FROM windowing.advance('twice');
+SELECT late_rows_cleared FROM windowing.repair('twice');
+SELECT late_id, late_detail FROM twice_late;
+SELECT windowing.drop_stream('twice');
+
 -- A queue's documents are captured whole.
 SELECT windowing.alter_stream('by_time', purge_after => '0');
 INSERT INTO ev (t, j) VALUES (5, wide(5, 1, 'queued'));

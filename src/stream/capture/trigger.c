@@ -11,7 +11,6 @@
  */
 #include "postgres.h"
 
-#include "access/detoast.h"
 #include "catalog/partition.h"
 #include "catalog/pg_type.h"
 #include "commands/trigger.h"
@@ -32,9 +31,6 @@
 #include "support/trim.h"
 
 #define KNOWN_TABLES 64
-
-/* A smaller jsonb value fits a row group, and costs a statement less to copy than to look up its outline. */
-#define WIDE_DOCUMENT 8000
 
 PG_FUNCTION_INFO_V1(windowing_capture);
 PG_FUNCTION_INFO_V1(windowing_capture_old);
@@ -219,8 +215,7 @@ trim_documents(CaptureCall *call, const NullableDatum *row)
 	for (int i = 0; i < call->ncolumns; i++)
 	{
 		trimmed[i] = row[i];
-		if (call->types[i] != JSONBOID || row[i].isnull ||
-			toast_raw_datum_size(row[i].value) <= WIDE_DOCUMENT)
+		if (call->types[i] != JSONBOID || row[i].isnull || !trim_is_wide(row[i].value))
 			continue;
 		if (call->outlines == NULL)
 			read_outlines(call);

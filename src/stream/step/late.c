@@ -155,6 +155,7 @@ full_detail(const Late *late, const char *detail, Key row)
 
 	if (late->row_heading == NULL || row.values == NULL)
 		return detail;
+	row.values = late_abridge_row(late->step.definition, row);
 	values = OidOutputFunctionCall(
 		F_RECORD_OUT, HeapTupleGetDatum(heap_form_tuple(late->row_type, row.values, row.isnull)));
 	values[pg_mbcharcliplen(values, (int) strlen(values), MAX_SHOWN_CHARACTERS)] = '\0';

@@ -65,6 +65,7 @@ extern void late_close(Late *late, PassCounts *counts);
 
 /* late_documents.c */
 extern bool late_row_is_abridged(const Definition *definition, Key row);
+extern Datum *late_abridge_row(const Definition *definition, Key row);
 extern void late_insert_whole(const Definition *definition, RowSink *sink, Oid table);
 
 #endif /* WINDOWING_LATE_H */

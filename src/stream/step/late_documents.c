@@ -39,6 +39,25 @@ late_row_is_abridged(const Definition *definition, Key row)
 	return false;
 }
 
+/* A copy of its values with all wide documents abridged, so that it reads the same wherever it came from. */
+Datum *
+late_abridge_row(const Definition *definition, Key row)
+{
+	Datum *values = palloc(definition->captured->natts * sizeof(Datum));
+	ListCell *lc;
+
+	foreach(lc, definition->outlines)
+	{
+		int i = foreach_current_index(lc);
+		Jsonb *outline = lfirst(lc);
+
+		values[i] = outline != NULL && !row.isnull[i] && trim_is_wide(row.values[i])
+						? trim_abridge(row.values[i], &outline->root)
+						: row.values[i];
+	}
+	return values;
+}
+
 /* The captured columns that are some of the source's, or NIL unless all of those are captured. */
 static List *
 captured_among(const Definition *definition, const Bitmapset *attributes)
