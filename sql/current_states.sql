@@ -26,6 +26,7 @@ UPDATE status SET ts = 3, down = false WHERE device = 'a';
 SELECT device, during FROM r_spans_live WHERE is_active;
 SELECT windowing.advance('r') IS NULL;
 :windows
+SELECT warning IS NULL FROM windowing.streams WHERE stream = 'r_spans'::regclass;
 
 -- Upserts, and several updates in one transaction.
 BEGIN;

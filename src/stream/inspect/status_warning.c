@@ -210,7 +210,8 @@ check_index(const Status *status)
 					   ? source_scan_index_advice(status->definition)
 					   : NULL;
 
-	if (advice == NULL)
+	/* A table of current states has no corrections. */
+	if (advice == NULL || source_has_current_states(stream, status->definition))
 		return NULL;
 	return psprintf("Without an index on the time, a correction reads the whole table. Run: %s;",
 					advice);
