@@ -23,6 +23,13 @@ SELECT windowing.create_rollup('bad', 'devices', '{zone, zone}');
 SELECT windowing.create_rollup('bad', 'devices', NULL);
 SELECT windowing.create_rollup('bad', 'devices', '{zone}', 'active_count');
 SELECT windowing.create_rollup('bad', 'devices', '{zone}', 'region = 1');
+CREATE FUNCTION pg_temp.enough(bigint) RETURNS boolean IMMUTABLE RETURN $1 > 1;
+\set VERBOSITY sqlstate
+SELECT windowing.create_rollup('bad', 'devices', '{zone}', 'pg_temp.enough(active_count)');
+SELECT windowing.alter_rollup(windowing.create_rollup('bad', 'devices', '{zone}'), 'pg_temp.enough(active_count)');
+\set VERBOSITY default
+SELECT windowing.create_rollup('pg_temp.brief', 'devices', '{zone}', 'pg_temp.enough(active_count)');
+SELECT windowing.drop_rollup('brief');
 SELECT windowing.create_rollup('bad', 'devices', '{zone}', 'sum(active_count) > 0');
 SELECT windowing.create_rollup('bad', 'devices', '{zone}', 'random() < 0.5');
 SELECT windowing.create_rollup('bad', 'devices', '{zone}', segments => '{device}');

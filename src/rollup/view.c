@@ -161,6 +161,7 @@ void
 view_replace(const Level *level)
 {
 	retype_view(level->view, view_query(level, shown_names(level), level->during->number - 1));
+	temporary_refuse_in_view(level->view, "a roll-up");
 	stream_touch(level->spans->table, false);
 }
 
@@ -197,12 +198,16 @@ view_extend(const Level *level, List *tags)
 Oid
 view_create(const ViewName *name, const Level *level, List *names)
 {
+	Oid view;
+
 	check_name_is_free(name, level->spans->during->type);
 	sql_execute(psprintf("CREATE VIEW %s AS %s", name->qualified,
 						 view_query(level, names, list_length(names))));
+	view = get_relname_relid(name->name, name->namespace);
+	temporary_refuse_in_view(view, "a roll-up");
 	sql_execute(psprintf("CREATE %s", function_definition(name->qualified, level->spans)));
 
 	/* The view may read the recording's clock, which only passes store. */
 	stream_touch(level->spans->table, false);
-	return get_relname_relid(name->name, name->namespace);
+	return view;
 }

@@ -340,7 +340,7 @@ relations_create_query_view(Stream *stream, Query *query)
 	StoreViewQuery(stream->parts[PART_QUERY_VIEW], copyObject(query), false);
 	revoke_default_rights(&view);
 	sql_return_to(caller);
-	temporary_refuse_in_view(stream->parts[PART_QUERY_VIEW]);
+	temporary_refuse_in_view(stream->parts[PART_QUERY_VIEW], "a stream");
 }
 
 /* To capture a virtual column is to compute it, which could fail a writer (rule 8). */
@@ -377,7 +377,7 @@ relations_create_column_view(Stream *stream, const Bitmapset *attributes)
 	revoke_default_rights(&view);
 	sql_return_to(caller);
 	stream->parts[PART_COLUMN_VIEW] = created(&view);
-	temporary_refuse_in_view(stream->parts[PART_COLUMN_VIEW]);
+	temporary_refuse_in_view(stream->parts[PART_COLUMN_VIEW], "a stream");
 }
 
 /* A table that is no part of a stream, named after another relation. Call this as the extension's owner. */

@@ -171,7 +171,7 @@ extern bool source_key_is_unique(const Definition *definition);
 extern bool source_has_current_states(const Stream *stream, const Definition *definition);
 
 /* temporary.c */
-extern void temporary_refuse_in_view(Oid view);
+extern void temporary_refuse_in_view(Oid view, const char *what);
 
 /* parse.c */
 extern Query *parse_stream_query(const char *text, const Options *options);

@@ -1,6 +1,6 @@
 /*
  * temporary.c
- *		Refuses a stream that depends on a temporary object.
+ *		Refuses a stream or a roll-up that depends on a temporary object.
  *
  * When a session ends, the server drops its temporary objects and all that depends on them, and
  * fires no event trigger. A stream would lose its query, and go on capturing rows for nothing.
@@ -25,7 +25,7 @@
 
 /* Every object depends on its schema, so a temporary one is known by that link. */
 static void
-check_object(Relation links, ObjectAddress object, ObjectAddresses *seen)
+check_object(Relation links, ObjectAddress object, ObjectAddresses *seen, const char *what)
 {
 	ScanKeyData keys[2];
 	SysScanDesc scan;
@@ -49,12 +49,12 @@ check_object(Relation links, ObjectAddress object, ObjectAddresses *seen)
 			continue;
 		if (link->refclassid == NamespaceRelationId && isAnyTempNamespace(link->refobjid))
 			ereport(ERROR, errcode(ERRCODE_FEATURE_NOT_SUPPORTED),
-					errmsg("a stream cannot depend on the temporary %s %s",
+					errmsg("%s cannot depend on the temporary %s %s", what,
 						   getObjectTypeDescription(&object, false),
 						   getObjectIdentity(&object, false)),
 					errhint("Create it in an ordinary schema."));
 		check_object(links, (ObjectAddress){link->refclassid, link->refobjid, link->refobjsubid},
-					 seen);
+					 seen, what);
 	}
 	systable_endscan(scan);
 
@@ -63,15 +63,19 @@ check_object(Relation links, ObjectAddress object, ObjectAddresses *seen)
 		check_object(links,
 					 (ObjectAddress){RewriteRelationId,
 									 get_rewrite_oid(object.objectId, ViewSelectRuleName, false)},
-					 seen);
+					 seen, what);
 }
 
-/* For one of a stream's views: checks all that it depends on, directly or not. */
+/* Checks all that a view depends on, directly or not. "what" has it, such as "a stream". */
 void
-temporary_refuse_in_view(Oid view)
+temporary_refuse_in_view(Oid view, const char *what)
 {
-	Relation links = table_open(DependRelationId, AccessShareLock);
+	Relation links;
 
-	check_object(links, (ObjectAddress){RelationRelationId, view}, new_object_addresses());
+	/* It ends with the session in any case. */
+	if (get_rel_persistence(view) == RELPERSISTENCE_TEMP)
+		return;
+	links = table_open(DependRelationId, AccessShareLock);
+	check_object(links, (ObjectAddress){RelationRelationId, view}, new_object_addresses(), what);
 	table_close(links, AccessShareLock);
 }
