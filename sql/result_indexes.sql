@@ -59,6 +59,8 @@ SELECT reads('local', $$SELECT * FROM local WHERE upper(during) > now()$$),
     reads('report', $$SELECT * FROM report_live ORDER BY hour DESC LIMIT 15$$),
     reads('report', $$SELECT * FROM report_live WHERE hour >= '2024-02-11'$$);
 SELECT during, k, is_final FROM hours_live WHERE k < 3 ORDER BY during DESC, k LIMIT 4;
+SELECT n, newest, (SELECT max(upper(during)) FROM visits) FROM generate_series(1, 2) AS n,
+    LATERAL (SELECT upper(during) FROM visits WHERE count <= n ORDER BY 1 DESC OFFSET 10 * n LIMIT 1) AS v (newest);
 
 -- So does a generic plan, in a session that has not loaded the library.
 \c
@@ -90,7 +92,8 @@ SELECT tail, reads('hours', 'SELECT * FROM hours ' || tail) AS hours,
 FROM unnest(ARRAY[
     $$WHERE lower(during) >= '2024-01-20' AND lower(during) < '2024-01-20 03:00'$$,
     $$WHERE during && '[2024-01-20, 2024-01-20 03:00)'$$,
-    $$ORDER BY during DESC LIMIT 15$$]) AS tail;
+    $$ORDER BY during DESC LIMIT 15$$,
+    $$ORDER BY upper(during) DESC LIMIT 15$$]) AS tail;
 SELECT reads('report', $$SELECT * FROM report_live WHERE hour BETWEEN '2024-01-20' AND '2024-01-20 02:00'$$);
 SELECT tail, reads('report', 'SELECT * FROM report WHERE ' || tail) AS report,
     reads('report', 'SELECT * FROM report_live WHERE ' || tail) AS live
