@@ -1,5 +1,5 @@
 #!/usr/bin/perl
-# The sharding recipe of docs/operations.md, on three servers, with each of them down for a while.
+# The sharding recipe of docs/sharding.md, on three servers, with each of them down for a while.
 
 use strict;
 use warnings FATAL => 'all';
@@ -22,7 +22,7 @@ sub sql
 plan skip_all => 'postgres_fdw is not installed'
   if !sql("SELECT 1 FROM pg_available_extensions WHERE name = 'postgres_fdw'");
 
-my ($recipe) = slurp_file('docs/operations.md') =~ /^## Sharding$(.*?)(?:^## |\z)/ms;
+my $recipe = slurp_file('docs/sharding.md');
 my ($on_shard, $once, $for_shard) = $recipe =~ /^```sql$(.*?)^```$/gms;
 
 sub run_for_shard
