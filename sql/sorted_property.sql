@@ -90,6 +90,52 @@ SELECT sum(rows_late) AS late FROM windowing.streams;
 -- Only the rows that may still get neighbours are slices of their own.
 SELECT count(*) < 300 AS is_small FROM windowing.counts_state;
 
+-- Those share rows of the state table. Here each key has dozens of such sheaves, and a pass has a few rows or
+-- changes among them. A long key has its sheaves toasted.
+SELECT count(windowing.drop_stream(name)) FROM unnest('{runs, counts, slides, arrivals, watched}'::text[]) name;
+TRUNCATE source;
+SELECT count(windowing.create_stream(name, format(
+    'SELECT %s AS during, k, count(*) AS n, sum(v) AS total FROM source GROUP BY during, k, repeat(k::text, %s)',
+    call, padding), watermark_delay => delay::interval, allowed_lateness => lateness::interval, emit => emit,
+    every => NULL))
+FROM (VALUES ('runs', 'state_window(ts, busy)', 1, '50', '600', 'on_update'),
+             ('padded', 'state_window(ts, busy)', 1000, '600', '0', 'on_update'),
+             ('counts', 'count_window(100, order_by => ts)', 1, '600', '0', 'on_close'),
+             ('slides', 'count_window(70, 30, ts)', 1, '600', '0', 'on_update'))
+    s (name, call, padding, delay, lateness, emit);
+CREATE FUNCTION small_pass(now int, rows int) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    chosen int := now - floor(random() * 700);
+BEGIN
+    INSERT INTO source (ts, k, v, busy)
+    SELECT ts, floor(random() * 2), floor(random() * 20), (ts % 90 < 40) <> (random() < 0.02)
+    FROM (SELECT now - floor(random() * 590)::int AS ts FROM generate_series(1, rows)) made;
+    IF random() < 0.2 THEN
+        UPDATE source SET v = v + 1 WHERE ts = chosen
+            AND (SELECT count(*) FROM source tied WHERE tied.ts = chosen AND tied.k = source.k) = 1;
+    END IF;
+    PERFORM windowing.advance(name) FROM unnest('{runs, padded, counts, slides}'::text[]) name;
+    RETURN sum(differences('SELECT during, k, n, total FROM ' || name, 'SELECT during, k, n, total FROM ' || model))
+    FROM (VALUES ('runs', 'runs_model'), ('padded', 'runs_model'),
+                 ('counts_live', 'counts_model(100, 100, true)'), ('slides', 'counts_model(70, 30, true)'))
+        pairs (name, model);
+END $$;
+SELECT small_pass(600, 900);
+SELECT count(*) BETWEEN 10 AND 100 AS has_sheaves FROM windowing.counts_state;
+SELECT sum(small_pass(600 + 20 * i, CASE WHEN i % 8 = 0 THEN 100 ELSE 2 END)) FROM generate_series(1, 24) i;
+
+-- A sheaf follows a change of type, and one that a pass only reads is not written again.
+DROP VIEW instants CASCADE;
+DROP FUNCTION counts_model;
+ALTER TABLE source ALTER v TYPE bigint;
+INSERT INTO source (ts, k, v, busy) SELECT 2000 + i, 2, i, true FROM generate_series(1, 300) i;
+SELECT rows_read FROM windowing.advance('runs');
+CREATE TABLE places AS SELECT ctid AS place FROM windowing.runs_state WHERE key1 = 2;
+INSERT INTO source (ts, k, v, busy) VALUES (2150, 2, 1, true);
+SELECT rows_read FROM windowing.advance('runs');
+SELECT count(*) AS rewritten FROM windowing.runs_state WHERE key1 = 2 AND ctid NOT IN (TABLE places);
+SELECT sum(total) = (SELECT sum(v) FROM source) AS adds_up FROM counts_live;
+
 -- An error in an aggregate spoils only its own window, though the rows around it were to share a slice.
 CREATE TABLE floats (ts bigint, v float8);
 SELECT windowing.create_stream('sums', $$
@@ -101,5 +147,5 @@ SELECT * FROM sums ORDER BY during;
 SELECT late_reason, late_detail FROM sums_late;
 
 SELECT count(windowing.drop_stream(name))
-FROM unnest('{runs, counts, slides, arrivals, watched, sums}'::text[]) name;
+FROM unnest('{runs, padded, counts, slides, sums}'::text[]) name;
 DROP SCHEMA sorted CASCADE;

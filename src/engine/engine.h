@@ -83,7 +83,9 @@ typedef struct Engine
 /* Where a stream's slice came from, so that it is written back only if it has changed. */
 typedef struct CellOrigin
 {
-	ItemPointerData row; /* invalid if it is not stored */
+	bool is_stored;
+	ItemPointerData row; /* invalid unless it is the first slice in a row */
+	int row_slices;		 /* how many that row has */
 	int64 note;
 	int64 due;
 } CellOrigin;

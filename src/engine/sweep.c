@@ -133,7 +133,7 @@ merge_cells(Sweep *sweep, Cell *target, Cell *later)
 	target->logged.to = later->logged.to;
 	target->merged = true;
 
-	if (!ItemPointerIsValid(&target->origin.row))
+	if (!target->origin.is_stored)
 		target->origin = later->origin;
 	else if (ItemPointerIsValid(&later->origin.row))
 		sweep->owner->merged_away(sweep->owner->context, &later->origin);

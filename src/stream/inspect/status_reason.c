@@ -208,10 +208,23 @@ check_passes(const Status *status)
 	return NULL;
 }
 
+static void
+note_prospect(const Status *status, Slice slice, const Marks *marks, Prospect *prospect)
+{
+	WindowShape *shape = status->definition->shape;
+	SliceOutlook outlook = {TIME_MAX, TIME_MAX};
+
+	if (slice.spent && !shape->kind->fills)
+		return;
+	shape->kind->outlook(shape, &slice, marks, &outlook);
+	prospect->any = true;
+	prospect->emit_at = Min(prospect->emit_at, outlook.next_emit);
+	prospect->seal_at = Min(prospect->seal_at, time_add(outlook.next_seal, status->units.lateness));
+}
+
 static Prospect
 find_prospect(const Status *status, int64 watermark_id, const Marks *marks)
 {
-	WindowShape *shape = status->definition->shape;
 	Table table = table_begin(status->stream->parts[PART_STATE], false);
 	Cursor *cursor =
 		cursor_open(table.relation, table_index(table.relation, STATE_WATERMARK_ID, 2, NIL),
@@ -222,21 +235,12 @@ find_prospect(const Status *status, int64 watermark_id, const Marks *marks)
 	cursor_start(cursor);
 	for (int i = 0; i < MAX_SLICES_READ && cursor_next(cursor, ForwardScanDirection); i++)
 	{
-		SliceOutlook outlook = {TIME_MAX, TIME_MAX};
-		Slice slice;
-
 		if (DatumGetInt64(cursor->row->tts_values[STATE_DUE]) > prospect.emit_at)
 			break;
 		if (DatumGetBool(cursor->row->tts_values[STATE_IS_CHUNK]))
 			continue;
-		slice = state_row_slice(cursor->row);
-		if (slice.spent && !shape->kind->fills)
-			continue;
-		shape->kind->outlook(shape, &slice, marks, &outlook);
-		prospect.any = true;
-		prospect.emit_at = Min(prospect.emit_at, outlook.next_emit);
-		prospect.seal_at =
-			Min(prospect.seal_at, time_add(outlook.next_seal, status->units.lateness));
+		for (int index = state_row_count(cursor->row) - 1; index >= 0; index--)
+			note_prospect(status, state_row_slice(cursor->row, index), marks, &prospect);
 	}
 	cursor_close(cursor);
 	table_end(&table);

@@ -295,7 +295,19 @@ convert_kept_row(const StateConversion *conversion, ByteReader *in, StringInfo o
 	kept_add(new->kept, values, isnull, out);
 }
 
-/* A row's data is one packed cell, or kept rows, or the parts of a bundle. */
+static void
+convert_sheaf_part(const StateConversion *conversion, ByteReader *in, StringInfo out)
+{
+	SlicePos pos;
+	ByteReader old = state_read_sheaf_part(in, &pos);
+	StringInfoData new;
+
+	initStringInfo(&new);
+	cell_pack(conversion->new->engine, convert_cell(conversion, pos, &old), &new);
+	state_write_sheaf_part(out, pos, (ByteReader){new.data, new.data + new.len});
+}
+
+/* A row's data is one packed cell, or kept rows, or the parts of a sheaf or a bundle. */
 static Datum
 convert_data(const StateConversion *conversion, const TupleTableSlot *row, MemoryContext garbage)
 {
@@ -310,7 +322,9 @@ convert_data(const StateConversion *conversion, const TupleTableSlot *row, Memor
 		MemoryContext caller = MemoryContextSwitchTo(garbage);
 
 		CHECK_FOR_INTERRUPTS();
-		if (!DatumGetBool(row->tts_values[STATE_IS_CHUNK]))
+		if (state_row_is_sheaf(row))
+			convert_sheaf_part(conversion, &in, &out);
+		else if (!DatumGetBool(row->tts_values[STATE_IS_CHUNK]))
 			cell_pack(new, convert_cell(conversion, state_row_position(row), &in), &out);
 		else if (new->kept != NULL)
 			convert_kept_row(conversion, &in, &out);

@@ -37,14 +37,14 @@ runs_enter_key(State *state)
 void
 runs_begin_stretch(State *state)
 {
-	state->runs.is_in_run = state->runs.is_decided = false;
+	state->runs.is_in_run = state->runs.is_past_run = state->runs.is_decided = false;
 }
 
 static bool
-is_beyond_pause(State *state, const TupleTableSlot *row)
+is_beyond_pause(State *state, const TupleTableSlot *row, int index)
 {
 	RunSearch *search = &state->runs;
-	Slice slice = state_row_slice(row);
+	Slice slice = state_row_slice(row, index);
 	int64 pause = state->shape->longest_pause;
 	bool is_beyond = search->is_in_run && (slice.first > time_add(search->previous.last, pause) ||
 										   search->previous.first > time_add(slice.last, pause));
@@ -55,11 +55,11 @@ is_beyond_pause(State *state, const TupleTableSlot *row)
 }
 
 static bool
-has_another_state(State *state, const TupleTableSlot *row)
+has_another_state(State *state, const TupleTableSlot *row, int index)
 {
 	RunSearch *search = &state->runs;
 	MemoryContext caller = MemoryContextSwitchTo(search->garbage);
-	ByteReader states = cell_unpack_states(state_row_data(row));
+	ByteReader states = cell_unpack_states(state_row_cell(row, index));
 	ByteReader known = {search->state.data, search->state.data + search->state.len};
 	bool differs = search->is_in_run && !sweep_same_states(state->sweep, known, states);
 
@@ -74,17 +74,17 @@ has_another_state(State *state, const TupleTableSlot *row)
 	return differs;
 }
 
-/* Is the slice in a row of the state table of another run than the one that was shown before? */
+/* Is a slice in a row of the state table of another run than the one that was shown before? */
 static bool
-is_another_run(State *state, const TupleTableSlot *row)
+is_another_run(State *state, const TupleTableSlot *row, int index)
 {
-	return state->shape->kind->ends_at_next ? has_another_state(state, row)
-											: is_beyond_pause(state, row);
+	return state->shape->kind->ends_at_next ? has_another_state(state, row, index)
+											: is_beyond_pause(state, row, index);
 }
 
 /*
- * Walks back from just before a time, over the run that is there. Finds that run's start, and the slice before
- * it, unless that is no later than "floor".
+ * Walks back from just before a time, over the run that is there. Finds that run's start, and the row that
+ * has the slice before it, unless that is no later than "floor".
  */
 static bool
 find_run_before(State *state, int64 until, int64 floor, int64 *start, int64 *before)
@@ -96,9 +96,16 @@ find_run_before(State *state, int64 until, int64 floor, int64 *start, int64 *bef
 	while (cursor_next(cursor, BackwardScanDirection))
 	{
 		*before = state_row_position(cursor->row).major;
-		if (is_another_run(state, cursor->row))
-			return true;
-		*start = *before;
+		for (int i = state_row_count(cursor->row) - 1; i >= 0; i--)
+		{
+			int64 time = state_row_slice(cursor->row, i).pos.major;
+
+			if (time >= until)
+				continue;
+			if (is_another_run(state, cursor->row, i))
+				return true;
+			*start = time;
+		}
 	}
 	return false;
 }
@@ -114,19 +121,35 @@ omit(State *state, int64 since, int64 until)
 	MemoryContextSwitchTo(caller);
 }
 
-/* Moves the cursor past a slice that has been loaded, and past any after it that the sweep can do without. */
+static inline int64
+wanted_position(const State *state)
+{
+	return state->incoming != NULL ? state->incoming->slice.pos.major : TIME_MAX;
+}
+
+/* Call this when the cursor's slice has been loaded. */
 void
-runs_move_on(State *state, const Slice *slice)
+runs_note_loaded(State *state)
 {
 	RunSearch *search = &state->runs;
-	int64 loaded = slice->pos.major;
-	int64 wanted = state->incoming != NULL ? state->incoming->slice.pos.major : TIME_MAX;
+	const Slice *slice = &state->stored;
+
+	if (search->is_on && !search->is_past_run && slice->pos.major < wanted_position(state) &&
+		!slice->spent && slice->first >= state->watermark->clock.marks.sealed)
+		search->is_past_run = is_another_run(state, state->slices->row, state->index);
+}
+
+/* Moves the cursor past a row that has been loaded, and past any after it that the sweep can do without. */
+void
+runs_move_on(State *state)
+{
+	RunSearch *search = &state->runs;
+	int64 loaded = state->stored.pos.major;
+	int64 wanted = wanted_position(state);
 	int64 start = TIME_MAX;
 	int64 before;
 
-	if (search->is_on && !search->is_decided && loaded < wanted && !slice->spent &&
-		slice->first >= state->watermark->clock.marks.sealed &&
-		is_another_run(state, state->slices->row))
+	if (search->is_past_run && !search->is_decided && loaded < wanted)
 	{
 		search->is_decided = true;
 
@@ -143,7 +166,7 @@ runs_move_on(State *state, const Slice *slice)
 			state_seek(state->slices, state->key, false, before, TIME_MAX);
 		}
 	}
-	state->has_stored = cursor_next(state->slices, ForwardScanDirection);
+	state_next_row(state);
 }
 
 /* Has the sweep had all of a window's slices? Windows must be asked about in order. */

@@ -6,6 +6,7 @@
  * A stored slice is loaded only if it shares with an incoming cell a window that may be written now,
  * or is to be merged with one. So the cost of a pass follows its rows and the windows that it closes,
  * not the number that are open. If aggregates see across windows, any two slices count as sharing one.
+ * A sheaf is loaded whole, or not at all.
  */
 #include "postgres.h"
 
@@ -30,6 +31,7 @@ state_open(const StepContext *context)
 	state->slices = state_cursor(state->table.relation, context->snapshot);
 	state->bundles =
 		state->shape->kind->is_settled != NULL && engine->kept == NULL && engine->lines == NULL;
+	state->sheaves = window_needs_arrival_order(state->shape->kind) && engine->kept == NULL;
 	if (engine->lines != NULL)
 		state->carried = carried_open(context);
 	state->chunks = state_cursor(state->table.relation, context->snapshot);
@@ -47,6 +49,8 @@ state_open(const StepContext *context)
 	initStringInfo(&state->buffer);
 	initStringInfo(&state->pending_bundle.parts);
 	initStringInfo(&state->pending_bundle.slices);
+	initStringInfo(&state->pending_sheaf.parts);
+	initStringInfo(&state->pending_sheaf.cell);
 	return state;
 }
 
@@ -57,7 +61,12 @@ state_find_before(State *state, Key key, int64 time, Slice *slice)
 	state_seek(state->slices, key, false, TIME_MIN, time);
 	if (!cursor_next(state->slices, BackwardScanDirection))
 		return false;
-	*slice = state_row_slice(state->slices->row);
+	for (int i = state_row_count(state->slices->row) - 1; i >= 0; i--)
+	{
+		*slice = state_row_slice(state->slices->row, i);
+		if (slice->pos.major <= time)
+			break;
+	}
 	return true;
 }
 
@@ -78,7 +87,8 @@ void
 state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 until, int64 fixed,
 				bool key_fits)
 {
-	Assert(state->pending_bundle.count == 0 && state->checkpoints == NIL);
+	Assert(state->pending_bundle.count == 0 && state->pending_sheaf.count == 0 &&
+		   state->checkpoints == NIL);
 	Assert(plan.start.rows == 0 || window_numbers_rows(state->shape->kind));
 	Assert(watermark->clock.marks.watermark >= watermark->before.marks.watermark);
 	Assert(watermark->clock.marks.sealed >= watermark->before.marks.sealed);
@@ -107,7 +117,7 @@ state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 un
 	if (state->has_stored)
 	{
 		state_seek(state->slices, state->key, false, TIME_MIN, TIME_MAX);
-		state->has_stored = cursor_next(state->slices, ForwardScanDirection);
+		state_next_row(state);
 	}
 }
 
@@ -158,18 +168,21 @@ is_reached(State *state, Slice slice)
 }
 
 static Cell *
-load_stored(State *state, const Slice *slice)
+load_stored(State *state)
 {
+	const Slice *slice = &state->stored;
 	TupleTableSlot *row = state->slices->row;
 	MemoryContext caller = MemoryContextSwitchTo(state->garbage);
-	ByteReader data = state_row_data(row);
+	ByteReader data = state_row_cell(row, state->index);
 	Cell *cell;
 
 	Assert(state->has_stored && state->plan.use <= STORED_ALL);
 	MemoryContextSwitchTo(caller);
 	cell = cell_unpack(state->step.engine, slice->pos, &data);
-	cell->origin =
-		(CellOrigin){row->tts_tid, slice->note, DatumGetInt64(row->tts_values[STATE_DUE])};
+	cell->origin = (CellOrigin){true, row->tts_tid, state->row_slices, slice->note,
+								DatumGetInt64(row->tts_values[STATE_DUE])};
+	if (state->index > 0)
+		ItemPointerSetInvalid(&cell->origin.row);
 	MemoryContextReset(state->garbage);
 
 	/*
@@ -180,15 +193,30 @@ load_stored(State *state, const Slice *slice)
 		want_neighbours(state, slice);
 
 	state->skipped = 0;
-	runs_move_on(state, slice);
+	runs_note_loaded(state);
+	if (state->index + 1 < state->row_slices)
+		state->stored = state_row_slice(row, ++state->index);
+	else
+		runs_move_on(state);
 	return cell;
 }
 
-/* Moves past a slice that is not wanted, towards the first that the next incoming cell may want. */
+/* The major position of the key's last row that has one before a time, or TIME_MIN. */
+static int64
+find_row_before(State *state, int64 time)
+{
+	state_seek(state->chunks, state->key, false, TIME_MIN, time - 1);
+	return cursor_next(state->chunks, BackwardScanDirection)
+			   ? state_row_position(state->chunks->row).major
+			   : TIME_MIN;
+}
+
+/* Moves past a row that is not wanted, towards the first that the next incoming cell may want. */
 static void
-skip_stored(State *state, const Slice *slice, int64 incoming_least)
+skip_stored(State *state, int64 incoming_least)
 {
 	WindowShape *shape = state->shape;
+	int64 skipped = state->stored.pos.major;
 
 	state->left_out = true;
 	if (++state->skipped == SKIPS_BEFORE_SEEK)
@@ -196,17 +224,25 @@ skip_stored(State *state, const Slice *slice, int64 incoming_least)
 		int64 from = incoming_least <= state->writes_until
 						 ? shape->kind->reach(shape, incoming_least)
 						 : state->incoming->slice.pos.major;
-		Slice before;
 
-		/* A slice that stretches may reach there from any distance. */
-		if (from > slice->pos.major && shape->stretch > 0)
-			from = state_find_before(state, state->key, from, &before)
-					   ? Max(before.pos.major, slice->pos.major + 1)
-					   : from;
-		if (from > slice->pos.major)
+		/* A slice that stretches, or a sheaf, may reach there from any distance. */
+		if (from > skipped && (shape->stretch > 0 || state->sheaves))
+			from = find_row_before(state, from);
+		if (from > skipped)
 			state_seek(state->slices, state->key, false, from, TIME_MAX);
 	}
-	state->has_stored = cursor_next(state->slices, ForwardScanDirection);
+	state_next_row(state);
+}
+
+/* Is the incoming cell at the cursor's slice, or among the later ones of its row? */
+static bool
+row_reaches_incoming(const State *state)
+{
+	Slice last = state->row_slices == 1
+					 ? state->stored
+					 : state_row_slice(state->slices->row, state->row_slices - 1);
+
+	return slice_pos_compare(&last.pos, &state->incoming->slice.pos) >= 0;
 }
 
 /* Returns the stored slice that the cursor is on, or moves on and returns NULL. */
@@ -214,15 +250,14 @@ static Cell *
 consider_stored(State *state)
 {
 	const WindowKind *kind = state->shape->kind;
-	Slice slice = state_row_slice(state->slices->row);
 	int64 least;
 	int64 greatest;
 	int64 incoming_least;
 	int64 incoming_greatest;
 
-	find_seal_points(state, &slice, &least, &greatest);
-	if (least <= state->wanted_until)
-		return load_stored(state, &slice);
+	find_seal_points(state, &state->stored, &least, &greatest);
+	if (least <= state->wanted_until || state->index > 0)
+		return load_stored(state);
 	if (state->incoming == NULL)
 	{
 		state->has_stored = false;
@@ -230,22 +265,19 @@ consider_stored(State *state)
 	}
 
 	kind->seal_points(state->shape, &state->incoming->slice, &incoming_least, &incoming_greatest);
-	if (slice_pos_compare(&slice.pos, &state->incoming->slice.pos) == 0 ||
-		(incoming_least <= state->writes_until && greatest >= incoming_least))
-		return load_stored(state, &slice);
-	skip_stored(state, &slice, incoming_least);
+	if ((incoming_least <= state->writes_until && greatest >= incoming_least) ||
+		row_reaches_incoming(state))
+		return load_stored(state);
+	skip_stored(state, incoming_least);
 	return NULL;
 }
 
 static bool
 stored_comes_first(const State *state)
 {
-	SlicePos pos;
-
-	if (!state->has_stored || state->incoming == NULL)
-		return state->has_stored;
-	pos = state_row_position(state->slices->row);
-	return slice_pos_compare(&pos, &state->incoming->slice.pos) <= 0;
+	return state->has_stored &&
+		   (state->incoming == NULL ||
+			slice_pos_compare(&state->stored.pos, &state->incoming->slice.pos) <= 0);
 }
 
 /* If the cursor is on a bundle that the next incoming cell adds rows to, its parts take its place. */
@@ -253,17 +285,14 @@ static void
 split_bundle(State *state)
 {
 	const Slice *incoming = &state->incoming->slice;
-	Slice slice;
+	const Slice *slice = &state->stored;
 	Cell *bundle;
 
-	if (state->incoming->accums == NULL ||
-		state_row_position(state->slices->row).major < incoming->pos.major)
-		return;
-	slice = state_row_slice(state->slices->row);
-	if (!slice.bundle || slice.note > incoming->pos.major)
+	if (state->incoming->accums == NULL || !slice->bundle ||
+		slice->pos.major < incoming->pos.major || slice->note > incoming->pos.major)
 		return;
 
-	bundle = load_stored(state, &slice);
+	bundle = load_stored(state);
 	state->unbundled = bundle_read_parts(state->step.engine, state_read_parts(state, bundle));
 	if (state->may_write)
 		state_delete_chunks(state, bundle);
@@ -288,8 +317,8 @@ take_unbundled(State *state)
 static Cell *
 fill_outline(State *state)
 {
-	FillLimit limit = {state->has_stored ? state_row_position(state->slices->row) : TIMELESS_POS,
-					   state->fixed, Max(state->number, 0)};
+	FillLimit limit = {state->has_stored ? state->stored.pos : TIMELESS_POS, state->fixed,
+					   Max(state->number, 0)};
 
 	return state->store_cells->fill(state->store_cells, &limit);
 }

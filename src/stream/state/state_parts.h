@@ -15,11 +15,23 @@ typedef struct PendingBundle
 	StringInfoData slices; /* an array of what is to be done with each if they are too few */
 } PendingBundle;
 
+/* Neighbouring slices that are not yet written, and will share a row. */
+typedef struct PendingSheaf
+{
+	int count;
+	StringInfoData parts;
+	StringInfoData cell; /* the one that is being added */
+	CellOrigin origin;	 /* of the first */
+	bool changed;
+	int64 due;
+} PendingSheaf;
+
 /* See runs.c. */
 typedef struct RunSearch
 {
-	bool is_on;		 /* for the current key */
-	bool is_decided; /* what is loaded before the next incoming cell */
+	bool is_on;		  /* for the current key */
+	bool is_decided;  /* what is loaded before the next incoming cell */
+	bool is_past_run; /* a slice of a second run has been loaded since the last incoming cell */
 	bool is_in_run;
 	Slice previous;		  /* in a chain: the last that was walked over */
 	StringInfoData state; /* otherwise: the run's values */
@@ -44,6 +56,7 @@ struct State
 	StringInfoData buffer;
 	CellSource *store_cells;
 	bool bundles; /* the stream can have them */
+	bool sheaves; /* likewise */
 
 	/* The current key. */
 	Key key;
@@ -58,11 +71,15 @@ struct State
 	int64 fixed;	 /* see SliceFeed */
 	int64 number;	 /* of the next cell's first row, if rows are numbered; -1 before the first */
 	bool has_stored; /* the cursor is on a slice */
+	int row_slices;	 /* in the cursor's row */
+	int index;		 /* of that slice among them */
+	Slice stored;	 /* and the slice itself */
 	int skipped;
 	bool left_out;	 /* a stored slice has been skipped since the last cell */
 	List *unbundled; /* the parts of a bundle that have yet to be swept, last first */
 	RunSearch runs;
 	PendingBundle pending_bundle;
+	PendingSheaf pending_sheaf;
 	int nbundles;		   /* that the sweep is done with, and that stay */
 	SliceOutlook previous; /* of the last slice that was kept */
 	Checkpoint numbered;   /* the end of the last slice that has its numbers */
@@ -81,10 +98,23 @@ state_outlook(const State *state, Slice *slice, const Marks *marks)
 	return outlook;
 }
 
+/* Moves the cursor to the first slice of its next row. */
+static inline void
+state_next_row(State *state)
+{
+	state->has_stored = cursor_next(state->slices, ForwardScanDirection);
+	if (!state->has_stored)
+		return;
+	state->row_slices = state_row_count(state->slices->row);
+	state->index = 0;
+	state->stored = state_row_slice(state->slices->row, 0);
+}
+
 /* runs.c */
 extern void runs_enter_key(State *state);
 extern void runs_begin_stretch(State *state);
-extern void runs_move_on(State *state, const Slice *slice);
+extern void runs_note_loaded(State *state);
+extern void runs_move_on(State *state);
 
 /* state_chunks.c */
 extern void state_find_chunks(void *context, SlicePos from, SlicePos until);

@@ -2,9 +2,12 @@
  * state_table.c
  *		Finds and reads the rows of a stream's state table.
  *
- * A row is a packed cell, a chunk of kept rows, or a note. One index orders all by key and
- * position. The other finds the slices that a watermark has reached, so nothing open is ever scanned
+ * A row is a packed cell, a sheaf of them, a chunk of kept rows, or a note. One index orders all by key
+ * and position. The other finds the slices that a watermark has reached, so nothing open is ever scanned
  * for.
+ *
+ * A sheaf has the position of its first slice and the least due time of them all, and no other row's slice
+ * lies among its own. Its parts are a stored format: each is a position, a size, and a packed cell.
  */
 #include "postgres.h"
 
@@ -29,6 +32,9 @@
 
 /* A B-tree entry must be under a third of a page. */
 #define KEY_MAX_SIZE (BLCKSZ / 3 - 32 - INDEX_ENTRY_MARGIN)
+
+/* Of the start of a packed cell. */
+#define MAX_OUTLINE_SIZE 256
 
 static int
 key_count(Relation table)
@@ -72,37 +78,114 @@ state_row_position(const TupleTableSlot *row)
 					  DatumGetInt64(row->tts_values[STATE_MINOR])};
 }
 
+static inline ByteReader
+reader_of(struct varlena *data)
+{
+	return (ByteReader){VARDATA_ANY(data), (char *) data + VARSIZE_ANY(data)};
+}
+
 /* It points into the row, or into the current memory context. */
 ByteReader
 state_row_data(const TupleTableSlot *row)
 {
-	struct varlena *data = PG_DETOAST_DATUM_PACKED(row->tts_values[STATE_DATA]);
+	return reader_of(PG_DETOAST_DATUM_PACKED(row->tts_values[STATE_DATA]));
+}
 
-	return (ByteReader){VARDATA_ANY(data), (char *) data + VARSIZE_ANY(data)};
+void
+state_write_sheaf_part(StringInfo sheaf, SlicePos pos, ByteReader cell)
+{
+	uint32 size = (uint32) (cell.end - cell.next);
+
+	bytes_write(sheaf, &pos, sizeof(pos));
+	bytes_write(sheaf, &size, sizeof(size));
+	bytes_write(sheaf, cell.next, size);
+}
+
+/* Takes the first part off, and returns its packed cell. */
+ByteReader
+state_read_sheaf_part(ByteReader *sheaf, SlicePos *pos)
+{
+	uint32 size;
+	const char *cell;
+
+	bytes_read(sheaf, pos, sizeof(*pos));
+	bytes_read(sheaf, &size, sizeof(size));
+	cell = bytes_take(sheaf, size);
+	return (ByteReader){cell, cell + size};
+}
+
+/* The data of a sheaf, or else enough of it for an outline. Call release_data after. */
+static struct varlena *
+fetch_data(const TupleTableSlot *row)
+{
+	struct varlena *stored = (struct varlena *) DatumGetPointer(row->tts_values[STATE_DATA]);
+
+	Assert(!DatumGetBool(row->tts_values[STATE_IS_CHUNK]));
+	if (!VARATT_IS_EXTERNAL(stored) && !VARATT_IS_COMPRESSED(stored))
+		return stored;
+	return pg_detoast_datum_slice(stored, 0, state_row_is_sheaf(row) ? -1 : MAX_OUTLINE_SIZE);
+}
+
+static void
+release_data(const TupleTableSlot *row, struct varlena *data)
+{
+	if (PointerGetDatum(data) != row->tts_values[STATE_DATA])
+		pfree(data);
+}
+
+static ByteReader
+find_cell(const TupleTableSlot *row, ByteReader data, int index, SlicePos *pos)
+{
+	ByteReader cell = data;
+
+	*pos = state_row_position(row);
+	for (int i = 0; i <= index && state_row_is_sheaf(row); i++)
+		cell = state_read_sheaf_part(&data, pos);
+	return cell;
+}
+
+/* How many slices are in a row that is no chunk. The next three functions take the index of one. */
+int
+state_row_count(const TupleTableSlot *row)
+{
+	struct varlena *data;
+	int count = 0;
+	SlicePos pos;
+
+	if (!state_row_is_sheaf(row))
+		return 1;
+	data = fetch_data(row);
+	for (ByteReader parts = reader_of(data); parts.next < parts.end; count++)
+		(void) state_read_sheaf_part(&parts, &pos);
+	release_data(row, data);
+	return count;
+}
+
+/* A packed cell. It points into the row, or into the current memory context. */
+ByteReader
+state_row_cell(const TupleTableSlot *row, int index)
+{
+	return find_cell(row, state_row_data(row), index, &(SlicePos){0});
 }
 
 /* A stored cell without its values. Leaves nothing in memory, and fetches little of a large one. */
 Cell
-state_row_outline(const TupleTableSlot *row)
+state_row_outline(const TupleTableSlot *row, int index)
 {
-	struct varlena *stored = (struct varlena *) DatumGetPointer(row->tts_values[STATE_DATA]);
-	struct varlena *data = VARATT_IS_EXTERNAL(stored) || VARATT_IS_COMPRESSED(stored)
-							   ? pg_detoast_datum_slice(stored, 0, 256)
-							   : stored;
+	struct varlena *data = fetch_data(row);
+	SlicePos pos;
+	ByteReader packed = find_cell(row, reader_of(data), index, &pos);
 	Cell cell = {0};
 
-	Assert(!DatumGetBool(row->tts_values[STATE_IS_CHUNK]));
-	cell_unpack_outline(state_row_position(row),
-						(ByteReader){VARDATA_ANY(data), (char *) data + VARSIZE_ANY(data)}, &cell);
-	if (data != stored)
-		pfree(data);
+	cell_unpack_outline(pos, packed, &cell);
+	release_data(row, data);
 	return cell;
 }
 
 Slice
-state_row_slice(const TupleTableSlot *row)
+state_row_slice(const TupleTableSlot *row, int index)
 {
-	return state_row_outline(row).slice;
+	return state_row_outline(row, index).slice;
 }
 
 /* Will the indexes of the state and of the result take this key? They compress long values. */
@@ -136,13 +219,19 @@ state_key_fits(const KeyDesc *desc, Key key)
 	return size <= KEY_MAX_SIZE;
 }
 
+/* Visits the first "count" of a row's slices. */
 static void
-visit_row(TupleTableSlot *row, MemoryContext garbage, SliceVisitor visitor, void *context)
+visit_row(TupleTableSlot *row, int count, MemoryContext garbage, SliceVisitor visitor,
+		  void *context)
 {
 	MemoryContext caller = MemoryContextSwitchTo(garbage);
-	Slice slice = state_row_slice(row);
 
-	visitor(&slice, state_row_key(row), context);
+	for (int i = 0; i < count; i++)
+	{
+		Slice slice = state_row_slice(row, i);
+
+		visitor(&slice, state_row_key(row), context);
+	}
 	MemoryContextSwitchTo(caller);
 	MemoryContextReset(garbage);
 }
@@ -163,7 +252,7 @@ state_seek_due(Cursor *cursor, int64 watermark_id, int64 watermark)
 	cursor_start(cursor);
 }
 
-/* Visits the slices that these Watermarks have reached in this step. */
+/* Visits the slices that these Watermarks have reached in this step. Its first stands for a sheaf. */
 void
 state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
 				SliceVisitor visitor, void *context)
@@ -182,7 +271,7 @@ state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
 			continue;
 		state_seek_due(cursor, watermark->id, watermark->clock.marks.watermark);
 		while (cursor_next(cursor, ForwardScanDirection))
-			visit_row(cursor->row, garbage, visitor, context);
+			visit_row(cursor->row, 1, garbage, visitor, context);
 	}
 	cursor_close(cursor);
 	table_end(&table);
@@ -206,7 +295,7 @@ state_visit_keys(const Stream *stream, Key prefix, int count, Snapshot snapshot,
 	while (cursor_next(cursor, ForwardScanDirection))
 	{
 		if (!DatumGetBool(cursor->row->tts_values[STATE_IS_CHUNK]))
-			visit_row(cursor->row, garbage, visitor, context);
+			visit_row(cursor->row, state_row_count(cursor->row), garbage, visitor, context);
 	}
 	cursor_close(cursor);
 	table_end(&table);
@@ -227,7 +316,7 @@ state_visit_all(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, v
 		CHECK_FOR_INTERRUPTS();
 		slot_getallattrs(row);
 		if (!DatumGetBool(row->tts_values[STATE_IS_CHUNK]))
-			visit_row(row, garbage, visitor, context);
+			visit_row(row, state_row_count(row), garbage, visitor, context);
 	}
 	table_endscan(scan);
 	ExecDropSingleTupleTableSlot(row);
@@ -254,7 +343,9 @@ state_reach(const Stream *stream, int64 watermark_id, int64 to, int64 *slices, S
 			break;
 		}
 		reached = due;
-		--*slices;
+		*slices -= DatumGetBool(cursor->row->tts_values[STATE_IS_CHUNK])
+					   ? 1
+					   : state_row_count(cursor->row);
 	}
 	cursor_close(cursor);
 	table_end(&table);
@@ -287,18 +378,22 @@ state_count_rows(const Stream *stream, const WindowKind *kind, Key key, Snapshot
 {
 	Table table = table_begin(stream->parts[PART_STATE], false);
 	Cursor *cursor = state_cursor(table.relation, snapshot);
+	bool is_counted = true;
 	int64 rows = 0;
 
 	Assert(window_numbers_rows(kind));
 	state_seek(cursor, key, false, TIME_MIN, TIME_MAX);
-	while (cursor_next(cursor, ForwardScanDirection))
+	while (is_counted && cursor_next(cursor, ForwardScanDirection))
 	{
-		Slice slice = state_row_slice(cursor->row);
-		int64 number = kind->first_number(&slice);
+		for (int i = 0, count = state_row_count(cursor->row); is_counted && i < count; i++)
+		{
+			Slice slice = state_row_slice(cursor->row, i);
+			int64 number = kind->first_number(&slice);
 
-		if (number < 0 && !unplaced_too)
-			break;
-		rows = (number < 0 ? rows : number) + slice.rows;
+			is_counted = number >= 0 || unplaced_too;
+			if (is_counted)
+				rows = (number < 0 ? rows : number) + slice.rows;
+		}
 	}
 	cursor_close(cursor);
 	table_end(&table);

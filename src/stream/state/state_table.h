@@ -21,12 +21,14 @@ enum
 	STATE_IS_CHUNK,
 	STATE_MAJOR,
 	STATE_MINOR,
-	STATE_NUMBER, /* orders the chunks of one position; if negative, see note.c */
+	STATE_NUMBER, /* orders the chunks of one position, or marks a sheaf; if negative, see note.c */
 	STATE_WATERMARK_ID,
 	STATE_DUE, /* the watermark at which a pass must look at the slice */
 	STATE_DATA,
 	STATE_KEYS
 };
+
+#define SHEAF_NUMBER 1
 
 typedef void (*SliceVisitor)(const Slice *slice, Key key, void *context);
 
@@ -34,6 +36,13 @@ static inline bool
 state_row_is_note(const TupleTableSlot *row)
 {
 	return DatumGetInt64(row->tts_values[STATE_NUMBER]) < 0;
+}
+
+static inline bool
+state_row_is_sheaf(const TupleTableSlot *row)
+{
+	return !DatumGetBool(row->tts_values[STATE_IS_CHUNK]) &&
+		   DatumGetInt64(row->tts_values[STATE_NUMBER]) == SHEAF_NUMBER;
 }
 
 static inline Key
@@ -48,8 +57,12 @@ extern Cursor *state_due_cursor(Relation table, Snapshot snapshot);
 extern void state_seek_due(Cursor *cursor, int64 watermark_id, int64 watermark);
 extern SlicePos state_row_position(const TupleTableSlot *row);
 extern ByteReader state_row_data(const TupleTableSlot *row);
-extern Cell state_row_outline(const TupleTableSlot *row);
-extern Slice state_row_slice(const TupleTableSlot *row);
+extern void state_write_sheaf_part(StringInfo sheaf, SlicePos pos, ByteReader cell);
+extern ByteReader state_read_sheaf_part(ByteReader *sheaf, SlicePos *pos);
+extern int state_row_count(const TupleTableSlot *row);
+extern ByteReader state_row_cell(const TupleTableSlot *row, int index);
+extern Cell state_row_outline(const TupleTableSlot *row, int index);
+extern Slice state_row_slice(const TupleTableSlot *row, int index);
 extern bool state_key_fits(const KeyDesc *desc, Key key);
 extern void state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
 							SliceVisitor visitor, void *context);

@@ -5,6 +5,9 @@
  * A new bundle has twice as many parts as its key has bundles. So of a key's n slices, a pass reads
  * a number of rows and parts that grows as the square root of n. A row costs far more than a part,
  * so slices that come all at once make larger bundles.
+ *
+ * Runs and counts have a slice for each recent row, which the next pass merges away. Those that a pass writes
+ * side by side share a row, a sheaf. Its first slice owns the row: it replaces it, or takes it along if it goes.
  */
 #include "postgres.h"
 
@@ -28,6 +31,16 @@
 /* A bundle has up to this many times the parts that it needs. */
 #define BUNDLE_LEEWAY 4
 
+/* With a key of common size, a sheaf is not toasted. */
+#define MAX_SHEAF_SIZE 1400
+
+typedef enum StateRowKind
+{
+	ROW_OF_SLICE,
+	ROW_OF_SHEAF,
+	ROW_OF_CHUNK
+} StateRowKind;
+
 typedef struct PendingSlice
 {
 	ItemPointerData row;
@@ -36,15 +49,18 @@ typedef struct PendingSlice
 	int64 due;
 } PendingSlice;
 
-/* Writes what is in the buffer, after room for a header, as a slice or as a chunk of one. */
+/* Writes what is in the buffer, after room for a header. */
 static void
-put_row(State *state, ItemPointer old, SlicePos pos, bool is_chunk, int64 due)
+put_row(State *state, ItemPointer old, SlicePos pos, StateRowKind kind, int64 due)
 {
+	int64 number = kind == ROW_OF_CHUNK	  ? ++state->step.progress->last_number
+				   : kind == ROW_OF_SHEAF ? SHEAF_NUMBER
+										  : 0;
 	Datum values[STATE_KEYS + INDEX_MAX_KEYS] = {
-		[STATE_IS_CHUNK] = BoolGetDatum(is_chunk),
+		[STATE_IS_CHUNK] = BoolGetDatum(kind == ROW_OF_CHUNK),
 		[STATE_MAJOR] = Int64GetDatum(pos.major),
 		[STATE_MINOR] = Int64GetDatum(pos.minor),
-		[STATE_NUMBER] = Int64GetDatum(is_chunk ? ++state->step.progress->last_number : 0),
+		[STATE_NUMBER] = Int64GetDatum(number),
 		[STATE_WATERMARK_ID] = Int64GetDatum(state->watermark->id),
 		[STATE_DUE] = Int64GetDatum(due),
 		[STATE_DATA] = PointerGetDatum(state->buffer.data)};
@@ -58,6 +74,15 @@ put_row(State *state, ItemPointer old, SlicePos pos, bool is_chunk, int64 due)
 	memcpy(isnull + STATE_KEYS, state->key.isnull, nkeys * sizeof(bool));
 	table_put(&state->table, old, values, isnull);
 	state->buffer.len = VARHDRSZ;
+}
+
+static void
+put_bytes(State *state, ItemPointer old, SlicePos pos, StateRowKind kind, ByteReader data,
+		  int64 due)
+{
+	state->buffer.len = VARHDRSZ;
+	bytes_write(&state->buffer, data.next, data.end - data.next);
+	put_row(state, old, pos, kind, due);
 }
 
 /* NULL if a slice's repeated rows count. Otherwise it has been shown some of those that are stored. */
@@ -99,7 +124,7 @@ append_chunks(State *state, Sweep *sweep, const Cell *cell)
 			bytes_write(&state->buffer, chunk.next, chunk.end - chunk.next);
 		if (state->buffer.len >= CHUNK_TARGET_SIZE ||
 			(span.from == span.to && state->buffer.len > VARHDRSZ))
-			put_row(state, NULL, cell->slice.pos, true, TIME_MAX);
+			put_row(state, NULL, cell->slice.pos, ROW_OF_CHUNK, TIME_MAX);
 	}
 }
 
@@ -108,7 +133,7 @@ put_cell(State *state, Cell *cell, int64 due)
 {
 	state->buffer.len = VARHDRSZ;
 	cell_pack(state->step.engine, cell, &state->buffer);
-	put_row(state, &cell->origin.row, cell->slice.pos, false, due);
+	put_row(state, &cell->origin.row, cell->slice.pos, ROW_OF_SLICE, due);
 }
 
 static int64
@@ -128,7 +153,7 @@ choose_due(State *state, const Cell *cell, SliceOutlook outlook)
 	state->previous = outlook;
 
 	/* Keeping the old value spares the indexes when a session grows. */
-	if (ItemPointerIsValid(&cell->origin.row) && cell->origin.due <= due &&
+	if (cell->origin.is_stored && cell->origin.due <= due &&
 		cell->origin.due > state->watermark->clock.marks.watermark)
 		return cell->origin.due;
 
@@ -166,11 +191,8 @@ write_singly(State *state)
 						   waiting->parts.data + pending[i].end};
 		SlicePos pos = bundle_read_position(&part);
 
-		if (!pending[i].changed)
-			continue;
-		state->buffer.len = VARHDRSZ;
-		bytes_write(&state->buffer, part.next, part.end - part.next);
-		put_row(state, &pending[i].row, pos, false, pending[i].due);
+		if (pending[i].changed)
+			put_bytes(state, &pending[i].row, pos, ROW_OF_SLICE, part, pending[i].due);
 	}
 	MemoryContextSwitchTo(caller);
 	clear_pending(state);
@@ -195,7 +217,7 @@ bundle_pending(State *state)
 	}
 	put_cell(state, bundle, Min(outlook.next_emit, seal_due(state, outlook)));
 	bytes_write(&state->buffer, waiting->parts.data, waiting->parts.len);
-	put_row(state, NULL, bundle->slice.pos, true, TIME_MAX);
+	put_row(state, NULL, bundle->slice.pos, ROW_OF_CHUNK, TIME_MAX);
 
 	state->nbundles++;
 	MemoryContextSwitchTo(caller);
@@ -231,6 +253,60 @@ add_pending(State *state, const Cell *cell, bool changed, int64 due)
 		bundle_pending(state);
 }
 
+static void
+write_sheaf(State *state)
+{
+	PendingSheaf *sheaf = &state->pending_sheaf;
+	ByteReader parts = {sheaf->parts.data, sheaf->parts.data + sheaf->parts.len};
+	ByteReader rest = parts;
+	MemoryContext caller;
+	ByteReader first;
+	SlicePos pos;
+
+	if (sheaf->count == 0)
+		return;
+	first = state_read_sheaf_part(&rest, &pos);
+	caller = MemoryContextSwitchTo(state->garbage);
+	put_bytes(state, &sheaf->origin.row, pos, sheaf->count > 1 ? ROW_OF_SHEAF : ROW_OF_SLICE,
+			  sheaf->count > 1 ? parts : first, sheaf->due);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(state->garbage);
+	sheaf->count = sheaf->parts.len = 0;
+}
+
+static void
+add_to_sheaf(State *state, const Cell *cell, bool changed, int64 due)
+{
+	PendingSheaf *sheaf = &state->pending_sheaf;
+	MemoryContext caller;
+	StringInfo packed = &sheaf->cell;
+
+	if (!changed && cell->origin.row_slices == 1)
+		return;
+	caller = MemoryContextSwitchTo(state->garbage);
+	packed->len = 0;
+	cell_pack(state->step.engine, cell, packed);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(state->garbage);
+
+	if (sheaf->parts.len > MAX_SHEAF_SIZE - packed->len)
+		write_sheaf(state);
+	if (sheaf->count++ == 0)
+	{
+		sheaf->origin = cell->origin;
+		sheaf->changed = !ItemPointerIsValid(&cell->origin.row);
+		sheaf->due = TIME_MAX;
+	}
+	sheaf->changed |= changed;
+	sheaf->due = Min(sheaf->due, due);
+	state_write_sheaf_part(&sheaf->parts, cell->slice.pos,
+						   (ByteReader){packed->data, packed->data + packed->len});
+
+	/* These are just the slices that the row has, as they are. */
+	if (!sheaf->changed && sheaf->count == sheaf->origin.row_slices)
+		sheaf->count = sheaf->parts.len = 0;
+}
+
 /*
  * An emptied slice stays stored, as it may hold its neighbours' due time. It joins no bundle, so that a
  * window with any part of a bundle has rows.
@@ -252,7 +328,7 @@ consider_checkpoint(State *state, const Cell *cell)
 {
 	const Slice *slice = &cell->slice;
 	int64 number = state->shape->kind->first_number(slice);
-	bool is_new = !ItemPointerIsValid(&cell->origin.row) || slice->note != cell->origin.note;
+	bool is_new = !cell->origin.is_stored || slice->note != cell->origin.note;
 
 	if (number < 0)
 		return;
@@ -281,6 +357,7 @@ void
 state_end_key(State *state)
 {
 	write_pending(state);
+	write_sheaf(state);
 	if (state->checkpoints != NIL)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(state->garbage);
@@ -313,8 +390,9 @@ state_retire(void *context, Sweep *sweep, Cell *cell)
 {
 	State *state = context;
 	Slice *slice = &cell->slice;
-	bool is_stored = ItemPointerIsValid(&cell->origin.row);
-	bool changed = !is_stored || slice->fresh || cell->merged || slice->note != cell->origin.note;
+	bool has_row = ItemPointerIsValid(&cell->origin.row);
+	bool changed =
+		!cell->origin.is_stored || slice->fresh || cell->merged || slice->note != cell->origin.note;
 	SliceOutlook outlook;
 	bool joins_bundle;
 	int64 due;
@@ -331,6 +409,8 @@ state_retire(void *context, Sweep *sweep, Cell *cell)
 	joins_bundle = can_bundle(state, slice);
 	if (!joins_bundle || cell->after_gap)
 		write_pending(state);
+	if (has_row || cell->after_gap)
+		write_sheaf(state);
 
 	if (slice->fate != SLICE_KEEP && cell->traces != NULL)
 		carried_absorb(state->carried, cell);
@@ -341,8 +421,9 @@ state_retire(void *context, Sweep *sweep, Cell *cell)
 	}
 	if (slice->fate == SLICE_DROP)
 	{
-		if (is_stored)
+		if (has_row)
 			simple_heap_delete(state->table.relation, &cell->origin.row);
+		state->pending_sheaf.changed = true;
 		return;
 	}
 
@@ -351,6 +432,8 @@ state_retire(void *context, Sweep *sweep, Cell *cell)
 	state->nbundles += slice->bundle;
 	if (joins_bundle)
 		add_pending(state, cell, changed, due);
+	else if (state->sheaves)
+		add_to_sheaf(state, cell, changed, due);
 	else if (changed)
 	{
 		MemoryContext caller = MemoryContextSwitchTo(state->garbage);
@@ -399,6 +482,49 @@ keep_other_parts(State *state, const Cell *bundle, SliceChoice is_chosen, const 
 	}
 }
 
+/* The same for the sheaf that the cursor is on. Returns false, having stored nothing, if none is chosen. */
+static bool
+keep_others_of_sheaf(State *state, Span span, SliceChoice is_chosen, const void *context)
+{
+	TupleTableSlot *row = state->slices->row;
+	int count = state_row_count(row);
+	List *others = NIL;
+	ListCell *lc;
+
+	for (int i = 0; i < count; i++)
+	{
+		Slice slice = state_row_slice(row, i);
+
+		if (!span_overlaps(span, state_slice_extent(state->shape, &slice)) ||
+			!is_chosen(&slice, context))
+			others = lappend_int(others, i);
+	}
+	if (list_length(others) == count)
+		return false;
+	foreach(lc, others)
+		put_bytes(state, NULL, state_row_slice(row, lfirst_int(lc)).pos, ROW_OF_SLICE,
+				  state_row_cell(row, lfirst_int(lc)), DatumGetInt64(row->tts_values[STATE_DUE]));
+	return true;
+}
+
+/* Returns whether the cursor's row is to go. If so, it has stored elsewhere what must stay of it. */
+static bool
+discard_row(State *state, Span span, SliceChoice is_chosen, const void *context)
+{
+	Cell cell = state_row_outline(state->slices->row, 0);
+
+	if (state_row_is_sheaf(state->slices->row))
+		return keep_others_of_sheaf(state, span, is_chosen, context);
+	if (!span_overlaps(span, state_slice_extent(state->shape, &cell.slice)))
+		return false;
+	if (cell.slice.bundle)
+		keep_other_parts(state, &cell, is_chosen, context);
+	else if (!is_chosen(&cell.slice, context))
+		return false;
+	state_delete_chunks_at(state, cell.slice.pos, cell.reach);
+	return true;
+}
+
 /*
  * Deletes some of the key's stored slices that overlap a span. The slices that a bundle leaves are due
  * at once, so the caller must go on to sweep all of the key's, under a later snapshot.
@@ -416,16 +542,8 @@ state_discard(State *state, Key key, const Watermark *watermark, Span span, Slic
 	state_seek(state->slices, key, false, TIME_MIN, TIME_MAX);
 	while (cursor_next(state->slices, ForwardScanDirection))
 	{
-		Cell cell = state_row_outline(state->slices->row);
-
-		if (!span_overlaps(span, state_slice_extent(state->shape, &cell.slice)))
-			continue;
-		if (cell.slice.bundle)
-			keep_other_parts(state, &cell, is_chosen, context);
-		else if (!is_chosen(&cell.slice, context))
-			continue;
-		state_delete_chunks_at(state, cell.slice.pos, cell.reach);
-		simple_heap_delete(state->table.relation, &state->slices->row->tts_tid);
+		if (discard_row(state, span, is_chosen, context))
+			simple_heap_delete(state->table.relation, &state->slices->row->tts_tid);
 		MemoryContextReset(state->garbage);
 	}
 	MemoryContextSwitchTo(caller);

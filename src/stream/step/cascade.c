@@ -137,16 +137,23 @@ typedef struct StartSearch
 	int64 least;
 } StartSearch;
 
-static void
-note_start(const Slice *slice, Key key, void *context)
+/* TIME_MAX if the slice has none that counts. */
+static int64
+start_of(const Slice *slice, const StartSearch *search)
 {
-	StartSearch *search = context;
 	int64 start = slice->spent && !search->shape->kind->fills
 					  ? TIME_MAX
 					  : search->shape->kind->open_start(search->shape, slice, search->sealed);
 
-	if (start >= search->earliest)
-		search->least = Min(search->least, start);
+	return start >= search->earliest ? start : TIME_MAX;
+}
+
+static void
+note_start(const Slice *slice, Key key, void *context)
+{
+	StartSearch *search = context;
+
+	search->least = Min(search->least, start_of(slice, search));
 }
 
 /* Where windows are known without their rows, the sealing point alone says where they start. */
@@ -179,14 +186,22 @@ search_in_order(const Stream *stream, Oid index, Snapshot snapshot, StartSearch 
 {
 	Table table = table_begin(stream->parts[PART_STATE], false);
 	Cursor *cursor = cursor_open(table.relation, index, snapshot, 1, false, false);
+	bool is_found = false;
 
 	cursor_set(cursor, 0, BoolGetDatum(false), false);
 	cursor_start(cursor);
-	while (search->least == TIME_MAX && cursor_next(cursor, ForwardScanDirection))
-	{
-		Slice slice = state_row_slice(cursor->row);
 
-		note_start(&slice, (Key){0}, search);
+	/* Only the first slice of each row comes in order. */
+	while (!is_found && cursor_next(cursor, ForwardScanDirection))
+	{
+		for (int i = 0, count = state_row_count(cursor->row); !is_found && i < count; i++)
+		{
+			Slice slice = state_row_slice(cursor->row, i);
+			int64 start = start_of(&slice, search);
+
+			search->least = Min(search->least, start);
+			is_found = i == 0 && start != TIME_MAX;
+		}
 	}
 	cursor_close(cursor);
 	table_end(&table);
