@@ -60,13 +60,8 @@ index_spans(const SpanTable *spans, const SpanTable *before)
 {
 	List *parents = sql_columns(NULL, spans->parents);
 
-	/* An insertion weighs hundreds of that index's ranges, and would copy each that was stored packed. */
 	if (before == NULL)
-	{
-		sql_execute(psprintf("ALTER TABLE %s ALTER %s SET STORAGE PLAIN", spans->name,
-							 spans->during->quoted));
 		require_index(spans->table, psprintf("gist (%s)", spans->during->quoted));
-	}
 	for (int i = before != NULL ? list_length(before->parents) : 0; i < list_length(parents); i++)
 	{
 		List *columns = list_make1(list_nth(parents, i));

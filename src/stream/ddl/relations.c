@@ -238,6 +238,11 @@ relations_create_result(Stream *stream, const Definition *definition, Oid schema
 	sql_run("CREATE TABLE %s (%s) USING heap", table.quoted,
 			sql_column_definitions(definition->columns, false));
 	stream->parts[PART_RESULT] = created(&table);
+
+	/* Each comparison in an index would copy a range that was stored packed. */
+	if (definition->bucket == NULL)
+		sql_run("ALTER TABLE %s ALTER %s SET STORAGE PLAIN", table.quoted,
+				sql_column_name(definition->columns, definition->window_column));
 	relations_index_result(stream, definition);
 	sql_return_to(caller);
 }
