@@ -123,6 +123,37 @@ COMMIT;
 SELECT count(*), min(count), max(count) FROM s_live;
 SELECT FROM windowing.drop_stream('s');
 
+-- Nor does a pass step over the slices of all windows that have closed since.
+CREATE FUNCTION closing(call text, OUT is_flat boolean, OUT windows bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    costs int[];
+BEGIN
+    TRUNCATE ev;
+    PERFORM windowing.create_stream('s', format('SELECT %s AS during, k, count(*) FROM ev GROUP BY 1, 2', call),
+                                    watermark_delay => '0', every => NULL);
+    FOR i IN 1..100 LOOP
+        INSERT INTO ev SELECT 10 * i, k FROM generate_series(1, 20) AS k;
+        costs := costs || buffers('s');
+    END LOOP;
+    is_flat := costs[100] <= 2 * costs[10];
+    windows := count(*) FROM s_live;
+    PERFORM windowing.drop_stream('s');
+END $$;
+SELECT call, closing.* FROM unnest(ARRAY['tumble(ts, 10)', 'hop(ts, 10, 30)', 'session(ts, 5)']) AS call, closing(call);
+
+-- Many results at once go into each plain index in its own order.
+TRUNCATE ev;
+SELECT FROM windowing.create_stream('s', 'SELECT tumble(ts, 1) AS during, k, max(v) AS v FROM ev GROUP BY 1, 2',
+                                    every => NULL);
+CREATE INDEX ON s ((v::text) DESC, k);
+INSERT INTO ev SELECT i, i % 7, nullif(i % 1000, 5) FROM generate_series(1, 51000) AS i;
+SELECT windows_emitted FROM windowing.advance('s', 'infinity');
+SET enable_seqscan = off;
+SELECT (SELECT count(*) FROM s WHERE lower(during) > 1000) AS by_start,
+    (SELECT count(*) FROM s WHERE v::text = '77') AS by_text, (SELECT count(*) FROM s WHERE v::text IS NULL) AS nulls;
+RESET enable_seqscan;
+SELECT FROM windowing.drop_stream('s');
+
 -- A backfill of twelve batches reads a large lookup twice: for the first batch, and for all the others. The
 -- source is wide, so that a batch has few rows.
 SELECT string_agg(format('0 AS c%s', i), ', ') AS columns, string_agg(format('c%s', i), ' + ') AS total

@@ -111,6 +111,7 @@ CREATE TABLE windowing.stream_progress (
     dirty_since bigint NOT NULL DEFAULT 9223372036854775807,
     postponed_at timestamptz NOT NULL DEFAULT 'infinity',
     forgotten_until bigint NOT NULL DEFAULT '-9223372036854775808',
+    due_since bigint NOT NULL DEFAULT '-9223372036854775808',
     is_behind boolean NOT NULL DEFAULT false,
     recording_clock bigint NOT NULL DEFAULT '-9223372036854775808',
     frozen bigint[] NOT NULL DEFAULT '{}',

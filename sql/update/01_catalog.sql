@@ -34,6 +34,7 @@ ALTER TABLE windowing.stream_progress
     ADD dirty_since bigint NOT NULL DEFAULT 9223372036854775807,
     ADD postponed_at timestamptz NOT NULL DEFAULT 'infinity',
     ADD forgotten_until bigint NOT NULL DEFAULT '-9223372036854775808',
+    ADD due_since bigint NOT NULL DEFAULT '-9223372036854775808',
     ADD is_behind boolean NOT NULL DEFAULT false,
     ADD recording_clock bigint NOT NULL DEFAULT '-9223372036854775808',
     ADD frozen bigint[] NOT NULL DEFAULT '{}',

@@ -109,6 +109,7 @@ static const struct
 	{"dirty_since", offsetof(Progress, dirty_since)},
 	{"postponed_at", offsetof(Progress, postponed_at)},
 	{"forgotten_until", offsetof(Progress, forgotten_until)},
+	{"due_since", offsetof(Progress, due_since)},
 };
 
 /* A row of either table, taken apart. */
@@ -552,6 +553,7 @@ catalog_new_progress(void)
 					  .reopened_until = TIME_MIN,
 					  .deleted_until = TIME_MIN,
 					  .forgotten_until = TIME_MIN,
+					  .due_since = TIME_MIN,
 					  .last_pass_at = DT_NOBEGIN,
 					  .queue_depth = TIME_MAX,
 					  .queue_seen_at = DT_NOBEGIN,

@@ -89,6 +89,7 @@ typedef struct Progress
 	int64 counted_since;   /* windows with older times may not have the source's rows as they are */
 	int64 redefined_until; /* windows that were sealed up to this may be those of another query */
 	int64 longest_window;  /* of those whose length follows from their rows; TIME_MAX if unknown */
+	int64 due_since;	   /* no slice under the stream's own watermark is due before this */
 	int64 last_number;	   /* given to a watermark or a chunk */
 	int64 next_arrival;
 	int64 last_change_id;

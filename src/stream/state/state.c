@@ -113,12 +113,8 @@ state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 un
 	plan.carried.is_ignored = plan.use == STORED_IGNORED || !key_fits;
 	if (state->carried != NULL)
 		carried_enter_key(state->carried, state->key, &watermark->clock.marks, plan.carried);
-	state->has_stored = plan.use <= STORED_ALL;
-	if (state->has_stored)
-	{
-		state_seek(state->slices, state->key, false, TIME_MIN, TIME_MAX);
-		state_next_row(state);
-	}
+	state->must_seek = plan.use <= STORED_ALL;
+	state->has_stored = false;
 }
 
 /* Call this for each window, before its value is asked for. See carried_offer. */
@@ -211,22 +207,50 @@ find_row_before(State *state, int64 time)
 			   : TIME_MIN;
 }
 
-/* Moves past a row that is not wanted, towards the first that the next incoming cell may want. */
-static void
-skip_stored(State *state, int64 incoming_least)
+/* A lower bound for the major positions that the incoming cell may want, but for the first. */
+static int64
+reach_of_incoming(const State *state)
 {
 	WindowShape *shape = state->shape;
+	int64 least;
+	int64 greatest;
+
+	shape->kind->seal_points(shape, &state->incoming->slice, &least, &greatest);
+	return least <= state->writes_until ? shape->kind->reach(shape, least)
+										: state->incoming->slice.pos.major;
+}
+
+/* Starts on the key's rows. Before the first that is wanted may lie all that an old snapshot keeps. */
+static void
+seek_first(State *state)
+{
+	int64 from = TIME_MIN;
+
+	if (state->wanted_until == TIME_MIN && state->incoming != NULL && state->carried == NULL &&
+		!state->sheaves)
+		from = reach_of_incoming(state);
+	if (state->shape->stretch > 0)
+		from = state->step.progress->longest_window == TIME_MAX
+				   ? TIME_MIN
+				   : time_add(from, -state->step.progress->longest_window);
+	state->must_seek = false;
+	state_seek(state->slices, state->key, false, from, TIME_MAX);
+	state_next_row(state);
+}
+
+/* Moves past a row that is not wanted, towards the first that the next incoming cell may want. */
+static void
+skip_stored(State *state)
+{
 	int64 skipped = state->stored.pos.major;
 
 	state->left_out = true;
 	if (++state->skipped == SKIPS_BEFORE_SEEK)
 	{
-		int64 from = incoming_least <= state->writes_until
-						 ? shape->kind->reach(shape, incoming_least)
-						 : state->incoming->slice.pos.major;
+		int64 from = reach_of_incoming(state);
 
 		/* A slice that stretches, or a sheaf, may reach there from any distance. */
-		if (from > skipped && (shape->stretch > 0 || state->sheaves))
+		if (from > skipped && (state->shape->stretch > 0 || state->sheaves))
 			from = find_row_before(state, from);
 		if (from > skipped)
 			state_seek(state->slices, state->key, false, from, TIME_MAX);
@@ -268,7 +292,7 @@ consider_stored(State *state)
 	if ((incoming_least <= state->writes_until && greatest >= incoming_least) ||
 		row_reaches_incoming(state))
 		return load_stored(state);
-	skip_stored(state, incoming_least);
+	skip_stored(state);
 	return NULL;
 }
 
@@ -333,6 +357,8 @@ merge_next_cell(State *state)
 		if (state->incoming == NULL && !state->incoming_done)
 			state->incoming = state->store_cells->next_cell(state->store_cells);
 		state->incoming_done = state->incoming == NULL;
+		if (state->must_seek)
+			seek_first(state);
 
 		if (state->bundles && state->has_stored && state->incoming != NULL &&
 			state->unbundled == NIL)

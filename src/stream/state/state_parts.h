@@ -70,6 +70,7 @@ struct State
 	bool incoming_done;
 	int64 fixed;	 /* see SliceFeed */
 	int64 number;	 /* of the next cell's first row, if rows are numbered; -1 before the first */
+	bool must_seek;	 /* the cursor has yet to be started on the key */
 	bool has_stored; /* the cursor is on a slice */
 	int row_slices;	 /* in the cursor's row */
 	int index;		 /* of that slice among them */

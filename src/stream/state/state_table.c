@@ -240,22 +240,40 @@ visit_row(TupleTableSlot *row, int count, MemoryContext garbage, SliceVisitor vi
 Cursor *
 state_due_cursor(Relation table, Snapshot snapshot)
 {
-	return cursor_open(table, table_index(table, STATE_WATERMARK_ID, 2, NIL), snapshot, 1, false,
+	return cursor_open(table, table_index(table, STATE_WATERMARK_ID, 2, NIL), snapshot, 1, true,
 					   true);
+}
+
+static void
+seek_due_between(Cursor *cursor, int64 watermark_id, int64 least, int64 greatest)
+{
+	cursor_set(cursor, 0, Int64GetDatum(watermark_id), false);
+	cursor_set(cursor, 1, Int64GetDatum(least), false);
+	cursor_set(cursor, 2, Int64GetDatum(greatest), false);
+	cursor_start(cursor);
 }
 
 void
 state_seek_due(Cursor *cursor, int64 watermark_id, int64 watermark)
 {
-	cursor_set(cursor, 0, Int64GetDatum(watermark_id), false);
-	cursor_set(cursor, 1, Int64GetDatum(watermark), false);
-	cursor_start(cursor);
+	seek_due_between(cursor, watermark_id, TIME_MIN, watermark);
 }
 
-/* Visits the slices that these Watermarks have reached in this step. Its first stands for a sheaf. */
+/* The same, but past the entries of slices that are long gone, all of which an old snapshot keeps. */
+static void
+seek_still_due(Cursor *cursor, const Stream *stream, int64 watermark_id, int64 watermark)
+{
+	seek_due_between(cursor, watermark_id,
+					 watermark_id == 0 ? stream->progress.due_since : TIME_MIN, watermark);
+}
+
+/*
+ * Visits the slices that these Watermarks have reached in this step. Its first stands for a sheaf. The
+ * snapshot must see all that are stored.
+ */
 void
-state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
-				SliceVisitor visitor, void *context)
+state_visit_due(Stream *stream, const List *watermarks, Snapshot snapshot, SliceVisitor visitor,
+				void *context)
 {
 	MemoryContext garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing due slices", ALLOCSET_SMALL_SIZES);
@@ -266,12 +284,18 @@ state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
 	foreach(lc, watermarks)
 	{
 		const Watermark *watermark = lfirst(lc);
+		int64 least = watermark->clock.marks.watermark;
 
 		if (watermark->clock.marks.watermark == watermark->before.marks.watermark)
 			continue;
-		state_seek_due(cursor, watermark->id, watermark->clock.marks.watermark);
+		seek_still_due(cursor, stream, watermark->id, watermark->clock.marks.watermark);
 		while (cursor_next(cursor, ForwardScanDirection))
+		{
+			least = Min(least, DatumGetInt64(cursor->row->tts_values[STATE_DUE]));
 			visit_row(cursor->row, 1, garbage, visitor, context);
+		}
+		if (watermark->id == 0)
+			stream->progress.due_since = least;
 	}
 	cursor_close(cursor);
 	table_end(&table);
@@ -332,7 +356,7 @@ state_reach(const Stream *stream, int64 watermark_id, int64 to, int64 *slices, S
 	Cursor *cursor = state_due_cursor(table.relation, snapshot);
 	int64 reached = TIME_MIN;
 
-	state_seek_due(cursor, watermark_id, Min(to, TIME_MAX - 1));
+	seek_still_due(cursor, stream, watermark_id, Min(to, TIME_MAX - 1));
 	while (cursor_next(cursor, ForwardScanDirection))
 	{
 		int64 due = DatumGetInt64(cursor->row->tts_values[STATE_DUE]);
@@ -360,7 +384,7 @@ state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot)
 	Cursor *cursor = state_due_cursor(table.relation, snapshot);
 	int64 due = TIME_MAX;
 
-	state_seek_due(cursor, watermark_id, TIME_MAX - 1);
+	seek_still_due(cursor, stream, watermark_id, TIME_MAX - 1);
 	if (cursor_next(cursor, ForwardScanDirection))
 		due = DatumGetInt64(cursor->row->tts_values[STATE_DUE]);
 	cursor_close(cursor);

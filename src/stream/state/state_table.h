@@ -64,7 +64,7 @@ extern ByteReader state_row_cell(const TupleTableSlot *row, int index);
 extern Cell state_row_outline(const TupleTableSlot *row, int index);
 extern Slice state_row_slice(const TupleTableSlot *row, int index);
 extern bool state_key_fits(const KeyDesc *desc, Key key);
-extern void state_visit_due(const Stream *stream, const List *watermarks, Snapshot snapshot,
+extern void state_visit_due(Stream *stream, const List *watermarks, Snapshot snapshot,
 							SliceVisitor visitor, void *context);
 extern void state_visit_all(const Stream *stream, Snapshot snapshot, SliceVisitor visitor,
 							void *context);

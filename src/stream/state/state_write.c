@@ -69,6 +69,7 @@ put_row(State *state, ItemPointer old, SlicePos pos, StateRowKind kind, int64 du
 
 	Assert(!state->step.read_only);
 	Assert(state->watermark->id >= 0);
+	state->step.progress->due_since = Min(state->step.progress->due_since, due);
 	SET_VARSIZE(state->buffer.data, state->buffer.len);
 	memcpy(values + STATE_KEYS, state->key.values, nkeys * sizeof(Datum));
 	memcpy(isnull + STATE_KEYS, state->key.isnull, nkeys * sizeof(bool));
