@@ -327,4 +327,18 @@ INSERT INTO payments (cart, ts) SELECT id, expires FROM carts WHERE id <> 2;
 SELECT FROM advance('last_moment', 'infinity');
 SELECT lower(during), paid FROM last_moment ORDER BY 1;
 
+-- A batch's joined rows exceed work_mem, and one order among them fails.
+TRUNCATE orders, items;
+\set shares 'SELECT tumble(o.ts, 1000) AS during, shop, count(*), sum(cents / (id - 150)) AS share FROM orders o JOIN items i ON i.order_id = o.id AND i.ts BETWEEN o.ts AND o.ts + 50'
+SELECT FROM create_stream('shares', :'shares' || ' GROUP BY 1, 2', every => NULL);
+SELECT FROM advance('shares');
+INSERT INTO orders SELECT i, i * 10, nullif(repeat('s', i % 4), '') FROM generate_series(1, 200) i;
+INSERT INTO items SELECT id, ts + n, id * n FROM orders, generate_series(1, 40) n;
+SET work_mem = '64kB';
+SELECT FROM advance('shares', 'infinity');
+RESET work_mem;
+SELECT id, late_reason FROM shares_late;
+SELECT sum(count) FROM shares;
+:shares WHERE id <> 150 GROUP BY 1, 2 EXCEPT TABLE shares;
+
 DROP SCHEMA joined CASCADE;

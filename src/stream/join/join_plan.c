@@ -9,6 +9,9 @@
  * Otherwise the table's scan is limited to the times that the batch needs, which an index on the time or a
  * partition key can serve. Those are parameters. Statistics lag behind a table's newest rows, so of constants
  * the planner would expect no rows at all, and choose a nested loop over them.
+ *
+ * A batch has no statistics, so the planner expects far too many partners for each key. It would then build
+ * a bitmap for each probe, or sort both sides. Those are ruled out where nothing else can depend on them.
  */
 #include "postgres.h"
 
@@ -222,9 +225,35 @@ put_in_place(RangeTblEntry *entry, const Query *query)
 							 .inFromCl = true};
 }
 
+/* Is each other table joined on time, by keys that can be hashed? */
+static bool
+joins_only_by_keys(const Definition *definition)
+{
+	ListCell *lc;
+	ListCell *key;
+
+	foreach(lc, definition->joins)
+	{
+		const TimeJoin *join = lfirst(lc);
+
+		if (join->keys == NIL || join->use.is_grouped)
+			return false;
+		foreach(key, join->keys)
+		{
+			const OpExpr *equality = ((JoinKey *) lfirst(key))->equality;
+
+			if (!op_hashjoinable(equality->opno, exprType(linitial(equality->args))))
+				return false;
+		}
+	}
+	return list_length(table_uses_find(definition)) == list_length(definition->joins);
+}
+
 /*
  * A definition whose query needs join_plan_parameters. "rows" is the size of a batch, and becomes the
  * size to plan for. "stand_ins" has for each source a query to read instead, or NULL.
+ *
+ * It may change the planner's settings. The caller takes that back once the query is planned.
  */
 const Definition *
 join_plan_narrow(const Definition *definition, Query *const *stand_ins, double *rows)
@@ -262,6 +291,8 @@ join_plan_narrow(const Definition *definition, Query *const *stand_ins, double *
 		if (stand_ins[join->source] != NULL)
 			put_in_place(lfirst(lc), stand_ins[join->source]);
 	}
+	if (joins_only_by_keys(definition))
+		sql_set(probes_all ? "enable_bitmapscan" : "enable_mergejoin", "off");
 	if (probes_all)
 		*rows = Min(*rows, FEW_ROWS);
 	return narrow;

@@ -19,6 +19,7 @@
 #include "pgstat.h"
 #include "port/pg_bitutils.h"
 #include "utils/builtins.h"
+#include "utils/guc.h"
 #include "utils/lsyscache.h"
 #include "utils/memutils.h"
 #include "utils/snapmgr.h"
@@ -27,6 +28,7 @@
 #include "stream/capture/inbox.h"
 #include "stream/capture/spool.h"
 #include "stream/join/join_plan.h"
+#include "stream/join/stage.h"
 #include "stream/step/admit.h"
 #include "stream/step/intake.h"
 #include "stream/definition/probe.h"
@@ -66,8 +68,7 @@ struct Intake
 	PlannedStmt *clock_plan; /* for those, once it is needed */
 	bool failed;			 /* a row of the batch has */
 	PlannedStmt *staging_plan;
-	Tuplestorestate *staged; /* only if the plan is no plain scan */
-	TupleTableSlot *staged_row;
+	Stage *staged;		  /* only if the plan is no plain scan */
 	Snapshot lookups;	  /* NULL for the active one */
 	Unmatched *unmatched; /* once a row has come to nothing */
 	Gate gate;			  /* if the query has a join on time */
@@ -176,6 +177,7 @@ plan_input(Intake *intake, double rows)
 {
 	const Definition *definition = intake->step->definition;
 	const RowJudge *judge = intake->admission.judge;
+	int settings = NewGUCNestLevel();
 	Query *query;
 	PlannedStmt *plan;
 
@@ -192,6 +194,7 @@ plan_input(Intake *intake, double rows)
 	if (!rowscan_is(plan->planTree) &&
 		(spec_needs_arrival_order(definition->spec) || admit_gives_own_times(definition)))
 		plan = subplan_plan(in_arrival_order(query), &intake->source, intake->columns);
+	AtEOXact_GUC(true, settings);
 	return plan;
 }
 
@@ -224,11 +227,7 @@ intake_plan(Intake *intake, double rows)
 	top = intake->plan->planTree;
 	intake->admission.joins = !rowscan_is(top);
 	if (intake->admission.joins)
-	{
-		intake->staged = tuplestore_begin_heap(false, false, work_mem);
-		intake->staged_row =
-			MakeSingleTupleTableSlot(ExecTypeFromTL(top->targetlist), &TTSOpsMinimalTuple);
-	}
+		intake->staged = stage_create(ExecTypeFromTL(top->targetlist));
 
 	if (step->definition->timing != TIMING_EVENT || step->policy.read_only ||
 		(intake->admission.judge != NULL && span_is_empty(intake->admission.judge->observed)))
@@ -350,7 +349,7 @@ stage_rows(void *argument)
 	while ((row = subplan_next(run)) != NULL)
 	{
 		use_row(intake, admit_check, row->tts_values, row->tts_isnull);
-		tuplestore_puttupleslot(intake->staged, row);
+		stage_add(intake->staged, row);
 	}
 	subplan_end(run);
 }
@@ -364,8 +363,7 @@ stage_joined_rows(void *argument)
 	while ((row = spool_next_joined(intake->spool)) != NULL)
 	{
 		use_row(intake, admit_check, row->tts_values, row->tts_isnull);
-		tuplestore_putvalues(intake->staged, row->tts_tupleDescriptor, row->tts_values,
-							 row->tts_isnull);
+		stage_add(intake->staged, row);
 	}
 }
 
@@ -373,20 +371,15 @@ static void
 take_staged_rows(void *argument)
 {
 	Intake *intake = argument;
-	TupleTableSlot *row = intake->staged_row;
+	int index = list_length(intake->plan->planTree->targetlist) - 1;
+	Datum *values;
+	bool *isnull;
 
-	while (!intake->full)
+	while (!intake->full && stage_next(intake->staged, &values, &isnull))
 	{
-		MemoryContext caller = MemoryContextSwitchTo(intake->context);
-		bool found = tuplestore_gettupleslot(intake->staged, true, false, row);
-
 		CHECK_FOR_INTERRUPTS();
-		MemoryContextSwitchTo(caller);
-		if (!found)
-			break;
-		slot_getallattrs(row);
-		intake->admission.current = DatumGetInt32(row->tts_values[row->tts_nvalid - 1]);
-		use_row(intake, admit_row, row->tts_values, row->tts_isnull);
+		intake->admission.current = DatumGetInt32(values[index]);
+		use_row(intake, admit_row, values, isnull);
 	}
 }
 
@@ -453,8 +446,7 @@ stage_and_take(Intake *intake, int from, int until)
 	intake->until = until;
 	intake->staging_plan =
 		rows == intake->batch->count ? intake->plan : plan_for_part(intake, rows);
-	ExecClearTuple(intake->staged_row);
-	tuplestore_clear(intake->staged);
+	stage_clear(intake->staged);
 	error = attempt(intake, is_joined ? stage_joined_rows : stage_rows);
 	suspect = intake->admission.current;
 
@@ -665,10 +657,7 @@ finish_reading(Intake *intake, int64 before)
 {
 	batch_flush(intake->batch);
 	if (intake->staged != NULL)
-	{
-		ExecClearTuple(intake->staged_row);
-		tuplestore_clear(intake->staged);
-	}
+		stage_clear(intake->staged);
 	return intake->rows - before;
 }
 
