@@ -35,6 +35,8 @@ measure pass title='A pass over all rows, emission included' against='`GROUP BY 
 # One row in a hundred has this state.
 RARE='v >= 990'
 
+MEASUREMENTS='time_weighted_avg(v)::float4, last_known(v)'
+
 # stream_of_kind KIND: SQL for the stream ours_1.
 stream_of_kind() {
 	case $1 in
@@ -43,6 +45,7 @@ stream_of_kind() {
 		state) new_stream ours_1 ours "state_window(ts, $RARE)" ;;
 		count) new_stream ours_1 ours "count_window(100, order_by => ts)" ;;
 		sliding) new_stream ours_1 ours "slidingwindow(ts, '1 min')" ;;
+		measured) AGGREGATES=$MEASUREMENTS new_stream ours_1 ours "tumble(ts, '1 min')" ;;
 		recording)
 			echo "SELECT windowing.record('ours_1', 'ours', 'ts', '{$keys}', '$RARE', every => NULL);
 				SELECT windowing.advance('ours_1');"
@@ -75,6 +78,7 @@ check_kind() {
 	case $1 in
 		state) differences "$select ours_1" "$select ($(stock_runs)) AS runs WHERE NOT upper_inf(during)" ;;
 		count) differences "$select ours_1" "$(stock_counts)" ;;
+		measured) differences "TABLE ours_1" "$(windowed "tumble(ts, '1 min')" theirs "$MEASUREMENTS")" ;;
 		sliding) check_sliding ours '1 min' ;;
 		recording)
 			differences "SELECT during, $keys FROM ours_1" \
@@ -121,6 +125,8 @@ measure_ten() {
 measure_ten state '`state_window`, with 1% of rows in another state' 1.5
 measure_ten recording 'a recording, with 1% of rows active' 2
 measure_ten count '`count_window` of 100, ordered' 1.5
+measure ten_measured title='The same for `tumble` with `time_weighted_avg` and `last_known`' \
+	against='`GROUP BY date_bin`, once' rows=$((ROWS / 2)) run='compare_ten measured'
 measure_ten sliding '`slidingwindow` of 1 min, with a result for each row' 12
 
 compare_total() {
