@@ -56,6 +56,9 @@ BEGIN
         WHEN 'state' THEN 'state_window(ts, up)'
         WHEN 'count' THEN format('count_window(5, %s, ts)', one_of('2', '5')) END;
     t.measures := one_of('count and sum', 'sparse sums', one_of('max', 'distinct and having'));
+    IF t.measures = 'max' AND is_fixed(t) AND seed % 4 > 1 THEN
+        t.measures := 'sum and avg';
+    END IF;
     t.filter := one_of(NULL, 'plain', 'failing');
     t.purges := seed % 2 = 0;
     t.on_late := CASE WHEN is_fixed(t) AND pick(5) = 0 THEN 'side_output' ELSE 'apply' END;
@@ -81,6 +84,7 @@ CREATE FUNCTION query_of(t trial, source text, safe bool) RETURNS text RETURN co
         WHEN 'sparse sums' THEN
             'count(v) FILTER (WHERE up) AS n, sum(trim_scale(v * 0.25)) FILTER (WHERE v < 60) AS total'
         WHEN 'max' THEN 'count(*) AS n, max(v) AS total'
+        WHEN 'sum and avg' THEN 'sum(v) AS n, avg(v) AS total'
         ELSE 'count(DISTINCT v) AS n, sum(v) AS total' END,
     'FROM', source,
     CASE WHEN t.lookup IS NOT NULL THEN 'JOIN teams ON teams.k = coalesce(ev.k, 0)' END,

@@ -1,4 +1,4 @@
--- Counts and exact sums follow a change by its difference, without reading the source.
+-- Counts and exact sums follow a change by its difference, without reading the source. So may min, max and avg.
 SET client_min_messages = warning;
 CREATE SCHEMA difference;
 SET search_path = difference, public;
@@ -163,5 +163,48 @@ UPDATE plans SET plan = 'newer';
 UPDATE ev SET v = v - 1 WHERE id IN (2, 5);
 SELECT FROM pass();
 SELECT * FROM s_live ORDER BY 1, 2;
+
+-- In a sealed window, a min and a max follow unless they lose their row, and an avg follows its sum.
+CALL start('k, count(*), sum(v), avg(v), min(v), max(v)');
+INSERT INTO ev VALUES (6, 3, 1, 15), (7, 4, 1, NULL), (8, 12, 1, 3), (9, 12, 1, 9);
+SELECT * FROM pass();
+UPDATE ev SET v = 26 WHERE id IN (2, 6);
+DELETE FROM ev WHERE id = 9;
+SELECT * FROM pass();
+SELECT * FROM s ORDER BY 1, 2;
+DELETE FROM ev WHERE id = 2;
+SELECT * FROM pass();
+
+-- A value that has come and gone is no maximum.
+INSERT INTO ev VALUES (10, 13, 1, 100);
+UPDATE ev SET v = 31 WHERE id = 10;
+SELECT * FROM pass();
+
+-- An avg of 0 does not say how many values it is of. An unsealed window has no row to follow.
+INSERT INTO ev VALUES (11, 5, 1, 0);
+SELECT * FROM pass();
+UPDATE ev SET v = 60 WHERE id = 5;
+SELECT * FROM pass();
+SELECT * FROM s_live ORDER BY 1, 2;
+
+-- Nor has one whose row the user has deleted, or a trigger has changed.
+DELETE FROM s WHERE during @> 11::bigint;
+INSERT INTO ev VALUES (13, 14, 1, 8);
+SELECT * FROM pass();
+CREATE FUNCTION in_tens() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN NEW.max := NEW.max / 10; RETURN NEW; END $$;
+CREATE TRIGGER in_tens BEFORE UPDATE ON s FOR EACH ROW EXECUTE FUNCTION in_tens();
+INSERT INTO ev VALUES (14, 14, 1, 9);
+SELECT FROM pass();
+INSERT INTO ev VALUES (15, 14, 1, 9);
+SELECT * FROM pass();
+SELECT * FROM s WHERE during @> 11::bigint;
+DROP TRIGGER in_tens ON s;
+
+-- A frozen window could not be computed again if it were in doubt, so it stays as it is.
+CALL purge(2);
+INSERT INTO ev VALUES (12, 6, 1, 99);
+SELECT FROM pass();
+SELECT max FROM s WHERE during @> 6::bigint;
+SELECT ts, v, late_reason FROM s_late;
 
 DROP SCHEMA difference CASCADE;

@@ -20,6 +20,7 @@ my $node = start_node(
 );
 my $ROWS = 20000;
 my $APPLY = q{on_late => 'apply', purge_after => NULL};
+my $NO_DIFFERENCE = ', bit_or(v) AS bits';    # so that a correction reads the source
 my $query;
 
 sub sql
@@ -285,7 +286,7 @@ note 'A large correction';
 sub begin_correction
 {
 	new_source($ROWS, 'indexed');
-	create('tumble(ts, 1000)', "$APPLY, changelog => true");
+	create('tumble(ts, 1000)', "$APPLY, changelog => true", $NO_DIFFERENCE);
 	await_rest();
 	sql(
 		q{CREATE OR REPLACE FUNCTION dawdle() RETURNS trigger LANGUAGE plpgsql
@@ -362,7 +363,7 @@ note 'Corrections without an index';
 # A scan that has taken a second is followed by a rest of nine. What must not happen meanwhile is only
 # checked if the machine is fast enough to look by then.
 new_source(2000);
-create('tumble(ts, 100)', "$APPLY, changelog => true");
+create('tumble(ts, 100)', "$APPLY, changelog => true", $NO_DIFFERENCE);
 await_rest();
 set_gate(1000);
 sql('UPDATE events SET v = 99 WHERE ts = 1005');

@@ -589,7 +589,7 @@ correction_is_due(const Correction *correction)
 
 	return correction->takes_postponed || !dirty_is_empty(triage->dirty) ||
 		   !dirty_is_empty(triage->amended) ||
-		   (triage->difference != NULL && difference_has_subtracted(triage->difference));
+		   (triage->difference != NULL && difference_may_doubt(triage->difference));
 }
 
 /* The stream has read exactly the source rows that this sees. It lasts until correction_finish. */

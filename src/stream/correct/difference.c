@@ -1,6 +1,6 @@
 /*
  * difference.c
- *		Corrects counts and exact sums by the rows that came and went, without the source.
+ *		Corrects windows by the rows that came and went, without the source.
  *
  * An unsealed window still has its slices. A row is added to its slice or subtracted from it, in the
  * step's store, and the step's sweep merges that with the stored slice as it does for new rows.
@@ -8,19 +8,24 @@
  * A sealed window has only its row in the result. Its rows go into a store of their own, so each
  * window that a sweep makes of that holds the net change, which is then added to the result's row.
  *
+ * That is all there is to counts and exact sums. A min, a max or an avg has no net change, and follows only
+ * in a sealed window. That store then adds up all rows, whichever way they went, and a second has those
+ * that went. See amend.c for what can be made of the two.
+ *
  * What a subtraction leaves is not always what the query gives: see subtract.c. Nor does a result without
  * count(*) say whether its window has any row left. In such doubt a window is marked dirty, to be computed
  * again. A frozen one cannot be, so it keeps the nearest answer (rule 15).
  */
 #include "postgres.h"
 
-#include "catalog/pg_type.h"
+#include "access/table.h"
 #include "nodes/nodeFuncs.h"
 #include "utils/fmgroids.h"
-#include "utils/fmgrprotos.h"
 #include "utils/memutils.h"
+#include "utils/rel.h"
 #include "utils/resowner.h"
 
+#include "accum/amend.h"
 #include "stream/catalog/frozen.h"
 #include "stream/correct/difference.h"
 #include "stream/state/note.h"
@@ -37,9 +42,19 @@ struct Difference
 	Step *step;
 	ResourceOwner resources;
 	Store *sealed;	/* the changes to sealed windows */
+	Store *gone;	/* the rows that went from those, unless all aggregates can subtract */
 	Dirty *reduced; /* where rows have been subtracted */
 	Dirty *dirty;
 };
+
+/* A sweep of Difference.gone. It is on the next window that has lost rows, if any. */
+typedef struct Losses
+{
+	Visit visit;
+	SelectList *select_list;
+	bool has_key;
+	bool has_window;
+} Losses;
 
 /* One sealed window's row, while its change is added to it. */
 typedef struct Amendment
@@ -49,10 +64,13 @@ typedef struct Amendment
 	ResultWriter *result;
 	SelectList *select_list;
 	Notes *notes;
-	const Aggref **measures; /* for each of the result's columns: its count or sum, or NULL */
+	const Aggref **measures; /* for each of the result's columns: its aggregate, or NULL */
+	Amender *amender;
 	Key row;
-	Key change;
-	Totals totals; /* of the row, with the change */
+	Losses losses;
+	GroupRow change;
+	GroupRow gone;
+	Amended amended; /* the row, with the change */
 } Amendment;
 
 /* The aggregates that the query calls, as it writes them. Those that follow only carry a column. */
@@ -91,18 +109,46 @@ is_own_in_some_branch(const Definition *definition, Expr *expression)
 	return false;
 }
 
-/* Are the windows independent of each other's rows, and is every aggregate a bare count or exact sum? */
-bool
-difference_is_possible(const Execution *execution)
+static const Aggref **
+find_measures(const Definition *definition)
+{
+	const Aggref **measures = palloc0(definition->columns->natts * sizeof(Aggref *));
+	List *called = called_aggregates(definition->spec);
+	ListCell *lc;
+
+	foreach(lc, definition->expressions)
+	{
+		if (list_member(called, lfirst(lc)))
+			measures[foreach_current_index(lc)] = lfirst(lc);
+	}
+	return measures;
+}
+
+/* Could a trigger make a result's row other than the query does? */
+static bool
+may_alter_rows(const Stream *stream)
+{
+	Relation result = table_open(stream->parts[PART_RESULT], AccessShareLock);
+	bool may = result->trigdesc != NULL && (result->trigdesc->trig_insert_before_row ||
+											result->trigdesc->trig_update_before_row);
+
+	table_close(result, NoLock);
+	return may;
+}
+
+/* The windows must be independent of each other's rows, and each aggregate a column of its own. */
+DifferenceReach
+difference_reach(const Execution *execution)
 {
 	const Definition *definition = execution->definition;
 	const WindowSpec *spec = definition->spec;
+	DifferenceReach reach = DIFFERENCE_EVERYWHERE;
 	List *called;
 	ListCell *lc;
 
 	if (!definition->shape->kind->rows_are_independent || definition->timing != TIMING_EVENT ||
 		definition->query->havingQual != NULL || execution->engine->kept != NULL)
-		return false;
+		return DIFFERENCE_NOWHERE;
 
 	called = called_aggregates(spec);
 	foreach(lc, spec->aggregates)
@@ -112,16 +158,22 @@ difference_is_possible(const Execution *execution)
 		Expr *output = list_nth(spec->outputs, ENGINE_FIRST_KEY + list_length(spec->keys) + place);
 
 		/* A carried column keeps its first value, so it must not be one that an update can change. */
-		if (place < list_length(called) ? !accum_can_subtract(aggregate)
+		if (place < list_length(called) ? !accum_can_combine(aggregate)
 										: is_own_in_some_branch(definition, output))
-			return false;
+			return DIFFERENCE_NOWHERE;
+		if (place < list_length(called) && !accum_can_subtract(aggregate))
+			reach = DIFFERENCE_IF_SEALED;
 	}
 	foreach(lc, definition->expressions)
 	{
 		if (!list_member(called, lfirst(lc)) && contains_any(lfirst(lc), called))
-			return false;
+			return DIFFERENCE_NOWHERE;
 	}
-	return true;
+	if (reach == DIFFERENCE_IF_SEALED &&
+		(engine_sees_across(execution->engine) || may_alter_rows(execution->stream) ||
+		 amender_create(find_measures(definition), definition->columns->natts) == NULL))
+		return DIFFERENCE_NOWHERE;
+	return reach;
 }
 
 static void
@@ -138,26 +190,29 @@ see_doubtful_slice(DoubtWatcher *watcher, Key key, const Slice *slice)
 
 /* "dirty" has the windows that will be computed again, and gets those that are in doubt. */
 Difference *
-difference_open(Step *step, Dirty *dirty)
+difference_open(Step *step, DifferenceReach reach, Dirty *dirty)
 {
 	Difference *difference = palloc(sizeof(Difference));
 
-	Assert(difference_is_possible(step->execution));
-	*difference = (Difference){.watcher = {see_doubtful_slice},
-							   .step = step,
-							   .resources = CurrentResourceOwner,
-							   .sealed = store_create(step->engine, 0),
-							   .reduced = dirty_create(step->engine->keys, MAX_REDUCED_SPANS),
-							   .dirty = dirty};
+	Assert(reach != DIFFERENCE_NOWHERE);
+	*difference =
+		(Difference){.watcher = {see_doubtful_slice},
+					 .step = step,
+					 .resources = CurrentResourceOwner,
+					 .sealed = store_create(step->engine, 0),
+					 .gone = reach == DIFFERENCE_IF_SEALED ? store_create(step->engine, 0) : NULL,
+					 .reduced = dirty_create(step->engine->keys, MAX_REDUCED_SPANS),
+					 .dirty = dirty};
 	return difference;
 }
 
-static Span
-extent_of_row(WindowShape *shape, const InputRow *row)
+static void
+note_reduced(Difference *difference, const InputRow *row)
 {
+	WindowShape *shape = difference->step->shape;
 	Slice slice = window_slice_of_row(shape, &row->time);
 
-	return shape->kind->extent(shape, &slice);
+	dirty_add(difference->reduced, row->key, shape->kind->extent(shape, &slice));
 }
 
 static void
@@ -167,8 +222,6 @@ take(Difference *difference, Store *store, const InputRow *row, int sign)
 	const Key *input = &row->input;
 
 	Assert(sign == 1 || sign == -1);
-	if (sign < 0)
-		dirty_add(difference->reduced, row->key, extent_of_row(difference->step->shape, row));
 	if (!(sign > 0 ? store_add : store_subtract)(store, row->time.time, input->values,
 												 input->isnull))
 		return;
@@ -180,16 +233,16 @@ take(Difference *difference, Store *store, const InputRow *row, int sign)
 }
 
 static void
-take_into_sealed(Difference *difference, const InputRow *row, int sign)
+take_into_own(Difference *difference, Store *store, const InputRow *row, int sign)
 {
 	/* Only the step's own store is told of an error, and this one must not go on without the row. */
 	PG_TRY();
 	{
-		take(difference, difference->sealed, row, sign);
+		take(difference, store, row, sign);
 	}
 	PG_CATCH();
 	{
-		(void) store_blame(difference->sealed, "a sum is out of range");
+		(void) store_blame(store, "a sum is out of range");
 		PG_RE_THROW();
 	}
 	PG_END_TRY();
@@ -202,7 +255,11 @@ take_into_sealed(Difference *difference, const InputRow *row, int sign)
 bool
 difference_take_sealed(Difference *difference, const InputRow *row, int sign)
 {
-	take_into_sealed(difference, row, sign);
+	if (sign < 0)
+		note_reduced(difference, row);
+	take_into_own(difference, difference->sealed, row, difference->gone != NULL ? 1 : sign);
+	if (sign < 0 && difference->gone != NULL)
+		take_into_own(difference, difference->gone, row, 1);
 	return sign > 0 || accum_row_is_finite(difference->step->engine->accums, row->input.values,
 										   row->input.isnull);
 }
@@ -211,16 +268,19 @@ difference_take_sealed(Difference *difference, const InputRow *row, int sign)
 void
 difference_take_slice(Difference *difference, const InputRow *row, int sign)
 {
+	Assert(difference->gone == NULL);
+	if (sign < 0)
+		note_reduced(difference, row);
 	take(difference, difference->step->store, row, sign);
 	if (sign < 0)
 		difference->step->watcher = &difference->watcher;
 }
 
-/* If so, windows may yet prove to be dirty, at difference_close or in the step's sweep. */
+/* May windows yet prove to be dirty, at difference_close or in the step's sweep? */
 bool
-difference_has_subtracted(const Difference *difference)
+difference_may_doubt(const Difference *difference)
 {
-	return !dirty_is_empty(difference->reduced);
+	return difference->gone != NULL || !dirty_is_empty(difference->reduced);
 }
 
 bool
@@ -232,46 +292,35 @@ difference_is_count(const Node *expression)
 		   (aggregate->aggfnoid == F_COUNT_ || aggregate->aggfnoid == F_COUNT_ANY);
 }
 
-static PGFunction
-addition_of(Oid type)
-{
-	switch (type)
-	{
-		case INT8OID:
-			return int8pl;
-		case NUMERICOID:
-			return numeric_add;
-		case MONEYOID:
-			return cash_pl;
-		case INTERVALOID:
-			return interval_pl;
-		default:
-			elog(ERROR, "unexpected type %u of a count or a sum", type);
-	}
-}
-
 static void
 add_change(void *argument)
 {
 	Amendment *amendment = argument;
-	Key row = amendment->row;
-	Key change = amendment->change;
 
-	amendment->totals = (Totals){0};
-	for (int i = 0; i < amendment->step->definition->columns->natts; i++)
-	{
-		const Aggref *measure = amendment->measures[i];
+	amendment->amended =
+		amender_apply(amendment->amender, (GroupRow){amendment->row.values, amendment->row.isnull},
+					  amendment->change, amendment->gone);
+}
 
-		if (measure != NULL && !change.isnull[i])
-		{
-			row.values[i] = row.isnull[i] ? change.values[i]
-										  : DirectFunctionCall2(addition_of(measure->aggtype),
-																row.values[i], change.values[i]);
-			row.isnull[i] = false;
-		}
-		if (measure != NULL && !row.isnull[i])
-			totals_add(&amendment->totals, measure, row.values[i]);
-	}
+/* Every window that has lost rows has changed, and the two sweeps come to those in the same order. */
+static bool
+is_on_window(const Losses *losses, const Visit *visit)
+{
+	const TimeRange *a = &losses->visit.swept.window.range;
+	const TimeRange *b = &visit->swept.window.range;
+
+	return losses->has_window && a->start == b->start && a->end == b->end && a->flags == b->flags;
+}
+
+/* Returns a data error's message. */
+static const char *
+compute_part(SelectList *select_list, const Visit *visit, GroupRow *part)
+{
+	const char *error;
+	TupleTableSlot *row = select_list_compute(select_list, visit, &error);
+
+	*part = row != NULL ? (GroupRow){row->tts_values, row->tts_isnull} : (GroupRow){0};
+	return error;
 }
 
 /* Makes the window's new row from "old", which is NULL if it had none. Returns a data error's message. */
@@ -279,15 +328,18 @@ static const char *
 compute_row(Amendment *amendment, const Visit *visit, const Key *old)
 {
 	Guard guard = amendment->step->engine->guard;
-	const char *error;
-	TupleTableSlot *change = select_list_compute(amendment->select_list, visit, &error);
+	Losses *losses = &amendment->losses;
+	const char *error = compute_part(amendment->select_list, visit, &amendment->change);
+	Key change = {amendment->change.values, amendment->change.isnull};
 
-	if (change == NULL)
+	amendment->gone = (GroupRow){0};
+	if (change.values != NULL && is_on_window(losses, visit))
+		error = compute_part(losses->select_list, &losses->visit, &amendment->gone);
+	if (change.values == NULL || error != NULL)
 		return error;
-	amendment->change = (Key){change->tts_values, change->tts_isnull};
 	for (int i = 0; i < amendment->step->definition->columns->natts; i++)
 	{
-		const Key *from = old != NULL ? old : &amendment->change;
+		const Key *from = old != NULL ? old : &change;
 
 		amendment->row.values[i] = from->values[i];
 		amendment->row.isnull[i] =
@@ -318,13 +370,17 @@ counts_all_rows(const Amendment *amendment)
 	return false;
 }
 
-/* Has a window without a row had rows all the same? It may have failed, or "retain" deleted it. */
+/*
+ * May a window without a row have had rows all the same? It may have failed, or "retain" deleted it. So
+ * may the user, which is not worth the risk if the window can be computed again in any case.
+ */
 static bool
 has_lost_row(const Amendment *amendment, const Visit *visit)
 {
 	const TimeRange *range = &visit->swept.window.range;
 
-	return range->start < amendment->step->progress->deleted_until ||
+	return amendment->difference->gone != NULL ||
+		   range->start < amendment->step->progress->deleted_until ||
 		   notes_has(amendment->notes, NOTE_FAILURE, visit->key, range);
 }
 
@@ -346,11 +402,12 @@ amend_window(Amendment *amendment, const Visit *visit)
 	Span times = window_times(step->shape, range);
 	bool is_frozen = frozen_overlaps(step->progress, times);
 	bool is_reduced = dirty_overlaps(difference->reduced, visit->key, times);
-	const Totals *totals = &amendment->totals;
+	const Totals *totals = &amendment->amended.totals;
 	const char *error;
 	bool exists;
 	bool is_lost;
 	bool is_empty;
+	bool is_in_doubt;
 	Key old;
 
 	if (!is_frozen && is_dirty(difference, visit->key, times))
@@ -359,14 +416,16 @@ amend_window(Amendment *amendment, const Visit *visit)
 	is_lost = visit->key_fits && !exists && has_lost_row(amendment, visit);
 	error = is_lost ? NULL : compute_row(amendment, visit, exists ? &old : NULL);
 	is_empty = !totals->has_any && counts_all_rows(amendment);
+	is_in_doubt =
+		amendment->amended.is_unknown || (is_reduced && (totals->is_in_doubt || !totals->has_any));
 
-	if (!is_frozen && (is_lost || error != NULL ||
-					   (is_reduced && !is_empty && (totals->is_in_doubt || !totals->has_any))))
+	Assert(!is_frozen || difference->gone == NULL);
+	if (!is_frozen && (is_lost || error != NULL || (is_in_doubt && !is_empty)))
 		dirty_add(difference->dirty, visit->key, times);
 	else if (error != NULL)
 		select_list_report(amendment->select_list, visit, error);
 	else if (!is_lost && !is_empty)
-		result_put(amendment->result, visit->key, range, amendment->row, exists, true);
+		result_put_found(amendment->result, visit->key, range, amendment->row, exists, true);
 	else if (exists)
 	{
 		TimeRange stored = result_range(step->shape, range);
@@ -382,7 +441,16 @@ amend_key(Amendment *amendment, Visit *visit, MemoryContext garbage)
 	Step *step = amendment->step;
 	const Marks *marks = &visit->watermark->before.marks;
 	int64 cutoff = retain_cutoff(step->stream, step->definition, marks->watermark);
+	Losses *losses = &amendment->losses;
+	Visit *lost = &losses->visit;
+	bool has_lost = losses->has_key && key_compare(step->engine->keys, lost->key, visit->key) == 0;
 
+	if (has_lost)
+	{
+		lost->key_fits = visit->key_fits;
+		sweep_limit(lost->sweep, TIME_MIN, marks->sealed, TIME_MAX);
+		losses->has_window = sweep_next_window(lost->sweep, &lost->swept);
+	}
 	sweep_limit(visit->sweep, TIME_MIN, marks->sealed, TIME_MAX);
 	while (sweep_next_window(visit->sweep, &visit->swept))
 	{
@@ -392,22 +460,13 @@ amend_key(Amendment *amendment, Visit *visit, MemoryContext garbage)
 			amend_window(amendment, visit);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(garbage);
+		if (is_on_window(losses, visit))
+			losses->has_window = sweep_next_window(lost->sweep, &lost->swept);
 	}
-}
-
-static const Aggref **
-find_measures(const Definition *definition)
-{
-	const Aggref **measures = palloc0(definition->columns->natts * sizeof(Aggref *));
-	List *called = called_aggregates(definition->spec);
-	ListCell *lc;
-
-	foreach(lc, definition->expressions)
-	{
-		if (list_member(called, lfirst(lc)))
-			measures[foreach_current_index(lc)] = lfirst(lc);
-	}
-	return measures;
+	if (losses->has_window)
+		elog(ERROR, "a window has lost rows, but has not changed");
+	if (has_lost)
+		losses->has_key = sweep_next_key(lost->sweep, &lost->key);
 }
 
 static void
@@ -415,18 +474,27 @@ amend_windows(Difference *difference, Step *step)
 {
 	StepContext context = step_context(step);
 	int width = step->definition->columns->natts;
+	const Aggref **measures = find_measures(step->definition);
 	Amendment amendment = {difference,
 						   step,
 						   result_open(step, false),
 						   select_list_create(step),
 						   notes_open(&context),
-						   find_measures(step->definition),
+						   measures,
+						   amender_create(measures, width),
 						   {palloc(width * sizeof(Datum)), palloc(width * sizeof(bool))}};
 	MemoryContext garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing window", ALLOCSET_DEFAULT_SIZES);
 	Visit visit = {.sweep = sweep_create(step->engine, store_finish(difference->sealed), NULL)};
+	Losses *losses = &amendment.losses;
 
 	step->execution->evaluating = true;
+	if (difference->gone != NULL)
+	{
+		losses->select_list = select_list_create(step);
+		losses->visit.sweep = sweep_create(step->engine, store_finish(difference->gone), NULL);
+		losses->has_key = sweep_next_key(losses->visit.sweep, &losses->visit.key);
+	}
 	while (sweep_next_key(visit.sweep, &visit.key))
 	{
 		MemoryContext caller = MemoryContextSwitchTo(garbage);
@@ -438,6 +506,13 @@ amend_windows(Difference *difference, Step *step)
 	}
 	step->execution->evaluating = false;
 
+	if (losses->has_key)
+		elog(ERROR, "a key has lost rows, but has not changed");
+	if (difference->gone != NULL)
+	{
+		sweep_end(losses->visit.sweep);
+		select_list_end(losses->select_list);
+	}
 	sweep_end(visit.sweep);
 	select_list_end(amendment.select_list);
 	notes_close(amendment.notes);
@@ -456,4 +531,6 @@ difference_close(Difference *difference)
 	if (store_next_arrival(difference->sealed) > 0)
 		amend_windows(difference, &revisit);
 	store_end(difference->sealed);
+	if (difference->gone != NULL)
+		store_end(difference->gone);
 }

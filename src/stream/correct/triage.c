@@ -5,7 +5,7 @@
  * There are three ways to deal with such a row, and one row may need several, as it may be in several
  * windows. In order of preference:
  *
- *	1. It is added to a window's counts and sums, or subtracted (difference.c). That needs no source, but
+ *	1. It is added to a window's aggregates, or subtracted (difference.c). That needs no source, but
  *	   unless the window is frozen, it must be certain what the window has counted.
  *	2. Its key and time are marked dirty, and its windows are later computed again from the source.
  *	3. The row is listed in the late table, and the window stays as it is.
@@ -17,6 +17,7 @@
 
 #include "stream/catalog/frozen.h"
 #include "stream/catalog/stream.h"
+#include "stream/correct/postponed.h"
 #include "stream/correct/triage.h"
 #include "stream/state/given_up.h"
 #include "stream/retain/retain.h"
@@ -94,7 +95,7 @@ prepare(Triage *triage)
 
 	if (triage->is_prepared)
 		return;
-	triage->can_subtract = difference_is_possible(triage->step->execution);
+	triage->reach = difference_reach(triage->step->execution);
 	triage->has_lookups = definition_has_lookups(definition);
 	triage->is_repeatable =
 		!triage->has_lookups && !contain_mutable_functions((Node *) definition->whole_query);
@@ -113,7 +114,7 @@ bool
 triage_can_subtract(Triage *triage)
 {
 	prepare(triage);
-	return triage->can_subtract;
+	return triage->reach == DIFFERENCE_EVERYWHERE;
 }
 
 /* A judge runs in a subtransaction and in a short-lived context. What it opens must outlast both. */
@@ -125,8 +126,8 @@ open_helpers(Triage *triage)
 	MemoryContext memory = MemoryContextSwitchTo(triage->memory);
 
 	CurrentResourceOwner = triage->resources;
-	if (triage->can_subtract && triage->difference == NULL)
-		triage->difference = difference_open(triage->step, triage->dirty);
+	if (triage->reach != DIFFERENCE_NOWHERE && triage->difference == NULL)
+		triage->difference = difference_open(triage->step, triage->reach, triage->dirty);
 	if ((scope_needs_gaps(triage->step->shape) || engine_sees_across(triage->step->engine)) &&
 		triage->undecided[source] == NULL)
 		triage->undecided[source] = undecided_create(triage->step);
@@ -164,7 +165,7 @@ mark_dirty(Triage *triage, const InputRow *row, Span span)
 static bool
 amends_meanwhile(const Triage *triage)
 {
-	return triage->postpones && triage->can_subtract && !triage->is_repeatable;
+	return triage->postpones && triage->reach == DIFFERENCE_EVERYWHERE && !triage->is_repeatable;
 }
 
 /* A changed row may have a partner now, but have had none when it arrived, and so be in no sum. */
@@ -179,7 +180,7 @@ takes_difference(const Judge *judge, const InputRow *row)
 		 (judge->kind != GROUP_INSERTED &&
 		  waiting_is_unsure(step->execution->waiting, step->definition, row->time.time))))
 		return false;
-	return judge->triage->can_subtract &&
+	return judge->triage->reach == DIFFERENCE_EVERYWHERE &&
 		   (judge->kind == GROUP_INSERTED || !judge->triage->has_lookups ||
 			!given_up_names(step->input->progress, step->definition, row->source, row->time.time));
 }
@@ -194,6 +195,21 @@ prefers_difference(const Judge *judge, const InputRow *row, Span times)
 	return (triage->is_repeatable || triage->postpones) && takes_difference(judge, row) &&
 		   triage->keeps_slices && times.since >= step->progress->counted_since &&
 		   accum_row_is_finite(step->engine->accums, row->input.values, row->input.isnull);
+}
+
+/*
+ * For sealed windows with a min, a max or an avg, which have these times. Unlike a sum, those need the changes
+ * in their order: so the whole inbox must have been read, and no earlier change be waiting.
+ */
+static bool
+amends_exactly(const Triage *triage, Span times)
+{
+	const Step *step = triage->step;
+
+	return triage->reach == DIFFERENCE_IF_SEALED && triage->is_repeatable && triage->keeps_slices &&
+		   !triage->postpones && !postponed_exist(step->progress) &&
+		   times.since >= step->progress->counted_since &&
+		   !frozen_overlaps(step->progress, times) && stream_applies_late(step->stream);
 }
 
 /* May the first of a row's windows, which has these rows and this sealing point, be another query's? */
@@ -230,6 +246,12 @@ correct_sealed_windows(Judge *judge, const InputRow *row, const Slice *slice)
 	fate = retain_has_expired(step, row->watermark, least) ? FATE_FROZEN : 0;
 
 	is_foreign = is_redefined(step, sealed, least);
+	if (!is_foreign && amends_exactly(triage, sealed))
+	{
+		open_helpers(triage);
+		(void) difference_take_sealed(triage->difference, row, triage_sign(judge->kind));
+		return fate;
+	}
 	by_difference =
 		!is_foreign && prefers_difference(judge, row, sealed) && stream_applies_late(step->stream);
 	if (!by_difference && !frozen_overlaps(step->progress, extent))

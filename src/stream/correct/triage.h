@@ -35,7 +35,7 @@ typedef struct Triage
 	/* The rest is triage.c's. */
 	MemoryContext memory;
 	ResourceOwner resources;
-	bool can_subtract;
+	DifferenceReach reach;
 	bool is_repeatable; /* the query makes the same of a row as when it counted it */
 	bool has_lookups;
 	bool keys_are_own; /* they follow from a source row alone */

@@ -380,12 +380,11 @@ result_find(ResultWriter *result, Key key, const TimeRange *range, Row *row)
 	return find_old_row(result, key, range);
 }
 
-/* Inserts a window's row, or updates the one that it has. A row that was sealed stays sealed. */
+/* As result_put, straight after result_find has told whether the window has a row. */
 void
-result_put(ResultWriter *result, Key key, const TimeRange *range, Row row, bool may_exist,
-		   bool is_sealed)
+result_put_found(ResultWriter *result, Key key, const TimeRange *range, Row row, bool exists,
+				 bool is_sealed)
 {
-	bool exists = may_exist && find_old_row(result, key, range);
 	bool was_published = exists && is_published(result, key, range);
 	bool is_final = is_sealed && !was_published && finalize(result, key, range, row);
 	Progress *progress = result->step->progress;
@@ -415,6 +414,15 @@ result_put(ResultWriter *result, Key key, const TimeRange *range, Row row, bool 
 	}
 	else if (is_final)
 		record_change(result, "seal", row, true);
+}
+
+/* Inserts a window's row, or updates the one that it has. A row that was sealed stays sealed. */
+void
+result_put(ResultWriter *result, Key key, const TimeRange *range, Row row, bool may_exist,
+		   bool is_sealed)
+{
+	result_put_found(result, key, range, row, may_exist && find_old_row(result, key, range),
+					 is_sealed);
 }
 
 /* Deletes a window's row, if it has one. */

@@ -23,6 +23,8 @@ extern bool result_same_row(TupleDesc columns, Key a, Key b);
 extern bool result_find(ResultWriter *result, Key key, const TimeRange *range, Key *row);
 extern void result_put(ResultWriter *result, Key key, const TimeRange *range, Key row,
 					   bool may_exist, bool is_sealed);
+extern void result_put_found(ResultWriter *result, Key key, const TimeRange *range, Key row,
+							 bool exists, bool is_sealed);
 extern void result_remove(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_add_tombstone(ResultWriter *result, Key key, const TimeRange *range);
 extern void result_retract(ResultWriter *result, Key key, const TimeRange *range);
