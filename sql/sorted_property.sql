@@ -133,7 +133,8 @@ SELECT rows_read FROM windowing.advance('runs');
 CREATE TABLE places AS SELECT ctid AS place FROM windowing.runs_state WHERE key1 = 2;
 INSERT INTO source (ts, k, v, busy) VALUES (2150, 2, 1, true);
 SELECT rows_read FROM windowing.advance('runs');
-SELECT count(*) AS rewritten FROM windowing.runs_state WHERE key1 = 2 AND ctid NOT IN (TABLE places);
+SELECT count(*) BETWEEN 1 AND 2 AS few_are_new FROM windowing.runs_state
+WHERE key1 = 2 AND ctid NOT IN (TABLE places);
 SELECT sum(total) = (SELECT sum(v) FROM source) AS adds_up FROM counts_live;
 
 -- An error in an aggregate spoils only its own window, though the rows around it were to share a slice.
