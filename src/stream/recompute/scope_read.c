@@ -272,6 +272,10 @@ bounds_of_state(const Step *step)
 		bounds.since = time_add(
 			time_add(shape->kind->open_start(shape, NULL, progress->clock.marks.sealed), -longest),
 			-longest);
+
+	/* A bundle goes only with its last part, and its first is in one window with that. */
+	if (shape->kind->is_settled != NULL)
+		bounds.since = window_rows_needed(shape, bounds).since;
 	return bounds;
 }
 
