@@ -54,7 +54,7 @@ compare_histories() {
 
 measure correct_one_sum title='Correcting one old row of counts and sums' \
 	against='a tenth of the history' target='<= 1.5' unit=buffers run='compare_histories sums'
-measure correct_one_max title='The same for `min` and `max`, which are computed again' \
+measure correct_one_max title='The same for `min` and `max`' \
 	against='a tenth of the history' target='<= 1.5' unit=buffers run='compare_histories extremes'
 
 # mean_time_of_call CALL SQL: each call comes after that SQL. One more warms the session.
