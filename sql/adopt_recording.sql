@@ -92,6 +92,32 @@ CALL feed($$(16, 'a', 'z', 0), (40, 'b', 'z', 0)$$);
 :windows
 :clear
 
+-- A table of current states no longer has the rows at 5 and 8, so only a later since keeps both outages.
+CREATE UNIQUE INDEX one_each ON beats (k);
+CALL start('adopt => false');
+CALL feed($$(1, 'a', 'z', 1)$$);
+UPDATE beats SET ts = 5, v = 0;
+UPDATE beats SET ts = 8, v = 1;
+UPDATE beats SET ts = 12, v = 0;
+SELECT FROM windowing.advance('down');
+:leave
+CALL start('adopt => true, since => 3');
+CALL start('adopt => true, since => 8');
+CALL start('adopt => true, since => 9');
+
+-- The versions at 12, 15 and 17 are gone before the first pass, and count all the same.
+UPDATE beats SET ts = 15, v = 1;
+UPDATE beats SET ts = 17, v = 0;
+UPDATE beats SET ts = 20, v = 1;
+SELECT FROM windowing.advance('down');
+:windows
+SELECT count(*) FROM windowing.verify('down');
+UPDATE beats SET ts = 22, v = 0;
+SELECT FROM windowing.advance('down');
+:windows
+:clear
+DROP INDEX one_each;
+
 -- Any other table is refused, and without one there is nothing to adopt.
 CREATE TABLE down_spans (k text, during int8range);
 CALL start('adopt => true');

@@ -16,6 +16,7 @@
 #include "utils/builtins.h"
 #include "utils/lsyscache.h"
 
+#include "stream/catalog/frozen.h"
 #include "stream/catalog/stream.h"
 #include "stream/ddl/alter.h"
 #include "stream/ddl/create.h"
@@ -29,6 +30,7 @@
 #define LEFT_COMMENT "A stream that adopts this table goes on after id "
 #define QUERY_COMMENT "The results were made by "
 #define HORIZON_COMMENT "The spans are whole from "
+#define PURGED_COMMENT "The source has all its rows from "
 
 static AttrNumber
 id_column(Oid table, TupleDesc own)
@@ -92,13 +94,43 @@ take_comment(const Stream *stream, const char *column, const char *beginning)
 	return comment;
 }
 
+/* The time after the last row that a recording's source has lost, or TIME_MIN. */
+static int64
+purged_until(const Stream *stream)
+{
+	const Progress *progress = &stream->progress;
+
+	if (!OidIsValid(stream->parts[PART_RECORDING]) || frozen_count(progress) == 0)
+		return TIME_MIN;
+	return Min(frozen_nth(progress, frozen_count(progress) - 1).until,
+			   time_add(progress->clock.greatest, 1));
+}
+
+/* Any other source may have been loaded again. */
+static void
+check_past_is_kept(const Stream *stream, const Definition *definition, int64 whole_since)
+{
+	if (option_since(&stream->options) >= whole_since || definition_is_cascade(definition) ||
+		!sources_all(definition, source_key_is_unique))
+		return;
+	ereport(ERROR, errcode(ERRCODE_OBJECT_NOT_IN_PREREQUISITE_STATE),
+			errmsg("a recording cannot adopt %s", stream_name(stream)),
+			errdetail("Its source is a table of current states, so only the spans have the past."),
+			errhint("Use a since of %s or later.",
+					sql_value_text(time_bound_type(definition->shape->range_type),
+								   Int64GetDatum(whole_since))));
+}
+
 /* If no stream has said otherwise, the adopted rows are taken for the query's own, and for all there were. */
 static void
-note_former_stream(Stream *stream)
+note_former_stream(Stream *stream, const Definition *definition)
 {
 	char *query = take_comment(stream, "late_reason", QUERY_COMMENT);
 	char *horizon = take_comment(stream, "late_at", HORIZON_COMMENT);
+	char *purged = take_comment(stream, "late_detail", PURGED_COMMENT);
 
+	if (purged != NULL)
+		check_past_is_kept(stream, definition, pg_strtoint64(purged + strlen(PURGED_COMMENT)));
 	if (query != NULL && strcmp(query, query_comment(stream)) != 0)
 		stream->progress.redefined_until = option_since(&stream->options);
 	if (horizon != NULL)
@@ -112,7 +144,7 @@ adopt_logs(Stream *stream, const Definition *definition)
 
 	if (adopt_log(stream, PART_LATE, "_late", late_own_columns(), &stream->progress.last_late_id))
 	{
-		note_former_stream(stream);
+		note_former_stream(stream, definition);
 		reshape_late(stream, definition);
 	}
 	foreach_result_log(log)
@@ -198,6 +230,9 @@ logs_leave(Stream *stream)
 	horizon = retain_horizon(stream);
 	if (horizon != TIME_MIN)
 		leave_comment(stream, "late_at", psprintf(HORIZON_COMMENT INT64_FORMAT, horizon));
+	if (purged_until(stream) != TIME_MIN)
+		leave_comment(stream, "late_detail",
+					  psprintf(PURGED_COMMENT INT64_FORMAT, purged_until(stream)));
 	foreach_result_log(log)
 	{
 		Definition *definition;

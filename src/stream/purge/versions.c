@@ -93,6 +93,32 @@ take_if_followed(RowJudge *judge, const InputRow *row)
  * come and gone since the recording was made. Call this before the source is read, as they are older.
  */
 void
+versions_read_gone(Step *step, RowJudge *judge)
+{
+	Inbox *inbox;
+
+	if (!source_has_current_states(step->stream, step->definition))
+		return;
+	inbox = versions_open_inbox(step, !step->policy.read_only);
+	(void) intake_read_groups(intake_create(step, judge, NULL), inbox, filter_gone, NULL);
+	inbox_close(inbox, false);
+}
+
+/* Counts those versions, and freezes their times. */
+void
+versions_purge_gone(Step *step)
+{
+	Inbox *inbox;
+
+	if (!source_has_current_states(step->stream, step->definition))
+		return;
+	inbox = versions_open_inbox(step, !step->policy.read_only);
+	input_count_read(step, purge_groups(step, inbox, filter_gone));
+	inbox_close(inbox, false);
+}
+
+/* Both, for a recording that begins with no spans. */
+void
 versions_read_first(Step *step)
 {
 	OldVersions old = {{.judge = take_if_followed,
@@ -102,12 +128,7 @@ versions_read_first(Step *step)
 						.observed = ALL_TIME,
 						.waiting = step->policy.read_only ? WAIT_SHOW : WAIT_KEEP},
 					   step};
-	Inbox *inbox;
 
-	if (!source_has_current_states(step->stream, step->definition))
-		return;
-	inbox = versions_open_inbox(step, !step->policy.read_only);
-	input_count_read(step, purge_groups(step, inbox, filter_gone));
-	(void) intake_read_groups(intake_create(step, &old.judge, NULL), inbox, filter_gone, NULL);
-	inbox_close(inbox, false);
+	versions_purge_gone(step);
+	versions_read_gone(step, &old.judge);
 }

@@ -12,6 +12,7 @@
 #include "utils/snapmgr.h"
 
 #include "stream/catalog/stream.h"
+#include "stream/purge/versions.h"
 #include "stream/recompute/neighbours.h"
 #include "stream/recompute/recompute_parts.h"
 #include "stream/recompute/resume.h"
@@ -129,7 +130,11 @@ read_source(Computing *computing, Snapshot source)
 	{
 		PushActiveSnapshot(source);
 		foreach_branch(step)
+		{
+			if (recomputation->policy->is_first)
+				versions_read_gone(step, &computing->judge);
 			(void) input_read_source(step, &computing->judge, source_condition(recomputation));
+		}
 		PopActiveSnapshot();
 	}
 	if (computing->resume != NULL)

@@ -15,11 +15,13 @@
  */
 #include "postgres.h"
 
+#include "access/xact.h"
 #include "utils/builtins.h"
 #include "utils/snapmgr.h"
 
 #include "stream/catalog/frozen.h"
 #include "stream/catalog/stream.h"
+#include "stream/purge/versions.h"
 #include "stream/recompute/refill.h"
 #include "stream/recompute/rewind.h"
 #include "stream/recompute/scope_read.h"
@@ -27,6 +29,7 @@
 #include "stream/step/emit.h"
 #include "stream/step/input.h"
 #include "stream/step/result_writer.h"
+#include "stream/step/source_scan.h"
 
 typedef struct Rewind
 {
@@ -299,15 +302,20 @@ rewind_if_adopted(Execution *execution)
 		sql_run("SELECT FROM ONLY %s LIMIT 1", stream_name(stream)) == 0)
 		return;
 
-	step = step_begin(execution, (StepPolicy){.reads_source = true, .read_only = true}, NULL);
-	drained = RegisterSnapshot(step->snapshot);
-	foreach_input(step)
-		input_discard_inbox(step);
-	step_end(step);
-
+	CommandCounterIncrement();
+	drained = RegisterSnapshot(source_scan_snapshot(stream));
 	stream->progress.layout = execution_layout(execution);
 	(void) rewind_run(execution, rewind_scope(execution, since, false), drained);
 	if (!scope_needs_gaps(execution->definition->shape))
 		fill_cut_slices(execution, since, drained);
+
+	/* This comes last, as the rows of frozen times would not have been read. */
+	step = step_begin(execution, (StepPolicy){.read_only = true}, drained);
+	foreach_input(step)
+	{
+		versions_purge_gone(step);
+		input_discard_inbox(step);
+	}
+	step_end(step);
 	UnregisterSnapshot(drained);
 }
