@@ -141,6 +141,63 @@ BEGIN
 END $$;
 SELECT call, closing.* FROM unnest(ARRAY['tumble(ts, 10)', 'hop(ts, 10, 30)', 'session(ts, 5)']) AS call, closing(call);
 
+-- Nor over the runs, counts, alarms and watermarks that are gone. Their cost rises and falls, so the dearest of
+-- twenty passes counts. Then rows come late, and go, among those that passes no longer look at.
+CREATE FUNCTION moving_on(setup text, state_of_i text, rows_each int, result text, answer text,
+                          OUT is_flat boolean, OUT wrong_rows bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    costs int[];
+BEGIN
+    TRUNCATE ev;
+    EXECUTE setup;
+    FOR i IN 1..140 LOOP
+        EXECUTE format('INSERT INTO ev SELECT 100 * i + 2 * j, nullif(k, 1), %s FROM (SELECT $1 AS i) AS pass,
+            generate_series(1, 6) AS k, generate_series(1, $2) AS j', state_of_i) USING i, rows_each;
+        costs := costs || buffers('s');
+    END LOOP;
+    is_flat := (SELECT max(cost) FROM unnest(costs[121:]) AS cost) <= 2 * (SELECT max(cost) FROM unnest(costs[21:40]) AS cost);
+    wrong_rows := differences(result, answer);
+
+    INSERT INTO ev VALUES (5001, 2, 7), (9001, NULL, 7), (13001, 3, 7);
+    UPDATE ev SET k = 7 WHERE k = 4 AND ts > 7000;
+    FOR i IN 150..152 LOOP
+        PERFORM windowing.advance('s');
+        wrong_rows := wrong_rows + differences(result, answer);
+        INSERT INTO ev SELECT 100 * i, nullif(k, 1), i % 2 FROM generate_series(1, 7) AS k;
+    END LOOP;
+    PERFORM windowing.advance('s');
+    wrong_rows := wrong_rows + differences(result, answer);
+END $$;
+CREATE FUNCTION moving_on(call text, options text, state_of_i text, rows_each int DEFAULT 1,
+                          OUT is_flat boolean, OUT wrong_rows bigint) LANGUAGE plpgsql AS $$
+DECLARE
+    query text := format('SELECT %s AS during, k, count(*) FROM ev GROUP BY 1, 2', call);
+BEGIN
+    SELECT * INTO is_flat, wrong_rows
+    FROM moving_on(format('SELECT windowing.create_stream(''s'', %L, every => NULL %s)', query, options),
+                   state_of_i, rows_each, 'SELECT during, k, count FROM s_live', query);
+    PERFORM windowing.drop_stream('s');
+END $$;
+SELECT call, options, moving_on.* FROM (VALUES
+    ('state_window(ts, v)', '', 'i % 2', 1),
+    ('state_window(ts, v)', ', watermark_delay => ''100 s''', '0', 20),
+    ('count_window(2, order_by => ts)', '', '0', 1),
+    ('tumble(ts, 100)', ', watermark_by => ''{k}''', '0', 1),
+    ('tumble(ts, 100)', ', watermark_by => ''{v}'', idle_timeout => ''1 day''', 'k', 1)) AS t (call, options, state, rows_each),
+    moving_on(call, options, state, rows_each);
+SELECT * FROM moving_on($$SELECT windowing.record('s', 'ev', 'ts', '{k}', 'v = 1', silent_after => '100000 s',
+        when_silent => 'inactive', every => NULL)$$, 'i % 2', 1,
+    'SELECT k, lower(during), upper(during) FROM s',
+    'SELECT k, ts, next FROM (SELECT *, lead(ts) OVER (PARTITION BY k ORDER BY ts) AS next FROM ev) AS rows WHERE v = 1');
+
+-- The notes that this takes go once no snapshot is older than the first.
+\set hollows 'SELECT count(*) FILTER (WHERE watermark_id = -11) AS of_keys, count(*) FILTER (WHERE watermark_id = -16) AS of_watermarks FROM windowing.s_spans_state'
+:hollows;
+UPDATE windowing.stream_progress SET hollows_xid = 3 WHERE hollows_xid <> 0;
+SELECT FROM windowing.advance('s');
+:hollows;
+SELECT FROM windowing.drop_stream('s');
+
 -- Many results at once go into each plain index in its own order.
 TRUNCATE ev;
 SELECT FROM windowing.create_stream('s', 'SELECT tumble(ts, 1) AS during, k, max(v) AS v FROM ev GROUP BY 1, 2',

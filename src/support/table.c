@@ -235,6 +235,7 @@ fetch_among_versions(Cursor *cursor, ScanDirection direction)
 									&call_again, NULL))
 			return true;
 	}
+	cursor->hidden += count;
 	return false;
 }
 
@@ -243,7 +244,7 @@ fetch_next(Cursor *cursor, ScanDirection direction)
 {
 	IndexScanDesc scan = cursor->scan;
 
-	if (!cursor->is_unique || !IsMVCCSnapshot(scan->xs_snapshot))
+	if (!IsMVCCSnapshot(scan->xs_snapshot))
 		return index_getnext_slot(scan, direction, cursor->row);
 	while (!cursor->is_at_end && (cursor->has_peeked || index_getnext_tid(scan, direction) != NULL))
 	{
@@ -252,8 +253,11 @@ fetch_next(Cursor *cursor, ScanDirection direction)
 			return true;
 
 		/* An entry that no one needs any more is being marked as dead, and will cost nothing next time. */
-		if (!scan->kill_prior_tuple && fetch_among_versions(cursor, direction))
+		if (scan->kill_prior_tuple)
+			continue;
+		if (cursor->is_unique && fetch_among_versions(cursor, direction))
 			return true;
+		cursor->hidden++;
 	}
 	return false;
 }

@@ -34,6 +34,8 @@ typedef struct Cursor
 	bool is_unique;	 /* a snapshot sees at most one of the rows that have equal index entries */
 	bool has_peeked; /* the scan is on an entry that has yet to be looked at */
 	bool is_at_end;	 /* or has found that there is none */
+	int64
+		hidden; /* counts the entries passed over that the snapshot does not see, but an older may */
 	StringInfoData versions; /* see fetch_among_versions */
 	int nconditions;
 	ScanKeyData conditions[FLEXIBLE_ARRAY_MEMBER];

@@ -110,6 +110,11 @@ static const struct
 	{"postponed_at", offsetof(Progress, postponed_at)},
 	{"forgotten_until", offsetof(Progress, forgotten_until)},
 	{"due_since", offsetof(Progress, due_since)},
+	{"alarm_since", offsetof(Progress, alarm_since)},
+	{"floor_since", offsetof(Progress, floor_since)},
+	{"wake_since", offsetof(Progress, wake_since)},
+	{"urgent_values", offsetof(Progress, urgent_values)},
+	{"hollows_xid", offsetof(Progress, hollows_xid)},
 };
 
 /* A row of either table, taken apart. */
@@ -554,6 +559,10 @@ catalog_new_progress(void)
 					  .deleted_until = TIME_MIN,
 					  .forgotten_until = TIME_MIN,
 					  .due_since = TIME_MIN,
+					  .alarm_since = TIME_MIN,
+					  .floor_since = TIME_MIN,
+					  .wake_since = DT_NOBEGIN,
+					  .urgent_values = TIME_MAX,
 					  .last_pass_at = DT_NOBEGIN,
 					  .queue_depth = TIME_MAX,
 					  .queue_seen_at = DT_NOBEGIN,

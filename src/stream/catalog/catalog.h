@@ -89,7 +89,6 @@ typedef struct Progress
 	int64 counted_since;   /* windows with older times may not have the source's rows as they are */
 	int64 redefined_until; /* windows that were sealed up to this may be those of another query */
 	int64 longest_window;  /* of those whose length follows from their rows; TIME_MAX if unknown */
-	int64 due_since;	   /* no slice under the stream's own watermark is due before this */
 	int64 last_number;	   /* given to a watermark or a chunk */
 	int64 next_arrival;
 	int64 last_change_id;
@@ -108,6 +107,14 @@ typedef struct Progress
 	RecentRows recent;
 	TimestampTz last_pass_at; /* that did anything */
 	TimestampTz timely_at;	  /* when it last read a row within max_future, or else its first row */
+
+	/* These keep scans away from the deleted rows that an old snapshot keeps. */
+	int64 due_since;		/* no slice under the stream's own watermark is due before this */
+	int64 alarm_since;		/* no alarm is set before this */
+	int64 floor_since;		/* no value of watermark_by has a lower floor */
+	TimestampTz wake_since; /* nor is to be woken earlier, unless it is urgent */
+	int64 urgent_values;	/* no more than these are; TIME_MAX if it is unknown */
+	int64 hollows_xid;		/* that noted the first of the hollows; 0 if there are none */
 
 	/* Of the rows without a partner. */
 	TimestampTz

@@ -267,7 +267,7 @@ waiting_store_rewrite(const Stream *stream, int join, TupleDesc old, TupleDesc n
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	Cursor *cursor = state_due_cursor(table.relation, snapshot);
 
-	state_seek_due(cursor, note_id_of_kind(NOTE_WAITING + join), TIME_MAX);
+	state_seek_due(cursor, notes_of_kind(NOTE_WAITING + join), TIME_MAX);
 	while (cursor_next(cursor, ForwardScanDirection))
 	{
 		TupleTableSlot *row = cursor->row;

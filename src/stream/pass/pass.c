@@ -183,12 +183,12 @@ emit_and_end(const Pass *pass, Step *step)
 	if (progress->resweep && !step->policy.ignores_state)
 		state_visit_all(step->stream, step->snapshot, step_add_marker, step);
 	else if (!step->policy.ignores_state)
-		state_visit_due(step->stream, watermarks_governing(step->watermarks, false), step->snapshot,
-						step_add_marker, step);
+		watermarks_visit_due(step->watermarks, step_add_marker, step);
 	emit_windows(step);
 	retain_results(step, pass->request.amend != NULL || pass->request.applies);
 	step_end(step);
 
+	execution->active |= hollows_expire(execution->stream);
 	execution->active |=
 		!progress->backfilled || progress->resweep || execution->counts.rows_read > 0;
 	progress->backfilled = true;

@@ -19,25 +19,29 @@ typedef struct AlarmVisit
 	void *argument;
 } AlarmVisit;
 
-static void
-copy_note(const Note *note, void *copy)
+static DueSince
+all_alarms(const Progress *progress)
 {
-	*(Note *) copy = *note;
+	return (DueSince){note_id_of_kind(NOTE_ALARM), progress->alarm_since};
 }
 
-/* TIME_MAX is never. The current memory context takes the garbage. */
-void
-alarm_set(Notes *notes, Key key, int64 time)
+/* TIME_MAX is never. Returns whether the progress has changed. The current memory context takes the garbage. */
+bool
+alarm_set(Notes *notes, Key key, int64 time, Progress *progress)
 {
-	Note old = {.serial = TIME_MAX};
+	Note old = {.kind = NOTE_ALARM, .key = key, .serial = TIME_MAX};
+	bool exists = notes_find(notes, &old);
 
-	notes_visit_key(notes, NOTE_ALARM, key, copy_note, &old);
 	if (old.serial == time)
-		return;
-	if (old.serial != TIME_MAX)
+		return false;
+	if (exists)
 		notes_delete(notes, old.place);
 	if (time != TIME_MAX)
 		notes_add(notes, &(Note){.kind = NOTE_ALARM, .key = key, .serial = time});
+	if (time >= progress->alarm_since)
+		return false;
+	progress->alarm_since = time;
+	return true;
 }
 
 static void
@@ -52,13 +56,16 @@ visit_alarm(const Note *note, void *context)
 void
 alarms_visit_due(const StepContext *context, SliceVisitor visitor, void *argument)
 {
+	Progress *progress = context->progress;
 	Notes *notes;
 
 	if (!context->engine->window->kind->falls_silent)
 		return;
+	progress->alarm_since =
+		state_least_due(context->stream, all_alarms(progress), context->snapshot);
 	notes = notes_open(context);
-	notes_visit_up_to(notes, NOTE_ALARM, context->progress->recording_clock, visit_alarm,
-					  &(AlarmVisit){visitor, argument});
+	notes_visit_between(notes, NOTE_ALARM, progress->alarm_since, progress->recording_clock,
+						visit_alarm, &(AlarmVisit){visitor, argument});
 	notes_close(notes);
 }
 
@@ -68,7 +75,7 @@ alarms_reach(const StepContext *context, int64 to, int64 *keys)
 {
 	if (!context->engine->window->kind->falls_silent || *keys == PACE_UNLIMITED)
 		return to;
-	return state_reach(context->stream, note_id_of_kind(NOTE_ALARM), to, keys, context->snapshot);
+	return state_reach(context->stream, all_alarms(context->progress), to, keys, context->snapshot);
 }
 
 /* TIME_MAX if there is none. */
@@ -76,7 +83,7 @@ int64
 alarms_earliest(const Stream *stream)
 {
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
-	int64 earliest = state_least_due(stream, note_id_of_kind(NOTE_ALARM), snapshot);
+	int64 earliest = state_least_due(stream, all_alarms(&stream->progress), snapshot);
 
 	UnregisterSnapshot(snapshot);
 	return earliest;

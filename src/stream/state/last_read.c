@@ -186,7 +186,7 @@ begin_calls(FunctionCallInfo fcinfo)
 	MemoryContextSwitchTo(caller);
 	table_end(&table);
 	call->has_notes =
-		state_least_due(stream, note_id_of_kind(NOTE_LAST_READ), SnapshotSelf) <= made_at;
+		state_least_due(stream, notes_of_kind(NOTE_LAST_READ), SnapshotSelf) <= made_at;
 	return call;
 }
 

@@ -25,7 +25,7 @@ timeout_after(TimestampTz time, int64 timeout, TimestampTz judged_at)
 static int64
 least_due(const Stream *stream, Snapshot snapshot)
 {
-	int64 own = state_least_due(stream, 0, snapshot);
+	int64 own = state_least_due(stream, state_own_due(stream), snapshot);
 	int64 below = state_least_due_downstream(stream, snapshot);
 
 	return Min(own, below);

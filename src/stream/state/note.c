@@ -47,6 +47,13 @@ note_id_of_kind(NoteKind kind)
 	return -1 - (int64) kind;
 }
 
+/* For a scan of them all by serial. */
+DueSince
+notes_of_kind(NoteKind kind)
+{
+	return (DueSince){note_id_of_kind(kind), TIME_MIN};
+}
+
 static int64
 number_of(NoteKind kind, const TimeRange *range)
 {
@@ -80,6 +87,33 @@ note_in(const TupleTableSlot *row, NoteKind kind)
 				  DatumGetInt64(row->tts_values[STATE_DUE]),
 				  (bytea *) DatumGetPointer(row->tts_values[STATE_DATA]),
 				  row->tts_tid};
+}
+
+/*
+ * For a kind of which a key has at most one note with some start. Finds it by those, and fills in the rest,
+ * which lasts until the next call. An old snapshot may keep any number of its versions.
+ */
+bool
+notes_find(Notes *notes, Note *note)
+{
+	Datum values[INDEX_MAX_KEYS] = {0};
+	bool isnull[INDEX_MAX_KEYS];
+	Cursor *cursor = notes->by_key;
+	bool found = false;
+
+	memset(isnull, true, sizeof(isnull));
+	state_seek(cursor, note->key.values != NULL ? note->key : (Key){values, isnull}, true,
+			   note->range.start, note->range.start);
+	cursor->is_unique = true;
+	while (!found && cursor_next(cursor, ForwardScanDirection))
+		found = DatumGetInt64(cursor->row->tts_values[STATE_WATERMARK_ID]) ==
+				note_id_of_kind(note->kind);
+	if (found)
+	{
+		*note = note_in(cursor->row, note->kind);
+		note->data = pg_detoast_datum_packed(note->data);
+	}
+	return found;
 }
 
 static void
@@ -117,16 +151,17 @@ notes_visit_at(Notes *notes, NoteKind kind, Key key, int64 start, NoteVisitor vi
 void
 notes_visit_all(Notes *notes, NoteKind kind, NoteVisitor visitor, void *context)
 {
-	notes_visit_up_to(notes, kind, TIME_MAX, visitor, context);
+	notes_visit_between(notes, kind, TIME_MIN, TIME_MAX, visitor, context);
 }
 
 /* In the order of their serials. */
 void
-notes_visit_up_to(Notes *notes, NoteKind kind, int64 serial, NoteVisitor visitor, void *context)
+notes_visit_between(Notes *notes, NoteKind kind, int64 least, int64 greatest, NoteVisitor visitor,
+					void *context)
 {
 	Cursor *cursor = state_due_cursor(notes->table.relation, notes->snapshot);
 
-	state_seek_due(cursor, note_id_of_kind(kind), serial);
+	state_seek_due(cursor, (DueSince){note_id_of_kind(kind), least}, greatest);
 	visit_rows(cursor, kind, visitor, context);
 	cursor_close(cursor);
 }
@@ -139,7 +174,7 @@ scan(const Stream *stream, NoteKind kind, Snapshot snapshot, ScanDirection direc
 	Cursor *cursor = state_due_cursor(table.relation, snapshot);
 	bool goes_on = true;
 
-	state_seek_due(cursor, note_id_of_kind(kind), TIME_MAX);
+	state_seek_due(cursor, notes_of_kind(kind), TIME_MAX);
 	while (goes_on && cursor_next(cursor, direction))
 	{
 		Note note = note_in(cursor->row, kind);
@@ -170,7 +205,7 @@ notes_scan_back(const Stream *stream, NoteKind kind, Snapshot snapshot, NoteScan
 bool
 notes_row_has_key(const TupleTableSlot *row)
 {
-	return DatumGetInt64(row->tts_values[STATE_WATERMARK_ID]) > note_id_of_kind(NOTE_JOIN);
+	return DatumGetInt64(row->tts_values[STATE_WATERMARK_ID]) > note_id_of_kind(NOTE_DUE_HOLLOWS);
 }
 
 /* The key must fit an index, or have no arrays. The current memory context takes the garbage. */
@@ -216,7 +251,7 @@ notes_delete_up_to(const Stream *stream, NoteKind kind, int64 serial)
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	Cursor *cursor = state_due_cursor(table.relation, snapshot);
 
-	state_seek_due(cursor, note_id_of_kind(kind), serial);
+	state_seek_due(cursor, notes_of_kind(kind), serial);
 	while (cursor_next(cursor, ForwardScanDirection))
 		simple_heap_delete(table.relation, &cursor->row->tts_tid);
 	cursor_close(cursor);

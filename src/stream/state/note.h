@@ -39,7 +39,13 @@ typedef enum NoteKind
 	NOTE_CHANGED = 8,
 	NOTE_VERSION = 9,
 
-	/* These two are about no key. The marks of the join to the source that "serial" numbers. */
+	/* The positions at which the key has no rows: see hollows.c. */
+	NOTE_KEY_HOLLOWS = 10,
+
+	/* The rest are about no key. When no slices are due under the watermark that range.start numbers. */
+	NOTE_DUE_HOLLOWS = 15,
+
+	/* The marks of the join to the source that "serial" numbers. */
 	NOTE_JOIN = 16,
 
 	/* Rows that wait for their partners. The number of the joined source is added to it. */
@@ -58,6 +64,16 @@ typedef struct Note
 
 typedef struct Notes Notes;
 
+#define MAX_HOLLOWS 4
+
+typedef struct Hollows
+{
+	int count;
+	bool has_changed;
+	ItemPointerData place;	 /* of their note, if they have one */
+	Span spans[MAX_HOLLOWS]; /* in order, and apart */
+} Hollows;
+
 /* The note lasts until the visitor returns. The current memory context takes the garbage. */
 typedef void (*NoteVisitor)(const Note *note, void *context);
 
@@ -65,15 +81,17 @@ typedef void (*NoteVisitor)(const Note *note, void *context);
 typedef bool (*NoteScanner)(const Note *note, void *context);
 
 extern int64 note_id_of_kind(NoteKind kind);
+extern DueSince notes_of_kind(NoteKind kind);
 extern Notes *notes_open(const StepContext *context);
 extern bool notes_has(Notes *notes, NoteKind kind, Key key, const TimeRange *range);
+extern bool notes_find(Notes *notes, Note *note);
 extern void notes_visit_key(Notes *notes, NoteKind kind, Key key, NoteVisitor visitor,
 							void *context);
 extern void notes_visit_at(Notes *notes, NoteKind kind, Key key, int64 start, NoteVisitor visitor,
 						   void *context);
 extern void notes_visit_all(Notes *notes, NoteKind kind, NoteVisitor visitor, void *context);
-extern void notes_visit_up_to(Notes *notes, NoteKind kind, int64 serial, NoteVisitor visitor,
-							  void *context);
+extern void notes_visit_between(Notes *notes, NoteKind kind, int64 least, int64 greatest,
+								NoteVisitor visitor, void *context);
 extern void notes_scan(const Stream *stream, NoteKind kind, Snapshot snapshot, NoteScanner scanner,
 					   void *context);
 extern void notes_scan_back(const Stream *stream, NoteKind kind, Snapshot snapshot,
@@ -83,5 +101,14 @@ extern void notes_add(Notes *notes, const Note *note);
 extern void notes_delete(Notes *notes, ItemPointerData place);
 extern void notes_close(Notes *notes);
 extern void notes_delete_up_to(const Stream *stream, NoteKind kind, int64 serial);
+
+/* hollows.c */
+extern bool hollows_may_exist(const Progress *progress);
+extern void hollows_read(Hollows *hollows, Notes *notes, Note name);
+extern Span hollows_next_stretch(const Hollows *hollows, int64 from);
+extern void hollows_offer(Hollows *hollows, Span span, int64 hidden);
+extern void hollows_fill(Hollows *hollows, int64 time);
+extern void hollows_write(const Hollows *hollows, Notes *notes, Note name, Progress *progress);
+extern bool hollows_expire(Stream *stream);
 
 #endif /* WINDOWING_NOTE_H */

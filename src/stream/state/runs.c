@@ -163,7 +163,7 @@ runs_move_on(State *state)
 		if (find_run_before(state, wanted, loaded, &start, &before))
 		{
 			omit(state, loaded, start);
-			state_seek(state->slices, state->key, false, before, TIME_MAX);
+			state_skip_to(state, before);
 		}
 	}
 	state_next_row(state);

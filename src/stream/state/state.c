@@ -37,8 +37,9 @@ state_open(const StepContext *context)
 	state->chunks = state_cursor(state->table.relation, context->snapshot);
 
 	/* Rows in order of arrival cannot be numbered again, so checkpoints would be of no use. */
-	if (window_numbers_rows(state->shape->kind) && context->definition->timing == TIMING_EVENT)
-		state->notes = notes_open(context);
+	state->has_checkpoints =
+		window_numbers_rows(state->shape->kind) && context->definition->timing == TIMING_EVENT;
+	state->notes = notes_open(context);
 	state->garbage =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing state", ALLOCSET_DEFAULT_SIZES);
 	state->chunk_memory =
@@ -84,9 +85,11 @@ next_key(CellSource *source, Key *key)
 
 /* Call this for each key, before its first window. "until" and "fixed" are as for sweep_limit. */
 void
-state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 until, int64 fixed,
+state_enter_key(State *state, KeyPlan plan, Watermark *watermark, int64 until, int64 fixed,
 				bool key_fits)
 {
+	MemoryContext caller;
+
 	Assert(state->pending_bundle.count == 0 && state->pending_sheaf.count == 0 &&
 		   state->checkpoints == NIL);
 	Assert(plan.start.rows == 0 || window_numbers_rows(state->shape->kind));
@@ -113,6 +116,10 @@ state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 un
 	plan.carried.is_ignored = plan.use == STORED_IGNORED || !key_fits;
 	if (state->carried != NULL)
 		carried_enter_key(state->carried, state->key, &watermark->clock.marks, plan.carried);
+	caller = MemoryContextSwitchTo(state->garbage);
+	state_read_hollows(state);
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(state->garbage);
 	state->must_seek = plan.use <= STORED_ALL;
 	state->has_stored = false;
 }
@@ -234,7 +241,7 @@ seek_first(State *state)
 				   ? TIME_MIN
 				   : time_add(from, -state->step.progress->longest_window);
 	state->must_seek = false;
-	state_seek(state->slices, state->key, false, from, TIME_MAX);
+	state_skip_to(state, from);
 	state_next_row(state);
 }
 
@@ -253,7 +260,7 @@ skip_stored(State *state)
 		if (from > skipped && (state->shape->stretch > 0 || state->sheaves))
 			from = find_row_before(state, from);
 		if (from > skipped)
-			state_seek(state->slices, state->key, false, from, TIME_MAX);
+			state_skip_to(state, from);
 	}
 	state_next_row(state);
 }
@@ -448,8 +455,7 @@ state_close(State *state)
 {
 	cursor_close(state->slices);
 	cursor_close(state->chunks);
-	if (state->notes != NULL)
-		notes_close(state->notes);
+	notes_close(state->notes);
 	if (state->carried != NULL)
 		carried_close(state->carried);
 	table_end(&state->table);

@@ -32,7 +32,7 @@ typedef struct KeyPlan
 extern State *state_open(const StepContext *context);
 extern bool state_find_before(State *state, Key key, int64 time, Slice *slice);
 extern Sweep *state_sweep(State *state, Store *store);
-extern void state_enter_key(State *state, KeyPlan plan, const Watermark *watermark, int64 until,
+extern void state_enter_key(State *state, KeyPlan plan, Watermark *watermark, int64 until,
 							int64 fixed, bool key_fits);
 extern bool state_carry_into(State *state, Sweep *sweep, const Window *window);
 extern bool state_leave_key(State *state);
@@ -45,7 +45,7 @@ extern bool state_has_all_of(State *state, const SweptWindow *swept);
 typedef bool (*SliceChoice)(const Slice *slice, const void *context);
 
 extern Span state_slice_extent(WindowShape *shape, const Slice *slice);
-extern void state_discard(State *state, Key key, const Watermark *watermark, Span span,
+extern void state_discard(State *state, Key key, Watermark *watermark, Span span,
 						  SliceChoice is_chosen, const void *context);
 
 #endif /* WINDOWING_STATE_H */

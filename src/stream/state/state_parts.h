@@ -47,7 +47,7 @@ struct State
 	StepContext step;
 	WindowShape *shape;
 	Table table;
-	Notes *notes;	  /* only if rows are numbered */
+	Notes *notes;
 	Carried *carried; /* only if the engine has lines */
 	Cursor *slices;
 	Cursor *chunks;
@@ -57,10 +57,11 @@ struct State
 	CellSource *store_cells;
 	bool bundles; /* the stream can have them */
 	bool sheaves; /* likewise */
+	bool has_checkpoints;
 
 	/* The current key. */
 	Key key;
-	const Watermark *watermark;
+	Watermark *watermark;
 	bool may_write;
 	bool key_fits; /* in an index; if not, what is stored of it is deleted */
 	KeyPlan plan;
@@ -75,6 +76,9 @@ struct State
 	int row_slices;	 /* in the cursor's row */
 	int index;		 /* of that slice among them */
 	Slice stored;	 /* and the slice itself */
+	Hollows hollows; /* among the positions of its rows */
+	int64 stretch_until; /* where the cursor stops at one, or TIME_MAX */
+	int64 empty_since;	 /* no row lies between this position and the cursor's next row */
 	int skipped;
 	bool left_out;	 /* a stored slice has been skipped since the last cell */
 	List *unbundled; /* the parts of a bundle that have yet to be swept, last first */
@@ -99,16 +103,73 @@ state_outlook(const State *state, Slice *slice, const Marks *marks)
 	return outlook;
 }
 
+/* The current memory context takes the garbage of these two. */
+static inline void
+state_read_hollows(State *state)
+{
+	state->hollows = (Hollows){0};
+	state->empty_since = TIME_MIN;
+	if (hollows_may_exist(state->step.progress))
+		hollows_read(&state->hollows, state->notes,
+					 (Note){.kind = NOTE_KEY_HOLLOWS, .key = state->key});
+}
+
+static inline void
+state_write_hollows(State *state)
+{
+	if (state->hollows.has_changed)
+		hollows_write(&state->hollows, state->notes,
+					  (Note){.kind = NOTE_KEY_HOLLOWS, .key = state->key}, state->step.progress);
+	state->hollows.has_changed = false;
+}
+
+/* Keeps a row's position, and all before it, out of the hollows that the cursor has yet to find. */
+static inline void
+state_note_row_at(State *state, SlicePos pos)
+{
+	state->empty_since = Max(state->empty_since, span_of_instant(pos.major).until);
+}
+
+/* Starts the cursor on the key's rows from a position on. */
+static inline void
+state_seek_rows(State *state, int64 from)
+{
+	Span stretch = hollows_next_stretch(&state->hollows, from);
+
+	state->stretch_until = stretch.until;
+	state_seek(state->slices, state->key, false, stretch.since,
+			   stretch.until == TIME_MAX ? TIME_MAX : stretch.until - 1);
+}
+
+/* The same, where rows before the position are left out. */
+static inline void
+state_skip_to(State *state, int64 from)
+{
+	state->empty_since = Max(state->empty_since, from);
+	state_seek_rows(state, from);
+}
+
 /* Moves the cursor to the first slice of its next row. */
 static inline void
 state_next_row(State *state)
 {
-	state->has_stored = cursor_next(state->slices, ForwardScanDirection);
-	if (!state->has_stored)
-		return;
-	state->row_slices = state_row_count(state->slices->row);
-	state->index = 0;
-	state->stored = state_row_slice(state->slices->row, 0);
+	Cursor *cursor = state->slices;
+	Span passed = {state->empty_since, TIME_MAX};
+
+	cursor->hidden = 0;
+	while (!(state->has_stored = cursor_next(cursor, ForwardScanDirection)) &&
+		   state->stretch_until != TIME_MAX)
+		state_seek_rows(state, state->stretch_until);
+	if (state->has_stored)
+	{
+		state->row_slices = state_row_count(cursor->row);
+		state->index = 0;
+		state->stored = state_row_slice(cursor->row, 0);
+		passed.until = state->stored.pos.major;
+		state_note_row_at(state, state->stored.pos);
+	}
+	if (state->may_write && state->key_fits)
+		hollows_offer(&state->hollows, passed, cursor->hidden);
 }
 
 /* runs.c */

@@ -25,7 +25,6 @@
 #include "compat.h"
 #include "stream/catalog/stream.h"
 #include "stream/state/state_table.h"
-#include "stream/state/watermark_set.h"
 
 /* What an index entry may hold beside the key: a position, or a window. */
 #define INDEX_ENTRY_MARGIN 96
@@ -244,62 +243,32 @@ state_due_cursor(Relation table, Snapshot snapshot)
 					   true);
 }
 
-static void
-seek_due_between(Cursor *cursor, int64 watermark_id, int64 least, int64 greatest)
+void
+state_seek_due(Cursor *cursor, DueSince due, int64 watermark)
 {
-	cursor_set(cursor, 0, Int64GetDatum(watermark_id), false);
-	cursor_set(cursor, 1, Int64GetDatum(least), false);
-	cursor_set(cursor, 2, Int64GetDatum(greatest), false);
+	cursor_set(cursor, 0, Int64GetDatum(due.watermark_id), false);
+	cursor_set(cursor, 1, Int64GetDatum(due.since), false);
+	cursor_set(cursor, 2, Int64GetDatum(watermark), false);
 	cursor_start(cursor);
 }
 
-void
-state_seek_due(Cursor *cursor, int64 watermark_id, int64 watermark)
-{
-	seek_due_between(cursor, watermark_id, TIME_MIN, watermark);
-}
-
-/* The same, but past the entries of slices that are long gone, all of which an old snapshot keeps. */
-static void
-seek_still_due(Cursor *cursor, const Stream *stream, int64 watermark_id, int64 watermark)
-{
-	seek_due_between(cursor, watermark_id,
-					 watermark_id == 0 ? stream->progress.due_since : TIME_MIN, watermark);
-}
-
 /*
- * Visits the slices that these Watermarks have reached in this step. Its first stands for a sheaf. The
- * snapshot must see all that are stored.
+ * Visits the slices that a watermark has reached. Its first stands for a sheaf. Returns a time before which
+ * none is due.
  */
-void
-state_visit_due(Stream *stream, const List *watermarks, Snapshot snapshot, SliceVisitor visitor,
-				void *context)
+int64
+state_visit_due(Cursor *cursor, DueSince due, int64 watermark, MemoryContext garbage,
+				SliceVisitor visitor, void *context)
 {
-	MemoryContext garbage =
-		AllocSetContextCreate(CurrentMemoryContext, "windowing due slices", ALLOCSET_SMALL_SIZES);
-	Table table = table_begin(stream->parts[PART_STATE], false);
-	Cursor *cursor = state_due_cursor(table.relation, snapshot);
-	ListCell *lc;
+	int64 least = watermark;
 
-	foreach(lc, watermarks)
+	state_seek_due(cursor, due, watermark);
+	while (cursor_next(cursor, ForwardScanDirection))
 	{
-		const Watermark *watermark = lfirst(lc);
-		int64 least = watermark->clock.marks.watermark;
-
-		if (watermark->clock.marks.watermark == watermark->before.marks.watermark)
-			continue;
-		seek_still_due(cursor, stream, watermark->id, watermark->clock.marks.watermark);
-		while (cursor_next(cursor, ForwardScanDirection))
-		{
-			least = Min(least, DatumGetInt64(cursor->row->tts_values[STATE_DUE]));
-			visit_row(cursor->row, 1, garbage, visitor, context);
-		}
-		if (watermark->id == 0)
-			stream->progress.due_since = least;
+		least = Min(least, DatumGetInt64(cursor->row->tts_values[STATE_DUE]));
+		visit_row(cursor->row, 1, garbage, visitor, context);
 	}
-	cursor_close(cursor);
-	table_end(&table);
-	MemoryContextDelete(garbage);
+	return least;
 }
 
 /* Visits the slices of the keys that begin with "count" values. */
@@ -350,13 +319,13 @@ state_visit_all(const Stream *stream, Snapshot snapshot, SliceVisitor visitor, v
 
 /* How far a watermark can rise towards "to" if about so many slices may be due. Counts those off. */
 int64
-state_reach(const Stream *stream, int64 watermark_id, int64 to, int64 *slices, Snapshot snapshot)
+state_reach(const Stream *stream, DueSince from, int64 to, int64 *slices, Snapshot snapshot)
 {
 	Table table = table_begin(stream->parts[PART_STATE], false);
 	Cursor *cursor = state_due_cursor(table.relation, snapshot);
 	int64 reached = TIME_MIN;
 
-	seek_still_due(cursor, stream, watermark_id, Min(to, TIME_MAX - 1));
+	state_seek_due(cursor, from, Min(to, TIME_MAX - 1));
 	while (cursor_next(cursor, ForwardScanDirection))
 	{
 		int64 due = DatumGetInt64(cursor->row->tts_values[STATE_DUE]);
@@ -378,13 +347,13 @@ state_reach(const Stream *stream, int64 watermark_id, int64 to, int64 *slices, S
 
 /* The least value of a watermark at which one of its slices is due, or TIME_MAX. */
 int64
-state_least_due(const Stream *stream, int64 watermark_id, Snapshot snapshot)
+state_least_due(const Stream *stream, DueSince from, Snapshot snapshot)
 {
 	Table table = table_begin(stream->parts[PART_STATE], false);
 	Cursor *cursor = state_due_cursor(table.relation, snapshot);
 	int64 due = TIME_MAX;
 
-	seek_still_due(cursor, stream, watermark_id, TIME_MAX - 1);
+	state_seek_due(cursor, from, TIME_MAX - 1);
 	if (cursor_next(cursor, ForwardScanDirection))
 		due = DatumGetInt64(cursor->row->tts_values[STATE_DUE]);
 	cursor_close(cursor);
@@ -438,7 +407,7 @@ state_least_due_downstream(const Stream *stream, Snapshot snapshot)
 
 		if (!below->paused && stream_is_whole(below))
 		{
-			int64 own = state_least_due(below, 0, snapshot);
+			int64 own = state_least_due(below, state_own_due(below), snapshot);
 			int64 further = state_least_due_downstream(below, snapshot);
 
 			least = Min(least, Min(own, further));

@@ -70,6 +70,12 @@ put_row(State *state, ItemPointer old, SlicePos pos, StateRowKind kind, int64 du
 	Assert(!state->step.read_only);
 	Assert(state->watermark->id >= 0);
 	state->step.progress->due_since = Min(state->step.progress->due_since, due);
+	hollows_fill(&state->watermark->hollows, due);
+	if (kind != ROW_OF_CHUNK)
+	{
+		hollows_fill(&state->hollows, pos.major);
+		state_note_row_at(state, pos);
+	}
 	SET_VARSIZE(state->buffer.data, state->buffer.len);
 	memcpy(values + STATE_KEYS, state->key.values, nkeys * sizeof(Datum));
 	memcpy(isnull + STATE_KEYS, state->key.isnull, nkeys * sizeof(bool));
@@ -353,22 +359,22 @@ consider_checkpoint(State *state, const Cell *cell)
 	state->numbered = (Checkpoint){time_add(slice->last, 1), number + slice->rows};
 }
 
-/* Writes the current key's pending slices and new checkpoints. */
+/* Writes the current key's pending slices, its hollows and its new checkpoints. */
 void
 state_end_key(State *state)
 {
+	MemoryContext caller;
+
 	write_pending(state);
 	write_sheaf(state);
+	caller = MemoryContextSwitchTo(state->garbage);
+	state_write_hollows(state);
 	if (state->checkpoints != NIL)
-	{
-		MemoryContext caller = MemoryContextSwitchTo(state->garbage);
-
 		checkpoints_save(state->notes, state->key, state->checkpoints);
-		MemoryContextSwitchTo(caller);
-		MemoryContextReset(state->garbage);
-		list_free_deep(state->checkpoints);
-		state->checkpoints = NIL;
-	}
+	MemoryContextSwitchTo(caller);
+	MemoryContextReset(state->garbage);
+	list_free_deep(state->checkpoints);
+	state->checkpoints = NIL;
 }
 
 /*
@@ -405,7 +411,7 @@ state_retire(void *context, Sweep *sweep, Cell *cell)
 	record_length(state, slice);
 	if (!state->key_fits)
 		slice->fate = SLICE_DROP;
-	else if (state->notes != NULL)
+	else if (state->has_checkpoints)
 		consider_checkpoint(state, cell);
 	joins_bundle = can_bundle(state, slice);
 	if (!joins_bundle || cell->after_gap)
@@ -531,7 +537,7 @@ discard_row(State *state, Span span, SliceChoice is_chosen, const void *context)
  * at once, so the caller must go on to sweep all of the key's, under a later snapshot.
  */
 void
-state_discard(State *state, Key key, const Watermark *watermark, Span span, SliceChoice is_chosen,
+state_discard(State *state, Key key, Watermark *watermark, Span span, SliceChoice is_chosen,
 			  const void *context)
 {
 	MemoryContext caller = MemoryContextSwitchTo(state->garbage);
@@ -540,6 +546,7 @@ state_discard(State *state, Key key, const Watermark *watermark, Span span, Slic
 	state->key = key;
 	state->watermark = watermark;
 	state->plan.use = STORED_ALL;
+	state_read_hollows(state);
 	state_seek(state->slices, key, false, TIME_MIN, TIME_MAX);
 	while (cursor_next(state->slices, ForwardScanDirection))
 	{
@@ -547,5 +554,6 @@ state_discard(State *state, Key key, const Watermark *watermark, Span span, Slic
 			simple_heap_delete(state->table.relation, &state->slices->row->tts_tid);
 		MemoryContextReset(state->garbage);
 	}
+	state_write_hollows(state);
 	MemoryContextSwitchTo(caller);
 }

@@ -18,6 +18,7 @@
 #include "postgres.h"
 
 #include "miscadmin.h"
+#include "utils/memutils.h"
 #include "utils/timestamp.h"
 
 #include "stream/capture/writers.h"
@@ -99,7 +100,7 @@ watermarks_open(const StepContext *context)
 	all->buffer.values = palloc(INDEX_MAX_KEYS * sizeof(Datum));
 	all->buffer.isnull = palloc(INDEX_MAX_KEYS * sizeof(bool));
 	if (context->stream->watermark_columns != NIL)
-		all->set = watermark_set_open(context);
+		all->set = watermark_set_open(context, all->by_key);
 	if (context->stream->nsources > 1)
 		open_sources(all);
 	return all;
@@ -411,12 +412,51 @@ floor_of(const Watermarks *all, const Watermark *value)
 static int64
 least_floor(Watermarks *all)
 {
-	int64 least = all->set != NULL ? watermark_set_stored_floor(all->set) : TIME_MAX;
+	int64 least = TIME_MAX;
 	ListCell *lc;
 
 	foreach(lc, values_of(all))
 		least = Min(least, floor_of(all, lfirst(lc)));
-	return least;
+	return all->set != NULL ? watermark_set_lower_floor(all->set, least) : least;
+}
+
+static DueSince
+due_of(const Watermarks *all, const Watermark *watermark)
+{
+	if (watermark->id == 0)
+		return state_own_due(all->step.stream);
+	return (DueSince){watermark->id, hollows_next_stretch(&watermark->hollows, TIME_MIN).since};
+}
+
+/* Visits the slices that the watermarks have reached in this step, which has stored none yet. */
+void
+watermarks_visit_due(Watermarks *all, SliceVisitor visitor, void *context)
+{
+	Table table = table_begin(all->step.stream->parts[PART_STATE], false);
+	Cursor *cursor = state_due_cursor(table.relation, all->step.snapshot);
+	List *governing = watermarks_governing(all, false);
+	MemoryContext garbage =
+		AllocSetContextCreate(CurrentMemoryContext, "windowing due slices", ALLOCSET_SMALL_SIZES);
+	ListCell *lc;
+
+	foreach(lc, governing)
+	{
+		Watermark *watermark = lfirst(lc);
+		int64 reached = watermark->clock.marks.watermark;
+		int64 since;
+
+		if (reached == watermark->before.marks.watermark)
+			continue;
+		cursor->hidden = 0;
+		since = state_visit_due(cursor, due_of(all, watermark), reached, garbage, visitor, context);
+		if (watermark->id == 0)
+			all->step.progress->due_since = since;
+		else
+			hollows_offer(&watermark->hollows, (Span){TIME_MIN, since}, cursor->hidden);
+	}
+	MemoryContextDelete(garbage);
+	cursor_close(cursor);
+	table_end(&table);
 }
 
 /* Would a window close, here or downstream, if a watermark rose to this? */
@@ -425,7 +465,7 @@ watermarks_would_close(Watermarks *all, const Watermark *watermark, int64 to)
 {
 	const StepContext *step = &all->step;
 
-	if (state_least_due(step->stream, watermark->id, step->snapshot) <= to)
+	if (state_least_due(step->stream, due_of(all, watermark), step->snapshot) <= to)
 		return true;
 	return watermark == &all->own && state_least_due_downstream(step->stream, step->snapshot) <= to;
 }
@@ -479,8 +519,8 @@ watermarks_approach(Watermarks *all, Watermark *watermark, int64 to, Leeway *lee
 	bool is_there;
 
 	if (leeway->slices != PACE_UNLIMITED && allowed > watermark->clock.marks.watermark)
-		allowed =
-			state_reach(step->stream, watermark->id, allowed, &leeway->slices, step->snapshot);
+		allowed = state_reach(step->stream, due_of(all, watermark), allowed, &leeway->slices,
+							  step->snapshot);
 	watermarks_raise(all, watermark, allowed);
 	is_there = watermark->clock.marks.watermark >= Min(to, TIME_MAX - 1);
 	leeway->was_short |= !is_there;
@@ -682,7 +722,7 @@ wake_at(Watermarks *all, const Watermark *value, Snapshot snapshot)
 		return idle_at(all, clock);
 
 	/* When time, running on, will reach the first of its slices that is due. */
-	due = all->by_key ? state_least_due(all->step.stream, value->id, snapshot) : TIME_MAX;
+	due = all->by_key ? state_least_due(all->step.stream, due_of(all, value), snapshot) : TIME_MAX;
 	return watermarks_run_on_to(&all->step.units, clock, due);
 }
 

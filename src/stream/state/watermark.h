@@ -39,6 +39,7 @@ extern Watermark *watermarks_own(Watermarks *all);
 extern int64 watermarks_time_reached(Watermarks *all);
 extern Watermark *watermarks_of_key(Watermarks *all, Key key);
 extern List *watermarks_governing(Watermarks *all, bool every_one);
+extern void watermarks_visit_due(Watermarks *all, SliceVisitor visitor, void *context);
 extern bool watermarks_would_close(Watermarks *all, const Watermark *watermark, int64 to);
 extern bool watermarks_approach(Watermarks *all, Watermark *watermark, int64 to, Leeway *leeway);
 extern bool watermarks_propose(Watermarks *all, bool wait_is_over, Leeway *leeway);

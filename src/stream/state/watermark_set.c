@@ -4,6 +4,9 @@
  *
  * There may be millions, so a step loads only those that it meets a row of, or that an index says
  * are due. It writes back only those that changed.
+ *
+ * An old snapshot keeps each version of each row in the indexes. So the progress says from where to scan
+ * them, and how many rows are "urgent": to be woken at once, at a time that is always the same.
  */
 #include "postgres.h"
 
@@ -40,9 +43,11 @@ struct WatermarkSet
 {
 	StepContext step;
 	MemoryContext context;
+	Progress *bounds; /* for the scans; a read-only step, whose snapshot may be old, has its own */
 	KeyDesc *desc;
 	Table table;
 	Cursor *by_value;
+	Notes *notes; /* for the hollows, if each value has its own slices */
 	RBTree *tree;
 	List *members;
 	Watermark *recent;
@@ -86,9 +91,11 @@ static Cursor *
 open_by_value(Relation relation, Snapshot snapshot)
 {
 	int count = RelationGetNumberOfAttributes(relation) - COLUMN_VALUES;
+	Cursor *cursor = cursor_open(relation, table_index(relation, COLUMN_VALUES, count, NIL),
+								 snapshot, count, false, false);
 
-	return cursor_open(relation, table_index(relation, COLUMN_VALUES, count, NIL), snapshot, count,
-					   false, false);
+	cursor->is_unique = true;
+	return cursor;
 }
 
 static bool
@@ -101,7 +108,7 @@ find_value(Cursor *cursor, Key value)
 }
 
 WatermarkSet *
-watermark_set_open(const StepContext *context)
+watermark_set_open(const StepContext *context, bool by_key)
 {
 	WatermarkSet *set = palloc0(sizeof(WatermarkSet));
 	TupleDesc values = watermark_value_desc(context->stream, context->definition);
@@ -109,9 +116,16 @@ watermark_set_open(const StepContext *context)
 	set->step = *context;
 	set->context =
 		AllocSetContextCreate(CurrentMemoryContext, "windowing watermarks", ALLOCSET_DEFAULT_SIZES);
+	set->bounds = context->progress;
+	if (context->read_only)
+	{
+		set->bounds = MemoryContextAlloc(set->context, sizeof(Progress));
+		*set->bounds = catalog_new_progress();
+	}
 	set->desc = key_desc_create(values, 0, values->natts);
 	set->table = table_begin(context->stream->parts[PART_WATERMARKS], !context->read_only);
 	set->by_value = open_by_value(set->table.relation, context->snapshot);
+	set->notes = by_key ? notes_open(context) : NULL;
 	set->places = PLACES_FOR_EACH_MEMBER;
 	set->cache = MemoryContextAllocZero(set->context, set->places * sizeof(Watermark *));
 	set->tree =
@@ -143,6 +157,12 @@ find_member(WatermarkSet *set, Key value)
 	return (Watermark *) rbt_find(set->tree, &sought.node);
 }
 
+static Note
+name_of_hollows(const Watermark *watermark)
+{
+	return (Note){.kind = NOTE_DUE_HOLLOWS, .range = {watermark->id}};
+}
+
 /* "row" is NULL for a value that is new. */
 static Watermark *
 add_member(WatermarkSet *set, Key value, TupleTableSlot *row)
@@ -161,6 +181,8 @@ add_member(WatermarkSet *set, Key value, TupleTableSlot *row)
 		ItemPointerSetInvalid(&member.row);
 	}
 	member.before = member.clock;
+	if (set->notes != NULL && hollows_may_exist(set->step.progress))
+		hollows_read(&member.hollows, set->notes, name_of_hollows(&member));
 
 	added = (Watermark *) rbt_insert(set->tree, &member.node, &is_new);
 	set->members = lappend(set->members, added);
@@ -211,29 +233,59 @@ value_in(const TupleTableSlot *row)
 	return (Key){row->tts_values + COLUMN_VALUES, row->tts_isnull + COLUMN_VALUES};
 }
 
-/* Scans the rows in which a column is at most some value, in the order of that column. */
+/* Scans the rows in which a column is between two values, in the order of that column. */
 static Cursor *
-scan_up_to(WatermarkSet *set, int column, int64 limit)
+scan_between(Relation relation, Snapshot snapshot, int column, int64 least, int64 greatest)
 {
-	Relation relation = set->table.relation;
-	Cursor *cursor = cursor_open(relation, table_index(relation, column, 1, NIL),
-								 set->step.snapshot, 0, false, true);
+	Cursor *cursor =
+		cursor_open(relation, table_index(relation, column, 1, NIL), snapshot, 0, true, true);
 
-	cursor_set(cursor, 0, Int64GetDatum(limit), false);
+	cursor_set(cursor, 0, Int64GetDatum(least), false);
+	cursor_set(cursor, 1, Int64GetDatum(greatest), false);
 	cursor_start(cursor);
 	return cursor;
+}
+
+static void
+load_row(WatermarkSet *set, TupleTableSlot *row)
+{
+	if (find_member(set, value_in(row)) == NULL)
+		add_member(set, value_in(row), row);
+}
+
+/* Of equal entries the newest mostly come last, so this starts there, and stops when it has all. */
+static void
+load_urgent(WatermarkSet *set)
+{
+	int64 *count = &set->bounds->urgent_values;
+	Cursor *cursor = scan_between(set->table.relation, set->step.snapshot, COLUMN_WAKE_AT,
+								  DT_NOBEGIN, DT_NOBEGIN);
+	int64 found = 0;
+
+	for (; found < *count && cursor_next(cursor, BackwardScanDirection); found++)
+		load_row(set, cursor->row);
+	cursor_close(cursor);
+	*count = found;
 }
 
 /* Loads the watermarks that are to be woken by some time. DT_NOEND loads them all. */
 void
 watermark_set_load(WatermarkSet *set, TimestampTz due_by)
 {
-	Cursor *cursor = scan_up_to(set, COLUMN_WAKE_AT, due_by);
+	TimestampTz *since = &set->bounds->wake_since;
+	Cursor *cursor = scan_between(set->table.relation, set->step.snapshot, COLUMN_WAKE_AT,
+								  Max(*since, DT_NOBEGIN + 1), Max(due_by, DT_NOEND - 1));
 
+	load_urgent(set);
+	*since = DT_NOEND;
 	while (cursor_next(cursor, ForwardScanDirection))
 	{
-		if (find_member(set, value_in(cursor->row)) == NULL)
-			add_member(set, value_in(cursor->row), cursor->row);
+		TimestampTz wake_at = DatumGetTimestampTz(cursor->row->tts_values[COLUMN_WAKE_AT]);
+
+		*since = Min(*since, wake_at);
+		if (wake_at > due_by)
+			break;
+		load_row(set, cursor->row);
 	}
 	cursor_close(cursor);
 }
@@ -244,17 +296,27 @@ watermark_set_members(WatermarkSet *set)
 	return set->members;
 }
 
-/* The least floor of the watermarks that are not loaded. */
+/* The least floor of the watermarks that are not loaded, if it is below this one. Otherwise this one. */
 int64
-watermark_set_stored_floor(WatermarkSet *set)
+watermark_set_lower_floor(WatermarkSet *set, int64 floor)
 {
-	Cursor *cursor = scan_up_to(set, COLUMN_FLOOR, TIME_MAX - 1);
-	int64 floor = TIME_MAX;
+	int64 *since = &set->bounds->floor_since;
+	Cursor *cursor;
 
-	while (floor == TIME_MAX && cursor_next(cursor, ForwardScanDirection))
+	if (floor <= *since)
+		return floor;
+	cursor = scan_between(set->table.relation, set->step.snapshot, COLUMN_FLOOR, *since, floor - 1);
+	*since = floor;
+	while (cursor_next(cursor, ForwardScanDirection))
 	{
+		int64 stored = DatumGetInt64(cursor->row->tts_values[COLUMN_FLOOR]);
+
+		*since = Min(*since, stored);
 		if (find_member(set, value_in(cursor->row)) == NULL)
-			floor = DatumGetInt64(cursor->row->tts_values[COLUMN_FLOOR]);
+		{
+			floor = stored;
+			break;
+		}
 	}
 	cursor_close(cursor);
 	return floor;
@@ -275,7 +337,10 @@ watermark_set_save(WatermarkSet *set, Watermark *watermark, WatermarkKeys keys)
 		[COLUMN_FLOOR] = Int64GetDatum(keys.floor),
 		[COLUMN_WAKE_AT] = TimestampTzGetDatum(keys.wake_at)};
 	bool isnull[COLUMN_VALUES + INDEX_MAX_KEYS] = {0};
+	Progress *progress = set->step.progress;
 
+	if (watermark->hollows.has_changed)
+		hollows_write(&watermark->hollows, set->notes, name_of_hollows(watermark), progress);
 	if (ItemPointerIsValid(&watermark->row) &&
 		memcmp(clock, &watermark->before, sizeof(Clock)) == 0 &&
 		memcmp(&keys, &watermark->stored, sizeof(keys)) == 0)
@@ -284,6 +349,13 @@ watermark_set_save(WatermarkSet *set, Watermark *watermark, WatermarkKeys keys)
 	memcpy(values + COLUMN_VALUES, watermark->value.values, set->desc->count * sizeof(Datum));
 	memcpy(isnull + COLUMN_VALUES, watermark->value.isnull, set->desc->count * sizeof(bool));
 	table_put(&set->table, &watermark->row, values, isnull);
+
+	progress->floor_since = Min(progress->floor_since, keys.floor);
+	if (keys.wake_at != DT_NOBEGIN)
+		progress->wake_since = Min(progress->wake_since, keys.wake_at);
+	progress->urgent_values =
+		time_add(progress->urgent_values,
+				 (keys.wake_at == DT_NOBEGIN) - (watermark->stored.wake_at == DT_NOBEGIN));
 	return true;
 }
 
@@ -291,6 +363,8 @@ void
 watermark_set_close(WatermarkSet *set)
 {
 	cursor_close(set->by_value);
+	if (set->notes != NULL)
+		notes_close(set->notes);
 	table_end(&set->table);
 }
 
@@ -309,20 +383,25 @@ watermark_set_peek(const Stream *stream, Key value)
 	return watermark.clock;
 }
 
-/* When the first value is to be woken, or DT_NOEND. */
+/* When the first value is to be woken, or DT_NOEND. Call it at the end of a pass. */
 TimestampTz
 watermark_set_first_wake(const Stream *stream, Snapshot snapshot)
 {
 	Table table = table_begin(stream->parts[PART_WATERMARKS], false);
-	Cursor *cursor =
-		cursor_open(table.relation, table_index(table.relation, COLUMN_WAKE_AT, 1, NIL), snapshot,
-					0, false, true);
+	bool is_urgent = stream->progress.urgent_values > 0;
+	Cursor *cursor = scan_between(table.relation, snapshot, COLUMN_WAKE_AT, DT_NOBEGIN, DT_NOBEGIN);
 	TimestampTz first = DT_NOEND;
 
-	cursor_set(cursor, 0, TimestampTzGetDatum(DT_NOEND - 1), false);
-	cursor_start(cursor);
-	if (cursor_next(cursor, ForwardScanDirection))
-		first = DatumGetTimestampTz(cursor->row->tts_values[COLUMN_WAKE_AT]);
+	if (is_urgent && cursor_next(cursor, BackwardScanDirection))
+		first = DT_NOBEGIN;
+	else
+	{
+		cursor_close(cursor);
+		cursor = scan_between(table.relation, snapshot, COLUMN_WAKE_AT, stream->progress.wake_since,
+							  DT_NOEND - 1);
+		if (cursor_next(cursor, ForwardScanDirection))
+			first = DatumGetTimestampTz(cursor->row->tts_values[COLUMN_WAKE_AT]);
+	}
 	cursor_close(cursor);
 	table_end(&table);
 	return first;
@@ -333,12 +412,10 @@ Watermark *
 watermark_set_slowest(const Stream *stream)
 {
 	Table table = table_begin(stream->parts[PART_WATERMARKS], false);
-	Cursor *cursor = cursor_open(table.relation, table_index(table.relation, COLUMN_FLOOR, 1, NIL),
-								 GetActiveSnapshot(), 0, false, true);
+	Cursor *cursor =
+		scan_between(table.relation, GetActiveSnapshot(), COLUMN_FLOOR, TIME_MIN, TIME_MAX - 1);
 	Watermark *slowest = NULL;
 
-	cursor_set(cursor, 0, Int64GetDatum(TIME_MAX - 1), false);
-	cursor_start(cursor);
 	if (cursor_next(cursor, ForwardScanDirection))
 	{
 		TupleDesc desc = RelationGetDescr(table.relation);

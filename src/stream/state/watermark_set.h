@@ -7,7 +7,7 @@
 
 #include "lib/rbtree.h"
 
-#include "stream/state/context.h"
+#include "stream/state/note.h"
 
 /* The columns of the table of watermarks. The values of watermark_by follow. */
 #define WATERMARK_COLUMNS                                                                          \
@@ -31,6 +31,7 @@ typedef struct Watermark
 	Clock before; /* as the step found it */
 	WatermarkKeys stored;
 	ItemPointerData row;
+	Hollows hollows;	 /* among its slices' due times; the stream's own has Progress.due_since */
 	int64 target;		 /* the sealing point that its windows need, in advance(..., 'infinity') */
 	bool revisit;		 /* the next pass must look at it too */
 	bool has_rows_ahead; /* beyond max_future, in this step: see trust_rows_ahead */
@@ -39,11 +40,11 @@ typedef struct Watermark
 /* The watermarks that a step has looked at. */
 typedef struct WatermarkSet WatermarkSet;
 
-extern WatermarkSet *watermark_set_open(const StepContext *context);
+extern WatermarkSet *watermark_set_open(const StepContext *context, bool by_key);
 extern Watermark *watermark_set_get(WatermarkSet *set, Key value);
 extern void watermark_set_load(WatermarkSet *set, TimestampTz due_by);
 extern List *watermark_set_members(WatermarkSet *set);
-extern int64 watermark_set_stored_floor(WatermarkSet *set);
+extern int64 watermark_set_lower_floor(WatermarkSet *set, int64 floor);
 extern bool watermark_set_save(WatermarkSet *set, Watermark *watermark, WatermarkKeys keys);
 extern void watermark_set_close(WatermarkSet *set);
 extern Clock watermark_set_peek(const Stream *stream, Key value);

@@ -75,6 +75,7 @@ step_begin(Execution *execution, StepPolicy policy, Snapshot snapshot)
 
 	open_inputs(step);
 	step->units = time_units_read(step->stream, step->definition);
+	step->had_hollows = hollows_may_exist(step->progress);
 
 	context = step_context(step);
 	step->watermarks = watermarks_open(&context);
@@ -205,7 +206,7 @@ sweep_key(Step *step, SweepVisitor visitor, Visit *visit, Notes *alarms, MemoryC
 	{
 		MemoryContext caller = MemoryContextSwitchTo(garbage);
 
-		alarm_set(alarms, visit->key, alarm_at);
+		step->execution->active |= alarm_set(alarms, visit->key, alarm_at, step->progress);
 		MemoryContextSwitchTo(caller);
 		MemoryContextReset(garbage);
 	}
@@ -300,6 +301,7 @@ step_end(Step *step)
 	if (!step->policy.read_only && execution->waiting != NULL)
 		save_joins(step);
 	execution->active |= watermarks_close(step->watermarks, after);
+	execution->active |= hollows_may_exist(step->progress) != step->had_hollows;
 	UnregisterSnapshot(after);
 
 	Assert(GetActiveSnapshot() == step->snapshot);

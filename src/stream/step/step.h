@@ -50,6 +50,7 @@ typedef struct Step
 
 	Snapshot snapshot;
 	TimeUnits units;
+	bool had_hollows; /* when it began: see state/hollows.c */
 	Watermarks *watermarks;
 	State *state;
 	Store *store;
