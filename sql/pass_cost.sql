@@ -63,6 +63,17 @@ SELECT * FROM trial('1, i, 0', :'cascade', 'UPDATE ev SET k = -k WHERE k = $2',
     'SELECT k, n FROM c', 'SELECT k, count(*) FROM ev GROUP BY k', 500);
 DROP INDEX by_key;
 
+-- The cascade lacks upstream's first key, for which an index makes up. Or it has the keys in another order.
+\set upstream 'SELECT windowing.create_stream(''s'', ''SELECT tumble(ts, 10) AS during, k, v::text, count(*) AS n FROM ev GROUP BY 1, 2, 3'', emit => ''on_update'', every => NULL);'
+SELECT * FROM trial('1, i % 10, i / 2', :'upstream' || $$CREATE INDEX ON s (v, lower(during));
+    SELECT windowing.create_stream('c', 'SELECT tumble(lower(during), 1000) AS during, v, sum(n) AS n FROM s GROUP BY 1, 2',
+        emit => 'on_update', every => NULL)$$, 'INSERT INTO ev VALUES (1, 20 + $2, nullif($2, 2))',
+    'SELECT v, n FROM c', 'SELECT v::text, count(*) FROM ev GROUP BY v', 500);
+SELECT * FROM trial('1, i, i / 2', :'upstream' || $$
+    SELECT windowing.create_stream('c', 'SELECT tumble(lower(during), 1000) AS during, v, k, sum(n) AS n FROM s GROUP BY 1, 2, 3',
+        emit => 'on_update', every => NULL)$$, 'INSERT INTO ev VALUES (1, 20 + $2, nullif($2, 2))',
+    'SELECT v, k, n FROM c', 'SELECT v::text, k, count(*) FROM ev GROUP BY v, k', 500);
+
 -- Many runs within allowed_lateness: a row at their end, and rows in their middle.
 \set runs 'SELECT windowing.create_stream(''s'', ''SELECT state_window(ts, v) AS during, count(*) FROM ev GROUP BY 1'', allowed_lateness => ''1000000 s'', emit => ''on_update'', every => NULL)'
 \set plain_runs 'SELECT min(ts), lead(min(ts)) OVER (ORDER BY run), count(*) FROM (SELECT ts, count(*) FILTER (WHERE is_new) OVER (ORDER BY ts) AS run FROM (SELECT ts, v IS DISTINCT FROM lag(v) OVER (ORDER BY ts) AS is_new FROM ev) AS marked) AS numbered GROUP BY run'

@@ -3,7 +3,7 @@
  *		Writes the rows of a cascade that depend on its upstream's unsealed ones: see emit_is_provisional.
  *
  * They are computed anew from those rows and the stored slices. If nothing else has happened to the cascade, and
- * its first keys are upstream's, that is done only for the keys that upstream has changed.
+ * its first keys are among upstream's, that is done only for the keys that upstream has changed.
  */
 #include "postgres.h"
 
@@ -20,22 +20,30 @@ typedef struct Selection
 {
 	const Definition *above;
 	int width;
+	int places[INDEX_MAX_KEYS];	  /* of each column among upstream's keys */
 	List *values[INDEX_MAX_KEYS]; /* for each column, a Key of one for each */
 } Selection;
 
-/* Is one of the cascade's keys upstream's key in the same place? */
-static bool
-is_shared(const Step *step, const Definition *above, int place)
+/* The place among upstream's keys of one of the cascade's, or -1 if it is none of them. */
+static int
+place_upstream(const Step *step, const Definition *above, int place)
 {
 	Var *own =
 		(Var *) source_resolve(step->definition, list_nth(step->definition->spec->keys, place));
-	Form_pg_attribute column =
-		TupleDescAttr(above->columns, list_nth_int(above->key_columns, place));
+	ListCell *lc;
 
-	return own != NULL && IsA(own, Var) && own->varcollid == column->attcollation &&
-		   OidIsValid(get_array_type(getBaseType(own->vartype))) &&
-		   own->varattno ==
-			   get_attnum(step->input->upstream->parts[PART_RESULT], NameStr(column->attname));
+	if (own == NULL || !IsA(own, Var) || !OidIsValid(get_array_type(getBaseType(own->vartype))))
+		return -1;
+	foreach(lc, above->key_columns)
+	{
+		Form_pg_attribute column = TupleDescAttr(above->columns, lfirst_int(lc));
+
+		if (own->varcollid == column->attcollation &&
+			own->varattno ==
+				get_attnum(step->input->upstream->parts[PART_RESULT], NameStr(column->attname)))
+			return foreach_current_index(lc);
+	}
+	return -1;
 }
 
 static int
@@ -86,12 +94,13 @@ select_changed_keys(const Step *step, Selection *selection)
 		definition_has_lookups(definition))
 		return false;
 	selection->above = definition_load(upstream);
-	while (shared < Min(step->engine->keys->count, list_length(selection->above->key_columns)) &&
-		   is_shared(step, selection->above, shared))
+	while (shared < step->engine->keys->count &&
+		   (selection->places[shared] = place_upstream(step, selection->above, shared)) >= 0)
 		shared++;
 	if (shared == 0 ||
 		!changed_keys_read(upstream, step->progress->upstream_version, step->snapshot,
-						   key_desc_create(step->engine->input, ENGINE_FIRST_KEY, shared), &keys))
+						   key_desc_create(step->engine->input, ENGINE_FIRST_KEY, shared),
+						   selection->places, &keys))
 		return false;
 
 	for (selection->width = 0; selection->width < shared; selection->width++)
@@ -111,7 +120,15 @@ static char *
 unsealed_rows_of(const Step *step, const Selection *selection, const Stream *stream,
 				 const Definition *definition)
 {
-	char *sql = result_unsealed_condition_by_key(stream, definition);
+	bool is_own = stream == step->stream;
+	bool has_first = is_own;
+	char *sql;
+
+	/* Without a value for its first column, the index on the keys is of no use. */
+	for (int i = 0; i < selection->width; i++)
+		has_first |= selection->places[i] == 0;
+	sql = has_first ? result_unsealed_condition_by_key(stream, definition)
+					: result_unsealed_condition(stream, definition);
 
 	for (int i = 0; i < selection->width; i++)
 	{
@@ -124,11 +141,13 @@ unsealed_rows_of(const Step *step, const Selection *selection, const Stream *str
 
 			values[foreach_current_index(lc)] = (NullableDatum){value->values[0], value->isnull[0]};
 		}
-		sql = psprintf("%s AND %s", sql,
-					   sql_has_one_of(sql_column_name(definition->columns,
-													  list_nth_int(definition->key_columns, i)),
-									  step->engine->keys->columns[i].type, values,
-									  list_length(selection->values[i])));
+		sql = psprintf(
+			"%s AND %s", sql,
+			sql_has_one_of(sql_column_name(definition->columns,
+										   list_nth_int(definition->key_columns,
+														is_own ? i : selection->places[i])),
+						   step->engine->keys->columns[i].type, values,
+						   list_length(selection->values[i])));
 	}
 	return sql;
 }

@@ -18,6 +18,7 @@ typedef struct NoteTally
 {
 	ChangedKeys changed;
 	KeyDesc *desc;
+	const int *places;
 	int64 after; /* the version */
 	int64 versions;
 	int64 promised;
@@ -96,21 +97,29 @@ read_note(const Note *note, void *context)
 	}
 	else
 	{
+		Datum values[INDEX_MAX_KEYS];
+		bool isnull[INDEX_MAX_KEYS];
+
+		for (int i = 0; i < tally->desc->count; i++)
+		{
+			values[i] = note->key.values[tally->places[i]];
+			isnull[i] = note->key.isnull[tally->places[i]];
+		}
 		tally->found++;
-		changed_keys_add(&tally->changed, tally->desc, note->key);
+		changed_keys_add(&tally->changed, tally->desc, (Key){values, isnull});
 	}
 	return !tally->changed.are_too_many;
 }
 
 /*
- * The keys that have changed after a version, or as many of their first columns as "desc" has. Returns false
+ * The keys that have changed after a version, with the columns of "desc", which are at those places. Returns false
  * if they are not known. The stream must be as the snapshot sees it.
  */
 bool
 changed_keys_read(const Stream *stream, int64 version, Snapshot snapshot, KeyDesc *desc,
-				  List **keys)
+				  const int *places, List **keys)
 {
-	NoteTally tally = {{.context = CurrentMemoryContext}, desc, version};
+	NoteTally tally = {{.context = CurrentMemoryContext}, desc, places, version};
 
 	notes_scan_back(stream, NOTE_VERSION, snapshot, read_note, &tally);
 	if (tally.versions != stream->progress.version - version)

@@ -21,6 +21,6 @@ extern void changed_keys_add(ChangedKeys *changed, KeyDesc *desc, Key key);
 extern void changed_keys_store(const ChangedKeys *changed, const StepContext *context,
 							   const List *cascades);
 extern bool changed_keys_read(const Stream *stream, int64 version, Snapshot snapshot, KeyDesc *desc,
-							  List **keys);
+							  const int *places, List **keys);
 
 #endif /* WINDOWING_CHANGED_KEYS_H */
