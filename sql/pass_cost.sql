@@ -209,6 +209,34 @@ SELECT FROM windowing.advance('s');
 :hollows;
 SELECT FROM windowing.drop_stream('s');
 
+-- What a stream with a cascade reads of its state does not grow either: the starts, and the changed keys.
+TRUNCATE ev;
+SELECT FROM windowing.create_stream('s', 'SELECT session(ts, 5) AS during, k, count(*) AS n FROM ev GROUP BY 1, 2',
+                                    emit => 'on_update', every => NULL);
+SELECT FROM windowing.create_stream('c', 'SELECT tumble(lower(during), 100) AS during, k, sum(n) AS n FROM s GROUP BY 1, 2',
+                                    emit => 'on_update', every => NULL);
+CREATE FUNCTION entries_read(first int, last int) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    so_far text := 'SELECT sum(pg_stat_get_xact_tuples_returned(indexrelid)) FROM pg_index WHERE indrelid = ''windowing.s_state''::regclass';
+    before bigint;
+    after bigint;
+BEGIN
+    FOR i IN first..last LOOP
+        INSERT INTO ev SELECT 10 * i, k FROM generate_series(1, 5) AS k;
+        EXECUTE so_far INTO before;
+        PERFORM windowing.advance('s');
+        EXECUTE so_far INTO after;
+        PERFORM windowing.advance('c');
+    END LOOP;
+    RETURN after - before;
+END $$;
+BEGIN;
+SELECT entries_read(1, 10) AS early \gset
+SELECT entries_read(11, 50) <= 1.5 * :early AS is_flat;
+COMMIT;
+SELECT differences('SELECT during, k, n FROM c', 'SELECT tumble(ts, 100), k, count(*) FROM ev GROUP BY 1, 2');
+SELECT FROM windowing.drop_stream('s', cascade => true);
+
 -- Many results at once go into each plain index in its own order.
 TRUNCATE ev;
 SELECT FROM windowing.create_stream('s', 'SELECT tumble(ts, 1) AS during, k, max(v) AS v FROM ev GROUP BY 1, 2',

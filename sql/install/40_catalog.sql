@@ -112,6 +112,8 @@ CREATE TABLE windowing.stream_progress (
     postponed_at timestamptz NOT NULL DEFAULT 'infinity',
     forgotten_until bigint NOT NULL DEFAULT '-9223372036854775808',
     due_since bigint NOT NULL DEFAULT '-9223372036854775808',
+    start_since bigint NOT NULL DEFAULT '-9223372036854775808',
+    changed_since bigint NOT NULL DEFAULT 0,
     alarm_since bigint NOT NULL DEFAULT '-9223372036854775808',
     floor_since bigint NOT NULL DEFAULT '-9223372036854775808',
     wake_since timestamptz NOT NULL DEFAULT '-infinity',

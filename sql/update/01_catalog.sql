@@ -35,6 +35,8 @@ ALTER TABLE windowing.stream_progress
     ADD postponed_at timestamptz NOT NULL DEFAULT 'infinity',
     ADD forgotten_until bigint NOT NULL DEFAULT '-9223372036854775808',
     ADD due_since bigint NOT NULL DEFAULT '-9223372036854775808',
+    ADD start_since bigint NOT NULL DEFAULT '-9223372036854775808',
+    ADD changed_since bigint NOT NULL DEFAULT 0,
     ADD alarm_since bigint NOT NULL DEFAULT '-9223372036854775808',
     ADD floor_since bigint NOT NULL DEFAULT '-9223372036854775808',
     ADD wake_since timestamptz NOT NULL DEFAULT '-infinity',

@@ -110,6 +110,8 @@ typedef struct Progress
 
 	/* These keep scans away from the deleted rows that an old snapshot keeps. */
 	int64 due_since;		/* no slice under the stream's own watermark is due before this */
+	int64 start_since;		/* no slice has a lower entry in the index of starts, if there is one */
+	int64 changed_since;	/* no note of changed keys is of an older version */
 	int64 alarm_since;		/* no alarm is set before this */
 	int64 floor_since;		/* no value of watermark_by has a lower floor */
 	TimestampTz wake_since; /* nor is to be woken earlier, unless it is urgent */

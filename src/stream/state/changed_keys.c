@@ -68,11 +68,14 @@ changed_keys_store(const ChangedKeys *changed, const StepContext *context, const
 {
 	int64 version = context->progress->version;
 	int64 followed = least_followed(cascades);
+	int64 unwanted = Max(followed, version - VERSIONS_KEPT);
+	int64 *since = &context->progress->changed_since;
 	Notes *notes;
 	ListCell *lc;
 
-	notes_delete_up_to(context->stream, NOTE_CHANGED, Max(followed, version - VERSIONS_KEPT));
-	notes_delete_up_to(context->stream, NOTE_VERSION, Max(followed, version - VERSIONS_KEPT));
+	notes_delete_between(context->stream, NOTE_CHANGED, *since, unwanted);
+	notes_delete_between(context->stream, NOTE_VERSION, *since, unwanted);
+	*since = Min(unwanted, version);
 	if (followed == TIME_MAX || changed->are_too_many)
 		return;
 

@@ -243,18 +243,24 @@ notes_close(Notes *notes)
 	table_end(&notes->table);
 }
 
-/* Outside any step. */
+/* By their serials, outside any step. */
 void
-notes_delete_up_to(const Stream *stream, NoteKind kind, int64 serial)
+notes_delete_between(const Stream *stream, NoteKind kind, int64 least, int64 greatest)
 {
 	Table table = table_begin(stream->parts[PART_STATE], true);
 	Snapshot snapshot = RegisterSnapshot(GetLatestSnapshot());
 	Cursor *cursor = state_due_cursor(table.relation, snapshot);
 
-	state_seek_due(cursor, notes_of_kind(kind), serial);
+	state_seek_due(cursor, (DueSince){note_id_of_kind(kind), least}, greatest);
 	while (cursor_next(cursor, ForwardScanDirection))
 		simple_heap_delete(table.relation, &cursor->row->tts_tid);
 	cursor_close(cursor);
 	UnregisterSnapshot(snapshot);
 	table_end(&table);
+}
+
+void
+notes_delete_up_to(const Stream *stream, NoteKind kind, int64 serial)
+{
+	notes_delete_between(stream, kind, TIME_MIN, serial);
 }

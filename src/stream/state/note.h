@@ -100,6 +100,7 @@ extern bool notes_row_has_key(const TupleTableSlot *row);
 extern void notes_add(Notes *notes, const Note *note);
 extern void notes_delete(Notes *notes, ItemPointerData place);
 extern void notes_close(Notes *notes);
+extern void notes_delete_between(const Stream *stream, NoteKind kind, int64 least, int64 greatest);
 extern void notes_delete_up_to(const Stream *stream, NoteKind kind, int64 serial);
 
 /* hollows.c */

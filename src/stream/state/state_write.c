@@ -53,7 +53,8 @@ typedef struct PendingSlice
 static void
 put_row(State *state, ItemPointer old, SlicePos pos, StateRowKind kind, int64 due)
 {
-	int64 number = kind == ROW_OF_CHUNK	  ? ++state->step.progress->last_number
+	Progress *progress = state->step.progress;
+	int64 number = kind == ROW_OF_CHUNK	  ? ++progress->last_number
 				   : kind == ROW_OF_SHEAF ? SHEAF_NUMBER
 										  : 0;
 	Datum values[STATE_KEYS + INDEX_MAX_KEYS] = {
@@ -69,10 +70,12 @@ put_row(State *state, ItemPointer old, SlicePos pos, StateRowKind kind, int64 du
 
 	Assert(!state->step.read_only);
 	Assert(state->watermark->id >= 0);
-	state->step.progress->due_since = Min(state->step.progress->due_since, due);
+	progress->due_since = Min(progress->due_since, due);
 	hollows_fill(&state->watermark->hollows, due);
 	if (kind != ROW_OF_CHUNK)
 	{
+		progress->start_since =
+			Min(progress->start_since, state->shape->kind->start_in_minor ? pos.minor : pos.major);
 		hollows_fill(&state->hollows, pos.major);
 		state_note_row_at(state, pos);
 	}

@@ -181,19 +181,24 @@ find_index_of_starts(const Stream *stream, const WindowShape *shape)
 	return index;
 }
 
+/* "since" is a lower bound for the index's entries, which this raises to the first. */
 static void
-search_in_order(const Stream *stream, Oid index, Snapshot snapshot, StartSearch *search)
+search_in_order(const Stream *stream, Oid index, Snapshot snapshot, int64 *since,
+				StartSearch *search)
 {
 	Table table = table_begin(stream->parts[PART_STATE], false);
-	Cursor *cursor = cursor_open(table.relation, index, snapshot, 1, false, false);
+	Cursor *cursor = cursor_open(table.relation, index, snapshot, 1, true, false);
 	bool is_found = false;
 
 	cursor_set(cursor, 0, BoolGetDatum(false), false);
+	cursor_set(cursor, 1, Int64GetDatum(*since), false);
 	cursor_start(cursor);
+	*since = TIME_MAX;
 
 	/* Only the first slice of each row comes in order. */
 	while (!is_found && cursor_next(cursor, ForwardScanDirection))
 	{
+		*since = Min(*since, DatumGetInt64(cursor->row->tts_values[start_column(search->shape)]));
 		for (int i = 0, count = state_row_count(cursor->row); !is_found && i < count; i++)
 		{
 			Slice slice = state_row_slice(cursor->row, i);
@@ -208,7 +213,8 @@ search_in_order(const Stream *stream, Oid index, Snapshot snapshot, StartSearch 
 }
 
 static int64
-least_stored_start(const Stream *stream, WindowShape *shape, int64 earliest, Snapshot snapshot)
+least_stored_start(const Stream *stream, WindowShape *shape, int64 earliest, Snapshot snapshot,
+				   int64 *since)
 {
 	Oid index = find_index_of_starts(stream, shape);
 
@@ -218,7 +224,7 @@ least_stored_start(const Stream *stream, WindowShape *shape, int64 earliest, Sna
 		earliest, TIME_MAX};
 
 	if (OidIsValid(index))
-		search_in_order(stream, index, snapshot, &search);
+		search_in_order(stream, index, snapshot, since, &search);
 	else
 		state_visit_all(stream, snapshot, note_start, &search);
 	return search.least;
@@ -230,8 +236,8 @@ cascade_least_open_start(const Stream *stream, Snapshot snapshot)
 {
 	const Definition *definition = definition_load(stream);
 
-	return window_column_from(definition,
-							  least_stored_start(stream, definition->shape, TIME_MIN, snapshot));
+	return window_column_from(definition, least_stored_start(stream, definition->shape, TIME_MIN,
+															 snapshot, &(int64){TIME_MIN}));
 }
 
 /*
@@ -267,7 +273,8 @@ cascade_watermark(const Stream *stream, const Definition *definition, const Stre
 
 	start = shape->kind->open_start(shape, NULL, sealed);
 	if (waits && progress->open_start < Min(start, earliest))
-		start = Min(start, least_stored_start(upstream, shape, earliest, snapshot));
+		start =
+			Min(start, least_stored_start(upstream, shape, earliest, snapshot, &(int64){TIME_MIN}));
 	else if (waits)
 		start = progress->open_start;
 	return window_column_from(above, start);
@@ -297,10 +304,13 @@ cascade_publish(Stream *stream, const Definition *definition)
 	if (starts_depend_on_slices(stream, shape))
 	{
 		Snapshot snapshot;
+		int64 stored;
 
 		CommandCounterIncrement();
 		snapshot = RegisterSnapshot(GetLatestSnapshot());
-		start = Min(start, least_stored_start(stream, shape, TIME_MIN, snapshot));
+		stored =
+			least_stored_start(stream, shape, TIME_MIN, snapshot, &stream->progress.start_since);
+		start = Min(start, stored);
 		UnregisterSnapshot(snapshot);
 	}
 	stream->progress.open_start = start;
