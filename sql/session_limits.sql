@@ -118,4 +118,30 @@ TABLE visits ORDER BY 1;
 SELECT count(*) FROM windowing.verify('visits');
 
 SELECT windowing.drop_stream('visitors'), windowing.drop_stream('visits');
+
+-- Rows that go together are corrected one after another. The pause that they leave in an open session is
+-- longer than its gap, and so hides the rest of that session from each of them.
+CREATE TABLE paced (ts int PRIMARY KEY);
+CREATE FUNCTION wrong_after_deleting(call text, times int4range) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    query text := format('SELECT %s AS during, count(*) FROM paced GROUP BY 1', call);
+    live text := 'SELECT during, count FROM thinned_live';
+    wrong bigint;
+BEGIN
+    SET LOCAL client_min_messages = warning;
+    INSERT INTO paced SELECT generate_series(0, 75, 5) ON CONFLICT DO NOTHING;
+    PERFORM windowing.advance(
+        windowing.create_stream('thinned', query, watermark_delay => '0', every => NULL));
+    DELETE FROM paced WHERE ts <@ times;
+    PERFORM windowing.advance('thinned');
+    EXECUTE format('SELECT count(*) FROM ((%1$s EXCEPT %2$s) UNION ALL (%2$s EXCEPT %1$s)) d', live, query)
+    INTO wrong;
+    PERFORM windowing.drop_stream('thinned');
+    RETURN wrong;
+END $$;
+SELECT call, times, wrong_after_deleting(call, times)
+FROM unnest(ARRAY['session(ts, 9, 40)', 'session(ts, 9, ends_when => ts = 35)']) call,
+     unnest(ARRAY[int4range(60, NULL), '[50,65]', '[35,60]']) times;
+DROP FUNCTION wrong_after_deleting;
+DROP TABLE paced;
 DROP TABLE hits, many;

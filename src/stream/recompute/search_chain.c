@@ -10,6 +10,9 @@
  * that is too long for any window, which spares a search for a stored window that HAVING has left out.
  * The rows are read in ever wider margins until both breaks are found.
  *
+ * A pause may be new, left by rows that are gone and have yet to be corrected. It is no break within a stored
+ * slice that still has those, since a slice can only be replaced whole.
+ *
  * If the chain reaches a frozen window first, the region's bounds shrink to the last break, and the
  * changed rows beyond that are refused.
  */
@@ -35,6 +38,7 @@ typedef struct Chain
 	TimeRange before; /* the last that starts before the changed rows */
 	int64 next_start; /* of the one after that, or TIME_MAX */
 	TimeRange last;	  /* the last that starts before the end of the gap */
+	Span merged;	  /* has the rows of each slice that has more than one time */
 
 	bool may_hide; /* a sealed window may have no row */
 	int64 floor;   /* no earlier row is needed */
@@ -212,7 +216,8 @@ note_results(ChainSearch *search, Key key, Region *region)
 	int64 since = changed_rows(region).since;
 	TimeRange range;
 
-	*chain = (Chain){.before = NO_WINDOW, .next_start = TIME_MAX, .last = NO_WINDOW};
+	*chain = (Chain){
+		.before = NO_WINDOW, .next_start = TIME_MAX, .last = NO_WINDOW, .merged = EMPTY_SPAN};
 	chain->may_hide =
 		step->definition->query->havingQual != NULL ||
 		retain_has_expired(step, watermarks_of_key(step->watermarks, key), region->bounds.since);
@@ -223,6 +228,17 @@ note_results(ChainSearch *search, Key key, Region *region)
 		note_stored(region, &range);
 	if (region->bounds.until != TIME_MAX)
 		note_result_before(search, key, region, region->bounds.until);
+}
+
+static void
+note_slice(const Slice *slice, Key key, void *context)
+{
+	Region *region = context;
+	Chain *chain = region->search.chain;
+	Span rows = {slice->first, time_add(slice->last, 1)};
+
+	if (slice->first < slice->last && span_contains(region->bounds, rows))
+		chain->merged = span_union(chain->merged, rows);
 }
 
 static KeyPlan
@@ -306,6 +322,8 @@ survey_stored(ChainSearch *search)
 		if (member->regions->search.is_done)
 			continue;
 		note_results(search, member->key, member->regions);
+		state_visit_keys(search->step->stream, member->key, search->scope->keys->count,
+						 search->step->snapshot, note_slice, member->regions);
 		step_add_marker(&(Slice){0}, member->key, search->step);
 	}
 	step_sweep(search->step, (SweepVisitor){note_unsealed, enter_stored_key, search});
@@ -353,6 +371,12 @@ choose_rows_to_read(const ChainSearch *search, Region *region)
 	chain->last_row = time_add(known->read.since, -1);
 }
 
+static bool
+may_cut_slice(const Chain *chain, int64 time)
+{
+	return chain->merged.since < time && time < chain->merged.until;
+}
+
 /* Looks for breaks in a pause, which lasts from the last row so far until some time. */
 static void
 note_pause(const ChainSearch *search, Region *region, int64 until)
@@ -362,6 +386,8 @@ note_pause(const ChainSearch *search, Region *region, int64 until)
 	int64 since = Min(until, changed.since);
 	int64 free = time_add(Max(chain->last_row, time_add(changed.until, -1)), search->pause);
 
+	if (may_cut_slice(chain, since))
+		since = chain->merged.since;
 	if (since > time_add(chain->last_row, search->pause) && since >= chain->joins_until &&
 		since > chain->breaks.since)
 	{
@@ -369,6 +395,8 @@ note_pause(const ChainSearch *search, Region *region, int64 until)
 		chain->has_since = true;
 	}
 	free = Max(time_add(free, 1), chain->joins_until);
+	if (may_cut_slice(chain, free))
+		free = chain->merged.until;
 	if (free <= until)
 	{
 		chain->breaks.until = free;
