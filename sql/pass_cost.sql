@@ -163,14 +163,14 @@ BEGIN
     EXECUTE setup;
     FOR i IN 1..140 LOOP
         EXECUTE format('INSERT INTO ev SELECT 100 * i + 2 * j, nullif(k, 1), %s FROM (SELECT $1 AS i) AS pass,
-            generate_series(1, 6) AS k, generate_series(1, $2) AS j', state_of_i) USING i, rows_each;
+            generate_series(1, 12) AS k, generate_series(1, $2) AS j', state_of_i) USING i, rows_each;
         costs := costs || buffers('s');
     END LOOP;
-    is_flat := (SELECT max(cost) FROM unnest(costs[121:]) AS cost) <= 2 * (SELECT max(cost) FROM unnest(costs[21:40]) AS cost);
+    is_flat := (SELECT max(cost) FROM unnest(costs[121:]) AS cost) <= 1.7 * (SELECT max(cost) FROM unnest(costs[21:40]) AS cost);
     wrong_rows := differences(result, answer);
 
     INSERT INTO ev VALUES (5001, 2, 7), (9001, NULL, 7), (13001, 3, 7);
-    UPDATE ev SET k = 7 WHERE k = 4 AND ts > 7000;
+    UPDATE ev SET k = 99 WHERE k = 4 AND ts > 7000;
     FOR i IN 150..152 LOOP
         PERFORM windowing.advance('s');
         wrong_rows := wrong_rows + differences(result, answer);
@@ -191,7 +191,7 @@ BEGIN
 END $$;
 SELECT call, options, moving_on.* FROM (VALUES
     ('state_window(ts, v)', '', 'i % 2', 1),
-    ('state_window(ts, v)', ', watermark_delay => ''100 s''', '0', 20),
+    ('state_window(ts, v)', ', watermark_delay => ''200 s''', '0', 45),
     ('count_window(2, order_by => ts)', '', '0', 1),
     ('tumble(ts, 100)', ', watermark_by => ''{k}''', '0', 1),
     ('tumble(ts, 100)', ', watermark_by => ''{v}'', idle_timeout => ''1 day''', 'k', 1)) AS t (call, options, state, rows_each),
