@@ -415,7 +415,7 @@ amend_window(Amendment *amendment, const Visit *visit)
 	exists = visit->key_fits && result_find(amendment->result, visit->key, range, &old);
 	is_lost = visit->key_fits && !exists && has_lost_row(amendment, visit);
 	error = is_lost ? NULL : compute_row(amendment, visit, exists ? &old : NULL);
-	is_empty = !totals->has_any && counts_all_rows(amendment);
+	is_empty = !is_lost && error == NULL && !totals->has_any && counts_all_rows(amendment);
 	is_in_doubt =
 		amendment->amended.is_unknown || (is_reduced && (totals->is_in_doubt || !totals->has_any));
 
