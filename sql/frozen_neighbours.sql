@@ -86,6 +86,20 @@ SELECT FROM windowing.advance('s', 41);
 SELECT * FROM s ORDER BY 1;
 SELECT * FROM windowing.verify('s');
 
+-- Counts are computed again from a checkpoint, here at row 128. A refused deletion has taken the rows after it,
+-- but windows still lie across it. So the next is refused too, and the count goes on as if all rows were there.
+SELECT array_agg(ts) AS times FROM generate_series(0, 142) ts \gset
+CALL start('count_window(5, 2, ts)', '', '(,50)', VARIADIC :'times');
+SELECT FROM windowing.advance('s', 142);
+DELETE FROM ev WHERE ts BETWEEN 120 AND 138;
+SELECT FROM windowing.advance('s');
+DELETE FROM ev WHERE ts > 138;
+SELECT FROM windowing.advance('s');
+INSERT INTO ev SELECT ts, ts FROM generate_series(143, 150) ts;
+SELECT FROM windowing.advance('s', 200);
+SELECT late_reason, count(*), min(ts), max(ts) FROM s_late GROUP BY 1;
+SELECT * FROM s WHERE upper(during) > 138 ORDER BY 1;
+
 -- With a key from a lookup, sessions on both sides of a frozen one change together.
 CREATE TABLE teams AS SELECT generate_series(0, 3) AS v, 1 AS team;
 SELECT FROM windowing.drop_stream('s');

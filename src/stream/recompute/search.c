@@ -393,6 +393,21 @@ note_computed(Step *step, const Visit *visit, void *context)
 	search->region = take_in(search, visit->key, region, times);
 }
 
+/* Windows may lie across a checkpoint even if no row is left after it, so the sweep must come to its key. */
+static void
+mark_keys_with_checkpoints(const Search *search)
+{
+	ListCell *lc;
+
+	foreach(lc, search->scope->members)
+	{
+		const KeyRegions *member = lfirst(lc);
+
+		if (!member->regions->search.is_done && member->regions->start.rows > 0)
+			step_add_marker(&(Slice){0}, member->key, search->step);
+	}
+}
+
 /* Returns false if all regions were done. */
 static bool
 run_round(Search *search, Snapshot source)
@@ -417,6 +432,7 @@ run_round(Search *search, Snapshot source)
 		(void) input_read_source(step, &search->judge,
 								 scope_source_condition(step, search->scope, read_if_undone, NULL));
 	PopActiveSnapshot();
+	mark_keys_with_checkpoints(search);
 	step_sweep(step, (SweepVisitor){note_computed, enter_key, search});
 	return true;
 }
