@@ -143,5 +143,19 @@ SELECT call, times, wrong_after_deleting(call, times)
 FROM unnest(ARRAY['session(ts, 9, 40)', 'session(ts, 9, ends_when => ts = 35)']) call,
      unnest(ARRAY[int4range(60, NULL), '[50,65]', '[35,60]']) times;
 DROP FUNCTION wrong_after_deleting;
+
+-- A repair in such a pause replaces the sealed session with all that is left of it, on both sides.
+TRUNCATE paced;
+INSERT INTO paced SELECT generate_series(0, 150, 5);
+SET client_min_messages = warning;
+SELECT FROM windowing.advance(windowing.create_stream('thinned',
+    'SELECT session(ts, 9, ends_when => ts = 100) AS during, count(*) FROM paced GROUP BY 1',
+    watermark_delay => '0', every => NULL));
+ALTER TABLE paced DISABLE TRIGGER USER;
+DELETE FROM paced WHERE ts BETWEEN 20 AND 80;
+ALTER TABLE paced ENABLE TRIGGER USER;
+SELECT FROM windowing.repair('thinned', 50, 51);
+TABLE thinned ORDER BY 1;
+SELECT FROM windowing.drop_stream('thinned');
 DROP TABLE paced;
 DROP TABLE hits, many;

@@ -11,7 +11,7 @@
  * The rows are read in ever wider margins until both breaks are found.
  *
  * A pause may be new, left by rows that are gone and have yet to be corrected. It is no break within a stored
- * slice that still has those, since a slice can only be replaced whole.
+ * slice or a result's row that still has those, since either can only be replaced whole.
  *
  * If the chain reaches a frozen window first, the region's bounds shrink to the last break, and the
  * changed rows beyond that are refused.
@@ -379,13 +379,16 @@ may_cut_slice(const Chain *chain, int64 time)
 
 /* Looks for breaks in a pause, which lasts from the last row so far until some time. */
 static void
-note_pause(const ChainSearch *search, Region *region, int64 until)
+note_pause(const ChainSearch *search, Key key, Region *region, int64 until)
 {
 	Chain *chain = region->search.chain;
 	Span changed = changed_rows(region);
 	int64 since = Min(until, changed.since);
 	int64 free = time_add(Max(chain->last_row, time_add(changed.until, -1)), search->pause);
+	TimeRange stored;
 
+	if (since < chain->before.end)
+		since = Min(since, chain->before.start);
 	if (may_cut_slice(chain, since))
 		since = chain->merged.since;
 	if (since > time_add(chain->last_row, search->pause) && since >= chain->joins_until &&
@@ -395,6 +398,8 @@ note_pause(const ChainSearch *search, Region *region, int64 until)
 		chain->has_since = true;
 	}
 	free = Max(time_add(free, 1), chain->joins_until);
+	if (free <= until && result_ranges_before(search->results, key, free, &stored))
+		free = Max(free, stored.end);
 	if (may_cut_slice(chain, free))
 		free = chain->merged.until;
 	if (free <= until)
@@ -426,7 +431,7 @@ note_computed(Step *step, const Visit *visit, void *context)
 
 	if (chain->has_until)
 		return;
-	note_pause(search, region, start);
+	note_pause(search, visit->key, region, start);
 	if (!chain->has_until && (is_after || region->bounds.until != TIME_MAX) &&
 		result_ranges_from(search->results, visit->key, start, &stored) && stored.start == start &&
 		is_reliable(search, visit->key, &stored))
@@ -452,13 +457,13 @@ stop_at_bounds(Region *region)
 }
 
 static void
-conclude(const ChainSearch *search, Region *region)
+conclude(const ChainSearch *search, Key key, Region *region)
 {
 	RegionSearch *known = &region->search;
 	Chain *chain = known->chain;
 
 	if (!chain->has_until)
-		note_pause(search, region, known->read.until);
+		note_pause(search, key, region, known->read.until);
 
 	if (!chain->has_since && known->read.since == chain->floor)
 	{
@@ -492,7 +497,7 @@ run_round(ChainSearch *search)
 		if (region->search.is_done)
 			continue;
 		choose_rows_to_read(search, region);
-		undone = lappend(undone, region);
+		undone = lappend(undone, lfirst(lc));
 	}
 	if (undone == NIL)
 		return false;
@@ -500,9 +505,13 @@ run_round(ChainSearch *search)
 	begin_step(search);
 	read_rows(search, judge_row);
 	step_sweep(search->step, (SweepVisitor){note_computed, enter_computed_key, search});
-	end_step(search);
 	foreach(lc, undone)
-		conclude(search, lfirst(lc));
+	{
+		KeyRegions *member = lfirst(lc);
+
+		conclude(search, member->key, member->regions);
+	}
+	end_step(search);
 	return true;
 }
 
