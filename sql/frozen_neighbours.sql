@@ -100,6 +100,15 @@ SELECT FROM windowing.advance('s', 200);
 SELECT late_reason, count(*), min(ts), max(ts) FROM s_late GROUP BY 1;
 SELECT * FROM s WHERE upper(during) > 138 ORDER BY 1;
 
+-- A later change is corrected from that checkpoint. The windows before it stay, and so do their listed rows.
+CALL start('count_window(5, 2, ts)', '', '(,50)', VARIADIC :'times');
+SELECT FROM windowing.advance('s', 142);
+DELETE FROM ev WHERE ts = 129;
+SELECT FROM windowing.advance('s');
+DELETE FROM ev WHERE ts = 141;
+SELECT FROM windowing.advance('s');
+SELECT ts, late_reason FROM s_late;
+
 -- With a key from a lookup, sessions on both sides of a frozen one change together.
 CREATE TABLE teams AS SELECT generate_series(0, 3) AS v, 1 AS team;
 SELECT FROM windowing.drop_stream('s');

@@ -53,6 +53,10 @@ is_counted_everywhere(Recomputation *recomputation, const InputRow *row)
 		!span_contains(region->changed, shared) &&
 		scope_is_frozen(recomputation->scope, (Span){shared.since, TIME_MAX}))
 		return false;
+
+	/* Counts are read from a checkpoint on, but the windows that end before the changed rows stay. */
+	if (window_numbers_rows(shape->kind) && row->time.time < region->changed.since)
+		return false;
 	if (shape->kind->query_mode != QUERY_ENGINE)
 	{
 		Slice slice = window_slice_of_row(shape, &row->time);
