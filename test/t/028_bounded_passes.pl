@@ -387,6 +387,24 @@ live_is_right('the next scan makes them all');
 is(sql('SELECT string_agg(most::text, $$,$$) FROM s_changes WHERE lower(during) = 2100'),
 	97, 'and that window is written once');
 
+note 'A cascade whose open session falls apart during a backlog';
+new_source($ROWS, 1);
+$query = 'SELECT session(lower(during), 2) AS during, count(*) AS n FROM ticks GROUP BY 1';
+sql(
+	qq{SELECT windowing.create_stream('ticks', 'SELECT tumble(ts, 1) AS during, count(*) FROM events GROUP BY 1',
+		emit => 'on_update', watermark_delay => '1 day', every => NULL, $APPLY);
+	SELECT windowing.advance('ticks');
+	SELECT windowing.create_stream('s', '$query', emit => 'on_update', every => NULL);
+	SELECT windowing.advance('s');
+	DELETE FROM events WHERE ts % 5 <> 0;
+	INSERT INTO events VALUES (2 * $ROWS);
+	SELECT windowing.advance('ticks', 2 * $ROWS);
+	SELECT windowing.alter_stream('s', every => '20 ms')}
+);
+wait_for($node, 'postgres', "SELECT count(*) FROM s WHERE n = 1", $ROWS / 5 + 1);
+is(sql('SELECT count(*) FROM s WHERE n > 1'), 0, 'the row of the old session is gone');
+sql(q{SELECT windowing.drop_stream('s'), windowing.drop_stream('ticks')});
+
 is(join("\n", grep { /ERROR|WARNING|PANIC|TRAP/ } split /\n/, log_since($node, 0)),
 	'', 'nothing went wrong');
 

@@ -313,6 +313,10 @@ cascade_publish(Stream *stream, const Definition *definition)
 		start = Min(start, stored);
 		UnregisterSnapshot(snapshot);
 	}
+
+	/* A pass that is behind leaves the provisional rows as they were, though their slices may have gone. */
+	if (is_provisional && shape->kind->bounds_move && stream->progress.is_behind)
+		start = Min(start, stream->progress.open_start);
 	stream->progress.open_start = start;
 }
 
