@@ -129,9 +129,11 @@ BEGIN
     CALL remember();
 END $$;
 
+-- A seed above 1,000 changes half of the rows at once.
 CREATE PROCEDURE change_rows(t trial, now int) LANGUAGE plpgsql AS $$
 DECLARE
-    chosen int[] := some_ids();
+    chosen int[] := CASE WHEN t.seed <= 1000 THEN some_ids()
+                         ELSE ARRAY(SELECT id FROM (SELECT id FROM ev ORDER BY id) e WHERE pick(2) = 0) END;
 BEGIN
     CASE pick(8)
     WHEN 0, 1 THEN UPDATE ev SET v = a_value(), up = pick(3) = 0 WHERE id = ANY (chosen);
@@ -433,7 +435,8 @@ SELECT coalesce(current_setting('property.seeds', true), '4') AS seeds \gset
 \set SHOW_CONTEXT never
 SELECT format('CALL trial(%s, %L)', seed, kind)
 FROM unnest('{tumble, hop, long hop, cumulate, custom, session, chain, lookback, lookahead, state,
-              count}'::text[]) kind, generate_series(1, :seeds) seed \gexec
+              count}'::text[]) kind,
+     unnest(ARRAY(SELECT generate_series(1, :seeds) UNION ALL SELECT generate_series(1001, 1000 + :seeds / 2))) seed \gexec
 
 -- Here a row at the very end of a frozen session is refused, and one just after it is then changed.
 CALL trial(28, 'chain');
