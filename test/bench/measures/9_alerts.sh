@@ -6,6 +6,7 @@ SILENT_DEVICES=100
 
 # alerting_fleet NAME DAYS: each device has a span for each day, and ends up online. A zone is down while
 # any of its devices is, and a region while any of its zones is. So one device changes all three levels.
+# The days are loaded as one backlog, so the inbox is cut short afterwards, as operations.md advises.
 alerting_fleet() {
 	local day
 	[[ -z $(sql --command "SELECT to_regclass('fleet.$1')") ]] || return 0
@@ -23,7 +24,7 @@ alerting_fleet() {
 		echo "SELECT windowing.create_rollup('fleet.$1_zones', 'fleet.$1', '{zone}', alerts => true);
 			SELECT windowing.create_rollup('fleet.$1_regions', 'fleet.$1_zones', '{region}', alerts => true);
 			CREATE SEQUENCE fleet.$1_minutes;
-			VACUUM (FREEZE, ANALYZE); CHECKPOINT;"
+			VACUUM (FREEZE, ANALYZE, TRUNCATE); CHECKPOINT;"
 	} | sql >/dev/null
 }
 
