@@ -19,7 +19,6 @@
 #include "alert/cohorts.h"
 #include "rollup/sqltext.h"
 #include "rollup/view.h"
-#include "stream/retain/retain.h"
 #include "stream/step/execution.h"
 
 /* How far back a new count goes, beside what the level's waits need. */
@@ -239,23 +238,19 @@ as_spans(const Alerting *alerting, const Level *level)
 }
 
 /*
- * Call this as the level's owner. "touched" is Execution.touched, or NULL if no span has changed. It is of no
- * use if progress->counted_since is TIME_MAX.
+ * Call this as the owner of a level that has cohorts. "touched" is Execution.touched, or NULL if no span has
+ * changed. It is of no use if progress->counted_since is TIME_MAX.
  */
 Cohorts
-cohorts_update(const Alerting *alerting, const Level *level, const Stream *stream, RowSink *touched,
-			   AlertProgress *progress)
+cohorts_update(const Alerting *alerting, const Level *level, const Stream *stream, int64 horizon,
+			   RowSink *touched, AlertProgress *progress)
 {
 	TimeType type = time_type_of(get_range_subtype(level->during->type));
 	int64 kept = time_add(Max(KEPT_TIME / waits_unit(level->spans, stream), LEAST_KEPT_UNITS),
 						  time_add(waits_margin(level, 1).back, 2 * rollup_reach(level)));
 	int64 since = time_add(Min(stream->progress.recording_clock, time_greatest(type)), -kept);
-	int64 horizon = retain_horizon(stream);
-	int settings;
+	int settings = rollup_enter_plain_settings();
 
-	if (!OidIsValid(alerting->cohorts))
-		return (Cohorts){.since = TIME_MAX};
-	settings = rollup_enter_plain_settings();
 	if (progress->counted_since == TIME_MAX || progress->counted_since < time_add(since, -kept))
 	{
 		progress->counted_since = since;

@@ -21,7 +21,7 @@ extern TupleDesc cohorts_columns(const Level *level);
 extern void cohorts_create_indexes(Oid table, const Level *level);
 
 extern Cohorts cohorts_update(const Alerting *alerting, const Level *level, const Stream *stream,
-							  RowSink *touched, AlertProgress *progress);
+							  int64 horizon, RowSink *touched, AlertProgress *progress);
 extern void cohorts_trim(const Alerting *alerting, const Level *level, int64 horizon);
 extern void cohorts_discard(const Alerting *alerting);
 

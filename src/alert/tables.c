@@ -6,8 +6,8 @@
  * in the "said" table, with a row for each window. A row there that has a "due" is a timer instead: at
  * that clock, its timeline may change with no new span.
  *
- * The level's owner owns both, and the table of cohorts, and they are read and written only as that role. They have no domains,
- * whose checks may be the code of another.
+ * The level's owner owns both, and the table of cohorts, and they are read and written only as that role.
+ * They have no domains, whose checks may be the code of another.
  */
 #include "postgres.h"
 

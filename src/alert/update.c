@@ -136,11 +136,13 @@ update_run(void *argument)
 		find_last_ids(update);
 	if (progress->behind_since != TIME_MAX)
 		progress->counted_since = TIME_MAX;
-	comparison.cohorts = cohorts_update(update->alerting, level, update->stream,
-										update->effect != NULL && update->effect->since != TIME_MAX
-											? update->execution->touched
-											: NULL,
-										progress);
+	comparison.cohorts.since = TIME_MAX;
+	if (OidIsValid(update->alerting->cohorts))
+		comparison.cohorts = cohorts_update(
+			update->alerting, level, update->stream, comparison.horizon,
+			update->effect != NULL && update->effect->since != TIME_MAX ? update->execution->touched
+																		: NULL,
+			progress);
 
 	/* The level's query is to see the cohorts as they are now. */
 	CommandCounterIncrement();

@@ -11,6 +11,8 @@
 
 #include "lib/stringinfo.h"
 
+#include "compat.h"
+
 /* No value in the portable form begins with this byte, or with one of the next seven. */
 #define CODEC_FIRST_FREE_TAG 8
 
@@ -21,6 +23,13 @@ typedef struct ByteReader
 	const char *next;
 	const char *end;
 } ByteReader;
+
+/* The value must be neither compressed nor stored elsewhere. */
+static inline ByteReader
+bytes_of(const struct varlena *data)
+{
+	return (ByteReader){VARDATA_ANY(data), (const char *) data + VARSIZE_ANY(data)};
+}
 
 /* The codec and all that it caches live in the current memory context. */
 extern Codec *codec_create(Oid type, bool portable);

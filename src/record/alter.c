@@ -109,10 +109,7 @@ alter_signals(Alteration *alteration)
 {
 	SpansQuery *query = &alteration->query;
 	const Level *new = &alteration->new;
-	const Options *options = &alteration->stream->options;
-	Interval tick = {.time = option_given(options, OPTION_TIME_UNIT)
-								 ? option_microseconds(options, OPTION_TIME_UNIT)
-								 : USECS_PER_SEC};
+	Interval tick = {.time = waits_unit(new->spans, alteration->stream)};
 	bool differs[SIGNAL_COUNT];
 	Conditions conditions = {0};
 

@@ -91,4 +91,10 @@ time_from_datum(TimeType type, Datum value, int64 *time)
 	return time_is_integer(type) || !TIMESTAMP_NOT_FINITE(*time);
 }
 
+static inline bool
+time_range_equal(const TimeRange *a, const TimeRange *b)
+{
+	return a->start == b->start && a->end == b->end && a->flags == b->flags;
+}
+
 #endif /* WINDOWING_TIMETYPE_H */

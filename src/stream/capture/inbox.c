@@ -99,12 +99,6 @@ next_visible_row(TableScanDesc scan, TupleTableSlot *row)
 	return false;
 }
 
-static ByteReader
-bytes_of(const struct varlena *data)
-{
-	return (ByteReader){VARDATA_ANY(data), (const char *) data + VARSIZE_ANY(data)};
-}
-
 static Entry
 entry_of(TupleTableSlot *row)
 {

@@ -306,10 +306,8 @@ add_change(void *argument)
 static bool
 is_on_window(const Losses *losses, const Visit *visit)
 {
-	const TimeRange *a = &losses->visit.swept.window.range;
-	const TimeRange *b = &visit->swept.window.range;
-
-	return losses->has_window && a->start == b->start && a->end == b->end && a->flags == b->flags;
+	return losses->has_window &&
+		   time_range_equal(&losses->visit.swept.window.range, &visit->swept.window.range);
 }
 
 /* Returns a data error's message. */

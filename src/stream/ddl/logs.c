@@ -219,6 +219,7 @@ void
 logs_leave(Stream *stream)
 {
 	int64 horizon;
+	int64 purged;
 
 	foreach_source(side, stream)
 		logs_keep_late_entries(side);
@@ -230,9 +231,9 @@ logs_leave(Stream *stream)
 	horizon = retain_horizon(stream);
 	if (horizon != TIME_MIN)
 		leave_comment(stream, "late_at", psprintf(HORIZON_COMMENT INT64_FORMAT, horizon));
-	if (purged_until(stream) != TIME_MIN)
-		leave_comment(stream, "late_detail",
-					  psprintf(PURGED_COMMENT INT64_FORMAT, purged_until(stream)));
+	purged = purged_until(stream);
+	if (purged != TIME_MIN)
+		leave_comment(stream, "late_detail", psprintf(PURGED_COMMENT INT64_FORMAT, purged));
 	foreach_result_log(log)
 	{
 		Definition *definition;

@@ -83,9 +83,7 @@ is_column(const Solving *solving, Node *expression)
 static bool
 is_timestamp(const Solving *solving)
 {
-	Oid type = getBaseType(solving->column->vartype);
-
-	return type == TIMESTAMPOID || type == TIMESTAMPTZOID;
+	return is_timestamp_type(solving->column->vartype);
 }
 
 /* A bound that needs another of the table's columns is none: with it, a row says how long it is valid. */
@@ -512,12 +510,12 @@ step_of_rounding(const Solving *solving, const FuncExpr *call)
 static bool
 is_stored_timestamp(Node *node)
 {
-	Oid type = getBaseType(exprType(node));
+	Oid type = exprType(node);
 	const char *name = function_name(node);
 
 	if (strcmp(name, "lower") == 0 || strcmp(name, "upper") == 0)
 		node = linitial(((FuncExpr *) node)->args);
-	return IsA(node, Var) && (type == TIMESTAMPOID || type == TIMESTAMPTZOID);
+	return IsA(node, Var) && is_timestamp_type(type);
 }
 
 /* Is it the source's time or another of its timestamps, give or take a duration? */

@@ -8,6 +8,9 @@
 #ifndef WINDOWING_TIME_JOIN_H
 #define WINDOWING_TIME_JOIN_H
 
+#include "catalog/pg_type.h"
+#include "utils/lsyscache.h"
+
 #include "stream/definition/definition.h"
 
 #define FLAT_SOURCE 1
@@ -88,5 +91,14 @@ extern bool flat_is_repeatable(const void *expression);
 extern ColumnBounds column_bounds_find(const Var *column, List *conditions, Expr *source_time,
 									   List *joins);
 extern Node *column_bounds_strip(const void *expression);
+
+/* With or without a zone, or a domain over one. */
+static inline bool
+is_timestamp_type(Oid type)
+{
+	Oid base = getBaseType(type);
+
+	return base == TIMESTAMPOID || base == TIMESTAMPTZOID;
+}
 
 #endif /* WINDOWING_TIME_JOIN_H */

@@ -73,12 +73,6 @@ is_computed(const TimeCandidate *candidate)
 	return candidate->column->varattno > MaxHeapAttributeNumber;
 }
 
-static bool
-is_timestamp(Oid type)
-{
-	return getBaseType(type) == TIMESTAMPOID || getBaseType(type) == TIMESTAMPTZOID;
-}
-
 static List *
 columns_in(const void *expression)
 {
@@ -99,7 +93,7 @@ is_computed_time(const ComputedTimes *times, Node *node)
 		 time_is_integer(type) == is_integer))
 		return false;
 	return time_type_lookup(exprType(node), &type) &&
-		   (is_integer ? time_is_integer(type) : is_timestamp(exprType(node)));
+		   (is_integer ? time_is_integer(type) : is_timestamp_type(exprType(node)));
 }
 
 static Node *
@@ -224,7 +218,7 @@ is_after_time(const Definition *definition, Expr *bound)
 	Oid type = getBaseType(exprType(time));
 	Node *sample;
 
-	if (!is_timestamp(type) && type != INT4OID && type != INT8OID)
+	if (!is_timestamp_type(type) && type != INT4OID && type != INT8OID)
 		return false;
 	sample = at_sample_time((Node *) bound, time);
 	if (contain_var_clause(sample))
@@ -271,7 +265,7 @@ looks_ahead_without_start(const Definition *definition, const TableUse *use, Lis
 		return false;
 	if (list_difference(columns_in(upper), columns_in(time)) == NIL)
 		return is_after_time(definition, upper);
-	return (is_timestamp(candidate->column->vartype) ||
+	return (is_timestamp_type(candidate->column->vartype) ||
 			has_name_of_time(definition, use, candidate)) &&
 		   !has_end(candidates, candidate) && use->table.query->limitCount == NULL &&
 		   !is_joined_by_unique_key(use);
@@ -294,7 +288,7 @@ are_periods(const Definition *definition, const TableUse *use, List *joined, Lis
 		return false;
 	if (type_is_range(type))
 		type = get_range_subtype(type);
-	return is_timestamp(type) ||
+	return is_timestamp_type(type) ||
 		   (type != DATEOID &&
 			list_intersection(columns_in(source), columns_in(time_joins_own_time(definition))) !=
 				NIL);

@@ -129,8 +129,7 @@ entry_in(const Diff *diff, TupleTableSlot *slot)
 static bool
 is_same_window(const Diff *diff, const DiffEntry *a, const DiffEntry *b)
 {
-	return a->range.start == b->range.start && a->range.end == b->range.end &&
-		   a->range.flags == b->range.flags && key_compare(diff->keys, a->key, b->key) == 0;
+	return time_range_equal(&a->range, &b->range) && key_compare(diff->keys, a->key, b->key) == 0;
 }
 
 /* Goes through the entries that are in scope, and ends the diff. */

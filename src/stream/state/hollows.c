@@ -77,8 +77,7 @@ hollows_offer(Hollows *hollows, Span span, int64 hidden)
 	while (first < hollows->count && hollows->spans[first].until < span.since)
 		first++;
 	for (end = first; end < hollows->count && hollows->spans[end].since <= span.until; end++)
-		span = (Span){Min(span.since, hollows->spans[end].since),
-					  Max(span.until, hollows->spans[end].until)};
+		span = span_union(span, hollows->spans[end]);
 	if (end > first || hollows->count < MAX_HOLLOWS)
 		replace_spans(hollows, first, end, span);
 }

@@ -77,17 +77,11 @@ state_row_position(const TupleTableSlot *row)
 					  DatumGetInt64(row->tts_values[STATE_MINOR])};
 }
 
-static inline ByteReader
-reader_of(struct varlena *data)
-{
-	return (ByteReader){VARDATA_ANY(data), (char *) data + VARSIZE_ANY(data)};
-}
-
 /* It points into the row, or into the current memory context. */
 ByteReader
 state_row_data(const TupleTableSlot *row)
 {
-	return reader_of(PG_DETOAST_DATUM_PACKED(row->tts_values[STATE_DATA]));
+	return bytes_of(PG_DETOAST_DATUM_PACKED(row->tts_values[STATE_DATA]));
 }
 
 void
@@ -154,7 +148,7 @@ state_row_count(const TupleTableSlot *row)
 	if (!state_row_is_sheaf(row))
 		return 1;
 	data = fetch_data(row);
-	for (ByteReader parts = reader_of(data); parts.next < parts.end; count++)
+	for (ByteReader parts = bytes_of(data); parts.next < parts.end; count++)
 		(void) state_read_sheaf_part(&parts, &pos);
 	release_data(row, data);
 	return count;
@@ -173,7 +167,7 @@ state_row_outline(const TupleTableSlot *row, int index)
 {
 	struct varlena *data = fetch_data(row);
 	SlicePos pos;
-	ByteReader packed = find_cell(row, reader_of(data), index, &pos);
+	ByteReader packed = find_cell(row, bytes_of(data), index, &pos);
 	Cell cell = {0};
 
 	cell_unpack_outline(pos, packed, &cell);

@@ -286,12 +286,6 @@ mark_seen(ResultWriter *result)
 		(void) hash_search(result->seen, &result->cursor->row->tts_tid, HASH_ENTER, NULL);
 }
 
-static bool
-same_range(const TimeRange *a, const TimeRange *b)
-{
-	return a->start == b->start && a->end == b->end && a->flags == b->flags;
-}
-
 /* A value to seek a window from, and the window as it would be read back from a row. */
 static Datum
 as_stored(ResultWriter *result, const TimeRange *range, TimeRange *stored)
@@ -348,7 +342,7 @@ find_old_row(ResultWriter *result, Key key, const TimeRange *range)
 	TimeRange found;
 
 	seek(result, key, as_stored(result, range, &sought));
-	if (!next_old_row(result, &found) || !same_range(&sought, &found))
+	if (!next_old_row(result, &found) || !time_range_equal(&sought, &found))
 		return false;
 	mark_seen(result);
 	return true;
@@ -462,7 +456,7 @@ result_displace(ResultWriter *result, Key key, const TimeRange *range)
 	seek(result, key, as_stored(result, range->start != TIME_MAX ? &shortest : range, &found));
 	while (next_old_row(result, &found))
 	{
-		if (same_range(&found, &own))
+		if (time_range_equal(&found, &own))
 			exists = true;
 		else if (found.start >= time_add(own.end, (own.flags & RANGE_UB_INC) != 0))
 			break;
